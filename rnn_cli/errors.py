@@ -1,0 +1,43 @@
+"""The one error that users see, and the phrases that its messages share."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class RnnError(Exception):
+    """A problem that the user can mend. The message says where, what was found and what to do."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the nearest choice, with a leading space, or nothing."""
+    nearest = difflib.get_close_matches(word.lower()[:100], list(choices), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def shorten(text: str, limit: int = 60) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """The first few items, quoted, and a count of the rest."""
+    items = list(items)
+    shown = ", ".join(shorten(repr(item)) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise RnnError(
+            f"This needs the '{extra}' extra ({error.name} is not installed). "
+            f'In your clone of rnn, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,119 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import rnn_cli
+from rnn_cli.cli import rnn
+from tests import toy
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RNN_OFFLINE", "1")
+        patch.setenv("RNN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent.parent), prepend=os.pathsep)
+        patch.delenv("RNN_IMDB", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level("INFO", "rnn_cli")
+
+
+class Cli:
+    def __call__(self, *arguments, stdin=None, code=0):
+        result = CliRunner().invoke(rnn, list(map(str, arguments)), stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").stdout)
+
+    def json_lines(self, *arguments, stdin=None):
+        lines = self(*arguments, "--json", stdin=stdin).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def error(self, *arguments):
+        result = self(*arguments, code=1)
+        assert result.stdout == ""
+        return result.stderr.splitlines()[-1]
+
+
+@pytest.fixture
+def cli():
+    return Cli()
+
+
+@pytest.fixture(scope="session")
+def reviews(tmp_path_factory):
+    return toy.write_csv(tmp_path_factory.mktemp("data") / "reviews.csv", toy.reviews())
+
+
+def trained(factory, config, data, **overrides):
+    out = factory.mktemp("run")
+    rnn_cli.train(config, data=data, out=out, overrides=toy.QUICK | overrides)
+    return out
+
+
+@pytest.fixture(scope="session")
+def lstm_run(tmp_path_factory, reviews):
+    """Binary."""
+    return trained(tmp_path_factory, "lstm.yaml", reviews)
+
+
+@pytest.fixture(scope="session")
+def best_run(tmp_path_factory):
+    """Multi-class, with Chinese and hostile words, and some wrong labels."""
+    classes = toy.TOPICS | {toy.HOSTILE: ["好吃", "味道"]}
+    rows = toy.reviews(320, classes=classes)
+    rows += [(f"{toy.HOSTILE} visa card {n}", "loan" if n % 4 == 0 else "card") for n in range(40)]
+    data = toy.write_csv(tmp_path_factory.mktemp("data") / "topics.csv", rows)
+    return trained(tmp_path_factory, "best.yaml", data, **{"tokenizer.strip_html": False})
+
+
+@pytest.fixture(scope="session")
+def short_text_run(tmp_path_factory):
+    """Multi-label."""
+    data = toy.write_topics(tmp_path_factory.mktemp("data") / "topics.jsonl")
+    return trained(tmp_path_factory, "short_text.yaml", data)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """A phone-sized page that records its requests and console errors."""
+    page = browser.new_page(viewport={"width": 375, "height": 700})
+    page.errors, page.requested = [], []
+    page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
+    page.on("pageerror", lambda error: page.errors.append(str(error)))
+    page.on("request", lambda request: page.requested.append(request.url))
+    yield page
+    page.close()

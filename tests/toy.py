@@ -1,0 +1,50 @@
+"""Small made-up data sets that a model learns in a few steps."""
+
+import csv
+import json
+import random
+import subprocess
+import sys
+
+FILLER = "the film was a story about people and their town in winter with music".split()  # noqa: SIM905
+WORDS = {"neg": ["awful", "boring", "dreadful"], "pos": ["great", "lovely", "superb"]}
+TOPICS = {"card": ["card", "visa"], "loan": ["loan", "mortgage"], "fee": ["fee", "charge"]}
+HOSTILE = '<script>window.hacked=1</script><img src=x onerror="window.hacked=1"> [red]\x1b[31m'
+QUICK = {"training.epochs": 4, "training.batch_size": 16, "training.learning_rate": 0.02}
+QUICK_FLAGS = [flag for key, value in QUICK.items() for flag in ("--set", f"{key}={value}")]
+
+
+def sentence(rng, *keywords):
+    words = [*rng.choices(FILLER, k=rng.randint(2, 9)), *keywords]
+    rng.shuffle(words)
+    return " ".join(words)
+
+
+def reviews(count=240, seed=0, classes=WORDS):
+    rng, names = random.Random(seed), list(classes)
+    labels = [names[row % len(names)] for row in range(count)]
+    return [(sentence(rng, *rng.choices(classes[label], k=2)), label) for label in labels]
+
+
+def write_csv(path, rows, header=("text", "label"), encoding="utf-8", **dialect):
+    with path.open("w", encoding=encoding, newline="") as file:
+        csv.writer(file, **dialect).writerows([header, *rows] if header else rows)
+    return path
+
+
+def write_topics(path, count=300):
+    rng, lines = random.Random(0), []
+    for _ in range(count):
+        labels = rng.sample(list(TOPICS), rng.randint(0, 2))
+        text = sentence(rng, *(rng.choice(TOPICS[label]) for label in labels))
+        lines.append(json.dumps({"text": text, "labels": labels}))
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "rnn_cli", *map(str, arguments)]
+
+
+def in_new_process(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, timeout=300, **options)
