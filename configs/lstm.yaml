@@ -1,0 +1,9 @@
+# Reference model: Embedding, LSTM, Dense.
+data:      {source: imdb, validation_split: 0.2}
+tokenizer: {level: word, num_words: 10000, max_length: 600, oov_token: "<unk>"}
+embedding: {kind: learned, size: 32}
+model:
+  cell: lstm      # simple_rnn | lstm | gru
+  units: [16]     # one entry a layer
+  pooling: last   # last | max | mean | max_mean
+training:  {epochs: 3, batch_size: 128, optimizer: adam, learning_rate: 0.003, seed: 0}

@@ -1,0 +1,1 @@
+"""The settings: their schema, and how YAML files and overrides become a checked `Config`."""

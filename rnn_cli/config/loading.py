@@ -1,0 +1,182 @@
+"""A config file, the files that it extends and any overrides, merged and checked."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from rnn_cli.config.checks import READING_KEYS, contradictions
+from rnn_cli.config.messages import describe, suggest_key
+from rnn_cli.config.schema import KEYS, SECTIONS, Config, DataConfig
+from rnn_cli.config.yaml_text import NULLS, dump_yaml, parse_yaml
+from rnn_cli.decoding import detect_encoding, read_text, user_path
+from rnn_cli.errors import RnnError, did_you_mean, listing
+
+MAX_CONFIG_BYTES = 100_000
+MAX_EXTENDS = 20
+PATH_KEYS = ("data.source", "data.test", "embedding.path")
+
+ConfigSource = str | os.PathLike[str]
+
+
+class Given(NamedTuple):
+    value: Any
+    origin: str  # the file or flag to name if the value is wrong
+
+
+def load_config(
+    source: ConfigSource | Config | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    origin: str = "--set",
+    check_together: bool = True,
+) -> Config:
+    """`source` is a path, a bundled name, a config to change, or None for the defaults."""
+    given: dict[str, Given] = {}
+    if isinstance(source, Config):
+        values = source.flat() | source.model_dump(include={"search"})
+        given = {key: Given(value, "the config") for key, value in values.items()}
+    elif source is not None:
+        given = _read(find_config(source), ())
+    given |= _flatten(overrides or {}, origin)
+    config = _validate(given)
+    for key, problem in contradictions(config) if check_together else ():
+        raise RnnError(f"{given[key].origin}: {key}: {problem}")
+    return config
+
+
+def reading_settings(overrides: Mapping[str, Any]) -> DataConfig:
+    """For a command that reads a file but trains nothing."""
+    settings = load_config(None, overrides, check_together=False).data
+    if others := [key for key in overrides if key not in READING_KEYS]:
+        raise RnnError(
+            f"--set {others[0]} would have no effect here. To say how a file is read, set "
+            f"{', '.join(READING_KEYS)}."
+        )
+    return settings
+
+
+def file_schema() -> dict[str, Any]:
+    schema = Config.model_json_schema()
+    schema["properties"]["extends"] = {"type": "string", "description": "A config to start from."}
+    return schema
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """`a.b=value` strings. A value is YAML only if it opens with a bracket or a quote."""
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        key = key.strip()
+        if not equals:
+            raise RnnError(f"--set {assignment}: expected KEY=VALUE, as in training.epochs=5.")
+        if value.startswith(("[", "{", '"', "'")):
+            overrides[key] = parse_yaml(value, f"--set {key}")
+        else:
+            overrides[key] = None if value in NULLS else value
+    return overrides
+
+
+def with_absolute_paths(config: Config) -> Config:
+    """So that a run finds its data again from any folder."""
+    values = config.flat()
+    paths = {
+        key: str(path.absolute())
+        for key in PATH_KEYS
+        if values[key] not in (None, "imdb") and os.path.lexists(path := user_path(values[key]))
+    }
+    return load_config(config, paths)
+
+
+def config_to_yaml(config: Config) -> str:
+    return dump_yaml(config.model_dump(mode="json", exclude=None if config.search else {"search"}))
+
+
+def bundled_configs() -> dict[str, Path]:
+    package = Path(__file__).parent.parent
+    # A wheel carries them inside the package; a clone keeps them beside it.
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.name: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_config(source: ConfigSource, extended_by: Path | None = None) -> Path:
+    """The file at that path, else the bundled config of that name."""
+    path = user_path(source)
+    places = [extended_by.parent / path, path] if extended_by else [path]
+    for place in places:
+        # A local lstm.yaml that extends "lstm.yaml" means the bundled one.
+        if _is_file(place) and not (extended_by and place.samefile(extended_by)):
+            return place
+    bundled = bundled_configs()
+    if found := bundled.get(str(source).lower().removesuffix(".yaml") + ".yaml"):
+        return found
+    if extended_by and any(map(_is_file, places)):
+        return extended_by
+    where = f"{extended_by}: extends: " if extended_by else ""
+    raise RnnError(
+        f"{where}'{source}' is neither a file nor a bundled config."
+        f"{did_you_mean(str(source), bundled)} `rnn configs` lists the bundled ones."
+    )
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  (Path's version raises on an overlong name)
+
+
+def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Given]:
+    chain = (*extended_by, path)
+    if any(path.samefile(other) for other in extended_by):
+        raise RnnError(f"'extends' runs in a cycle: {' -> '.join(map(str, chain))}.")
+    if len(extended_by) > MAX_EXTENDS:
+        raise RnnError(f"{chain[0]}: 'extends' goes past the limit of {MAX_EXTENDS} files.")
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise RnnError(f"{path}: over the limit of {MAX_CONFIG_BYTES:,} bytes for a config.")
+    document = parse_yaml(read_text(path, detect_encoding(path)), str(path)) or {}
+    if not isinstance(document, dict):
+        raise RnnError(f"{path}: expected sections such as 'model:'. See `rnn configs lstm`.")
+    parent = document.pop("extends", None)
+    if parent is not None and not isinstance(parent, str):
+        raise RnnError(f"{path}: extends: expected one file or bundled name.")
+    own = _flatten(document, str(path))
+    for key in own.keys() & PATH_KEYS:
+        value = own[key].value
+        if isinstance(value, str) and value != "imdb" and os.path.lexists(path.parent / value):
+            own[key] = Given(str(path.parent / value), str(path))
+    return (_read(find_config(parent, path), chain) if parent else {}) | own
+
+
+def _flatten(document: Mapping[str, Any], origin: str) -> dict[str, Given]:
+    """Sections, dotted keys or both, as dotted keys alone."""
+    given: dict[str, Given] = {}
+    for name, value in document.items():
+        if name not in SECTIONS:
+            entries = {name: value}
+        elif isinstance(value, Mapping | None):
+            entries = {f"{name}.{key}": item for key, item in (value or {}).items()}
+        else:
+            keys = listing(SECTIONS[name].model_fields, 4)
+            raise RnnError(f"{origin}: '{name}' is a section, with the keys {keys}.")
+        for key, item in entries.items():
+            if key not in KEYS and key != "search":
+                raise RnnError(f"{origin}: unknown key '{key}'.{suggest_key(key)}")
+            if key in given:
+                raise RnnError(f"{origin}: '{key}' is repeated. Keep one of the two.")
+            given[key] = Given(item, origin)
+    return given
+
+
+def _validate(given: dict[str, Given]) -> Config:
+    document: dict[str, Any] = {}
+    for key, (value, _) in given.items():
+        section, _, name = key.partition(".")
+        if name:
+            document.setdefault(section, {})[name] = value
+        else:
+            document[section] = value or {}
+    try:
+        return Config.model_validate(document)
+    except ValidationError as error:
+        origins = {key: own.origin for key, own in given.items()}
+        raise RnnError(describe(error.errors()[0], origins)) from error

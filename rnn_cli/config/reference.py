@@ -1,0 +1,52 @@
+"""The schema, for people: `docs/config.md` is `python -m rnn_cli.config.reference`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from rnn_cli.config.schema import SECTIONS, ConvBlock, Section
+
+INTRODUCTION = """\
+# Config reference
+
+Generated from the schema by `make docs`. [Writing a config](configuring.md) explains files,
+`extends` and `--set`.
+"""
+KINDS = {"integer": "whole number", "string": "text", "boolean": "true, false"}
+
+
+def reference_page() -> str:
+    sections = SECTIONS | {"model.conv[]": ConvBlock}
+    return INTRODUCTION + "".join("\n".join(_table(*own)) + "\n" for own in sections.items())
+
+
+def _table(name: str, section: type[Section]) -> Iterator[str]:
+    yield f"\n## {name}\n\n{section.__doc__}\n"
+    yield "| Key | Values | Default | Meaning |\n|---|---|---|---|"
+    for key, own in section.model_json_schema()["properties"].items():
+        default = json.dumps(own["default"]).strip('"')
+        yield f"| `{name}.{key}` | {_values(own)} | `{default}` | {own['description']} |"
+
+
+def _values(schema: dict[str, Any]) -> str:
+    if "anyOf" in schema:
+        return " or ".join(map(_values, schema["anyOf"]))
+    if "enum" in schema or "const" in schema:
+        return ", ".join(f"`{choice}`" for choice in schema.get("enum") or [schema["const"]])
+    if "prefixItems" in schema:
+        return f"pair, each a {_values(schema['prefixItems'][0])}"
+    if "items" in schema:
+        return f"list of up to {schema['maxItems']}, each a {_values(schema['items'])}"
+    kind = KINDS.get(schema.get("type", "block"), schema.get("type", "block"))
+    words = {
+        "minimum": "from",
+        "exclusiveMinimum": "above",
+        "maximum": "to",
+        "exclusiveMaximum": "below",
+    }
+    bounds = [f"{word} {schema[key]:,}" for key, word in words.items() if key in schema]
+    return " ".join([kind, *bounds])
+
+
+if __name__ == "__main__":
+    print(reference_page(), end="")

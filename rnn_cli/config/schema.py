@@ -1,0 +1,230 @@
+"""Every setting, defined once. `docs/config.md` is generated from this file."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from rnn_cli.config.values import (
+    WHOLE,
+    Count,
+    Encoding,
+    Fraction,
+    Positive,
+    Range,
+    Seed,
+    Text,
+    Width,
+    Window,
+    any_spelling,
+    as_list,
+)
+
+Level = Literal["word", "char"]
+Chinese = Literal["words", "characters"]
+Punctuation = Literal["drop", "keep"]
+Side = Literal["pre", "post"]
+Index = Literal["frequency", "hash"]
+EmbeddingKind = Literal["learned", "one_hot", "cooccurrence", "pretrained", "huggingface"]
+CellName = Literal["simple_rnn", "lstm", "gru"]
+MergeMode = Literal["concat", "sum", "ave", "mul"]
+Pooling = Literal["last", "max", "mean", "max_mean"]
+Optimizer = Literal["adam", "rmsprop", "sgd"]
+Schedule = Literal["constant", "cosine"]
+Engine = Literal["auto", "fused", "keras"]
+
+
+def setting(default: Any, description: str) -> Any:
+    return Field(default, description=description)
+
+
+class Section(BaseModel):
+    # Validators are built on first use: a command pays only for the sections that it reads.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class DataConfig(Section):
+    """Where the labelled texts are, and how they are split."""
+
+    source: Text = setting("imdb", "`imdb`, or a file or folder of labelled texts (`--data`).")
+    test: Text | None = setting(None, "A file or folder of test texts (`--test`).")
+    text: Text | None = setting(None, "The text column, by name or number. Null: find it.")
+    label: Text | None = setting(None, "The label column, by name or number. Null: find it.")
+    label_separator: Text | None = setting(
+        None, "What separates several labels in one cell. Makes the task multi-label."
+    )
+    encoding: Encoding | None = setting(None, "The files' text encoding. Null: detect it.")
+    sheet: Text | None = setting(None, "The sheet of a workbook that has several with content.")
+    validation_split: Fraction = setting(
+        0.2, "Share of the training rows that chooses the epoch and calibrates. 0: do neither."
+    )
+    test_split: Fraction = setting(0.2, "Share held out for the test if the data has no test set.")
+    seed: Seed = setting(0, "Chooses the validation and test rows.")
+
+
+class TokenizerConfig(Section):
+    """How a text becomes a sequence of ids."""
+
+    level: Annotated[Level, any_spelling(Level)] = setting(
+        "word", "Split into words or into characters."
+    )
+    ngram_range: Range = setting(
+        (1, 1), "Shortest and longest n-gram of those words or characters to use as tokens."
+    )
+    chinese: Annotated[Chinese, any_spelling(Chinese)] = setting(
+        "words", "At word level: segment Chinese with jieba, or take each character as a word."
+    )
+    lowercase: bool = setting(True, "Lower-case the text.")
+    punctuation: Annotated[Punctuation, any_spelling(Punctuation)] = setting(
+        "drop", "Drop punctuation, or keep each mark as a token."
+    )
+    strip_html: bool = setting(False, "Remove HTML tags and resolve entities such as `&amp;`.")
+    index: Annotated[Index, any_spelling(Index)] = setting(
+        "frequency", "Number tokens by frequency, or by a stable hash into `num_words` ids."
+    )
+    num_words: Annotated[int, Field(ge=2, le=5_000_000), WHOLE] | None = setting(
+        None, "Number of ids, counting padding (0) and `oov_token`. Null: keep every token."
+    )
+    min_count: Count = setting(1, "Tokens that occur less often than this are unknown.")
+    oov_token: Text | None = setting(
+        None, "Name for unknown tokens, which then take id 1. Null: drop them."
+    )
+    max_length: Annotated[int, Field(ge=1, le=100_000), WHOLE] | None = setting(
+        None, "Most tokens kept of a text. Null: up to the limit of 100,000."
+    )
+    truncating: Annotated[Side, any_spelling(Side)] = setting(
+        "pre", "Which end of a long text is cut: `pre` keeps the end, `post` the beginning."
+    )
+
+
+class FeaturesConfig(Section):
+    """What each position carries beside its token's id."""
+
+    subwords: Range | None = setting(
+        None, "Shortest and longest character n-gram that shares in a word's vector, as `[3, 5]`."
+    )
+    evidence: Annotated[int, Field(ge=0, le=5), WHOLE] = setting(
+        0, "Longest token n-gram whose out-of-fold class counts are extra inputs. 0: none."
+    )
+
+
+class EmbeddingConfig(Section):
+    """How an id becomes a vector."""
+
+    kind: Annotated[EmbeddingKind, any_spelling(EmbeddingKind)] = setting(
+        "learned",
+        "Start from random vectors, use one-hot vectors, or start from the training texts' "
+        "co-occurrence, a GloVe, word2vec or fastText text file, or a Hugging Face model.",
+    )
+    size: Width = setting(32, "Numbers in a vector. A `pretrained` file brings its own size.")
+    path: Text | None = setting(
+        None, "The `pretrained` file, or the `huggingface` model's name or folder."
+    )
+    trainable: bool = setting(True, "False freezes the vectors.")
+    dropout: Fraction = setting(0.0, "Share of each vector's numbers dropped in training.")
+    word_dropout: Fraction = setting(0.0, "Share of whole vectors dropped in training.")
+
+
+class ConvBlock(Section):
+    """One entry of `model.conv`: Conv1D with ReLU, then max pooling."""
+
+    filters: Width = setting(32, "Output channels.")
+    kernel_size: Window = setting(5, "Tokens that a filter sees.")
+    pool_size: Window = setting(2, "Positions pooled into one. 1: no pooling.")
+
+
+class ModelConfig(Section):
+    """The layers between the embedding and the output."""
+
+    conv: Annotated[tuple[ConvBlock, ...], Field(max_length=16), BeforeValidator(as_list)] = (
+        setting((), "Convolution blocks before the recurrent layers.")
+    )
+    cell: Annotated[CellName, any_spelling(CellName)] = setting("lstm", "The recurrent cell.")
+    units: Annotated[
+        tuple[Width, ...], Field(min_length=1, max_length=16), BeforeValidator(as_list)
+    ] = setting((16,), "Units of each recurrent layer. A bare number means one layer.")
+    bidirectional: bool = setting(False, "Read each text in both directions.")
+    merge_mode: Annotated[MergeMode, any_spelling(MergeMode)] = setting(
+        "concat", "How the two directions are joined."
+    )
+    pooling: Annotated[Pooling, any_spelling(Pooling)] = setting(
+        "last", "What the output layer sees: the last state, or all states pooled."
+    )
+    dropout: Fraction = setting(0.0, "Dropout before the output layer.")
+    input_dropout: Fraction = setting(
+        0.0, "Dropout on each recurrent layer's inputs, the same at every step of a text."
+    )
+    recurrent_dropout: Fraction = setting(
+        0.0, "Dropout on the recurrent state. Needs the slower `keras` engine."
+    )
+
+
+class TrainingConfig(Section):
+    """How the weights are fitted."""
+
+    epochs: Count | Literal["auto"] = setting(
+        3, "Most passes over the data. `auto`: more for fewer rows and for more classes."
+    )
+    batch_size: Count = setting(128, "Texts in a step.")
+    optimizer: Annotated[Optimizer, any_spelling(Optimizer)] = setting("adam", "The optimizer.")
+    learning_rate: Positive = setting(0.001, "The rate, or its peak under a schedule.")
+    warmup: Fraction = setting(0.0, "Share of the steps over which the rate rises from 0.")
+    schedule: Annotated[Schedule, any_spelling(Schedule)] = setting(
+        "constant", "After the warm-up, hold the rate or let it fall to 0."
+    )
+    clip_norm: Positive | None = setting(None, "Largest norm of the whole gradient.")
+    label_smoothing: Fraction = setting(0.0, "Share of each target spread over all classes.")
+    class_weights: bool = setting(False, "Weigh rows so that every class counts alike.")
+    patience: Count | None = setting(
+        3, "Stop after this many epochs with neither a better validation loss nor accuracy."
+    )
+    calibrate: bool = setting(
+        True, "Fit a temperature, and for multi-label a threshold, on the validation rows."
+    )
+    refit: bool = setting(
+        False, "Train again on training plus validation rows, for the chosen number of epochs."
+    )
+    engine: Annotated[Engine, any_spelling(Engine)] = setting(
+        "auto", "The fused CPU kernels, stock Keras, or the kernels wherever they apply."
+    )
+    seed: Seed = setting(0, "Seeds the weights, the shuffling and dropout.")
+
+
+class SearchRange(Section):
+    """A numeric range under `search`."""
+
+    low: int | float = Field(description="Smallest value.")
+    high: int | float = Field(description="Largest value.")
+    log: bool = setting(False, "Sample evenly on a logarithmic scale.")
+
+
+class Config(Section):
+    data: DataConfig = Field(default_factory=DataConfig)
+    tokenizer: TokenizerConfig = Field(default_factory=TokenizerConfig)
+    features: FeaturesConfig = Field(default_factory=FeaturesConfig)
+    embedding: EmbeddingConfig = Field(default_factory=EmbeddingConfig)
+    model: ModelConfig = Field(default_factory=ModelConfig)
+    training: TrainingConfig = Field(default_factory=TrainingConfig)
+    search: dict[str, Annotated[list[Any], Field(min_length=1)] | SearchRange] = Field(
+        default_factory=dict,
+        description="For `rnn tune`: a list of choices, or a range, for each dotted key.",
+    )
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting but `search`, by its dotted key."""
+        sections = self.model_dump(mode="json", exclude={"search"})
+        return {
+            f"{name}.{key}": value
+            for name, section in sections.items()
+            for key, value in section.items()
+        }
+
+
+SECTIONS: dict[str, type[Section]] = {
+    "data": DataConfig,
+    "tokenizer": TokenizerConfig,
+    "features": FeaturesConfig,
+    "embedding": EmbeddingConfig,
+    "model": ModelConfig,
+    "training": TrainingConfig,
+}
+KEYS = [f"{name}.{key}" for name, section in SECTIONS.items() for key in section.model_fields]
