@@ -1,0 +1,52 @@
+"""Sequences of different lengths, stored end to end."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rnn_cli.config.schema import Side
+
+
+@dataclass(frozen=True)
+class Ragged:
+    values: np.ndarray  # (all positions, ...)
+    lengths: np.ndarray  # (sequences,)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The sequence that each position belongs to."""
+        return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
+
+    def tolist(self) -> list[list]:
+        spans = zip(self.starts, self.starts + self.lengths, strict=True)
+        return [self.values[start:end].tolist() for start, end in spans]
+
+    def where(self, keep: np.ndarray) -> "Ragged":
+        """Only the positions marked in `keep`."""
+        dropped = np.flatnonzero(~keep)
+        dropped_so_far = np.searchsorted(dropped, self.starts + self.lengths)
+        return Ragged(self.values[keep], self.lengths - np.diff(dropped_so_far, prepend=0))
+
+    def truncated(self, limit: int, side: Side) -> "Ragged":
+        kept = np.minimum(self.lengths, limit)
+        cut = self.lengths - kept
+        if not cut.any():
+            return self
+        runs = np.column_stack([cut, kept] if side == "pre" else [kept, cut]).ravel()
+        keep = np.repeat(np.tile([side != "pre", side == "pre"], len(kept)), runs)
+        return Ragged(self.values[keep], kept)
+
+    def padded(self, rows: np.ndarray, side: Side = "post", at_least: int = 0) -> np.ndarray:
+        """(rows, longest, ...), filled up with zeros."""
+        lengths = self.lengths[rows].tolist()
+        time = max([at_least, *lengths])
+        batch = np.zeros((len(rows), time, *self.values.shape[1:]), self.values.dtype)
+        for row, start, length in zip(batch, self.starts[rows].tolist(), lengths, strict=True):
+            first = 0 if side == "post" else time - length
+            row[first : first + length] = self.values[start : start + length]
+        return batch

@@ -1,0 +1,91 @@
+"""Starting vectors for the vocabulary, from a file, a Hugging Face model or the texts."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from rnn_cli.config.schema import EmbeddingConfig
+from rnn_cli.decoding import read_lines
+from rnn_cli.errors import RnnError
+from rnn_cli.text.cooccurrence import cooccurrence_vectors
+from rnn_cli.text.encoder import Encoded, Encoder
+from rnn_cli.text.huggingface import huggingface_vectors
+
+log = logging.getLogger(__name__)
+
+DERIVED_SPREAD = 0.1  # the standard deviation given to vectors that have no scale of their own
+
+
+def starting_vectors(
+    config: EmbeddingConfig, encoder: Encoder, training: Encoded, seed: int
+) -> np.ndarray | None:
+    """(table rows, size), or None where Keras's random start is wanted."""
+    vocabulary, path = encoder.vocabulary, config.path or ""
+    if config.kind == "cooccurrence":
+        found = cooccurrence_vectors(training.ids, vocabulary.table_rows, config.size, seed)
+    elif config.kind == "huggingface":
+        found = huggingface_vectors(path, vocabulary.ids, vocabulary.table_rows, config.size)
+    elif config.kind == "pretrained":
+        found = _read_vectors(Path(path).expanduser(), encoder)
+        if found.shape[1] != config.size:
+            log.info(
+                "embedding.size has no effect: %s has %d numbers a word.", path, found.shape[1]
+            )
+    else:
+        return None
+
+    covered = np.count_nonzero(found, axis=1) > 0
+    if config.kind != "cooccurrence":
+        _report_coverage(path, covered, encoder, training)
+    if config.kind != "pretrained" and covered.any():
+        found *= DERIVED_SPREAD / np.sqrt(np.mean(found[covered] ** 2))
+    spread = found[covered].std() if covered.any() else DERIVED_SPREAD
+    noise = np.random.default_rng(seed).normal(0, spread / 2, found.shape)
+    return np.where(covered[:, None], found, noise).astype(np.float32)
+
+
+def _report_coverage(path: str, covered: np.ndarray, encoder: Encoder, training: Encoded) -> None:
+    if not covered.any():
+        raise RnnError(f"{path} has none of the training texts' tokens. Is it for their language?")
+    tokens = len(encoder.vocabulary.ids)
+    log.info(
+        "%s covers %s of %s tokens (%.1f%%), and %.1f%% of the training text.",
+        path,
+        f"{covered.sum():,}",
+        f"{tokens:,}",
+        100 * covered.sum() / tokens,
+        100 * covered[training.ids.values].mean(),
+    )
+
+
+def _read_vectors(path: Path, encoder: Encoder) -> np.ndarray:
+    """A GloVe file, or a word2vec or fastText one, which opens with its row and column counts."""
+    if path.suffix.lower() in (".bin", ".gz", ".zip"):
+        raise RnnError(f"{path}: expected vectors as plain text (.txt or .vec), unpacked.")
+    ids, table, exact = encoder.vocabulary.ids, np.zeros((0, 0), np.float32), set()
+    for number, line in enumerate(read_lines(path, "utf-8"), 1):
+        line = line.strip(" \t\n").replace("\t", " ")
+        word, _, numbers = line.partition(" ")
+        if not line or (not table.size and word.isdecimal() and numbers.isdecimal()):
+            continue
+        if not table.size:
+            if not 0 < len(numbers.split()) <= 4096:
+                raise RnnError(f"{path}, line {number}: expected a word and up to 4,096 numbers.")
+            table = np.zeros((encoder.vocabulary.table_rows, len(numbers.split())), np.float32)
+        # "Paris" serves for "paris" until the file has the very word.
+        token = word.lower() if encoder.settings.lowercase else word
+        if token not in ids or token in exact or (token != word and table[ids[token]].any()):
+            continue
+        fields = numbers.split()
+        if len(fields) > table.shape[1] and not fields[0].lstrip("-")[:1].isdecimal():
+            continue  # a phrase with spaces in it, as GloVe has a few
+        try:
+            table[ids[token]] = np.asarray_chkfinite(fields, np.float32).reshape(table.shape[1])
+        except ValueError:
+            raise RnnError(
+                f"{path}, line {number}: expected a word and {table.shape[1]} numbers."
+            ) from None
+        if token == word:
+            exact.add(token)
+    return table

@@ -1,0 +1,49 @@
+from math import log, log1p
+
+import numpy as np
+import pytest
+
+from rnn_cli import RnnError
+from rnn_cli.text import evidence
+from rnn_cli.text.evidence import Evidence
+from rnn_cli.text.tokens import collect
+
+TEXTS = ["not good", "not good not good", "good fun", "good fun", "so good", "dull"]
+TARGETS = np.array([[0], [0], [1], [1], [1], [0]], bool)
+
+
+def fit(targets=TARGETS, folds=(0, 1, 0, 1, 2, 2)):
+    return Evidence.fit(collect(map(str.split, TEXTS)), targets, np.array(folds), 2)
+
+
+def test_a_hand_worked_example():
+    features = fit()[0].features(collect([["not", "good", "zebra"]]))
+    good = [log(4 / 3), log1p(5) / 8, log(1 / 3), log1p(2) / 8]  # "good", then "not good"
+    assert features[1] == pytest.approx(good, abs=1e-3)
+    assert not features[2].any()
+
+
+def test_an_ngram_does_not_reach_into_the_text_before():
+    table = fit()[0]
+    assert (
+        table.features(collect([["not"], ["good"]]))[1] == table.features(collect([["good"]]))
+    ).all()
+
+
+def test_a_training_text_is_counted_from_the_other_folds_alone():
+    good_in_the_first_text = fit()[1][1]
+    assert good_in_the_first_text[:2] == pytest.approx([log(3 / 2), log1p(3) / 8], abs=1e-3)
+    swapped = TARGETS[[2, 1, 0, 3, 4, 5]]  # the labels within fold 0
+    assert (fit(swapped)[1][:2] == fit()[1][:2]).all()
+
+
+def test_each_class_gets_its_own_log_odds():
+    table, _ = fit(np.eye(3, dtype=bool)[[0, 0, 1, 1, 2, 2]])
+    assert table.channels == 8
+    assert table.features(collect([["fun"]]))[0, :3].argmax() == 1
+
+
+def test_too_much_evidence_is_refused(monkeypatch):
+    monkeypatch.setattr(evidence, "MAX_NUMBERS", 10)
+    with pytest.raises(RnnError, match=r"Lower features\.evidence"):
+        fit()

@@ -1,0 +1,129 @@
+import string
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rnn_cli.config.schema import FeaturesConfig, TokenizerConfig
+from rnn_cli.text import tokens as tokens_module
+from rnn_cli.text.batching import like_length_batches
+from rnn_cli.text.encoder import Encoder
+from rnn_cli.text.splitter import Splitter
+from rnn_cli.text.tokens import collect, split_cached
+
+ENGLISH = st.text(string.ascii_letters[::9] + "1" + string.punctuation + " " * 20 + "\t\n")
+
+
+def fitted(texts, for_training=False, subwords=None, **settings):
+    settings = TokenizerConfig(**settings)
+    tokens = collect(map(Splitter(settings), texts))
+    features = FeaturesConfig(subwords=subwords)
+    return Encoder.fit(settings, features, tokens, for_training=for_training)
+
+
+@given(st.lists(ENGLISH, max_size=6), ENGLISH, st.none() | st.integers(3, 9), st.booleans())
+def test_agrees_with_the_classic_keras_tokenizer(texts, new_text, num_words, oov):
+    import tensorflow as tf
+
+    oov_token = "<unk>" if oov else None
+    classic = tf.keras.preprocessing.text.Tokenizer(num_words=num_words, oov_token=oov_token)
+    classic.fit_on_texts(texts)
+    ours = fitted(texts, num_words=num_words, oov_token=oov_token)
+    texts = [*texts, new_text]
+    assert ours.encode(texts).ids.tolist() == classic.texts_to_sequences(texts)
+
+
+@pytest.mark.parametrize(
+    ("settings", "text", "tokens"),
+    [
+        ({}, "我喜欢Keras，真的！", ["我", "喜欢", "keras", "真的"]),
+        ({"chinese": "characters"}, "好吃ok", ["好", "吃", "ok"]),
+        ({}, "ＡＢＣ Cafe\u0301 don’t so\u00adft", ["abc", "café", "don't", "soft"]),
+        ({}, "नमस्ते दुनिया", ["नमस्ते", "दुनिया"]),
+        ({}, "£5 good👍", ["£", "5", "good", "👍"]),
+        ({"lowercase": False, "punctuation": "keep"}, "Hi, you!", ["Hi", ",", "you", "!"]),
+        ({"strip_html": True}, "a<br />b &amp; 1 < 2", ["a", "b", "1", "2"]),
+        ({"level": "char"}, "A  b!", ["a", " ", "b"]),
+        ({"ngram_range": (1, 2)}, "a b c", ["a", "a b", "b", "b c", "c"]),
+        ({"level": "char", "ngram_range": (2, 3)}, "abc", ["ab", "abc", "bc"]),
+    ],
+)
+def test_splitting(settings, text, tokens):
+    assert Splitter(TokenizerConfig(**settings))(text) == tokens
+
+
+@given(st.text(st.characters(max_codepoint=127)), st.sampled_from(["drop", "keep"]))
+def test_the_ascii_shortcut_changes_nothing(text, punctuation):
+    split = Splitter(TokenizerConfig(punctuation=punctuation))
+    assert split(f"{text} é") == [*split(text), "é"]
+
+
+@given(
+    st.lists(st.text(st.characters(exclude_categories=[])), min_size=1, max_size=4),
+    st.sampled_from(["word", "char"]),
+    st.sampled_from(["frequency", "hash"]),
+)
+def test_any_text_gives_a_batch_with_a_token_in_each_row(texts, level, index):
+    encoder = fitted(texts, level=level, index=index, num_words=6, max_length=5, strip_html=True)
+    batch = encoder.encode(texts).batch(np.arange(len(texts)))
+    assert batch[:, 0].all()
+    assert batch.max() < encoder.vocabulary.table_rows
+    assert batch.shape[1] <= 5
+
+
+@pytest.mark.parametrize(("side", "ids"), [("pre", [2, 3]), ("post", [1, 2])])
+def test_unknown_words_go_before_the_cut(side, ids):
+    encoder = fitted(["a b c"], max_length=2, truncating=side)
+    assert encoder.encode(["", "x a b y c z", "x"]).ids.tolist() == [[], ids, []]
+
+
+def test_hashing_is_blake2b_and_so_the_same_in_every_process():
+    import hashlib
+
+    expected = int.from_bytes(hashlib.blake2b(b"cat", digest_size=8).digest(), "little") % 999 + 1
+    assert fitted([], index="hash", num_words=1000).encode(["cat"]).ids.tolist() == [[expected]]
+
+
+def test_in_sorted_data_unknown_does_not_come_to_mean_the_last_class():
+    texts = [" ".join(f"{name}{n}" for n in range(100)) for name in ("neg", "pos")]
+    encoder = fitted(texts, for_training=True, num_words=102, oov_token="?")
+    assert [ids.count(1) for ids in encoder.encode(texts).ids.tolist()] == [50, 50]
+
+
+def test_a_typo_shares_subwords_with_its_word():
+    encoder = fitted(["transfer money"], subwords=(3, 5), oov_token="?")
+    word, typo, other = encoder.encode(["transfer transfre money"]).batch(np.arange(1))[0]
+    assert typo[0] == 1
+    assert {*typo[1:]} - {0} < {*word[1:]}
+    assert len({*typo[1:]} - {0}) == 12  # <tr tra ran ans nsf, and so on
+    assert {*typo[1:]} & {*other[1:]} == {0}
+
+
+def test_the_cache_is_by_content_and_settings_and_survives_damage(monkeypatch, tmp_path):
+    monkeypatch.setattr(tokens_module, "WORTH_CACHING", 0)
+    monkeypatch.setenv("RNN_CACHE_DIR", str(tmp_path))
+    plain, cased = Splitter(TokenizerConfig()), Splitter(TokenizerConfig(lowercase=False))
+    for _ in ("cold", "warm", "damaged"):
+        assert split_cached(["A b", ""], plain).tolist() == [["a", "b"], []]
+        assert split_cached(["A b", ""], cased).tolist() == [["A", "b"], []]
+        assert split_cached(["A", " b"], plain).tolist() == [["a"], ["b"]]
+        entries = list(tmp_path.glob("arrays/*"))
+        assert len(entries) == 3
+        for entry in entries if _ == "warm" else ():
+            entry.write_bytes(entry.read_bytes()[:50])
+
+
+def test_batches_are_of_like_length_shuffled_and_complete():
+    lengths = np.random.default_rng(0).integers(1, 600, 5000)
+    first, second = (like_length_batches(lengths, 64, np.random.default_rng(n)) for n in (1, 2))
+    assert sorted(np.concatenate(first)) == list(range(5000))
+    longest = [lengths[rows].max() for rows in first]
+    assert longest != sorted(longest)
+    assert {frozenset(rows) for rows in first} != {frozenset(rows) for rows in second}
+    assert sum(len(rows) * lengths[rows].max() for rows in first) < 1.1 * lengths.sum()
+
+
+def test_one_enormous_text_does_not_blow_up_its_batch():
+    lengths = np.array([5] * 100 + [100_000])
+    assert [len(rows) for rows in like_length_batches(lengths, 128)] == [100, 1]
