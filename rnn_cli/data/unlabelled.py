@@ -1,0 +1,67 @@
+"""Texts to predict or tokenize, streamed: a text a line, or a table's rows. Blank ones are kept."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.columns import text_column
+from rnn_cli.data.delimited import DELIMITERS, has_header, read_delimited
+from rnn_cli.data.formats import STRUCTURED, check_readable, json_lines_table, open_table
+from rnn_cli.data.sources import FASTTEXT_LABEL, OPENING_LINES, is_fasttext
+from rnn_cli.data.table import SAMPLE_ROWS, Table
+from rnn_cli.decoding import STANDARD_INPUT, read_lines
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    columns: list[str]
+    text_column: str
+    rows: Iterator[dict[str, Any]]
+
+
+def plain_inputs(texts: Iterable[str]) -> Inputs:
+    return Inputs(["text"], "text", ({"text": text} for text in texts))
+
+
+def read_inputs(path: Path, settings: DataConfig, trained_columns: Sequence[str] = ()) -> Inputs:
+    hints = [name for name in (settings.text, *trained_columns) if name]
+    piped = path == STANDARD_INPUT
+    if not piped:
+        check_readable(path)
+    if path.suffix.lower() in (".csv", ".tsv", *STRUCTURED):
+        return _table_inputs(open_table(path, settings, hints), settings, trained_columns)
+
+    name, lines = "standard input" if piped else str(path), read_lines(path, settings.encoding)
+    # A pipe is judged by its first line alone, so that an answer need not wait for more.
+    opening = list(islice(lines, 1 if piped else OPENING_LINES))
+    filled, lines = [line for line in opening if line.strip()], chain(opening, lines)
+    if filled and _is_json_object(filled[0]):
+        return _table_inputs(json_lines_table(name, lines, hints), settings, trained_columns)
+    if settings.text or has_header(opening, DELIMITERS if piped else "\t", hints):
+        return _table_inputs(read_delimited(name, lines, hints), settings, trained_columns)
+    if is_fasttext(filled):
+        log.info("%s is a fastText file; its labels are left out of the texts.", name)
+        return plain_inputs(FASTTEXT_LABEL.sub("", line).strip() for line in lines)
+    return plain_inputs(line.removesuffix("\n") for line in lines)
+
+
+def _is_json_object(line: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return isinstance(json.loads(line), dict)
+    return False
+
+
+def _table_inputs(table: Table, settings: DataConfig, trained_columns: Sequence[str]) -> Inputs:
+    sample = list(islice(table.rows, SAMPLE_ROWS))
+    trained = next((name for name in trained_columns[:1] if name in table.columns), None)
+    column = text_column(table, sample, settings.text or trained)
+    log.info("%s: texts from '%s'.", table.name, column)
+    return Inputs(table.columns, column, (row.cells for row in chain(sample, table.rows)))
