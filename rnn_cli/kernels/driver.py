@@ -1,0 +1,214 @@
+"""The loops over time that every cell shares.
+
+A *group* is eight texts of like length, longest first. It goes through all its steps before the
+next group starts, so that its state stays in cache, and it stops at its own longest text.
+Features and units are padded to whole vectors.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rnn_cli.kernels.cells import Cell
+from rnn_cli.kernels.simd import (
+    LANES,
+    add_product,
+    clear,
+    flush,
+    load,
+    load_each,
+    store,
+    store_each,
+    zeros,
+)
+
+GROUP = 8
+SPAN = 8  # steps whose weight gradients are taken in one product
+
+
+class Layout(NamedTuple):
+    """Where each group's texts lie, in the batch and on the tape."""
+
+    texts: np.ndarray  # (groups, GROUP): the text in each seat
+    lengths: np.ndarray  # (groups, GROUP): 0 for an empty seat
+    starts: np.ndarray  # (groups,): the group's first row on the tape
+    time: int  # the batch's padded length
+    all_states: bool  # whether every step is output, or only each text's last
+
+
+class Weights(NamedTuple):
+    """One direction's weights or their gradients. `sums` is slots × units."""
+
+    input: np.ndarray  # (features, sums)
+    state: np.ndarray  # (units, sums)
+    bias: np.ndarray  # (1, sums)
+
+
+class Tape(NamedTuple):
+    """What one direction's forward pass keeps, a row for each step of each seat.
+
+    Step t reads the state in its own rows, and writes the new one into the rows of step t + 1.
+    """
+
+    x: np.ndarray  # (rows, features), after dropout
+    gates: np.ndarray  # (rows, sums)
+    h: np.ndarray  # (rows, units)
+    c: np.ndarray  # (rows, units)
+
+
+class Scratch(NamedTuple):
+    """One thread's gradients in flight."""
+
+    sums: np.ndarray  # (SPAN × GROUP, sums)
+    x: np.ndarray  # (SPAN × GROUP, features)
+    h: np.ndarray  # (GROUP, units)
+    c: np.ndarray  # (GROUP, units)
+
+
+def make_forward(cell: Cell) -> Callable[..., None]:
+    step_forward, slots, has_memory = cell.forward, cell.slots, cell.has_memory
+    gates = len(cell.input_slots)
+
+    def forward(
+        groups: np.ndarray,
+        layout: Layout,
+        direction: int,  # 1 reads each text backwards
+        weights: Weights,
+        tape: Tape,
+        x: np.ndarray,  # (batch × time, features)
+        keep: np.ndarray,  # (batch, features): the input dropout mask
+        out: np.ndarray,  # (batch × time or batch, directions × units)
+    ) -> None:
+        features, units = x.shape[1], tape.h.shape[1]
+        fed_by_input, fed_by_state = slice(0, gates * units), slice((slots - gates) * units, None)
+        for group in groups:
+            texts, lengths, start = layout.texts[group], layout.lengths[group], layout.starts[group]
+            clear(tape.h[start : start + GROUP])
+            if has_memory:
+                clear(tape.c[start : start + GROUP])
+            for step in range(lengths[0]):
+                first = start + step * GROUP
+                now = slice(first, first + GROUP)
+
+                for seat in range(GROUP):
+                    text, length = texts[seat], lengths[seat]
+                    position = text * layout.time + (length - 1 - step if direction else step)
+                    for at in range(0, features, LANES):
+                        value = zeros()
+                        if step < length:
+                            value = load(x, position, at) * load(keep, text, at)
+                        store(tape.x, first + seat, at, value)
+                    for at in range(0, slots * units, LANES):
+                        store(tape.gates, first + seat, at, load(weights.bias, 0, at))
+                add_product(tape.gates[now, fed_by_input], tape.x[now], weights.input)
+                add_product(
+                    tape.gates[now, fed_by_state], tape.h[now], weights.state[:, fed_by_state]
+                )
+
+                for seat in range(GROUP):
+                    row, text, length = first + seat, texts[seat], lengths[seat]
+                    if step >= length:
+                        clear(tape.h[row + GROUP : row + GROUP + 1])
+                        continue
+                    position = text * layout.time + (length - 1 - step if direction else step)
+                    for at in range(0, units, LANES):
+                        sums = load_each(tape.gates, row, at, units, slots)
+                        c = load(tape.c, row, at) if has_memory else zeros()
+                        activations, h, c = step_forward(sums, load(tape.h, row, at), c)
+                        store_each(tape.gates, row, at, units, activations)
+                        store(tape.h, row + GROUP, at, h)
+                        if has_memory:
+                            store(tape.c, row + GROUP, at, c)
+                        if layout.all_states:
+                            store(out, position, direction * units + at, h)
+                        elif step == length - 1:
+                            store(out, text, direction * units + at, h)
+
+    return forward
+
+
+def make_backward(cell: Cell) -> Callable[..., None]:
+    step_backward, slots, has_memory = cell.backward, cell.slots, cell.has_memory
+    gates = len(cell.input_slots)
+
+    def backward(
+        groups: np.ndarray,
+        layout: Layout,
+        direction: int,
+        transposed: Weights,  # (sums, features) and (sums, units)
+        tape: Tape,
+        keep: np.ndarray,
+        d_out: np.ndarray,
+        d_x: np.ndarray,  # added to; without rows if it is not wanted
+        d_weights: Weights,  # added to
+        d: Scratch,
+    ) -> None:
+        features, units = d_x.shape[1], tape.h.shape[1]
+        fed_by_input, fed_by_state = slice(0, gates * units), slice((slots - gates) * units, None)
+        for group in groups:
+            texts, lengths, start = layout.texts[group], layout.lengths[group], layout.starts[group]
+            clear(d.h)
+            clear(d.c)
+            for stop in range(lengths[0], 0, -SPAN):
+                begin = max(stop - SPAN, 0)
+
+                for step in range(stop - 1, begin - 1, -1):
+                    slot = (step - begin) * GROUP
+                    for seat in range(GROUP):
+                        row, text, length = start + step * GROUP + seat, texts[seat], lengths[seat]
+                        if step >= length:
+                            clear(d.sums[slot + seat : slot + seat + 1])
+                            continue
+                        position = text * layout.time + (length - 1 - step if direction else step)
+                        for at in range(0, units, LANES):
+                            dh = load(d.h, seat, at)
+                            if layout.all_states:
+                                dh = dh + load(d_out, position, direction * units + at)
+                            elif step == length - 1:
+                                dh = dh + load(d_out, text, direction * units + at)
+                            d_sums, dh, dc = step_backward(
+                                load_each(tape.gates, row, at, units, slots),
+                                load(tape.h, row, at),
+                                load(tape.c, row, at) if has_memory else zeros(),
+                                load(tape.c, row + GROUP, at) if has_memory else zeros(),
+                                flush(dh),
+                                flush(load(d.c, seat, at)),
+                            )
+                            store_each(d.sums, slot + seat, at, units, d_sums)
+                            store(d.h, seat, at, dh)
+                            store(d.c, seat, at, dc)
+                    add_product(
+                        d.h,
+                        d.sums[slot : slot + GROUP, fed_by_state],
+                        transposed.state[fed_by_state],
+                    )
+
+                # What does not feed the next step back is taken for the whole span at once.
+                span = slice(start + begin * GROUP, start + stop * GROUP)
+                rows = (stop - begin) * GROUP
+                by_input, by_state = d.sums[:rows, fed_by_input], d.sums[:rows, fed_by_state]
+                add_product(d_weights.input[:, fed_by_input], tape.x[span].T, by_input)
+                add_product(d_weights.state[:, fed_by_state], tape.h[span].T, by_state)
+                for at in range(0, slots * units, LANES):
+                    total = zeros()
+                    for row in range(rows):
+                        total = total + load(d.sums, row, at)
+                    store(d_weights.bias, 0, at, load(d_weights.bias, 0, at) + total)
+                if not len(d_x):
+                    continue
+                clear(d.x[:rows])
+                add_product(d.x[:rows], by_input, transposed.input[fed_by_input])
+                for row in range(rows):
+                    step, text, length = (
+                        begin + row // GROUP,
+                        texts[row % GROUP],
+                        lengths[row % GROUP],
+                    )
+                    if step < length:
+                        position = text * layout.time + (length - 1 - step if direction else step)
+                        for at in range(0, features, LANES):
+                            share = load(d.x, row, at) * load(keep, text, at)
+                            store(d_x, position, at, load(d_x, position, at) + share)
+
+    return backward

@@ -1,0 +1,85 @@
+"""The embedding look-up before a recurrence, and its gradient."""
+
+from functools import cache
+
+import numpy as np
+
+from rnn_cli.kernels.compiling import Kernel, compiled
+from rnn_cli.kernels.simd import aligned_empty
+from rnn_cli.threads import run_shared
+
+JOBS = 8
+
+
+class Lookup:
+    def forward(
+        self, tokens: np.ndarray, lengths: np.ndarray, keep: np.ndarray, table: np.ndarray
+    ) -> np.ndarray:
+        """(batch, time, [vector, evidence]), left unwritten past each text's end.
+
+        tokens: ids (batch, time), or (batch, time, [id, evidence]).
+        keep: (batch, time), the whole-word dropout mask.
+        """
+        tokens = tokens.reshape(*tokens.shape[:2], -1).astype(np.float32)
+        if not 0 <= tokens[..., 0].min() <= tokens[..., 0].max() < len(table):
+            raise ValueError(f"Expected ids from 0 to {len(table) - 1}.")
+        self.inputs, self.table_shape = (tokens, lengths, np.array(keep)), table.shape
+        x = aligned_empty(*keep.shape, table.shape[1] + tokens.shape[2] - 1)
+        gather, table = _kernels()[0], np.require(table, requirements=["C", "W"])
+        run_shared(lambda share: gather(share.start, share.step, *self.inputs, table, x), JOBS)
+        return x
+
+    def backward(self, d_x: np.ndarray) -> np.ndarray:
+        d_table = aligned_empty(*self.table_shape)
+        scatter, d_x = _kernels()[1], np.ascontiguousarray(d_x)
+        run_shared(lambda share: scatter(share.start, share.step, *self.inputs, d_x, d_table), JOBS)
+        return d_table
+
+
+@cache
+def _kernels() -> list[Kernel]:
+    return compiled("embedding", _gather, _scatter)
+
+
+def _gather(
+    thread: int,
+    threads: int,
+    tokens: np.ndarray,
+    lengths: np.ndarray,
+    keep: np.ndarray,
+    table: np.ndarray,
+    x: np.ndarray,
+) -> None:
+    size = table.shape[1]
+    for text in range(thread, len(lengths), threads):
+        for step in range(lengths[text]):
+            token, scale, out = tokens[text, step], keep[text, step], x[text, step]
+            vector = table[int(token[0])]
+            for at in range(size):
+                out[at] = vector[at] * scale
+            for at in range(1, len(token)):
+                out[size + at - 1] = token[at]
+
+
+def _scatter(
+    thread: int,
+    threads: int,
+    tokens: np.ndarray,
+    lengths: np.ndarray,
+    keep: np.ndarray,
+    d_x: np.ndarray,
+    d_table: np.ndarray,
+) -> None:
+    """Each thread owns a range of rows and adds in the batch's order, so sums never vary."""
+    rows, size = d_table.shape
+    first, stop = rows * thread // threads, rows * (thread + 1) // threads
+    for row in range(first, stop):
+        for at in range(size):
+            d_table[row, at] = 0
+    for text in range(len(lengths)):
+        for step in range(lengths[text]):
+            row, scale = int(tokens[text, step, 0]), keep[text, step]
+            if first <= row < stop and scale != 0:
+                total, share = d_table[row], d_x[text, step]
+                for at in range(size):
+                    total[at] += share[at] * scale

@@ -1,0 +1,69 @@
+"""The maximum and the mean over time after a recurrence, and their gradient."""
+
+from functools import cache
+
+import numpy as np
+
+from rnn_cli.kernels.compiling import Kernel, compiled
+from rnn_cli.kernels.simd import LANES, aligned_empty, if_less, load, pad_columns, store, zeros
+
+MAX, MEAN = 0, 1
+
+
+class Pool:
+    """Both are always computed, since reading the states is the cost; `mode` picks."""
+
+    def __init__(self, mode: str) -> None:
+        self.parts = [part for part, name in ((MAX, "max"), (MEAN, "mean")) if name in mode]
+
+    def forward(self, states: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """(batch, time, units) to (batch, parts × units)"""
+        self.states, self.lengths, self.units = pad_columns(states), lengths, states.shape[2]
+        self.pooled = aligned_empty(len(states), 2, self.states.shape[2])
+        _kernels()[0](self.states, lengths, self.pooled)
+        return self.pooled[:, self.parts, : self.units].reshape(len(states), -1)
+
+    def backward(self, d_out: np.ndarray) -> np.ndarray:
+        """Left unwritten past each text's end."""
+        d_pooled, d_states = np.zeros_like(self.pooled), aligned_empty(*self.states.shape)
+        d_pooled[:, self.parts, : self.units] = d_out.reshape(len(d_out), -1, self.units)
+        _kernels()[1](self.states, self.lengths, self.pooled, d_pooled, d_states)
+        return d_states[..., : self.units]
+
+
+@cache
+def _kernels() -> list[Kernel]:
+    return compiled("pooling", _pool, _unpool)
+
+
+def _pool(states: np.ndarray, lengths: np.ndarray, pooled: np.ndarray) -> None:
+    for text in range(len(lengths)):
+        own = states[text]
+        for at in range(0, own.shape[1], LANES):
+            largest, total = load(own, 0, at), zeros()
+            for step in range(lengths[text]):
+                state = load(own, step, at)
+                largest, total = if_less(largest, state, state, largest), total + state
+            store(pooled[text], MAX, at, largest)
+            store(pooled[text], MEAN, at, total / max(lengths[text], 1))
+
+
+def _unpool(
+    states: np.ndarray,
+    lengths: np.ndarray,
+    pooled: np.ndarray,
+    d_pooled: np.ndarray,
+    d_states: np.ndarray,
+) -> None:
+    for text in range(len(lengths)):
+        own, d_own = states[text], d_states[text]
+        for at in range(0, own.shape[1], LANES):
+            # Steps that tie for the maximum share its gradient, as in TensorFlow.
+            largest, ties = load(pooled[text], MAX, at), zeros()
+            for step in range(lengths[text]):
+                ties = ties + if_less(load(own, step, at), largest, 0.0, 1.0)
+            d_largest = load(d_pooled[text], MAX, at) / ties
+            d_each = load(d_pooled[text], MEAN, at) / lengths[text]
+            for step in range(lengths[text]):
+                d_max = if_less(load(own, step, at), largest, 0.0, d_largest)
+                store(d_own, step, at, d_each + d_max)

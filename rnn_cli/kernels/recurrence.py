@@ -1,0 +1,163 @@
+"""One recurrent layer, in one or both directions, on arrays in Keras's layout."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from rnn_cli.kernels.cells import CELLS
+from rnn_cli.kernels.compiling import Kernel, compiled
+from rnn_cli.kernels.driver import (
+    GROUP,
+    SPAN,
+    Layout,
+    Scratch,
+    Tape,
+    Weights,
+    make_backward,
+    make_forward,
+)
+from rnn_cli.kernels.simd import aligned_empty, aligned_zeros, pad_columns, whole_vectors
+from rnn_cli.threads import run_shared
+
+# Groups are dealt into this many chunks, whose gradients are added in order. So the result does
+# not depend on the number of threads.
+CHUNKS = 8
+
+
+class Recurrence:
+    """`backward` gives the gradients of the latest `forward`, from the tape that it left."""
+
+    def __init__(self, cell: str, features: int, units: int, *, all_states: bool) -> None:
+        self.cell = CELLS[cell]
+        self.run_forward, self.run_backward = _kernels(cell)
+        self.features, self.units, self.all_states = features, units, all_states
+        self.padded_features, self.padded_units = whole_vectors(features), whole_vectors(units)
+        self.sums = self.cell.slots * self.padded_units
+        self.tapes: list[Tape] = []
+
+    def forward(
+        self, x: np.ndarray, lengths: np.ndarray, keep: np.ndarray, weights: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """Returns (batch, time, directions × units), or without `time` for the last state.
+
+        x: (batch, time, features), padded on the right.
+        keep: (directions, batch, features), the input dropout masks.
+        weights: kernel, recurrent kernel and bias for each direction.
+        """
+        (batch, time, _), directions = x.shape, len(keep)
+        self.layout, tape_rows = _lay_out(lengths, time, self.all_states)
+        self._reserve_tapes(directions, tape_rows)
+        self.weights = [self._pack(*weights[3 * d : 3 * d + 3]) for d in range(directions)]
+        self.keep = pad_columns(keep)
+        x = pad_columns(x).reshape(batch * time, self.padded_features)
+        leading = (batch, time) if self.all_states else (batch,)
+        out = aligned_zeros(int(np.prod(leading)), directions * self.padded_units)
+
+        def work(share: range) -> None:
+            groups = np.array(share, np.intp)
+            for d, (packed, tape) in enumerate(zip(self.weights, self.tapes, strict=True)):
+                self.run_forward(groups, self.layout, d, packed, tape, x, self.keep[d], out)
+
+        run_shared(work, len(self.layout.starts))
+        unpadded = out.reshape(*leading, directions, self.padded_units)[..., : self.units]
+        return unpadded.reshape(*leading, directions * self.units)
+
+    def backward(self, d_out: np.ndarray, wants_d_x: bool = True) -> list[np.ndarray]:
+        """The gradient of `x`, empty unless it is wanted, then that of each weight."""
+        (directions, batch, _), time = self.keep.shape, self.layout.time
+        groups = len(self.layout.starts)
+        d_out = pad_columns(d_out.reshape(-1, directions, self.units))
+        d_out = d_out.reshape(-1, directions * self.padded_units)
+        d_x = aligned_zeros(batch * time * wants_d_x, self.padded_features)
+        transposed = [Weights(*map(_transposed, packed)) for packed in self.weights]
+        chunks = min(CHUNKS, groups)
+        d_packed = aligned_zeros(chunks, directions, *self._packed_shape)
+
+        def work(share: range) -> None:
+            scratch = self._scratch()
+            for chunk in share:
+                members = np.arange(chunk, groups, chunks)
+                for d, tape in enumerate(self.tapes):
+                    inputs = (members, self.layout, d, transposed[d], tape, self.keep[d], d_out)
+                    self.run_backward(*inputs, d_x, self._parts(d_packed[chunk, d]), scratch)
+
+        run_shared(work, chunks)
+        gradients = [d_x.reshape(-1, time, self.padded_features)[..., : self.features]]
+        for total in d_packed.sum(axis=0):
+            gradients += self._unpack(self._parts(total))
+        return gradients
+
+    def _reserve_tapes(self, directions: int, rows: int) -> None:
+        """Tapes are kept between batches: fresh memory costs a page fault for every 4 KB."""
+        if len(self.tapes) == directions and len(self.tapes[0].x) >= rows:
+            return
+        memory = self.padded_units if self.cell.has_memory else 0
+        widths = (self.padded_features, self.sums, self.padded_units, memory)
+        self.tapes = [
+            Tape(*(aligned_empty(rows * 5 // 4, width) for width in widths))
+            for _ in range(directions)
+        ]
+
+    def _scratch(self) -> Scratch:
+        return Scratch(
+            sums=aligned_empty(SPAN * GROUP, self.sums),
+            x=aligned_empty(SPAN * GROUP, self.padded_features),
+            h=aligned_empty(GROUP, self.padded_units),
+            c=aligned_empty(GROUP, self.padded_units),
+        )
+
+    @property
+    def _packed_shape(self) -> tuple[int, int]:
+        return self.padded_features + self.padded_units + 1, self.sums
+
+    def _parts(self, packed: np.ndarray) -> Weights:
+        return Weights(
+            packed[: self.padded_features], packed[self.padded_features : -1], packed[-1:]
+        )
+
+    def _pack(self, kernel: np.ndarray, recurrent_kernel: np.ndarray, bias: np.ndarray) -> Weights:
+        packed = self._parts(aligned_zeros(*self._packed_shape))
+        slots = (self.cell.input_slots, self.cell.state_slots)
+        placements = [(packed.input, kernel, slots[0]), (packed.state, recurrent_kernel, slots[1])]
+        # A GRU has two rows of biases: one added to `x W`, one to `h U`.
+        for row, row_slots in zip(np.atleast_2d(bias), slots, strict=False):
+            placements.append((packed.bias, row[None], row_slots))
+        for target, source, places in placements:
+            by_slot = target.reshape(len(target), self.cell.slots, self.padded_units)
+            by_gate = source.reshape(len(source), -1, self.units)
+            by_slot[: len(source), places, : self.units] += by_gate
+        return packed
+
+    def _unpack(self, packed: Weights) -> list[np.ndarray]:
+        def gates(source: np.ndarray, places: tuple[int, ...]) -> np.ndarray:
+            by_slot = source.reshape(len(source), self.cell.slots, self.padded_units)
+            return by_slot[:, places, : self.units].reshape(len(source), -1)
+
+        inputs, states = self.cell.input_slots, self.cell.state_slots
+        biases = np.concatenate([gates(packed.bias, inputs), gates(packed.bias, states)])
+        return [
+            gates(packed.input[: self.features], inputs),
+            gates(packed.state[: self.units], states),
+            biases[0] if inputs == states else biases,
+        ]
+
+
+@cache
+def _kernels(cell: str) -> list[Kernel]:
+    return compiled(cell, make_forward(CELLS[cell]), make_backward(CELLS[cell]))
+
+
+def _lay_out(lengths: np.ndarray, time: int, all_states: bool) -> tuple[Layout, int]:
+    """Seat the texts in groups, longest first. Also returns the rows that a tape needs."""
+    order = np.argsort(-lengths, kind="stable")
+    seats = np.zeros((2, -(-len(order) // GROUP), GROUP), np.intp)
+    seats.reshape(2, -1)[:, : len(order)] = order, lengths[order]
+    rows = (seats[1, :, 0] + 1) * GROUP
+    return Layout(seats[0], seats[1], np.cumsum(rows) - rows, time, all_states), int(rows.sum())
+
+
+def _transposed(matrix: np.ndarray) -> np.ndarray:
+    result = aligned_empty(*matrix.shape[::-1])
+    result[:] = matrix.T
+    return result

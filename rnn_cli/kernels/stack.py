@@ -1,0 +1,53 @@
+"""A recurrence, with the look-up before it and the pooling after it where it has them.
+
+Run as one call, the large (batch, time, channels) arrays between them never leave this package.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rnn_cli.kernels.lookup import Lookup
+from rnn_cli.kernels.pooling import Pool
+from rnn_cli.kernels.recurrence import Recurrence
+
+
+@dataclass
+class Stack:
+    lookup: Lookup | None
+    recurrence: Recurrence
+    pool: Pool | None
+    frozen_table: np.ndarray | None = None  # held here: no copy in, and no gradient out
+    ticket: int = 0  # names the forward pass whose tape is held
+
+    def forward(
+        self,
+        mask: np.ndarray,
+        tokens: np.ndarray,
+        keep_words: np.ndarray,
+        keep_inputs: np.ndarray,
+        *variables: np.ndarray,
+    ) -> tuple[np.ndarray, np.int64]:
+        """`variables`: the input or the table, unless that is frozen; then the weights."""
+        source, *weights = (
+            variables if self.frozen_table is None else (self.frozen_table, *variables)
+        )
+        if (mask[:, 1:] > mask[:, :-1]).any():
+            raise ValueError(
+                "The fused kernels need padding on the right; found it before a token."
+            )
+        self.ticket += 1
+        lengths = mask.sum(axis=1)
+        x = self.lookup.forward(tokens, lengths, keep_words, source) if self.lookup else source
+        out = self.recurrence.forward(x, lengths, keep_inputs, weights)
+        return self.pool.forward(out, lengths) if self.pool else out, np.int64(self.ticket)
+
+    def backward(self, ticket: np.ndarray, d_out: np.ndarray) -> list[np.ndarray]:
+        """The gradient of each of the `variables`."""
+        if ticket != self.ticket:
+            raise RuntimeError("A fused layer was called again before its gradient was taken.")
+        d_states = self.pool.backward(d_out) if self.pool else d_out
+        d_x, *d_weights = self.recurrence.backward(d_states, wants_d_x=self.frozen_table is None)
+        if self.frozen_table is not None:
+            return d_weights
+        return [self.lookup.backward(d_x) if self.lookup else d_x, *d_weights]
