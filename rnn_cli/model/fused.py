@@ -1,0 +1,149 @@
+"""Runs stock layers' own weights through the fused kernels."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras.layers import Dropout, Embedding, Layer
+
+from rnn_cli.config.schema import Config
+from rnn_cli.kernels.lookup import Lookup
+from rnn_cli.kernels.pooling import Pool
+from rnn_cli.kernels.recurrence import Recurrence
+from rnn_cli.kernels.stack import Stack
+from rnn_cli.model import HAS_GPU
+from rnn_cli.model.embedding import PackedEmbedding
+from rnn_cli.model.masked import MaskedGlobalPooling1D, Shape
+from rnn_cli.model.recurrent import cell_name, directions, unwrapped
+
+log = logging.getLogger(__name__)
+
+MERGES = {"sum": tf.add, "mul": tf.multiply, "ave": lambda first, second: (first + second) / 2}
+
+
+def on_engine(network: keras.Sequential, config: Config) -> keras.Sequential:
+    """A model to train that shares every weight with `network`, which stays the one to save."""
+    layers = fuse(network.layers) if _uses_kernels(config) else network.layers
+    inputs = network.inputs[0]
+    return keras.Sequential([keras.Input(inputs.shape[1:], dtype=inputs.dtype), *layers])
+
+
+def _uses_kernels(config: Config) -> bool:
+    if config.training.engine != "auto":
+        return config.training.engine == "fused"
+    if HAS_GPU:
+        log.info("Using stock Keras: a GPU is visible.")
+    elif config.model.recurrent_dropout:
+        log.info("Using stock Keras, which is slower: the kernels lack model.recurrent_dropout.")
+    return not HAS_GPU and not config.model.recurrent_dropout
+
+
+def fuse(layers: list[Layer]) -> Iterator[Layer]:
+    """Each recurrent layer becomes a `Fused` that takes in the neighbours that it can."""
+    rest = list(layers)
+    while rest:
+        before = rest[: next((i for i, layer in enumerate(rest) if directions(layer)), len(rest))]
+        rest = rest[len(before) :]
+        embedding, word_dropout = _plain_lookup(before) if rest else (None, None)
+        if embedding is None:
+            yield from before
+        if rest:
+            recurrent = unwrapped(rest.pop(0))
+            pools = rest and isinstance(rest[0], MaskedGlobalPooling1D) and not _merge(recurrent)
+            yield Fused(recurrent, embedding, word_dropout, rest.pop(0) if pools else None)
+
+
+def _plain_lookup(layers: list[Layer]) -> tuple[Embedding | None, Dropout | None]:
+    """The table and its whole-word dropout, if these layers do no more than that."""
+    match layers:
+        case [Embedding() as table]:
+            return table, None
+        case [Embedding() as table, Dropout() as dropout] if dropout.noise_shape:
+            return table, dropout
+        case [PackedEmbedding(subwords=None) as packed] if not packed.dropout.rate:
+            return packed.words, packed.word_dropout
+    return None, None
+
+
+def _merge(recurrent: Layer) -> Any:
+    """The kernels put the directions side by side; any other merge is left to TensorFlow."""
+    return MERGES.get(getattr(recurrent, "merge_mode", ""))
+
+
+class Fused(Layer):
+    """Computes what its stock layers would, from their weights and their dropout seeds."""
+
+    def __init__(
+        self,
+        recurrent: Layer,
+        embedding: Embedding | None = None,
+        word_dropout: Dropout | None = None,
+        pooling: MaskedGlobalPooling1D | None = None,
+    ) -> None:
+        super().__init__()
+        self.recurrent, self.embedding = recurrent, embedding
+        self.word_dropout, self.pooling = word_dropout, pooling
+        self.keeps_time = recurrent.return_sequences and pooling is None
+        rnn = directions(recurrent)[0]
+        features = rnn.cell.kernel.shape[0]
+        self.stack = Stack(
+            None if embedding is None else Lookup(),
+            Recurrence(cell_name(rnn), features, rnn.units, all_states=rnn.return_sequences),
+            None if pooling is None else Pool(pooling.mode),
+            None if embedding is None or embedding.trainable else embedding.embeddings.numpy(),
+        )
+        self.built = True
+
+    def call(self, inputs: tf.Tensor, mask: Any = None, training: bool = False) -> tf.Tensor:
+        mask, cells = self._input_mask(inputs, mask), [r.cell for r in directions(self.recurrent)]
+        ones = tf.ones([tf.shape(inputs)[0], cells[0].kernel.shape[0]])
+        keep_inputs = tf.stack([_dropout_mask(cell, ones) if training else ones for cell in cells])
+        keep_words = tf.ones_like(mask, tf.float32)
+        if self.word_dropout is not None:
+            keep_words = self.word_dropout(keep_words[..., None], training=training)[..., 0]
+        tokens, sources = 0, [inputs]
+        if self.embedding is not None:
+            tokens, sources = inputs, self.embedding.trainable_weights
+        weights = [w for cell in cells for w in (cell.kernel, cell.recurrent_kernel, cell.bias)]
+        *leading, width = self.compute_output_shape(inputs.shape)
+        merge = _merge(self.recurrent)
+
+        @tf.custom_gradient
+        def run(*tensors: tf.Tensor) -> Any:
+            # The tape stays on the NumPy side, since TensorFlow would copy it. A ticket stands in.
+            arguments = [mask, tokens, keep_words, keep_inputs, *tensors]
+            out, ticket = tf.numpy_function(self.stack.forward, arguments, [tf.float32, tf.int64])
+            out.set_shape([*leading, 2 * width if merge else width])
+
+            def gradients(d_out: tf.Tensor) -> list[tf.Tensor]:
+                kinds = [tf.float32] * len(tensors)
+                results = tf.numpy_function(self.stack.backward, [ticket, d_out], kinds)
+                for result, tensor in zip(results, tensors, strict=True):
+                    result.set_shape(tensor.shape)
+                return results
+
+            return out, gradients
+
+        out = run(*map(tf.convert_to_tensor, [*sources, *weights]))
+        return merge(*tf.split(out, 2, axis=-1)) if merge else out
+
+    def _input_mask(self, inputs: tf.Tensor, mask: Any) -> Any:
+        if self.embedding is None:
+            return mask
+        return keras.ops.not_equal(inputs if len(inputs.shape) == 2 else inputs[..., 0], 0)
+
+    def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> Any:
+        return self._input_mask(inputs, mask) if self.keeps_time else None
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        shape = self.recurrent.compute_output_shape((*input_shape[:2], None))
+        return shape if self.pooling is None else self.pooling.compute_output_shape(shape)
+
+
+def _dropout_mask(cell: Layer, ones: tf.Tensor) -> tf.Tensor:
+    """The very mask that the stock layer would draw."""
+    mask = cell.get_dropout_mask(ones)
+    cell.reset_dropout_mask()
+    return ones if mask is None else mask

@@ -1,0 +1,186 @@
+"""A trained Sequential as an ONNX graph on the native RNN, LSTM and GRU operators.
+
+The graph takes what the Keras model takes, with batch and length free, and works out each text's
+length from the padding. It gives `probabilities`, their `logits`, and each token's `embedding`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from rnn_cli.model.embedding import PackedEmbedding
+from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
+from rnn_cli.model.recurrent import cell_name, directions, unwrapped
+
+OPSET, IR_VERSION = 18, 8
+END = np.iinfo(np.int64).max
+# The operator, Keras's gates in ONNX's order, and the attributes that make it Keras's cell.
+OPERATORS: dict[str, tuple[str, list[int], dict[str, int]]] = {
+    "simple_rnn": ("RNN", [0], {}),
+    "lstm": ("LSTM", [0, 3, 1, 2], {}),
+    "gru": ("GRU", [0, 1, 2], {"linear_before_reset": 1}),
+}
+
+
+class Graph:
+    """Nodes in order. `mask` names a float (batch, time, 1) that is 1 at real tokens."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.mask = ""
+
+    def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """Add a node. An input is a tensor's name, or an array or list that becomes a constant."""
+        name = name or f"{operator.lower()}_{len(self.nodes)}"
+        self.add(operator, inputs, [name], attributes)
+        return name
+
+    def add(self, operator: str, inputs: Any, outputs: list[str], attributes: Any) -> None:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
+
+    def constant(self, value: Any) -> str:
+        array = np.array(value, np.int64) if isinstance(value, list) else np.asarray(value)
+        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def nonzero(self, ids: str) -> str:
+        return self("Cast", self("Cast", ids, to=TensorProto.BOOL), to=TensorProto.FLOAT)
+
+
+def to_onnx(network: keras.Sequential) -> bytes:
+    graph, x = Graph(), "tokens"
+    for layer in map(unwrapped, network.layers):
+        x = CONVERTERS[type(layer)](graph, layer, x)
+
+    def declare(name: str, *shape: str | int, kind: int = TensorProto.FLOAT) -> Any:
+        return helper.make_tensor_value_info(name, kind, shape)
+
+    channels, outputs = network.inputs[0].shape[2:], network.layers[-1].units
+    kind = TensorProto.FLOAT if channels else TensorProto.INT32
+    body = helper.make_graph(
+        graph.nodes,
+        "rnn",
+        [declare("tokens", "batch", "time", *channels, kind=kind)],
+        [
+            declare("probabilities", "batch", outputs),
+            declare("logits", "batch", outputs),
+            declare("embedding", "batch", "time", "size"),
+        ],
+        graph.constants,
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(
+        body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="rnn"
+    )
+    return model.SerializeToString()
+
+
+def _embedding(graph: Graph, layer: keras.layers.Embedding, ids: str) -> str:
+    graph.mask = graph("Unsqueeze", graph.nonzero(ids), [2])
+    return graph("Gather", layer.embeddings.numpy(), ids, name="embedding")
+
+
+def _packed_embedding(graph: Graph, layer: PackedEmbedding, packed: str) -> str:
+    def ids(start: int, stop: int) -> str:
+        return graph("Cast", graph("Slice", packed, [start], [stop], [2]), to=TensorProto.INT32)
+
+    evidence_from = 1 + layer.subword_slots
+    graph.mask = graph.nonzero(ids(0, 1))
+    vectors = graph("Gather", layer.words.embeddings.numpy(), graph("Squeeze", ids(0, 1), [2]))
+    if layer.subwords is not None:
+        table = layer.subwords.embeddings.numpy()
+        table[0] = 0  # an empty slot adds nothing
+        subwords = graph.constant(table)
+        for slot in range(1, evidence_from):  # one at a time: all at once takes 24 times the memory
+            subword = graph("Gather", subwords, graph("Squeeze", ids(slot, slot + 1), [2]))
+            vectors = graph("Add", vectors, subword)
+        counts = graph("ReduceSum", graph.nonzero(ids(1, evidence_from)), [2])
+        vectors = graph("Div", vectors, graph("Add", counts, np.float32(1)))
+    vectors = graph("Identity", vectors, name="embedding")
+    return graph("Concat", vectors, graph("Slice", packed, [evidence_from], [END], [2]), axis=2)
+
+
+def _convolution(graph: Graph, layer: MaskedConv1D, x: str) -> str:
+    reach = layer.kernel_size[0] - 1
+    kernel = layer.kernel.numpy().transpose(2, 1, 0)  # (filters, channels, taps)
+    x = graph("Transpose", graph("Mul", x, graph.mask), perm=[0, 2, 1])
+    x = graph("Conv", x, kernel, layer.bias.numpy(), pads=[reach // 2, reach - reach // 2])
+    return graph("Transpose", graph("Relu", x), perm=[0, 2, 1])
+
+
+def _max_pooling(graph: Graph, layer: MaskedMaxPooling1D, x: str) -> str:
+    size = layer.pool_size
+    x = graph("Transpose", graph("Mul", x, graph.mask), perm=[0, 2, 1])
+    x = graph("MaxPool", x, kernel_shape=[size], strides=[size], pads=[0, size - 1])
+    graph.mask = graph("Slice", graph.mask, [0], [END], [1], [size])
+    return graph("Transpose", x, perm=[0, 2, 1])
+
+
+def _recurrent(graph: Graph, layer: keras.layers.Layer, x: str) -> str:
+    rnns = directions(layer)
+    operator, gate_order, attributes = OPERATORS[cell_name(rnns[0])]
+
+    def reordered(weight: np.ndarray) -> np.ndarray:
+        gates = np.split(weight, len(gate_order), axis=-1)
+        return np.concatenate([gates[gate] for gate in gate_order], axis=-1)
+
+    def biases(bias: np.ndarray) -> np.ndarray:
+        """ONNX has one for the input and one for the state; only Keras's GRU has both."""
+        return reordered(bias if bias.ndim == 2 else np.stack([bias, 0 * bias])).ravel()
+
+    inputs = [
+        graph("Transpose", x, perm=[1, 0, 2]),
+        np.stack([reordered(rnn.cell.kernel.numpy()).T for rnn in rnns]),
+        np.stack([reordered(rnn.cell.recurrent_kernel.numpy()).T for rnn in rnns]),
+        np.stack([biases(rnn.cell.bias.numpy()) for rnn in rnns]),
+        graph("Cast", graph("ReduceSum", graph.mask, [1, 2], keepdims=0), to=TensorProto.INT32),
+    ]
+    direction = "bidirectional" if len(rnns) == 2 else "forward"
+    attributes = attributes | {"hidden_size": rnns[0].units, "direction": direction}
+    # The operator's outputs: (time, directions, batch, units), then (directions, batch, units).
+    outputs = [layer.name] if layer.return_sequences else ["", layer.name]
+    graph.add(operator, inputs, outputs, attributes)
+    order = [2, 0, 1, 3] if layer.return_sequences else [1, 0, 2]
+    states = graph("Transpose", layer.name, perm=order)  # (batch, [time,] directions, units)
+    merge_mode = getattr(layer, "merge_mode", "concat")
+    if merge_mode == "concat":
+        return graph("Reshape", states, [0] * (len(order) - 2) + [-1])
+    reduction = {"sum": "ReduceSum", "ave": "ReduceMean", "mul": "ReduceProd"}[merge_mode]
+    return graph(reduction, states, [-2], keepdims=0)
+
+
+def _global_pooling(graph: Graph, layer: MaskedGlobalPooling1D, x: str) -> str:
+    pooled = []
+    if "max" in layer.mode:
+        padding = graph("Sub", np.float32(1), graph.mask)
+        lowered = graph("Add", x, graph("Mul", padding, np.float32(layer.BELOW_ANY_STATE)))
+        pooled.append(graph("ReduceMax", lowered, [1], keepdims=0))
+    if "mean" in layer.mode:
+        total = graph("ReduceSum", graph("Mul", x, graph.mask), [1], keepdims=0)
+        pooled.append(graph("Div", total, graph("ReduceSum", graph.mask, [1], keepdims=0)))
+    return graph("Concat", *pooled, axis=1)
+
+
+def _head(graph: Graph, layer: keras.layers.Dense, x: str) -> str:
+    logits = graph("Gemm", x, layer.kernel.numpy(), layer.bias.numpy(), name="logits")
+    return graph(layer.activation.__name__.title(), logits, name="probabilities")
+
+
+CONVERTERS: dict[type, Callable[[Graph, Any, str], str]] = {
+    keras.layers.Embedding: _embedding,
+    PackedEmbedding: _packed_embedding,
+    keras.layers.Dropout: lambda graph, layer, x: x,
+    MaskedConv1D: _convolution,
+    MaskedMaxPooling1D: _max_pooling,
+    keras.layers.SimpleRNN: _recurrent,
+    keras.layers.LSTM: _recurrent,
+    keras.layers.GRU: _recurrent,
+    keras.layers.Bidirectional: _recurrent,
+    MaskedGlobalPooling1D: _global_pooling,
+    keras.layers.Dense: _head,
+}

@@ -1,0 +1,87 @@
+"""The fused kernels against stock Keras: outputs and every gradient."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rnn_cli.model import fused
+from rnn_cli.model.fused import Fused, on_engine
+from tests.networks import ARCHITECTURES, batch_of, network_for
+
+CELLS = ["simple_rnn", "lstm", "gru"]
+
+
+def outputs_and_gradients(model, batch):
+    """Before the head, whose sigmoid would hide differences."""
+    with tf.GradientTape() as tape:
+        hidden = tf.constant(batch)
+        for layer in model.layers[:-1]:
+            hidden = layer(hidden, training=True)
+        loss = tf.reduce_sum(hidden * np.random.default_rng(1).normal(size=hidden.shape))
+    weights = sorted(model.trainable_weights[:-2], key=id)
+    return [tf.convert_to_tensor(own).numpy() for own in (hidden, *tape.gradient(loss, weights))]
+
+
+def assert_engines_agree(overrides, lengths, scale=1.0):
+    config, encoder, network = network_for(overrides, scale=scale)
+    model, batch = on_engine(network, config), batch_of(encoder, lengths)
+    assert sum(isinstance(layer, Fused) for layer in model.layers) == len(config.model.units)
+    start = [variable.numpy() for variable in network.variables]
+    expected = outputs_and_gradients(network, batch)
+    for variable, value in zip(network.variables, start, strict=True):  # the same dropout masks
+        variable.assign(value)
+    for ours, stock in zip(outputs_and_gradients(model, batch), expected, strict=True):
+        assert np.abs(ours - stock).max() <= 1e-4 * np.abs(stock).max() + 1e-12
+
+
+@settings(max_examples=40)
+@given(ARCHITECTURES, st.lists(st.integers(0, 19), min_size=1, max_size=20))
+def test_any_architecture_and_batch(overrides, lengths):
+    assert_engines_agree(overrides, lengths)
+
+
+@pytest.mark.parametrize("cell", CELLS)
+def test_saturated_gates(cell):
+    overrides = {"model.cell": cell, "model.bidirectional": True, "model.pooling": "mean"}
+    assert_engines_agree(overrides, [12, 3, 9] * 4, scale=40)
+
+
+@pytest.mark.parametrize("cell", CELLS)
+def test_two_thousand_steps(cell):
+    assert_engines_agree({"model.cell": cell, "model.units": 7}, [2000, 1500, 1])
+
+
+def test_many_groups_of_wide_layers():
+    overrides = {"model.units": 80, "embedding.size": 48, "model.pooling": "max_mean"}
+    assert_engines_agree(overrides, list(range(1, 16)) * 9)
+
+
+def test_the_thread_count_changes_no_bit(monkeypatch):
+    config, encoder, network = network_for({"model.bidirectional": True})
+    model, batch, results = on_engine(network, config), batch_of(encoder, range(1, 100)), []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("RNN_THREADS", threads)
+        results.append(outputs_and_gradients(model, batch))
+    assert all(map(np.array_equal, *results))
+
+
+def test_padding_in_front_is_refused():
+    config, _, network = network_for({})
+    with pytest.raises(Exception, match="padding on the right"):
+        on_engine(network, config)(np.array([[0, 1, 2]]))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "gpu", "reason"),
+    [
+        ({"model.recurrent_dropout": 0.1}, False, "recurrent_dropout"),
+        ({}, True, "a GPU is visible"),
+    ],
+)
+def test_auto_says_why_it_uses_stock_keras(overrides, gpu, reason, monkeypatch, caplog):
+    monkeypatch.setattr(fused, "HAS_GPU", gpu)
+    config, _, network = network_for(overrides)
+    assert on_engine(network, config).layers == network.layers
+    assert reason in caplog.text

@@ -1,0 +1,95 @@
+from typing import get_args
+
+import keras
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rnn_cli.config import schema
+from rnn_cli.model.onnx_graph import to_onnx
+from tests.networks import ARCHITECTURES, batch_of, network_for
+
+LENGTHS = [9, 0, 1, 4, 14]
+TASKS = st.sampled_from(["binary", "multi-class", "multi-label"])
+
+
+def assert_runtimes_agree_whatever_the_padding(overrides, task="binary"):
+    _, encoder, network = network_for(overrides, task)
+    graph = to_onnx(network)
+    onnx.checker.check_model(graph, full_check=True)
+    session, batch = onnxruntime.InferenceSession(graph), batch_of(encoder, LENGTHS)
+    expected = network(batch).numpy()
+    assert np.isfinite(expected).all()
+    assert session.run(["probabilities"], {"tokens": batch})[0] == pytest.approx(expected, abs=1e-5)
+    for row, own in zip(batch, expected, strict=True):
+        alone = row[None, : np.count_nonzero(row if row.ndim == 1 else row[:, 0])]
+        assert network(alone).numpy()[0] == pytest.approx(own, abs=1e-5)
+        assert session.run(["probabilities"], {"tokens": alone})[0][0] == pytest.approx(
+            own, abs=1e-5
+        )
+
+
+@settings(max_examples=30)
+@given(ARCHITECTURES, TASKS)
+def test_any_architecture(overrides, task):
+    assert_runtimes_agree_whatever_the_padding(overrides, task)
+
+
+# Taken from the schema, so that a new choice fails here until the ONNX graph has it.
+CHOICES = [
+    {key: choice}
+    for key, choices in {
+        "model.cell": schema.CellName,
+        "model.merge_mode": schema.MergeMode,
+        "model.pooling": schema.Pooling,
+        "embedding.kind": schema.EmbeddingKind,
+    }.items()
+    for choice in get_args(choices)
+]
+
+
+@pytest.mark.parametrize("choice", CHOICES, ids=str)
+def test_every_choice_of_the_schema(choice, tmp_path, monkeypatch):
+    (tmp_path / "v.txt").write_text("the 1 2 3\nfilm 3 2 1\n")
+    monkeypatch.setattr(
+        "rnn_cli.text.vectors.huggingface_vectors", lambda _, ids, rows, size: np.ones((rows, size))
+    )
+    base = {"model.bidirectional": True, "model.units": [3, 4], "embedding.path": "v.txt"}
+    assert_runtimes_agree_whatever_the_padding(base | choice)
+
+
+def test_the_tests_above_know_every_key_that_shapes_a_network():
+    sections = (schema.ModelConfig, schema.EmbeddingConfig, schema.FeaturesConfig, schema.ConvBlock)
+    assert {
+        key for section in sections for key in section.model_fields if "dropout" not in key
+    } == {
+        *("conv", "cell", "units", "bidirectional", "merge_mode", "pooling", "kind", "size"),
+        *("path", "trainable", "subwords", "evidence", "filters", "kernel_size", "pool_size"),
+    }
+
+
+def test_a_one_hot_model_is_the_spelled_out_one():
+    _, encoder, network = network_for({"embedding.kind": "one_hot", "model.units": 3})
+    table, lstm, head = network.layers
+    spelled_out = keras.layers.LSTM(3)
+    spelled_out.build((None, None, table.input_dim))
+    spelled_out.set_weights([table.embeddings.numpy(), *lstm.get_weights()[1:]])
+    ids = batch_of(encoder, [6, 6])
+    expected = head(spelled_out(np.eye(table.input_dim, dtype="float32")[ids]))
+    assert network(ids).numpy() == pytest.approx(expected.numpy(), abs=1e-6)
+    assert not any(weight is lstm.cell.kernel for weight in network.trainable_weights)
+
+
+def test_the_custom_layers_survive_saving():
+    _, encoder, network = network_for(
+        {
+            "features": {"subwords": [2, 3], "evidence": 2},
+            "model": {"conv": [{}], "units": [3, 3], "bidirectional": True, "pooling": "max_mean"},
+        }
+    )
+    network.save("model.keras")
+    batch = batch_of(encoder, LENGTHS)
+    assert np.array_equal(keras.saving.load_model("model.keras")(batch), network(batch))

@@ -1,0 +1,64 @@
+"""Untrained networks of any config, with inputs to match."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from rnn_cli.config.loading import load_config
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.labels import Labels
+from rnn_cli.model.builder import build_model
+from rnn_cli.training.preparation import prepare
+from tests import toy
+
+TRAIN = toy.reviews(60, classes=toy.TOPICS)
+
+
+def network_for(overrides, task="binary", scale=1.0):
+    """The config, the encoder and the network. No weight is left at zero."""
+    config = load_config("lstm", {"embedding.size": 5, "tokenizer.max_length": None} | overrides)
+    rows = [row for row in TRAIN if task != "binary" or row[1] != "fee"]
+    examples = Examples([r[0] for r in rows], [r[1:] for r in rows], task == "multi-label")
+    data = prepare(config, Labels.of(examples), examples, examples.take([]))
+    network = build_model(config, data.encoder, data.labels, data.vectors)
+    rng = np.random.default_rng(0)
+    for weight in network.trainable_weights:
+        spread = 0.5 * scale if weight.name == "embeddings" else 0.05
+        weight.assign_add(rng.normal(0, spread, weight.shape).astype("float32"))
+    return config, data.encoder, network
+
+
+def batch_of(encoder, lengths):
+    rng, words = np.random.default_rng(0), [*toy.FILLER, "card", "loans", "zebra"]
+    texts = [" ".join(rng.choice(words, length)) for length in lengths]
+    return encoder.encode(texts).batch(np.arange(len(texts)))
+
+
+CONV = st.fixed_dictionaries(
+    {"filters": st.integers(1, 6), "kernel_size": st.integers(1, 4), "pool_size": st.integers(1, 3)}
+)
+ARCHITECTURES = st.builds(
+    lambda layers, embedding: layers | embedding,
+    st.fixed_dictionaries(
+        {
+            "model.cell": st.sampled_from(["lstm", "gru", "simple_rnn"]),
+            "model.units": st.lists(st.sampled_from([7, 1, 16, 33]), min_size=1, max_size=2),
+            "model.bidirectional": st.booleans(),
+            "model.merge_mode": st.sampled_from(["concat", "sum", "ave", "mul"]),
+            "model.pooling": st.sampled_from(["last", "max", "mean", "max_mean"]),
+            "model.conv": st.just([]) | st.lists(CONV, max_size=2),
+            "model.input_dropout": st.sampled_from([0, 0.3]),
+            "embedding.word_dropout": st.sampled_from([0, 0.3]),
+        }
+    ),
+    st.sampled_from(
+        [
+            {},
+            {"embedding.size": 32, "tokenizer.oov_token": None},
+            {"embedding.kind": "one_hot"},
+            {"embedding.dropout": 0.2},
+            {"features.evidence": 2},
+            {"features.evidence": 1, "embedding.trainable": False},
+            {"features.evidence": 1, "features.subwords": [2, 3]},
+        ]
+    ),
+)
