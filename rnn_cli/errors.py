@@ -9,9 +9,9 @@ class RnnError(Exception):
     """A problem that the user can mend. The message says where, what was found and what to do."""
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str], closeness: float = 0.6) -> str:
     """A sentence naming the nearest choice, with a leading space, or nothing."""
-    nearest = difflib.get_close_matches(word.lower()[:100], list(choices), n=1)
+    nearest = difflib.get_close_matches(word.lower()[:100], list(choices), 1, closeness)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 

@@ -110,14 +110,15 @@ def find_config(source: ConfigSource, extended_by: Path | None = None) -> Path:
         if _is_file(place) and not (extended_by and place.samefile(extended_by)):
             return place
     bundled = bundled_configs()
-    if found := bundled.get(str(source).lower().removesuffix(".yaml") + ".yaml"):
+    name = str(source).lower().removesuffix(".yaml") + ".yaml"
+    if found := bundled.get(name):
         return found
     if extended_by and any(map(_is_file, places)):
         return extended_by
     where = f"{extended_by}: extends: " if extended_by else ""
     raise RnnError(
         f"{where}'{source}' is neither a file nor a bundled config."
-        f"{did_you_mean(str(source), bundled)} `rnn configs` lists the bundled ones."
+        f"{did_you_mean(name, bundled, closeness=0.75)} `rnn configs` lists the bundled ones."
     )
 
 

@@ -1,0 +1,105 @@
+"""Which words made a prediction: how far its log-odds fall when each is taken out of the text.
+
+The words come from the original text and every variant is tokenized afresh, so this needs only
+forward passes and holds for any tokenizer, feature and architecture.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import regex
+
+from rnn_cli.config.schema import TokenizerConfig
+from rnn_cli.text.encoder import Encoder
+from rnn_cli.text.splitter import CHINESE, HTML_TAG, MARK, WORD, segment
+
+if TYPE_CHECKING:
+    from rnn_cli.inference.classifier import Classifier
+
+Span = tuple[int, int]
+BUDGET = 500_000  # token positions that one explanation may run through the model
+FEWEST_VARIANTS = 16
+
+
+def explain_text(
+    classifier: "Classifier", text: str, label: int, budget: int = BUDGET
+) -> list[dict[str, Any]]:
+    """A weight for each word: positive for class number `label`, 0 where the model cut the text."""
+    words = _word_spans(text, classifier.encoder.settings)
+    weights = np.zeros(len(words))
+    if words:
+        seen, (start, end) = _seen_words(classifier.encoder, text, words)
+        spans = [(left - start, right - start) for left, right in words[seen]]
+        weights[seen] = _weigh(classifier, text[start:end], spans, label, budget)
+    return [
+        {"token": text[left:right], "weight": round(weight, 5), "start": left, "end": right}
+        for (left, right), weight in zip(words, weights.tolist(), strict=True)
+    ]
+
+
+def pieces(text: str, explanation: Sequence[dict[str, Any]]) -> list[tuple[str, float]]:
+    """The whole text in order, each piece with its weight as a share of the strongest."""
+    strongest = max((abs(word["weight"]) for word in explanation), default=0) or 1
+    parts, done = [], 0
+    for word in explanation:
+        parts += [(text[done : word["start"]], 0.0), (word["token"], word["weight"] / strongest)]
+        done = word["end"]
+    return [part for part in (*parts, (text[done:], 0.0)) if part[0]]
+
+
+def _word_spans(text: str, settings: TokenizerConfig) -> list[Span]:
+    markup = rf"(?:{HTML_TAG}|&#?\w+;)(*SKIP)(*FAIL)|" if settings.strip_html else ""
+    word = rf"(?V1){markup}{WORD}(?:’{WORD})*|{CHINESE['words']}|{MARK[settings.punctuation]}"
+    return [
+        span
+        for match in regex.finditer(word, text)
+        for span in pairwise(accumulate(map(len, segment(match[0])), initial=match.start()))
+    ]
+
+
+def _seen_words(encoder: Encoder, text: str, words: list[Span]) -> tuple[slice, Span]:
+    """The fewest words from the kept end that fill `max_length`, and the text that they span."""
+
+    def window(count: int) -> tuple[slice, Span]:
+        if encoder.settings.truncating == "pre":
+            return slice(-count, None), (words[-count][0], len(text))
+        return slice(count), (0, words[count - 1][1])
+
+    def fills(count: int) -> bool:
+        return encoder.encode([text[slice(*window(count)[1])]]).lengths[0] >= encoder.max_length
+
+    enough = min(encoder.max_length, len(words))
+    while not fills(enough):
+        if enough == len(words):
+            return slice(None), (0, len(text))
+        enough = min(2 * enough, len(words))
+    return window(bisect_left(range(enough), True, lo=1, key=fills))
+
+
+def _weigh(
+    classifier: "Classifier", text: str, words: list[Span], label: int, budget: int
+) -> np.ndarray:
+    """Word by word if the budget allows; else by phrases, and then the strongest word by word."""
+    gap = " " if classifier.encoder.settings.level == "word" else ""
+
+    def falls(spans: list[Span]) -> np.ndarray:
+        variants = [text, *(text[:left] + gap + text[right:] for left, right in spans)]
+        logits = classifier.logits(classifier.encoder.encode(variants))
+        log_odds = classifier.labels.log_odds(logits, label)
+        return log_odds[0] - log_odds[1:]
+
+    length = max(len(classifier.encoder.split(text)), 1)
+    affordable = max(budget // length, FEWEST_VARIANTS)
+    if len(words) <= affordable:
+        return falls(words)
+    phrases = np.array_split(np.arange(len(words)), affordable // 2)
+    sizes = np.array([len(phrase) for phrase in phrases])
+    by_phrase = falls([(words[phrase[0]][0], words[phrase[-1]][1]) for phrase in phrases])
+    weights = np.repeat(by_phrase / sizes, sizes)
+    strongest = np.argsort(-np.abs(by_phrase))[: affordable // 2 // sizes.max()]
+    singled = [word for phrase in strongest for word in phrases[phrase]]
+    weights[singled] = falls([words[word] for word in singled])
+    return weights

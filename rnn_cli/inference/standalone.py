@@ -1,0 +1,115 @@
+"""Predicts from an exported folder alone: python predict.py FOLDER "a text" "another"
+
+Needs numpy, onnxruntime and regex, and rjieba if Chinese is segmented into words.
+"""
+
+import hashlib
+import html
+import json
+import sys
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import regex
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        self.tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+        self.settings, self.patterns = self.tokenizer["settings"], self.tokenizer["patterns"]
+        self.labels = json.loads((folder / "labels.json").read_bytes())
+        self.session = onnxruntime.InferenceSession((folder / "model.onnx").read_bytes())
+        if self.tokenizer["evidence"]:
+            self.keys = np.load(folder / "evidence-keys.npy", mmap_mode="r")
+            self.counts = np.load(folder / "evidence-counts.npy", mmap_mode="r")
+
+    def predict(self, text: str) -> dict:
+        tokens = [token for token in self.split(text) if self.token_id(token)]
+        limit = self.tokenizer["max_length"]
+        tokens = tokens[-limit:] if self.settings["truncating"] == "pre" else tokens[:limit]
+        rows = [
+            [self.token_id(token), *self.subword_ids(token), *evidence]
+            for token, evidence in zip(tokens, self.evidence(tokens), strict=True)
+        ]
+        channels = self.session.get_inputs()[0].shape[2:]  # none for a model of plain ids
+        blank = [self.tokenizer["blank_id"]] + [0] * (channels[0] - 1 if channels else 0)
+        batch = np.array([rows or [blank]], np.float32)  # (1, time, channels)
+        batch = batch if channels else batch[..., 0].astype(np.int32)
+
+        scores = self.session.run(["probabilities"], {"tokens": batch})[0][0].tolist()
+        if self.labels["task"] == "binary":
+            scores = [1 - scores[0], scores[0]]
+        probabilities = dict(zip(self.labels["names"], scores, strict=True))
+        if self.labels["task"] == "multi-label":
+            chosen = [name for name, p in probabilities.items() if p >= self.labels["threshold"]]
+            return {"text": text, "labels": chosen, "probabilities": probabilities}
+        label = self.labels["names"][np.argmax(scores)]
+        return {"text": text, "label": label, "probabilities": probabilities}
+
+    def split(self, text: str) -> list[str]:
+        if self.settings["strip_html"]:
+            text = html.unescape(regex.sub(self.patterns["html_tag"], " ", text))
+        text = regex.sub(self.patterns["invisible"], "", unicodedata.normalize("NFKC", text))
+        text = " ".join(text.replace("’", "'").split())
+        text = text.lower() if self.settings["lowercase"] else text
+        units, words = regex.findall(self.patterns["token"], text), self.settings["level"] == "word"
+        if words and self.settings["chinese"] == "words" and regex.search(r"\p{Han}", text):
+            import rjieba
+
+            runs = [rjieba.cut(run) if regex.match(r"\p{Han}", run) else [run] for run in units]
+            units = [word for run in runs for word in run]
+        shortest, longest = self.settings["ngram_range"]
+        return [
+            (" " if words else "").join(units[start : start + size])
+            for start in range(len(units))
+            for size in range(shortest, longest + 1)
+            if start + size <= len(units)
+        ]
+
+    def token_id(self, token: str) -> int:
+        """0 for a token to drop."""
+        if self.settings["index"] == "hash":
+            return token_hash(token) % (self.settings["num_words"] - 1) + 1
+        return self.tokenizer["vocabulary"].get(token, 1 if self.settings["oov_token"] else 0)
+
+    def subword_ids(self, token: str) -> list[int]:
+        if not (subwords := self.tokenizer["subwords"]):
+            return []
+        word, (shortest, longest) = f"<{token[: subwords['longest_word']]}>", subwords["sizes"]
+        sizes = range(shortest, longest + 1)
+        ngrams = [word[at : at + size] for size in sizes for at in range(len(word) - size + 1)]
+        known = [subwords["ids"][ngram] for ngram in ngrams if ngram in subwords["ids"]]
+        return (known + [0] * subwords["slots"])[: subwords["slots"]]
+
+    def evidence(self, tokens: list[str]) -> list[list[float]]:
+        rows: list[list[float]] = [[] for _ in tokens]
+        if not (settings := self.tokenizer["evidence"]):
+            return rows
+        priors, multiplier = np.array(settings["priors"]), settings["key_multiplier"]
+        keys = hashes = [token_hash(token) for token in tokens]
+        for length in range(1, settings["longest"] + 1):
+            if length > 1:  # extend the shorter n-gram that ends one position earlier
+                pairs = zip([length, *keys], hashes, strict=False)
+                keys = [(before * multiplier + own) % 2**64 for before, own in pairs]
+            for row, key in zip(rows, keys, strict=True):
+                at = np.searchsorted(self.keys, np.uint64(key))
+                found = at < len(self.keys) and int(self.keys[at]) == key
+                counts = self.counts[at].astype(float) if found else np.zeros(len(priors) + 1)
+                hits, texts = counts[:-1], counts[-1]
+                log_odds = np.log1p(hits / (2 * priors)) - np.log1p(
+                    (texts - hits) / (2 - 2 * priors)
+                )
+                row += np.array([*log_odds, np.log1p(texts) / 8], np.float16).tolist()
+        return rows
+
+
+def token_hash(token: str) -> int:
+    return int.from_bytes(hashlib.blake2b(token.encode(), digest_size=8).digest(), "little")
+
+
+if __name__ == "__main__":
+    model = Model(Path(sys.argv[1]))
+    for text in sys.argv[2:]:
+        print(json.dumps(model.predict(text)))

@@ -1,0 +1,220 @@
+"""A run folder and its manifest, `run.json`, which is written first and again last."""
+
+import json
+import logging
+import platform
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rnn_cli.config.schema import Config
+from rnn_cli.data.corpus import DataRecord
+from rnn_cli.errors import RnnError
+from rnn_cli.storage import locked, write_json, write_text
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+RUNS = Path("runs")
+MANIFEST = "run.json"
+CHECKPOINT, REFIT_CHECKPOINT = "checkpoint.npz", "checkpoint-refit.npz"
+LIBRARIES = ("rnn-cli", "tensorflow", "keras", "numpy", "numba", "onnxruntime", "regex", "rjieba")
+
+T = TypeVar("T")
+
+
+@dataclass
+class Run:
+    path: Path
+    manifest: dict[str, Any]
+
+    @property
+    def finished(self) -> bool:
+        return self.manifest["finished"] is not None
+
+    @cached_property
+    def config(self) -> Config:
+        with _damaged(self.path / MANIFEST):
+            return Config.model_validate(self.manifest["config"])
+
+    @cached_property
+    def data(self) -> DataRecord:
+        with _damaged(self.path / MANIFEST):
+            return DataRecord(**self.manifest["data"])
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return self.read("metrics.json", read_json)
+
+    @cached_property
+    def history(self) -> list[dict[str, Any]]:
+        return self.read("history.json", read_json)
+
+    @property
+    def resume_command(self) -> str:
+        return f"rnn train --resume {shlex.quote(str(self.path))}"
+
+    def read(self, name: str, parse: Callable[[Path], T]) -> T:
+        """One of the run's files, or a message that names it."""
+        if problem := self._problem_with(name):
+            raise RnnError(f"{problem} Restore it from a copy, or train again.")
+        with _damaged(self.path / name):
+            return parse(self.path / name)
+
+    def warn_of_damage(self, unless_read: tuple[str, ...]) -> None:
+        for name in self.manifest["files"]:
+            if not name.startswith(unless_read) and (problem := self._problem_with(name)):
+                log.warning("%s This command can do without it.", problem)
+
+    def _problem_with(self, name: str) -> str | None:
+        path, expected = self.path / name, self.manifest["files"].get(name)
+        if not path.is_file():
+            return f"{path} is missing."
+        if expected not in (None, path.stat().st_size):
+            return (
+                f"{path} is cut short or changed: {path.stat().st_size:,} bytes, not {expected:,}."
+            )
+        return None
+
+    def finish(self) -> None:
+        temporary = (CHECKPOINT, REFIT_CHECKPOINT)
+        files = {
+            path.name: path.stat().st_size
+            for path in sorted(self.path.iterdir())
+            if path.name not in (MANIFEST, *temporary) and not path.name.startswith(".")
+        }
+        self.manifest |= {"finished": _now(), "files": files}
+        write_json(self.path / MANIFEST, self.manifest)
+        for name in temporary:
+            (self.path / name).unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
+    file = path / MANIFEST
+    if not path.is_dir():
+        raise RnnError(f"{path} is not a folder. Name a run folder that `rnn train` wrote.")
+    if not file.is_file():
+        raise RnnError(f"{file} is missing, so {path} is not a run folder.")
+    with _damaged(file):
+        manifest = read_json(file)
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise RnnError(
+                f"{file} is in format {manifest['format_version']}, newer than this rnn's "
+                f"{FORMAT_VERSION}. Upgrade rnn to open it."
+            )
+        run = Run(path, manifest | {"files": {n: int(s) for n, s in manifest["files"].items()}})
+        if not (run.finished or unfinished_too):
+            raise RnnError(f"{path} has not finished training. To go on: {run.resume_command}")
+    return run
+
+
+def finished_runs() -> list[Run]:
+    """Those under ./runs, the oldest first."""
+    runs = []
+    for manifest in RUNS.glob(f"*/{MANIFEST}"):
+        try:
+            runs.append(open_run(manifest.parent, unfinished_too=True))
+        except RnnError as error:
+            log.warning("Passing over a run. %s", error)
+    return sorted((run for run in runs if run.finished), key=lambda r: str(r.manifest["finished"]))
+
+
+def find_run(path: Path | None) -> Run:
+    """That run, or the newest finished one."""
+    if path is not None:
+        return open_run(path)
+    if not (runs := finished_runs()):
+        raise RnnError(f"No finished run in ./{RUNS}. Train one, or name one with --run DIR.")
+    log.info("Using the newest run, %s.", runs[-1].path)
+    return runs[-1]
+
+
+@contextmanager
+def new_run(out: Path | None, name: str, config: Config, data: DataRecord) -> Iterator[Run]:
+    """An empty folder claimed for a run, with all that `--resume` needs to start it over."""
+    from importlib.metadata import version
+
+    path = _make_folder(out, name)
+    with locked(path):
+        _refuse_unless_empty(path)
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "started": _now(),
+            "finished": None,
+            "files": {},
+            "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+            "config": config.model_dump(mode="json"),
+            "data": asdict(data),
+        }
+        write_json(path / MANIFEST, manifest)
+        try:
+            yield Run(path, manifest)
+        except RnnError:
+            if not (path / CHECKPOINT).exists():  # nothing to go on from, so free the name again
+                for file in path.iterdir():
+                    with suppress(OSError):
+                        file.unlink()
+                with suppress(OSError):
+                    path.rmdir()
+            raise
+
+
+def write_config_copy(run: Run) -> None:
+    """For people to read and to train from again. The manifest's copy is the one that counts."""
+    from rnn_cli.config.loading import config_to_yaml
+
+    write_text(run.path / "config.yaml", config_to_yaml(run.config))
+
+
+def _make_folder(out: Path | None, name: str) -> Path:
+    try:
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            _refuse_unless_empty(out)
+            return out
+        RUNS.mkdir(exist_ok=True)
+        stem = f"{datetime.now():%Y%m%d-%H%M%S}-" + re.sub(r"[^\w.-]+", "-", name)
+        for attempt in count(1):
+            path = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
+            with suppress(FileExistsError):
+                path.mkdir()
+                break
+        return path
+    except OSError as error:
+        raise RnnError(
+            f"Cannot create the run folder {out or RUNS}: {error.strerror}. Change --out."
+        ) from error
+
+
+def _refuse_unless_empty(path: Path) -> None:
+    if any(not entry.name.startswith((".lock", ".partial-")) for entry in path.iterdir()):
+        resume = f", or go on with `{Run(path, {}).resume_command}`" * (path / MANIFEST).exists()
+        raise RnnError(
+            f"{path} is not empty, and a run is never overwritten. Name another with --out{resume}."
+        )
+
+
+@contextmanager
+def _damaged(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except RnnError:
+        raise
+    except Exception as error:  # a file from anywhere can fail a parser in any way
+        reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:100]}"
+        raise RnnError(f"{path} is damaged ({reason}). Restore it, or train again.") from error
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")

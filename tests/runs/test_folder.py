@@ -1,0 +1,88 @@
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rnn_cli
+from rnn_cli.runs.files import FOR_PREDICTION
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def run(best_run):
+    return Path(shutil.copytree(best_run, "moved"))
+
+
+def test_a_moved_run_still_evaluates(run, best_run, cli):
+    assert (
+        cli.json("evaluate", "--run", run)["loss"]
+        == rnn_cli.load(best_run).run.metrics["test"]["loss"]
+    )
+
+
+@pytest.mark.parametrize("name", ["run.json", *FOR_PREDICTION])
+@pytest.mark.parametrize("damage", ["missing", "cut", "garbled"])
+def test_a_damaged_file_is_named(run, name, damage, cli):
+    content = (run / name).read_bytes()
+    (run / name).write_bytes(content[: len(content) // 2] if damage == "cut" else content[::-1])
+    if damage == "missing":
+        (run / name).unlink()
+    assert name in cli.error("predict", "--run", run, "--text", "a")
+
+
+def test_a_file_that_prediction_does_not_need_only_gets_a_warning(run, cli):
+    (run / "model.keras").unlink()
+    assert "model.keras is missing" in cli("predict", "--run", run, "--text", "a").stderr
+
+
+def test_a_newer_format_asks_for_an_upgrade(run, cli):
+    (run / "run.json").write_text('{"format_version": 2}')
+    assert "Upgrade rnn" in cli.error("evaluate", "--run", run)
+
+
+def test_a_pickle_in_a_run_is_not_loaded(run, cli):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (Path("executed"),)
+
+    np.save(run / "evidence-keys.npy", np.array([Payload()]), allow_pickle=True)
+    (run / "model.keras").write_bytes(pickle.dumps(Payload()))
+    manifest = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(manifest | {"files": {}}))
+    assert "evidence-keys.npy is damaged" in cli.error("predict", "--run", run, "--text", "a")
+    assert not Path("executed").exists()
+
+
+def test_the_default_is_the_newest_finished_run(lstm_run, cli):
+    assert "No finished run" in cli.error("evaluate")
+    for name, finished in (("a", "2030-01-02"), ("b", "2030-01-01"), ("c", None)):
+        file = Path(shutil.copytree(lstm_run, f"runs/{name}"), "run.json")
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"finished": finished}))
+    assert f"Using the newest run, {Path('runs/a')}" in cli("evaluate").stderr
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
+def test_a_run_of_every_released_format_still_opens(fixture, cli):
+    """These folders are never regenerated: a release wrote them, so they must open as they are."""
+    shutil.copytree(fixture, ".", dirs_exist_ok=True)
+    for expected in json.loads(Path("predictions.json").read_bytes()):
+        (ours,) = cli.json_lines("predict", "--run", "run", "--text", expected["text"])
+        assert ours["label"] == expected["label"]
+        assert ours["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-5)
+    recorded = cli.json("train", "--resume", "run")["test"]
+    assert cli.json("evaluate", "--run", "run")["loss"] == pytest.approx(recorded["loss"], abs=1e-5)
+    assert cli.json("compare", "run")["runs"][0]["test"]["accuracy"] == recorded["accuracy"]
+    assert "model.onnx" in cli.json("export", "--run", "run", "--out", "shipped")["files"]
+
+    from rnn_cli.config.loading import load_config
+    from rnn_cli.model import builder
+
+    classifier = rnn_cli.load("run")
+    batch = classifier.encoder.encode(["a visa card"]).batch(np.arange(1))
+    in_keras = builder.keras.saving.load_model("run/model.keras")(batch).numpy()
+    assert in_keras == pytest.approx(classifier.output("probabilities", batch), abs=1e-5)
+    assert load_config("run/config.yaml").model == classifier.run.config.model
