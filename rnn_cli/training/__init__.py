@@ -1,0 +1,1 @@
+"""Fits a model. `preparation` comes first and needs no TensorFlow; `fitting` loads it."""

@@ -1,0 +1,31 @@
+"""What a training tells whoever watches it."""
+
+from typing import Any, NamedTuple
+
+from rnn_cli.data.summary import DataSummary
+
+
+class Epoch(NamedTuple):
+    """One line of a history. The `val_` figures are None without validation rows."""
+
+    epoch: int
+    loss: float
+    accuracy: float
+    val_loss: float | None
+    val_accuracy: float | None
+    val_micro_f1: float | None
+    seconds: float
+
+
+class Progress:
+    """Ignores everything. A subclass may raise from any method to stop the training."""
+
+    def run_started(self, resume_command: str) -> None: ...
+
+    def data_ready(self, summary: DataSummary) -> None: ...
+
+    def model_built(self, layers: list[dict[str, Any]]) -> None: ...
+
+    def step_done(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None: ...
+
+    def epoch_done(self, epoch: Epoch, epochs: int) -> None: ...

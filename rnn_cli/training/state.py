@@ -1,0 +1,54 @@
+"""How far a training has come: its history, its best epoch, and a checkpoint of both."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rnn_cli.errors import RnnError
+from rnn_cli.storage import pack_strings, read_arrays, unpack_strings, write_arrays
+from rnn_cli.training.progress import Epoch
+
+
+@dataclass
+class TrainingState:
+    history: list[Epoch] = field(default_factory=list)
+    best_weights: list[np.ndarray] = field(default_factory=list)
+
+    @property
+    def best(self) -> Epoch:
+        """By micro-F1, which with one label a text is accuracy. Unvalidated, the last."""
+        return max(self.history, key=lambda e: (e.val_micro_f1 or 0, -(e.val_loss or 0), e.epoch))
+
+    def has_stalled(self, patience: int | None) -> bool:
+        if patience is None or not self.history or self.history[-1].val_loss is None:
+            return False
+        lowest_loss = min(self.history, key=lambda epoch: epoch.val_loss or 0)
+        return len(self.history) - max(self.best.epoch, lowest_loss.epoch) >= patience
+
+    def save(self, path: Path, variables: Sequence[Any]) -> None:
+        """`variables` are the weights, the optimizer's moments and step, and dropout's seeds."""
+        arrays = {"history": pack_strings(json.dumps(epoch) for epoch in self.history)}
+        arrays |= {f"variable_{n}": variable.numpy() for n, variable in enumerate(variables)}
+        if self.best is not self.history[-1]:
+            arrays |= {f"best_{n}": weight for n, weight in enumerate(self.best_weights)}
+        write_arrays(path, arrays)
+
+    @classmethod
+    def restore(
+        cls, path: Path, variables: Sequence[Any], weights: Sequence[Any]
+    ) -> "TrainingState":
+        try:
+            arrays = read_arrays(path)
+            history = [Epoch(*json.loads(line)) for line in unpack_strings(arrays["history"])]
+            for number, variable in enumerate(variables):
+                variable.assign(arrays[f"variable_{number}"])
+        except Exception as error:  # whatever is wrong with the file, the remedy is the same
+            raise RnnError(
+                f"{path} is damaged, or is for other settings. Delete it to start this run over."
+            ) from error
+        best = [arrays.get(f"best_{n}", weight.numpy()) for n, weight in enumerate(weights)]
+        return cls(history, best)

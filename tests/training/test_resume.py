@@ -1,0 +1,113 @@
+import errno
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import rnn_cli
+from rnn_cli.training.progress import Progress
+from tests import toy
+
+SETTINGS = toy.QUICK | {"embedding.size": 8, "model.units": 8, "model.input_dropout": 0.1}
+FLAGS = [flag for key, value in SETTINGS.items() for flag in ("--set", f"{key}={value}")]
+
+
+def predictions(run):
+    return rnn_cli.load(run).predict(["a great film", "awful music", ""])
+
+
+def train(data, out, progress=None):
+    return rnn_cli.train("short_text", data=data, overrides=SETTINGS, out=out, _progress=progress)
+
+
+@pytest.fixture(scope="module")
+def unbroken(reviews, tmp_path_factory):
+    return predictions(train(reviews, tmp_path_factory.mktemp("unbroken"))["run"])
+
+
+class Interrupt(Progress):
+    def __init__(self, epochs):
+        self.left = epochs
+
+    def epoch_done(self, epoch, epochs):
+        self.left -= 1
+        if not self.left:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("epochs", [1, 4, 5], ids=["early", "before the refit", "in the refit"])
+def test_a_resumed_run_is_the_unbroken_one(epochs, reviews, unbroken, cli):
+    with pytest.raises(KeyboardInterrupt):
+        train(reviews, "run", Interrupt(epochs))
+    assert "rnn train --resume run" in cli.error("evaluate", "--run", "run")
+    result = rnn_cli.train(resume="run")
+    assert predictions("run") == unbroken
+    assert [epoch["epoch"] for epoch in result["history"]] == [1, 2, 3, 4]
+    assert not list(Path("run").glob("checkpoint*"))
+    assert rnn_cli.train(resume="run") == result
+
+
+@pytest.mark.parametrize(
+    ("number", "cue"),
+    [
+        (signal.SIGKILL, "Tokens"),
+        (signal.SIGKILL, "Epoch 2"),
+        (signal.SIGTERM, "Tokens"),
+        (signal.SIGINT, "Epoch 1"),
+    ],
+)
+def test_after_a_signal(number, cue, reviews, unbroken):
+    command = toy.command(
+        "train", "--config", "short_text", "--data", reviews, "--out", "run", *FLAGS
+    )
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith(cue) for line in process.stderr)
+        with pytest.raises(rnn_cli.RnnError, match="in use by another rnn"):
+            rnn_cli.train(resume="run")
+        process.send_signal(number)
+        rest = process.stderr.read()
+    if number != signal.SIGKILL:
+        assert process.returncode == 128 + number
+        assert rest.endswith("Stopped. To go on: rnn train --resume run\n")
+    rnn_cli.train(resume="run")
+    assert predictions("run") == unbroken
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(reviews, unbroken, monkeypatch):
+    def full(path, **arrays):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    class FillDisk(Progress):
+        def epoch_done(self, epoch, epochs):
+            patch.setattr("numpy.savez", full)
+
+    with monkeypatch.context() as patch, pytest.raises(rnn_cli.RnnError, match="No space left"):
+        train(reviews, "run", FillDisk())
+    rnn_cli.train(resume="run")
+    assert predictions("run") == unbroken
+
+
+def test_changed_data_and_a_damaged_checkpoint_are_refused(tmp_path):
+    data = toy.write_csv(tmp_path / "rows.csv", toy.reviews())
+    with pytest.raises(KeyboardInterrupt):
+        train(data, "run", Interrupt(1))
+    Path("run/checkpoint.npz").write_bytes(b"PK")
+    with pytest.raises(rnn_cli.RnnError, match=r"checkpoint\.npz is damaged"):
+        rnn_cli.train(resume="run")
+    toy.write_csv(data, toy.reviews(seed=1))
+    with pytest.raises(rnn_cli.RnnError, match="has changed"):
+        rnn_cli.train(resume="run")
+
+
+def test_two_trainings_started_together_share_a_cold_cache(reviews, tmp_path, monkeypatch):
+    monkeypatch.setenv("RNN_CACHE_DIR", str(tmp_path / "cache"))
+    command = toy.command("train", "--config", "lstm", "--data", reviews)
+    both = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    for process in both:
+        notices = process.communicate()[1]
+        assert process.returncode == 0, notices
+        assert not any(noise in notices.lower() for noise in ("tensorflow", "cuda", "absl", "\x1b"))
+    first, second = Path("runs").iterdir()
+    assert predictions(first) == predictions(second)

@@ -1,0 +1,182 @@
+import json
+import random
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import rnn_cli
+from rnn_cli.config.loading import bundled_configs, load_config
+from rnn_cli.data.labels import Labels
+from rnn_cli.training.calibration import fit_temperature, fit_threshold
+from rnn_cli.training.optimizers import Adam
+from rnn_cli.training.preparation import planned_epochs
+from rnn_cli.training.progress import Epoch
+from rnn_cli.training.state import TrainingState
+from tests import toy
+
+
+def train(data, config="lstm", **overrides):
+    overrides = {key.replace("__", "."): value for key, value in overrides.items()}
+    return rnn_cli.train(config, data=data, overrides=toy.QUICK | overrides)
+
+
+def weights(result):
+    return keras.saving.load_model(f"{result['run']}/model.keras").get_weights()
+
+
+@pytest.mark.parametrize("name", bundled_configs())
+def test_every_bundled_config_learns(name, reviews):
+    assert train(reviews, name)["test"]["accuracy"] > 0.85
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"training.optimizer": "rmsprop", "embedding.kind": "one_hot", "training.clip_norm": 1},
+        {"training.optimizer": "sgd", "training.learning_rate": 2, "model.pooling": "max"},
+        {"model.recurrent_dropout": 0.1, "model.units": [8, 8], "tokenizer.index": "hash"},
+    ],
+    ids=str,
+)
+def test_other_settings_learn(overrides, reviews):
+    assert train(reviews, **overrides)["test"]["accuracy"] > 0.85
+
+
+def test_a_seed_fixes_the_weights_and_both_engines_reach_them(reviews):
+    settings = {"model__input_dropout": 0.2, "training__epochs": 1, "training__calibrate": False}
+    first = weights(train(reviews, **settings))
+    assert all(map(np.array_equal, first, weights(train(reviews, **settings))))
+    assert not np.allclose(first[0], weights(train(reviews, **settings, training__seed=1))[0])
+    stock = weights(train(reviews, **settings, training__engine="keras"))
+    assert max(np.abs(a - b).max() for a, b in zip(first, stock, strict=True)) < 1e-3
+
+
+def test_stock_keras_opens_a_plain_model_without_this_package(lstm_run):
+    script = f"""
+import json, sys
+sys.modules["rnn_cli"] = None
+import keras, numpy
+ids = json.load(open({str(lstm_run / "tokenizer.json")!r}))["vocabulary"]
+model = keras.saving.load_model({str(lstm_run / "model.keras")!r})
+assert [type(layer).__name__ for layer in model.layers] == ["Embedding", "LSTM", "Dense"]
+print(float(model(numpy.array([[0, ids["the"], ids["great"]]]))[0, 0]))
+"""
+    stock = float(subprocess.check_output([sys.executable, "-c", script]))
+    ours = rnn_cli.load(lstm_run).predict(["the great"])[0]["probabilities"]["pos"]
+    assert ours == pytest.approx(stock, abs=1e-5)
+
+
+def test_frozen_vectors_stay_as_they_were(reviews, tmp_path):
+    (tmp_path / "v.txt").write_text("great 1 2\nawful -1 0.5\n")
+    settings = {"kind": "pretrained", "path": "v.txt", "trainable": False}
+    result = train(reviews, embedding=settings)
+    ids = rnn_cli.load(result["run"]).encoder.vocabulary.ids
+    assert weights(result)[0][[ids["great"], ids["awful"]]].tolist() == [[1, 2], [-1, 0.5]]
+
+
+def test_with_shuffled_labels_evidence_leaks_nothing(tmp_path):
+    """Rare n-grams give each text away, so a leak would show at once in training accuracy."""
+    rng = random.Random(0)
+    texts = [" ".join(f"w{rng.randrange(4000)}" for _ in range(30)) for _ in range(1000)]
+    data = toy.write_csv(tmp_path / "noise.csv", [(text, rng.choice("ab")) for text in texts])
+    result = train(data, features__evidence=3, tokenizer__num_words=3, model__pooling="mean")
+    for epoch in result["history"]:
+        assert epoch["accuracy"] < 0.6
+        assert 0.38 < epoch["val_accuracy"] < 0.62
+
+
+def test_the_best_epoch_is_kept_and_a_stalled_run_stops(tmp_path):
+    rng = random.Random(0)
+    rows = [
+        (f"{t} n{n}", rng.choice([own, own, "pos", "neg"]))
+        for n, (t, own) in enumerate(toy.reviews())
+    ]
+    data = toy.write_csv(tmp_path / "noisy.csv", rows)
+    result = train(data, training__epochs=40, training__patience=2, training__calibrate=False)
+    best = result["history"][result["best_epoch"] - 1]
+    assert result["best_epoch"] < len(result["history"]) < 40
+    assert best["val_accuracy"] == max(epoch["val_accuracy"] for epoch in result["history"])
+    assert result["validation"]["loss"] == pytest.approx(best["val_loss"])
+
+
+def test_only_training_rows_make_the_vocabulary_until_a_refit(tmp_path):
+    rows = [(f"{text} n{number}", label) for number, (text, label) in enumerate(toy.reviews(100))]
+    data = toy.write_csv(tmp_path / "rows.csv", rows)
+    for refit, expected in ((False, 64), (True, 80)):
+        run = train(data, training__refit=refit, training__epochs=1)["run"]
+        ids = rnn_cli.load(run).encoder.vocabulary.ids
+        assert sum(word[1:].isdigit() for word in ids) == expected
+
+
+def test_class_weights_even_out_a_useless_models_guess(tmp_path, caplog):
+    data = toy.write_csv(tmp_path / "rows.csv", [("same", "a")] * 360 + [("same", "b")] * 40)
+    for weighted, expected in ((False, 0.1), (True, 0.5)):
+        settings = {"class_weights": weighted, "calibrate": False, "schedule": "cosine"}
+        run = train(data, training=settings, data__validation_split=0)["run"]
+        guess = rnn_cli.load(run).predict(["same"])[0]["probabilities"]["b"]
+        assert guess == pytest.approx(expected, abs=0.08)
+    assert "no better than always guessing the commonest class (90.0%)" in caplog.text
+
+
+def test_a_loss_that_turns_nan_stops_with_advice(reviews, tmp_path):
+    with pytest.raises(rnn_cli.RnnError, match=r"lower training\.learning_rate"):
+        train(reviews, training__learning_rate=1e38)
+    assert not list(tmp_path.glob("runs/*/run.json"))
+
+
+def test_adam_takes_the_steps_of_keras_adam():
+    ours, stock = keras.Variable(np.ones((3, 2), "f")), keras.Variable(np.ones((3, 2), "f"))
+    fast, plain = Adam(0.1, global_clipnorm=1.0), keras.optimizers.Adam(0.1, global_clipnorm=1.0)
+    for step in range(1, 5):
+        rows = tf.constant([[1.0, step], [2, -1], [0.1, 3]]) / step**2
+        gradient = tf.IndexedSlices(rows, tf.constant([0, 0, 2]), tf.constant([3, 2]))
+        fast.apply([gradient], [ours])
+        plain.apply([tf.convert_to_tensor(gradient)], [stock])
+    assert ours.numpy() == pytest.approx(stock.numpy(), abs=1e-5)
+
+
+def test_patience_waits_while_either_figure_improves():
+    def state(*scores):
+        return TrainingState([Epoch(n, 0, 0, *own, own[1], 0) for n, own in enumerate(scores, 1)])
+
+    assert not state((0.5, 0.8), (0.4, 0.7), (0.3, 0.7)).has_stalled(2)
+    assert state((0.5, 0.8), (0.6, 0.7), (0.7, 0.7)).has_stalled(2)
+
+
+def test_auto_epochs_are_more_for_a_small_file():
+    training, labels = load_config("short_text").training, Labels(("a", "b"))
+    small, large = (planned_epochs(training, labels, rows) for rows in (500, 500_000))
+    assert small > 10 > large > 1
+
+
+@pytest.mark.parametrize(
+    "labels", [Labels(("a", "b")), Labels(tuple("abc")), Labels(tuple("abc"), True)]
+)
+def test_the_temperature_undoes_overconfidence(labels):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (20_000, labels.outputs))
+    honest = labels.probabilities(logits)
+    truth = (
+        rng.random(honest.shape) < honest if labels.multi_label else rng.multinomial(1, honest) > 0
+    )
+    assert fit_temperature(labels, 2.5 * logits, truth) == pytest.approx(2.5, rel=0.04)
+
+
+def test_the_threshold_follows_the_validation_rows():
+    probabilities = np.random.default_rng(0).random((5000, 2))
+    logits = np.log(probabilities / (1 - probabilities))
+    fitted = fit_threshold(Labels(("a", "b"), True), logits, probabilities > 0.3)
+    assert fitted.threshold == pytest.approx(0.3, abs=0.03)
+
+
+def test_the_saved_model_has_the_temperature_in_it(lstm_run):
+    from rnn_cli.data.corpus import load_corpus
+
+    classifier = rnn_cli.load(lstm_run)
+    assert json.loads((lstm_run / "labels.json").read_text())["temperature"] != 1
+    again = classifier.evaluate(load_corpus(classifier.run.config.data).validation)
+    assert again["loss"] == pytest.approx(classifier.run.metrics["validation"]["loss"], rel=1e-3)
