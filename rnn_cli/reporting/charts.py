@@ -1,0 +1,85 @@
+"""The geometry of the report's charts. `templates/charts.html` draws them as SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+LEFT, RIGHT, TOP, BOTTOM = 46, 328, 10, 178  # the plot's edges in a 340 × 215 view
+HISTOGRAM_BARS = 36
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    ticks: list[float]
+    style: str  # a format spec for the ticks
+
+    @classmethod
+    def covering(cls, title: str, values: Sequence[float], style: str, finest: float) -> "Axis":
+        """About five round ticks, no closer than `finest`."""
+        low, high = min(values), max(values)
+        rough = max((high - low) / 5, finest)
+        power = 10 ** math.floor(math.log10(rough))
+        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+        first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+        return cls(title, [step * n for n in range(first, max(last, first + 1) + 1)], style)
+
+    def share(self, value: float) -> float:
+        return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x: Axis
+    y: Axis
+    lines: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    bars: list[tuple[float, float, float]] = field(default_factory=list)  # from, to, height
+    marker: tuple[str, float] | None = None  # a labelled upright line
+    diagonal: bool = False
+
+    def across(self, value: float) -> float:
+        return round(LEFT + self.x.share(value) * (RIGHT - LEFT), 1)
+
+    def down(self, value: float) -> float:
+        return round(BOTTOM - self.y.share(value) * (BOTTOM - TOP), 1)
+
+
+def learning_curve(history: Sequence[dict[str, Any]], key: str, best_epoch: int) -> Chart:
+    lines = {
+        name: [(row["epoch"], row[column]) for row in history]
+        for name, column in (("training", key), ("validation", f"val_{key}"))
+        if history[0][column] is not None
+    }
+    values = [value for points in lines.values() for _, value in points]
+    x = Axis.covering("epoch", [1, len(history)], ".0f", 1)
+    y = Axis.covering(key, values, ".0%" if key == "accuracy" else ".2f", 0.01)
+    return Chart(key.title(), x, y, lines, marker=("kept", best_epoch))
+
+
+def calibration_plot(bins: Sequence[dict[str, float]]) -> Chart:
+    # A bin of a few rows is noise, and would be the first thing that the eye sees.
+    solid = [row for row in bins if row["count"] >= 10] or bins
+    points = [(row["confidence"], row["accuracy"]) for row in solid]
+    span = [1, *(value for point in points for value in point)]
+    x, y = (Axis.covering(title, span, ".0%", 0.05) for title in ("stated probability", "right"))
+    return Chart("Calibration", x, y, {"": points}, diagonal=True)
+
+
+def length_histogram(lengths: np.ndarray, cut: int | None) -> Chart:
+    """The last bar also holds the longest hundredth of the texts."""
+    reach = np.quantile(lengths, 0.99)
+    marked = cut is not None and cut <= lengths.max() and cut <= 3 * reach
+    reach = max(reach, 1.1 * cut) if cut and marked else reach
+    edges = np.arange(0, reach + 2, math.ceil((reach + 1) / HISTOGRAM_BARS))
+    counts, _ = np.histogram(np.minimum(lengths, edges[-1]), edges)
+    return Chart(
+        "Length of the training texts",
+        Axis.covering("tokens", [0, edges[-1]], ",.0f", 1),
+        Axis.covering("texts", [0, counts.max()], ",.0f", 1),
+        bars=list(zip(edges[:-1], edges[1:], counts, strict=True)),
+        marker=(f"cut at {cut:,}", cut) if cut and marked else None,
+    )

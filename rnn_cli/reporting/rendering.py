@@ -1,0 +1,23 @@
+"""Fills a template. HTML is escaped, so that users' text stays text."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("rnn_cli.reporting"),
+        autoescape=select_autoescape(["html"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "percent": "{:.1%}".format,
+        "commas": "{:,}".format,
+        "as_tick": format,
+        "code": lambda text: f"`{' '.join(text.replace('`', ' ').split())}`",  # inert in Markdown
+    }
+    return environment.get_template(template).render(values)
