@@ -1,0 +1,182 @@
+"""Asks Optuna for settings, hands them to an executor, and trains the winner.
+
+Only this process touches the study, so workers need no shared disk.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Collection, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from rnn_cli import api
+from rnn_cli.config.loading import config_to_yaml, load_config
+from rnn_cli.config.schema import Config
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.errors import RnnError
+from rnn_cli.runs.folder import MANIFEST, RUNS
+from rnn_cli.storage import digest, locked, write_text
+from rnn_cli.training.preparation import planned_epochs, prepare
+from rnn_cli.training.progress import Progress
+from rnn_cli.tuning.executors import Executor
+from rnn_cli.tuning.space import Space, search_space, suggest
+from rnn_cli.tuning.trial import Job, Outcome, failure
+
+log = logging.getLogger(__name__)
+
+STUDY = "study.db"
+RANDOM_TRIALS = 6
+# A trial is hopeless if, from its second epoch on, it trails most of at least four finished ones.
+PEERS, FLOOR_QUANTILE = 4, 0.25
+STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+
+
+@dataclass(frozen=True)
+class Search:
+    folder: Path
+    study: optuna.Study
+    config: Config
+    space: Space
+    corpus: Corpus
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls, out: Path | None, name: str, config: Config, corpus: Corpus, fixed: Collection[str]
+    ) -> Iterator["Search"]:
+        if not len(corpus.validation):
+            raise RnnError("A search scores on validation rows; set data.validation_split above 0.")
+        space = search_space(config, fixed)
+        paths = {"data": {"source", "test"}}  # the data may move; its fingerprint stands for it
+        identity = digest(
+            [config.model_dump_json(exclude=paths), corpus.record.fingerprint, *space]
+        )
+        folder = out or RUNS / f"tune-{name}-{identity[:8]}"
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / STUDY).exists() and any(folder.glob("[!.]*")):
+            raise RnnError(f"{folder} is not empty, and holds no search. Name another with --out.")
+        with locked(folder):
+            study = _open_study(folder / STUDY, config.training.seed)
+            if study.user_attrs.get("identity", identity) != identity:
+                raise RnnError(
+                    f"{folder} holds a search with other settings or data. Name another with --out."
+                )
+            study.set_user_attr("identity", identity)
+            for interrupted in study.get_trials(states=[TrialState.RUNNING]):
+                study.tell(interrupted.number, state=TrialState.FAIL)
+            yield cls(folder, study, config, space, corpus)
+
+    @property
+    def ended(self) -> list[FrozenTrial]:
+        """The trials that count. One that an interruption or the clock cut short does not."""
+        return [trial for trial in self.study.trials if "outcome" in trial.user_attrs]
+
+    def run(self, executor: Executor, trials: int, seconds: float | None) -> None:
+        deadline = time.monotonic() + (seconds or math.inf)
+        log.info("Searching in %s: %d of %d trials done.", self.folder, len(self.ended), trials)
+        running: dict[Future[Outcome], optuna.Trial] = {}
+        has_workers = True
+        while len(self.ended) < trials and (left := deadline - time.monotonic()) > 0:
+            slots = executor.slots()
+            if has_workers and not slots:
+                log.warning("The cluster has no workers. Waiting for `dask worker` to join it.")
+            has_workers = slots > 0
+            if len(running) < min(max(slots, 1), trials - len(self.ended)):
+                trial, is_first = self.study.ask(), not (self.ended or running)
+                try:
+                    running[executor.submit(self._job(trial, is_first, left))] = trial
+                except RnnError as error:
+                    self._record(trial, failure(error))
+                done = {future for future in running if future.done()}
+            else:
+                done = wait(running, timeout=1, return_when=FIRST_COMPLETED).done
+            for future in done:
+                self._record(running.pop(future), _outcome(future))
+        for future, trial in running.items():
+            self._record(trial, _outcome(future) if future.done() else Outcome("out of time"))
+
+    def _job(self, trial: optuna.Trial, is_first: bool, seconds: float) -> Job:
+        """The first trial is the config as it stands, so a search never ends below its start."""
+        settings = {} if is_first else suggest(trial, self.space, self.config)
+        trial.set_user_attr("settings", settings)
+        config, corpus = load_config(self.config, settings, origin="search"), self.corpus
+        data = prepare(config, corpus.labels, corpus.train, corpus.validation)
+        epochs = planned_epochs(config.training, corpus.labels, len(corpus.train))
+        curves = [
+            t.intermediate_values for t in self.study.get_trials(states=[TrialState.COMPLETE])
+        ]
+        floors = {
+            epoch: float(np.quantile(scores, FLOOR_QUANTILE))
+            for epoch in range(2, epochs)
+            if len(scores := [curve[epoch] for curve in curves if epoch in curve]) >= PEERS
+        }
+        return Job(config, data, epochs, floors, seconds)
+
+    def _record(self, trial: optuna.Trial, outcome: Outcome) -> None:
+        for epoch, score in enumerate(outcome.scores, 1):
+            trial.report(score, epoch)
+        if outcome.state != "out of time":
+            trial.set_user_attr("outcome", outcome.state)
+        value = outcome.scores[-1] if outcome.state == "complete" else None
+        self.study.tell(trial, value, STATES.get(outcome.state, TrialState.FAIL))
+        settings = " ".join(f"{k}={v}" for k, v in trial.user_attrs.get("settings", {}).items())
+        detail = f"{outcome.scores[-1]:.4f}" if outcome.scores else outcome.error
+        log.info(
+            "Trial %d %s %s  %s", trial.number, outcome.state, detail, settings or "(the config)"
+        )
+
+    def finish(self, progress: Progress) -> dict[str, Any]:
+        """Write `tuned.yaml`, and train it once for the search's only test score."""
+        if not self.study.get_trials(states=[TrialState.COMPLETE]):
+            raise RnnError(
+                "No trial finished. Allow more time or trials, or mend their errors above."
+            )
+        best = self.study.best_trial
+        settings, path = best.user_attrs["settings"], self.folder / "tuned.yaml"
+        write_text(path, config_to_yaml(load_config(self.config, settings | {"search": {}})))
+        run = self.folder / f"trial-{best.number}"
+        if (run / MANIFEST).exists():
+            result = api.train(resume=run, _progress=progress)
+        else:
+            result = api.train(path, out=run, _progress=progress)
+        return result | {
+            "config": str(path),
+            "best": {"trial": best.number, "validation": best.value, "settings": settings},
+            "trials": [
+                {"trial": t.number, "validation": t.value, "settings": {}} | t.user_attrs
+                for t in self.ended
+            ],
+        }
+
+
+def _open_study(path: Path, seed: int) -> optuna.Study:
+    from sqlalchemy import URL
+    from sqlalchemy.exc import SQLAlchemyError
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    address = URL.create("sqlite", database=str(path)).render_as_string()
+    try:
+        study = optuna.create_study(
+            storage=address, study_name="rnn", direction="maximize", load_if_exists=True
+        )
+    except SQLAlchemyError as error:
+        raise RnnError(f"Cannot open {path} as a study. Delete it to start over.") from error
+    # Seeded by its progress too, or a continued search would draw its first trials again.
+    sampler_seed = seed + len(study.trials)
+    study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=sampler_seed)
+    return study
+
+
+def _outcome(future: Future[Outcome]) -> Outcome:
+    try:
+        return future.result()
+    except Exception as error:  # every worker that tried it died, or the cluster is gone
+        return failure(error)

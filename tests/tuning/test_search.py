@@ -1,0 +1,118 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from rnn_cli.config.loading import load_config
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.corpus import load_corpus
+from rnn_cli.training.preparation import prepare
+from rnn_cli.tuning.trial import Job, run_trial
+from tests import toy
+
+RATES = "{training.learning_rate: {low: 0.01, high: 0.05, log: true}, model.units: [8, [4, 4]]}"
+
+
+@pytest.fixture
+def tune(reviews):
+    def arguments(search=RATES):
+        training = "{epochs: 2, batch_size: 16, learning_rate: 1e-6}"
+        Path("start.yaml").write_text(f"extends: lstm\ntraining: {training}\nsearch: {search}")
+        return "tune", "--config", "start.yaml", "--data", reviews
+
+    return arguments
+
+
+def test_a_search_beats_its_start_and_the_same_command_continues_it(tune, cli):
+    first = cli.json(*tune(), "--trials", 3)
+    assert first["trials"][0]["settings"] == {}
+    assert first["best"]["validation"] > first["trials"][0]["validation"] + 0.2
+    assert first["test"]["accuracy"] > 0.85
+    tuned = load_config(first["config"])
+    assert tuned.training.learning_rate == first["best"]["settings"]["training.learning_rate"]
+    assert cli.json(*tune(), "--trials", 3) == first
+    second = cli.json(*tune(), "--trials", 4)
+    assert second["trials"][:3] == first["trials"]
+    assert second["trials"][3]["settings"] not in [own["settings"] for own in first["trials"]]
+    folder = Path(first["config"]).parent
+    assert "other settings" in cli.error(*tune(), "--out", folder, "--set", "model.cell=gru")
+
+
+@pytest.mark.parametrize(
+    "search", ["{training.learning_rate: [1e38]}", "{embedding.kind: [pretrained]}"]
+)
+def test_a_failed_trial_costs_only_itself(search, tune, cli):
+    result = cli.json(*tune(search), "--trials", 3)
+    assert [own["outcome"] for own in result["trials"]] == ["complete", "failed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("search", "message"),
+    [
+        ("{model.unit: [1]}", "Did you mean 'model.units'"),
+        ("{model.cell: [lstm, gur]}", "search: model.cell"),
+        ("{model.dropout: {low: 0, high: 2}}", "search: model.dropout"),
+        ("{model.dropout: {low: 0, high: 0.5, log: true}}", "above 0"),
+        ("{data.seed: [1, 2]}", "cannot vary"),
+    ],
+)
+def test_a_wrong_space_is_refused_before_any_trial(search, message, tune, cli):
+    assert message in cli.error(*tune(search))
+    assert not Path("runs").exists()
+
+
+def test_the_time_budget_ends_a_search(tune, cli):
+    assert "No trial finished" in cli.error(*tune(), "--timeout", 0.001)
+
+
+def test_a_hopeless_trial_is_pruned(reviews):
+    config, corpus = load_config("lstm"), load_corpus(DataConfig(source=str(reviews)))
+    data = prepare(config, corpus.labels, corpus.train, corpus.validation)
+    outcome = run_trial(Job(config, data, epochs=9, floors={2: 1.1}, seconds=600))
+    assert (outcome.state, len(outcome.scores)) == ("pruned", 2)
+
+
+def test_local_workers(tune):
+    result = toy.in_new_process(*tune(), "--trials", 3, "--workers", 2, "--json")
+    assert [own["outcome"] for own in json.loads(result.stdout)["trials"]] == ["complete"] * 3
+    assert b"Traceback" not in result.stderr
+
+
+def test_a_search_on_a_cluster_outlives_a_killed_worker(tune, tmp_path):
+    from distributed import Client
+
+    with ExitStack() as stack:
+
+        def start(*command, **options):
+            process = stack.enter_context(subprocess.Popen(command, **options))
+            stack.callback(process.kill)
+            return process
+
+        dask = (sys.executable, "-m", "dask")
+        local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+        file = ("--scheduler-file", tmp_path / "scheduler.json")
+        start(*dask, "scheduler", *local, *file, "--port", "0")
+        (tmp_path / "elsewhere").mkdir()
+        for _ in range(2):
+            start(*dask, "worker", *local, *file, "--nthreads", "1", "--no-nanny", cwd="elsewhere")
+        client = stack.enter_context(Client(scheduler_file=str(file[1]), timeout=60))
+        client.wait_for_workers(2, timeout=60)
+        pids = client.run(os.getpid)
+
+        command = toy.command(
+            *tune(), "--trials", 4, "--scheduler", client.scheduler.address, "--json"
+        )
+        search = start(*command, stdout=subprocess.PIPE)
+        while not (busy := [worker for worker, tasks in client.processing().items() if tasks]):
+            assert search.poll() is None
+            time.sleep(0.05)
+        os.kill(pids[busy[0]], signal.SIGKILL)
+        result = json.loads(search.communicate(timeout=240)[0])
+        assert len(client.nthreads()) == 1
+    assert [own["outcome"] for own in result["trials"]] == ["complete"] * 4
