@@ -1,0 +1,115 @@
+import re
+import signal
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from fastapi.testclient import TestClient
+
+import rnn_cli
+from rnn_cli.serving.app import create_app
+from tests import toy
+
+
+@contextmanager
+def serving(run):
+    command = toy.command("serve", "--run", run, "--port", 0)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def url(lstm_run):
+    with serving(lstm_run) as (_, url):
+        yield url
+
+
+def test_the_routes(url, lstm_run):
+    texts = ["superb", "", "糟糕 awful"]
+    answer = httpx.post(f"{url}/predict", json={"texts": texts})
+    assert answer.json() == {"predictions": rnn_cli.load(lstm_run).predict(texts)}
+    assert httpx.get(f"{url}/health").json()["labels"] == ["neg", "pos"]
+    body = httpx.get(f"{url}/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
+    assert body["content"]["application/json"]["schema"]["properties"]["texts"]["maxItems"] == 1000
+
+
+BAD_BODIES = {
+    "empty": (b"", 422),
+    "cut": (b'{"texts": [', 422),
+    "not utf-8": (b'{"texts": ["\xff"]}', 422),
+    "lone surrogate": (b'{"texts": ["\\ud800"]}', 422),
+    "surrogate key": (b'{"\\ud800": 1}', 422),
+    "not a list": (b'{"texts": "a"}', 422),
+    "not a text": (b'{"texts": [NaN]}', 422),
+    "deep": (b"[" * 100_000, 422),
+    "many": (b'{"texts": [' + b'"a",' * 1000 + b'"a"]}', 422),
+    "many explained": (b'{"explain": true, "texts": [' + b'"a",' * 10 + b'"a"]}', 422),
+    "long": (b'{"texts": ["' + b"a" * 100_001 + b'"]}', 422),
+    "large": (b" " * 5_000_001, 413),
+    "large, in chunks": ([b" " * 100_000] * 51, 413),
+}
+
+
+@pytest.mark.parametrize("name", BAD_BODIES)
+def test_a_bad_body_is_refused(url, name):
+    body, status = BAD_BODIES[name]
+    answer = httpx.post(f"{url}/predict", content=body)
+    assert answer.status_code == status
+    assert 0 < len(answer.json()["detail"]) < 300
+
+
+def test_slow_requests_do_not_hold_up_health(lstm_run, monkeypatch):
+    classifier, entered, release = rnn_cli.load(lstm_run), threading.Event(), threading.Event()
+    monkeypatch.setattr(classifier, "predict", lambda *_: entered.set() or [release.wait(30)])
+    with TestClient(create_app(classifier)) as client, ThreadPoolExecutor(8) as pool:
+        slow = [pool.submit(client.post, "/predict", json={"texts": []}) for _ in range(8)]
+        assert entered.wait(30)
+        assert client.get("/health").status_code == 200
+        release.set()
+        assert all(future.result().json() == {"predictions": [True]} for future in slow)
+
+
+def test_sigterm_finishes_the_request_under_way(lstm_run):
+    body = b'{"texts": ["superb"]}'
+    head = (
+        b"POST /predict HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
+    )
+    with (
+        serving(lstm_run) as (process, url),
+        socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=30) as connection,
+    ):
+        connection.sendall(head % len(body))
+        assert b"100 Continue" in connection.recv(100)
+        process.send_signal(signal.SIGTERM)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.5)
+        connection.sendall(body)
+        assert b'"label":"pos"' in connection.makefile("rb").read()
+        assert process.wait(30) == 0
+
+
+def test_a_busy_port_is_a_message(url, lstm_run, cli):
+    assert "Change --host or --port" in cli.error(
+        "serve", "--run", lstm_run, "--port", httpx.URL(url).port
+    )
+
+
+def test_the_page_shows_probabilities_and_coloured_words(url, page):
+    page.goto(url)
+    text = '😀 <img src=x onerror="window.hacked=1"> the film was superb'
+    page.fill("#text", text)
+    page.wait_for_selector("#words mark")
+    assert page.inner_text("#label") == "pos"
+    assert page.locator("#bars div").count() == 2
+    assert page.inner_text("#words") == text
+    assert "superb" in page.locator("#words mark").all_inner_texts()
+    assert page.locator("img").count() == 0
+    assert page.errors == []
+    assert all(address.startswith(url) for address in page.requested)
