@@ -1,0 +1,65 @@
+"""The `rnn` command. Each module is one thin command: options in, a library call, printing out.
+
+Commands import the library inside their function, so that `--help` answers at once.
+"""
+
+import io
+import os
+import sys
+from typing import Any
+
+import click
+
+from rnn_cli.cli import compare, configs, evaluate, export, predict, serve, tokenize, train, tune
+from rnn_cli.cli.terminal import inert, notices_shown
+from rnn_cli.errors import RnnError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with notices_shown():
+                return super().invoke(ctx)
+        except RnnError as error:
+            raise click.ClickException(inert(str(error))) from error
+        except BrokenPipeError:
+            raise  # click ends quietly on it
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(inert(f"{where}{error.strerror or error}.")) from error
+        except MemoryError as error:
+            advice = "Lower tokenizer.max_length or training.batch_size, or use fewer rows."
+            raise click.ClickException(f"Out of memory. {advice}") from error
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        *(train.train, evaluate.evaluate, predict.predict, tokenize.tokenize, configs.configs),
+        *(compare.compare, tune.tune, export.export, serve.serve),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="rnn-cli")
+def rnn() -> None:
+    """Train recurrent text classifiers from a YAML file, fast, on a laptop CPU.
+
+    \b
+    Examples:
+      rnn train --config lstm.yaml
+      rnn train --data reviews.csv
+      rnn predict --text "A wonderful film"
+    """
+
+
+def main() -> None:
+    if sys.getfilesystemencoding() == "ascii":
+        # Under an ASCII locale Python garbles non-Latin arguments; its UTF-8 mode does not.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", "-m", "rnn_cli", *sys.argv[1:]])
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    rnn(prog_name="rnn")

@@ -1,0 +1,62 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rnn_cli.cli import options
+from rnn_cli.cli.terminal import json_line, print_json, print_table
+from rnn_cli.errors import RnnError
+
+NEWEST = 6
+
+
+def _score(split: str, key: str) -> Callable[[dict[str, Any]], str]:
+    return lambda run: f"{run[split][key]:.4f}" if run[split] else "-"
+
+
+FIGURES: dict[str, Callable[[dict[str, Any]], str]] = {
+    "Data": lambda run: run["data"],
+    "Validation accuracy": _score("validation", "accuracy"),
+    "Test accuracy": _score("test", "accuracy"),
+    "Test macro-F1": _score("test", "macro_f1"),
+    "Test micro-F1": _score("test", "micro_f1"),
+    "Test loss": _score("test", "loss"),
+    "Best epoch": lambda run: str(run["best_epoch"]),
+    "Fastest epoch": lambda run: f"{run['epoch_seconds']:.1f} s",
+    "Time": lambda run: f"{run['seconds']:.0f} s",
+    "Parameters": lambda run: f"{run['parameters']:,}",
+    "Size": lambda run: f"{run['bytes'] / 1e6:.1f} MB",
+}
+
+
+@click.command()
+@click.argument("folders", type=options.PATH, nargs=-1, metavar="[DIR]...")
+@options.as_json
+def compare(folders: tuple[Path, ...], as_json: bool) -> None:
+    """Put runs side by side: what differs, scores, time and size.
+
+    With no DIR, the six newest runs under ./runs are compared.
+
+    \b
+    Examples:
+      rnn compare
+      rnn compare runs/first runs/second
+    """
+    from rnn_cli.reporting.comparison import compare_runs
+    from rnn_cli.runs.folder import finished_runs, open_run
+
+    runs = [open_run(folder) for folder in folders] or finished_runs()[-NEWEST:]
+    if not runs:
+        raise RnnError("No finished run in ./runs. Train one, or name the folders to compare.")
+    comparison = compare_runs(runs)
+    if as_json:
+        print_json(comparison)
+        return
+    columns = comparison["runs"]
+    settings = [
+        (key, *(json_line(run["settings"][key]).strip('"') for run in columns))
+        for key in columns[0]["settings"]
+    ]
+    figures = [(name, *map(figure, columns)) for name, figure in FIGURES.items()]
+    print_table(("Run", *(run["run"] for run in columns)), settings + figures)

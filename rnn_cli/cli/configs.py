@@ -1,0 +1,41 @@
+import click
+
+from rnn_cli.cli import options
+from rnn_cli.cli.terminal import print_json, print_table, say
+from rnn_cli.errors import RnnError
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--schema", is_flag=True, help="Print the JSON Schema of a config, for editors.")
+@options.as_json
+def configs(name: str | None, schema: bool, as_json: bool) -> None:
+    """List the bundled configs, or print one with every setting resolved.
+
+    NAME is a bundled config or a YAML file.
+
+    \b
+    Examples:
+      rnn configs
+      rnn configs lstm > mine.yaml
+    """
+    from rnn_cli.config.loading import bundled_configs, config_to_yaml, file_schema, load_config
+
+    if schema and name:
+        raise RnnError("--schema is the same for every config. Give it or a NAME, not both.")
+    if schema:
+        print_json(file_schema())
+    elif name and as_json:
+        print_json(load_config(name).model_dump(mode="json"))
+    elif name:
+        for line in config_to_yaml(load_config(name)).splitlines():
+            say(line)
+    else:
+        summaries = {
+            name: path.read_text("utf-8").partition("\n")[0].removeprefix("# ")
+            for name, path in bundled_configs().items()
+        }
+        if as_json:
+            print_json([{"name": name, "description": text} for name, text in summaries.items()])
+        else:
+            print_table(("Config", "Description"), summaries.items())

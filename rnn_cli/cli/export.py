@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import click
+
+from rnn_cli.cli import options
+from rnn_cli.cli.terminal import print_json, say
+
+
+@click.command()
+@options.run()
+@click.option(
+    "--out", type=options.PATH, metavar="DIR", required=True, help="A new or empty folder."
+)
+@options.as_json
+def export(run: Path | None, out: Path, as_json: bool) -> None:
+    """Write a model as ONNX, with all that another program needs to run it.
+
+    \b
+    Example:
+      rnn export --run runs/first --out shipped
+    """
+    from rnn_cli import api
+    from rnn_cli.reporting.export import export_model
+
+    classifier = api.load(run)
+    files = export_model(classifier, out)
+    if as_json:
+        print_json({"run": str(classifier.run.path), "out": str(out), "files": files})
+    else:
+        say(f"Wrote {out}: {', '.join(files)}")

@@ -1,0 +1,35 @@
+"""Ctrl-C and SIGTERM during a long command."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rnn_cli.cli.terminal import inert
+
+CLEAR_LINE_AND_SHOW_CURSOR = "\r\x1b[2K\x1b[?25h"
+
+
+@contextmanager
+def stoppable(command_to_go_on: Callable[[], str | None]) -> Iterator[None]:
+    """Exit at once on either signal, and say how to go on.
+
+    Every write is atomic, so nothing needs unwinding; and TensorFlow would swallow or garble a
+    KeyboardInterrupt, depending on where it landed.
+    """
+    stderr = os.dup(2)  # the original is muted while TensorFlow loads
+
+    def stop(number: int, frame: Any) -> None:
+        command = command_to_go_on()
+        message = f"Stopped. To go on: {inert(command)}\n" if command else "Stopped.\n"
+        os.write(stderr, (CLEAR_LINE_AND_SHOW_CURSOR * os.isatty(stderr) + message).encode())
+        os._exit(128 + number)
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        os.close(stderr)

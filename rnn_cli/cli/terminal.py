@@ -1,0 +1,71 @@
+"""Printing. Whatever a user's file holds stays text: no escape code in it takes effect."""
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+# Control codes, line separators, and the marks that reverse the direction of a line.
+_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBER = re.compile(r"[-\d.,]+(%| s| MB)?")
+
+
+def inert(text: str) -> str:
+    """On one line, with each control code spelled out."""
+    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def json_line(value: object) -> str:
+    line = json.dumps(value, ensure_ascii=False, default=str)
+    return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+
+
+def print_json(value: object) -> None:
+    click.echo(json_line(value))
+
+
+def say(text: str = "", *, err: bool = False, bold: bool = False) -> None:
+    click.secho(inert(text), err=err, bold=bold or None)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, err: bool = False) -> None:
+    """Columns of numbers are set right. Lines are never wrapped or cut, so they can be searched."""
+    from rich.cells import cell_len
+
+    table = [[inert(cell) for cell in row] for row in (header, *rows)]
+    columns = list(zip(*table, strict=True))
+    widths = [max(map(cell_len, column)) for column in columns]
+    numeric = [all(map(_NUMBER.fullmatch, column[1:])) for column in columns]
+    for number, row in enumerate(table):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [
+            gap + cell if place and numeric[place] else cell + gap
+            for place, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        say("  ".join(cells).rstrip(), err=err, bold=number == 0)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = record.levelno >= logging.WARNING
+        prefix = click.style("Warning: ", fg="yellow") if warning else ""
+        click.echo(prefix + inert(record.getMessage()), err=True)
+
+
+@contextmanager
+def notices_shown() -> Iterator[None]:
+    """The library's log goes to standard error."""
+    logger, handler = logging.getLogger("rnn_cli"), _Notices()
+    before = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(before[0])
+        logger.propagate = before[1]

@@ -1,0 +1,138 @@
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rnn_cli.cli import options
+from rnn_cli.cli.terminal import json_line, print_json, print_table, say
+from rnn_cli.errors import RnnError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from rnn_cli.config.schema import Side
+    from rnn_cli.runs.folder import Run
+    from rnn_cli.text.stages import Stages
+
+log = logging.getLogger(__name__)
+
+ARRAYS = ("padded", "one-hot", "matrix", "embedding")
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.config("Take the tokenizer settings from a YAML file or a bundled config.")
+@options.run("Use a trained run's tokenizer and vocabulary.")
+@options.overrides("Change one setting, as in tokenizer.level=char.")
+@click.option(
+    "--output",
+    type=click.Choice(["tokens", "ids", *ARRAYS, "vocabulary"], case_sensitive=False),
+    help="The stage to show.  [default: tokens and ids; with --json, ids]",
+)
+@click.option(
+    "--padding",
+    type=click.Choice(["pre", "post"], case_sensitive=False),
+    help="The end at which short texts are padded.  [default: pre]",
+)
+@options.as_json
+def tokenize(
+    file: Path,
+    config: str | None,
+    run: Path | None,
+    overrides: dict[str, Any],
+    output: str | None,
+    padding: "Side | None",
+    as_json: bool,
+) -> None:
+    """Show how texts become tokens, ids and tensors.
+
+    FILE holds a text on each line, or is a table; - is standard input. Without --run, the
+    vocabulary comes from FILE itself.
+
+    \b
+    Examples:
+      rnn tokenize file.txt
+      rnn tokenize file.txt --set tokenizer.level=char --output padded
+      rnn tokenize file.txt --run runs/first --output embedding
+    """
+    from rnn_cli.runs.folder import open_run
+
+    if config and run:
+        raise RnnError("Give either --config or --run: a run has its own tokenizer.")
+    if output == "embedding" and not run:
+        raise RnnError("Embeddings are learnt in training. Name a trained run with --run DIR.")
+    if padding and output not in ("padded", "one-hot", "embedding"):
+        log.warning("--padding has no effect without --output padded, one-hot or embedding.")
+    trained = open_run(run) if run else None
+    stages = _stages(file, config, trained, overrides, padding or "pre")
+
+    if output is None and not as_json:
+        for tokens, ids in zip(stages.tokens(), stages.ids(), strict=True):
+            say(f"tokens  {json_line(tokens)}")
+            say(f"ids     {ids}")
+    elif output == "embedding" and trained:
+        _print_array(_embedding(stages, trained), as_json)
+    elif output in ARRAYS:
+        _print_array(getattr(stages, output.replace("-", "_"))(), as_json)
+    elif as_json:
+        print_json(getattr(stages, output or "ids")())
+    elif output == "vocabulary":
+        print_table(("Token", "Id"), [(token, str(n)) for token, n in stages.vocabulary().items()])
+    else:
+        for row in stages.tokens() if output == "tokens" else stages.ids():
+            print_json(row)
+
+
+def _stages(
+    file: Path, source: str | None, run: "Run | None", overrides: dict[str, Any], padding: "Side"
+) -> "Stages":
+    from rnn_cli.config.checks import idle_settings
+    from rnn_cli.config.loading import load_config, reading_settings
+    from rnn_cli.data.table import cell_text
+    from rnn_cli.data.unlabelled import read_inputs
+    from rnn_cli.runs.files import load_encoder
+    from rnn_cli.text.encoder import Encoder
+    from rnn_cli.text.splitter import Splitter
+    from rnn_cli.text.stages import Stages
+    from rnn_cli.text.tokens import collect
+
+    own = {
+        key: value for key, value in overrides.items() if key.startswith("tokenizer.") and not run
+    }
+    reading = reading_settings({key: overrides[key] for key in overrides.keys() - own})
+    config = run.config if run else load_config(source, own)
+    for notice in idle_settings(config):
+        if notice.startswith("tokenizer."):
+            log.warning("%s", notice)
+    inputs = read_inputs(file, reading, run.data.columns if run else ())
+    texts = (cell_text(row.get(inputs.text_column)) for row in inputs.rows)
+    tokens = collect(map(Splitter(config.tokenizer), texts))
+    if run:
+        return Stages(load_encoder(run), tokens, padding)
+    encoder = Encoder.fit(config.tokenizer, config.features, tokens, for_training=False)
+    return Stages(encoder, tokens, padding)
+
+
+def _embedding(stages: "Stages", run: "Run") -> "np.ndarray":
+    from rnn_cli.inference.classifier import Classifier
+
+    if run.config.embedding.kind == "one_hot":
+        return stages.one_hot()
+    classifier = Classifier(run)
+    return stages.embedding(run.config.embedding.size, lambda x: classifier.output("embedding", x))
+
+
+def _print_array(array: "np.ndarray", as_json: bool) -> None:
+    """A row at a time: as Python lists, the whole would take many times its size."""
+    if as_json:
+        click.echo("[", nl=False)
+        for number, row in enumerate(array):
+            click.echo(", " * bool(number) + json_line(row.tolist()), nl=False)
+        click.echo("]")
+        return
+    say(f"Shape {array.shape}", err=True)
+    rounded = array.astype(float).round(4) if array.dtype.kind == "f" else array
+    for text in rounded:
+        lines = [str(row.tolist()) for row in text] if text.ndim == 2 else [str(text.tolist())]
+        click.echo("\n".join(lines) + "\n" * (text.ndim == 2))

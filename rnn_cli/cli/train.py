@@ -1,0 +1,40 @@
+from typing import Any
+
+import click
+
+from rnn_cli.cli import options
+from rnn_cli.cli.interruption import stoppable
+from rnn_cli.cli.terminal import print_json
+
+
+@click.command()
+@options.config("A YAML file or a bundled config.  [default: chosen from the data]")
+@options.data()
+@options.test
+@options.overrides()
+@click.option(
+    "--out",
+    type=options.PATH,
+    metavar="DIR",
+    help="The run folder.  [default: a new one in ./runs]",
+)
+@click.option("--resume", type=options.PATH, metavar="DIR", help="Go on with an interrupted run.")
+@options.as_json
+def train(as_json: bool, **arguments: Any) -> None:
+    """Train a model, score it and save it in a run folder.
+
+    \b
+    Examples:
+      rnn train --config lstm.yaml
+      rnn train --config lstm.yaml --set model.cell=gru --set training.epochs=5
+      rnn train --data reviews.csv
+      rnn train --resume runs/first
+    """
+    from rnn_cli import api
+    from rnn_cli.cli.live import LiveProgress
+    from rnn_cli.cli.scores import print_result
+
+    progress = LiveProgress()
+    with stoppable(lambda: progress.resume_command):
+        result = api.train(**arguments, _progress=progress)
+    (print_json if as_json else print_result)(result)

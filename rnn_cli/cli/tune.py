@@ -1,0 +1,84 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rnn_cli.cli import options
+from rnn_cli.cli.interruption import stoppable
+from rnn_cli.cli.terminal import json_line, print_json, print_table, say
+from rnn_cli.errors import RnnError, needs_extra
+
+
+@click.command()
+@options.config("The config to start from; its `search` section says what varies.")
+@options.data()
+@options.test
+@options.overrides("Fix one setting, as in model.cell=gru.")
+@click.option(
+    "--trials",
+    type=click.IntRange(1, 100_000),
+    default=20,
+    show_default=True,
+    help="Trials in all, counting those of earlier calls.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Time for the search.",
+)
+@click.option("--workers", type=click.IntRange(1, 256), help="Run trials in this many processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run trials on this trusted Dask cluster.")
+@click.option(
+    "--out",
+    type=options.PATH,
+    metavar="DIR",
+    help="The search's folder.  [default: one in ./runs named after the config and the data]",
+)
+@options.as_json
+def tune(
+    trials: int,
+    timeout: float | None,
+    workers: int | None,
+    scheduler: str | None,
+    out: Path | None,
+    as_json: bool,
+    **sources: Any,
+) -> None:
+    """Search for better settings on the validation rows. The same command continues a search.
+
+    \b
+    Examples:
+      rnn tune --config lstm.yaml --data reviews.csv --trials 20
+      rnn tune --config lstm.yaml --data reviews.csv --workers 2 --timeout 600
+    """
+    from rnn_cli import api
+    from rnn_cli.cli.live import LiveProgress
+    from rnn_cli.cli.scores import print_result
+
+    if workers and scheduler:
+        raise RnnError("Give either --workers or --scheduler.")
+    with needs_extra("tune"):
+        from rnn_cli.tuning.executors import open_executor
+        from rnn_cli.tuning.search import Search
+
+    with stoppable(lambda: shlex.join(["rnn", *sys.argv[1:]])):
+        name, config, corpus = api.configure(
+            sources["config"], sources["data"], sources["test"], sources["overrides"]
+        )
+        with Search.open(out, name, config, corpus, fixed=sources["overrides"]) as search:
+            with open_executor(workers, scheduler) as executor:
+                search.run(executor, trials, timeout)
+            result = search.finish(LiveProgress())
+    if as_json:
+        print_json(result)
+        return
+    best = result["best"]
+    say(
+        f"Best: trial {best['trial']}, validation {best['validation']:.4f}. See {result['config']}."
+    )
+    if best["settings"]:
+        print_table(("Setting", "Value"), [(k, json_line(v)) for k, v in best["settings"].items()])
+    print_result(result)

@@ -1,0 +1,88 @@
+import csv
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from rnn_cli.cli import predict
+from tests import toy
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
+@pytest.mark.parametrize("piped", [False, True])
+def test_one_row_out_for_each_line_in(cli, lstm_run, encoding, piped, monkeypatch):
+    monkeypatch.setattr(predict, "CHUNK_ROWS", 2)
+    lines = ["superb, lovely", "", "awful 送餐太慢了，不好吃", "  ", "NA"]
+    content = "\r\n".join(lines).encode(encoding)
+    Path("new.txt").write_bytes(content)
+    rows = cli.json_lines("predict", "-" if piped else "new.txt", "--run", lstm_run, stdin=content)
+    assert [row["text"] for row in rows] == lines
+    assert (rows[0]["label"], rows[2]["label"]) == ("pos", "neg")
+    assert list(rows[0]) == ["text", "label", "probabilities"]
+
+
+def test_a_table_keeps_its_columns_and_formulas_stay_text(cli, lstm_run, tmp_path):
+    rows = [("007", "=1+1 superb", "x"), (), ("-5", "awful\nboring", "@SUM(A1)")]
+    toy.write_csv(tmp_path / "new.csv", rows, ("id", "Review", "label"), delimiter=";")
+    cli("predict", "new.csv", "--run", lstm_run, "--out", "out.csv")
+    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
+        header, first, blank, last = csv.reader(file)
+    assert header == ["id", "Review", "label", "predicted_label", "probability"]
+    assert first[:4] == ["007", "'=1+1 superb", "x", "pos"]
+    assert blank[:3] == ["", "", ""]
+    assert last[:4] == ["-5", "awful\nboring", "'@SUM(A1)", "neg"]
+
+    cli("predict", "new.csv", "--run", lstm_run, "--out", "out.jsonl")
+    first = json.loads(Path("out.jsonl").read_text().splitlines()[0])
+    assert (first["id"], first["input_label"], first["label"]) == ("007", "x", "pos")
+
+
+def test_a_single_column_with_commas_in_its_texts(cli, lstm_run):
+    Path("new.csv").write_text('text\nwell, superb\n"awful, boring"\nso, so, dull\n')
+    rows = cli.json_lines("predict", "new.csv", "--run", lstm_run)
+    assert [row["text"] for row in rows] == ["well, superb", "awful, boring", "so, so, dull"]
+
+
+def test_a_failure_midway_leaves_the_old_output(cli, lstm_run):
+    Path("new.jsonl").write_text('{"text": "a"}\n' * 3000 + "{broken\n")
+    Path("out.csv").write_text("old")
+    assert "line 3001" in cli.error("predict", "new.jsonl", "--run", lstm_run, "--out", "out.csv")
+    assert Path("out.csv").read_text() == "old"
+
+
+@pytest.mark.parametrize("flags", [[], ["--explain"], ["--json"]])
+def test_escape_codes_and_markup_stay_text(cli, best_run, flags):
+    shown = cli(
+        "predict", "--run", best_run, "--text", "[red]好吃\x1b]0;x\x07\x9b\u2028", *flags
+    ).stdout
+    assert "[red]好吃" in shown
+    assert not set(shown) & set("\x1b\x07\x9b\u2028")
+
+
+def test_several_labels_or_none(cli, short_text_run):
+    texts = ("--text", "the visa and a mortgage", "--text", "a story about their town")
+    rows = cli.json_lines("predict", "--run", short_text_run, *texts)
+    assert [row["labels"] for row in rows] == [["card", "loan"], []]
+
+
+def test_a_pipe_is_answered_line_by_line_and_may_close_early(lstm_run):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(toy.command("predict", "--run", lstm_run, "--json"), **pipes) as process:
+        process.stdin.write(b"superb\n")
+        process.stdin.flush()
+        assert json.loads(process.stdout.readline())["label"] == "pos"
+        process.stdout.close()
+        process.stdin.write(b"awful\n" * 100)
+        process.stdin.close()
+        assert process.stderr.read() == b""
+
+
+def test_an_ascii_locale(best_run):
+    Path("评论.txt").write_text("好吃\n", "utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    for source in (["评论.txt"], ["--text", "好吃"]):
+        result = toy.in_new_process("predict", *source, "--run", best_run, "--json", env=ascii_only)
+        assert json.loads(result.stdout)["text"] == "好吃"
