@@ -1,6 +1,24 @@
 # The most accurate model for long documents.
-tokenizer: {punctuation: keep, strip_html: true, num_words: 30000, max_length: 1000, oov_token: "<unk>"}
-features: {evidence: 3}
-embedding: {kind: cooccurrence, size: 58, word_dropout: 0.5}
+tokenizer:
+  punctuation: keep
+  strip_html: true
+  num_words: 30000
+  max_length: 1000
+  oov_token: "<unk>"
+features:
+  evidence: auto          # what the training labels say of each 1-, 2- and 3-gram
+embedding:
+  kind: cooccurrence
+  size: 122               # with two classes' six evidence inputs, a round 128
+  trainable: false        # beside the evidence, learning the vectors only memorises the texts
+  word_dropout: 0.1
 model: {cell: lstm, units: [32], bidirectional: true, pooling: max_mean, dropout: 0.2}
-training: {epochs: 3, batch_size: 32, learning_rate: 0.004, warmup: 0.1, schedule: cosine, clip_norm: 1, patience: null, refit: true}
+training:
+  epochs: auto
+  batch_size: 32
+  learning_rate: 0.006
+  warmup: 0.1
+  schedule: cosine
+  clip_norm: 1
+  patience: null          # the last, slow epochs are often the best
+  refit: true

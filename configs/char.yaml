@@ -7,4 +7,4 @@ model:
   cell: gru
   units: [32]
   pooling: max_mean
-training: {epochs: 4, batch_size: 64, learning_rate: 0.005}
+training: {epochs: 4, batch_size: 64}

@@ -1,8 +1,9 @@
 # A convolution finds phrases and shortens the text; an LSTM reads what it found.
 extends: lstm.yaml
+tokenizer: {num_words: 20000, strip_html: true}
+embedding: {word_dropout: 0.3}
 model:
-  conv: [{filters: 32, kernel_size: 5, pool_size: 4}]
-  units: [32]
-  pooling: max
-  dropout: 0.2
-training: {learning_rate: 0.003}
+  conv: [{filters: 32, kernel_size: 3, pool_size: 2}]
+  bidirectional: true
+  pooling: max_mean
+training: {epochs: 2}

@@ -1,4 +1,3 @@
 # Reference model: Embedding, GRU, Dense.
 extends: lstm.yaml
-model:    {cell: gru}
-training: {learning_rate: 0.005}
+model: {cell: gru}

@@ -3,7 +3,14 @@ data:      {source: imdb, validation_split: 0.2}
 tokenizer: {level: word, num_words: 10000, max_length: 600, oov_token: "<unk>"}
 embedding: {kind: learned, size: 32}
 model:
-  cell: lstm      # simple_rnn | lstm | gru
-  units: [16]     # one entry a layer
-  pooling: last   # last | max | mean | max_mean
-training:  {epochs: 3, batch_size: 128, optimizer: adam, learning_rate: 0.003, seed: 0}
+  cell: lstm              # simple_rnn | lstm | gru
+  units: [16]             # one entry a layer
+  pooling: last           # last | max | mean | max_mean
+training:
+  epochs: 3
+  batch_size: 128
+  optimizer: adam
+  learning_rate: 0.01
+  schedule: cosine        # the rate falls to 0, so the last epoch settles
+  clip_norm: 1            # one steep gradient cannot undo the learning
+  seed: 0

@@ -3,4 +3,4 @@ extends: lstm.yaml
 tokenizer: {ngram_range: [1, 2], strip_html: true, num_words: 50000, max_length: 1200}
 embedding: {size: 16}
 model:     {pooling: max_mean}
-training:  {learning_rate: 0.003}
+training:  {epochs: 2}

@@ -1,4 +1,3 @@
 # Two LSTM layers: the second reads the first one's state at every step.
 extends: lstm.yaml
-model:    {units: [32, 16], pooling: max, input_dropout: 0.1}
-training: {learning_rate: 0.003}
+model: {units: [32, 16], pooling: max_mean, input_dropout: 0.1}

@@ -102,8 +102,10 @@ class FeaturesConfig(Section):
     subwords: Range | None = setting(
         None, "Shortest and longest character n-gram that shares in a word's vector, as `[3, 5]`."
     )
-    evidence: Annotated[int, Field(ge=0, le=5), WHOLE] = setting(
-        0, "Longest token n-gram whose out-of-fold class counts are extra inputs. 0: none."
+    evidence: Annotated[int, Field(ge=0, le=5), WHOLE] | Literal["auto"] = setting(
+        0,
+        "Longest token n-gram whose out-of-fold class counts are extra inputs. 0: none. "
+        "`auto`: 3, or less with over 32 classes or very much text.",
     )
 
 

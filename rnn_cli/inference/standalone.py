@@ -78,7 +78,7 @@ class Model:
         if not (subwords := self.tokenizer["subwords"]):
             return []
         word, (shortest, longest) = f"<{token[: subwords['longest_word']]}>", subwords["sizes"]
-        sizes = range(shortest, longest + 1)
+        sizes = range(shortest, min(longest, len(word) - 1) + 1)
         ngrams = [word[at : at + size] for size in sizes for at in range(len(word) - size + 1)]
         known = [subwords["ids"][ngram] for ngram in ngrams if ngram in subwords["ids"]]
         return (known + [0] * subwords["slots"])[: subwords["slots"]]

@@ -1,6 +1,5 @@
 """The first layer where a position carries more than an id."""
 
-import os
 from typing import Any
 
 import keras
@@ -48,16 +47,15 @@ class PackedEmbedding(keras.layers.Layer):
         return tf.concat([vectors, inputs[..., evidence_from:]], axis=-1)
 
     def _with_subwords(self, vectors: tf.Tensor, ids: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
-        """The mean of each word and its subwords. Most slots are empty, so those are skipped."""
+        """Each word plus the mean of its subwords. Most slots are empty, and are skipped."""
         slots = tf.reshape(ids, [-1, self.subword_slots])  # (positions, slots)
         used = tf.where(slots > 0)  # (used slots, [position, slot])
-        sums = tf.sparse.segment_sum(
-            table, tf.gather_nd(slots, used), used[:, 0], num_segments=tf.shape(slots)[0]
-        )
+        # One spare entry in a spare position: given none, the gradient is uninitialised memory.
+        entries = tf.concat([tf.gather_nd(slots, used), [0]], axis=0)
+        positions = tf.concat([tf.cast(used[:, 0], tf.int32), tf.shape(slots)[:1]], axis=0)
+        sums = tf.sparse.segment_sum(table, entries, positions)[:-1]
         counts = tf.reduce_sum(tf.cast(ids > 0, vectors.dtype), axis=-1, keepdims=True)
-        if os.environ.get("X_SUB"):
-            return vectors + tf.reshape(sums, tf.shape(vectors)) / tf.maximum(counts, 1)
-        return (vectors + tf.reshape(sums, tf.shape(vectors))) / (1 + counts)
+        return vectors + tf.reshape(sums, tf.shape(vectors)) / tf.maximum(counts, 1)
 
     def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> Any:
         return keras.ops.not_equal(inputs[..., 0], 0)

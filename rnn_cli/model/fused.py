@@ -30,6 +30,10 @@ def on_engine(network: keras.Sequential, config: Config) -> keras.Sequential:
     return keras.Sequential([keras.Input(inputs.shape[1:], dtype=inputs.dtype), *layers])
 
 
+def is_fused(model: keras.Sequential) -> bool:
+    return any(isinstance(layer, Fused) for layer in model.layers)
+
+
 def _uses_kernels(config: Config) -> bool:
     if config.training.engine != "auto":
         return config.training.engine == "fused"

@@ -5,6 +5,7 @@ length from the padding. It gives `probabilities`, their `logits`, and each toke
 """
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import keras
@@ -96,11 +97,11 @@ def _packed_embedding(graph: Graph, layer: PackedEmbedding, packed: str) -> str:
         table = layer.subwords.embeddings.numpy()
         table[0] = 0  # an empty slot adds nothing
         subwords = graph.constant(table)
-        for slot in range(1, evidence_from):  # one at a time: all at once takes 24 times the memory
-            subword = graph("Gather", subwords, graph("Squeeze", ids(slot, slot + 1), [2]))
-            vectors = graph("Add", vectors, subword)
+        # A slot at a time: all at once would take 24 times the memory.
+        slots = (graph("Squeeze", ids(slot, slot + 1), [2]) for slot in range(1, evidence_from))
+        total = reduce(partial(graph, "Add"), (graph("Gather", subwords, own) for own in slots))
         counts = graph("ReduceSum", graph.nonzero(ids(1, evidence_from)), [2])
-        vectors = graph("Div", vectors, graph("Add", counts, np.float32(1)))
+        vectors = graph("Add", vectors, graph("Div", total, graph("Max", counts, np.float32(1))))
     vectors = graph("Identity", vectors, name="embedding")
     return graph("Concat", vectors, graph("Slice", packed, [evidence_from], [END], [2]), axis=2)
 

@@ -4,7 +4,6 @@ For each n-gram length a position gets, for each output of the model, the smooth
 that output among the training texts that hold the n-gram, and then how many such texts there are.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,8 +13,15 @@ from rnn_cli.errors import RnnError
 from rnn_cli.text.tokens import Tokens, stable_hashes
 
 KEY_MULTIPLIER = 0x9E3779B97F4A7C15
-MIN_TEXTS = int(os.environ.get("X_MIN", 2))  # rarer n-grams count as unseen
 MAX_NUMBERS = 1_500_000_000
+# What `auto` allows. Past a hundred channels, longer n-grams add more noise than evidence.
+AUTO_CHANNELS, AUTO_NUMBERS, AUTO_LONGEST = 100, 400_000_000, 3
+
+
+def affordable_length(positions: int, outputs: int) -> int:
+    """The longest n-gram for `features.evidence: auto`; 0 if even single tokens are too many."""
+    channels = min(AUTO_CHANNELS, AUTO_NUMBERS // max(positions, 1))
+    return min(AUTO_LONGEST, channels // (outputs + 1))
 
 
 @dataclass(frozen=True)
@@ -61,9 +67,8 @@ class Evidence:
                 by_fold.append((inside, seen, where, own))
             for inside, seen, where, own in by_fold:
                 features[inside, order] = _features(counts[seen] - own, priors)[where]
-            common = counts[:, -1] >= MIN_TEXTS
-            all_keys.append(keys[common])
-            all_counts.append(counts[common])
+            all_keys.append(keys)
+            all_counts.append(counts)
         keys = np.concatenate(all_keys)
         ascending = np.argsort(keys)
         table = cls(longest, priors, keys[ascending], np.concatenate(all_counts)[ascending])
@@ -110,7 +115,7 @@ def _count_texts(ngrams: np.ndarray, owners: np.ndarray, tallies: np.ndarray) ->
 def _features(counts: np.ndarray, priors: np.ndarray) -> np.ndarray:
     """With two balanced classes the log-odds are log((p + 1) / (q + 1)). Unseen gives zeros."""
     features = np.zeros(counts.shape, np.float16)
-    seen = counts[:, -1] >= MIN_TEXTS
+    seen = counts[:, -1] > 0
     hits, texts = np.split(counts[seen].astype(float), [-1], axis=1)
     log_odds = np.log1p(hits / (2 * priors)) - np.log1p((texts - hits) / (2 * (1 - priors)))
     features[seen] = np.hstack([log_odds, np.log1p(texts) / 8])

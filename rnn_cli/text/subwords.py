@@ -36,6 +36,6 @@ class Subwords:
 
 def _ngrams(word: str, sizes: tuple[int, int]) -> Iterator[str]:
     marked = f"<{word[:LONGEST_WORD]}>"
-    for size in range(sizes[0], sizes[1] + 1):
+    for size in range(sizes[0], min(sizes[1], len(marked) - 1) + 1):  # never the whole word
         for start in range(len(marked) - size + 1):
             yield marked[start : start + size]

@@ -14,7 +14,8 @@ from rnn_cli.text.huggingface import huggingface_vectors
 
 log = logging.getLogger(__name__)
 
-DERIVED_SPREAD = 0.1  # the standard deviation given to vectors that have no scale of their own
+# The standard deviation given to vectors with no scale of their own. Frozen ones cannot grow.
+TRAINABLE_SPREAD, FROZEN_SPREAD = 0.2, 0.5
 
 
 def starting_vectors(
@@ -38,9 +39,11 @@ def starting_vectors(
     covered = np.count_nonzero(found, axis=1) > 0
     if config.kind != "cooccurrence":
         _report_coverage(path, covered, encoder, training)
-    if config.kind != "pretrained" and covered.any():
-        found *= DERIVED_SPREAD / np.sqrt(np.mean(found[covered] ** 2))
-    spread = found[covered].std() if covered.any() else DERIVED_SPREAD
+    spread = TRAINABLE_SPREAD if config.trainable else FROZEN_SPREAD
+    if config.kind == "pretrained":
+        spread = found[covered].std()
+    elif covered.any():
+        found *= spread / np.sqrt(np.mean(found[covered] ** 2))
     noise = np.random.default_rng(seed).normal(0, spread / 2, found.shape)
     return np.where(covered[:, None], found, noise).astype(np.float32)
 

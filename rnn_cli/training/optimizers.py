@@ -7,6 +7,11 @@ import tensorflow as tf
 
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.data.labels import Labels
+from rnn_cli.model.fused import is_fused
+
+# Keras spends milliseconds of Python between calls, as long as a whole fused step takes. Stock
+# steps go one by one, since Ctrl-C and the progress bar wait for a call to end.
+FUSED_STEPS_AT_ONCE = 16
 
 
 def compile_model(model: keras.Model, training: TrainingConfig, labels: Labels, steps: int) -> None:
@@ -25,18 +30,11 @@ def compile_model(model: keras.Model, training: TrainingConfig, labels: Labels, 
         loss, is_right = keras.losses.CategoricalCrossentropy, keras.metrics.categorical_accuracy
     else:
         loss, is_right = keras.losses.BinaryCrossentropy, _all_outputs_right
-    import os
-
-    extra = (
-        {"use_ema": True, "ema_momentum": float(os.environ["X_EMA"])}
-        if os.environ.get("X_EMA")
-        else {}
-    )
     model.compile(
-        OPTIMIZERS[training.optimizer](rate, global_clipnorm=training.clip_norm, **extra),
+        OPTIMIZERS[training.optimizer](rate, global_clipnorm=training.clip_norm),
         loss(label_smoothing=training.label_smoothing),
         metrics=[keras.metrics.MeanMetricWrapper(is_right, name="accuracy")],
-        steps_per_execution=int(os.environ.get("SPE", 8)),
+        steps_per_execution=FUSED_STEPS_AT_ONCE if is_fused(model) else 1,
         jit_compile=False,  # XLA would compile again for every length of batch
     )
 

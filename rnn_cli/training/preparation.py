@@ -1,6 +1,5 @@
 """Everything that fitting needs, as arrays. It comes before TensorFlow, so mistakes show early."""
 
-import logging
 import math
 from dataclasses import dataclass
 
@@ -13,11 +12,10 @@ from rnn_cli.data.labels import Labels
 from rnn_cli.data.splits import folds
 from rnn_cli.errors import RnnError
 from rnn_cli.text.encoder import Encoded, Encoder
+from rnn_cli.text.evidence import affordable_length
 from rnn_cli.text.splitter import Splitter
 from rnn_cli.text.tokens import split_cached
 from rnn_cli.text.vectors import starting_vectors
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,10 @@ def prepare(config: Config, labels: Labels, train: Examples, validation: Example
 
     inputs, targets = encoder.encode_tokens(tokens), labels.targets(train)
     vectors = starting_vectors(config.embedding, encoder, inputs, config.training.seed)
-    if longest := config.features.evidence:
+    longest = config.features.evidence
+    if longest == "auto":
+        longest = affordable_length(int(inputs.lengths.sum()), labels.outputs)
+    if longest:
         own_folds = folds(train, config.data.seed)
         encoder, inputs = encoder.with_evidence(inputs, targets, own_folds, longest)
     return Prepared(
@@ -64,7 +65,7 @@ def planned_epochs(training: TrainingConfig, labels: Labels, rows: int) -> int:
     """`auto` aims at a number of steps: more classes need more, and multi-label data more yet."""
     if training.epochs != "auto":
         return training.epochs
-    steps = 2_500 if labels.multi_label else min(500 + 25 * len(labels.names), 4_000)
+    steps = 1_200 if labels.multi_label else min(300 + 18 * len(labels.names), 3_000)
     return min(max(round(steps / math.ceil(rows / training.batch_size)), 3), 100)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -93,3 +94,13 @@ def test_the_custom_layers_survive_saving():
     network.save("model.keras")
     batch = batch_of(encoder, LENGTHS)
     assert np.array_equal(keras.saving.load_model("model.keras")(batch), network(batch))
+
+
+def test_a_batch_without_subwords_leaves_their_vectors_alone():
+    _, encoder, network = network_for({"features.subwords": [3, 4]})
+    table, batch = network.layers[0].subwords.embeddings, encoder.encode(["好"]).batch(np.arange(1))
+    for _ in range(5):
+        tf.fill(table.shape, np.nan)  # freed at once, for the gradient's buffer to inherit
+        with tf.GradientTape() as tape:
+            output = network(batch)
+        assert not tf.convert_to_tensor(tape.gradient(output, table)).numpy().any()
