@@ -60,11 +60,6 @@ with _native_logs_hidden(), _garbage_collector_spared():
 
     HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
 
-if not HAS_GPU:
-    # A Sequential is one chain of operations: more threads for it would only wake each other.
-    with suppress(RuntimeError):  # the calling program has started TensorFlow already
-        tf.config.threading.set_inter_op_parallelism_threads(1)
-
 tf.get_logger().setLevel("ERROR")
 # Keras says this of a last recurrent layer, whose output has no time axis left to mask.
 warnings.filterwarnings("ignore", message=".*will therefore destroy the mask information")

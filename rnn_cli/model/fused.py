@@ -1,6 +1,5 @@
 """Runs stock layers' own weights through the fused kernels."""
 
-import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,40 +7,15 @@ import keras
 import tensorflow as tf
 from keras.layers import Dropout, Embedding, Layer
 
-from rnn_cli.config.schema import Config
 from rnn_cli.kernels.lookup import Lookup
 from rnn_cli.kernels.pooling import Pool
 from rnn_cli.kernels.recurrence import Recurrence
 from rnn_cli.kernels.stack import Stack
-from rnn_cli.model import HAS_GPU
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import MaskedGlobalPooling1D, Shape
 from rnn_cli.model.recurrent import cell_name, directions, unwrapped
 
-log = logging.getLogger(__name__)
-
 MERGES = {"sum": tf.add, "mul": tf.multiply, "ave": lambda first, second: (first + second) / 2}
-
-
-def on_engine(network: keras.Sequential, config: Config) -> keras.Sequential:
-    """A model to train that shares every weight with `network`, which stays the one to save."""
-    layers = fuse(network.layers) if _uses_kernels(config) else network.layers
-    inputs = network.inputs[0]
-    return keras.Sequential([keras.Input(inputs.shape[1:], dtype=inputs.dtype), *layers])
-
-
-def is_fused(model: keras.Sequential) -> bool:
-    return any(isinstance(layer, Fused) for layer in model.layers)
-
-
-def _uses_kernels(config: Config) -> bool:
-    if config.training.engine != "auto":
-        return config.training.engine == "fused"
-    if HAS_GPU:
-        log.info("Using stock Keras: a GPU is visible.")
-    elif config.model.recurrent_dropout:
-        log.info("Using stock Keras, which is slower: the kernels lack model.recurrent_dropout.")
-    return not HAS_GPU and not config.model.recurrent_dropout
 
 
 def fuse(layers: list[Layer]) -> Iterator[Layer]:

@@ -45,10 +45,10 @@ class Encoded:
     def padded(self, rows: np.ndarray, side: Side, at_least: int = 0) -> np.ndarray:
         """int32 (batch, time), or float32 (batch, time, [id, subword ids, evidence])."""
         entries = self.tokens.entries.padded(rows, side, at_least)
-        ids = self.entry_ids[entries]
+        ids = self.entry_ids.take(entries)
         extras = []
         if self.entry_subwords is not None:
-            extras.append(self.entry_subwords[entries])
+            extras.append(self.entry_subwords.take(entries, axis=0))
         if self.evidence is not None:
             extras.append(self.evidence.padded(rows, side, at_least))
         # float32 holds every id exactly: `num_words` stops well short of 2**24.

@@ -13,7 +13,7 @@ from rnn_cli.config.schema import Config
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.metrics import decision_scores, log_loss
 from rnn_cli.model.builder import build_model  # first, as it starts TensorFlow quietly
-from rnn_cli.model.fused import on_engine
+from rnn_cli.model.engine import on_engine, set_threads
 from rnn_cli.model.summary import describe_layers
 from rnn_cli.text.batching import like_length_batches
 from rnn_cli.training.optimizers import compile_model
@@ -43,6 +43,7 @@ def fit(
 ) -> Fitted:
     """Goes on from `checkpoint` if it exists, and rewrites it after each epoch."""
     training = config.training
+    set_threads(config)
     network = build_model(config, data.encoder, data.labels, data.vectors)
     progress.model_built(describe_layers(network))
     model = on_engine(network, config)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.data.labels import Labels
-from rnn_cli.model.fused import is_fused
+from rnn_cli.model.engine import is_fused
 
 # Keras spends milliseconds of Python between calls, as long as a whole fused step takes. Stock
 # steps go one by one, since Ctrl-C and the progress bar wait for a call to end.

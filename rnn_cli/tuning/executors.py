@@ -38,7 +38,7 @@ def open_executor(workers: int | None, scheduler: str | None) -> Iterator[Execut
                 dashboard_address=None,
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,
-                env={"RNN_THREADS": threads, "TF_NUM_INTRAOP_THREADS": threads},
+                env={"RNN_THREADS": threads},
             )
             stack.enter_context(cluster)
         try:

@@ -6,8 +6,9 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rnn_cli.model import fused
-from rnn_cli.model.fused import Fused, on_engine
+from rnn_cli.model import engine
+from rnn_cli.model.engine import on_engine
+from rnn_cli.model.fused import Fused
 from tests.networks import ARCHITECTURES, batch_of, network_for
 
 CELLS = ["simple_rnn", "lstm", "gru"]
@@ -81,7 +82,7 @@ def test_padding_in_front_is_refused():
     ],
 )
 def test_auto_says_why_it_uses_stock_keras(overrides, gpu, reason, monkeypatch, caplog):
-    monkeypatch.setattr(fused, "HAS_GPU", gpu)
+    monkeypatch.setattr(engine, "HAS_GPU", gpu)
     config, _, network = network_for(overrides)
     assert on_engine(network, config).layers == network.layers
     assert reason in caplog.text

@@ -1,0 +1,53 @@
+"""Whether a model trains on the fused kernels or on stock Keras."""
+
+import logging
+import os
+from contextlib import suppress
+
+import keras
+import tensorflow as tf
+
+from rnn_cli.config.schema import Config
+from rnn_cli.model import HAS_GPU
+from rnn_cli.model.fused import Fused, fuse
+from rnn_cli.threads import thread_count
+
+log = logging.getLogger(__name__)
+
+
+def set_threads(config: Config) -> None:
+    """Threads that have little to share only wake each other. A process can choose just once."""
+    if HAS_GPU:
+        return
+    with suppress(RuntimeError):  # TensorFlow has run something already
+        tf.config.threading.set_inter_op_parallelism_threads(1)  # a Sequential is one chain
+        if _uses_kernels(config) and not config.model.conv:  # the kernels have their own
+            tf.config.threading.set_intra_op_parallelism_threads(1)
+        elif "RNN_THREADS" in os.environ:
+            tf.config.threading.set_intra_op_parallelism_threads(thread_count())
+
+
+def on_engine(network: keras.Sequential, config: Config) -> keras.Sequential:
+    """A model to train that shares every weight with `network`, which stays the one to save."""
+    if config.training.engine == "auto" and (obstacle := _obstacle(config)):
+        log.info("Using stock Keras: %s.", obstacle)
+    layers = fuse(network.layers) if _uses_kernels(config) else network.layers
+    inputs = network.inputs[0]
+    return keras.Sequential([keras.Input(inputs.shape[1:], dtype=inputs.dtype), *layers])
+
+
+def is_fused(model: keras.Sequential) -> bool:
+    return any(isinstance(layer, Fused) for layer in model.layers)
+
+
+def _uses_kernels(config: Config) -> bool:
+    engine = config.training.engine
+    return engine == "fused" or (engine == "auto" and not _obstacle(config))
+
+
+def _obstacle(config: Config) -> str | None:
+    if HAS_GPU:
+        return "a GPU is visible"
+    if config.model.recurrent_dropout:
+        return "the faster fused kernels lack model.recurrent_dropout"
+    return None
