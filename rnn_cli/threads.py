@@ -6,7 +6,7 @@ abort when TensorFlow calls two kernels at once.
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from rnn_cli.errors import RnnError
@@ -21,16 +21,21 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_shared(work: Callable[[range], None], jobs: int) -> None:
-    """Deal `jobs` numbers out to the threads, and call `work` with each thread's share."""
-    threads = max(1, min(thread_count(), jobs))
-    helpers = [_pool().submit(work, range(first, jobs, threads)) for first in range(1, threads)]
+def run_shared(work: Callable[[int], None], jobs: int) -> None:
+    """Call `work` with each job's number. A thread that starts late simply takes fewer."""
+    waiting = iter(range(jobs))
+
+    def take_jobs() -> None:
+        for job in waiting:
+            work(job)
+
+    helpers = [_pool().submit(take_jobs) for _ in range(min(thread_count(), jobs) - 1)]
     try:
-        work(range(0, jobs, threads))
+        take_jobs()
     finally:
-        wait(helpers)
-    for helper in helpers:
-        helper.result()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
 
 @cache

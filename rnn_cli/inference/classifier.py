@@ -74,9 +74,8 @@ class Classifier:
         logits = np.zeros((len(encoded.lengths), self.labels.outputs), np.float32)
         batches = like_length_batches(encoded.lengths, BATCH_SIZE, max_positions=BATCH_POSITIONS)
 
-        def work(share: range) -> None:
-            for rows in (batches[number] for number in share):
-                logits[rows] = self.output("logits", encoded.batch(rows))
+        def work(number: int) -> None:
+            logits[batches[number]] = self.output("logits", encoded.batch(batches[number]))
 
         run_shared(work, len(batches))
         return logits

@@ -18,6 +18,7 @@ from rnn_cli.kernels.simd import (
     flush,
     load,
     load_each,
+    prefetch,
     store,
     store_each,
     zeros,
@@ -25,6 +26,7 @@ from rnn_cli.kernels.simd import (
 
 GROUP = 8
 SPAN = 8  # steps whose weight gradients are taken in one product
+AHEAD = 2  # steps by which the tape is fetched before its use
 
 
 class Layout(NamedTuple):
@@ -140,7 +142,7 @@ def make_backward(cell: Cell) -> Callable[..., None]:
         tape: Tape,
         keep: np.ndarray,
         d_out: np.ndarray,
-        d_x: np.ndarray,  # added to; without rows if it is not wanted
+        d_x: np.ndarray,  # the second direction adds to it; without rows if not wanted
         d_weights: Weights,  # added to
         d: Scratch,
     ) -> None:
@@ -157,6 +159,11 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                     slot = (step - begin) * GROUP
                     for seat in range(GROUP):
                         row, text, length = start + step * GROUP + seat, texts[seat], lengths[seat]
+                        if step >= AHEAD:  # the CPU does not foresee a walk backwards
+                            prefetch(tape.gates, row - AHEAD * GROUP)
+                            prefetch(tape.h, row - AHEAD * GROUP)
+                            prefetch(tape.c, row - AHEAD * GROUP)
+                        prefetch(tape.x, row)
                         if step >= length:
                             clear(d.sums[slot + seat : slot + seat + 1])
                             continue
@@ -209,6 +216,8 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                         position = text * layout.time + (length - 1 - step if direction else step)
                         for at in range(0, features, LANES):
                             share = load(d.x, row, at) * load(keep, text, at)
-                            store(d_x, position, at, load(d_x, position, at) + share)
+                            if direction:
+                                share = share + load(d_x, position, at)
+                            store(d_x, position, at, share)
 
     return backward

@@ -6,9 +6,7 @@ import numpy as np
 
 from rnn_cli.kernels.compiling import Kernel, compiled
 from rnn_cli.kernels.simd import aligned_empty
-from rnn_cli.threads import run_shared
-
-JOBS = 8
+from rnn_cli.threads import run_shared, thread_count
 
 
 class Lookup:
@@ -26,13 +24,15 @@ class Lookup:
         self.inputs, self.table_shape = (tokens, lengths, np.array(keep)), table.shape
         x = aligned_empty(*keep.shape, table.shape[1] + tokens.shape[2] - 1)
         gather, table = _kernels()[0], np.require(table, requirements=["C", "W"])
-        run_shared(lambda share: gather(share.start, share.step, *self.inputs, table, x), JOBS)
+        threads = thread_count()
+        run_shared(lambda thread: gather(thread, threads, *self.inputs, table, x), threads)
         return x
 
     def backward(self, d_x: np.ndarray) -> np.ndarray:
         d_table = aligned_empty(*self.table_shape)
         scatter, d_x = _kernels()[1], np.ascontiguousarray(d_x)
-        run_shared(lambda share: scatter(share.start, share.step, *self.inputs, d_x, d_table), JOBS)
+        threads = thread_count()
+        run_shared(lambda thread: scatter(thread, threads, *self.inputs, d_x, d_table), threads)
         return d_table
 
 

@@ -1,5 +1,6 @@
 """One recurrent layer, in one or both directions, on arrays in Keras's layout."""
 
+import threading
 from collections.abc import Sequence
 from functools import cache
 
@@ -35,6 +36,7 @@ class Recurrence:
         self.padded_features, self.padded_units = whole_vectors(features), whole_vectors(units)
         self.sums = self.cell.slots * self.padded_units
         self.tapes: list[Tape] = []
+        self.per_thread = threading.local()
 
     def forward(
         self, x: np.ndarray, lengths: np.ndarray, keep: np.ndarray, weights: Sequence[np.ndarray]
@@ -47,42 +49,42 @@ class Recurrence:
         """
         (batch, time, _), directions = x.shape, len(keep)
         self.layout, tape_rows = _lay_out(lengths, time, self.all_states)
+        groups = len(self.layout.starts)
+        self.chunks = [np.arange(first, groups, CHUNKS) for first in range(min(CHUNKS, groups))]
         self._reserve_tapes(directions, tape_rows)
+        self.padding = np.arange(time) >= lengths[:, None]
         self.weights = [self._pack(*weights[3 * d : 3 * d + 3]) for d in range(directions)]
         self.keep = pad_columns(keep)
         x = pad_columns(x).reshape(batch * time, self.padded_features)
         leading = (batch, time) if self.all_states else (batch,)
         out = aligned_zeros(int(np.prod(leading)), directions * self.padded_units)
 
-        def work(share: range) -> None:
-            groups = np.array(share, np.intp)
+        def work(chunk: int) -> None:
+            groups = self.chunks[chunk]
             for d, (packed, tape) in enumerate(zip(self.weights, self.tapes, strict=True)):
                 self.run_forward(groups, self.layout, d, packed, tape, x, self.keep[d], out)
 
-        run_shared(work, len(self.layout.starts))
+        run_shared(work, len(self.chunks))
         unpadded = out.reshape(*leading, directions, self.padded_units)[..., : self.units]
         return unpadded.reshape(*leading, directions * self.units)
 
     def backward(self, d_out: np.ndarray, wants_d_x: bool = True) -> list[np.ndarray]:
         """The gradient of `x`, empty unless it is wanted, then that of each weight."""
         (directions, batch, _), time = self.keep.shape, self.layout.time
-        groups = len(self.layout.starts)
         d_out = pad_columns(d_out.reshape(-1, directions, self.units))
         d_out = d_out.reshape(-1, directions * self.padded_units)
-        d_x = aligned_zeros(batch * time * wants_d_x, self.padded_features)
+        d_x = aligned_empty(batch * time * wants_d_x, self.padded_features)
+        d_x[self.padding.ravel()[: len(d_x)]] = 0
         transposed = [Weights(*map(_transposed, packed)) for packed in self.weights]
-        chunks = min(CHUNKS, groups)
-        d_packed = aligned_zeros(chunks, directions, *self._packed_shape)
+        d_packed = aligned_zeros(len(self.chunks), directions, *self._packed_shape)
 
-        def work(share: range) -> None:
-            scratch = self._scratch()
-            for chunk in share:
-                members = np.arange(chunk, groups, chunks)
-                for d, tape in enumerate(self.tapes):
-                    inputs = (members, self.layout, d, transposed[d], tape, self.keep[d], d_out)
-                    self.run_backward(*inputs, d_x, self._parts(d_packed[chunk, d]), scratch)
+        def work(chunk: int) -> None:
+            groups, scratch = self.chunks[chunk], self._scratch()
+            for d, tape in enumerate(self.tapes):
+                inputs = (groups, self.layout, d, transposed[d], tape, self.keep[d], d_out)
+                self.run_backward(*inputs, d_x, self._parts(d_packed[chunk, d]), scratch)
 
-        run_shared(work, chunks)
+        run_shared(work, len(self.chunks))
         gradients = [d_x.reshape(-1, time, self.padded_features)[..., : self.features]]
         for total in d_packed.sum(axis=0):
             gradients += self._unpack(self._parts(total))
@@ -100,12 +102,15 @@ class Recurrence:
         ]
 
     def _scratch(self) -> Scratch:
-        return Scratch(
-            sums=aligned_empty(SPAN * GROUP, self.sums),
-            x=aligned_empty(SPAN * GROUP, self.padded_features),
-            h=aligned_empty(GROUP, self.padded_units),
-            c=aligned_empty(GROUP, self.padded_units),
-        )
+        """The calling thread's own."""
+        if not hasattr(self.per_thread, "scratch"):
+            self.per_thread.scratch = Scratch(
+                sums=aligned_empty(SPAN * GROUP, self.sums),
+                x=aligned_empty(SPAN * GROUP, self.padded_features),
+                h=aligned_empty(GROUP, self.padded_units),
+                c=aligned_empty(GROUP, self.padded_units),
+            )
+        return self.per_thread.scratch
 
     @property
     def _packed_shape(self) -> tuple[int, int]:

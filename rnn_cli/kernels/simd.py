@@ -67,19 +67,19 @@ class _Matrix:
         self.shape = cgutils.unpack_tuple(builder, array.shape)
         self.row_stride, self.column_stride = cgutils.unpack_tuple(builder, array.strides)
 
-    def _address(self, row: Any, column: Any, column_stride: Any, element: Any) -> Any:
+    def address(self, row: Any, column: Any, column_stride: Any, element: Any) -> Any:
         builder = self.builder
         offset = builder.add(builder.mul(row, self.row_stride), builder.mul(column, column_stride))
         return builder.bitcast(builder.gep(self.bytes, [offset]), element.as_pointer())
 
     def scalar(self, row: Any, column: Any) -> Any:
-        return self.builder.load(self._address(row, column, self.column_stride, ir.FloatType()))
+        return self.builder.load(self.address(row, column, self.column_stride, ir.FloatType()))
 
     def load(self, row: Any, column: Any) -> Any:
-        return self.builder.load(self._address(row, column, column.type(4), _FLOATS), align=4)
+        return self.builder.load(self.address(row, column, column.type(4), _FLOATS), align=4)
 
     def store(self, row: Any, column: Any, value: Any) -> None:
-        self.builder.store(value, self._address(row, column, column.type(4), _FLOATS), align=4)
+        self.builder.store(value, self.address(row, column, column.type(4), _FLOATS), align=4)
 
 
 def _define_operator(python_operator: Callable[..., Any], instruction: str) -> None:
@@ -155,6 +155,22 @@ def store_each(_: Any, array: Any, row: Any, column: Any, stride: Any, vectors: 
             matrix.store(row, at, builder.extract_value(values[4], index))
 
     return types.void(array, types.intp, types.intp, types.intp, vectors), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any) -> Any:
+    """Start loading a row into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        matrix, int32 = _Matrix(context, builder, array, values[0]), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [matrix.bytes.type, int32, int32, int32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start, step = values[1].type(0), values[1].type(LANES)
+        with cgutils.for_range_slice(builder, start, matrix.shape[1], step) as (column, _):
+            address = matrix.address(values[1], column, column.type(4), ir.IntType(8))
+            builder.call(hint, [address, int32(0), int32(3), int32(1)])  # read, keep, data
+
+    return types.void(array, types.intp), emit
 
 
 def _steps(builder: Any, start: Any, stride: Any, count: int) -> list[Any]:
