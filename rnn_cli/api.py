@@ -51,6 +51,8 @@ def train(
             raise RnnError("--resume goes on with a run's own settings, so it takes no others.")
         return _resume(Path(resume), progress)
     name, settings, corpus = configure(config, data, test, overrides)
+    if settings.search:
+        log.info("The search section has no effect here; `rnn tune` uses it.")
     with new_run(None if out is None else Path(out), name, settings, corpus.record) as run:
         return _complete(run, corpus, progress)
 
@@ -65,8 +67,10 @@ def configure(
     from rnn_cli.config.loading import load_config, with_absolute_paths
     from rnn_cli.training.auto import CANDIDATES, choose_config
 
-    paths = {"data.source": data, "data.test": test}
-    overrides = {**(overrides or {})} | {k: os.fspath(p) for k, p in paths.items() if p is not None}
+    overrides = dict(overrides or {})
+    for key, path in (("data.source", data), ("data.test", test)):
+        if path is not None:  # Path("./imdb") prints as "imdb", but means a folder
+            overrides[key] = path if isinstance(path, str) else str(Path(path).absolute())
     config = load_config(source or CANDIDATES[0], overrides)
     corpus = load_corpus(config.data)
     if source is None:

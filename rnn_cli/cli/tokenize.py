@@ -97,15 +97,14 @@ def _stages(
     from rnn_cli.text.stages import Stages
     from rnn_cli.text.tokens import collect
 
-    own = {
-        key: value for key, value in overrides.items() if key.startswith("tokenizer.") and not run
-    }
-    reading = reading_settings({key: overrides[key] for key in overrides.keys() - own})
+    own = {} if run else {k: v for k, v in overrides.items() if k.startswith("tokenizer.")}
     config = run.config if run else load_config(source, own)
+    reading = {} if run else {"data.text": config.data.text, "data.encoding": config.data.encoding}
+    reading |= {key: value for key, value in overrides.items() if key not in own}
     for notice in idle_settings(config):
         if notice.startswith("tokenizer."):
             log.warning("%s", notice)
-    inputs = read_inputs(file, reading, run.data.columns if run else ())
+    inputs = read_inputs(file, reading_settings(reading), run.data.columns if run else ())
     texts = (cell_text(row.get(inputs.text_column)) for row in inputs.rows)
     tokens = collect(map(Splitter(config.tokenizer), texts))
     if run:

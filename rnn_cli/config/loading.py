@@ -144,7 +144,7 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Given]:
     for key in own.keys() & PATH_KEYS:
         value = own[key].value
         if isinstance(value, str) and value != "imdb" and os.path.lexists(path.parent / value):
-            own[key] = Given(str(path.parent / value), str(path))
+            own[key] = Given(str(path.parent.absolute() / value), str(path))
     return (_read(find_config(parent, path), chain) if parent else {}) | own
 
 

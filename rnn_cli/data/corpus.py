@@ -63,7 +63,7 @@ def load_corpus(settings: DataConfig, before: DataRecord | None = None) -> Corpu
         changed = settings.source if fingerprint != before.fingerprint else settings.test
         raise RnnError(
             f"{changed or settings.source} has changed since this run began. Restore it, train "
-            "again, or score a file as it is now with `rnn evaluate --data FILE`."
+            "again, or score a file of new rows with `rnn evaluate --data FILE`."
         )
 
     rows = unify_spellings(rows)

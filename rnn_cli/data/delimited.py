@@ -14,8 +14,11 @@ DELIMITERS = "\t,;|"  # on a tie the first wins: a text holds a comma far more o
 ONE_COLUMN = "\x1f"  # a separator that does not occur
 
 
-def read_delimited(name: str, lines: Iterator[str], hints: Sequence[str]) -> Table:
-    sample = list(islice(lines, SAMPLE_ROWS))
+def read_delimited(
+    name: str, lines: Iterator[str], hints: Sequence[str], ahead: int = SAMPLE_ROWS
+) -> Table:
+    """`ahead` rows are read at once, to learn the table's shape."""
+    sample = list(islice(lines, ahead))
     stated = re.fullmatch(r'"?sep=([^\n"])"?[\t,;|]*\n?', sample[0], re.I) if sample else None
     if stated:
         delimiter, sample = stated[1], sample[1:]
@@ -25,21 +28,27 @@ def read_delimited(name: str, lines: Iterator[str], hints: Sequence[str]) -> Tab
     first = next((line for line in sample if delimiter in line), "")
     spaced = first.count(f"{delimiter} ") == first.count(delimiter) > 0
     records = _records(chain(sample, lines), delimiter, spaced, first_number=2 if stated else 1)
-    return to_table(name, records, hints, delimiter)
+    return to_table(name, records, hints, delimiter, ahead)
 
 
-def has_header(lines: Sequence[str], delimiters: str, hints: Sequence[str]) -> bool:
-    """Whether these opening lines hold a row of several cells with an expected column name."""
-    return any(_fitness(lines, delimiter, hints)[0] > 0 for delimiter in delimiters)
+def has_header(lines: Sequence[str], hints: Sequence[str]) -> bool:
+    """Whether the opening lines of a text file are a table's, and not texts that look like one."""
+    for delimiter in DELIMITERS:
+        if header := _header(_filled_records(lines, delimiter), hints):
+            # "Question, where is my card" has a column's name in it, but is prose.
+            prose = any(cell[:1] == " " or len(cell.split()) > 3 for cell in header.cells)
+            if delimiter == "\t" or not prose:
+                return True
+    return False
 
 
 def _find_delimiter(sample: Sequence[str], hints: Sequence[str]) -> str:
     fitness = {delimiter: _fitness(sample, delimiter, hints) for delimiter in DELIMITERS}
     best = max(DELIMITERS, key=fitness.__getitem__)
     named, regularity = fitness[best]
-    if named or regularity > 0.8 or (regularity > 0.5 and not _opens_with_name(sample, hints)):
-        return best
-    return ONE_COLUMN
+    # Under a lone "text", commas belong to the texts, however regular they are.
+    one_column = best == "," and _opens_with_name(sample, hints)
+    return best if named or (regularity > 0.5 and not one_column) else ONE_COLUMN
 
 
 def _opens_with_name(sample: Sequence[str], hints: Sequence[str]) -> bool:
@@ -52,16 +61,12 @@ def _fitness(sample: Sequence[str], delimiter: str, hints: Sequence[str]) -> tup
     widths = Counter(len(record.cells) for record in records if len(record.cells) > 1)
     if not widths:
         return False, 0
-    header = named_header(records, hints)
-    # A text such as "nice, good content, thanks" is no header: the rows below are not as wide.
-    named = header is not None and len(header.cells) > 1 and header.number <= _first_wide(records)
-    return named, max(widths.values()) / len(records)
+    return _header(records, hints) is not None, max(widths.values()) / len(records)
 
 
-def _first_wide(records: Sequence[Record]) -> int:
-    """The row by which a header must have come, allowing for a few title rows with separators."""
-    wide = [record.number for record in records if len(record.cells) > 1]
-    return wide[:10][-1]
+def _header(records: Sequence[Record], hints: Sequence[str]) -> Record | None:
+    header = named_header(records, hints) if records else None
+    return header if header and len(header.cells) > 1 else None
 
 
 def _filled_records(sample: Sequence[str], delimiter: str) -> list[Record]:

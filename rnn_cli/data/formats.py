@@ -1,6 +1,8 @@
 """Opens a file of any tabular format as a `Table`."""
 
 import json
+import logging
+import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +18,8 @@ from rnn_cli.data.grid import Record, to_table
 from rnn_cli.data.table import SAMPLE_ROWS, Row, Table, is_blank
 from rnn_cli.decoding import read_lines, read_text
 from rnn_cli.errors import RnnError, listing
+
+log = logging.getLogger(__name__)
 
 MAX_DATA_BYTES = 2_000_000_000  # of a file that is read whole
 JSON_LINES, SHEETS, PARQUET = (".jsonl", ".ndjson"), (".xlsx", ".xlsm"), (".parquet", ".pq")
@@ -36,6 +40,15 @@ def open_table(path: Path, settings: DataConfig, hints: Sequence[str]) -> Table:
     return read_delimited(str(path), read_lines(path, settings.encoding), hints)
 
 
+def warn_of_idle_settings(path: Path, settings: DataConfig, *also_idle: str) -> None:
+    suffix = path.suffix.lower()
+    idle = [*also_idle, *["sheet"] * (suffix not in SHEETS)]
+    idle += ["encoding"] * (suffix in (*SHEETS, *PARQUET))
+    for key in idle:
+        if getattr(settings, key) is not None:
+            log.warning("data.%s has no effect on %s.", key, path)
+
+
 def check_readable(path: Path) -> None:
     if not path.exists():
         raise RnnError(f"{path} does not exist.")
@@ -51,13 +64,17 @@ def check_size(path: Path, size: int) -> None:
         raise RnnError(f"{path}: over the limit of {MAX_DATA_BYTES:,} bytes. Use a part of it.")
 
 
-def json_lines_table(name: str, lines: Iterable[str], hints: Sequence[str]) -> Table:
-    return _object_table(name, _line_objects(name, lines), hints)
+def json_lines_table(
+    name: str, lines: Iterable[str], hints: Sequence[str], ahead: int = SAMPLE_ROWS
+) -> Table:
+    return _object_table(name, _line_objects(name, lines), hints, ahead)
 
 
-def _object_table(name: str, objects: Iterator[tuple[int, Any]], hints: Sequence[str]) -> Table:
+def _object_table(
+    name: str, objects: Iterator[tuple[int, Any]], hints: Sequence[str], ahead: int = SAMPLE_ROWS
+) -> Table:
     """Numbered objects, lists or bare strings. None is a blank row."""
-    sample = list(islice(objects, SAMPLE_ROWS))
+    sample = list(islice(objects, ahead))
     items, everything = [item for _, item in sample if item is not None], chain(sample, objects)
     if not items:
         raise RnnError(f"{name} is empty.")
@@ -158,7 +175,12 @@ def _sheet_records(path: Path, wanted: str | None) -> Iterator[Record]:
             )
         for sheet in chosen:
             for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-                yield Record(number, list(cells))
+                yield Record(number, [_with_line_breaks(cell) for cell in cells])
+
+
+def _with_line_breaks(cell: Any) -> Any:
+    """Excel stores a carriage return as an escape, which openpyxl leaves in."""
+    return re.sub(r"_x000[dD]_\n?", "\n", cell) if isinstance(cell, str) else cell
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Rows of cells, from a CSV file or a sheet, into a table: where its header is, if it has one."""
 
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,10 +23,14 @@ class Record(NamedTuple):
 
 
 def to_table(
-    name: str, records: Iterator[Record], hints: Iterable[str], delimiter: str | None = None
+    name: str,
+    records: Iterator[Record],
+    hints: Iterable[str],
+    delimiter: str | None = None,
+    ahead: int = SAMPLE_ROWS,
 ) -> Table:
     """`hints` are column names to expect beside the usual ones."""
-    sample = list(islice(records, SAMPLE_ROWS))
+    sample = list(islice(records, ahead))
     filled = [record for record in sample if not is_blank(record.cells)]
     if not filled:
         raise RnnError(f"{name} is empty.")
@@ -35,6 +40,8 @@ def to_table(
         log.info("%s: skipped %s above the table.", name, counted(titles, "row"))
     if header or not _is_data(top, filled[titles + 1 :]):
         names, body = [cell_text(cell).strip() for cell in top.cells], sample.index(top) + 1
+        if not header:
+            log.info("%s: took row %d as the header.", name, top.number)
     else:
         log.info("%s seems to have no header; its columns are numbered from 1.", name)
         names, body = [""] * len(top.cells), sample.index(top) if titles else 0
@@ -43,7 +50,12 @@ def to_table(
     while not names[-1] and all(is_blank(r.cells[len(names) - 1 :]) for r in filled[titles:]):
         names.pop()
     columns = _distinct(names)
-    return Table(name, columns, _rows(name, columns, chain(sample[body:], records)), delimiter)
+    # Where the last column may be empty, one empty cell too many means that the others have moved.
+    usual = Counter(len(record.cells) for record in filled[titles:]).most_common(1)[0][0]
+    may_end_empty = any(is_blank(r.cells[len(columns) - 1 :]) for r in filled[titles:])
+    widest = max(usual, len(top.cells)) if delimiter and may_end_empty else math.inf
+    rows = _rows(name, columns, chain(sample[body:], records), widest)
+    return Table(name, columns, rows, delimiter)
 
 
 def named_header(filled: Sequence[Record], hints: Iterable[str]) -> Record | None:
@@ -52,7 +64,7 @@ def named_header(filled: Sequence[Record], hints: Iterable[str]) -> Record | Non
     one_column = Counter(_filled(record) for record in filled).most_common(1)[0][0] == 1
 
     def names_in(record: Record) -> int:
-        if _filled(record) == 1 and not (one_column and record is filled[0]):
+        if _filled(record) == 1 and not (one_column and record in filled[:2]):
             return 0  # a title, such as "Reviews"
         places = [i for i, cell in enumerate(record.cells) if name_key(cell_text(cell)) in expected]
         # In a file with no header, "question" may be a label; then it occurs again.
@@ -81,13 +93,18 @@ def _recurs(record: Record, place: int, others: Sequence[Record]) -> bool:
 
 
 def _is_data(top: Record, below: Sequence[Record]) -> bool:
-    """Column names are not numbers or sentences, and do not occur again in their column."""
+    """Column names are not numbers, ids or sentences, and do not occur again in their column."""
+
+    def is_value(place: int, text: str) -> bool:
+        next_text = "".join(map(cell_text, below[0].cells[place : place + 1])) if below else ""
+        return bool(
+            re.fullmatch(r"-?[\d.]+|.{60,}|.*[，。！!].*", text, re.DOTALL)
+            or re.sub(r"\d", "0", text) == re.sub(r"\d", "0", next_text) != re.sub(r"\d", "", text)
+            or _recurs(top, place, below)
+        )
+
     texts = [cell_text(cell).strip() for cell in top.cells]
-    return len(texts) == 1 or any(
-        re.fullmatch(r"-?[\d.]+", text) or len(text) > 60 or _recurs(top, place, below)
-        for place, text in enumerate(texts)
-        if text
-    )
+    return len(texts) == 1 or any(is_value(place, text) for place, text in enumerate(texts) if text)
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -100,9 +117,10 @@ def _distinct(names: list[str]) -> list[str]:
     return list(columns)
 
 
-def _rows(name: str, columns: list[str], records: Iterable[Record]) -> Iterator[Row]:
+def _rows(name: str, columns: list[str], records: Iterable[Record], widest: float) -> Iterator[Row]:
     for number, cells in records:
-        if len(cells) > len(columns) and not is_blank(cells[len(columns) :]):
+        spare = cells if len(cells) > widest else cells[len(columns) :]
+        if not is_blank(spare):
             raise RnnError(
                 f"{name}, row {number}: {len(cells)} cells under {counted(len(columns), 'column')}."
                 " If a text contains the separator, put the text in double quotes."

@@ -1,16 +1,18 @@
 """A table's rows into examples, with a count of every row that is left out."""
 
+import json
 import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.columns import text_and_label_columns
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.labels import label_key
-from rnn_cli.data.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank
+from rnn_cli.data.table import SAMPLE_ROWS, UNNAMED, Row, Table, cell_text, is_blank
 from rnn_cli.errors import RnnError, counted, listing
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ def table_dataset(
     for row in table.rows:
         if is_blank(row.cells.values()):
             left_out["blank"].append(row.number)
-        elif all(cell_text(cell).strip() == column for column, cell in row.cells.items()):
+        elif _repeats_header(row):
             left_out["repeating the header"].append(row.number)
         else:
             rows.append(row)
@@ -50,7 +52,9 @@ def table_dataset(
     for row, cell in zip(rows, cells, strict=True):
         if isinstance(cell, dict) or isinstance(row.cells.get(text), list | dict):
             raise RnnError(f"{table.name}, row {row.number}: a text or label is a nested value.")
-        if (own := _labels(cell, separator)) or multi_label:
+        if table.delimiter and text not in row.cells:  # as the rest of an unquoted line break is
+            left_out["without a text"].append(row.number)
+        elif (own := _labels(cell, separator)) or multi_label:
             texts.append(cell_text(row.cells.get(text)).strip())
             labels.append(own)
         else:
@@ -60,11 +64,22 @@ def table_dataset(
         count = counted(len(numbers), "row")
         log.warning("%s: left out %s %s (at %s).", table.name, count, reason, listing(numbers, 5))
     _warn_of_swallowed_rows(table, rows, text, {label for own in labels for label in own})
-    return Dataset(table.name, Examples(texts, labels, multi_label), columns=(text, label))
+    # A number says nothing of the next file's columns, so only real names are remembered.
+    named = () if any(map(UNNAMED.fullmatch, (text, label))) else (text, label)
+    return Dataset(table.name, Examples(texts, labels, multi_label), columns=named)
+
+
+def _repeats_header(row: Row) -> bool:
+    return all(
+        cell_text(cell).strip() == ("" if UNNAMED.fullmatch(name) else name)
+        for name, cell in row.cells.items()
+    )
 
 
 def _as_list(cell: Any) -> Any:
     if isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell.strip()):
+        with suppress(ValueError):
+            return json.loads(cell)
         return ["".join(groups) for groups in re.findall(_ITEM, cell)]
     return cell
 
@@ -81,8 +96,8 @@ def _warn_of_swallowed_rows(table: Table, rows: list[Row], text: str, labels: se
         return
     keys = set(map(label_key, labels))
     for row in rows:
-        lines = row.cells.get(text, "").split("\n")
-        if len(lines) == 1:
+        lines = [line for line in row.cells.get(text, "").split("\n") if line.strip()]
+        if len(lines) < 2:
             continue
         labelled = sum(
             delimiter in line and not keys.isdisjoint(map(label_key, line.split(delimiter)))

@@ -17,6 +17,7 @@ from rnn_cli.data.formats import (
     check_size,
     json_lines_table,
     open_table,
+    warn_of_idle_settings,
 )
 from rnn_cli.data.labelled_table import table_dataset
 from rnn_cli.data.labels import natural_order
@@ -63,14 +64,17 @@ def _read(path: Path, settings: DataConfig, columns: Sequence[str], multi_label:
     check_size(path, path.stat().st_size)
     hints = [name for name in (settings.text, settings.label, *columns) if name]
     if path.suffix.lower() in STRUCTURED:
-        return table_dataset(open_table(path, settings, hints), settings, columns, multi_label)
-    lines = read_lines(path, settings.encoding)
-    opening = list(islice(lines, OPENING_LINES))
-    filled, lines = [line for line in opening if line.strip()], chain(opening, lines)
-    if is_fasttext(filled):
-        return _not_a_table(path, settings, _fasttext(path, lines, multi_label))
-    read = json_lines_table if filled and filled[0].startswith('{"') else read_delimited
-    return table_dataset(read(str(path), lines, hints), settings, columns, multi_label)
+        table = open_table(path, settings, hints)
+    else:
+        lines = read_lines(path, settings.encoding)
+        opening = list(islice(lines, OPENING_LINES))
+        filled, lines = [line for line in opening if line.strip()], chain(opening, lines)
+        if is_fasttext(filled):
+            return _not_a_table(path, settings, _fasttext(path, lines, multi_label))
+        read = json_lines_table if filled and filled[0].startswith('{"') else read_delimited
+        table = read(str(path), lines, hints)
+    warn_of_idle_settings(path, settings)
+    return table_dataset(table, settings, columns, multi_label)
 
 
 def is_fasttext(lines: Sequence[str]) -> bool:
@@ -80,9 +84,7 @@ def is_fasttext(lines: Sequence[str]) -> bool:
 
 
 def _not_a_table(path: Path, settings: DataConfig, examples: Examples) -> Dataset:
-    for key in ("text", "label", "label_separator", "sheet"):
-        if getattr(settings, key) is not None:
-            log.warning("data.%s has no effect on %s, which is not a table.", key, path)
+    warn_of_idle_settings(path, settings, "text", "label", "label_separator")
     return Dataset(path.name, examples)
 
 

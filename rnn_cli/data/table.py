@@ -2,11 +2,13 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 SAMPLE_ROWS = 1_000  # looked at to find the separator, the header and the columns
+UNNAMED = re.compile(r"column \d+")  # what a column without a header is called
 
 
 class Row(NamedTuple):

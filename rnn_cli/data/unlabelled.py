@@ -11,11 +11,18 @@ from typing import Any
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.columns import text_column
-from rnn_cli.data.delimited import DELIMITERS, has_header, read_delimited
-from rnn_cli.data.formats import STRUCTURED, check_readable, json_lines_table, open_table
+from rnn_cli.data.delimited import has_header, read_delimited
+from rnn_cli.data.formats import (
+    STRUCTURED,
+    check_readable,
+    json_lines_table,
+    open_table,
+    warn_of_idle_settings,
+)
 from rnn_cli.data.sources import FASTTEXT_LABEL, OPENING_LINES, is_fasttext
 from rnn_cli.data.table import SAMPLE_ROWS, Table
 from rnn_cli.decoding import STANDARD_INPUT, read_lines
+from rnn_cli.errors import counted
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +43,21 @@ def read_inputs(path: Path, settings: DataConfig, trained_columns: Sequence[str]
     piped = path == STANDARD_INPUT
     if not piped:
         check_readable(path)
+    warn_of_idle_settings(path, settings, "label", "label_separator")
     if path.suffix.lower() in (".csv", ".tsv", *STRUCTURED):
         return _table_inputs(open_table(path, settings, hints), settings, trained_columns)
 
     name, lines = "standard input" if piped else str(path), read_lines(path, settings.encoding)
     # A pipe is judged by its first line alone, so that an answer need not wait for more.
-    opening = list(islice(lines, 1 if piped else OPENING_LINES))
+    opening, ahead = list(islice(lines, 1 if piped else OPENING_LINES)), 1 if piped else SAMPLE_ROWS
     filled, lines = [line for line in opening if line.strip()], chain(opening, lines)
     if filled and _is_json_object(filled[0]):
-        return _table_inputs(json_lines_table(name, lines, hints), settings, trained_columns)
-    if settings.text or has_header(opening, DELIMITERS if piped else "\t", hints):
+        table = json_lines_table(name, lines, hints, ahead)
+        return _table_inputs(table, settings, trained_columns, ahead)
+    if has_header(opening, hints):
+        table = read_delimited(name, lines, hints, ahead)
+        return _table_inputs(table, settings, trained_columns, ahead)
+    if settings.text:
         return _table_inputs(read_delimited(name, lines, hints), settings, trained_columns)
     if is_fasttext(filled):
         log.info("%s is a fastText file; its labels are left out of the texts.", name)
@@ -59,9 +71,22 @@ def _is_json_object(line: str) -> bool:
     return False
 
 
-def _table_inputs(table: Table, settings: DataConfig, trained_columns: Sequence[str]) -> Inputs:
-    sample = list(islice(table.rows, SAMPLE_ROWS))
+def _table_inputs(
+    table: Table, settings: DataConfig, trained_columns: Sequence[str], ahead: int = SAMPLE_ROWS
+) -> Inputs:
+    sample = list(islice(table.rows, ahead))
     trained = next((name for name in trained_columns[:1] if name in table.columns), None)
     column = text_column(table, sample, settings.text or trained)
     log.info("%s: texts from '%s'.", table.name, column)
-    return Inputs(table.columns, column, (row.cells for row in chain(sample, table.rows)))
+
+    def rows() -> Iterator[dict[str, Any]]:
+        joined, first = 0, 0
+        for row in chain(sample, table.rows):
+            if table.delimiter and "\n" in row.cells.get(column, ""):
+                joined, first = joined + 1, first or row.number
+            yield row.cells
+        if joined:  # with no labels, a line break in a text cannot be told from two stray quotes
+            count = counted(joined, "quoted text")
+            log.info("%s: %s with line breaks, the first at row %d.", table.name, count, first)
+
+    return Inputs(table.columns, column, rows())

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, cast
 
 from rnn_cli.config.loading import load_config, reading_settings
 from rnn_cli.data.corpus import load_corpus, match_labels, read_dataset
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import Labels
+from rnn_cli.decoding import user_path
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.classifier import Classifier
 from rnn_cli.inference.metrics import Metrics
@@ -51,6 +53,7 @@ def _examples(
 
     dataset = read_dataset(settings, source, None, tuple(run.data.columns), labels.multi_label)
     examples = dataset.test or dataset.train
-    if examples.fingerprint() == run.data.fingerprint:
-        log.warning("The model was trained on these rows, so this score flatters it.")
+    same_file = user_path(source).resolve() == Path(run.config.data.source).resolve()
+    if examples.fingerprint() == run.data.fingerprint or (same_file and not dataset.test):
+        log.warning("The model was trained on this data, so this score flatters it.")
     return match_labels(examples, labels), dataset.note

@@ -56,9 +56,8 @@ class Search:
             raise RnnError("A search scores on validation rows; set data.validation_split above 0.")
         space = search_space(config, fixed)
         paths = {"data": {"source", "test"}}  # the data may move; its fingerprint stands for it
-        identity = digest(
-            [config.model_dump_json(exclude=paths), corpus.record.fingerprint, *space]
-        )
+        rows = (corpus.record.fingerprint, corpus.record.test_fingerprint or "")
+        identity = digest([config.model_dump_json(exclude=paths), *rows, *space])
         folder = out or RUNS / f"tune-{name}-{identity[:8]}"
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / STUDY).exists() and any(folder.glob("[!.]*")):

@@ -56,6 +56,13 @@ def test_tokenize_takes_empty_input(cli, lstm_run, output, lines):
     assert len(cli.json("tokenize", "empty.txt", "--run", lstm_run, "--output", output)) == lines
 
 
+def test_tokenize_reads_its_file_as_the_config_says(cli):
+    Path("mine.yaml").write_text("data: {encoding: big5, text: b}")
+    Path("rows.csv").write_text("a,b\nmany other words,餐廳\n", "big5")
+    tokens = cli.json("tokenize", "rows.csv", "--config", "mine.yaml", "--output", "tokens")
+    assert ["".join(own) for own in tokens] == ["餐廳"]
+
+
 def test_a_huge_one_hot_output_is_refused(cli):
     Path("wide.txt").write_text(" ".join(f"w{n}" for n in range(9000)))
     assert "over the limit" in cli.error("tokenize", "wide.txt", "--output", "one-hot")

@@ -68,16 +68,20 @@ def test_several_labels_or_none(cli, short_text_run):
     assert [row["labels"] for row in rows] == [["card", "loan"], []]
 
 
-def test_a_pipe_is_answered_line_by_line_and_may_close_early(lstm_run):
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [(b"", b"superb\n"), (b"", b'{"text": "superb"}\n'), (b"id,text\n", b"1,superb\n")],
+)
+def test_a_pipe_is_answered_line_by_line_and_may_close_early(lstm_run, header, row):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(toy.command("predict", "--run", lstm_run, "--json"), **pipes) as process:
-        process.stdin.write(b"superb\n")
+        process.stdin.write(header + row)
         process.stdin.flush()
         assert json.loads(process.stdout.readline())["label"] == "pos"
         process.stdout.close()
-        process.stdin.write(b"awful\n" * 100)
+        process.stdin.write(row * 100)
         process.stdin.close()
-        assert process.stderr.read() == b""
+        assert process.stderr.read() in (b"", b"standard input: texts from 'text'.\n")
 
 
 def test_an_ascii_locale(best_run):

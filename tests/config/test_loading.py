@@ -89,7 +89,7 @@ def test_extends_merges_key_by_key_and_finds_files_beside_itself(tmp_path):
     config = load_config("sub/child.yaml", {"model": {"cell": "gru"}})
     assert (config.model.units, config.model.cell) == ((4, 5), "gru")
     assert config.tokenizer.num_words == 10_000
-    assert Path(config.data.source) == Path("sub/rows.csv")
+    assert Path(config.data.source) == tmp_path / "sub/rows.csv"
 
 
 def test_an_error_names_the_file_that_holds_the_value():

@@ -71,6 +71,8 @@ FORMS = {
     "empty-columns.csv": table().replace("\n", ",,\n"),
     "header-case.csv": table(header=(" TEXT ", "Label")),
     "header-again.csv": table(ROWS[:3]) + table(ROWS[3:]),
+    "pandas-twice.csv": FRAME[:3].to_csv() + FRAME[3:].to_csv(),
+    "commas.txt": table(),
     "no-header.csv": table(header=None),
     "no-header-label-first.tsv": table([row[::-1] for row in ROWS], None, delimiter="\t"),
     "ids.csv": table([(n, *row) for n, row in enumerate(ROWS)], ("id", "said", "verdict")),
@@ -172,6 +174,50 @@ def test_two_stray_quotes_that_make_valid_csv_are_reported(caplog):
     assert "row 3: a quote joins 3 lines" in caplog.text
 
 
+def test_the_rest_of_an_unquoted_line_break_is_no_class(caplog):
+    assert read(save("label,text\npos,first\nsecond half\nneg,b\n")) == [
+        ("first", "pos"),
+        ("b", "neg"),
+    ]
+    assert "1 row without a text (at 3)" in caplog.text
+
+
+def test_escapes_of_json_and_of_excel_are_resolved():
+    assert read(save(table([("one", json.dumps(["好评"]))]))) == [("one", "好评")]
+    book = openpyxl.Workbook()
+    for row in [("text", "label"), ("one_x000D_\ntwo", "a")]:
+        book.active.append(row)
+    book.save("rows.xlsx")
+    assert read("rows.xlsx") == [("one\ntwo", "a")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.txt", "question, where is my card\nthanks", ["question, where is my card", "thanks"]),
+        ("a.csv", "text\n" + "Good, really\n" * 9, ["Good, really"] * 9),
+        ("a.csv", "2024年汇总\n评论\n好吃\n太慢", ["好吃", "太慢"]),
+        (
+            "a.csv",
+            "a001,Great film overall\na002,Very dull film",
+            ["Great film overall", "Very dull film"],
+        ),
+        ("a.csv", ",text\n0,one\n1,two", ["one", "two"]),
+    ],
+)
+def test_texts_to_predict_after_a_file_without_a_header(name, content, texts):
+    trained = read_source(save(table(header=None)), DataConfig()).columns
+    inputs = read_inputs(save(content, name), DataConfig(), trained)
+    assert [row[inputs.text_column] for row in inputs.rows] == texts
+
+
+def test_joined_lines_and_idle_settings_are_reported_when_predicting(caplog):
+    path = save('text\n"Great start\nmeh\nscreen is 5"\n')
+    assert len(list(read_inputs(path, DataConfig(sheet="a")).rows)) == 1
+    assert "1 quoted text with line breaks, the first at row 2" in caplog.text
+    assert "data.sheet has no effect" in caplog.text
+
+
 def test_every_row_left_out_is_counted(caplog):
     assert read(save("text,label\na b,x\n\n,\nc d,\n,y\n")) == [("a b", "x"), ("", "y")]
     assert "2 rows blank (at 3, 4)" in caplog.text
@@ -207,6 +253,7 @@ def test_columns_can_be_named_or_numbered():
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "text,label\ngood,pos\nbad, very bad,neg\n", "row 3: 3 cells under 2 columns"),
         ("a.csv", "text,Text,label\na,b,c\n", "cannot tell which column holds the texts"),
+        ("a.csv", "text,label,note\na,b,\nc,d,\ngood, cheap,pos,\n", "row 4: 4 cells"),
         ("a.txt", "one text\nanother text\n", "expected texts and labels"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text": \n', "line 2: not valid JSON"),
         ("a.jsonl", '{"text": ["a"], "label": 1}', "row 1: a text or label is a nested"),

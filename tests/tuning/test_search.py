@@ -41,7 +41,8 @@ def test_a_search_beats_its_start_and_the_same_command_continues_it(tune, cli):
     assert second["trials"][:3] == first["trials"]
     assert second["trials"][3]["settings"] not in [own["settings"] for own in first["trials"]]
     folder = Path(first["config"]).parent
-    assert "other settings" in cli.error(*tune(), "--out", folder, "--set", "model.cell=gru")
+    for change in (("--set", "model.cell=gru"), ("--test", tune()[-1])):
+        assert "other settings" in cli.error(*tune(), "--out", folder, *change)
 
 
 @pytest.mark.parametrize(
