@@ -11,6 +11,10 @@ import rnn_cli
 from rnn_cli.cli import rnn
 from tests import toy
 
+# Some tests import Keras before the product does. With oneDNN left on, this process would round
+# differently from the commands that it starts.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -99,10 +99,13 @@ def test_a_long_text_is_explained_within_the_budget_and_only_where_it_is_read(
     monkeypatch.setattr(
         classifier, "logits", lambda e: positions.append(e.lengths.sum()) or logits(e)
     )
-    words = explain_text(
-        classifier, "awful " * 5000 + "the film " * 298 + "was superb in town", 1, 60_000
-    )
-    assert len(words) == 5600
-    assert not any(word["weight"] for word in words[:5000])
-    assert max(words, key=lambda word: word["weight"])["token"] == "superb"
+    text = "awful " * 5000 + "the film " * 298 + "was superb in town"
+    weights = np.array([word["weight"] for word in explain_text(classifier, text, 1, 60_000)])
     assert sum(positions) < 65_000
+    assert len(weights) == 5600
+    assert not weights[:5000].any()
+
+    exact = np.array([word["weight"] for word in explain_text(classifier, text, 1, 10**6)])
+    strongest = np.argsort(-abs(exact))[:3]
+    assert abs(exact[strongest]).min() > 0.01
+    assert weights[strongest] == pytest.approx(exact[strongest], abs=1e-4)
