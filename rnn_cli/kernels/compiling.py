@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numba
 
@@ -12,7 +13,7 @@ from rnn_cli.storage import cache_dir, digest
 
 log = logging.getLogger(__name__)
 
-Kernel = Callable[..., None]
+Kernel = Callable[..., Any]
 
 
 def compiled(name: str, *functions: Kernel) -> list[Kernel]:

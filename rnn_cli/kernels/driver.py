@@ -37,6 +37,7 @@ class Layout(NamedTuple):
     starts: np.ndarray  # (groups,): the group's first row on the tape
     time: int  # the batch's padded length
     all_states: bool  # whether every step is output, or only each text's last
+    bias_rows: np.ndarray  # (batch × time,): each position's bias; empty if all share one
 
 
 class Weights(NamedTuple):
@@ -44,7 +45,7 @@ class Weights(NamedTuple):
 
     input: np.ndarray  # (features, sums)
     state: np.ndarray  # (units, sums)
-    bias: np.ndarray  # (1, sums)
+    bias: np.ndarray  # (1, sums), or a row for each token
 
 
 class Tape(NamedTuple):
@@ -82,7 +83,7 @@ def make_forward(cell: Cell) -> Callable[..., None]:
         keep: np.ndarray,  # (batch, features): the input dropout mask
         out: np.ndarray,  # (batch × time or batch, directions × units)
     ) -> None:
-        features, units = x.shape[1], tape.h.shape[1]
+        features, units, by_token = x.shape[1], tape.h.shape[1], len(layout.bias_rows) > 0
         fed_by_input, fed_by_state = slice(0, gates * units), slice((slots - gates) * units, None)
         for group in groups:
             texts, lengths, start = layout.texts[group], layout.lengths[group], layout.starts[group]
@@ -101,9 +102,11 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                         if step < length:
                             value = load(x, position, at) * load(keep, text, at)
                         store(tape.x, first + seat, at, value)
+                    bias_row = layout.bias_rows[position] if by_token and step < length else 0
                     for at in range(0, slots * units, LANES):
-                        store(tape.gates, first + seat, at, load(weights.bias, 0, at))
-                add_product(tape.gates[now, fed_by_input], tape.x[now], weights.input)
+                        store(tape.gates, first + seat, at, load(weights.bias, bias_row, at))
+                if not by_token:
+                    add_product(tape.gates[now, fed_by_input], tape.x[now], weights.input)
                 add_product(
                     tape.gates[now, fed_by_state], tape.h[now], weights.state[:, fed_by_state]
                 )
@@ -146,7 +149,8 @@ def make_backward(cell: Cell) -> Callable[..., None]:
         d_weights: Weights,  # added to
         d: Scratch,
     ) -> None:
-        features, units = d_x.shape[1], tape.h.shape[1]
+        features, units, d_bias = d_x.shape[1], tape.h.shape[1], d_weights.bias
+        by_token = len(layout.bias_rows) > 0
         fed_by_input, fed_by_state = slice(0, gates * units), slice((slots - gates) * units, None)
         for group in groups:
             texts, lengths, start = layout.texts[group], layout.lengths[group], layout.starts[group]
@@ -185,6 +189,11 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                             store_each(d.sums, slot + seat, at, units, d_sums)
                             store(d.h, seat, at, dh)
                             store(d.c, seat, at, dc)
+                        if by_token:
+                            bias_row = layout.bias_rows[position]
+                            for at in range(0, slots * units, LANES):
+                                share = load(d.sums, slot + seat, at)
+                                store(d_bias, bias_row, at, load(d_bias, bias_row, at) + share)
                     add_product(
                         d.h,
                         d.sums[slot : slot + GROUP, fed_by_state],
@@ -195,23 +204,22 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                 span = slice(start + begin * GROUP, start + stop * GROUP)
                 rows = (stop - begin) * GROUP
                 by_input, by_state = d.sums[:rows, fed_by_input], d.sums[:rows, fed_by_state]
-                add_product(d_weights.input[:, fed_by_input], tape.x[span].T, by_input)
                 add_product(d_weights.state[:, fed_by_state], tape.h[span].T, by_state)
+                if by_token:
+                    continue
+                add_product(d_weights.input[:, fed_by_input], tape.x[span].T, by_input)
                 for at in range(0, slots * units, LANES):
                     total = zeros()
                     for row in range(rows):
                         total = total + load(d.sums, row, at)
-                    store(d_weights.bias, 0, at, load(d_weights.bias, 0, at) + total)
+                    store(d_bias, 0, at, load(d_bias, 0, at) + total)
                 if not len(d_x):
                     continue
                 clear(d.x[:rows])
                 add_product(d.x[:rows], by_input, transposed.input[fed_by_input])
                 for row in range(rows):
-                    step, text, length = (
-                        begin + row // GROUP,
-                        texts[row % GROUP],
-                        lengths[row % GROUP],
-                    )
+                    step, seat = begin + row // GROUP, row % GROUP
+                    text, length = texts[seat], lengths[seat]
                     if step < length:
                         position = text * layout.time + (length - 1 - step if direction else step)
                         for at in range(0, features, LANES):

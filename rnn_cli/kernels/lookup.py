@@ -9,6 +9,12 @@ from rnn_cli.kernels.simd import aligned_empty
 from rnn_cli.threads import run_shared, thread_count
 
 
+def check_ids(ids: np.ndarray, table: np.ndarray) -> None:
+    """The kernels check no bounds."""
+    if not 0 <= ids.min() <= ids.max() < len(table):
+        raise ValueError(f"Expected ids from 0 to {len(table) - 1}.")
+
+
 class Lookup:
     def forward(
         self, tokens: np.ndarray, lengths: np.ndarray, keep: np.ndarray, table: np.ndarray
@@ -19,8 +25,7 @@ class Lookup:
         keep: (batch, time), the whole-word dropout mask.
         """
         tokens = tokens.reshape(*tokens.shape[:2], -1).astype(np.float32)
-        if not 0 <= tokens[..., 0].min() <= tokens[..., 0].max() < len(table):
-            raise ValueError(f"Expected ids from 0 to {len(table) - 1}.")
+        check_ids(tokens[..., 0], table)
         self.inputs, self.table_shape = (tokens, lengths, np.array(keep)), table.shape
         x = aligned_empty(*keep.shape, table.shape[1] + tokens.shape[2] - 1)
         gather, table = _kernels()[0], np.require(table, requirements=["C", "W"])

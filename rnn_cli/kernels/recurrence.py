@@ -36,6 +36,7 @@ class Recurrence:
         self.padded_features, self.padded_units = whole_vectors(features), whole_vectors(units)
         self.sums = self.cell.slots * self.padded_units
         self.tapes: list[Tape] = []
+        self.bias_rows = np.empty(0, np.int32)
         self.per_thread = threading.local()
 
     def forward(
@@ -48,23 +49,17 @@ class Recurrence:
         weights: kernel, recurrent kernel and bias for each direction.
         """
         (batch, time, _), directions = x.shape, len(keep)
-        self.layout, tape_rows = _lay_out(lengths, time, self.all_states)
+        self.layout, tape_rows = _lay_out(lengths, time, self.all_states, self.bias_rows)
         groups = len(self.layout.starts)
         self.chunks = [np.arange(first, groups, CHUNKS) for first in range(min(CHUNKS, groups))]
-        self._reserve_tapes(directions, tape_rows)
         self.padding = np.arange(time) >= lengths[:, None]
         self.weights = [self._pack(*weights[3 * d : 3 * d + 3]) for d in range(directions)]
         self.keep = pad_columns(keep)
-        x = pad_columns(x).reshape(batch * time, self.padded_features)
+        x = pad_columns(x).reshape(batch * time, self.keep.shape[2])
+        self._reserve_tapes(directions, tape_rows, x.shape[1])
         leading = (batch, time) if self.all_states else (batch,)
         out = aligned_zeros(int(np.prod(leading)), directions * self.padded_units)
-
-        def work(chunk: int) -> None:
-            groups = self.chunks[chunk]
-            for d, (packed, tape) in enumerate(zip(self.weights, self.tapes, strict=True)):
-                self.run_forward(groups, self.layout, d, packed, tape, x, self.keep[d], out)
-
-        run_shared(work, len(self.chunks))
+        run_shared(lambda chunk: self._forward_chunk(chunk, x, out), len(self.chunks))
         unpadded = out.reshape(*leading, directions, self.padded_units)[..., : self.units]
         return unpadded.reshape(*leading, directions * self.units)
 
@@ -75,14 +70,12 @@ class Recurrence:
         d_out = d_out.reshape(-1, directions * self.padded_units)
         d_x = aligned_empty(batch * time * wants_d_x, self.padded_features)
         d_x[self.padding.ravel()[: len(d_x)]] = 0
-        transposed = [Weights(*map(_transposed, packed)) for packed in self.weights]
+        self.transposed = [Weights(*map(_transposed, packed)) for packed in self.weights]
         d_packed = aligned_zeros(len(self.chunks), directions, *self._packed_shape)
 
         def work(chunk: int) -> None:
-            groups, scratch = self.chunks[chunk], self._scratch()
-            for d, tape in enumerate(self.tapes):
-                inputs = (groups, self.layout, d, transposed[d], tape, self.keep[d], d_out)
-                self.run_backward(*inputs, d_x, self._parts(d_packed[chunk, d]), scratch)
+            for d in range(directions):
+                self._backward_chunk(chunk, d, d_out, d_x, self._parts(d_packed[chunk, d]))
 
         run_shared(work, len(self.chunks))
         gradients = [d_x.reshape(-1, time, self.padded_features)[..., : self.features]]
@@ -90,12 +83,22 @@ class Recurrence:
             gradients += self._unpack(self._parts(total))
         return gradients
 
-    def _reserve_tapes(self, directions: int, rows: int) -> None:
+    def _forward_chunk(self, chunk: int, x: np.ndarray, out: np.ndarray) -> None:
+        for d, (packed, tape) in enumerate(zip(self.weights, self.tapes, strict=True)):
+            self.run_forward(self.chunks[chunk], self.layout, d, packed, tape, x, self.keep[d], out)
+
+    def _backward_chunk(
+        self, chunk: int, d: int, d_out: np.ndarray, d_x: np.ndarray, d_weights: Weights
+    ) -> None:
+        inputs = (self.layout, d, self.transposed[d], self.tapes[d], self.keep[d])
+        self.run_backward(self.chunks[chunk], *inputs, d_out, d_x, d_weights, self._scratch())
+
+    def _reserve_tapes(self, directions: int, rows: int, features: int) -> None:
         """Tapes are kept between batches: fresh memory costs a page fault for every 4 KB."""
         if len(self.tapes) == directions and len(self.tapes[0].x) >= rows:
             return
         memory = self.padded_units if self.cell.has_memory else 0
-        widths = (self.padded_features, self.sums, self.padded_units, memory)
+        widths = (features, self.sums, self.padded_units, memory)
         self.tapes = [
             Tape(*(aligned_empty(rows * 5 // 4, width) for width in widths))
             for _ in range(directions)
@@ -153,13 +156,16 @@ def _kernels(cell: str) -> list[Kernel]:
     return compiled(cell, make_forward(CELLS[cell]), make_backward(CELLS[cell]))
 
 
-def _lay_out(lengths: np.ndarray, time: int, all_states: bool) -> tuple[Layout, int]:
+def _lay_out(
+    lengths: np.ndarray, time: int, all_states: bool, bias_rows: np.ndarray
+) -> tuple[Layout, int]:
     """Seat the texts in groups, longest first. Also returns the rows that a tape needs."""
     order = np.argsort(-lengths, kind="stable")
     seats = np.zeros((2, -(-len(order) // GROUP), GROUP), np.intp)
     seats.reshape(2, -1)[:, : len(order)] = order, lengths[order]
     rows = (seats[1, :, 0] + 1) * GROUP
-    return Layout(seats[0], seats[1], np.cumsum(rows) - rows, time, all_states), int(rows.sum())
+    starts = np.cumsum(rows) - rows
+    return Layout(seats[0], seats[1], starts, time, all_states, bias_rows), int(rows.sum())
 
 
 def _transposed(matrix: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rnn_cli.kernels.by_token import TokenRecurrence
 from rnn_cli.kernels.lookup import Lookup
 from rnn_cli.kernels.pooling import Pool
 from rnn_cli.kernels.recurrence import Recurrence
@@ -38,8 +39,11 @@ class Stack:
             )
         self.ticket += 1
         lengths = mask.sum(axis=1)
-        x = self.lookup.forward(tokens, lengths, keep_words, source) if self.lookup else source
-        out = self.recurrence.forward(x, lengths, keep_inputs, weights)
+        if isinstance(self.recurrence, TokenRecurrence):
+            out = self.recurrence.forward_ids(tokens, lengths, source, weights)
+        else:
+            x = self.lookup.forward(tokens, lengths, keep_words, source) if self.lookup else source
+            out = self.recurrence.forward(x, lengths, keep_inputs, weights)
         return self.pool.forward(out, lengths) if self.pool else out, np.int64(self.ticket)
 
     def backward(self, ticket: np.ndarray, d_out: np.ndarray) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 from keras.layers import Dropout, Embedding, Layer
 
+from rnn_cli.kernels.by_token import TokenRecurrence
 from rnn_cli.kernels.lookup import Lookup
 from rnn_cli.kernels.pooling import Pool
 from rnn_cli.kernels.recurrence import Recurrence
@@ -66,9 +67,11 @@ class Fused(Layer):
         self.keeps_time = recurrent.return_sequences and pooling is None
         rnn = directions(recurrent)[0]
         features = rnn.cell.kernel.shape[0]
+        by_token = embedding is not None and word_dropout is None and not rnn.dropout
+        recurrence = TokenRecurrence if by_token else Recurrence
         self.stack = Stack(
-            None if embedding is None else Lookup(),
-            Recurrence(cell_name(rnn), features, rnn.units, all_states=rnn.return_sequences),
+            None if embedding is None or by_token else Lookup(),
+            recurrence(cell_name(rnn), features, rnn.units, all_states=rnn.return_sequences),
             None if pooling is None else Pool(pooling.mode),
             None if embedding is None or embedding.trainable else embedding.embeddings.numpy(),
         )

@@ -54,9 +54,17 @@ def test_two_thousand_steps(cell):
     assert_engines_agree({"model.cell": cell, "model.units": 7}, [2000, 1500, 1])
 
 
-def test_many_groups_of_wide_layers():
+@pytest.mark.parametrize("dropout", [0, 0.2], ids=["by token", "by position"])
+def test_many_groups_of_wide_layers(dropout):
     overrides = {"model.units": 80, "embedding.size": 48, "model.pooling": "max_mean"}
-    assert_engines_agree(overrides, list(range(1, 16)) * 9)
+    assert_engines_agree(overrides | {"model.input_dropout": dropout}, list(range(1, 16)) * 9)
+
+
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("trainable", [True, False])
+def test_both_directions_straight_on_the_table(cell, trainable):
+    overrides = {"model.cell": cell, "model.bidirectional": True, "embedding.trainable": trainable}
+    assert_engines_agree(overrides | {"embedding.size": 21}, [0, 1, 7, 30] * 5)
 
 
 def test_the_thread_count_changes_no_bit(monkeypatch):

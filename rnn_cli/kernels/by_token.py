@@ -1,0 +1,137 @@
+"""A recurrence straight on an embedding table, with `x W + b` worked out once for each token.
+
+A chunk of reviews repeats each of its tokens about three times, and `x W` is most of a small
+layer's arithmetic. The driver sees a layer with no input, and a bias that depends on the token.
+Dropout on the inputs rules this out, since it makes each occurrence differ.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from rnn_cli.kernels.compiling import Kernel, compiled
+from rnn_cli.kernels.driver import GROUP, Layout, Weights
+from rnn_cli.kernels.lookup import check_ids
+from rnn_cli.kernels.recurrence import Recurrence
+from rnn_cli.kernels.simd import (
+    LANES,
+    add_product,
+    aligned_empty,
+    aligned_zeros,
+    clear,
+    load,
+    pad_columns,
+    store,
+)
+
+
+class TokenRecurrence(Recurrence):
+    def forward_ids(
+        self, ids: np.ndarray, lengths: np.ndarray, table: np.ndarray, weights: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """As `forward` on `table[ids]`. `backward` then gives the table's gradient first."""
+        check_ids(ids, table)
+        self.ids, self.table = np.require(ids, np.int32, ["C", "W"]), pad_columns(table)
+        self.bias_rows = np.empty(ids.size, np.int32)
+        # For each chunk: its distinct tokens, and their vectors with zeros up to whole groups.
+        self.tokens: dict[int, np.ndarray] = {}
+        self.vectors: dict[int, np.ndarray] = {}
+        no_input = np.empty((*ids.shape, 0), np.float32)
+        no_dropout = np.empty((len(weights) // 3, len(ids), 0), np.float32)
+        return self.forward(no_input, lengths, no_dropout, weights)
+
+    def backward(self, d_out: np.ndarray, wants_d_x: bool = True) -> list[np.ndarray]:
+        self.d_vectors = {chunk: aligned_empty(*own.shape) for chunk, own in self.vectors.items()}
+        _, *d_weights = super().backward(d_out, wants_d_x=False)
+        d_table = aligned_zeros(len(self.table) * wants_d_x, self.padded_features)
+        for chunk in range(len(self.chunks) * wants_d_x):  # in order, so that sums never vary
+            _kernels()[_add_rows](d_table, self.tokens[chunk], self.d_vectors[chunk])
+        return [d_table[:, : self.features], *d_weights]
+
+    def _forward_chunk(self, chunk: int, x: np.ndarray, out: np.ndarray) -> None:
+        groups, kernels = self.chunks[chunk], _kernels()
+        most = min(len(self.table), len(groups) * GROUP * self.layout.time) + GROUP
+        tokens, vectors = np.empty(most, np.int32), aligned_empty(most, self.padded_features)
+        row_of = np.full(len(self.table), -1, np.int32)
+        count = kernels[_collect](
+            groups, self.layout, self.ids, self.table, row_of, tokens, vectors
+        )
+        vectors = vectors[: (count // GROUP + 1) * GROUP]
+        vectors[count:] = 0
+        self.tokens[chunk], self.vectors[chunk] = tokens[:count], vectors
+        biases = aligned_empty(len(vectors), self.sums)
+        for d, (packed, tape) in enumerate(zip(self.weights, self.tapes, strict=True)):
+            kernels[_project](vectors, packed, biases)
+            own = packed._replace(bias=biases)
+            self.run_forward(groups, self.layout, d, own, tape, x, self.keep[d], out)
+
+    def _backward_chunk(
+        self, chunk: int, d: int, d_out: np.ndarray, d_x: np.ndarray, d_weights: Weights
+    ) -> None:
+        vectors = self.vectors[chunk]
+        d_biases = aligned_zeros(len(vectors), self.sums)
+        super()._backward_chunk(chunk, d, d_out, d_x, d_weights._replace(bias=d_biases))
+        gradients = (d_biases, d_weights, self.d_vectors[chunk])
+        _kernels()[_unproject](d, vectors, self.transposed[d], *gradients)
+
+
+@cache
+def _kernels() -> dict[Kernel, Kernel]:
+    functions: list[Kernel] = [_collect, _project, _unproject, _add_rows]
+    return dict(zip(functions, compiled("token", *functions), strict=True))
+
+
+def _collect(
+    groups: np.ndarray,
+    layout: Layout,
+    ids: np.ndarray,
+    table: np.ndarray,
+    row_of: np.ndarray,  # (ids,): -1 for a token not met yet
+    tokens: np.ndarray,
+    vectors: np.ndarray,
+) -> int:
+    """Give each distinct token of these groups a row, and return their number."""
+    count = 0
+    for group in groups:
+        for seat in range(GROUP):
+            text = layout.texts[group, seat]
+            for step in range(layout.lengths[group, seat]):
+                token = ids[text, step]
+                if row_of[token] < 0:
+                    row_of[token], tokens[count] = count, token
+                    for at in range(0, table.shape[1], LANES):
+                        store(vectors, count, at, load(table, token, at))
+                    count += 1
+                layout.bias_rows[text * layout.time + step] = row_of[token]
+    return count
+
+
+def _project(vectors: np.ndarray, weights: Weights, biases: np.ndarray) -> None:
+    for row in range(len(biases)):
+        for at in range(0, biases.shape[1], LANES):
+            store(biases, row, at, load(weights.bias, 0, at))
+    add_product(biases, vectors, weights.input)
+
+
+def _unproject(
+    direction: int,
+    vectors: np.ndarray,
+    transposed: Weights,
+    d_biases: np.ndarray,
+    d_weights: Weights,
+    d_vectors: np.ndarray,  # the second direction adds to it
+) -> None:
+    for row in range(len(d_biases)):
+        for at in range(0, d_biases.shape[1], LANES):
+            store(d_weights.bias, 0, at, load(d_weights.bias, 0, at) + load(d_biases, row, at))
+    add_product(d_weights.input, vectors.T, d_biases)
+    if not direction:
+        clear(d_vectors)
+    add_product(d_vectors, d_biases, transposed.input)
+
+
+def _add_rows(d_table: np.ndarray, tokens: np.ndarray, d_vectors: np.ndarray) -> None:
+    for row, token in enumerate(tokens):
+        for at in range(0, d_table.shape[1], LANES):
+            store(d_table, token, at, load(d_table, token, at) + load(d_vectors, row, at))
