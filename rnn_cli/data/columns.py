@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from statistics import fmean
 
 from rnn_cli.data.table import Row, Table, cell_text
@@ -20,6 +21,7 @@ LABEL_NAMES = (
 )
 
 
+@lru_cache(maxsize=256)  # every row of a JSON file names its columns again
 def name_key(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
 

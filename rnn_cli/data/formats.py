@@ -26,6 +26,8 @@ JSON_LINES, SHEETS, PARQUET = (".jsonl", ".ndjson"), (".xlsx", ".xlsm"), (".parq
 STRUCTURED = (".json", *JSON_LINES, *SHEETS, *PARQUET)
 UNREAD = (".xls", ".ods", ".numbers", ".zip", ".gz", ".tgz", ".pkl", ".pickle", ".docx", ".pdf")
 
+_JSON = json.JSONDecoder(strict=False)  # allows raw tabs and line breaks in a string
+
 
 def open_table(path: Path, settings: DataConfig, hints: Sequence[str]) -> Table:
     suffix = path.suffix.lower()
@@ -105,7 +107,7 @@ def _line_objects(name: str, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
 
 def _parse_json(name: str, text: str, first_line: int = 1) -> Any:
     try:
-        return json.loads(text, strict=False)
+        return _JSON.decode(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise RnnError(f"{name}, line {line}: not valid JSON ({error.msg}).") from error

@@ -4,6 +4,7 @@ import html
 import re
 import string
 import unicodedata
+from itertools import groupby
 
 import regex
 
@@ -54,7 +55,9 @@ class Splitter:
     def _words(self, text: str) -> list[str]:
         if text.isascii():  # the same words as the pattern finds, several times faster
             return text.translate(self._ascii_spacing).split()
-        words = self._find(text)
+        words: list[str] = []
+        for is_ascii, parts in groupby(text.split(" "), str.isascii):  # one "é" slows only its word
+            words += (self._words if is_ascii else self._find)(" ".join(parts))
         if self.settings.chinese == "words" and _han.search(text):
             return [word for run in words for word in segment(run)]
         return words
