@@ -1,0 +1,55 @@
+"""What each option is worth on validation: python benchmarks/ablations.py CONFIG DATA...
+
+One seed, with no refit and no look at the test rows.
+"""
+
+import sys
+from pathlib import Path
+
+from harness import percent, print_header, print_row
+
+from rnn_cli.config.loading import load_config
+from rnn_cli.data.corpus import load_corpus
+from rnn_cli.training.fitting import fit, release_models
+from rnn_cli.training.preparation import planned_epochs, prepare
+from rnn_cli.training.progress import Progress
+
+PLAIN_STEPS = {"training.warmup": 0, "training.schedule": "constant", "training.clip_norm": None}
+MINILM = {
+    "embedding.kind": "huggingface",
+    "embedding.path": "sentence-transformers/all-MiniLM-L6-v2",
+}
+CHANGES = {
+    "best": {
+        "as shipped": {},
+        "no evidence": {"features.evidence": 0},
+        "learned embedding": {"embedding.kind": "learned", "embedding.trainable": True},
+        "no warm-up, decay or clipping": PLAIN_STEPS,
+    },
+    "short_text": {
+        "as shipped": {},
+        "no evidence": {"features.evidence": 0},
+        "no subwords": {"features.subwords": None},
+        "no embedding or word dropout": {"embedding.dropout": 0, "embedding.word_dropout": 0},
+        "no label smoothing": {"training.label_smoothing": 0},
+        "no warm-up, decay or clipping": PLAIN_STEPS,
+        "pretrained: MiniLM embeddings": MINILM,
+    },
+}
+
+
+def validation_score(name: str, changes: dict[str, object]) -> float:
+    config = load_config(name, changes)
+    corpus = load_corpus(config.data)
+    data = prepare(config, corpus.labels, corpus.train, corpus.validation)
+    epochs = planned_epochs(config.training, corpus.labels, len(corpus.train))
+    release_models()
+    return fit(config, data, epochs, Progress()).best.val_micro_f1
+
+
+if __name__ == "__main__":
+    name, *sources = sys.argv[1:]
+    print_header(f"`{name}.yaml`", *(Path(source).name for source in sources))
+    for title, changes in CHANGES[name].items():
+        scores = (validation_score(name, changes | {"data.source": own}) for own in sources)
+        print_row(title, *(percent([score]) for score in scores))

@@ -1,0 +1,86 @@
+"""What the benchmarks share: measuring a whole process, and printing a table."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+RIVALS = Path(__file__).parent / "rivals"
+# A child's peak memory counts from its parent's, so a small process stands between the two.
+LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
+open(sys.argv[1], "w").write(str(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    megabytes: float
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.stdout.splitlines()[-1])
+
+
+def measure(command: Sequence[object], expect: int = 0, **environment: str) -> Measured:
+    with tempfile.NamedTemporaryFile("r") as peak:
+        launch = [sys.executable, "-IS", "-c", LAUNCHER, peak.name, *map(str, command)]
+        started = time.perf_counter()
+        done = subprocess.run(launch, capture_output=True, text=True, env=os.environ | environment)
+        seconds = time.perf_counter() - started
+        if done.returncode != expect:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+        return Measured(seconds, int(peak.read()) / 1e6, done.stdout, done.stderr)
+
+
+def rnn(*arguments: object, **settings: object) -> list[object]:
+    """`settings` become --set flags, with `__` for the dot."""
+    flags = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
+    return [Path(sys.executable).with_name("rnn"), *arguments, *flags]
+
+
+def rival(script: str, *arguments: object) -> list[object]:
+    return [sys.executable, RIVALS / script, *arguments]
+
+
+def new_folder(inside: Path) -> Path:
+    return Path(tempfile.mkdtemp(dir=inside))
+
+
+def print_header(*columns: str) -> None:
+    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def percent(scores: Iterable[float]) -> str:
+    scores = [100 * score for score in scores]
+    each = f" ({', '.join(f'{score:.2f}' for score in scores)})" * (len(scores) > 1)
+    return f"{sum(scores) / len(scores):.2f}{each}"
+
+
+def write_imdb(folder: Path) -> Path:
+    """The very rows that `rnn` uses, as JSON Lines, so that no rival pays for unpacking them."""
+    from rnn_cli.config.schema import DataConfig
+    from rnn_cli.data.corpus import load_corpus
+
+    corpus = load_corpus(DataConfig())
+    for name in ("train", "validation", "test"):
+        rows = getattr(corpus, name)
+        with (folder / f"{name}.jsonl").open("w") as file:
+            for text, (label,) in zip(rows.texts, rows.labels, strict=True):
+                print(json.dumps({"text": text, "label": label}), file=file)
+    return folder
