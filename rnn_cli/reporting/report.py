@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -17,7 +18,9 @@ from rnn_cli.storage import write_text
 
 MISTAKES = 8
 EXPLANATION_BUDGET = 40_000  # positions for each mistake, which keeps the report within seconds
-SHOWN_PIECES = 2_500
+SHOWN_PIECES = 1_000
+FAINTEST = 0.1  # of the strongest weight: a word below this is not coloured
+CONTEXT = 120  # characters kept at each end of a long stretch without colour
 LINE_BREAKS = re.compile(r"(?:<br\s*/?>\s*)+")
 
 
@@ -83,10 +86,16 @@ def _mistakes(classifier: Classifier, test: Examples, probabilities: np.ndarray)
 
 
 def _coloured(classifier: Classifier, text: str, label: int) -> list[tuple[str, float]]:
+    """The decisive words with their weights, and between them the plain text, shortened."""
     parts = pieces(text, explain_text(classifier, text, label, EXPLANATION_BUDGET))
-    if len(parts) > SHOWN_PIECES:  # show the end that the model read
-        keeps_end = classifier.encoder.settings.truncating == "pre"
-        parts = (
-            [("… ", 0), *parts[-SHOWN_PIECES:]] if keeps_end else [*parts[:SHOWN_PIECES], (" …", 0)]
-        )
-    return [(LINE_BREAKS.sub("\n", piece), weight) for piece, weight in parts]
+    shown: list[tuple[str, float]] = []
+    for decisive, run in groupby(parts, lambda part: abs(part[1]) >= FAINTEST):
+        shown += run if decisive else [(_shortened("".join(piece for piece, _ in run)), 0)]
+    return shown if len(shown) <= SHOWN_PIECES else [*shown[:SHOWN_PIECES], (" …", 0)]
+
+
+def _shortened(text: str) -> str:
+    text = LINE_BREAKS.sub("\n", text)
+    if len(text) <= 3 * CONTEXT:
+        return text
+    return f"{text[:CONTEXT].rsplit(' ', 1)[0]} […] {text[-CONTEXT:].split(' ', 1)[-1]}"
