@@ -1,3 +1,5 @@
+import logging
+import os
 import select
 import sys
 from collections.abc import Iterator
@@ -8,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import RnnError, counted
 
 if TYPE_CHECKING:
     from rnn_cli.data.unlabelled import Inputs
+
+log = logging.getLogger(__name__)
 
 CHUNK_ROWS, CHUNK_CHARACTERS = 2_000, 4_000_000
 
@@ -53,6 +57,8 @@ def predict(
         raise RnnError("--text takes neither a FILE nor --set, which says how to read one.")
     if not texts and not file and sys.stdin.isatty():
         raise RnnError('Nothing to classify. Give --text "...", a FILE, or - to type texts.')
+    if file and file != STANDARD_INPUT and not file.suffix and not os.path.lexists(file):
+        raise RnnError(f"{file} does not exist. To classify a text, put --text before it.")
     if file and out and file.exists() and out.exists() and file.samefile(out):
         raise RnnError(f"--out would overwrite the input, {file}. Name another file.")
     classifier, file = api.load(run), file or STANDARD_INPUT
@@ -63,10 +69,14 @@ def predict(
 
         inputs = read_inputs(file, reading_settings(overrides), classifier.run.data.columns)
 
+    empty = 0
     with open_writer(out, as_json, inputs, classifier.labels, explain) as writer:
         for rows in _chunks(inputs, piped=not texts and file == STANDARD_INPUT):
             own_texts = [cell_text(row.get(inputs.text_column)) for row in rows]
             writer.write(rows, classifier.predict(own_texts, explain))
+            empty += sum(not text.strip() for text in own_texts)
+    if empty:
+        log.warning("%s had no text, and got the model's blind guess.", counted(empty, "row"))
 
 
 def _chunks(inputs: "Inputs", piped: bool) -> Iterator[list[dict[str, Any]]]:

@@ -128,7 +128,8 @@ def match_labels(test: Examples, labels: Labels) -> Examples:
     if unseen and len(unseen) == len(counts):
         raise RnnError(
             f"The test labels ({listing(unseen, 5)}) are not the training labels "
-            f"({listing(labels.names, 5)}). Check data.label, and spell them alike."
+            f"({listing(labels.names, 5)}). Check data.label, and spell them alike. "
+            "For texts without labels, use `rnn predict`."
         )
     if unseen:
         log.warning(

@@ -30,7 +30,7 @@ def table_dataset(
     rows = []
     for row in table.rows:
         if is_blank(row.cells.values()):
-            left_out["blank"].append(row.number)
+            left_out["with only blank cells"].append(row.number)
         elif _repeats_header(row):
             left_out["repeating the header"].append(row.number)
         else:

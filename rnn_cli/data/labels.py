@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 
 
 def label_key(label: str) -> str:
-    """Equal for labels that differ only by case or spaces, and for 1 and 1.0, but not 01."""
-    key = " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    """Equal for labels that differ by case, width or spaces, and for 1 and 1.0, but not 01."""
+    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     return re.sub(r"^(-?(?:0|[1-9]\d*))[.,]00?$", r"\1", key)
 
 

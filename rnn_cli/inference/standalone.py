@@ -98,9 +98,8 @@ class Model:
                 found = at < len(self.keys) and int(self.keys[at]) == key
                 counts = self.counts[at].astype(float) if found else np.zeros(len(priors) + 1)
                 hits, texts = counts[:-1], counts[-1]
-                log_odds = np.log1p(hits / (2 * priors)) - np.log1p(
-                    (texts - hits) / (2 - 2 * priors)
-                )
+                misses = texts - hits
+                log_odds = np.log1p(hits / (2 * priors)) - np.log1p(misses / (2 - 2 * priors))
                 row += np.array([*log_odds, np.log1p(texts) / 8], np.float16).tolist()
         return rows
 
@@ -110,6 +109,8 @@ def token_hash(token: str) -> int:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
     model = Model(Path(sys.argv[1]))
     for text in sys.argv[2:]:
-        print(json.dumps(model.predict(text)))
+        print(json.dumps(model.predict(text), ensure_ascii=False))

@@ -51,7 +51,10 @@ def train_and_save(run: Run, corpus: Corpus, progress: Progress) -> Trained:
             labels = fit_threshold(labels, logits / temperature, truth)
         validation = score(labels, corpus.validation, labels.probabilities(logits / temperature))
         if training.refit:
-            log.info("Training again on all %s labelled rows.", f"{len(corpus.labelled):,}")
+            log.info(
+                "Epoch %d was best. Training afresh up to it, with the validation rows too.",
+                chosen.best.epoch,
+            )
             del data  # so that the two never fill the memory together
             data = prepare(config, labels, corpus.labelled, corpus.labelled.take([]))
             final = fit(config, data, chosen.best.epoch, progress, run.path / REFIT_CHECKPOINT)

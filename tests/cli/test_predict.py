@@ -90,3 +90,12 @@ def test_an_ascii_locale(best_run):
     for source in (["评论.txt"], ["--text", "好吃"]):
         result = toy.in_new_process("predict", *source, "--run", best_run, "--json", env=ascii_only)
         assert json.loads(result.stdout)["text"] == "好吃"
+
+
+def test_rows_without_a_text_are_counted(lstm_run, cli):
+    assert "2 rows had no text" in cli("predict", "--run", lstm_run, stdin="good\n\n \n").stderr
+    assert "no text" not in cli("predict", "--run", lstm_run, stdin="good\n").stderr
+
+
+def test_a_text_given_as_the_file_gets_a_hint(lstm_run, cli):
+    assert "put --text before it" in cli.error("predict", "--run", lstm_run, "很好吃")

@@ -7,6 +7,7 @@ from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig, FeaturesConfig, TokenizerConfig
 from rnn_cli.data.corpus import load_corpus
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.labels import unify_spellings
 from rnn_cli.data.splits import folds, hold_out
 from rnn_cli.data.summary import summarise
 from rnn_cli.text.encoder import Encoder
@@ -94,3 +95,8 @@ def test_the_summary_warns_of_what_would_waste_a_run(corpus):
         *("1 test text (50.0%)", "Empty", "are cut", "are unknown"),
     ):
         assert expected in warnings
+
+
+def test_full_width_labels_are_the_same_class():
+    rows = Examples(["a"] * 4, [("1",), ("１",), ("pos",), ("ｐｏｓ",)])
+    assert unify_spellings(rows).labels == [("1",), ("1",), ("pos",), ("pos",)]

@@ -220,7 +220,7 @@ def test_joined_lines_and_idle_settings_are_reported_when_predicting(caplog):
 
 def test_every_row_left_out_is_counted(caplog):
     assert read(save("text,label\na b,x\n\n,\nc d,\n,y\n")) == [("a b", "x"), ("", "y")]
-    assert "2 rows blank (at 3, 4)" in caplog.text
+    assert "2 rows with only blank cells (at 3, 4)" in caplog.text
     assert "1 row without a label (at 5)" in caplog.text
 
 
