@@ -93,12 +93,15 @@ def kills(scratch: Path) -> None:
     seconds, rng = time.perf_counter() - started, random.Random(0)
     expected = rnn_cli.load(scratch / "unbroken").predict(texts)
     print_header("Killed after, s", "Files left", "Same predictions")
-    for _ in range(KILLS):
+    killed = 0
+    while killed < KILLS:
         out, delay = new_folder(scratch), seconds * rng.random() ** 0.5  # late moments vary most
         process = start(out)
         time.sleep(delay)
         process.kill()
-        process.wait()
+        if process.wait() == 0:  # it had finished first
+            continue
+        killed += 1
         left = " ".join(sorted(path.name for path in out.iterdir()))
         rnn_cli.train(resume=out)
         print_row(f"{delay:.1f}", left, rnn_cli.load(out).predict(texts) == expected)

@@ -134,9 +134,8 @@ class TableWriter(Writer):
         label, probability = _verdict(prediction, ", ")
         self.file.write(self._line(inert(label), probability, shown))
         if explanation is not None:
-            words = (
-                f"for (+) and against (-) {prediction['explained_label']}: {_top_words(prediction)}"
-            )
+            explained = prediction["explained_label"]
+            words = f"for (+) and against (-) {explained}: {_top_words(prediction)}"
             self.file.write(self._line("", "", inert(words)))
 
     def _line(self, label: str, probability: str, text: str) -> str:

@@ -89,7 +89,8 @@ def _coloured(classifier: Classifier, text: str, label: int) -> list[tuple[str, 
     """The decisive words with their weights, and between them the plain text, shortened."""
     parts = pieces(text, explain_text(classifier, text, label, EXPLANATION_BUDGET))
     shown: list[tuple[str, float]] = []
-    for decisive, run in groupby(parts, lambda part: abs(part[1]) >= FAINTEST):
+    for decisive, group in groupby(parts, lambda part: abs(part[1]) >= FAINTEST):
+        run = list(group)
         shown += run if decisive else [(_shortened("".join(piece for piece, _ in run)), 0)]
     return shown if len(shown) <= SHOWN_PIECES else [*shown[:SHOWN_PIECES], (" …", 0)]
 
