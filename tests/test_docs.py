@@ -1,0 +1,89 @@
+"""The docs say what the product does."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import click
+import pytest
+
+from rnn_cli.cli import rnn
+from rnn_cli.config.loading import load_config
+from rnn_cli.config.reference import reference_page
+from rnn_cli.config.schema import KEYS, SECTIONS
+from rnn_cli.data import imdb
+from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.inference import standalone
+from tests import toy
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+
+
+def text_of(name):
+    return PAGES[name].read_text("utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", text_of(name), re.DOTALL)
+
+
+def test_the_config_reference_is_current():
+    assert text_of("config.md") == reference_page(), "run `make docs`"
+
+
+def test_the_export_example_is_the_exported_code():
+    assert blocks("shipping.md", "python") == [Path(standalone.__file__).read_text("utf-8")]
+
+
+@pytest.mark.parametrize("name", rnn.commands)
+def test_each_command_has_examples_and_its_options_are_documented(name):
+    command = rnn.commands[name]
+    row = re.search(rf"^\| `rnn {name}\b.*", text_of("commands.md"), re.MULTILINE)[0]
+    options = {own.opts[0] for own in command.params if isinstance(own, click.Option)}
+    assert set(re.findall(r"`(--[\w-]+)`", row)) == options
+    examples = re.findall(rf"rnn {name}\b([^>\n]*)", command.help)
+    assert examples
+    for example in examples:
+        command.make_context(name, shlex.split(example))
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_keys_and_configs_exist(name):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text_of(name)):
+        assert (PAGES[name].parent / target).exists()
+    mentioned = re.findall(rf"`((?:{'|'.join(SECTIONS)})\.\w+)", text_of(name))
+    assert {key for key in mentioned if not key.endswith((".json", ".onnx", ".keras"))} <= {*KEYS}
+    for block in blocks(name, "yaml"):
+        Path("example.yaml").write_text(block, "utf-8")
+        load_config("example.yaml")
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "console")])
+def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch):
+    """On toy data in place of IMDB, so only what does not depend on the data is compared."""
+    texts, labels = zip(*toy.reviews(60), strict=True)
+    examples = Examples(list(texts), [(label,) for label in labels])
+    monkeypatch.setattr(imdb, "load_imdb", lambda name: Dataset("imdb", examples, examples))
+    shutil.copytree(lstm_run, "runs/earlier")
+    toy.write_csv(tmp_path / "reviews.csv", toy.reviews(60))
+    toy.write_csv(tmp_path / "new.csv", [["superb"]], ["text"])
+    Path("file.txt").write_text(blocks("guide.md", "text")[0])
+    for step in "".join(blocks(name, "console")).split("$ rnn ")[1:]:
+        command, _, shown = step.partition("\n")
+        result = cli(*shlex.split(command, comments=True))
+        if command.startswith("tokenize") and shown:
+            assert result.stdout == shown
+
+
+def test_the_python_example_runs(tmp_path, capsys):
+    toy.write_csv(tmp_path / "reviews.csv", toy.reviews(60))
+    exec(blocks("commands.md", "python")[0], {})
+    assert capsys.readouterr().out.count("{'neg': ") == 2
+
+
+def test_shell_completion():
+    asking = {"_RNN_COMPLETE": "bash_complete", "COMP_WORDS": "rnn train --re", "COMP_CWORD": "2"}
+    assert toy.in_new_process(env=os.environ | asking).stdout == b"plain,--resume\n"
