@@ -20,6 +20,7 @@ from tests import toy
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+NOT_KEYS = (".json", ".onnx", ".keras", ".safetensors", ".fit")
 
 
 def text_of(name):
@@ -55,7 +56,7 @@ def test_links_keys_and_configs_exist(name):
     for target in re.findall(r"\]\((?!http)([^)#]+)", text_of(name)):
         assert (PAGES[name].parent / target).exists()
     mentioned = re.findall(rf"`((?:{'|'.join(SECTIONS)})\.\w+)", text_of(name))
-    assert {key for key in mentioned if not key.endswith((".json", ".onnx", ".keras"))} <= {*KEYS}
+    assert {key for key in mentioned if not key.endswith(NOT_KEYS)} <= {*KEYS}
     for block in blocks(name, "yaml"):
         Path("example.yaml").write_text(block, "utf-8")
         load_config("example.yaml")
