@@ -32,6 +32,7 @@ class TokenRecurrence(Recurrence):
     ) -> np.ndarray:
         """As `forward` on `table[ids]`. `backward` then gives the table's gradient first."""
         check_ids(ids, table)
+        self.kernels = _kernels()  # before the threads start, or each would compile its own
         self.ids, self.table = np.require(ids, np.int32, ["C", "W"]), pad_columns(table)
         self.bias_rows = np.empty(ids.size, np.int32)
         # For each chunk: its distinct tokens, and their vectors with zeros up to whole groups.
@@ -46,15 +47,15 @@ class TokenRecurrence(Recurrence):
         _, *d_weights = super().backward(d_out, wants_d_x=False)
         d_table = aligned_zeros(len(self.table) * wants_d_x, self.padded_features)
         for chunk in range(len(self.chunks) * wants_d_x):  # in order, so that sums never vary
-            _kernels()[_add_rows](d_table, self.tokens[chunk], self.d_vectors[chunk])
+            self.kernels[_add_rows](d_table, self.tokens[chunk], self.d_vectors[chunk])
         return [d_table[:, : self.features], *d_weights]
 
     def _forward_chunk(self, chunk: int, x: np.ndarray, out: np.ndarray) -> None:
-        groups, kernels = self.chunks[chunk], _kernels()
+        groups = self.chunks[chunk]
         most = min(len(self.table), len(groups) * GROUP * self.layout.time) + GROUP
         tokens, vectors = np.empty(most, np.int32), aligned_empty(most, self.padded_features)
         row_of = np.full(len(self.table), -1, np.int32)
-        count = kernels[_collect](
+        count = self.kernels[_collect](
             groups, self.layout, self.ids, self.table, row_of, tokens, vectors
         )
         vectors = vectors[: (count // GROUP + 1) * GROUP]
@@ -62,7 +63,7 @@ class TokenRecurrence(Recurrence):
         self.tokens[chunk], self.vectors[chunk] = tokens[:count], vectors
         biases = aligned_empty(len(vectors), self.sums)
         for d, (packed, tape) in enumerate(zip(self.weights, self.tapes, strict=True)):
-            kernels[_project](vectors, packed, biases)
+            self.kernels[_project](vectors, packed, biases)
             own = packed._replace(bias=biases)
             self.run_forward(groups, self.layout, d, own, tape, x, self.keep[d], out)
 
@@ -73,7 +74,7 @@ class TokenRecurrence(Recurrence):
         d_biases = aligned_zeros(len(vectors), self.sums)
         super()._backward_chunk(chunk, d, d_out, d_x, d_weights._replace(bias=d_biases))
         gradients = (d_biases, d_weights, self.d_vectors[chunk])
-        _kernels()[_unproject](d, vectors, self.transposed[d], *gradients)
+        self.kernels[_unproject](d, vectors, self.transposed[d], *gradients)
 
 
 @cache

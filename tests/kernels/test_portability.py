@@ -1,8 +1,12 @@
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
+
+from rnn_cli.kernels import by_token
+from rnn_cli.kernels.compiling import compiled
 
 SCRIPT = """
 import sys
@@ -37,3 +41,21 @@ def test_a_generic_cpu_gives_the_hosts_results_and_compiles_once(tmp_path):
     assert len(list(tmp_path.glob("cache/kernels/*/lstm/*/*.nbc"))) == 2  # not in the package
     assert np.array_equal(first, second)
     assert np.abs(first - run("host.npy")[1]).max() < 1e-5
+
+
+def test_threads_share_one_compilation(monkeypatch):
+    names = []
+
+    def slowly(name, *functions):
+        names.append(name)
+        time.sleep(0.2)  # long enough for a second thread to arrive
+        return compiled(name, *functions)
+
+    monkeypatch.setenv("RNN_THREADS", "2")
+    monkeypatch.setattr(by_token, "compiled", slowly)
+    by_token._kernels.cache_clear()
+    ids, table = np.ones((64, 3), np.int32), np.ones((2, 4), "f")
+    weights = [np.ones(shape, "f") for shape in ((4, 4), (4, 4), (4,))]
+    layer = by_token.TokenRecurrence("simple_rnn", 4, 4, all_states=False)
+    layer.forward_ids(ids, np.full(64, 3), table, weights)
+    assert names == ["token"]
