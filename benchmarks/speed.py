@@ -8,20 +8,22 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from harness import measure, new_folder, print_header, print_row, rival, rnn, write_imdb
+from harness import Measured, measure, new_folder, print_header, print_row, rival, rnn, write_imdb
 
 from rnn_cli.config.checks import GATES
 from rnn_cli.config.loading import load_config
 from rnn_cli.text.splitter import Splitter
 
-# The config, its units, and the epochs: the slow ones get only the two that a timing needs.
+# The config, its units, and the epochs: the slow one gets only the two that a timing needs.
 MODELS = {
     "lstm": ("lstm", 16, 3),
-    "simple_rnn": ("simple_rnn", 16, 2),
-    "gru": ("gru", 16, 2),
-    "bidirectional": ("bidirectional", 16, 2),
+    "simple_rnn": ("simple_rnn", 16, 3),
+    "gru": ("gru", 16, 3),
+    "bidirectional": ("bidirectional", 16, 3),
     "lstm-128": ("lstm", 128, 2),
 }
+# An epoch of about a second is too short to average out a shared machine's noise.
+FUSED_RUNS = 5
 
 
 def blas_gflops(size: int = 3000) -> float:
@@ -38,6 +40,10 @@ def real_tokens(file: Path) -> int:
     return sum(len(split(json.loads(line)["text"])[:600]) for line in file.read_text().splitlines())
 
 
+def epoch_seconds(run: Measured) -> float:
+    return fmean(epoch["seconds"] for epoch in run.json["history"][1:])
+
+
 def compare(name: str, data: Path, passes: int) -> None:
     """`passes` counts an epoch's real tokens: three for each in training, one in validation."""
     config, units, epochs = MODELS[name]
@@ -52,19 +58,19 @@ def compare(name: str, data: Path, passes: int) -> None:
 
     measure(ours(training__epochs=1, model__units=16))  # warms the caches
     commands = {
-        "plain Keras": rival("plain_keras.py", *shape),
-        "`rnn`": ours(),
-        "PyTorch": rival("pytorch.py", *shape),
-        "plain Keras, `jit_compile`": rival("plain_keras.py", *shape, "jit"),
+        "plain Keras": [rival("plain_keras.py", *shape)],
+        "`rnn`": [ours() for _ in range(FUSED_RUNS)],
+        "PyTorch": [rival("pytorch.py", *shape)],
+        "plain Keras, `jit_compile`": [rival("plain_keras.py", *shape, "jit")],
     }
     if units > 16:  # minutes more, for a row that the small models already have
         del commands["plain Keras, `jit_compile`"]
     if name == "lstm":  # the same batches without the kernels, to tell the two gains apart
-        commands["`rnn`, `engine: keras`"] = ours(training__engine="keras")
+        commands["`rnn`, `engine: keras`"] = [ours(training__engine="keras")]
     plain = None
-    for contender, command in commands.items():
-        run = measure(command)
-        epoch = fmean(own["seconds"] for own in run.json["history"][1:])
+    for contender, repeats in commands.items():
+        run = sorted(map(measure, repeats), key=epoch_seconds)[len(repeats) // 2]
+        epoch = epoch_seconds(run)
         plain = plain or epoch
         figures = (
             f"{epoch:.2f}",
