@@ -3,7 +3,10 @@
 One seed, with no refit and no look at the test rows.
 """
 
+import random
+import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from harness import percent, print_header, print_row
@@ -36,12 +39,27 @@ CHANGES = {
         "pretrained: MiniLM embeddings": MINILM,
     },
 }
+WITH_TYPOS = {"short_text": ["as shipped", "no subwords"]}
 
 
-def validation_score(name: str, changes: dict[str, object]) -> float:
+def misspelt(texts: list[str]) -> list[str]:
+    """Two neighbouring letters change places in a fifth of the words of four letters or more."""
+    rng = random.Random(0)
+
+    def swap(match: re.Match[str]) -> str:
+        word, at = match[0], rng.randrange(1, len(match[0]) - 1)
+        return word[:at] + word[at + 1] + word[at] + word[at + 2 :] if rng.random() < 0.2 else word
+
+    return [re.sub("[A-Za-z]{4,}", swap, text) for text in texts]
+
+
+def validation_score(name: str, changes: dict[str, object], typos: bool) -> float:
     config = load_config(name, changes)
     corpus = load_corpus(config.data)
-    data = prepare(config, corpus.labels, corpus.train, corpus.validation)
+    validation = corpus.validation
+    if typos:
+        validation = replace(validation, texts=misspelt(validation.texts))
+    data = prepare(config, corpus.labels, corpus.train, validation)
     epochs = planned_epochs(config.training, corpus.labels, len(corpus.train))
     release_models()
     return fit(config, data, epochs, Progress()).best.val_micro_f1
@@ -50,6 +68,8 @@ def validation_score(name: str, changes: dict[str, object]) -> float:
 if __name__ == "__main__":
     name, *sources = sys.argv[1:]
     print_header(f"`{name}.yaml`", *(Path(source).name for source in sources))
-    for title, changes in CHANGES[name].items():
-        scores = (validation_score(name, changes | {"data.source": own}) for own in sources)
-        print_row(title, *(percent([score]) for score in scores))
+    for typos, titles in ((False, CHANGES[name]), (True, WITH_TYPOS.get(name, []))):
+        for title in titles:
+            changes = (CHANGES[name][title] | {"data.source": own} for own in sources)
+            scores = (percent([validation_score(name, own, typos)]) for own in changes)
+            print_row(f"typos, {title}" if typos else title, *scores)
