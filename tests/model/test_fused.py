@@ -16,13 +16,18 @@ CELLS = ["simple_rnn", "lstm", "gru"]
 
 def outputs_and_gradients(model, batch):
     """Before the head, whose sigmoid would hide differences."""
-    with tf.GradientTape() as tape:
-        hidden = tf.constant(batch)
-        for layer in model.layers[:-1]:
-            hidden = layer(hidden, training=True)
-        loss = tf.reduce_sum(hidden * np.random.default_rng(1).normal(size=hidden.shape))
     weights = sorted(model.trainable_weights[:-2], key=id)
-    return [tf.convert_to_tensor(own).numpy() for own in (hidden, *tape.gradient(loss, weights))]
+
+    def step(hidden):
+        with tf.GradientTape() as tape:
+            for layer in model.layers[:-1]:
+                hidden = layer(hidden, training=True)
+            loss = tf.reduce_sum(hidden * np.random.default_rng(1).normal(size=hidden.shape))
+        return hidden, *tape.gradient(loss, weights)
+
+    # Tracing costs stock Keras about as much as a hundred eager steps.
+    run = tf.function(step, autograph=False) if batch.shape[1] > 100 else step
+    return [tf.convert_to_tensor(own).numpy() for own in run(tf.constant(batch))]
 
 
 def assert_engines_agree(overrides, lengths, scale=1.0):
