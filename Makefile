@@ -8,7 +8,7 @@ train: $(VENV)/.has-offline
 	$(BIN)/rnn train --config lstm.yaml
 
 test: $(VENV)/.has-offline $(VENV)/.has-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
