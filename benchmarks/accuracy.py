@@ -77,7 +77,8 @@ def imdb(data: Path, runs: Path) -> None:
                 name, *(percent(j.result()[split]["accuracy"] for j in seeds) for split in splits)
             )
         print_header("TF-IDF", "fastText")
-        linear, fast = pool.submit(linear_rivals, runs / "imdb-0"), pool.submit(fast_text, "imdb")
+        linear = pool.submit(linear_rivals, runs / "imdb-0")
+        fast = pool.submit(fast_text, "imdb")
         print_row(*linear.result(), fast.result())
 
 

@@ -16,7 +16,7 @@ from harness import (
 )
 
 import rnn_cli
-from rnn_cli.reporting.comparison import running_costs
+from rnn_cli.export.costs import running_costs
 
 SETS = ("banking77-10", "clinc150-10", "thucnews-1000")
 
@@ -30,7 +30,8 @@ def files(data: Path, runs: Path, name: str) -> tuple[Path, Path, Path]:
 
 def student(data: Path, runs: Path, name: str, seed: int) -> dict:
     labelled, unlabelled, test = files(data, runs, name)
-    teacher, out = runs / f"{name}-pretrained-{seed}", runs / f"{name}-student-{seed}"
+    teacher = runs / f"{name}-pretrained-{seed}"
+    out = runs / f"{name}-student-{seed}"
     trained(teacher, "pretrained.yaml", seed, data=labelled, test=test)
     if out.exists():
         return rnn_cli.train(resume=out)

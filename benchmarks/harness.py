@@ -79,7 +79,7 @@ def percent(scores: Iterable[float]) -> str:
 def write_imdb(folder: Path) -> Path:
     """The very rows that `rnn` uses, as JSON Lines, so that no rival pays for unpacking them."""
     from rnn_cli.config.schema import DataConfig
-    from rnn_cli.data.corpus import load_corpus
+    from rnn_cli.readers.reading import load_corpus
 
     corpus = load_corpus(DataConfig())
     for name in ("train", "validation", "test"):

@@ -19,7 +19,8 @@ from harness import Measured, measure, print_header, print_row, rival, rnn, writ
 import rnn_cli
 
 TEXT = "A wonderful film, though the ending drags"
-CLIENTS, SERVING_SECONDS = 32, 30
+CLIENTS = 32
+SERVING_SECONDS = 30
 REMOVED_WORDS = 5
 
 
@@ -61,9 +62,12 @@ def explanations(runs: dict[str, str], data: Path) -> None:
     texts = [json.loads(line)["text"] for line in (data / "test.jsonl").read_text().splitlines()]
     print_header("Run", "Fall, top words out", "Fall, random words out", "Longest review, s")
     for name, run in runs.items():
-        classifier, rng, falls = rnn_cli.load(run), np.random.default_rng(0), []
+        classifier = rnn_cli.load(run)
+        rng = np.random.default_rng(0)
+        falls = []
         for before in classifier.predict(texts[::500], explain=True):
-            words, label = before["explanation"], before["label"]
+            words = before["explanation"]
+            label = before["label"]
             top = np.argsort([word["weight"] for word in words])[-REMOVED_WORDS:]
             chosen = (top, rng.choice(len(words), REMOVED_WORDS, replace=False))
             after = classifier.predict(
@@ -86,7 +90,8 @@ def without(text: str, words: list[dict]) -> str:
 
 def serving(run: str) -> None:
     def client(_: int) -> list[tuple[float, int]]:
-        connection, answers = http.client.HTTPConnection("127.0.0.1", port), []
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        answers = []
         while (started := time.perf_counter()) < end:
             connection.request("POST", "/predict", json.dumps({"texts": [TEXT]}).encode())
             response = connection.getresponse()

@@ -13,7 +13,8 @@ from harness import measure, new_folder, print_header, print_row, rnn, write_imd
 
 import rnn_cli
 
-KILLS, KILLS_A_RUN = 100, 17
+KILLS = 100
+KILLS_A_RUN = 17
 CAP = 'ulimit -v 3000000; exec timeout 10 "$@"'  # 3 GB of address space, and ten seconds
 
 
@@ -23,7 +24,8 @@ def write_reviews(scratch: Path, count: int) -> Path:
     for name in ("train", "validation"):
         for row in map(json.loads, (scratch / f"{name}.jsonl").read_text().splitlines()):
             by_label[row["label"]].append(row["text"])
-    rng, path = random.Random(0), scratch / f"{count}.csv"
+    rng = random.Random(0)
+    path = scratch / f"{count}.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["text", "label"])
@@ -76,7 +78,8 @@ def limits(scratch: Path) -> None:
 
 def killed_until_done(command: list[object], out: Path, seconds: float, seed: int) -> int:
     """Kills at a random moment and resumes, again and again. Returns the number of kills."""
-    rng, quiet = random.Random(seed), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    rng = random.Random(seed)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     count = 0
     while True:
         begun = (out / "run.json").exists()
@@ -94,7 +97,8 @@ def killed_until_done(command: list[object], out: Path, seconds: float, seed: in
 
 def kills(scratch: Path) -> None:
     """SIGKILLs at random moments of plain, encoder and distilling runs, resumed ones too."""
-    data, texts = write_reviews(scratch, 200), ["a great film", "dull and long", ""]
+    data = write_reviews(scratch, 200)
+    texts = ["a great film", "dull and long", ""]
     small = {"model__units": 16, "tokenizer__max_length": 12, "training__epochs": 4}
     commands = {
         "plain": rnn("train", "--config", "short_text", "--data", data, **small),
@@ -104,7 +108,9 @@ def kills(scratch: Path) -> None:
     print_header("Run", "Kills", "Runs", "With the unbroken run's predictions")
     for name, command in commands.items():
         seconds = measure([*command, "--out", scratch / name]).seconds
-        expected, killed, same = rnn_cli.load(scratch / name).predict(texts), 0, []
+        expected = rnn_cli.load(scratch / name).predict(texts)
+        killed = 0
+        same = []
         while killed < KILLS / len(commands):
             killed += killed_until_done(
                 command, out := new_folder(scratch), 0.9 * seconds, len(same)

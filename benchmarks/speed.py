@@ -27,7 +27,8 @@ FUSED_RUNS = 5
 
 
 def blas_gflops(size: int = 3000) -> float:
-    matrix, best = np.ones((size, size), np.float32), np.inf
+    matrix = np.ones((size, size), np.float32)
+    best = np.inf
     for _ in range(4):
         started = time.perf_counter()
         matrix @ matrix

@@ -13,7 +13,7 @@ from statistics import median
 
 from harness import measure, new_folder, print_header, print_row, rival
 
-from rnn_cli.data.imdb import load_imdb
+from rnn_cli.readers.imdb import load_imdb
 
 # Runs the command, and reports the wall time of its calls into the training kernels.
 TIMED = """
@@ -41,7 +41,8 @@ main()
 class Side:
     def __init__(self, source: Path, scratch: Path, *launch: str) -> None:
         self.launch = launch
-        self.scratch, self.cache = new_folder(scratch), scratch / "cache"
+        self.scratch = new_folder(scratch)
+        self.cache = scratch / "cache"
         self.environment = {"PYTHONPATH": str(source), "RNN_CACHE_DIR": str(self.cache)}
 
     def __call__(self, *arguments: object, keep: str = ""):
@@ -58,12 +59,15 @@ class Side:
 
 
 def main(data: Path, checkout: Path, rounds: int, wanted: list[str], scratch: Path) -> None:
-    imdb, train, test = load_imdb(), scratch / "train.csv", scratch / "test.csv"
+    imdb = load_imdb()
+    train = scratch / "train.csv"
+    test = scratch / "test.csv"
     for path, rows in ((train, imdb.train), (test, imdb.test)):
         with path.open("w", encoding="utf-8", newline="") as file:
             pairs = zip(rows.texts, (label for (label,) in rows.labels), strict=True)
             csv.writer(file).writerows([("text", "label"), *pairs])
-    files, few = ("--data", train, "--test", test), data / "clinc150"
+    files = ("--data", train, "--test", test)
+    few = data / "clinc150"
     encoder = ("train", "--config", "pretrained", "--data")
     jobs = {
         **{n: ("train", "--data", data / n) for n in ("banking77", "waimai", "nlupp-banking")},
@@ -87,7 +91,8 @@ def main(data: Path, checkout: Path, rounds: int, wanted: list[str], scratch: Pa
 
     print_header("Job", "Peer, s", "`rnn`, s", "Speed", "In kernels", "MB", "Peer's score", "Score")
     for name in wanted or jobs:
-        theirs, mine = [], []
+        theirs = []
+        mine = []
         for _ in range(3 if name.endswith(("text", "file")) else rounds):
             mine.append(ours(*jobs[name], keep=name))
             if name in peers or not name.startswith("encoder"):

@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import rnn_cli
 
-ROUNDS, PICKED = 4, 200
+ROUNDS = 4
+PICKED = 200
 
 
 def unsure(data: Path, runs: Path) -> None:
@@ -19,7 +20,8 @@ def unsure(data: Path, runs: Path) -> None:
     )
     print_header("Config", "Precision", "Coverage", "AUROC")
     for kind in ("default", "pretrained"):
-        selective, areas = [], []
+        selective = []
+        areas = []
         for seed in SEEDS:
             banking, clinc = (
                 rnn_cli.load(runs / f"{n}-{kind}-{seed}") for n in ("banking77", "clinc150")
@@ -32,8 +34,10 @@ def unsure(data: Path, runs: Path) -> None:
 
 
 def changed_among_suspects(data: Path, config: str | None, seed: int) -> float:
-    rows, rng = pd.read_csv(data / "banking77/train.csv"), random.Random(seed)
-    labels, changed = list(rows["category"]), rng.sample(range(len(rows)), len(rows) // 20)
+    rows = pd.read_csv(data / "banking77/train.csv")
+    rng = random.Random(seed)
+    labels = list(rows["category"])
+    changed = rng.sample(range(len(rows)), len(rows) // 20)
     for row in changed:
         labels[row] = rng.choice(sorted({*rows["category"]} - {labels[row]}))
     suspects = rnn_cli.audit((rows["text"], labels), config, overrides={"training.seed": seed})[
@@ -57,10 +61,12 @@ def after_rounds(data: Path, runs: Path, how: str, seed: int) -> float:
     pool = pd.read_csv(data / "banking77/train.csv").sample(frac=1, random_state=seed)
     known = pool.groupby("category").head(5)
     for number in range(ROUNDS + 1):
-        out, test = runs / f"{how}-{number}-{seed}", data / "banking77/test.csv"
+        out = runs / f"{how}-{number}-{seed}"
+        test = data / "banking77/test.csv"
         if number == ROUNDS:
             break
-        rest, rows = pool.drop(known.index), range(PICKED)
+        rest = pool.drop(known.index)
+        rows = range(PICKED)
         if how == "picked":
             trained(out, "pretrained.yaml", seed, data=known, overrides={"data.test_split": 0})
             rows = [each["row"] - 1 for each in rnn_cli.load(out).pick(rest["text"], PICKED)]

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rnn_cli.errors import RnnError
-from rnn_cli.inference.classifier import Prediction, SavedClassifier
+from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.files import KERAS
 from rnn_cli.runs.folder import find_run, open_run
+from rnn_cli.tasks.base import Prediction
 
 if TYPE_CHECKING:
     import keras
@@ -26,7 +27,7 @@ PathLike = str | os.PathLike[str]
 Overrides = Mapping[str, Any] | None
 
 
-class Model(SavedClassifier):
+class Model(SavedPredictor):
     def evaluate(
         self,
         data: Any = None,
@@ -42,10 +43,10 @@ class Model(SavedClassifier):
 
     def pick(self, texts: Any, count: int) -> list[Prediction]:
         """The texts most worth labelling, each with its `row`, counted from 1."""
-        from rnn_cli.data.memory import texts_in
         from rnn_cli.inference.picking import pick
+        from rnn_cli.readers.memory import texts_in
 
-        chosen = pick(self, enumerate(texts_in(texts, self._trained_columns), 1), count)
+        chosen = pick(self, enumerate(texts_in(texts, self.trained_columns), 1), count)
         predictions = self.predict([text for _, text in chosen])
         return [{"row": row} | each for (row, _), each in zip(chosen, predictions, strict=True)]
 
@@ -90,25 +91,24 @@ def train(
     `data`, `validation` and `test` are each a path, a DataFrame, a Hugging Face dataset, a list of
     dicts or a pair of lists. `extra` are more labelled files. `callbacks` are Keras's.
     """
-    from rnn_cli import flow
-    from rnn_cli.training.configuring import configure, configure_update
     from rnn_cli.training.progress import Progress
+    from rnn_cli.workflows import train, update
+    from rnn_cli.workflows.configuring import Sources, configure
 
-    progress, callbacks = _progress or Progress(), callbacks or ()
-    sources = {"source": data, "validation": validation, "test": test}
+    progress = _progress or Progress()
+    callbacks = callbacks or ()
+    sources = Sources(data, validation, test, extra, unlabelled)
     if resume is not None:
-        others = (config, overrides, out, from_run, extra, unlabelled)
-        if any(others) or any(part is not None for part in sources.values()):
+        if any((config, overrides, out, from_run, sources.as_settings(), sources.in_memory())):
             raise RnnError("--resume goes on with a run's own settings, so it takes no others.")
-        return flow.resume(Path(resume), progress, callbacks)
-    sources |= {"extra": extra, "unlabelled": unlabelled}
+        return train.resume(Path(resume), progress, callbacks)
     if from_run is None:
-        return flow.start(*configure(config, sources, overrides), out, progress, callbacks)
+        return train.start(configure(config, sources, overrides), out, progress, callbacks)
     if config:
         raise RnnError("--from takes the run's own settings. Change any of them with --set.")
     earlier = load(from_run)
-    job = configure_update(earlier.run, sources, overrides)
-    return flow.compared_with(earlier, flow.start(*job, out, progress, callbacks))
+    request = update.update_request(earlier, sources, overrides)
+    return update.compared_with(earlier, train.start(request, out, progress, callbacks))
 
 
 def distill(
@@ -120,12 +120,12 @@ def distill(
     _progress: "Progress | None" = None,
 ) -> dict[str, Any]:
     """What `rnn distill` does: a small model learns from the one in `run`."""
-    from rnn_cli import flow
-    from rnn_cli.training.configuring import configure_student
     from rnn_cli.training.progress import Progress
+    from rnn_cli.workflows.distill import student_request
+    from rnn_cli.workflows.train import start
 
-    job = configure_student(load(run).run, unlabelled, overrides)
-    return flow.start(*job, out, _progress or Progress())
+    teacher = find_run(None if run is None else Path(run))
+    return start(student_request(teacher, unlabelled, overrides), out, _progress or Progress())
 
 
 def compare(*runs: PathLike, data: Any = None, overrides: Overrides = None) -> dict[str, Any]:
@@ -140,10 +140,9 @@ def audit(
     config: PathLike | None = None,
     *,
     overrides: Overrides = None,
-    _progress: "Progress | None" = None,
 ) -> dict[str, Any]:
     """What `rnn audit --json` prints: the rows whose labels are probably wrong."""
-    from rnn_cli.training.auditing import audit_labels
     from rnn_cli.training.progress import Progress
+    from rnn_cli.workflows.audit import audit_labels
 
-    return audit_labels(config, data, overrides, _progress or Progress())
+    return audit_labels(config, data, overrides, Progress()).findings

@@ -1,4 +1,4 @@
-"""rnn as a scikit-learn classifier. It trains in memory, and writes no run folder."""
+"""rnn as scikit-learn estimators. They train in memory, and write no run folder."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -10,21 +10,16 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from rnn_cli.config.schema import SECTIONS
-from rnn_cli.data.examples import Examples
-from rnn_cli.data.memory import texts_in
+from rnn_cli.data.labels import label_key
 from rnn_cli.errors import RnnError
-from rnn_cli.training.configuring import configure
+from rnn_cli.readers.memory import FeaturesAndLabels, is_missing, texts_in
+from rnn_cli.readers.table import cell_text
 from rnn_cli.training.progress import Progress
-from rnn_cli.training.session import train_model
+from rnn_cli.training.train import train_model
+from rnn_cli.workflows.configuring import Sources, configure
 
 
-class RnnClassifier(ClassifierMixin, BaseEstimator):
-    """`X` holds texts. `y` has a label for each, or for multi-label data a row of 0s and 1s.
-
-    `config` and `overrides` are those of `rnn_cli.train`. In a search, `model__cell` stands for
-    the override `model.cell`.
-    """
-
+class _Estimator(BaseEstimator):
     def __init__(self, config: str | None = None, overrides: Mapping[str, Any] | None = None):
         self.config = config
         self.overrides = overrides
@@ -40,51 +35,89 @@ class RnnClassifier(ClassifierMixin, BaseEstimator):
             self.overrides = {**(self.overrides or {}), **settings}
         return self
 
+    def _forget(self) -> None:
+        """So that a `fit` that fails leaves it unfitted."""
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+
+    def _train(self, X: Any, labels: list[Any], settings: dict[str, Any]) -> None:
+        """The rows are read as `rnn_cli.train` reads a table."""
+        overrides = {**(self.overrides or {}), **settings, "data.test_split": 0, "data.test": None}
+        request = configure(self.config, Sources(FeaturesAndLabels(X, labels)), overrides)
+        self.predictor_ = train_model(request.job(), Progress()).predictor
+        self.text_columns_ = request.corpus.record.columns[:1]
+
+    def _answer(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self.predictor_.answer(list(texts_in(X, self.text_columns_, may_guess=False)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+
+class RnnClassifier(ClassifierMixin, _Estimator):
+    """`X` holds texts. `y` has a label for each, or for multi-label data a row of 0s and 1s.
+
+    `config` and `overrides` are those of `rnn_cli.train`. In a search, `model__cell` stands for
+    the override `model.cell`.
+    """
+
     def fit(self, X: Any, y: Any) -> Self:
-        texts, self.multi_label_ = list(texts_in(X)), _is_multi_label(y)
-        y = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
-        if len(texts) != len(y):
-            raise RnnError(f"There are {len(texts):,} texts but {len(y):,} labels.")
-        # The model knows each class by its place in `classes_`, so `y` may hold any kind of value.
-        if self.multi_label_:
-            self.classes_, places = np.arange(y.shape[1]), list(map(np.flatnonzero, y))
+        self._forget()
+        y = np.asarray(y.toarray() if hasattr(y, "toarray") else y, object)
+        multi_label = y.ndim == 2 and y.shape[1] > 1
+        if multi_label:
+            _check_target(y.tolist(), "multilabel-indicator")
+            classes = np.arange(y.shape[1])
+            labels = y.astype(int).tolist()
         else:
-            self.classes_, inverse = np.unique(y.ravel(), return_inverse=True)
-            places = list(inverse[:, None])
-        rows = Examples(texts, [tuple(map(str, row)) for row in places], self.multi_label_)
-        overrides = {**(self.overrides or {}), "data.test_split": 0, "data.test": None}
-        if self.multi_label_:
-            overrides["data.multi_label"] = True  # it stays multi-label with one label a row
-        _, config, corpus = configure(self.config, {"source": rows}, overrides)
-        self.classifier_ = train_model(config, corpus, Progress()).classifier
+            present = [label for label in y.ravel() if not is_missing(label)]
+            _check_target(present, "binary", "multiclass")
+            classes = np.unique(present)
+            # In a list, a name is taken as it is, whatever marks it holds.
+            labels = [None if is_missing(label) else [_name(label)] for label in y.ravel()]
+        self._train(X, labels, {"data.multi_label": multi_label})
+        self.classes_ = classes
+        self.multi_label_ = multi_label
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(texts, classes)"""
-        check_is_fitted(self)
-        texts, classifier = list(texts_in(X)), self.classifier_
-        probabilities = np.zeros((len(texts), len(self.classes_)))
-        learnt = list(map(int, classifier.task.names))
-        probabilities[:, learnt] = classifier.answer(texts).probabilities
-        return probabilities
+        return self._by_class(self._answer(X).probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
-        probabilities = self.predict_proba(X)
-        decided = self.classifier_.task.decide(probabilities)
+        probabilities = self._answer(X).probabilities
+        task: Any = self.predictor_.task
+        decided = self._by_class(task.decide(probabilities))
         return decided.astype(int) if self.multi_label_ else self.classes_[decided.argmax(axis=1)]
+
+    def _by_class(self, by_name: np.ndarray) -> np.ndarray:
+        """From the model's order into that of `classes_`. A class that it never met gets 0."""
+        names = [_name(label) for label in self.classes_]
+        places = {label_key(name): place for place, name in enumerate(names)}
+        places |= {name: place for place, name in enumerate(names)}
+        result = np.zeros((len(by_name), len(names)))
+        for column, name in enumerate(self.predictor_.task.names):
+            result[:, places[name if name in places else label_key(name)]] = by_name[:, column]
+        return result
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
         tags.classifier_tags.multi_label = True
         return tags
 
 
-def _is_multi_label(y: Any) -> bool:
+def _name(label: Any) -> str:
+    return cell_text(label.item() if isinstance(label, np.generic) else label).strip()
+
+
+def _check_target(y: list[Any], *kinds: str) -> None:
     try:
         kind = type_of_target(y)
     except (TypeError, ValueError) as error:
         raise RnnError(f"Cannot take y as labels: {error}") from error
-    if kind not in ("binary", "multiclass", "multilabel-indicator"):
+    if kind not in kinds:
         raise RnnError(f"Expected a class for each text, or rows of 0s and 1s; y is {kind}.")
-    return kind == "multilabel-indicator"

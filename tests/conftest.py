@@ -27,9 +27,12 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
+    # The workers of one run share a cache, so that each kernel is compiled once.
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RNN_OFFLINE", "1")
-        patch.setenv("RNN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("RNN_CACHE_DIR", str(shared / "cache"))
         patch.setenv("PYTHONPATH", str(Path(__file__).parent.parent), prepend=os.pathsep)
         patch.delenv("RNN_IMDB", raising=False)
         yield
@@ -132,7 +135,8 @@ def browser():
 def page(browser):
     """A phone-sized page that records its requests and console errors."""
     page = browser.new_page(viewport={"width": 375, "height": 700})
-    page.errors, page.requested = [], []
+    page.errors = []
+    page.requested = []
     page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
     page.on("pageerror", lambda error: page.errors.append(str(error)))
     page.on("request", lambda request: page.requested.append(request.url))

@@ -7,11 +7,15 @@ from hypothesis import strategies as st
 
 from rnn_cli.config import schema
 from rnn_cli.config.loading import load_config
-from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import label_names
+from rnn_cli.data.corpus import split_dataset
+from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.encoders.choice import encoder_files
+from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.model.builder import build_network
-from rnn_cli.tasks import TASKS
+from rnn_cli.tasks import TASKS, task_for
+from rnn_cli.training.job import Job
 from rnn_cli.training.preparation import prepare
+from rnn_cli.training.stage import learn_labels
 from tests import toy
 
 TRAIN = toy.reviews(60, classes=toy.TOPICS)
@@ -20,28 +24,41 @@ TRAIN = toy.reviews(60, classes=toy.TOPICS)
 CELLS = get_args(schema.CellName)
 
 
+def job_for(config, rows, task=None, encoder=None):
+    """All the rows are training rows."""
+    settings = schema.DataConfig(validation_split=0, test_split=0)
+    corpus = split_dataset(Dataset("rows", rows), settings)
+    return Job(config, TASKS[task].from_rows(rows) if task else task_for(rows), corpus, encoder)
+
+
 def prepared_for(overrides, task="binary"):
+    """What is prepared without labels, and the stage that has learnt them."""
     config = load_config("lstm", {"embedding.size": 5, "tokenizer.max_length": None} | overrides)
     rows = [row for row in TRAIN if task != "binary" or row[1] != "fee"]
     examples = Examples([r[0] for r in rows], [r[1:] for r in rows])
-    return config, prepare(config, TASKS[task](label_names(examples)), examples, examples.take([]))
+    named = config.features.encoder
+    encoder = named and PretrainedEncoder.open(encoder_files(named, ()))
+    prepared = prepare(job_for(config, examples, task, encoder))
+    return prepared, learn_labels(prepared, prepared.train, prepared.validation)
 
 
 def network_for(overrides, task="binary", scale=1.0):
-    """The config, the encoder and the network. No weight is left at zero."""
-    config, data = prepared_for(overrides, task)
-    network = build_network(config, data.plan, data.task, data.vectors)
+    """The config, the featurizer and the network. No weight is left at zero."""
+    prepared, stage = prepared_for(overrides, task)
+    config = prepared.config
+    network = build_network(config, prepared.plan, prepared.task, prepared.vectors)
     rng = np.random.default_rng(0)
     for weight in network.model.trainable_weights:
         spread = 0.5 * scale if weight.name == "embeddings" else 0.05
         weight.assign_add(rng.normal(0, spread, weight.shape).astype("float32"))
-    return config, data.encoder, network
+    return config, stage.featurizer, network
 
 
-def batch_of(encoder, lengths):
-    rng, words = np.random.default_rng(0), [*toy.FILLER, "card", "loans", "zebra"]
+def batch_of(featurizer, lengths):
+    rng = np.random.default_rng(0)
+    words = [*toy.FILLER, "card", "loans", "zebra"]
     texts = [" ".join(rng.choice(words, length)) for length in lengths]
-    return encoder.encode(texts).batch(np.arange(len(texts)))
+    return featurizer.encode(texts).batch(np.arange(len(texts)))
 
 
 CONV = st.fixed_dictionaries(

@@ -1,5 +1,6 @@
 """The docs say what the product does."""
 
+import ast
 import os
 import re
 import shlex
@@ -13,8 +14,8 @@ from rnn_cli.cli import rnn
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.reference import reference_page
 from rnn_cli.config.schema import KEYS, SECTIONS
-from rnn_cli.data import imdb
 from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.readers import imdb
 from tests import toy
 
 ROOT = Path(__file__).parent.parent
@@ -93,3 +94,11 @@ def test_the_notebook_page_runs(tmp_path, capsys):
 def test_shell_completion():
     asking = {"_RNN_COMPLETE": "bash_complete", "COMP_WORDS": "rnn train --re", "COMP_CWORD": "2"}
     assert toy.in_new_process(env=os.environ | asking).stdout == b"plain,--resume\n"
+
+
+def test_one_statement_does_one_thing():
+    """No `a, b = x, y` in the package."""
+    for path in (ROOT / "rnn_cli").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
+                assert not isinstance(node.value, ast.Tuple), f"{path}, line {node.lineno}"

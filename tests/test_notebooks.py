@@ -18,12 +18,13 @@ from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 import rnn_cli
 from rnn_cli import RnnClassifier, RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Like
-from rnn_cli.data.memory import dataset_in
+from rnn_cli.data.examples import ColumnSchema
+from rnn_cli.readers.memory import dataset_in
 from tests import toy
 
 FRAME = pd.DataFrame(toy.reviews(), columns=["review", "label"])
-TEXTS, LABELS = list(FRAME["review"]), list(FRAME["label"])
+TEXTS = list(FRAME["review"])
+LABELS = list(FRAME["label"])
 HUB = datasets.Dataset.from_pandas(FRAME).class_encode_column("label")
 
 
@@ -42,7 +43,7 @@ HUB = datasets.Dataset.from_pandas(FRAME).class_encode_column("label")
     ids=lambda data: type(data).__name__,
 )
 def test_every_form_of_data_gives_the_same_rows(data):
-    rows = dataset_in(data, DataConfig(), Like()).train
+    rows = dataset_in(data, DataConfig(), ColumnSchema()).train
     assert (rows.texts, rows.labels) == (TEXTS, [(label,) for label in LABELS])
 
 
@@ -68,7 +69,8 @@ def test_a_run_from_memory_resumes_and_evaluates_like_one_from_a_file(lstm_run, 
 
 
 def test_predict_takes_series_arrays_and_tables(lstm_run):
-    model, texts = rnn_cli.load(lstm_run), ["superb", "", "awful"]
+    model = rnn_cli.load(lstm_run)
+    texts = ["superb", "", "awful"]
     series = pd.Series(["superb", None, "awful"], index=[7, 8, 9])
     frame = pd.DataFrame({"id": [7, 8, 9], "text": series})
     for data in (
@@ -96,7 +98,7 @@ def test_a_pickled_model_needs_no_folder_and_gives_its_keras_network(run, reques
     assert isinstance(network := model.keras_model(), keras.Sequential)
     stated = np.array([list(row["probabilities"].values()) for row in expected])
     assert network(model.encode(texts)).numpy() == pytest.approx(
-        model.task.targets(stated), abs=1e-5
+        model.task.by_output(stated), abs=1e-5
     )
 
 

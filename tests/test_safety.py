@@ -14,7 +14,7 @@ import pytest
 
 import rnn_cli
 from rnn_cli.errors import command_line
-from rnn_cli.inference import classifier
+from rnn_cli.inference import predictor
 from tests import toy
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and processes")
@@ -26,7 +26,7 @@ def report(event, arguments):
         os._exit(0)
 sys.addaudithook(report)
 """
-SCRIPTS = Path(rnn_cli.__file__).parent / "reporting/exported"
+SCRIPTS = Path(rnn_cli.__file__).parent / "export/scripts"
 
 
 @pytest.mark.parametrize(
@@ -119,11 +119,16 @@ def test_a_full_disk_under_the_kernel_cache(monkeypatch):
 
 
 def test_prediction_works_in_parts_of_bounded_numbers(best_run, monkeypatch):
-    model, texts = rnn_cli.load(best_run), [text for text, _ in toy.reviews(200)]
-    expected, sizes, logits = model.answer(texts), [], model.logits
-    monkeypatch.setattr(classifier, "PART_NUMBERS", 2_000)
+    model = rnn_cli.load(best_run)
+    texts = [text for text, _ in toy.reviews(200)]
+    expected = model.answer(texts)
+    sizes = []
+    logits = model.logits
+    monkeypatch.setattr(predictor, "PART_NUMBERS", 2_000)
     monkeypatch.setattr(
-        model, "logits", lambda part: sizes.append(part.evidence.values.size) or logits(part)
+        model,
+        "logits",
+        lambda part: sizes.append(part.channels["evidence"].values.size) or logits(part),
     )
     for ours, whole in zip(model.answer(texts), expected, strict=True):
         assert np.allclose(ours, whole, atol=1e-6)

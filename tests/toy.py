@@ -21,7 +21,8 @@ def sentence(rng, *keywords):
 
 
 def reviews(count=240, seed=0, classes=WORDS):
-    rng, names = random.Random(seed), list(classes)
+    rng = random.Random(seed)
+    names = list(classes)
     labels = [names[row % len(names)] for row in range(count)]
     return [(sentence(rng, *rng.choices(classes[label], k=2)), label) for label in labels]
 
@@ -33,7 +34,8 @@ def write_csv(path, rows, header=("text", "label"), encoding="utf-8", **dialect)
 
 
 def write_topics(path, count=300):
-    rng, lines = random.Random(0), []
+    rng = random.Random(0)
+    lines = []
     for _ in range(count):
         labels = rng.sample(list(TOPICS), rng.randint(0, 2))
         text = sentence(rng, *(rng.choice(TOPICS[label]) for label in labels))

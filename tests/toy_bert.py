@@ -9,7 +9,10 @@ from scipy.special import erf, softmax
 
 from tests import toy
 
-WIDTH, HEADS, LAYERS, POSITIONS = 32, 4, 2, 18
+WIDTH = 32
+HEADS = 4
+LAYERS = 2
+POSITIONS = 18
 WORDS = [word for words in (*toy.WORDS.values(), *toy.TOPICS.values()) for word in words]
 LETTERS = [*string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase)]
 PIECES = list(
@@ -24,7 +27,8 @@ DENSE = {
 
 
 def weights():
-    rng, norms = np.random.default_rng(0), ["embeddings.LayerNorm"]
+    rng = np.random.default_rng(0)
+    norms = ["embeddings.LayerNorm"]
     tables = {"word": len(PIECES), "position": POSITIONS, "token_type": 2}
     found = {
         f"embeddings.{name}_embeddings.weight": rng.normal(
@@ -79,7 +83,8 @@ def save(folder, old_names=False, **changes):
 
 def vectors(ids):
     """Of one window, as the paper has it."""
-    w, ids = weights(), [2, *ids, 3]
+    w = weights()
+    ids = [2, *ids, 3]
 
     def dense(x, name):
         return x @ w[f"{name}.weight"].T + w[f"{name}.bias"]

@@ -9,13 +9,14 @@ import fasttext
 import numpy as np
 
 from rnn_cli.config.schema import DataConfig, TokenizerConfig
-from rnn_cli.data.corpus import load_corpus
 from rnn_cli.data.examples import Examples
+from rnn_cli.readers.reading import load_corpus
+from rnn_cli.tasks import task_for
 from rnn_cli.tasks.scores import of_decisions
 from rnn_cli.text.splitter import Splitter
 
 corpus = load_corpus(DataConfig(source=sys.argv[1], test="".join(sys.argv[2:]) or None))
-task = corpus.task
+task = task_for(corpus.labelled)
 split = Splitter(TokenizerConfig(punctuation="keep", strip_html=True, chinese="characters"))
 
 
@@ -24,7 +25,7 @@ def scores(train: Examples, test: Examples, epochs: int) -> dict[str, float]:
         for row in np.random.default_rng(0).permutation(len(train)):
             marks = [f"__label__{task.names.index(label)}" for label in train.labels[row]]
             print(*marks, *split(train.texts[row]), file=file, flush=True)
-        loss = "softmax" if task.one_label_each else "ova"
+        loss = "softmax" if not task.multi_label else "ova"
         model = fasttext.train_supervised(
             file.name,
             epoch=epochs,

@@ -23,7 +23,8 @@ def marked_lines(path: str) -> list[str]:
 
 
 with tempfile.TemporaryDirectory() as folder:
-    train, test = Path(folder, "train.txt"), Path(folder, "test.txt")
+    train = Path(folder, "train.txt")
+    test = Path(folder, "test.txt")
     lines = marked_lines(sys.argv[1])
     random.Random(0).shuffle(lines)
     train.write_text("".join(lines), "utf-8")

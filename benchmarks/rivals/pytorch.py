@@ -48,7 +48,8 @@ torch.set_flush_denormal(True)
 rows = read("train")
 counts = Counter(word for text, _ in rows for word in text)
 ids = {word: number for number, (word, _) in enumerate(counts.most_common(9_998), 2)}
-train, validation = batches(rows), batches(read("validation"))
+train = batches(rows)
+validation = batches(read("validation"))
 
 embedding = nn.Embedding(10_000, 32)
 nn.init.uniform_(embedding.weight, -0.05, 0.05)  # as Keras does

@@ -1,6 +1,6 @@
 import csv
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,8 +9,12 @@ from rnn_cli.cli.interruption import stoppable
 from rnn_cli.cli.terminal import json_line, print_json, print_table, say
 from rnn_cli.errors import counted, shorten
 
+if TYPE_CHECKING:
+    from rnn_cli.workflows.audit import Audit
+
 COLUMNS = ("row", "text", "label", "suggested", "score")
-SUSPECTS_SHOWN, OTHERS_SHOWN = 20, 10
+SUSPECTS_SHOWN = 20
+OTHERS_SHOWN = 10
 
 
 @click.command()
@@ -34,61 +38,85 @@ def audit(
       rnn audit --data tickets.csv
       rnn audit --data tickets.csv --config pretrained.yaml --out suspects.csv
     """
-    from rnn_cli import api
     from rnn_cli.cli.live import BarOnly
-    from rnn_cli.cli.output import check_output, delimiter_for, no_formula, open_output
+    from rnn_cli.cli.output import check_output, delimiter_for
+    from rnn_cli.workflows.audit import audit_labels
 
     if out:
-        delimiter = delimiter_for(out)
+        delimiter_for(out)
         check_output(out, [Path(data)])
     with stoppable(lambda: None):
-        result = api.audit(data, config, overrides=overrides, _progress=BarOnly())
+        result = audit_labels(config, data, overrides, BarOnly())
     if out:
-        with open_output(out) as file:
-            if delimiter:
-                rows = [COLUMNS, *map(_cells, result["suspects"])]
-                csv.writer(file, delimiter=delimiter).writerows(
-                    map(no_formula, row) for row in rows
-                )
-            else:
-                file.writelines(json_line(suspect) + "\n" for suspect in result["suspects"])
+        _write_suspects(result, out)
     if as_json:
-        print_json(result)
+        print_json(result.findings)
     else:
         _print_findings(result, out)
 
 
-def _cells(suspect: dict[str, Any]) -> list[str]:
-    labels = (_joined(suspect[key]) for key in ("label", "suggested"))
-    return [str(suspect["row"]), suspect["text"], *labels, f"{suspect['score']:.4f}"]
+def _write_suspects(result: "Audit", out: Path) -> None:
+    from rnn_cli.cli.output import delimiter_for, open_output
+    from rnn_cli.data.identity import guarded
+
+    suspects = result.findings["suspects"]
+    columns = [*COLUMNS, "file"] if result.findings["files"][1:] else COLUMNS
+    with open_output(out) as file:
+        if not (delimiter := delimiter_for(out)):
+            file.writelines(json_line(suspect) + "\n" for suspect in suspects)
+            return
+        writer = csv.DictWriter(file, columns, delimiter=delimiter, extrasaction="ignore")
+        writer.writeheader()
+        for suspect in suspects:
+            writer.writerow({key: guarded(cell) for key, cell in _cells(result, suspect).items()})
 
 
-def _joined(label: str | list[str]) -> str:
-    return label if isinstance(label, str) else "|".join(label)
+def _cells(result: "Audit", suspect: dict[str, Any]) -> dict[str, str]:
+    cells = {key: str(value) for key, value in suspect.items()}
+    for key in ("label", "suggested"):
+        cells[key] = result.task.display.answer_cell(suspect["text"], suspect[key])
+    return cells | {"score": f"{suspect['score']:.4f}"}
 
 
-def _print_findings(result: dict[str, Any], out: Path | None) -> None:
+def _print_findings(result: "Audit", out: Path | None) -> None:
     from rnn_cli.cli.scores import print_headline
 
-    print_headline("Cross-validated", result["cross_validation"], None)
-    suspects, conflicts, confused = (result[key] for key in ("suspects", "conflicts", "confused"))
+    findings = result.findings
+    display = result.task.display
+
+    def place(file: str, row: object) -> str:
+        return f"{file}:{row}" if findings["files"][1:] else str(row)
+
+    print_headline(display, "Cross-validated", findings["cross_validation"], None)
+    suspects = findings["suspects"]
     rest = f"{out} has them all" if out else "--out FILE.csv writes them all"
     say(f"{counted(len(suspects), 'doubtful row')}" + f"; {rest}." * bool(suspects))
     if suspects:
-        worst = map(_cells, suspects[:SUSPECTS_SHOWN])
-        rows = [(row, score, *labels, shorten(text, 80)) for row, text, *labels, score in worst]
+        worst = [_cells(result, suspect) for suspect in suspects[:SUSPECTS_SHOWN]]
+        rows = [
+            [
+                place(c["file"], c["row"]),
+                c["score"],
+                c["label"],
+                c["suggested"],
+                shorten(c["text"], 80),
+            ]
+            for c in worst
+        ]
         print_table(("Row", "Score", "Label", "Suggested", "Text"), rows)
-    if conflicts:
+    if conflicts := findings["conflicts"]:
+        rows = []
+        for conflict in conflicts[:OTHERS_SHOWN]:
+            places = ", ".join(map(place, conflict["files"], conflict["rows"]))
+            labels = {
+                display.answer_cell(conflict["text"], label): 0 for label in conflict["labels"]
+            }
+            rows.append([shorten(places), shorten(", ".join(labels)), shorten(conflict["text"])])
         say()
         say(f"Repeated under another label: {counted(len(conflicts), 'text')}.")
-        print_table(("Rows", "Labels", "Text"), map(_conflict_cells, conflicts[:OTHERS_SHOWN]))
-    if confused:
+        print_table(("Rows", "Labels", "Text"), rows)
+    if confused := findings["confused"]:
         say()
         say("Classes that are hard to tell apart:")
         pairs = [(*p["classes"], f"{p['rows']:,}", f"{p['share']:.0%}") for p in confused]
         print_table(("Class", "And", "Rows mixed up", "Share"), pairs[:OTHERS_SHOWN])
-
-
-def _conflict_cells(conflict: dict[str, Any]) -> list[str]:
-    rows, labels = map(str, conflict["rows"]), dict.fromkeys(map(_joined, conflict["labels"]))
-    return [shorten(", ".join(rows), 30), shorten(", ".join(labels)), shorten(conflict["text"])]

@@ -11,17 +11,7 @@ from rnn_cli.errors import RnnError
 NEWEST = 6
 
 
-def _score(split: str, key: str) -> Callable[[dict[str, Any]], str]:
-    return lambda run: f"{run[split][key]:.4f}" if run[split] else "-"
-
-
-FIGURES: dict[str, Callable[[dict[str, Any]], str]] = {
-    "Data": lambda run: run["data"],
-    "Validation accuracy": _score("validation", "accuracy"),
-    "Test accuracy": _score("test", "accuracy"),
-    "Test macro-F1": _score("test", "macro_f1"),
-    "Test micro-F1": _score("test", "micro_f1"),
-    "Test loss": _score("test", "loss"),
+COSTS: dict[str, Callable[[dict[str, Any]], str]] = {
     "Best epoch": lambda run: str(run["best_epoch"]),
     "Fastest epoch": lambda run: f"{run['epoch_seconds']:.1f} s",
     "Time": lambda run: f"{run['seconds']:.0f} s",
@@ -47,9 +37,10 @@ def compare(
       rnn compare
       rnn compare runs/first runs/second --data held-back.csv
     """
-    from rnn_cli.cli.scores import print_paired
+    from rnn_cli.cli.scores import display_of, print_paired
     from rnn_cli.reporting.comparison import compare_runs
     from rnn_cli.runs.folder import finished_runs, open_run
+    from rnn_cli.tasks.display import Score
 
     runs = [open_run(folder) for folder in folders] or finished_runs()[-NEWEST:]
     if not runs:
@@ -63,7 +54,19 @@ def compare(
         (key, *(json_line(run["settings"][key]).strip('"') for run in columns))
         for key in columns[0]["settings"]
     ]
-    figures = [(name, *map(figure, columns)) for name, figure in FIGURES.items()]
+    displays = [display_of(run["run"]) for run in columns]
+    figures = [("Data", *(run["data"] for run in columns))]
+    for split, scores in (
+        ("validation", [display.headline for display in displays]),
+        (
+            "test",
+            [*(score for display in displays for score in display.scores), Score("loss", "loss")],
+        ),
+    ):
+        for score in dict.fromkeys(scores):
+            cells = (score.of(run[split] or {}) for run in columns)
+            figures.append((f"{split.title()} {score.title}", *cells))
+    figures += [(name, *map(figure, columns)) for name, figure in COSTS.items()]
     print_table(("Run", *(run["run"] for run in columns)), settings + figures)
     for pair in comparison.get("paired", ()):
-        print_paired(columns[0]["run"], pair)
+        print_paired(displays[0], columns[0]["run"], pair)

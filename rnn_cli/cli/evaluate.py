@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -7,25 +7,24 @@ from rnn_cli.cli import options
 from rnn_cli.cli.terminal import print_json, print_table, say
 from rnn_cli.errors import counted
 
-SCORES = ("accuracy", "macro_f1", "micro_f1")
+if TYPE_CHECKING:
+    from rnn_cli.tasks.display import Display, Score
+
 SELECTIVE_SCORES = ("precision", "coverage")
-MISSED_A_FLOOR = 3
+MISSED_A_LIMIT = 3
 
 
-def _parse_floors(
+def _parse_limits(
     ctx: click.Context, param: click.Parameter, values: Any
 ) -> list[tuple[str, float]]:
-    floors = []
+    limits = []
     for value in values:
         name, _, number = value.partition("=")
-        name = name.strip().lower().replace("-", "_")
-        if name not in (*SCORES, *SELECTIVE_SCORES) or not number:
-            names = ", ".join((*SCORES, *SELECTIVE_SCORES))
-            raise click.BadParameter(
-                f"expected METRIC=VALUE, as accuracy=0.9, with one of {names}."
-            )
-        floors.append((name, options.Share(0, 1).convert(number, param, ctx)))
-    return floors
+        if not number:
+            raise click.BadParameter("expected METRIC=VALUE, as accuracy=0.9.")
+        limit = click.FLOAT.convert(number, param, ctx)
+        limits.append((name.strip().lower().replace("-", "_"), limit))
+    return limits
 
 
 @click.command()
@@ -36,15 +35,15 @@ def _parse_floors(
 @options.precision
 @click.option(
     "--fail-under",
-    "floors",
+    "limits",
     metavar="METRIC=VALUE",
     multiple=True,
-    callback=_parse_floors,
+    callback=_parse_limits,
     help="Exit with 3 if a score is lower, as in accuracy=0.9. May be repeated.",
 )
 @options.as_json
 def evaluate(
-    run: Path | None, floors: list[tuple[str, float]], as_json: bool, **arguments: Any
+    run: Path | None, limits: list[tuple[str, float]], as_json: bool, **arguments: Any
 ) -> None:
     """Score a trained model on labelled texts.
 
@@ -56,30 +55,51 @@ def evaluate(
     """
     from rnn_cli import api
 
-    if not arguments["precision"] and any(name in SELECTIVE_SCORES for name, _ in floors):
+    if not arguments["precision"] and any(name in SELECTIVE_SCORES for name, _ in limits):
         raise click.UsageError("--fail-under precision and coverage need --precision.")
-    metrics = api.load(run).evaluate(**arguments)
-    (print_json if as_json else _print_scores)(metrics)
-    scores = metrics | metrics.get("selective", {})
-    missed = [(name, floor) for name, floor in floors if (scores[name] or 0) < floor]
-    for name, floor in missed:
-        say(f"Failed: {name} is {scores[name] or 0:.4f}, under {floor:g}.", err=True)
+    model = api.load(run)
+    display = model.task.display
+    gates = [(_score_called(name, limit, display), limit) for name, limit in limits]
+    metrics = model.evaluate(**arguments)
+    if as_json:
+        print_json(metrics)
+    else:
+        _print_scores(display, metrics)
+    found = metrics | metrics.get("selective", {})
+    missed = [(s, limit) for s, limit in gates if s.merit(found) < s.merit({s.key: limit})]
+    for score, limit in missed:
+        side = "over" if score.is_error else "under"
+        say(f"Failed: {score.key} is {found[score.key] or 0:.4f}, {side} {limit:g}.", err=True)
     if missed:
-        raise click.exceptions.Exit(MISSED_A_FLOOR)
+        raise click.exceptions.Exit(MISSED_A_LIMIT)
 
 
-def _print_scores(metrics: dict[str, Any]) -> None:
-    from rnn_cli.cli.scores import print_details, print_headline
+def _score_called(name: str, limit: float, display: "Display") -> "Score":
+    from rnn_cli.tasks.display import Score
 
-    print_headline("Test", metrics, metrics["note"], metrics["pretrained"])
+    scores = {score.key: score for score in display.scores}
+    scores |= {key: Score(key, key) for key in SELECTIVE_SCORES}
+    if name not in scores:
+        problem = f"expected METRIC=VALUE, with one of {', '.join(scores)}."
+    elif not (limit >= 0 and (limit <= 1 or scores[name].is_error)):
+        problem = f"expected a number from 0{'' if scores[name].is_error else ' to 1'} for {name}."
+    else:
+        return scores[name]
+    raise click.BadParameter(problem, param_hint="'--fail-under'")
+
+
+def _print_scores(display: "Display", metrics: dict[str, Any]) -> None:
+    from rnn_cli.cli.scores import print_blocks, print_headline
+
+    print_headline(display, "Test", metrics, metrics["note"], metrics["pretrained"])
     if selective := metrics.get("selective"):
         _print_selective(selective)
-    print_details(metrics)
-    if baselines := [metrics[key] for key in ("baseline", "encoder_baseline") if key in metrics]:
-        models = {"This run": metrics} | {scores["model"]: scores for scores in baselines}
-        rows = [(name, *(f"{each[key]:.4f}" for key in SCORES)) for name, each in models.items()]
+    print_blocks(display.details(metrics))
+    if baselines := [found for key, found in metrics.items() if key.endswith("baseline")]:
+        models = {"This run": metrics} | {found["model"]: found for found in baselines}
+        rows = [(name, *(s.of(found) for s in display.scores)) for name, found in models.items()]
         say()
-        print_table(("Model", "Accuracy", "Macro-F1", "Micro-F1"), rows)
+        print_table(("Model", *(score.heading for score in display.scores)), rows)
 
 
 def _print_selective(selective: dict[str, Any]) -> None:

@@ -28,11 +28,11 @@ def export(
       rnn export --run runs/first --out shipped
     """
     from rnn_cli import api
-    from rnn_cli.reporting.export import export_model
+    from rnn_cli.export.folder import export_model
 
-    classifier = api.load(run)
-    files = export_model(classifier, out, classifier.threshold(precision, min_confidence))
+    predictor = api.load(run)
+    files = export_model(predictor, out, predictor.threshold(precision, min_confidence))
     if as_json:
-        print_json({"run": str(classifier.run.path), "out": str(out), "files": files})
+        print_json({"run": str(predictor.run.path), "out": str(out), "files": files})
     else:
         say(f"Wrote {out}: {', '.join(files)}")

@@ -8,12 +8,11 @@ import click
 from rnn_cli.cli.process import begin_import, start_tensorflow
 from rnn_cli.cli.terminal import print_table, say
 from rnn_cli.config.schema import Config
-from rnn_cli.data.summary import DataSummary
-from rnn_cli.errors import counted, shorten
+from rnn_cli.errors import counted
 from rnn_cli.training.progress import Epoch, Progress
+from rnn_cli.training.summary import DataSummary
 
 BAR_WIDTH = 24
-CLASSES_SHOWN = 6
 
 
 class _Bar(Progress):
@@ -47,12 +46,10 @@ class LiveProgress(_Bar):
 
     def data_ready(self, summary: DataSummary) -> None:
         rows = ", ".join(f"{count:,} {split}" for split, count in summary.rows.items())
-        classes = [f"{shorten(name, 30)} {count:,}" for name, count in summary.classes.items()]
-        if len(classes) > CLASSES_SHOWN:
-            classes = [*classes[:2], "…", *classes[-2:]]
+        labels_title, labels = summary.labels
         for line in (
             f"Data     {summary.name}: {rows}",
-            f"Classes  {len(summary.classes)}, {summary.task}: {', '.join(classes)}",
+            f"{labels_title:<8} {labels}",
             f"Lengths  median {counted(summary.median_length, 'token')}, "
             f"longest {summary.longest:,}, {summary.cut_share:.1%} cut",
             f"Tokens   {summary.vocabulary:,} ids, {summary.unknown_share:.1%} unknown",
@@ -72,13 +69,12 @@ class LiveProgress(_Bar):
 
     def epoch_done(self, epoch: Epoch, epochs: int) -> None:
         super().epoch_done(epoch, epochs)
-        number = f"{epoch.epoch:>{len(str(epochs))}}/{epochs}"
-        line = f"Epoch {number}  loss {epoch.loss:.4f}  accuracy {epoch.accuracy:.4f}"
-        if epoch.val_loss is not None:
-            line += f"  val_loss {epoch.val_loss:.4f}  val_accuracy {epoch.val_accuracy:.4f}"
-        if epoch.val_micro_f1 != epoch.val_accuracy:
-            line += f"  val_micro_f1 {epoch.val_micro_f1:.4f}"
-        say(f"{line}  {epoch.seconds:.1f} s", err=True)
+        scores = {key: value for key, value in epoch.scores.items() if value is not None}
+        if scores.get("val_micro_f1") == scores.get("val_accuracy"):
+            scores.pop("val_micro_f1", None)
+        figures = "  ".join(f"{key} {value:.4f}" for key, value in scores.items())
+        number = f"{epoch.number:>{len(str(epochs))}}/{epochs}"
+        say(f"Epoch {number}  {figures}  {epoch.seconds:.1f} s", err=True)
 
 
 def _overwrite(line: str) -> None:

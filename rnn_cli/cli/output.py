@@ -1,7 +1,6 @@
 """The file behind `--out`. It replaces an earlier output, and nothing else."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,7 +10,7 @@ from typing import TextIO
 
 from rnn_cli.errors import RnnError
 from rnn_cli.runs.folder import MANIFEST, open_run
-from rnn_cli.storage import atomic
+from rnn_cli.system.storage import atomic
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
@@ -67,10 +66,3 @@ def open_output(out: Path) -> Iterator[TextIO]:
 def _is_stream(out: Path) -> bool:
     is_descriptor = str(out).startswith(("/dev/std", "/dev/fd/"))  # even if a file is behind it
     return out.exists() and (is_descriptor or not (out.is_file() or out.is_dir()))
-
-
-def no_formula(cell: str) -> str:
-    """A leading apostrophe makes a spreadsheet take the cell as text. Numbers stay numbers."""
-    if re.match(r"\s*[=+@-]", cell) and not re.fullmatch(r"[+-]?[\d.,]*(?:[eE][+-]?\d+)?", cell):
-        return f"'{cell}"
-    return cell

@@ -13,8 +13,8 @@ from rnn_cli.cli import options
 from rnn_cli.errors import RnnError, counted
 
 if TYPE_CHECKING:
-    from rnn_cli.data.table import Row
-    from rnn_cli.data.unlabelled import Inputs
+    from rnn_cli.readers.table import Row
+    from rnn_cli.readers.unlabelled import TextRows
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +61,9 @@ def predict(
     from rnn_cli import api
     from rnn_cli.cli.output import check_output
     from rnn_cli.cli.predictions import Shown, open_writer
-    from rnn_cli.data.columns import names_in
-    from rnn_cli.data.unlabelled import plain_inputs, read_inputs
-    from rnn_cli.decoding import STANDARD_INPUT
+    from rnn_cli.readers.columns import names_in
+    from rnn_cli.readers.unlabelled import plain_inputs, read_inputs
+    from rnn_cli.system.decoding import STANDARD_INPUT
 
     if texts and (file or overrides):
         raise RnnError("--text takes neither a FILE nor --set, which says how to read one.")
@@ -71,11 +71,10 @@ def predict(
         raise RnnError('Nothing to classify. Give --text "...", a FILE, or - to type texts.')
     if file and file != STANDARD_INPUT and not file.suffix and not os.path.lexists(file):
         raise RnnError(f"{file} does not exist. To classify a text, put --text before it.")
-    classifier, file = api.load(run), file or STANDARD_INPUT
-    threshold, settings = (
-        classifier.threshold(precision, min_confidence),
-        classifier.run.config.data,
-    )
+    predictor = api.load(run)
+    file = file or STANDARD_INPUT
+    threshold = predictor.threshold(precision, min_confidence)
+    settings = predictor.run.config.data
     if out:
         check_output(out, [file], map(Path, settings.paths))
     if texts:
@@ -83,37 +82,42 @@ def predict(
     else:
         from rnn_cli.config.loading import reading_settings
 
-        inputs = read_inputs(file, reading_settings(overrides), classifier.run.data.columns)
+        inputs = read_inputs(file, reading_settings(overrides), predictor.run.data.columns)
 
-    empty, to_label = 0, names_in((classifier.run.data.columns or ["label"])[-1]) if pick else []
-    chunks = _chunks(inputs, classifier.texts_at_once, piped=not texts and file == STANDARD_INPUT)
+    empty = 0
+    to_label = names_in((predictor.run.data.columns or ["label"])[-1]) if pick else []
+    chunks = _chunks(inputs, predictor.texts_at_once, piped=not texts and file == STANDARD_INPUT)
     if pick:
         from rnn_cli.inference import picking
 
         numbered = ((row, inputs.text_of(row)) for row in inputs.rows)
-        chunks = iter([[row for row, _ in picking.pick(classifier, numbered, pick)]])
-    shown = Shown(classifier.task, explain, threshold is not None, to_label)
+        chunks = iter([[row for row, _ in picking.pick(predictor, numbered, pick)]])
+    shown = Shown(predictor.task.display, explain, threshold is not None, to_label)
     with open_writer(out, as_json, inputs, shown) as writer:
         for rows in chunks:
             chunk = list(map(inputs.text_of, rows))
-            predictions = classifier.predict(chunk, explain, min_confidence=threshold)
+            predictions = predictor.predict(chunk, explain, min_confidence=threshold)
             for row, prediction in zip(rows, predictions, strict=True) if pick else ():
                 prediction["row"] = row.number
             writer.write([row.cells for row in rows], predictions)
             empty += sum(not text.strip() for text in chunk)
+    if out:
+        log.info("Wrote %s to %s.", counted(writer.count, "prediction"), out)
     if empty:
         log.warning("%s had no text, and got the model's blind guess.", counted(empty, "row"))
 
 
-def _chunks(inputs: "Inputs", most: int, piped: bool) -> Iterator[list["Row"]]:
+def _chunks(inputs: "TextRows", most: int, piped: bool) -> Iterator[list["Row"]]:
     """Large enough to be fast, small enough for flat memory, and cut short when a pipe pauses."""
-    rows, characters = [], 0
+    rows = []
+    characters = 0
     for row in inputs.rows:
         rows.append(row)
         characters += len(inputs.text_of(row))
         if len(rows) == most or characters > CHUNK_CHARACTERS or (piped and _pipe_is_idle()):
             yield rows
-            rows, characters = [], 0
+            rows = []
+            characters = 0
     if rows:
         yield rows
 

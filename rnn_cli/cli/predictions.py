@@ -1,7 +1,6 @@
 """Writes predictions as they come: as a table for the terminal, as CSV or as JSON Lines."""
 
 import csv
-import logging
 import math
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,27 +10,39 @@ from typing import Any, NamedTuple, TextIO
 
 import click
 
-from rnn_cli.cli.output import delimiter_for, no_formula, open_output
+from rnn_cli.cli.output import delimiter_for, open_output
 from rnn_cli.cli.terminal import json_line, printable
-from rnn_cli.data.table import cell_text
-from rnn_cli.data.unlabelled import Inputs
-from rnn_cli.errors import RnnError, counted, shorten
-from rnn_cli.inference.classifier import Prediction
+from rnn_cli.data.identity import guarded
+from rnn_cli.errors import RnnError, shorten
 from rnn_cli.inference.explanation import pieces
-from rnn_cli.tasks import Task
-
-log = logging.getLogger(__name__)
+from rnn_cli.readers.table import cell_text
+from rnn_cli.readers.unlabelled import TextRows
+from rnn_cli.tasks.base import Prediction
+from rnn_cli.tasks.display import Column, Display, text_width
 
 Cells = dict[str, Any]
 TEXT_WIDTH = 100
 TOP_WORDS = 5
 # Backgrounds from the 256-colour palette, weakest first.
-FOR_SHADES, AGAINST_SHADES = (194, 157, 120, 46), (224, 217, 210, 203)
+FOR_SHADES = (194, 157, 120, 46)
+AGAINST_SHADES = (224, 217, 210, 203)
+ROW = Column("Row", lambda prediction: str(prediction["row"]), 7)
+
+
+class Shown(NamedTuple):
+    """What the predictions carry, which a header must know beforehand."""
+
+    display: Display
+    explanations: bool
+    unsure: bool
+    to_label: list[str]  # the label columns to fill in, for picked rows, which also have numbers
 
 
 class Writer:
-    def __init__(self, file: TextIO) -> None:
-        self.file, self.count = file, 0
+    def __init__(self, file: TextIO, shown: Shown) -> None:
+        self.file = file
+        self.shown = shown
+        self.count = 0
 
     def write(self, rows: Sequence[Cells], predictions: Sequence[Prediction]) -> None:
         for cells, prediction in zip(rows, predictions, strict=True):
@@ -43,42 +54,32 @@ class Writer:
         raise NotImplementedError
 
 
-class Shown(NamedTuple):
-    """What the predictions carry, which a header must know beforehand."""
-
-    task: Task
-    explanations: bool
-    unsure: bool
-    to_label: list[str]  # the label columns to fill in, for picked rows, which also have numbers
-
-
 @contextmanager
-def open_writer(out: Path | None, as_json: bool, inputs: Inputs, shown: Shown) -> Iterator[Writer]:
-    if out is None:
-        yield JsonWriter(sys.stdout, inputs, shown) if as_json else TableWriter(sys.stdout, shown)
-        return
-    delimiter = delimiter_for(out, as_json)
-    with open_output(out) as file:
-        writer = (
-            CsvWriter(file, delimiter, inputs, shown)
-            if delimiter
-            else JsonWriter(file, inputs, shown, True)
-        )
-        yield writer
-    log.info("Wrote %s to %s.", counted(writer.count, "prediction"), out)
+def open_writer(out: Path | None, as_json: bool, rows: TextRows, shown: Shown) -> Iterator[Writer]:
+    if out is None and as_json:
+        yield JsonWriter(sys.stdout, shown._replace(to_label=[]), rows)
+    elif out is None:
+        yield TableWriter(sys.stdout, shown)
+    else:
+        delimiter = delimiter_for(out, as_json)
+        with open_output(out) as file:
+            yield (
+                CsvWriter(file, shown, rows, delimiter)
+                if delimiter
+                else JsonWriter(file, shown, rows)
+            )
 
 
 class JsonWriter(Writer):
-    def __init__(self, file: TextIO, inputs: Inputs, shown: Shown, to_file: bool = False) -> None:
-        super().__init__(file)
-        self.text_columns, self.shown = inputs.text_columns, shown
-        self.to_label = shown.to_label if to_file else []
+    def __init__(self, file: TextIO, shown: Shown, rows: TextRows) -> None:
+        super().__init__(file, shown)
+        self.text_columns = rows.text_columns
 
     def write_one(self, cells: Cells, prediction: Prediction) -> None:
-        if self.to_label:  # the guess must not pass for a label when the file is trained on
-            guess = self.shown.task.verdict_key
-            prediction[f"predicted_{guess}"] = prediction.pop(guess)
-            cells = dict.fromkeys(self.to_label) | cells
+        if self.shown.to_label:  # the guess must not pass for a label when the file is trained on
+            for key in self.shown.display.answer_keys:
+                prediction[f"predicted_{key}"] = prediction.pop(key)
+            cells = dict.fromkeys(self.shown.to_label) | cells
         for name, value in cells.items():
             if [name] == self.text_columns == ["text"]:
                 continue
@@ -90,78 +91,70 @@ class JsonWriter(Writer):
 
 
 class CsvWriter(Writer):
-    def __init__(self, file: TextIO, delimiter: str, inputs: Inputs, shown: Shown) -> None:
-        super().__init__(file)
-        self.csv, self.shown = csv.writer(file, delimiter=delimiter), shown
-        self.columns = list(dict.fromkeys([*inputs.columns, *shown.to_label]))
-        added = [f"predicted_{shown.task.verdict_key}", "probability"]
-        added += ["top_words"] * shown.explanations
+    def __init__(self, file: TextIO, shown: Shown, rows: TextRows, delimiter: str) -> None:
+        super().__init__(file, shown)
+        self.csv = csv.writer(file, delimiter=delimiter)
+        self.copied = list(dict.fromkeys([*rows.columns, *shown.to_label]))
+        self.added = shown.display.file_columns()
         # Only on request, so that a plain file keeps the columns that programs count on.
-        added += ["confidence", "unsure"] * shown.unsure + ["row"] * bool(shown.to_label)
-        header = list(self.columns)
-        for name in added:
+        if shown.explanations:
+            self.added.append(Column("top_words", _top_words))
+        if shown.unsure:
+            self.added += shown.display.unsure_columns(in_terminal=False)
+        if shown.to_label:
+            self.added.append(ROW._replace(title="row"))
+        header = list(self.copied)
+        for column in self.added:
+            name = column.title
             while name in header:
                 name = f"new_{name}"
             header.append(name)
-        self.csv.writerow(map(no_formula, header))
+        self.csv.writerow(map(guarded, header))
 
     def write_one(self, cells: Cells, prediction: Prediction) -> None:
-        if late := cells.keys() - self.columns:
+        if late := cells.keys() - self.copied:
             raise RnnError(
                 f"Row {self.count} has the key '{late.pop()}', which the rows that gave the CSV "
                 "header lack. Write a .jsonl file to keep it."
             )
-        row = [*(cell_text(cells.get(name)) for name in self.columns), *_verdict(prediction, "|")]
-        if "explanation" in prediction:
-            row.append(_top_words(prediction))
-        if self.shown.unsure:
-            row += [f"{prediction['confidence']:.4f}", cell_text(prediction["unsure"])]
-        if self.shown.to_label:
-            row.append(str(prediction["row"]))
-        self.csv.writerow(map(no_formula, row))
+        row = [cell_text(cells.get(name)) for name in self.copied]
+        row += [column.cell(prediction) for column in self.added]
+        self.csv.writerow(map(guarded, row))
 
 
 class TableWriter(Writer):
     def __init__(self, file: TextIO, shown: Shown) -> None:
-        super().__init__(file)
-        task, self.shown = shown.task, shown
-        self.width = min(max(5, *map(_width, task.names)), 50) if task.one_label_each else 40
+        super().__init__(file, shown)
         self.coloured = file.isatty()
-        extras = "Confidence          " * shown.unsure + "    Row  " * bool(shown.to_label)
-        file.write(self._line("Label", "Probability", f"{extras}Text"))
+        self.columns = shown.display.terminal_columns()
+        if shown.unsure:
+            self.columns += shown.display.unsure_columns(in_terminal=True)
+        if shown.to_label:
+            self.columns.append(ROW)
+        self._write_line([column.title for column in self.columns], "Text")
 
     def write_one(self, cells: Cells, prediction: Prediction) -> None:
-        text, explanation = prediction["text"], prediction.get("explanation")
-        if explanation is None:
-            shown = printable(shorten(text, TEXT_WIDTH))
-        elif self.coloured:
-            shown = "".join(
-                _shaded(printable(part), weight) for part, weight in pieces(text, explanation)
-            )
-        else:
-            shown = printable(text)
-        if self.shown.to_label:
-            shown = f"{prediction['row']:>7}  {shown}"
-        if self.shown.unsure:
-            shown = (
-                f"{prediction['confidence']:>10.4f}  {'unsure' * prediction['unsure']:<6}  {shown}"
-            )
-        label, probability = _verdict(prediction, ", ")
-        self.file.write(self._line(printable(label), probability, shown))
-        if explanation is not None:
-            explained = prediction["explained_label"]
-            words = f"for (+) and against (-) {explained}: {_top_words(prediction)}"
-            self.file.write(self._line("", "", printable(words)))
+        row = [printable(column.cell(prediction)) for column in self.columns]
+        self._write_line(row, self._text(prediction))
+        if "explanation" in prediction:
+            words = f"{self.shown.display.explained(prediction)}: {_top_words(prediction)}"
+            self._write_line([""] * len(self.columns), printable(words))
 
-    def _line(self, label: str, probability: str, text: str) -> str:
-        return f"{label}{' ' * (self.width - _width(label))}  {probability:>11}  {text}\n"
+    def _text(self, prediction: Prediction) -> str:
+        text = prediction["text"]
+        if "explanation" not in prediction:
+            return printable(shorten(text, TEXT_WIDTH))
+        if not self.coloured:
+            return printable(text)
+        weighed = pieces(text, prediction["explanation"])
+        return "".join(_shaded(printable(part), weight) for part, weight in weighed)
 
-
-def _verdict(prediction: Prediction, separator: str) -> tuple[str, str]:
-    """The label or labels, and the probability of each."""
-    labels = prediction["labels"] if "labels" in prediction else [prediction["label"]]
-    probabilities = (f"{prediction['probabilities'][label]:.4f}" for label in labels)
-    return separator.join(labels), separator.join(probabilities)
+    def _write_line(self, cells: list[str], text: str) -> None:
+        padded = []
+        for cell, column in zip(cells, self.columns, strict=True):
+            gap = " " * (abs(column.width) - text_width(cell))
+            padded.append(cell + gap if column.width < 0 else gap + cell)
+        self.file.write("  ".join([*padded, text]) + "\n")
 
 
 def _top_words(prediction: Prediction) -> str:
@@ -174,11 +167,3 @@ def _shaded(text: str, weight: float) -> str:
         return text
     shades = FOR_SHADES if weight > 0 else AGAINST_SHADES
     return click.style(text, fg=16, bg=shades[min(int(abs(weight) * len(shades)), len(shades) - 1)])
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)

@@ -60,10 +60,8 @@ def leave(end: SystemExit) -> NoReturn:
 
 
 def _import_tensorflow() -> None:
-    hidden, turn = (
-        [name for name in OPTIONAL_FOR_KERAS if name not in sys.modules],
-        sys.getswitchinterval(),
-    )
+    hidden = [name for name in OPTIONAL_FOR_KERAS if name not in sys.modules]
+    turn = sys.getswitchinterval()
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     sys.setswitchinterval(0.0005)  # the other thread wants the GIL often, and only briefly
     gc.disable()  # the import makes a million lasting objects, which each collection would walk
@@ -81,7 +79,11 @@ def _import_tensorflow() -> None:
 def _keep_freed_memory() -> None:
     """glibc would hand each step's tensors back to the system, to be faulted in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold, arenas = -1, -2, -3, -8  # from malloc.h
+        # The numbers of these settings, from malloc.h.
+        trim_threshold = -1
+        top_pad = -2
+        mmap_threshold = -3
+        arenas = -8
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_threshold, 32 << 20)
         mallopt(trim_threshold, 256 << 20)

@@ -58,7 +58,8 @@ class _Notices(logging.Handler):
 @contextmanager
 def notices_shown() -> Iterator[None]:
     """The library's log goes to standard error."""
-    logger, handler = logging.getLogger("rnn_cli"), _Notices()
+    logger = logging.getLogger("rnn_cli")
+    handler = _Notices()
     before = logger.level, logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

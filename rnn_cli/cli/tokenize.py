@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from rnn_cli.config.schema import Side
+    from rnn_cli.inference.stages import Stages
     from rnn_cli.runs.folder import Run
-    from rnn_cli.text.stages import Stages
 
 log = logging.getLogger(__name__)
 
@@ -89,11 +89,9 @@ def _stages(
 ) -> "Stages":
     from rnn_cli.config.checks import idle_settings
     from rnn_cli.config.loading import load_config, reading_settings
-    from rnn_cli.data.unlabelled import read_inputs
-    from rnn_cli.runs.files import load_encoder
-    from rnn_cli.text.encoder import Encoder
-    from rnn_cli.text.opening import open_splitter
-    from rnn_cli.text.stages import Stages
+    from rnn_cli.inference.stages import Stages, untrained_stages
+    from rnn_cli.readers.unlabelled import read_inputs
+    from rnn_cli.runs.files import load_featurizer
 
     changes = (
         {}
@@ -105,25 +103,24 @@ def _stages(
     config = run.config if run else load_config(source, changes)
     reading = {} if run else {"data.text": config.data.text, "data.encoding": config.data.encoding}
     reading |= {key: value for key, value in overrides.items() if key not in changes}
-    for notice in idle_settings(config):
-        if notice.startswith("tokenizer."):
-            log.warning("%s", notice)
-    inputs = read_inputs(file, reading_settings(reading), run.data.columns if run else ())
-    encoder = load_encoder(run) if run else None
-    texts = list(inputs.texts())
-    split = encoder.split if encoder else open_splitter(config, texts)
-    tokens = split.all(texts)
-    encoder = encoder or Encoder.fit(split, config.features, tokens, for_training=False)
-    return Stages(encoder, tokens, padding)
+    for idle in idle_settings(config):
+        if idle.key.startswith("tokenizer."):
+            log.warning("%s", idle)
+    rows = read_inputs(file, reading_settings(reading), run.data.columns if run else ())
+    texts = list(rows.texts())
+    if not run:
+        return untrained_stages(config, texts, padding)
+    featurizer = load_featurizer(run)
+    return Stages(featurizer, featurizer.split.all(texts), padding)
 
 
 def _embedding(stages: "Stages", run: "Run") -> "np.ndarray":
-    from rnn_cli.inference.classifier import SavedClassifier
+    from rnn_cli.inference.predictor import SavedPredictor
 
     if run.config.embedding.kind == "one_hot":
         return stages.one_hot()
-    classifier = SavedClassifier(run)
-    return stages.embedding(run.config.embedding.size, lambda x: classifier.output("embedding", x))
+    predictor = SavedPredictor(run)
+    return stages.embedding(run.config.embedding.size, lambda x: predictor.output("embedding", x))
 
 
 def _print_array(array: "np.ndarray", as_json: bool) -> None:

@@ -57,22 +57,22 @@ def tune(
     from rnn_cli.cli.live import LiveProgress
     from rnn_cli.cli.process import quieten_tensorflow, start_tensorflow
     from rnn_cli.cli.scores import print_result
-    from rnn_cli.training.configuring import configure
+    from rnn_cli.workflows.configuring import Sources, configure
 
     if workers and scheduler:
         raise RnnError("Give either --workers or --scheduler.")
     with needs_extra("tune"):
-        from rnn_cli.tuning.executors import open_executor
-        from rnn_cli.tuning.search import Search
+        from rnn_cli.workflows.tuning.executors import open_executor
+        from rnn_cli.workflows.tuning.search import Search
 
     with stoppable(lambda: command_line("rnn", *sys.argv[1:])):
         first, *extra = sources["data"] or [None]
-        data = {"source": first, "extra": extra, **{k: sources[k] for k in ("validation", "test")}}
-        name, config, corpus = configure(sources["config"], data, sources["overrides"])
-        with Search.open(out, name, config, corpus, fixed=sources["overrides"]) as search:
+        data = Sources(first, sources["validation"], sources["test"], extra)
+        request = configure(sources["config"], data, sources["overrides"])
+        with Search.open(out, request, fixed=sources["overrides"]) as search:
             quieten_tensorflow()
             if not (workers or scheduler):
-                start_tensorflow(config)
+                start_tensorflow(request.config)
             with open_executor(workers, scheduler) as executor:
                 search.run(executor, trials, timeout)
             result = search.finish(LiveProgress())

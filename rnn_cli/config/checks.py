@@ -1,6 +1,7 @@
 """What the schema cannot see: settings that contradict each other, or that have no effect."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rnn_cli.config.schema import Config
 
@@ -12,7 +13,9 @@ READING_KEYS = [
 
 def contradictions(config: Config) -> Iterator[tuple[str, str]]:
     """Pairs of a key, which is never at its default, and what is wrong with it."""
-    tokenizer, embedding, training = config.tokenizer, config.embedding, config.training
+    tokenizer = config.tokenizer
+    embedding = config.embedding
+    training = config.training
     if config.data.label_separator and config.data.multi_label is False:
         yield "data.multi_label", "false does not go with data.label_separator."
     if tokenizer.index == "hash" and tokenizer.num_words is None:
@@ -45,9 +48,18 @@ def contradictions(config: Config) -> Iterator[tuple[str, str]]:
         yield "training.engine", "the kernels lack model.recurrent_dropout; use auto or keras."
 
 
-def idle_settings(config: Config) -> Iterator[str]:
-    """A notice for each setting that is off its default and yet changes nothing."""
-    tokenizer, kind = config.tokenizer, config.embedding.kind
+class IdleSetting(NamedTuple):
+    key: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.key} has no effect: {self.reason}."
+
+
+def idle_settings(config: Config) -> Iterator[IdleSetting]:
+    """Each setting that is off its default and yet changes nothing."""
+    tokenizer = config.tokenizer
+    kind = config.embedding.kind
     imdb = config.data.source == "imdb"
     unvalidated = config.data.validation_split == 0 and not config.data.validation
     rules = [
@@ -87,8 +99,9 @@ def idle_settings(config: Config) -> Iterator[str]:
         (not config.model.bidirectional, ["model.merge_mode"], "model.bidirectional is false"),
         (unvalidated, ["training.patience", "training.refit"], "data.validation_split is 0"),
     ]
-    values, defaults = config.flat(), Config().flat()
+    values = config.flat()
+    defaults = Config().flat()
     for applies, keys, reason in rules:
         for key in keys:
             if applies and values[key] not in (defaults[key], None):
-                yield f"{key} has no effect: {reason}."
+                yield IdleSetting(key, reason)

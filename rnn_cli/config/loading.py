@@ -11,8 +11,8 @@ from rnn_cli.config.checks import READING_KEYS, contradictions
 from rnn_cli.config.messages import describe, suggest_key
 from rnn_cli.config.schema import KEYS, SECTIONS, Config, DataConfig
 from rnn_cli.config.yaml_text import NULLS, dump_yaml, parse_yaml
-from rnn_cli.decoding import detect_encoding, read_text, user_path
 from rnn_cli.errors import RnnError, did_you_mean, listing
+from rnn_cli.system.decoding import detect_encoding, read_text, user_path
 
 MAX_CONFIG_BYTES = 100_000
 MAX_EXTENDS = 20

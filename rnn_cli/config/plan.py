@@ -31,17 +31,11 @@ class InputSizes:
     words: int  # rows of the embedding table
     subwords: int = 0  # rows of theirs
     subword_slots: int = 0
-    evidence: int = 0  # numbers at each position
-    context: int = 0  # and those from a pretrained encoder
-
-    @property
-    def features(self) -> int:
-        """The numbers that go to the first layer as they are."""
-        return self.evidence + self.context
+    numbers: int = 0  # at each position, that go past the embedding as they are
 
     @property
     def channels(self) -> int:
-        return 1 + self.subword_slots + self.features
+        return 1 + self.subword_slots + self.numbers
 
 
 @dataclass(frozen=True)
@@ -103,7 +97,7 @@ def _embedding(config: Config, inputs: InputSizes, vector_size: int | None) -> I
             "dropout": settings.dropout,
             "word_dropout": settings.word_dropout,
         }
-        yield Planned("PackedEmbedding", size + inputs.features, options, parameters)
+        yield Planned("PackedEmbedding", size + inputs.numbers, options, parameters)
         return
     table = {"input_dim": inputs.words, "output_dim": size, "mask_zero": True, "name": "embedding"}
     yield Planned("Embedding", size, table, parameters)

@@ -153,6 +153,9 @@ class FeaturesConfig(Section):
         "`name@revision`, a folder, or `auto` to follow the texts' language.",
     )
 
+    def same_encoder(self, other: "FeaturesConfig") -> bool:
+        return self.encoder == other.encoder
+
 
 class EmbeddingConfig(Section):
     """How an id becomes a vector."""
@@ -249,6 +252,11 @@ class TrainingConfig(Section):
         "auto", "The fused CPU kernels, stock Keras, or the kernels wherever they apply."
     )
     seed: Seed = setting(0, "Seeds the weights, the shuffling and dropout.")
+
+    @property
+    def learns_every_row(self) -> bool:
+        """The validation rows too."""
+        return bool(self.refit)
 
 
 class SearchRange(Section):

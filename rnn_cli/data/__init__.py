@@ -1,1 +1,1 @@
-"""IMDB and users' files in, a `Corpus` out. `corpus` joins the other modules."""
+"""Labelled rows, what makes two of them the same, and how they are split."""

@@ -1,9 +1,9 @@
-"""The data of one run: its task, and its training, validation and test rows."""
+"""The data of one run, in named parts: training, validation, test and unlabelled."""
 
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Dataset, Examples, text_hashes
+from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.labels import label_names, match_labels, unify_spellings
-from rnn_cli.data.reading import read_parts
 from rnn_cli.data.splits import hold_out
-from rnn_cli.decoding import user_path
 from rnn_cli.errors import RnnError, counted, listing
-from rnn_cli.storage import digest
-from rnn_cli.tasks import Task, task_for
+from rnn_cli.system.storage import digest
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +34,9 @@ class DataRecord:
     fingerprint: str  # of all the sources' rows but those of a test part
     test_fingerprint: str | None
     held_out: list[int]  # the source's rows that are the test set, if it has none of its own
-    columns: list[Any]  # as in `Like`
+    columns: list[Any]  # as in `ColumnSchema`
     note: str | None
-    validation_rows: list[int] | None = None  # among the labelled ones; format 1 lacks them
+    validation_rows: list[int] = field(default_factory=list)  # among the labelled ones
     kept: bool = False  # whether the run holds the rows themselves, for want of a file
     unlabelled: int = 0
     unlabelled_fingerprint: str | None = None
@@ -51,11 +49,6 @@ class Corpus:
     test: Examples | None
     record: DataRecord
     unlabelled: Sequence[str] = ()
-    row_numbers: Sequence[int] = ()  # in their file, if none was held out as a test row
-
-    @cached_property
-    def task(self) -> Task:
-        return task_for(label_names(self.labelled), self.labelled.multi_label)
 
     @cached_property
     def train(self) -> Examples:
@@ -65,72 +58,47 @@ class Corpus:
     def validation(self) -> Examples:
         return self.labelled.where(self.is_validation)
 
+    def without_validation(self) -> "Corpus":
+        """Its validation rows become training rows."""
+        return replace(self, is_validation=np.zeros(len(self.labelled), bool))
 
-def load_corpus(
-    settings: DataConfig, before: DataRecord | None = None, may_have_grown: bool = False
-) -> Corpus:
-    """With `before`, the corpus of that earlier run, or an error if its data has changed.
-
-    If the source `may_have_grown`, rows that were added at its end are passed over.
-    """
-    if before and before.validation_rows is None:
-        dataset = _as_format_1_read(settings, before)
-    else:
-        dataset = read_parts(settings, name=before.name if before else None)
-    if before and may_have_grown:
-        rows = (
-            before.train + before.validation + len(before.held_out) - len(dataset.validation or ())
+    def as_kept(self) -> "Corpus":
+        """For rows that no file has. The run will hold them, and its record describes them."""
+        record = replace(
+            self.record,
+            train=len(self.train),
+            validation=len(self.validation),
+            test=len(self.test or ()),
+            fingerprint=self.labelled.fingerprint(),
+            test_fingerprint=self.test.fingerprint() if self.test else None,
+            validation_rows=np.flatnonzero(self.is_validation).tolist(),
+            kept=True,
         )
-        dataset = replace(dataset, train=dataset.train.take(range(min(rows, len(dataset.train)))))
-    return split_dataset(dataset, settings, before)
+        return replace(self, record=record)
 
-
-def _as_format_1_read(settings: DataConfig, before: DataRecord) -> Dataset:
-    """It passed over a dev part and class names, split no label unasked, and kept empty lists."""
-    datasets, errors = [], []
-    for multi_label in (None, False, True):
-        plain = settings.model_copy(update={"class_names": False, "multi_label": multi_label})
-        try:
-            datasets.append(replace(read_parts(plain, name=before.name), validation=None))
-        except RnnError as error:
-            errors.append(error)
-            continue
-        if datasets[-1].train.fingerprint() == before.fingerprint:
-            return datasets[-1]
-    if not datasets:
-        raise errors[0]
-    return datasets[0]
-
-
-def split_dataset(
-    dataset: Dataset, settings: DataConfig, before: DataRecord | None = None
-) -> Corpus:
-    rows, test = dataset.train + (dataset.validation or dataset.train.take([])), dataset.test
-    fingerprint, test_fingerprint = rows.fingerprint(), test.fingerprint() if test else None
-    if before and (fingerprint, test_fingerprint) != (before.fingerprint, before.test_fingerprint):
-        labelled = " or ".join(
-            filter(None, (settings.source, *settings.extra, settings.validation))
+    def with_unlabelled(self, texts: Sequence[str]) -> "Corpus":
+        """Those that are in another part are left out."""
+        hashes = text_hashes(texts)
+        scored = self.validation + self.test if self.test else self.validation
+        is_scored = np.isin(hashes, scored.hashes)
+        is_learnt = np.isin(hashes, self.train.hashes)
+        texts = list(compress(texts, ~(is_scored | is_learnt)))
+        log.info(
+            "%s. Left out: %s that are validation or test texts, and %s that are training texts.",
+            counted(len(texts), "unlabelled text"),
+            f"{is_scored.sum():,}",
+            f"{(is_learnt & ~is_scored).sum():,}",
         )
-        changed = labelled if fingerprint != before.fingerprint else settings.test
-        raise RnnError(
-            f"{changed or settings.source} has changed since this run began. Restore it, train "
-            "again, or score a file of new rows with `rnn evaluate --data FILE`."
-        )
+        record = replace(self.record, unlabelled=len(texts), unlabelled_fingerprint=digest(texts))
+        return replace(self, record=record, unlabelled=texts)
 
-    rows = unify_spellings(rows)
-    if (
-        rows.multi_label
-        and not (settings.label_separator or settings.multi_label)
-        and {*map(len, rows.labels)} == {1}
-    ):
-        rows = replace(rows, multi_label=False)  # lists, but of one label each
-    check_classes(dataset.name, rows)
 
+def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
+    """Holds out test rows and validation rows, unless the data brings its own."""
+    rows = _tidied(dataset, settings)
     is_validation = np.arange(len(rows)) >= len(dataset.train)
     is_test = np.zeros(len(rows), bool)
-    if before:
-        is_test[before.held_out] = True
-    elif test is None and settings.test_split:
+    if dataset.test is None and settings.test_split:
         spare = rows.where(~is_validation) if is_validation.any() else rows
         is_test[~is_validation] = _hold_out(spare, settings.test_split, settings.seed, "test")
         log.info(
@@ -138,70 +106,62 @@ def split_dataset(
             counted(int(is_test.sum()), "row"),
             100 * settings.test_split,
         )
-    if is_test.any():
-        rows, test, is_validation = (
-            rows.where(~is_test),
-            rows.where(is_test),
-            is_validation[~is_test],
-        )
+    labelled, test = _without_test_rows(rows, is_test, dataset.test)
+    is_validation = is_validation[~is_test]
     if not is_validation.any():
-        is_validation = _validation_mask(rows, settings, before)
-
-    test = match_labels(test, label_names(rows), rows.multi_label) if test else None
+        share = settings.validation_split
+        is_validation = _hold_out(labelled, share, settings.seed + 1, "validation")
     record = DataRecord(
         name=dataset.name,
         train=int((~is_validation).sum()),
         validation=int(is_validation.sum()),
         test=len(test or ()),
-        fingerprint=fingerprint,
-        test_fingerprint=test_fingerprint,
+        fingerprint=dataset.labelled.fingerprint(),
+        test_fingerprint=dataset.test.fingerprint() if dataset.test else None,
         held_out=np.flatnonzero(is_test).tolist(),
         columns=list(dataset.columns),
         note=dataset.note,
         validation_rows=np.flatnonzero(is_validation).tolist(),
     )
-    return Corpus(
-        rows,
-        is_validation,
-        test,
-        before or record,
-        (),
-        () if is_test.any() else dataset.row_numbers,
-    )
+    return Corpus(labelled, is_validation, test, record)
 
 
-def with_unlabelled(corpus: Corpus, settings: DataConfig) -> Corpus:
-    """Only training needs those files, so a run can be scored without them."""
-    if not settings.unlabelled:
-        return corpus
-    from rnn_cli.data.unlabelled import read_inputs
-
-    reading, texts = DataConfig(encoding=settings.encoding), list[str]()
-    for name in settings.unlabelled:
-        inputs = read_inputs(user_path(name), reading, corpus.record.columns, whole=True)
-        texts += filter(None, map(str.strip, inputs.texts()))
-    hashes, scored = text_hashes(texts), corpus.validation + (corpus.test or Examples([], []))
-    is_scored, is_learnt = np.isin(hashes, scored.hashes), np.isin(hashes, corpus.train.hashes)
-    texts = list(compress(texts, ~(is_scored | is_learnt)))
-    log.info(
-        "%s. Left out: %s that are validation or test texts, and %s that are training texts.",
-        counted(len(texts), "unlabelled text"),
-        f"{is_scored.sum():,}",
-        f"{(is_learnt & ~is_scored).sum():,}",
-    )
-    if corpus.record.unlabelled_fingerprint not in (None, fingerprint := digest(texts)):
-        raise RnnError(f"{listing(settings.unlabelled)} has changed since this run began.")
-    record = replace(corpus.record, unlabelled=len(texts), unlabelled_fingerprint=fingerprint)
-    return replace(corpus, record=record, unlabelled=texts)
+def split_as_recorded(dataset: Dataset, settings: DataConfig, record: DataRecord) -> Corpus:
+    """The corpus of an earlier run, or an error if its data has changed."""
+    changed = None
+    if dataset.labelled.fingerprint() != record.fingerprint:
+        changed = " or ".join(filter(None, (settings.source, *settings.extra, settings.validation)))
+    elif (dataset.test.fingerprint() if dataset.test else None) != record.test_fingerprint:
+        changed = settings.test or settings.source
+    if changed:
+        raise RnnError(
+            f"{changed} has changed since this run began. Restore it, train again, or score a "
+            "file of new rows with `rnn evaluate --data FILE`."
+        )
+    rows = _tidied(dataset, settings)
+    is_test = np.isin(np.arange(len(rows)), record.held_out)
+    labelled, test = _without_test_rows(rows, is_test, dataset.test)
+    is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
+    return Corpus(labelled, is_validation, test, record)
 
 
-def _validation_mask(rows: Examples, settings: DataConfig, before: DataRecord | None) -> np.ndarray:
-    share, seed = settings.validation_split, settings.seed + 1
-    if before is None:
-        return _hold_out(rows, share, seed, "validation")
-    if before.validation_rows is None:
-        return hold_out(rows, share, seed, by_row=True)
-    return np.isin(np.arange(len(rows)), before.validation_rows)
+def _tidied(dataset: Dataset, settings: DataConfig) -> Examples:
+    rows = unify_spellings(dataset.labelled)
+    asked_for_several = settings.label_separator or settings.multi_label
+    if rows.multi_label and not asked_for_several and {*map(len, rows.labels)} == {1}:
+        rows = replace(rows, multi_label=False)  # lists, but of one label each
+    check_classes(dataset.name, rows)
+    return rows
+
+
+def _without_test_rows(
+    rows: Examples, is_test: np.ndarray, test: Examples | None
+) -> tuple[Examples, Examples | None]:
+    """The other rows, and the test set: those rows or else `test`."""
+    if is_test.any():
+        test = rows.where(is_test)
+        rows = rows.where(~is_test)
+    return rows, match_labels(test, label_names(rows), rows.multi_label) if test else None
 
 
 def check_classes(source: str, rows: Examples) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.identity import unguarded
 from rnn_cli.errors import RnnError, listing
 
 log = logging.getLogger(__name__)
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def label_key(label: str) -> str:
     """Equal for labels that differ by case, width or spaces, and for 1 and 1.0, but not 01."""
-    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    key = " ".join(unicodedata.normalize("NFKC", unguarded(label)).casefold().split())
     return re.sub(r"^(-?(?:0|[1-9]\d*))[.,]00?$", r"\1", key)
 
 

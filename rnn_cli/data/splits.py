@@ -18,12 +18,9 @@ RUNS_PER_CLASS = 50
 FOLDS = 10
 
 
-def hold_out(examples: Examples, share: float, seed: int, *, by_row: bool = False) -> np.ndarray:
-    """A mask of that share of each class. Every class keeps at least one text.
-
-    `by_row` parts repeated texts, to find the validation rows of a format 1 run again.
-    """
-    firsts = np.arange(len(examples)) if by_row else _first_rows(examples)
+def hold_out(examples: Examples, share: float, seed: int) -> np.ndarray:
+    """A mask of that share of each class. Every class keeps at least one text."""
+    firsts = _first_rows(examples)
     held = np.zeros(len(examples), bool)
     owed = 0.0  # carried over, so that rounding in small classes does not add up
     for rows in _dealt_classes(examples, firsts, seed):
@@ -36,7 +33,10 @@ def hold_out(examples: Examples, share: float, seed: int, *, by_row: bool = Fals
 
 def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
     """A fold number for each row."""
-    numbers, firsts = np.zeros(len(examples), np.int64), _first_rows(examples)
+    if examples.folds is not None:
+        return np.array(examples.folds, np.int64)
+    numbers = np.zeros(len(examples), np.int64)
+    firsts = _first_rows(examples)
     for rows in _dealt_classes(examples, firsts, seed):
         numbers[rows] = np.arange(len(rows)) * count // len(rows)
     return numbers[firsts]

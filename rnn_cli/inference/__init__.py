@@ -1,1 +1,1 @@
-"""Texts in, probabilities out, on onnxruntime; and what is computed from those probabilities."""
+"""Texts in, predictions out, on onnxruntime; and what is worked out from predictions."""

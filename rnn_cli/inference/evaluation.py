@@ -6,54 +6,50 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
-
 from rnn_cli.config.loading import load_config, reading_settings
-from rnn_cli.data.corpus import load_corpus
-from rnn_cli.data.examples import Examples, Like
+from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import match_labels
-from rnn_cli.data.reading import read_dataset
-from rnn_cli.decoding import user_path
 from rnn_cli.errors import RnnError
-from rnn_cli.inference.classifier import SavedClassifier
-from rnn_cli.inference.confidence import lowest_threshold, selective_scores
+from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
+from rnn_cli.readers.reading import read_dataset
 from rnn_cli.runs.folder import Run
-from rnn_cli.runs.rows import corpus_of, trained_texts
+from rnn_cli.runs.rows import LABELLED_TEXTS, corpus_of, was_trained_on
+from rnn_cli.system.decoding import user_path
 from rnn_cli.tasks import Task
+from rnn_cli.tasks.baselines import BaselineData
 from rnn_cli.tasks.scores import Metrics
 
 log = logging.getLogger(__name__)
 
 
 def evaluate_run(
-    classifier: SavedClassifier,
+    predictor: SavedPredictor,
     source: Any,
     overrides: Mapping[str, Any],
     baseline: bool,
     precision: float | None,
 ) -> Metrics:
     """On the rows of `source`, or else on the run's own test set."""
-    run, task, threshold = classifier.run, classifier.task, classifier.threshold(precision, None)
-    examples, note = rows_to_score(run, task, source, overrides, precision is not None)
-    probabilities, confidence = classifier.answer(examples.texts, will_recur=True)
+    run = predictor.run
+    task = predictor.task
+    threshold = predictor.threshold(precision, None)
+    rows, note = rows_to_score(run, task, source, overrides, precision is not None)
+    answers = predictor.answer(rows.texts, cache=True)
     metrics: Metrics = {"run": str(run.path), "note": note, "pretrained": run.pretrained}
-    metrics |= task.score(examples.labels, probabilities)
-    metrics["seen_in_training"] = count_seen(run, examples)
+    metrics |= task.score(rows, answers)
+    metrics["seen_in_training"] = count_seen(run, rows)
     if precision and threshold:
-        right = task.are_right(examples.labels, probabilities)
-        needed = lowest_threshold(confidence, right, precision)
-        metrics["selective"] = selective_scores(confidence, right, threshold) | {
-            "needed": selective_scores(confidence, right, needed) if needed <= 1 else None,
-            "unknown_rows": sum(not {*labels} <= {*task.names} for labels in examples.labels),
+        claims = task.claims(rows, answers)
+        needed = lowest_threshold(claims, precision)
+        metrics["selective"] = selective_scores(claims, threshold) | {
+            "needed": selective_scores(claims, needed) if needed <= 1 else None,
+            "unknown_rows": sum(not {*labels} <= {*task.names} for labels in rows.labels),
         }
     if baseline:
-        from rnn_cli.inference.baseline import encoder_baseline, tfidf_baseline
-
         log.info("Fitting the baseline on the run's training rows.")
-        job = (corpus_of(run), examples, run.config.training)
-        metrics["baseline"] = tfidf_baseline(*job)
-        if classifier.encoder.transformer:
-            metrics["encoder_baseline"] = encoder_baseline(*job, classifier.encoder)
+        data = BaselineData(corpus_of(run), rows, run.config.training, predictor.featurizer)
+        metrics |= task.baselines(data)
     return metrics
 
 
@@ -73,33 +69,32 @@ def rows_to_score(
     if source is None:
         if not run.data.test:
             raise RnnError(f"{run.path} was trained without a test set. Name one with --data.")
-        if overrides and not run.data.kept:
-            corpus = load_corpus(load_config(run.config, overrides).data, run.data)
-        else:
-            corpus = corpus_of(run)
-        return cast(Examples, corpus.test), run.data.note
+        own_settings = load_config(run.config, overrides).data if overrides else None
+        return cast(Examples, corpus_of(run, own_settings).test), run.data.note
 
-    multi_label = not task.one_label_each
-    dataset = read_dataset(settings, source, Like(run.data.columns, multi_label))
-    examples = dataset.test or dataset.train
+    schema = task.schema(run.data.columns)
+    dataset = read_dataset(settings, source, schema)
+    rows = dataset.test or dataset.train
     is_path = isinstance(source, str | os.PathLike)
     same_file = is_path and user_path(source).resolve() == Path(run.config.data.source).resolve()
-    if trained_texts(run) is None and (
-        examples.fingerprint() == run.data.fingerprint or (same_file and not dataset.test)
+    if not run.has(LABELLED_TEXTS) and (
+        rows.fingerprint() == run.data.fingerprint or (same_file and not dataset.test)
     ):
         log.warning("The model was trained on this data, so this score flatters it.")
-    return match_labels(examples, task.names, multi_label, may_be_foreign), dataset.note
+    return match_labels(
+        rows, schema.classes, bool(schema.multi_label), may_be_foreign
+    ), dataset.note
 
 
-def count_seen(run: Run, examples: Examples) -> int | None:
-    """How many of these texts the model was trained on. A format 1 run does not know."""
-    if (trained := trained_texts(run)) is None:
+def count_seen(run: Run, rows: Examples) -> int | None:
+    """How many of these texts the model was trained on, if its folder says."""
+    if (is_seen := was_trained_on(run, rows.texts)) is None:
         return None
-    if seen := int(np.isin(examples.hashes, trained).sum()):
+    if seen := int(is_seen.sum()):
         log.warning(
             "The model was trained on %s of these %s texts (%.1f%%), which flatters this score.",
             f"{seen:,}",
-            f"{len(examples):,}",
-            100 * seen / len(examples),
+            f"{len(rows):,}",
+            100 * seen / len(rows),
         )
     return seen

@@ -13,14 +13,13 @@ import numpy as np
 import regex
 
 from rnn_cli.config.schema import TokenizerConfig
-from rnn_cli.text.encoder import Encoder
+from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.text.splitter import CHINESE, EMOJI, HTML_TAG, MARK, UNSPACED, WORD, segment
 
-LogOdds = Callable[[list[str]], np.ndarray]  # of one class, for each text
+Scorer = Callable[[list[str]], np.ndarray]  # such as one class's log-odds, for each text
 Span = tuple[int, int]
 BUDGET = 500_000  # token positions that one explanation may run through the model
 FEWEST_VARIANTS = 16
-ENCODER_COST = 25  # a position costs about this many through a pretrained encoder
 
 
 class Explanation(NamedTuple):
@@ -29,17 +28,21 @@ class Explanation(NamedTuple):
     ignored: list[Span]  # inside it: markup, and words that give the model no token
 
 
-def explain_text(text: str, encoder: Encoder, log_odds: LogOdds, budget: int) -> Explanation:
-    words = _word_spans(text, encoder.settings)
-    weights, (start, end) = np.zeros(len(words)), (0, len(text))
-    ignored = [tag.span() for tag in regex.finditer(HTML_TAG, text) if encoder.settings.strip_html]
+def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) -> Explanation:
+    words = _word_spans(text, featurizer.settings)
+    weights = np.zeros(len(words))
+    start = 0
+    end = len(text)
+    ignored = [
+        tag.span() for tag in regex.finditer(HTML_TAG, text) if featurizer.settings.strip_html
+    ]
     if words:
-        seen, (start, end) = _seen_words(encoder, text, words)
+        seen, (start, end) = _seen_words(featurizer, text, words)
         spans = [(left - start, right - start) for left, right in words[seen]]
-        budget //= ENCODER_COST if encoder.transformer else 1
-        weights[seen] = _weigh(text[start:end], spans, encoder, log_odds, budget)
-        if encoder.settings.ngram_range[0] == 1:  # else no word gives a token by itself
-            counts = encoder.token_counts([text[slice(*span)] for span in words[seen]])
+        budget //= 1 + sum(feature.cost for feature in featurizer.features)
+        weights[seen] = _weigh(text[start:end], spans, featurizer, score, budget)
+        if featurizer.settings.ngram_range[0] == 1:  # else no word gives a token by itself
+            counts = featurizer.token_counts([text[slice(*span)] for span in words[seen]])
             ignored += compress(words[seen], counts == 0)
     weighed = [
         {"token": text[left:right], "weight": round(weight, 5), "start": left, "end": right}
@@ -52,7 +55,8 @@ def explain_text(text: str, encoder: Encoder, log_odds: LogOdds, budget: int) ->
 def pieces(text: str, explanation: Sequence[dict[str, Any]]) -> list[tuple[str, float]]:
     """The whole text in order, each piece with its weight as a share of the strongest."""
     strongest = max((abs(word["weight"]) for word in explanation), default=0) or 1
-    parts, done = [], 0
+    parts = []
+    done = 0
     for word in explanation:
         parts += [(text[done : word["start"]], 0.0), (word["token"], word["weight"] / strongest)]
         done = word["end"]
@@ -70,18 +74,18 @@ def _word_spans(text: str, settings: TokenizerConfig) -> list[Span]:
     ]
 
 
-def _seen_words(encoder: Encoder, text: str, words: list[Span]) -> tuple[slice, Span]:
+def _seen_words(featurizer: Featurizer, text: str, words: list[Span]) -> tuple[slice, Span]:
     """The fewest words from the kept end that fill `max_length`, and the text that they span."""
 
     def window(count: int) -> tuple[slice, Span]:
-        if encoder.settings.truncating == "pre":
+        if featurizer.settings.truncating == "pre":
             return slice(-count, None), (words[-count][0], len(text))
         return slice(count), (0, words[count - 1][1])
 
     def fills(count: int) -> bool:
-        return encoder.token_counts([text[slice(*window(count)[1])]])[0] >= encoder.max_length
+        return featurizer.token_counts([text[slice(*window(count)[1])]])[0] >= featurizer.max_length
 
-    enough = min(encoder.max_length, len(words))
+    enough = min(featurizer.max_length, len(words))
     while not fills(enough):
         if enough == len(words):
             return slice(None), (0, len(text))
@@ -90,17 +94,17 @@ def _seen_words(encoder: Encoder, text: str, words: list[Span]) -> tuple[slice, 
 
 
 def _weigh(
-    text: str, words: list[Span], encoder: Encoder, log_odds: LogOdds, budget: int
+    text: str, words: list[Span], featurizer: Featurizer, score: Scorer, budget: int
 ) -> np.ndarray:
     """Word by word if the budget allows; else by phrases, and then the strongest word by word."""
-    gap = "" if encoder.settings.level == "char" else " "
+    gap = "" if featurizer.settings.level == "char" else " "
 
     def falls(spans: list[Span]) -> np.ndarray:
         variants = [text, *(text[:left] + gap + text[right:] for left, right in spans)]
-        whole, *without = log_odds(variants)
+        whole, *without = score(variants)
         return whole - np.array(without)
 
-    length = max(len(encoder.split(text)), 1)
+    length = max(len(featurizer.split(text)), 1)
     affordable = max(budget // length, FEWEST_VARIANTS)
     if len(words) <= affordable:
         return falls(words)

@@ -3,30 +3,32 @@
 import numpy as np
 
 from rnn_cli.errors import RnnError
-from rnn_cli.inference.classifier import Classifier
+from rnn_cli.inference.predictor import Predictor
 from rnn_cli.text.tokens import collect
 
 WORDS_AT_ONCE = 2_000
 
 
-def nearest_words(classifier: Classifier, word: str, count: int) -> list[tuple[str, float]]:
+def nearest_words(predictor: Predictor, word: str, count: int) -> list[tuple[str, float]]:
     """Vocabulary tokens with their cosine to `word` in the embedding, the nearest first."""
-    encoder = classifier.encoder
-    if not encoder.vocabulary.ids:
+    featurizer = predictor.featurizer
+    if not featurizer.vocabulary.ids:
         raise RnnError("This run hashes its tokens, so it has no vocabulary to search.")
-    tokens = encoder.split(word)
+    tokens = featurizer.split(word)
     if len(tokens) != 1:
         raise RnnError(f"For this run {word!r} is not one token but {tokens}. Name one of those.")
-    if tokens[0] not in encoder.vocabulary.ids and not encoder.subwords:
+    if tokens[0] not in featurizer.vocabulary.ids and not featurizer.sizes.subwords:
         raise RnnError(f"{word!r} is not in this run's vocabulary, so it has no vector of its own.")
-    others = [t for t in encoder.vocabulary.ids if t not in (*tokens, encoder.settings.oov_token)]
-    vectors = _unit_vectors(classifier, tokens + others)
+    others = [
+        t for t in featurizer.vocabulary.ids if t not in (*tokens, featurizer.settings.oov_token)
+    ]
+    vectors = _unit_vectors(predictor, tokens + others)
     cosines = vectors[1:] @ vectors[0]
     return [(others[n], float(cosines[n])) for n in np.argsort(-cosines, kind="stable")[:count]]
 
 
-def _unit_vectors(classifier: Classifier, tokens: list[str]) -> np.ndarray:
-    encoded = classifier.encoder.encode_tokens(collect([token] for token in tokens))
+def _unit_vectors(predictor: Predictor, tokens: list[str]) -> np.ndarray:
+    encoded = predictor.featurizer.transform(collect([token] for token in tokens))
     parts = np.array_split(np.arange(len(tokens)), len(tokens) // WORDS_AT_ONCE + 1)
-    vectors = np.vstack([classifier.output("embedding", encoded.batch(p))[:, 0] for p in parts])
+    vectors = np.vstack([predictor.output("embedding", encoded.batch(p))[:, 0] for p in parts])
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

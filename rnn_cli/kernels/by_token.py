@@ -23,7 +23,7 @@ from rnn_cli.kernels.simd import (
     pad_columns,
     store,
 )
-from rnn_cli.threads import run_shared
+from rnn_cli.system.threads import run_shared
 
 
 class TokenRecurrence(Recurrence):
@@ -33,7 +33,8 @@ class TokenRecurrence(Recurrence):
         """As `forward` on `table[ids]`. `backward` then gives the table's gradient first."""
         check_ids(ids, table)
         self.kernels = _kernels()  # before the threads start, or each would compile its own
-        self.ids, self.table = np.require(ids, np.int32, ["C", "W"]), pad_columns(table)
+        self.ids = np.require(ids, np.int32, ["C", "W"])
+        self.table = pad_columns(table)
         self.bias_rows = np.empty(ids.size, np.int32)
         # For each chunk: its distinct tokens, and their vectors with zeros up to whole groups.
         self.tokens: dict[int, np.ndarray] = {}
@@ -56,14 +57,16 @@ class TokenRecurrence(Recurrence):
     def _forward_chunk(self, chunk: int, x: np.ndarray, out: np.ndarray) -> None:
         groups = self.chunks[chunk]
         most = min(len(self.table), len(groups) * GROUP * self.layout.time) + GROUP
-        tokens, vectors = np.empty(most, np.int32), aligned_empty(most, self.padded_features)
+        tokens = np.empty(most, np.int32)
+        vectors = aligned_empty(most, self.padded_features)
         row_of = np.full(len(self.table), -1, np.int32)
         count = self.kernels[_collect](
             groups, self.layout, self.ids, self.table, row_of, tokens, vectors
         )
         vectors = vectors[: (count // GROUP + 1) * GROUP]
         vectors[count:] = 0
-        self.tokens[chunk], self.vectors[chunk] = tokens[:count], vectors
+        self.tokens[chunk] = tokens[:count]
+        self.vectors[chunk] = vectors
         biases = aligned_empty(len(vectors), self.sums)
         for d, (packed, tape) in enumerate(zip(self.weights, self.tapes, strict=True)):
             self.kernels[_project](vectors, packed, biases)
@@ -103,7 +106,8 @@ def _collect(
             for step in range(layout.lengths[group, seat]):
                 token = ids[text, step]
                 if row_of[token] < 0:
-                    row_of[token], tokens[count] = count, token
+                    row_of[token] = count
+                    tokens[count] = token
                     for at in range(0, table.shape[1], LANES):
                         store(vectors, count, at, load(table, token, at))
                     count += 1

@@ -32,7 +32,10 @@ def simple_rnn_backward(
 
 @inlined
 def lstm_forward(sums: Gates, h: Vector, c: Vector) -> Step:
-    i, f, g, o = sigmoid(sums[0]), sigmoid(sums[1]), tanh(sums[2]), sigmoid(sums[3])
+    i = sigmoid(sums[0])
+    f = sigmoid(sums[1])
+    g = tanh(sums[2])
+    o = sigmoid(sums[3])
     c = f * c + i * g
     h = o * tanh(c)
     return (i, f, g, o), h, c
@@ -55,8 +58,10 @@ def lstm_backward(
 @inlined
 def gru_forward(sums: Gates, h: Vector, c: Vector) -> Step:
     # The reset gate scales only the state's share of the candidate, so the shares are kept apart.
-    from_input, from_state = sums[0], sums[3]
-    z, r = sigmoid(sums[1]), sigmoid(sums[2])
+    from_input = sums[0]
+    from_state = sums[3]
+    z = sigmoid(sums[1])
+    r = sigmoid(sums[2])
     n = tanh(from_input + r * from_state)
     h = z * h + (1 - z) * n
     return (n, z, r, from_state), h, c

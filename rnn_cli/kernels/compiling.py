@@ -12,7 +12,7 @@ import numba
 from numba.core.caching import FunctionCache
 
 from rnn_cli.kernels.simd import CPU_FEATURES
-from rnn_cli.storage import cache_dir, checksum, digest
+from rnn_cli.system.storage import cache_dir, checksum, digest
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,8 @@ def compiled(name: str, *functions: Kernel) -> list[Kernel]:
     folder = cache_dir() / "kernels" / _version() / name
     kernels = [numba.njit(nogil=True, error_model="numpy", _nrt=False)(each) for each in functions]
     with _choosing_folder:
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        users_folder = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(folder)
         try:
             if not folder.exists():
                 log.info("Compiling the %s kernels for this CPU. This happens once.", name)

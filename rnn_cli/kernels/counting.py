@@ -18,14 +18,16 @@ def count_out_of_fold(
     """
     number, count = _kernels()
     slots = np.zeros(1 << (len(keys) * 5 // 4 + 1).bit_length(), np.int32)
-    distinct, numbers = np.empty_like(keys), np.empty(len(keys), np.int32)
+    distinct = np.empty_like(keys)
+    numbers = np.empty(len(keys), np.int32)
     distinct = distinct[: number(keys, slots, distinct, numbers)].copy()
     del slots
 
     starts = np.concatenate([[0], np.cumsum(lengths)])
     kind = np.uint16 if len(lengths) < 2**16 else np.uint32
     sums = np.zeros((len(distinct), tallies.shape[1]), kind)
-    others, last_text = np.empty((len(keys), sums.shape[1]), kind), np.full(len(sums), -1, np.int32)
+    others = np.empty((len(keys), sums.shape[1]), kind)
+    last_text = np.full(len(sums), -1, np.int32)
     order = np.argsort(folds, kind="stable")
     bounds = np.searchsorted(folds[order], np.arange(folds.max() + 2))
     count(numbers, starts, tallies.astype(kind), order, bounds, last_text, sums, others)
@@ -39,7 +41,8 @@ def _kernels() -> list[Kernel]:
 
 def _number(keys: np.ndarray, slots: np.ndarray, distinct: np.ndarray, numbers: np.ndarray) -> int:
     """A slot holds a key's number plus 1, and 0 while it is free."""
-    found, last = 0, len(slots) - 1
+    found = 0
+    last = len(slots) - 1
     for position, key in enumerate(keys):
         slot = np.int64(key >> np.uint64(24)) & last
         while slots[slot] and distinct[slots[slot] - 1] != key:

@@ -70,7 +70,9 @@ class Scratch(NamedTuple):
 
 
 def make_forward(cell: Cell) -> Callable[..., None]:
-    step_forward, slots, has_memory = cell.forward, cell.slots, cell.has_memory
+    step_forward = cell.forward
+    slots = cell.slots
+    has_memory = cell.has_memory
     gates = len(cell.input_slots)
 
     def forward(
@@ -83,10 +85,15 @@ def make_forward(cell: Cell) -> Callable[..., None]:
         keep: np.ndarray,  # (batch, features): the input dropout mask
         out: np.ndarray,  # (batch × time or batch, directions × units)
     ) -> None:
-        features, units, by_token = x.shape[1], tape.h.shape[1], len(layout.bias_rows) > 0
-        fed_by_input, fed_by_state = slice(0, gates * units), slice((slots - gates) * units, None)
+        features = x.shape[1]
+        units = tape.h.shape[1]
+        by_token = len(layout.bias_rows) > 0
+        fed_by_input = slice(0, gates * units)
+        fed_by_state = slice((slots - gates) * units, None)
         for group in groups:
-            texts, lengths, start = layout.texts[group], layout.lengths[group], layout.starts[group]
+            texts = layout.texts[group]
+            lengths = layout.lengths[group]
+            start = layout.starts[group]
             clear(tape.h[start : start + GROUP])
             if has_memory:
                 clear(tape.c[start : start + GROUP])
@@ -95,7 +102,8 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                 now = slice(first, first + GROUP)
 
                 for seat in range(GROUP):
-                    text, length = texts[seat], lengths[seat]
+                    text = texts[seat]
+                    length = lengths[seat]
                     position = text * layout.time + (length - 1 - step if direction else step)
                     for at in range(0, features, LANES):
                         value = zeros()
@@ -112,7 +120,9 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                 )
 
                 for seat in range(GROUP):
-                    row, text, length = first + seat, texts[seat], lengths[seat]
+                    row = first + seat
+                    text = texts[seat]
+                    length = lengths[seat]
                     if step >= length:
                         clear(tape.h[row + GROUP : row + GROUP + 1])
                         continue
@@ -134,7 +144,9 @@ def make_forward(cell: Cell) -> Callable[..., None]:
 
 
 def make_backward(cell: Cell) -> Callable[..., None]:
-    step_backward, slots, has_memory = cell.backward, cell.slots, cell.has_memory
+    step_backward = cell.backward
+    slots = cell.slots
+    has_memory = cell.has_memory
     gates = len(cell.input_slots)
 
     def backward(
@@ -149,11 +161,16 @@ def make_backward(cell: Cell) -> Callable[..., None]:
         d_weights: Weights,  # added to
         d: Scratch,
     ) -> None:
-        features, units, d_bias = d_x.shape[1], tape.h.shape[1], d_weights.bias
+        features = d_x.shape[1]
+        units = tape.h.shape[1]
+        d_bias = d_weights.bias
         by_token = len(layout.bias_rows) > 0
-        fed_by_input, fed_by_state = slice(0, gates * units), slice((slots - gates) * units, None)
+        fed_by_input = slice(0, gates * units)
+        fed_by_state = slice((slots - gates) * units, None)
         for group in groups:
-            texts, lengths, start = layout.texts[group], layout.lengths[group], layout.starts[group]
+            texts = layout.texts[group]
+            lengths = layout.lengths[group]
+            start = layout.starts[group]
             clear(d.h)
             clear(d.c)
             for stop in range(lengths[0], 0, -SPAN):
@@ -162,7 +179,9 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                 for step in range(stop - 1, begin - 1, -1):
                     slot = (step - begin) * GROUP
                     for seat in range(GROUP):
-                        row, text, length = start + step * GROUP + seat, texts[seat], lengths[seat]
+                        row = start + step * GROUP + seat
+                        text = texts[seat]
+                        length = lengths[seat]
                         if step >= AHEAD:  # the CPU does not foresee a walk backwards
                             prefetch(tape.gates, row - AHEAD * GROUP)
                             prefetch(tape.h, row - AHEAD * GROUP)
@@ -203,7 +222,8 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                 # What does not feed the next step back is taken for the whole span at once.
                 span = slice(start + begin * GROUP, start + stop * GROUP)
                 rows = (stop - begin) * GROUP
-                by_input, by_state = d.sums[:rows, fed_by_input], d.sums[:rows, fed_by_state]
+                by_input = d.sums[:rows, fed_by_input]
+                by_state = d.sums[:rows, fed_by_state]
                 add_product(d_weights.state[:, fed_by_state], tape.h[span].T, by_state)
                 if by_token:
                     continue
@@ -218,8 +238,10 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                 clear(d.x[:rows])
                 add_product(d.x[:rows], by_input, transposed.input[fed_by_input])
                 for row in range(rows):
-                    step, seat = begin + row // GROUP, row % GROUP
-                    text, length = texts[seat], lengths[seat]
+                    step = begin + row // GROUP
+                    seat = row % GROUP
+                    text = texts[seat]
+                    length = lengths[seat]
                     if step < length:
                         position = text * layout.time + (length - 1 - step if direction else step)
                         for at in range(0, features, LANES):

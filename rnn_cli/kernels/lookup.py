@@ -6,7 +6,7 @@ import numpy as np
 
 from rnn_cli.kernels.compiling import Kernel, compiled
 from rnn_cli.kernels.simd import aligned_empty
-from rnn_cli.threads import run_shared, thread_count
+from rnn_cli.system.threads import run_shared, thread_count
 
 
 def check_ids(ids: np.ndarray, table: np.ndarray) -> None:
@@ -26,16 +26,19 @@ class Lookup:
         """
         tokens = tokens.reshape(*tokens.shape[:2], -1).astype(np.float32)
         check_ids(tokens[..., 0], table)
-        self.inputs, self.table_shape = (tokens, lengths, np.array(keep)), table.shape
+        self.inputs = (tokens, lengths, np.array(keep))
+        self.table_shape = table.shape
         x = aligned_empty(*keep.shape, table.shape[1] + tokens.shape[2] - 1)
-        gather, table = _kernels()[0], np.require(table, requirements=["C", "W"])
+        gather = _kernels()[0]
+        table = np.require(table, requirements=["C", "W"])
         threads = thread_count()
         run_shared(lambda thread: gather(thread, threads, *self.inputs, table, x), threads)
         return x
 
     def backward(self, d_x: np.ndarray) -> np.ndarray:
         d_table = aligned_empty(*self.table_shape)
-        scatter, d_x = _kernels()[1], np.ascontiguousarray(d_x)
+        scatter = _kernels()[1]
+        d_x = np.ascontiguousarray(d_x)
         threads = thread_count()
         run_shared(lambda thread: scatter(thread, threads, *self.inputs, d_x, d_table), threads)
         return d_table
@@ -58,7 +61,9 @@ def _gather(
     size = table.shape[1]
     for text in range(thread, len(lengths), threads):
         for step in range(lengths[text]):
-            token, scale, out = tokens[text, step], keep[text, step], x[text, step]
+            token = tokens[text, step]
+            scale = keep[text, step]
+            out = x[text, step]
             vector = table[int(token[0])]
             for at in range(size):
                 out[at] = vector[at] * scale
@@ -77,14 +82,17 @@ def _scatter(
 ) -> None:
     """Each thread owns a range of rows and adds in the batch's order, so sums never vary."""
     rows, size = d_table.shape
-    first, stop = rows * thread // threads, rows * (thread + 1) // threads
+    first = rows * thread // threads
+    stop = rows * (thread + 1) // threads
     for row in range(first, stop):
         for at in range(size):
             d_table[row, at] = 0
     for text in range(len(lengths)):
         for step in range(lengths[text]):
-            row, scale = int(tokens[text, step, 0]), keep[text, step]
+            row = int(tokens[text, step, 0])
+            scale = keep[text, step]
             if first <= row < stop and scale != 0:
-                total, share = d_table[row], d_x[text, step]
+                total = d_table[row]
+                share = d_x[text, step]
                 for at in range(size):
                     total[at] += share[at] * scale

@@ -8,7 +8,8 @@ import numpy as np
 from rnn_cli.kernels.compiling import Kernel, compiled
 from rnn_cli.kernels.simd import LANES, aligned_empty, if_less, load, pad_columns, store, zeros
 
-MAX, MEAN = 0, 1
+MAX = 0
+MEAN = 1
 PARTS = {"max": MAX, "mean": MEAN}
 
 
@@ -20,14 +21,17 @@ class Pool:
 
     def forward(self, states: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """(batch, time, units) to (batch, parts × units)"""
-        self.states, self.lengths, self.units = pad_columns(states), lengths, states.shape[2]
+        self.states = pad_columns(states)
+        self.lengths = lengths
+        self.units = states.shape[2]
         self.pooled = aligned_empty(len(states), 2, self.states.shape[2])
         _kernels()[0](self.states, lengths, self.pooled)
         return self.pooled[:, self.parts, : self.units].reshape(len(states), -1)
 
     def backward(self, d_out: np.ndarray) -> np.ndarray:
         """Left unwritten past each text's end."""
-        d_pooled, d_states = np.zeros_like(self.pooled), aligned_empty(*self.states.shape)
+        d_pooled = np.zeros_like(self.pooled)
+        d_states = aligned_empty(*self.states.shape)
         d_pooled[:, self.parts, : self.units] = d_out.reshape(len(d_out), -1, self.units)
         _kernels()[1](self.states, self.lengths, self.pooled, d_pooled, d_states)
         return d_states[..., : self.units]
@@ -42,10 +46,12 @@ def _pool(states: np.ndarray, lengths: np.ndarray, pooled: np.ndarray) -> None:
     for text in range(len(lengths)):
         text_states = states[text]
         for at in range(0, text_states.shape[1], LANES):
-            largest, total = load(text_states, 0, at), zeros()
+            largest = load(text_states, 0, at)
+            total = zeros()
             for step in range(lengths[text]):
                 state = load(text_states, step, at)
-                largest, total = if_less(largest, state, state, largest), total + state
+                largest = if_less(largest, state, state, largest)
+                total = total + state
             store(pooled[text], MAX, at, largest)
             store(pooled[text], MEAN, at, total / max(lengths[text], 1))
 
@@ -58,10 +64,12 @@ def _unpool(
     d_states: np.ndarray,
 ) -> None:
     for text in range(len(lengths)):
-        text_states, d_text_states = states[text], d_states[text]
+        text_states = states[text]
+        d_text_states = d_states[text]
         for at in range(0, text_states.shape[1], LANES):
             # Steps that tie for the maximum share its gradient, as in TensorFlow.
-            largest, ties = load(pooled[text], MAX, at), zeros()
+            largest = load(pooled[text], MAX, at)
+            ties = zeros()
             for step in range(lengths[text]):
                 ties = ties + if_less(load(text_states, step, at), largest, 0.0, 1.0)
             d_largest = load(d_pooled[text], MAX, at) / ties

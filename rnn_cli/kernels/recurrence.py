@@ -20,12 +20,13 @@ from rnn_cli.kernels.driver import (
     make_forward,
 )
 from rnn_cli.kernels.simd import aligned_empty, aligned_zeros, pad_columns, whole_vectors
-from rnn_cli.threads import run_shared
+from rnn_cli.system.threads import run_shared
 
 # Groups are dealt into chunks, whose gradients are added in order. Their number follows the batch
 # and not the threads, so the threads change no bit. Each has a copy of the weights' gradient to
 # clear and to add, which a chunk of fewer positions would not repay.
-CHUNK_POSITIONS, MOST_CHUNKS = 256, 64
+CHUNK_POSITIONS = 256
+MOST_CHUNKS = 64
 
 
 class Recurrence:
@@ -34,8 +35,11 @@ class Recurrence:
     def __init__(self, cell: str, features: int, units: int, *, all_states: bool) -> None:
         self.cell = CELLS[cell]
         self.run_forward, self.run_backward = _kernels(cell)
-        self.features, self.units, self.all_states = features, units, all_states
-        self.padded_features, self.padded_units = whole_vectors(features), whole_vectors(units)
+        self.features = features
+        self.units = units
+        self.all_states = all_states
+        self.padded_features = whole_vectors(features)
+        self.padded_units = whole_vectors(units)
         self.sums = self.cell.slots * self.padded_units
         self.tapes: list[Tape] = []
         self.bias_rows = np.empty(0, np.int32)
@@ -50,7 +54,8 @@ class Recurrence:
         keep: (directions, batch, features), the input dropout masks.
         weights: kernel, recurrent kernel and bias for each direction.
         """
-        (batch, time, _), directions = x.shape, len(keep)
+        (batch, time, _) = x.shape
+        directions = len(keep)
         self.layout, tape_rows = _lay_out(lengths, time, self.all_states, self.bias_rows)
         groups = len(self.layout.starts)
         chunks = min(groups, -(-tape_rows // CHUNK_POSITIONS), MOST_CHUNKS)
@@ -68,7 +73,8 @@ class Recurrence:
 
     def backward(self, d_out: np.ndarray, wanted: int) -> list[np.ndarray]:
         """The gradient of the first `wanted` features of `x`, then that of each weight."""
-        (directions, batch, _), time = self.keep.shape, self.layout.time
+        (directions, batch, _) = self.keep.shape
+        time = self.layout.time
         d_out = pad_columns(d_out.reshape(-1, directions, self.units))
         d_out = d_out.reshape(-1, directions * self.padded_units)
         self.wanted = whole_vectors(wanted)
@@ -157,7 +163,8 @@ class Recurrence:
             by_slot = source.reshape(len(source), self.cell.slots, self.padded_units)
             return np.hstack([by_slot[:, slot, : self.units] for slot in places])
 
-        inputs, states = self.cell.input_slots, self.cell.state_slots
+        inputs = self.cell.input_slots
+        states = self.cell.state_slots
         biases = np.concatenate([gates(packed.bias, inputs), gates(packed.bias, states)])
         return [
             gates(packed.input[: self.features], inputs),

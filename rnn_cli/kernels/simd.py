@@ -140,7 +140,8 @@ def load_each(_: Any, array: Any, row: Any, column: Any, stride: Any, count: Any
     result = types.UniTuple(_vector, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        matrix, (row, column, stride) = _Matrix(context, builder, array, values[0]), values[1:4]
+        matrix = _Matrix(context, builder, array, values[0])
+        (row, column, stride) = values[1:4]
         columns = _steps(builder, column, stride, len(result))
         return context.make_tuple(builder, result, [matrix.load(row, at) for at in columns])
 
@@ -150,7 +151,8 @@ def load_each(_: Any, array: Any, row: Any, column: Any, stride: Any, count: Any
 @intrinsic
 def store_each(_: Any, array: Any, row: Any, column: Any, stride: Any, vectors: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        matrix, (row, column, stride) = _Matrix(context, builder, array, values[0]), values[1:4]
+        matrix = _Matrix(context, builder, array, values[0])
+        (row, column, stride) = values[1:4]
         for index, at in enumerate(_steps(builder, column, stride, len(vectors))):
             matrix.store(row, at, builder.extract_value(values[4], index))
 
@@ -162,10 +164,12 @@ def prefetch(_: Any, array: Any, row: Any) -> Any:
     """Start loading a row into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        matrix, int32 = _Matrix(context, builder, array, values[0]), ir.IntType(32)
+        matrix = _Matrix(context, builder, array, values[0])
+        int32 = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [matrix.bytes.type, int32, int32, int32])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        start, step = values[1].type(0), values[1].type(LANES)
+        start = values[1].type(0)
+        step = values[1].type(LANES)
         with cgutils.for_range_slice(builder, start, matrix.shape[1], step) as (column, _):
             address = matrix.address(values[1], column, column.type(4), ir.IntType(8))
             builder.call(hint, [address, int32(0), int32(3), int32(1)])  # read, keep, data

@@ -11,14 +11,16 @@ import numpy as np
 
 from rnn_cli.kernels.compiling import Kernel, compiled
 from rnn_cli.kernels.simd import LANES, aligned_empty, aligned_zeros, if_less, load, store, zeros
-from rnn_cli.threads import run_shared
+from rnn_cli.system.threads import run_shared
 
-MOST_PASSES, TOLERANCE = 40, 0.05
+MOST_PASSES = 40
+TOLERANCE = 0.05
 
 
 def fit_svm(features: Any, is_positive: np.ndarray, row_costs: np.ndarray) -> np.ndarray:
     """(columns, classes) weights, from a SciPy CSR matrix and (rows, classes) truth."""
-    (rows, columns), classes = features.shape, is_positive.shape[1]
+    (rows, columns) = features.shape
+    classes = is_positive.shape[1]
     matrix = (
         features.indptr.astype(np.int64),
         features.indices.astype(np.int32, copy=False),
@@ -26,13 +28,16 @@ def fit_svm(features: Any, is_positive: np.ndarray, row_costs: np.ndarray) -> np
     )
     ridges = (0.5 / row_costs).astype(np.float32)
     curvatures = (features.power(2).sum(axis=1) + ridges).astype(np.float32)
-    result, one_pass = np.empty((columns, classes), np.float32), _kernel()
+    result = np.empty((columns, classes), np.float32)
+    one_pass = _kernel()
 
     def work(block: int) -> None:
         truth = is_positive[:, block * LANES :][:, :LANES]
-        signs, duals = aligned_zeros(rows, LANES), aligned_zeros(rows, LANES)
+        signs = aligned_zeros(rows, LANES)
+        duals = aligned_zeros(rows, LANES)
         signs[:] = np.where(truth, 1, -1)[:, np.arange(LANES) % truth.shape[1]]
-        weights, rng = aligned_zeros(columns, LANES), np.random.default_rng(0)
+        weights = aligned_zeros(columns, LANES)
+        rng = np.random.default_rng(0)
         state = (signs, duals, weights, aligned_empty(1, LANES))
         for _ in range(MOST_PASSES):
             if one_pass(rng.permutation(rows), *matrix, ridges, curvatures, *state) < TOLERANCE:
@@ -63,7 +68,9 @@ def _one_pass(
     """Returns the largest gradient that it followed."""
     largest = 0.0
     for row in order:
-        margins, sign, dual = zeros(), load(signs, row, 0), load(duals, row, 0)
+        margins = zeros()
+        sign = load(signs, row, 0)
+        dual = load(duals, row, 0)
         for at in range(starts[row], starts[row + 1]):
             margins = margins + load(weights, columns[at], 0) * values[at]
         new = dual - (sign * margins - 1.0 + dual * ridges[row]) / curvatures[row]

@@ -1,7 +1,7 @@
 """A plan into Keras layers: a body that sums a text up, and the task's head."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,11 @@ from keras.layers import Layer
 
 from rnn_cli.config.plan import InputSizes, Plan, Planned
 from rnn_cli.config.schema import Config
-from rnn_cli.model.bags import Bag, MeanVector, SummedPaths
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import KeepMask, MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
 from rnn_cli.model.recurrent import CELL_LAYERS, directions, mask_warning_hidden
+from rnn_cli.system.onnx_builder import in_8_bits
 from rnn_cli.tasks import Task
-from rnn_cli.text.linear import LinearPath, MeanPath
 
 LAYERS = {
     "Embedding": keras.layers.Embedding,
@@ -51,39 +50,10 @@ class Network:
     def table(self) -> keras.layers.Embedding:
         return self.body[0].words if isinstance(self.body[0], PackedEmbedding) else self.body[0]
 
-    def finished(self, linear: Sequence[LinearPath], shares: Sequence[float]) -> keras.Sequential:
-        """The model to save. Each path's share is in its weights, so no runtime need know it."""
-        kernel, bias = (weight * shares[0] for weight in self.head.get_weights())
-        if not linear:
-            self.head.set_weights([kernel, bias])
-            return self.model
-        head = keras.layers.Dense(self.head.units, name="head")
-        paths = [self.sequential([*self.body, head], "recurrent")]
-        for path, share in zip(linear, shares[1:], strict=True):
-            paths += self._linear_layers(path, share)
-            bias += share * path.bias
-        head.set_weights([kernel, bias])
-        output = keras.layers.Activation(self.head.activation, name="probabilities")
-        return self.sequential([SummedPaths(paths, name="paths"), output])
-
-    def _linear_layers(self, path: LinearPath, share: float) -> Iterator[Layer]:
-        if isinstance(path, MeanPath):
-            layer = MeanVector(self.inputs.context, units=self.head.units, use_bias=False)
-            layer.build(())
-            layer.set_weights([share * path.weights])
-            yield layer
-            return
-        for tfidf, weights in path.bags:
-            slots = self.inputs.subword_slots * tfidf.of_subwords
-            layer = Bag(
-                len(weights),
-                self.head.units,
-                tfidf.words,
-                slots,
-                name="subwords" if slots else "tokens",
-            )
-            layer.set_weights([tfidf.keys, tfidf.idf, share * weights])
-            yield layer
+    def round_table(self) -> None:
+        """To 8 bits. The weights themselves are rounded, so every runtime agrees."""
+        table = self.table.embeddings
+        table.assign(np.multiply(*in_8_bits(table.numpy())))
 
 
 def build_network(

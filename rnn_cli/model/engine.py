@@ -11,7 +11,7 @@ from rnn_cli.config.schema import Config
 from rnn_cli.model import HAS_GPU
 from rnn_cli.model.builder import Network
 from rnn_cli.model.fused import Fused, fuse
-from rnn_cli.threads import thread_count
+from rnn_cli.system.threads import thread_count
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,13 @@ def on_engine(network: Network, config: Config) -> keras.Sequential:
         log.info("Using stock Keras: %s.", obstacle)
     body = fuse(network.body) if _uses_kernels(config) else network.body
     return network.sequential([*body, network.head])
+
+
+def copy_frozen_tables(model: keras.Sequential) -> None:
+    """After any weights were set from outside."""
+    for layer in model.layers:
+        if isinstance(layer, Fused):
+            layer.copy_frozen_table()
 
 
 def is_fused(model: keras.Sequential) -> bool:

@@ -66,8 +66,10 @@ class Fused(Layer):
         super().__init__()
         # A checkpoint lists the optimizer's moments in the order of these attributes' weights.
         self.packed = embedding if isinstance(embedding, PackedEmbedding) else None
-        self.recurrent, self.embedding = recurrent, embedding
-        self.word_dropout, self.pooling = word_dropout, pooling
+        self.recurrent = recurrent
+        self.embedding = embedding
+        self.word_dropout = word_dropout
+        self.pooling = pooling
         self.keeps_time = recurrent.return_sequences and pooling is None
         rnn = directions(recurrent)[0]
         features = rnn.cell.kernel.shape[0]
@@ -78,22 +80,31 @@ class Fused(Layer):
             None if table is None or by_token else Lookup(),
             recurrence(cell_name(rnn), features, rnn.units, all_states=rnn.return_sequences),
             None if pooling is None else Pool(pooling.parts),
-            None if table is None or table.trainable else table.embeddings.numpy(),
         )
+        self.copy_frozen_table()
         self.built = True
 
+    def copy_frozen_table(self) -> None:
+        """The kernels hold their own copy of one, which spares them a copy at every step."""
+        if isinstance(self.embedding, Embedding) and not self.embedding.trainable:
+            self.stack.frozen_table = self.embedding.embeddings.numpy()
+
     def call(self, inputs: tf.Tensor, mask: Any = None, training: bool = False) -> tf.Tensor:
-        mask, cells = self._input_mask(inputs, mask), [r.cell for r in directions(self.recurrent)]
+        mask = self._input_mask(inputs, mask)
+        cells = [r.cell for r in directions(self.recurrent)]
         ones = tf.ones([tf.shape(inputs)[0], cells[0].kernel.shape[0]])
         keep_inputs = tf.stack([_dropout_mask(cell, ones) if training else ones for cell in cells])
         keep_words = tf.ones_like(mask, tf.float32)
         if self.word_dropout is not None:
             keep_words = self.word_dropout(keep_words[..., None], training=training)[..., 0]
-        tokens, sources = 0, [inputs]
+        tokens = 0
+        sources = [inputs]
         if self.packed is not None:
-            tokens, sources = inputs, [self.packed.vectors(inputs, training)]
+            tokens = inputs
+            sources = [self.packed.vectors(inputs, training)]
         elif self.embedding is not None:
-            tokens, sources = inputs, self.embedding.trainable_weights
+            tokens = inputs
+            sources = self.embedding.trainable_weights
         weights = [w for cell in cells for w in (cell.kernel, cell.recurrent_kernel, cell.bias)]
         *leading, width = self.compute_output_shape(inputs.shape)
         merge = _merge(self.recurrent)

@@ -9,10 +9,15 @@ from typing import Any
 import keras
 
 from rnn_cli.errors import RnnError
+from rnn_cli.model.linear_layers import LINEAR_LAYERS
 from rnn_cli.model.onnx_graph import CONVERTERS
 from rnn_cli.model.recurrent import mask_warning_hidden
 
-LAYERS = {*(kind.__name__ for kind in CONVERTERS), "InputLayer", "KeepMask"}
+LAYERS = {
+    *(kind.__name__ for kind in CONVERTERS),
+    *LINEAR_LAYERS,
+    *("Sequential", "InputLayer", "KeepMask", "SummedPaths", "Dense", "Activation"),
+}
 PARTS = {"DTypePolicy", "GlorotUniform", "Orthogonal", "RandomUniform", "Zeros", "__tuple__"}
 
 

@@ -78,7 +78,8 @@ class MaskedGlobalPooling1D(keras.layers.Layer):
 
     def __init__(self, mode: Pooling, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.mode, self.parts = mode, POOLED_PARTS[mode]
+        self.mode = mode
+        self.parts = POOLED_PARTS[mode]
 
     def call(self, inputs: tf.Tensor, mask: Any = None) -> tf.Tensor:
         real = tf.cast(mask, inputs.dtype)[..., None]  # (batch, time, 1)

@@ -1,7 +1,6 @@
-"""A trained Sequential as an ONNX graph on the native RNN, LSTM and GRU operators.
+"""Keras layers as the nodes of an ONNX graph, on the native RNN, LSTM and GRU operators.
 
-The graph takes what the Keras model takes, with batch and length free, and works out each text's
-length from the padding. It gives `probabilities`, their `logits`, and each token's `embedding`.
+Batch and length are free, and each text's length is worked out from the padding.
 """
 
 from collections.abc import Callable
@@ -11,11 +10,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from rnn_cli.model.bags import Bag, MeanVector, SummedPaths
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
 from rnn_cli.model.recurrent import cell_name, directions, unwrapped
-from rnn_cli.onnx_builder import END, FLOAT, INT32, INT64, Graph, declare
+from rnn_cli.system.onnx_builder import END, INT32, Graph
 
 # The operator, Keras's gates in ONNX's order, and the attributes that make it Keras's cell.
 OPERATORS: dict[str, tuple[str, list[int], dict[str, int]]] = {
@@ -25,17 +23,8 @@ OPERATORS: dict[str, tuple[str, list[int], dict[str, int]]] = {
 }
 
 
-def to_onnx(model: keras.Sequential) -> bytes:
-    graph = Graph()
-    _sequential(graph, model, "tokens")
-    channels, outputs = model.inputs[0].shape[2:], model.outputs[0].shape[1]
-    tokens = declare("tokens", "batch", "time", *channels, kind=FLOAT if channels else INT32)
-    results = [declare(name, "batch", outputs) for name in ("probabilities", "logits")]
-    return graph.serialised([tokens], [*results, declare("embedding", "batch", "time", "size")])
-
-
-def _sequential(graph: Graph, model: keras.Sequential, x: str) -> str:
-    for layer in map(unwrapped, model.layers):
+def add_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) -> str:
+    for layer in map(unwrapped, layers):
         x = CONVERTERS[type(layer)](graph, layer, x)
     return x
 
@@ -49,7 +38,7 @@ def _packed_embedding(graph: Graph, layer: PackedEmbedding, packed: str) -> str:
     def ids(start: int, stop: int) -> str:
         return graph("Cast", graph("Slice", packed, [start], [stop], [2]), to=INT32)
 
-    evidence_from = 1 + layer.subword_slots
+    numbers_from = 1 + layer.subword_slots
     graph.mask = graph.nonzero(ids(0, 1))
     vectors = graph.rows(layer.words.embeddings.numpy(), graph("Squeeze", ids(0, 1), [2]))
     if layer.subwords is not None:
@@ -57,12 +46,12 @@ def _packed_embedding(graph: Graph, layer: PackedEmbedding, packed: str) -> str:
         table[0] = 0  # an empty slot adds nothing
         subwords = graph.constant(table)
         # A slot at a time: all at once would take 24 times the memory.
-        slots = (graph("Squeeze", ids(slot, slot + 1), [2]) for slot in range(1, evidence_from))
+        slots = (graph("Squeeze", ids(slot, slot + 1), [2]) for slot in range(1, numbers_from))
         total = reduce(partial(graph, "Add"), (graph("Gather", subwords, slot) for slot in slots))
-        counts = graph("ReduceSum", graph.nonzero(ids(1, evidence_from)), [2])
+        counts = graph("ReduceSum", graph.nonzero(ids(1, numbers_from)), [2])
         vectors = graph("Add", vectors, graph("Div", total, graph("Max", counts, np.float32(1))))
     vectors = graph("Identity", vectors, name="embedding")
-    return graph("Concat", vectors, graph("Slice", packed, [evidence_from], [END], [2]), axis=2)
+    return graph("Concat", vectors, graph("Slice", packed, [numbers_from], [END], [2]), axis=2)
 
 
 def _convolution(graph: Graph, layer: MaskedConv1D, x: str) -> str:
@@ -127,55 +116,6 @@ def _global_pooling(graph: Graph, layer: MaskedGlobalPooling1D, x: str) -> str:
     return graph("Concat", *({"max": largest, "mean": mean}[p]() for p in layer.parts), axis=1)
 
 
-def _dense(graph: Graph, layer: keras.layers.Dense, x: str) -> str:
-    logits = graph("Gemm", x, *layer.get_weights())
-    is_output = layer.activation is not keras.activations.linear
-    return _activation(graph, layer, logits) if is_output else logits
-
-
-def _activation(graph: Graph, layer: keras.layers.Layer, x: str) -> str:
-    logits = graph("Identity", x, name="logits")
-    return graph(layer.activation.__name__.title(), logits, name="probabilities")
-
-
-def _summed_paths(graph: Graph, layer: SummedPaths, x: str) -> str:
-    return graph("Sum", *(CONVERTERS[type(path)](graph, path, x) for path in layer.paths))
-
-
-def _mean_vector(graph: Graph, layer: MeanVector, x: str) -> str:
-    return _dense(graph, layer, graph.unit_mean(graph("Slice", x, [-layer.width], [END], [2])))
-
-
-def _bag(graph: Graph, layer: Bag, x: str) -> str:
-    known, idf, kernel = layer.get_weights()
-    first, stop = (1, 1 + layer.slots) if layer.slots else (0, 1)
-    x = graph("Slice", x, [first], [stop], [2]) if layer.is_packed else x
-    keys = graph("Cast", graph("Flatten", x), to=INT64)
-    if not layer.slots:
-        before, after = graph("Slice", keys, [0], [-1], [1]), graph("Slice", keys, [1], [END], [1])
-        keys = graph("Concat", keys, graph("Add", graph("Mul", before, layer.words), after), axis=1)
-
-    # A cell is a text and a feature in one number. Its count is the term's frequency.
-    batch, places = graph.size(keys, 0), graph.places(known, keys)
-    firsts = graph("Mul", graph("Unsqueeze", graph.count_to(batch), [1]), len(known))
-    found = graph("Reshape", graph("GreaterOrEqual", places, 0), [-1])
-    cells, counts = f"{layer.name}_cells", f"{layer.name}_counts"
-    all_cells = graph("Compress", graph("Add", firsts, places), found)
-    graph.add("Unique", [all_cells], [cells, "", "", counts], {})
-    texts, places = graph("Div", cells, len(known)), graph("Mod", cells, len(known))
-
-    frequency = graph("Add", graph("Log", graph("Cast", counts, to=FLOAT)), np.float32(1))
-    values = graph("Unsqueeze", graph("Mul", frequency, graph("Gather", idf, places)), [1])
-    rows = graph("Mul", graph("Cast", graph("Gather", kernel, places), to=FLOAT), values)
-
-    def by_text(x: str, width: int) -> str:
-        nothing = graph("ConstantOfShape", graph("Concat", batch, [width], axis=0))
-        return graph("ScatterND", nothing, graph("Unsqueeze", texts, [1]), x, reduction="add")
-
-    squares = graph("Max", by_text(graph("Mul", values, values), 1), np.float32(1e-12))
-    return graph("Div", by_text(rows, layer.outputs), graph("Sqrt", squares))
-
-
 CONVERTERS: dict[type, Callable[[Graph, Any, str], str]] = {
     keras.layers.Embedding: _embedding,
     PackedEmbedding: _packed_embedding,
@@ -187,10 +127,4 @@ CONVERTERS: dict[type, Callable[[Graph, Any, str], str]] = {
     keras.layers.GRU: _recurrent,
     keras.layers.Bidirectional: _recurrent,
     MaskedGlobalPooling1D: _global_pooling,
-    keras.layers.Dense: _dense,
-    keras.layers.Activation: _activation,
-    keras.Sequential: _sequential,
-    SummedPaths: _summed_paths,
-    Bag: _bag,
-    MeanVector: _mean_vector,
 }

@@ -1,1 +1,1 @@
-"""What a run is shown as: its HTML report, an export with a model card, a row in a comparison."""
+"""A run's HTML report, and runs side by side."""

@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.inference.confidence import precision_curve
+from rnn_cli.inference.thresholds import precision_curve
+from rnn_cli.tasks.base import Claims
 
-LEFT, RIGHT, TOP, BOTTOM = 46, 328, 10, 178  # the plot's edges in a 340 × 215 view
-HISTOGRAM_BARS, CURVE_POINTS = 36, 80
-TITLES = {"accuracy": "Accuracy", "micro_f1": "Micro-F1", "loss": "Loss"}
+# The plot's edges in a 340 × 215 view
+LEFT = 46
+RIGHT = 328
+TOP = 10
+BOTTOM = 178
+HISTOGRAM_BARS = 36
+CURVE_POINTS = 80
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,13 @@ class Axis:
     @classmethod
     def covering(cls, title: str, values: Sequence[float], style: str, finest: float) -> "Axis":
         """About five round ticks, no closer than `finest`."""
-        low, high = min(values), max(values)
+        low = min(values)
+        high = max(values)
         rough = max((high - low) / 5, finest)
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-        first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+        first = math.floor(low / step + 1e-9)
+        last = math.ceil(high / step - 1e-9)
         return cls(title, [step * n for n in range(first, max(last, first + 1) + 1)], style)
 
     def share(self, value: float) -> float:
@@ -52,7 +59,9 @@ class Chart:
         return round(BOTTOM - self.y.share(value) * (BOTTOM - TOP), 1)
 
 
-def learning_curve(history: Sequence[dict[str, Any]], key: str, best_epoch: int) -> Chart:
+def learning_curve(
+    history: Sequence[dict[str, Any]], key: str, title: str, best_epoch: int
+) -> Chart:
     lines = {
         name: [(row["epoch"], row[column]) for row in history]
         for name, column in (("training", key), ("validation", f"val_{key}"))
@@ -60,12 +69,13 @@ def learning_curve(history: Sequence[dict[str, Any]], key: str, best_epoch: int)
     }
     values = [value for points in lines.values() for _, value in points]
     x = Axis.covering("epoch", [1, len(history)], ".0f", 1)
-    y = Axis.covering(TITLES[key], values, ".2f" if key == "loss" else ".0%", 0.01)
-    return Chart(TITLES[key], x, y, lines, marker=("kept", best_epoch))
+    y = Axis.covering(title, values, ".2f", 0.01)
+    return Chart(title, x, y, lines, marker=("kept", best_epoch))
 
 
-def coverage_plot(confidence: np.ndarray, right: np.ndarray) -> Chart | None:
-    _, precisions, answered = precision_curve(confidence, right)
+def coverage_plot(claims: Claims) -> Chart | None:
+    right = claims.right
+    _, precisions, answered = precision_curve(claims)
     if not len(answered):
         return None
     # The first few rows answered are noise, as a small bin is below.

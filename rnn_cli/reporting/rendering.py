@@ -1,14 +1,23 @@
 """Fills a template. HTML is escaped, so that users' text stays text."""
 
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
+
+from rnn_cli.tasks.display import TEMPLATES
 
 
 def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("rnn_cli.reporting"),
+        loader=FileSystemLoader([Path(__file__).parent / "templates", TEMPLATES]),
         autoescape=select_autoescape(["html"]),
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -22,4 +31,4 @@ def render(template: str, **values: Any) -> str:
         "breakable": lambda name: Markup("_<wbr>").join(name.split("_")),  # escapes the parts
         "code": lambda text: f"`{' '.join(text.replace('`', ' ').split())}`",  # inert in Markdown
     }
-    return environment.get_template(template).render(values)
+    return environment

@@ -16,15 +16,17 @@ from typing import Any, TypeVar
 from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import DataRecord
 from rnn_cli.errors import RnnError, command_line
-from rnn_cli.storage import checksum, locked, write_json, write_text
+from rnn_cli.runs.migration import upgraded
+from rnn_cli.system.storage import checksum, locked, write_json, write_text
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RUNS = Path("runs")
 MANIFEST = "run.json"
-CHECKPOINT, REFIT_CHECKPOINT = "checkpoint.npz", "checkpoint-refit.npz"
-KEPT_ROWS, KEPT_TEST_ROWS = "rows.jsonl", "test-rows.jsonl"
+CHECKPOINTS = "checkpoint*.npz"
+KEPT_ROWS = "rows.jsonl"
+KEPT_TEST_ROWS = "test-rows.jsonl"
 LIBRARIES = ("rnn-cli", "tensorflow", "keras", "numpy", "numba", "onnxruntime", "regex", "rjieba")
 
 T = TypeVar("T")
@@ -36,8 +38,11 @@ class Run:
     manifest: dict[str, Any]
 
     @classmethod
-    def begin(cls, path: Path, config: Config, data: DataRecord) -> "Run":
-        """Write all that `--resume` needs to start the run over."""
+    def begin(cls, path: Path, config: Config, data: DataRecord, sources: dict[str, Any]) -> "Run":
+        """Write all that `--resume` needs to start the run over.
+
+        `sources` pins what the run rests on beside its data, such as another run.
+        """
         from importlib.metadata import version
 
         manifest = {
@@ -49,9 +54,15 @@ class Run:
             "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
             "config": config.model_dump(mode="json"),
             "data": asdict(data),
+            "sources": sources,
         }
         write_json(path / MANIFEST, manifest)
         return cls(path, manifest)
+
+    @property
+    def format_version(self) -> int:
+        """That its files were written in."""
+        return self.manifest["format_version"]
 
     @property
     def finished(self) -> bool:
@@ -60,8 +71,7 @@ class Run:
     @cached_property
     def config(self) -> Config:
         with _damaged(self.path / MANIFEST):
-            saved = self.manifest["config"]
-            return Config.model_validate(saved | {"tokenizer": {"rules": 1} | saved["tokenizer"]})
+            return Config.model_validate(self.manifest["config"])
 
     @cached_property
     def data(self) -> DataRecord:
@@ -70,11 +80,11 @@ class Run:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        return self.read("metrics.json", read_json)
+        return self.document("metrics.json")
 
     @cached_property
     def history(self) -> list[dict[str, Any]]:
-        return self.read("history.json", read_json)
+        return self.document("history.json")
 
     @property
     def pretrained(self) -> str | None:
@@ -96,6 +106,13 @@ class Run:
                 raise ValueError("its checksum is wrong")
             return parse(self.path / name)
 
+    def document(self, name: str) -> Any:
+        """One of the run's JSON files, as today's format has it."""
+        return self.read(name, lambda path: upgraded(name, read_json(path), self.format_version))
+
+    def has(self, name: str) -> bool:
+        return name in self.manifest["files"] or (self.path / name).exists()
+
     def blaming(self, name: str) -> AbstractContextManager[None]:
         return _damaged(self.path / name)
 
@@ -105,7 +122,8 @@ class Run:
                 log.warning("%s This command can do without it.", problem)
 
     def _problem_with(self, name: str) -> str | None:
-        path, expected = self.path / name, self.manifest["files"].get(name)
+        path = self.path / name
+        expected = self.manifest["files"].get(name)
         if not path.is_file():
             return f"{path} is missing."
         if expected not in (None, path.stat().st_size):
@@ -115,17 +133,22 @@ class Run:
         return None
 
     def finish(self) -> None:
-        temporary = (CHECKPOINT, REFIT_CHECKPOINT)
+        checkpoints = list(self.path.glob(CHECKPOINTS))
         files = {
             path.name: path.stat().st_size
             for path in sorted(self.path.iterdir())
-            if path.name not in (MANIFEST, *temporary) and not path.name.startswith(".")
+            if path.name != MANIFEST and path not in checkpoints and not path.name.startswith(".")
         }
         self.manifest |= {"format_version": FORMAT_VERSION, "finished": _now(), "files": files}
         self.manifest["checksums"] = {name: checksum(self.path / name) for name in files}
         write_json(self.path / MANIFEST, self.manifest)
-        for name in temporary:
-            (self.path / name).unlink(missing_ok=True)
+        for checkpoint in checkpoints:
+            checkpoint.unlink()
+
+
+def checkpoint_path(folder: Path | None, stage: str = "") -> Path | None:
+    """Each fit of a training has its own."""
+    return folder and folder / (f"checkpoint-{stage}.npz" if stage else "checkpoint.npz")
 
 
 def read_json(path: Path) -> Any:
@@ -145,7 +168,8 @@ def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
                 f"{file} is in format {manifest['format_version']}, newer than this rnn's "
                 f"{FORMAT_VERSION}. Upgrade rnn to open it."
             )
-        run = Run(path, manifest | {"files": {n: int(s) for n, s in manifest["files"].items()}})
+        manifest["files"] = {name: int(size) for name, size in manifest["files"].items()}
+        run = Run(path, upgraded(MANIFEST, manifest, manifest["format_version"]))
         if not (run.finished or unfinished_too):
             raise RnnError(f"{path} has not finished training. To go on: {run.resume_command}")
     return run
@@ -181,7 +205,7 @@ def new_run(out: Path | None, name: str) -> Iterator[Path]:
         try:
             yield path
         except RnnError:
-            if not (path / CHECKPOINT).exists():  # nothing to go on from, so free the name again
+            if not any(path.glob(CHECKPOINTS)):  # nothing to go on from, so free the name again
                 for file in path.iterdir():
                     with suppress(OSError):
                         file.unlink()

@@ -7,14 +7,16 @@ from typing import Annotated, Any
 from anyio import CapacityLimiter, from_thread, to_thread
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import HTMLResponse, JSONResponse, Response
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from starlette.requests import ClientDisconnect
 
 from rnn_cli.errors import RnnError
-from rnn_cli.inference.classifier import SavedClassifier
+from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.tasks.display import TEMPLATES, Display
 
 MAX_BODY_BYTES = 5_000_000
-MAX_TEXTS, MAX_EXPLAINED_TEXTS = 1_000, 10
+MAX_TEXTS = 1_000
+MAX_EXPLAINED_TEXTS = 10
 MAX_TEXT_LENGTH = 100_000
 PREDICTIONS_AT_ONCE = 4
 SLICE_CHARACTERS = 100_000
@@ -48,28 +50,36 @@ class Word(BaseModel):
 
 
 class Prediction(BaseModel):
+    """The task adds its own fields."""
+
     text: str
-    label: str | None = Field(None, description="Unless the model is multi-label.")
-    labels: list[str] | None = Field(None, description="If the model is multi-label.")
-    probabilities: dict[str, float]
-    confidence: float = Field(description="Low for a close call, and for an unfamiliar text.")
-    unsure: bool | None = Field(None, description="If the request or the server has a threshold.")
     explained_label: str | None = None
     explanation: list[Word] | None = None
     read: tuple[int, int] | None = Field(None, description="The span that was not cut.")
     ignored: list[tuple[int, int]] | None = Field(None, description="Spans that gave no token.")
 
 
-class PredictResponse(BaseModel):
-    predictions: list[Prediction]
+def _response_model(display: Display) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        name: (field.type, Field(None, description=field.description))
+        for name, field in display.fields().items()
+    }
+    prediction: Any = create_model("Prediction", __base__=Prediction, **fields)
+    return create_model("PredictResponse", predictions=(list[prediction], ...))
 
 
-def create_app(classifier: SavedClassifier, threshold: float | None = None) -> FastAPI:
+def _page(display: Display) -> str:
+    page, script = (files(__package__).joinpath(name).read_text("utf-8") for name in PAGE_FILES)
+    own_script = (TEMPLATES / f"{display.template}.js").read_text("utf-8")
+    return page.replace("<script></script>", f"<script>\n{own_script}\n{script}</script>")
+
+
+def create_app(predictor: SavedPredictor, threshold: float | None = None) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="rnn", version="1", docs_url=None, redoc_url=None)
-    page, script = (files(__package__).joinpath(name).read_text("utf-8") for name in PAGE_FILES)
-    page = page.replace("<script></script>", f"<script>\n{script}</script>")
-    run, task = classifier.run, classifier.task
+    page = _page(predictor.task.display)
+    run = predictor.run
+    task = predictor.task
     workers = CapacityLimiter(PREDICTIONS_AT_ONCE)
     body_schema = {"application/json": {"schema": PredictRequest.model_json_schema()}}
 
@@ -90,14 +100,14 @@ def create_app(classifier: SavedClassifier, threshold: float | None = None) -> F
             "data": run.data.name,
             "task": task.name,
             "labels": task.names,
-            "threshold": None if task.one_label_each else task.threshold,
+            "threshold": None,
             "min_confidence": threshold,
             "max_text_length": MAX_TEXT_LENGTH,
-        }
+        } | task.display.page_settings()
 
     @app.post(
         "/predict",
-        response_model=PredictResponse,
+        response_model=_response_model(task.display),
         responses={
             413: {"description": f"The body is over {MAX_BODY_BYTES:,} bytes."},
             422: {"description": "The body is not such JSON, or is past a limit."},
@@ -111,12 +121,13 @@ def create_app(classifier: SavedClassifier, threshold: float | None = None) -> F
         def answer() -> Response:
             limit = threshold
             if asked.precision is not None or asked.min_confidence is not None:
-                limit = classifier.threshold(asked.precision, asked.min_confidence)
-            explain, predictions = asked.explain_label or asked.explain, []
+                limit = predictor.threshold(asked.precision, asked.min_confidence)
+            explain = asked.explain_label or asked.explain
+            predictions = []
             for texts in _slices(asked.texts, 0 if explain else SLICE_CHARACTERS):
                 if from_thread.run(request.is_disconnected):
                     return Response(status_code=CLIENT_LEFT)
-                predictions += classifier.predict(texts, explain, min_confidence=limit)
+                predictions += predictor.predict(texts, explain, min_confidence=limit)
             return JSONResponse({"predictions": predictions})
 
         try:
@@ -133,7 +144,8 @@ def _slices(texts: list[str], characters: int) -> Iterator[list[str]]:
     for stop, text in enumerate(texts, 1):
         if (size := size + len(text)) >= characters or stop == len(texts):
             yield texts[start:stop]
-            start, size = stop, 0
+            start = stop
+            size = 0
 
 
 async def _read_body(request: Request) -> bytes:

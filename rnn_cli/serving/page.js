@@ -35,22 +35,6 @@ async function meetModel() {
   byId("about").textContent = `A ${model.task} model of ${count(model.labels.length)} labels, trained on ${model.data}.`;
 }
 
-function showBars({ label, labels = [label], probabilities, explained_label }) {
-  const ranked = Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
-  const listed = ranked.filter(([name], place) => allLabels || place < Math.max(LABELS_SHOWN, labels.length) || name === explained_label);
-  byId("bars").replaceChildren(...listed.map(([name, probability]) => {
-    const bar = element("button", labels.includes(name) ? "chosen" : "", element("span", "", name), element("data", "", percent(probability)));
-    bar.style.setProperty("--share", percent(probability));
-    bar.setAttribute("aria-pressed", name === explained_label);
-    bar.onclick = () => { labelToExplain = name; update(); };
-    return bar;
-  }));
-  byId("more").hidden = listed.length === ranked.length;
-  byId("bars").classList.toggle("threshold", model.threshold !== null);
-  byId("bars").style.setProperty("--threshold", percent(model.threshold));
-  byId("rule").textContent = model.threshold === null ? "" : `A label is given from the threshold of ${percent(model.threshold)}, the dotted line.`;
-}
-
 function showWords(characters, { explanation, read: [from, to], ignored }) {
   const part = (start, end) => characters.slice(Math.max(start, 0), end).join("");
   const strongest = explanation.reduce((most, word) => Math.max(most, Math.abs(word.weight)), 1e-9);
@@ -72,23 +56,6 @@ function showWords(characters, { explanation, read: [from, to], ignored }) {
   byId("struck").hidden = !ignored.length;
 }
 
-function show(prediction) {
-  const { label, labels, confidence, unsure, read: [from, to] } = shown = prediction;
-  const characters = Array.from(prediction.text); // offsets count code points, not UTF-16 units
-  const guess = label ?? (labels.join(", ") || "No label"), cautions = [];
-  const doubtful = unsure ?? confidence < 0.5;
-  byId("label").textContent = confidence === 0 ? "No known words" : doubtful ? `Not sure. Perhaps: ${guess}` : guess;
-  if (confidence === 0) cautions.push("The figures below are a blind guess.");
-  else if (doubtful) cautions.push(`The confidence is ${percent(confidence)}, under ${percent(model.min_confidence ?? 0.5)}.`);
-  if (to - from < characters.length) {
-    cautions.push(`The text was cut: the model read only the ${from ? "last" : "first"} ${count(to - from)} of ${count(characters.length)} characters.`);
-  }
-  byId("caution").textContent = cautions.join(" ");
-  byId("explained").textContent = prediction.explained_label;
-  showBars(prediction);
-  showWords(characters, prediction);
-}
-
 // One request at a time. Whatever was typed meanwhile goes next.
 async function update() {
   clearTimeout(timer);
@@ -101,7 +68,7 @@ async function update() {
     if (!model) await meetModel();
     tooLong = length > model.max_text_length;
     if (tooLong) error = `This text is too long: ${count(length)} characters, and the limit is ${count(model.max_text_length)}.`;
-    else if (text.trim()) [prediction] = (await ask("predict", { texts: [text.toWellFormed?.() ?? text], explain: true, explain_label })).predictions;
+    else if (text.trim()) [prediction] = (await ask("predict", { texts: [text.toWellFormed?.() ?? text], explain: EXPLAINS, explain_label })).predictions;
   } catch (failure) {
     error = failure.message;
   }

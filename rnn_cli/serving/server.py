@@ -10,7 +10,7 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from rnn_cli.errors import RnnError
-from rnn_cli.inference.classifier import SavedClassifier
+from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.serving.app import create_app
 
 log = logging.getLogger(__name__)
@@ -47,9 +47,7 @@ class _ImpatientProtocol(H11Protocol):
             self._clock = self.loop.call_later(1, self._tick)
 
 
-def serve_forever(
-    classifier: SavedClassifier, threshold: float | None, host: str, port: int
-) -> None:
+def serve_forever(predictor: SavedPredictor, threshold: float | None, host: str, port: int) -> None:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -64,7 +62,7 @@ def serve_forever(
         log.warning("There is no authentication: anyone who reaches this port can use the model.")
 
     config = uvicorn.Config(
-        create_app(classifier, threshold),
+        create_app(predictor, threshold),
         http=_ImpatientProtocol,
         log_level="warning",
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
@@ -74,5 +72,5 @@ def serve_forever(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     shown = f"[{address}]" if family == socket.AF_INET6 else address
-    log.info("Serving %s at http://%s:%d (Ctrl-C stops).", classifier.run.path, shown, port)
+    log.info("Serving %s at http://%s:%d (Ctrl-C stops).", predictor.run.path, shown, port)
     server.run([listener])

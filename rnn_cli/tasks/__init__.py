@@ -1,16 +1,21 @@
-"""The kinds of task. Whatever differs between them is a member of `Task`."""
+"""The kinds of task. What differs between them is in a `Task`, and in its `Display`."""
 
-from collections.abc import Iterable
+from typing import Any
 
+from rnn_cli.data.examples import Examples
 from rnn_cli.tasks.base import Task
-from rnn_cli.tasks.multi_label import MultiLabel
-from rnn_cli.tasks.single_label import Binary, MultiClass
+from rnn_cli.tasks.classification.multi_label import MultiLabel
+from rnn_cli.tasks.classification.single_label import Binary, MultiClass
 
-TASKS: dict[str, type[Task]] = {kind.name: kind for kind in (Binary, MultiClass, MultiLabel)}
+# The first that `suits` the rows is their task.
+KINDS: tuple[type[Task], ...] = (MultiLabel, Binary, MultiClass)
+TASKS = {kind.name: kind for kind in KINDS}
 
 
-def task_for(names: Iterable[str], multi_label: bool) -> Task:
-    names = tuple(names)
-    if multi_label:
-        return MultiLabel(names)
-    return Binary(names) if len(names) == 2 else MultiClass(names)
+def task_for(rows: Examples) -> Task:
+    return next(kind for kind in KINDS if kind.suits(rows)).from_rows(rows)
+
+
+def load_task(document: dict[str, Any]) -> Task:
+    """From labels.json."""
+    return TASKS[document["task"]].load(document)

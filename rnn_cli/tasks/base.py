@@ -1,38 +1,114 @@
-"""What a task must say for itself, and what follows from that.
-
-Logits and targets are (rows, outputs). Probabilities, truth and decisions are (rows, classes).
-"""
+"""What a task must say for itself: how it is learnt, decoded and scored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from rnn_cli.tasks import scores
+from rnn_cli.config.schema import TrainingConfig
+from rnn_cli.data.examples import ColumnSchema, Examples
+from rnn_cli.errors import RnnError
+from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.tasks.display import Display
 from rnn_cli.tasks.scores import Metrics
+from rnn_cli.text.tokens import Tokens
 
-RowLabels = Sequence[tuple[str, ...]]
-TEMPERATURES = (0.2, 5.0)
-SHARE_DOUBT = 0.5  # the standard deviation of a share's logarithm, before any row is seen
+if TYPE_CHECKING:
+    from rnn_cli.tasks.baselines import BaselineData
+
+Answers = TypeVar("Answers")  # a task's predictions for many texts
+Prediction = dict[str, Any]  # for one text, as `rnn predict --json` prints it
+
+
+class RawOutput(NamedTuple):
+    """What a model makes of some texts, before the task decodes it."""
+
+    logits: np.ndarray  # (texts, outputs)
+    familiarity: Familiarity
+
+
+class Blend(NamedTuple):
+    """A model's logits are those of its paths, each times its share, plus the bias."""
+
+    shares: list[float]  # the network's first
+    bias: np.ndarray | float = 0.0
 
 
 @dataclass(frozen=True)
-class Task(ABC):
-    names: tuple[str, ...]
-    threshold: float = 0.5  # from which a label is given, where each is decided alone
+class HeldOut:
+    """What each path makes of rows that it did not learn."""
 
+    rows: Examples
+    logits: dict[str, np.ndarray]  # by the path's name, the network's first
+    familiarity: Familiarity
+
+    @classmethod
+    def joined(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
+        rows = reduce(add, (part.rows for part in parts))
+        logits = {name: np.concatenate([p.logits[name] for p in parts]) for name in parts[0].logits}
+        return cls(rows, logits, Familiarity.joined([part.familiarity for part in parts]))
+
+    def blended(self, blend: Blend) -> RawOutput:
+        logits = np.tensordot(blend.shares, list(self.logits.values()), 1) + blend.bias
+        return RawOutput(logits, self.familiarity)
+
+
+class Claims(NamedTuple):
+    """Answers that can be right or wrong. A threshold on confidence is chosen from these."""
+
+    confidence: np.ndarray
+    right: np.ndarray
+
+
+class Priorities(NamedTuple):
+    """For `--pick`. Each is for one text."""
+
+    worth: np.ndarray  # from 0 for a clear case to 1 for a toss-up
+    groups: Sequence[Any]  # picks are spread over these; None is in no group
+
+
+class Task(ABC, Generic[Answers]):
     name: ClassVar[str]
     activation: ClassVar[str]  # of the head, as Keras names it
     loss: ClassVar[str]  # a class in `keras.losses`
-    verdict_key: ClassVar[str]  # under which a prediction holds its `verdict`
-    one_label_each: ClassVar[bool]
-    how_to_read: ClassVar[str]  # the probabilities, for the model card
+    epoch_score: ClassVar[str]  # the key in `epoch_scores` that chooses the epoch; higher is better
+    has_confidence: ClassVar[bool] = True
+    names: tuple[str, ...] = ()  # of its labels
+
+    @classmethod
+    @abstractmethod
+    def suits(cls, rows: Examples) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def from_rows(cls, rows: Examples) -> Self: ...
+
+    @classmethod
+    @abstractmethod
+    def load(cls, document: dict[str, Any]) -> Self: ...
+
+    @abstractmethod
+    def save(self) -> dict[str, Any]:
+        """For labels.json, beside the task's name."""
 
     @property
+    @abstractmethod
+    def display(self) -> Display: ...
+
+    @abstractmethod
+    def schema(self, columns: Sequence[Any]) -> ColumnSchema:
+        """How to read more rows of this task, where the first came from these columns."""
+
+    # Training
+
+    @property
+    @abstractmethod
     def outputs(self) -> int:
-        return len(self.names)
+        """Units of the head."""
 
     @property
     @abstractmethod
@@ -40,127 +116,110 @@ class Task(ABC):
         """What `training.epochs: auto` aims at."""
 
     @abstractmethod
-    def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
+    def targets(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+        """What the head should give."""
 
     @abstractmethod
-    def log_odds(self, logits: np.ndarray, label: int) -> np.ndarray:
-        """(rows,) for one class. Unlike its probability, this does not saturate."""
+    def tallies(self, rows: Examples) -> np.ndarray:
+        """(rows, any width) of 0 or 1: what the evidence counts."""
+
+    def row_weights(self, rows: Examples, settings: TrainingConfig) -> np.ndarray:
+        return np.ones(len(rows), np.float32)
+
+    def loss_options(self, settings: TrainingConfig) -> dict[str, Any]:
+        return {}
+
+    def training_metrics(self, ops: Any) -> dict[str, Any]:
+        """Functions of a batch's targets and outputs, by name. `ops` is `keras.ops`."""
+        return {}
 
     @abstractmethod
-    def decide(self, probabilities: np.ndarray) -> np.ndarray: ...
+    def epoch_scores(self, rows: Examples, raw: RawOutput) -> dict[str, float | None]:
+        """`val_loss` and others, from the network's own logits. With no rows, each is None."""
+
+    def fit_sparse(self, features: Any, rows: Examples, weights: np.ndarray) -> np.ndarray:
+        """(columns, outputs): a linear model of a SciPy matrix, for the TF-IDF path."""
+        raise NotImplementedError
+
+    def fit_dense(self, features: np.ndarray, rows: Examples, weights: np.ndarray) -> np.ndarray:
+        """The same for centred vectors. The last column is all 1, and has no penalty."""
+        raise NotImplementedError
 
     @abstractmethod
-    def verdict(self, chosen: list[str]) -> str | list[str]:
-        """One row's decision, as a prediction holds it."""
+    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
+        """What usually works, for paths of these names that learnt so many rows."""
 
     @abstractmethod
-    def outcomes(self, values: np.ndarray) -> np.ndarray:
-        """Probabilities or truth as (independent questions, possible answers)."""
+    def calibrated(
+        self, held_out: HeldOut, expected: Blend, may_sharpen: bool
+    ) -> tuple[Self, Blend]:
+        """Unless it `may_sharpen`, the rows may only lower the network's confidence."""
+
+    # Predicting
 
     @abstractmethod
-    def claims(self, truth: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities that calibration is judged by, and whether each came true."""
+    def decode(self, raw: RawOutput) -> Answers: ...
+
+    def graph_outputs(self, raw: RawOutput) -> dict[str, Any]:
+        """For an export: `decode` on `Traced` tensors, which is the same code where it can be."""
+        answers: Any = self.decode(raw)
+        return answers._asdict()
+
+    def graph_shape(self, output: str) -> tuple[str | int, ...]:
+        return ("batch", len(self.names)) if output == "probabilities" else ("batch",)
 
     @abstractmethod
-    def sureness(self, probabilities: np.ndarray) -> np.ndarray:
-        """(rows,): the probability that a row's whole decision is right."""
+    def as_json(
+        self, texts: Sequence[str], answers: Answers, threshold: float | None
+    ) -> Iterator[Prediction]:
+        """Below the `threshold`, an answer is unsure."""
 
     @abstractmethod
-    def closeness(self, probabilities: np.ndarray) -> np.ndarray:
-        """(rows,): from 0 for a clear decision to 1 for a toss-up."""
+    def as_examples(self, texts: Sequence[str], answers: Answers) -> Examples:
+        """The answers as labels, for another model to learn or for a person to check."""
+
+    def softened(self, rows: Examples, answers: Answers) -> Examples:
+        """The rows, with their labels moved half way to a better model's answers."""
+        return rows
+
+    def label_to_explain(self, prediction: Prediction) -> str:
+        raise RnnError(f"--explain does not apply to a {self.name} model.")
+
+    def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
+        """(texts,): what a word's weight is a change in."""
+        raise NotImplementedError
+
+    # Judging
 
     @abstractmethod
-    def doubt(self, truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        """(rows,): from 0 to 1, how unlikely the row's labels look."""
+    def score(self, rows: Examples, answers: Answers) -> Metrics: ...
 
-    def is_right(self, targets: Any, outputs: Any, ops: Any) -> Any:
-        """(rows,) on the head's outputs in training. `ops` is `keras.ops`."""
-        return ops.all(ops.equal(targets > 0.5, outputs > 0.5), axis=-1)
+    def claims(self, rows: Examples, answers: Answers) -> Claims:
+        raise NotImplementedError
 
-    def confusion_matrix(self, truth: np.ndarray, decided: np.ndarray) -> list[list[int]] | None:
-        return None
+    @abstractmethod
+    def row_results(self, rows: Examples, answers: Answers) -> np.ndarray:
+        """(rows, ...): what `difference` needs to know of each row."""
 
-    def sureness_of_mistakes(self, truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        """(rows, classes): 0 where the decision is right."""
-        return np.where(self.decide(probabilities) & ~truth, probabilities, 0)
+    @abstractmethod
+    def difference(self, first: "Judged", second: "Judged") -> dict[str, Any]:
+        """How much better the second model is on the same rows, with an interval and a p-value."""
 
-    def with_threshold(self, probabilities: np.ndarray, truth: np.ndarray) -> Self:
-        """The task as it decides best on these rows."""
-        return self
+    @abstractmethod
+    def doubt(self, rows: Examples, answers: Answers) -> np.ndarray:
+        """(rows,): how unlikely each row's label looks, up to 1. 0 where the model agrees."""
 
-    def truth(self, labels: RowLabels) -> np.ndarray:
-        column = {name: index for index, name in enumerate(self.names)}
-        matrix = np.zeros((len(labels), len(self.names)), bool)
-        for row, names in enumerate(labels):
-            for name in names:
-                matrix[row, column[name]] = True
-        return matrix
+    def confused_pairs(self, rows: Examples, answers: Answers) -> list[dict[str, Any]]:
+        return []
 
-    def targets(self, by_class: np.ndarray) -> np.ndarray:
-        """What the head should give, from the truth or from a teacher's probabilities."""
-        return by_class[:, -self.outputs :].astype(np.float32)
+    @abstractmethod
+    def priorities(self, answers: Answers) -> Priorities: ...
 
-    def chosen(self, decided: Any) -> list[str]:
-        """The names in one row of decisions or truth."""
-        return [self.names[index] for index in np.flatnonzero(decided)]
+    @abstractmethod
+    def baselines(self, data: "BaselineData") -> dict[str, Metrics]:
+        """Simpler models, fitted on the same rows, by their keys in `rnn evaluate --json`."""
 
-    def log_loss(self, truth: np.ndarray, probabilities: np.ndarray) -> float:
-        return scores.cross_entropy(self.outcomes(truth), self.outcomes(probabilities))
 
-    def temperature(self, logits: np.ndarray, truth: np.ndarray) -> float:
-        """The divisor of the logits that gives the lowest loss."""
-        from scipy.optimize import minimize_scalar
-
-        loss = self._calibration_loss(truth)
-        fit = minimize_scalar(lambda t: loss(logits / t), bounds=TEMPERATURES, method="bounded")
-        return float(fit.x)
-
-    def shares(
-        self, paths: Sequence[np.ndarray], truth: np.ndarray, expected: Sequence[float]
-    ) -> list[float]:
-        """A factor for each path's logits. With few rows they stay near the `expected` ones."""
-        from scipy.optimize import minimize
-
-        loss, questions = self._calibration_loss(truth), len(self.outcomes(truth))
-
-        def surprise(logs: np.ndarray) -> float:
-            blended = np.tensordot(np.exp(logs) * expected, paths, 1)
-            return questions * loss(blended) + (logs**2).sum() / (2 * SHARE_DOUBT**2)
-
-        fit = minimize(surprise, np.zeros(len(paths)), bounds=[(-5, 3)] * len(paths), tol=1e-5)
-        return (np.exp(fit.x) * expected).tolist()
-
-    def _calibration_loss(self, truth: np.ndarray) -> Callable[[np.ndarray], float]:
-        # Platt's soft targets: a few rows that are all right do not prove that a model is certain.
-        questions, answers = (right := self.outcomes(truth)).shape
-        targets = (right * questions + 2 / answers) / (questions + 2)
-        return lambda logits: scores.cross_entropy(
-            targets, self.outcomes(self.probabilities(logits))
-        )
-
-    def with_unseen(
-        self, labels: RowLabels, probabilities: np.ndarray
-    ) -> tuple[Self, np.ndarray, np.ndarray]:
-        """The task, truth and probabilities, with a class of probability 0 for each new label."""
-        unseen = sorted({name for names in labels for name in names} - {*self.names})
-        task = replace(self, names=(*self.names, *unseen))
-        return task, task.truth(labels), np.pad(probabilities, [(0, 0), (0, len(unseen))])
-
-    def are_right(self, labels: RowLabels, probabilities: np.ndarray) -> np.ndarray:
-        """(rows,). A row of a class that the model lacks never is."""
-        task, truth, probabilities = self.with_unseen(labels, probabilities)
-        return (task.decide(probabilities) == truth).all(axis=1)
-
-    def score(self, labels: RowLabels, probabilities: np.ndarray) -> Metrics:
-        """`accuracy` is the share of rows with exactly the right labels."""
-        task, truth, probabilities = self.with_unseen(labels, probabilities)
-        decided = task.decide(probabilities)
-        metrics: Metrics = {"examples": len(truth), **scores.of_decisions(truth, decided)}
-        return metrics | {
-            "accuracy_interval": scores.wilson_interval(metrics["accuracy"], len(truth)),
-            "loss": task.log_loss(truth, probabilities),
-            **scores.calibration(*task.claims(truth, probabilities)),
-            "per_class": dict(zip(task.names, scores.per_class(truth, decided), strict=True)),
-            "averaged_without_rows": task.chosen(decided.any(axis=0) & ~truth.any(axis=0)),
-            "confusion_matrix": task.confusion_matrix(truth, decided),
-        }
+class Judged(NamedTuple):
+    metrics: Metrics
+    row_results: np.ndarray

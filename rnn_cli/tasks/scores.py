@@ -1,4 +1,4 @@
-"""The arithmetic of the metrics, which is the same for every task.
+"""The arithmetic of the metrics, where tasks share it.
 
 Written on NumPy, because importing scikit-learn takes longer than scoring 25,000 reviews. The
 tests hold every figure to scikit-learn's.
@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.errors import counted, listing
+from rnn_cli.errors import counted, shorten
 
 Metrics = dict[str, Any]
 CALIBRATION_BINS = 15
+CHANGES_SHOWN = 5
 SMALLEST_PROBABILITY = 1e-7
 
 
 def of_decisions(truth: np.ndarray, decided: np.ndarray) -> dict[str, float]:
-    hits, either = (truth & decided).sum(axis=0), truth.sum(axis=0) + decided.sum(axis=0)
+    hits = (truth & decided).sum(axis=0)
+    either = truth.sum(axis=0) + decided.sum(axis=0)
     return {
         "accuracy": float((truth == decided).all(axis=1).mean()),
         "macro_f1": float(_ratio(_ratio(2 * hits, either).sum(), np.count_nonzero(either))),
@@ -24,8 +26,8 @@ def of_decisions(truth: np.ndarray, decided: np.ndarray) -> dict[str, float]:
     }
 
 
-def per_class(truth: np.ndarray, decided: np.ndarray) -> list[dict[str, float]]:
-    hits, support, given = (truth & decided).sum(axis=0), truth.sum(axis=0), decided.sum(axis=0)
+def per_class(hits: np.ndarray, support: np.ndarray, given: np.ndarray) -> list[dict[str, float]]:
+    """For each class, from how often it was rightly given, was true, and was given."""
     columns = {
         "precision": _ratio(hits, given),
         "recall": _ratio(hits, support),
@@ -73,8 +75,11 @@ def paired_test(first: np.ndarray, second: np.ndarray, z: float = 1.959964) -> d
     """
     from scipy.special import bdtr
 
-    gained, lost, rows = int((second & ~first).sum()), int((first & ~second).sum()), len(first)
-    up, down = (gained + 1) / (rows + 2), (lost + 1) / (rows + 2)
+    gained = int((second & ~first).sum())
+    lost = int((first & ~second).sum())
+    rows = len(first)
+    up = (gained + 1) / (rows + 2)
+    down = (lost + 1) / (rows + 2)
     reach = z * ((up + down - (up - down) ** 2) / (rows + 2)) ** 0.5
     return {
         "difference": (gained - lost) / rows,
@@ -83,32 +88,40 @@ def paired_test(first: np.ndarray, second: np.ndarray, z: float = 1.959964) -> d
     }
 
 
-def confusions(metrics: Metrics) -> list[tuple[str, str, int]]:
-    """The true class, the predicted one and how often, for each mistake; the commonest first."""
-    names, matrix = list(metrics["per_class"]), metrics["confusion_matrix"] or []
-    pairs = [
-        (names[true], names[predicted], count)
-        for true, row in enumerate(matrix)
-        for predicted, count in enumerate(row)
-        if count and true != predicted
-    ]
-    return sorted(pairs, key=lambda pair: -pair[2])
+def f1_changes(before: dict[str, Any], after: dict[str, Any]) -> list[dict[str, Any]]:
+    """From two models' `per_class`: those whose F1 rose most, then those whose F1 fell most."""
+    changes = {
+        name: row["f1"] - before.get(name, {"f1": 0})["f1"]
+        for name, row in after.items()
+        if row["support"]
+    }
+    ranked = sorted(filter(changes.get, changes), key=lambda name: -changes[name])
+    shown = dict.fromkeys(ranked[:CHANGES_SHOWN] + ranked[-CHANGES_SHOWN:])
+    return [{"label": name, "f1_change": changes[name]} for name in shown]
 
 
-def headline(metrics: Metrics) -> tuple[str, float]:
-    """The score to lead with: where a row may have several labels, exact matches say little."""
-    if metrics["confusion_matrix"] is None:
-        return "micro-F1", metrics["micro_f1"]
-    return "accuracy", metrics["accuracy"]
-
-
-def macro_f1_caveat(metrics: Metrics) -> str | None:
-    if not (names := metrics.get("averaged_without_rows")):
-        return None
-    return (
-        f"Macro-F1 averages in a 0 for {counted(len(names), 'class')} with predictions but no rows "
-        f"here: {listing(names, 5)}."
+def described_difference(score: str, pair: dict[str, Any]) -> tuple[str, list[str]]:
+    """As `Display.difference`, for a score that is a share."""
+    low, high = pair["interval"]
+    size = (
+        f"{score} {100 * pair['difference']:+.1f} points on the same "
+        f"{counted(pair['examples'], 'row')} (95% interval {100 * low:+.1f} to {100 * high:+.1f}, "
+        f"p = {pair['p_value']:.2g})"
     )
+    lines = []
+    for title, sign in (("Gained", 1), ("Lost", -1)):
+        changes = [each for each in pair["classes"][::sign] if each["f1_change"] * sign > 0]
+        listed = [f"{shorten(e['label'], 40)} {100 * e['f1_change']:+.0f}" for e in changes]
+        if listed:
+            lines.append(f"{title} most, in points of F1: {', '.join(listed[:CHANGES_SHOWN])}")
+    return size, lines
+
+
+def per_class_table(by_class: dict[str, dict[str, float]]) -> list[list[str]]:
+    return [
+        [name, *(f"{row[key]:.4f}" for key in ("precision", "recall", "f1")), f"{row['support']:,}"]
+        for name, row in by_class.items()
+    ]
 
 
 def _ratio(part: Any, whole: Any) -> Any:

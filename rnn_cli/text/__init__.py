@@ -1,1 +1,1 @@
-"""Texts in, the model's input tensor out. `encoder` joins the other modules."""
+"""Texts into tokens, and tokens into ids."""

@@ -18,7 +18,8 @@ def like_length_batches(
         # Among short texts, length often goes with the label; the added noise mixes them.
         keys = keys * rng.uniform(0.97, 1.03, len(keys)) + rng.uniform(0, 12, len(keys))
     order = np.argsort(keys, kind="stable")
-    batches, start = [], 0
+    batches = []
+    start = 0
     while start < len(order):
         rows = order[start : start + batch_size]
         positions = np.maximum.accumulate(lengths[rows]) * np.arange(1, len(rows) + 1)

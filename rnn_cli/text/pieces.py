@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -11,29 +12,40 @@ import regex
 
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.errors import RnnError, needs_extra
+from rnn_cli.system.storage import FileReader
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.splitter import HTML_TAG, Splitter
 from rnn_cli.text.tokens import Tokens
 
-UNKNOWN, CONTINUES = "[UNK]", "##"
-ENDINGS, LONGEST_ENDING = 300, 4
+UNKNOWN = "[UNK]"
+CONTINUES = "##"
+ENDINGS = 300
+LONGEST_ENDING = 4
 TEXTS_AT_ONCE = 5_000
+PIECES_FILE = "pieces.json"
+HTML_STEPS = [{"type": "Replace", "pattern": {"Regex": HTML_TAG}, "content": " "}]
 
 
 class PieceSplitter:
     """`definition` is a tokenizer.json that neither pads, cuts nor adds marks."""
 
     def __init__(self, settings: TokenizerConfig, definition: str) -> None:
-        self.settings, self.definition = settings, definition
-        self.tokenizer = compiled(definition)
+        self.settings = settings
+        self.definition = definition
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return _compiled_once(self.definition)
+
+    @classmethod
+    def load(cls, settings: TokenizerConfig, read: FileReader) -> "PieceSplitter":
+        return cls(settings, read(PIECES_FILE, lambda path: path.read_text("utf-8")))
 
     @classmethod
     def adapted(cls, settings: TokenizerConfig, document: dict[str, Any]) -> "PieceSplitter":
-        document = document | dict.fromkeys(("padding", "truncation", "post_processor"))
-        if settings.strip_html:
-            strip = {"type": "Replace", "pattern": {"Regex": HTML_TAG}, "content": " "}
-            steps = list(filter(None, [strip, document.get("normalizer")]))
-            document["normalizer"] = {"type": "Sequence", "normalizers": steps}
+        document = {"decoder": None, "added_tokens": []} | document  # JavaScript's port needs both
+        document |= dict.fromkeys(("padding", "truncation", "post_processor"))
+        document["normalizer"] = _with_html_steps(document.get("normalizer"), settings.strip_html)
         settings = settings.model_copy(update={"level": "piece"})
         return cls(settings, json.dumps(document, ensure_ascii=False))
 
@@ -64,7 +76,8 @@ class PieceSplitter:
         return self.all([text]).tolist()[0]
 
     def all(self, texts: Sequence[str]) -> Tokens:
-        parts, lengths = [np.zeros(0, np.int32)], list[int]()
+        parts = [np.zeros(0, np.int32)]
+        lengths = list[int]()
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             # The tokenizer takes only valid Unicode, and JSON can carry a lone surrogate.
             valid = [t.encode(errors="ignore").decode() for t in texts[start:][:TEXTS_AT_ONCE]]
@@ -81,6 +94,15 @@ class PieceSplitter:
         return Ragged(numbers[tokens.entries.values], tokens.entries.lengths)
 
 
+def _with_html_steps(normalizer: dict[str, Any] | None, wanted: bool) -> dict[str, Any] | None:
+    """A run's own tokenizer may have them already."""
+    own_steps = [normalizer] if normalizer else []
+    if normalizer and normalizer["type"] == "Sequence":
+        own_steps = [step for step in normalizer["normalizers"] if step not in HTML_STEPS]
+    steps = [*HTML_STEPS, *own_steps] if wanted else own_steps
+    return {"type": "Sequence", "normalizers": steps} if steps else None
+
+
 def is_unknown(piece: str) -> bool:
     return piece in (UNKNOWN, "<unk>")
 
@@ -93,6 +115,10 @@ def compiled(definition: str) -> Any:
         return Tokenizer.from_str(definition).compile()
     except Exception as error:  # the library raises nothing narrower
         raise RnnError(f"Cannot read the model's tokenizer: {error}") from error
+
+
+# An encoder and a splitter often have the same one, and a large one takes a second.
+_compiled_once = lru_cache(maxsize=1)(compiled)
 
 
 def _word_piece_document(pieces: list[str], lowercase: bool) -> dict[str, Any]:

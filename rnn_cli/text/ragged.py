@@ -26,9 +26,12 @@ class Ragged:
         spans = zip(self.starts, self.starts + self.lengths, strict=True)
         return [self.values[start:end].tolist() for start, end in spans]
 
-    def part(self, start: int, stop: int | None = None) -> "Ragged":
-        first, lengths = self.lengths[:start].sum(), self.lengths[start:stop]
-        return Ragged(self.values[first : first + lengths.sum()], lengths)
+    def __add__(self, other: "Ragged") -> "Ragged":
+        values = np.concatenate([self.values, other.values])
+        return Ragged(values, np.concatenate([self.lengths, other.lengths]))
+
+    def arrays(self) -> list[np.ndarray]:
+        return np.split(self.values, np.cumsum(self.lengths))[:-1]
 
     def take(self, rows: np.ndarray) -> "Ragged":
         lengths = self.lengths.take(rows)

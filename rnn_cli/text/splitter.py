@@ -18,7 +18,8 @@ from rnn_cli.text.tokens import Tokens, collect
 WORTH_COMPILED_CODE = 1_000_000  # characters
 
 HTML_TAG = r"</?[A-Za-z][^<>]*>|<!--[^<>]*-->"
-_PICTURE, _TAGS = r"\p{Extended_Pictographic}", r"\U000e0020-\U000e007f"
+_PICTURE = r"\p{Extended_Pictographic}"
+_TAGS = r"\U000e0020-\U000e007f"
 _ONE_EMOJI = rf"{_PICTURE}[\ufe0f\p{{Emoji_Modifier}}{_TAGS}]*"
 EMOJI = rf"\p{{Regional_Indicator}}{{2}}|[#*]\ufe0f?\u20e3|{_ONE_EMOJI}(?:\u200d{_ONE_EMOJI})*"
 # Joiners and tags stay only where they hold an emoji together.
@@ -56,7 +57,8 @@ class Patterns(NamedTuple):
 
     @classmethod
     def current(cls, settings: TokenizerConfig) -> "Patterns":
-        chinese, mark = CHINESE[settings.chinese], MARK[settings.punctuation]
+        chinese = CHINESE[settings.chinese]
+        mark = MARK[settings.punctuation]
         character = rf"[\p{{L}}\p{{M}}\p{{N}}' ]|{mark}"
         if settings.rules == 1:
             word = rf"{_WORD_WITHOUT % ''}|{chinese}|{mark}"
@@ -68,7 +70,8 @@ class Patterns(NamedTuple):
 
 class Splitter:
     def __init__(self, settings: TokenizerConfig, patterns: Patterns | None = None) -> None:
-        self.settings, self.patterns = settings, patterns or Patterns.current(settings)
+        self.settings = settings
+        self.patterns = patterns or Patterns.current(settings)
         token, self._html_tag, self._invisible = map(regex.compile, self.patterns)
         # Else it gives up the GIL at every match, and waits for it while TensorFlow is imported.
         self._find = partial(token.findall, concurrent=False)
@@ -98,7 +101,8 @@ class Splitter:
 
         stretches, parts = distinct_stretches(texts, HTML_TAG if settings.strip_html else None)
         tokens = collect(map(self._split_without_tags, stretches))
-        values, lengths = [], []
+        values = []
+        lengths = []
         for numbers in parts:
             entries = tokens.entries.take(numbers.values)
             values.append(entries.values)

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from rnn_cli.system.threads import run_shared, thread_count
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.threads import run_shared, thread_count
 
 TEXTS_AT_ONCE = 15_000  # the work takes many times the memory of its result
 

@@ -28,22 +28,29 @@ class Tokens:
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         return {self.lexicon[entry + 1]: int(counts[entry]) for entry in order.tolist()}
 
-    def part(self, start: int, stop: int | None = None) -> "Tokens":
+    def __len__(self) -> int:
+        return len(self.entries.lengths)
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        """The texts of both. The lexicon is this one's, and then what is new in the other's."""
+        if not len(other):
+            return self
+        places = {token: place for place, token in enumerate(self.lexicon)}
+        renumbered = [places.setdefault(token, len(places)) for token in other.lexicon]
+        values = np.array(renumbered, np.int32)[other.entries.values]
+        return Tokens(list(places), self.entries + Ragged(values, other.entries.lengths))
+
+    def take(self, rows: np.ndarray) -> "Tokens":
         """Those texts, with the same lexicon."""
-        return Tokens(self.lexicon, self.entries.part(start, stop))
+        return Tokens(self.lexicon, self.entries.take(rows))
 
     def compact(self) -> "Tokens":
         """Without the entries that no text uses."""
         used = np.zeros(len(self.lexicon), bool)
-        used[0] = used[self.entries.values] = True
+        used[0] = True
+        used[self.entries.values] = True
         renumbered = (np.cumsum(used, dtype=np.int32) - 1)[self.entries.values]
         return Tokens(list(compress(self.lexicon, used)), Ragged(renumbered, self.entries.lengths))
-
-    def without(self, start: int, stop: int) -> "Tokens":
-        if start == stop:
-            return self
-        rows = np.r_[:start, stop : len(self.entries.lengths)]
-        return Tokens(self.lexicon, self.entries.take(rows))
 
     def tolist(self) -> list[list[str]]:
         return [[self.lexicon[entry] for entry in text] for text in self.entries.tolist()]
@@ -51,7 +58,8 @@ class Tokens:
 
 def collect(token_lists: Iterable[list[str]]) -> Tokens:
     lexicon: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
-    entries, lengths = array("i"), []
+    entries = array("i")
+    lengths = []
     for tokens in token_lists:
         entries.fromlist(list(map(lexicon.__getitem__, tokens)))
         lengths.append(len(tokens))

@@ -1,6 +1,6 @@
 """Tokens to ids. Id 0 is padding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ OOV_ID = 1
 class Vocabulary:
     settings: TokenizerConfig
     ids: dict[str, int]  # empty under hashing
+    hidden: frozenset[str] = frozenset()  # tokens that have an id, yet count as unknown
 
     @classmethod
     def fit(cls, settings: TokenizerConfig, counts: dict[str, int], even_cut: bool) -> "Vocabulary":
@@ -24,6 +25,11 @@ class Vocabulary:
         if settings.num_words and (room := settings.num_words - 1 - len(reserved)) < len(words):
             words = _cut_evenly(words, counts, room) if even_cut else words[:room]
         return cls(settings, {token: number for number, token in enumerate(reserved + words, 1)})
+
+    def knowing_only(self, counts: dict[str, int]) -> "Vocabulary":
+        """With the same ids, but without the tokens that are too rare in these counts."""
+        rare = {t for t in self.ids if counts.get(t, 0) < self.settings.min_count}
+        return replace(self, hidden=frozenset(rare))
 
     @property
     def size(self) -> int:
@@ -52,6 +58,8 @@ class Vocabulary:
         else:
             unknown = OOV_ID if self.has_oov else 0
             ids = np.array([self.ids.get(token, unknown) for token in lexicon], np.int32)
+            if self.hidden:
+                ids[[token in self.hidden for token in lexicon]] = unknown
         ids[0] = 0
         return ids
 
@@ -63,6 +71,7 @@ def _cut_evenly(words: list[str], counts: dict[str, int], room: int) -> list[str
     the other class in training, and mislead the model on every new text.
     """
     cut = counts[words[room]]
-    above, tied = [w for w in words if counts[w] > cut], [w for w in words if counts[w] == cut]
+    above = [w for w in words if counts[w] > cut]
+    tied = [w for w in words if counts[w] == cut]
     places = room - len(above)
     return above + [tied[place * len(tied) // places] for place in range(places)]

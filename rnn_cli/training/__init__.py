@@ -1,1 +1,1 @@
-"""Fits a model. `preparation` comes first and needs no TensorFlow; `fitting` loads it."""
+"""A `Job` in, a fitted model out. Start reading at `train.py`."""

@@ -1,6 +1,5 @@
 """The optimizer, its schedule and the loss."""
 
-from functools import partial
 from typing import Any
 
 import keras
@@ -15,23 +14,49 @@ from rnn_cli.tasks import Task
 FUSED_STEPS_AT_ONCE = 16
 
 
-def compile_model(model: keras.Model, training: TrainingConfig, task: Task, steps: int) -> None:
-    """`steps` is the length of the whole training, which the schedule spans."""
-    rate = training.learning_rate
-    if training.warmup or training.schedule != "constant":
-        warmup = max(round(training.warmup * steps), 1) if training.warmup else 0
-        rate = keras.optimizers.schedules.CosineDecay(
-            initial_learning_rate=rate / (warmup + 1),
-            warmup_target=rate if warmup else None,
-            warmup_steps=warmup,
-            decay_steps=max(steps - warmup, 1),
-            alpha=0.0 if training.schedule == "cosine" else 1.0,
+class Schedule:
+    """The learning rate over a fit. It rests on variables, so one compiled step serves any fit."""
+
+    def __init__(self, settings: TrainingConfig) -> None:
+        self.settings = settings
+        self.is_constant = not settings.warmup and settings.schedule == "constant"
+        self._first_rate = tf.Variable(0.0)
+        self._peak_rate = tf.Variable(0.0)
+        self._warmup_steps = tf.Variable(0.0)
+        self._decay_steps = tf.Variable(1.0)
+
+    def for_keras(self) -> Any:
+        if self.is_constant:  # a plain number, which a callback may change
+            return self.settings.learning_rate
+        return keras.optimizers.schedules.CosineDecay(
+            initial_learning_rate=self._first_rate,
+            warmup_target=self._peak_rate if self.settings.warmup else None,
+            warmup_steps=self._warmup_steps,
+            decay_steps=self._decay_steps,
+            alpha=0.0 if self.settings.schedule == "cosine" else 1.0,
         )
-    loss, is_right = getattr(keras.losses, task.loss), partial(task.is_right, ops=keras.ops)
+
+    def restart(self, optimizer: keras.optimizers.Optimizer, steps: int, share: float) -> None:
+        """For a fit of so many steps, at that share of the rate. The optimizer forgets the last."""
+        for variable in optimizer.variables:
+            variable.assign(tf.zeros(variable.shape, variable.dtype))
+        rate = share * self.settings.learning_rate
+        if self.is_constant:
+            optimizer.learning_rate = rate
+        warmup = max(round(self.settings.warmup * steps), 1) if self.settings.warmup else 0
+        self._first_rate.assign(rate / (warmup + 1))
+        self._peak_rate.assign(rate)
+        self._warmup_steps.assign(warmup)
+        self._decay_steps.assign(max(steps - warmup, 1))
+
+
+def compile_model(model: keras.Model, schedule: Schedule, task: Task) -> None:
+    settings = schedule.settings
+    metrics = task.training_metrics(keras.ops)
     model.compile(
-        OPTIMIZERS[training.optimizer](rate, global_clipnorm=training.clip_norm),
-        loss(label_smoothing=training.label_smoothing),
-        metrics=[keras.metrics.MeanMetricWrapper(is_right, name="accuracy")],
+        OPTIMIZERS[settings.optimizer](schedule.for_keras(), global_clipnorm=settings.clip_norm),
+        getattr(keras.losses, task.loss)(**task.loss_options(settings)),
+        metrics=[keras.metrics.MeanMetricWrapper(f, name=name) for name, f in metrics.items()],
         steps_per_execution=FUSED_STEPS_AT_ONCE if is_fused(model) else 1,
         jit_compile=False,  # XLA would compile again for every length of batch
     )
@@ -59,7 +84,8 @@ class Adam(_DenseGradients, keras.optimizers.Adam):
     """Keras's Adam in one pass over each variable instead of ten."""
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:
-        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
+        index = self._get_variable_index(variable)
+        step = tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
             m=self._momentums[index].handle,

@@ -1,174 +1,112 @@
-"""Everything that fitting needs, as arrays. It needs no TensorFlow, so mistakes show early."""
+"""The first half of the way from rows to arrays: all that needs no labels, and no TensorFlow."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from rnn_cli.config.plan import Plan, plan_network
 from rnn_cli.config.schema import Config, TrainingConfig
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.splits import folds
+from rnn_cli.embeddings.starting import starting_vectors
 from rnn_cli.errors import RnnError
-from rnn_cli.pretrained.choice import encoder_files
+from rnn_cli.features.base import FeatureSetup
+from rnn_cli.features.featurizer import Featurizer, make_splitter
 from rnn_cli.tasks import Task
-from rnn_cli.text.encoder import Encoded, Encoder
-from rnn_cli.text.linear import LinearPath
-from rnn_cli.text.opening import open_splitter, open_transformer
 from rnn_cli.text.tokens import Tokens
-from rnn_cli.text.vectors import starting_vectors
-from rnn_cli.training.counting import affordable_length, fit_evidence
-from rnn_cli.training.linear import AUTO_POSITIONS, fit_linear
-from rnn_cli.training.teaching import (
-    held_out_verdicts,
-    open_teacher,
-    perturbed_copies,
-    teacher_targets,
-)
+from rnn_cli.text.vocabulary import Vocabulary
+from rnn_cli.training.job import Job
 
-FEWEST_EPOCHS, MOST_EPOCHS, MOST_BESIDE_LINEAR = 3, 100, 24
-LANDMARKS = 6_000
+FEWEST_EPOCHS = 3
+MOST_EPOCHS = 100
+MOST_EPOCHS_BESIDE_LINEAR = 24
+AUTO_LINEAR_POSITIONS = 2_000_000  # past this, the evidence knows what TF-IDF does
 
 
 @dataclass(frozen=True)
-class Lessons:
-    """What the loop fits."""
+class Part:
+    """Some rows with their tokens."""
 
-    inputs: Encoded
-    targets: np.ndarray  # (rows, outputs), from 0 to 1: true labels, or anything softer
-    weights: np.ndarray  # (rows,)
-    new_rows: np.ndarray | None = None  # if set, an epoch is these and as many of the others
+    rows: Examples
+    tokens: Tokens
 
+    def __len__(self) -> int:
+        return len(self.rows)
 
-@dataclass(frozen=True)
-class Exam:
-    """What the loop is scored on after each epoch. It may have no rows."""
+    def __add__(self, other: "Part") -> "Part":
+        return Part(self.rows + other.rows, self.tokens + other.tokens)
 
-    inputs: Encoded
-    truth: np.ndarray  # (rows, classes) bool
-    leaked: np.ndarray | None = None  # if a teacher learnt these rows: which it had right before
+    def where(self, keep: np.ndarray) -> "Part":
+        return Part(self.rows.where(keep), self.tokens.take(np.flatnonzero(keep)))
+
+    def without_rows(self) -> "Part":
+        return self.where(np.zeros(len(self), bool))
 
 
 @dataclass(frozen=True)
 class Prepared:
+    config: Config
     task: Task
-    encoder: Encoder
+    featurizer: Featurizer  # that has seen no label yet
     plan: Plan
     vectors: np.ndarray | None  # to start the embedding table
-    linear: list[LinearPath]
-    lessons: Lessons
-    exam: Exam
-    epochs: int
-    tokens: Tokens  # of the training texts and then the validation texts, before any cut
+    has_linear_paths: bool
+    train: Part
+    validation: Part
+    guessed: Part  # the pseudo-labelled rows and the perturbed ones
+    unlabelled_counts: dict[str, int]  # of each token
+    validation_is_independent: bool
 
     @property
-    def layers(self) -> list[dict]:
-        *_, head = layers = self.plan.describe()
-        return layers + [
-            head | {"layer": f"+ Linear({path.name})", "parameters": path.parameters}
-            for path in self.linear
-        ]
+    def epochs(self) -> int:
+        rows = len(self.train) + len(self.guessed)
+        return planned_epochs(self.config.training, self.task, rows, self.has_linear_paths)
 
 
-def prepare(
-    config: Config,
-    task: Task,
-    train: Examples,
-    validation: Examples,
-    unlabelled: Sequence[str] = (),
-) -> Prepared:
-    teacher = open_teacher(config.training.teacher, task) if config.training.teacher else None
-    copies = perturbed_copies([*train.texts, *unlabelled], config.training.seed) if teacher else []
-    # Validation texts that will be learnt later need their words in the vocabulary from the start.
-    later = validation.texts if config.training.refit == "briefly" else []
-    readable = [*train.texts, *later, *unlabelled]
-    split = open_splitter(config, readable)
-    labelled = len(train) + len(validation)
-    everything = split.all([*train.texts, *validation.texts, *unlabelled, *copies])
-    if not everything.entries.lengths[: len(train)].any():
+def prepare(job: Job) -> Prepared:
+    config = job.config
+    corpus = job.corpus
+    # Validation texts that the same network will learn later need ids for their words from the
+    # start. `learn_labels` hides those ids for as long as the rows are held out.
+    reserves_ids = config.training.refit == "briefly"
+    readable = [*corpus.train.texts, *corpus.validation.texts * reserves_ids, *corpus.unlabelled]
+    split = make_splitter(config, readable, job.encoder)
+
+    def part(rows: Examples | None) -> Part:
+        rows = rows or corpus.train.take([])
+        return Part(rows, split.all(rows.texts))
+
+    train = part(corpus.train)
+    validation = part(corpus.validation)
+    unlabelled = split.all(corpus.unlabelled)
+    if not train.tokens.entries.lengths.any():
         raise RnnError("No training text has a token. Check data.text and the tokenizer settings.")
-    read = everything.part(0, labelled + len(unlabelled)).without(len(train) + len(later), labelled)
-    encoder = Encoder.fit(split, config.features, read, for_training=True)
-    plan_network(config, encoder.sizes, task.outputs)  # refuses a huge one before the heavy work
 
-    vectors = starting_vectors(config.embedding, encoder, read, config.training.seed)
-    if config.features.encoder:
-        transformer = open_transformer(encoder_files(config.features.encoder, readable))
-        encoder = replace(encoder, transformer=transformer.remembering())
-    tokens = everything.part(0, labelled).compact()
-    inputs = encoder.encode_tokens(tokens.part(0, len(train)))
-    longest, linear = config.features.evidence, config.model.linear
-    positions = int(inputs.lengths.sum())
-    encoder, lessons, linear_model = _with_labels(
-        config,
-        task,
-        (encoder, inputs, train),
-        affordable_length(positions, task.outputs) if longest == "auto" else longest,
-        positions <= AUTO_POSITIONS if linear == "auto" else linear,
-    )
-    if teacher:
-        targets = teacher_targets(teacher, [*train.texts, *unlabelled, *copies])
-        taught = encoder.encode_tokens(everything.without(len(train), labelled))
-        lessons = _taught(lessons, taught, targets)
+    known = (train.tokens + validation.tokens if reserves_ids else train.tokens) + unlabelled
+    counts = known.counts()
+    featurizer = Featurizer(split, Vocabulary.fit(split.settings, counts, even_cut=True))
+    positions = int(featurizer.ids_only(train.tokens).lengths.sum())
+    tally_width = job.task.tallies(train.rows.take([0])).shape[1]
+    setup = FeatureSetup(config, list(counts), positions, tally_width, job.encoder)
+    featurizer = featurizer.with_features(setup)
+    plan_network(config, featurizer.sizes, job.task.outputs)  # refuses a huge one at once
+
+    vectors = starting_vectors(config.embedding, featurizer, known, config.training.seed)
     vector_size = None if vectors is None else vectors.shape[1]
+    linear = config.model.linear
     return Prepared(
-        task=task,
-        encoder=encoder,
-        plan=plan_network(config, encoder.sizes, task.outputs, vector_size),
+        config=config,
+        task=job.task,
+        featurizer=featurizer,
+        plan=plan_network(config, featurizer.sizes, job.task.outputs, vector_size),
         vectors=vectors,
-        linear=linear_model,
-        lessons=lessons,
-        exam=Exam(
-            encoder.encode_tokens(tokens.part(len(train))),
-            task.truth(validation.labels),
-            held_out_verdicts(teacher, len(validation)) if teacher else None,
-        ),
-        epochs=planned_epochs(config.training, task, len(lessons.targets), bool(linear_model)),
-        tokens=tokens,
+        has_linear_paths=positions <= AUTO_LINEAR_POSITIONS if linear == "auto" else linear,
+        train=train,
+        validation=validation,
+        guessed=part(job.pseudo_labelled) + part(job.perturbed),
+        unlabelled_counts=unlabelled.counts(),
+        validation_is_independent=job.validation_is_independent,
     )
-
-
-def with_validation_rows(config: Config, data: Prepared, rows: Examples) -> Prepared:
-    """For the same network to go on with. `rows` are the training rows, then the others."""
-    longest = data.encoder.evidence.longest if data.encoder.evidence else 0
-    encoder = replace(data.encoder, evidence=None)
-    texts = (encoder, encoder.encode_tokens(data.tokens), rows)
-    encoder, lessons, linear = _with_labels(config, data.task, texts, longest, bool(data.linear))
-    lessons = replace(lessons, new_rows=np.arange(len(rows) - len(data.exam.truth), len(rows)))
-    no_exam = Exam(encoder.encode([]), data.exam.truth[:0])
-    return replace(data, encoder=encoder, linear=linear, lessons=lessons, exam=no_exam)
-
-
-def _with_labels(
-    config: Config,
-    task: Task,
-    texts: tuple[Encoder, Encoded, Examples],
-    longest_evidence: int,
-    wants_linear: bool,
-) -> tuple[Encoder, Lessons, list[LinearPath]]:
-    """All that is fitted on the labelled rows, but the network."""
-    encoder, inputs, rows = texts
-    truth = task.truth(rows.labels)
-    targets, weights = task.targets(truth), _row_weights(config.training, truth)
-    if longest_evidence:
-        fold_numbers = folds(rows, config.data.seed)
-        evidence, features = fit_evidence(inputs.tokens, targets, fold_numbers, longest_evidence)
-        encoder, inputs = replace(encoder, evidence=evidence), replace(inputs, evidence=features)
-    if inputs.context:
-        spread = np.linspace(0, len(rows) - 1, min(LANDMARKS, len(rows))).astype(int)
-        encoder = replace(encoder, landmarks=inputs.context.means[spread].astype(np.float16))
-    linear = fit_linear(task, inputs, encoder.sizes, targets, weights) if wants_linear else []
-    return encoder, Lessons(inputs, targets, weights), linear
-
-
-def _taught(labelled: Lessons, inputs: Encoded, targets: np.ndarray) -> Lessons:
-    """The labelled rows come first. Each keeps its out-of-fold evidence, and half its label."""
-    rows, weights = len(labelled.targets), np.ones(len(targets), np.float32)
-    targets[:rows], weights[:rows] = (targets[:rows] + labelled.targets) / 2, labelled.weights
-    if inputs.evidence and labelled.inputs.evidence:
-        inputs.evidence.values[: labelled.inputs.lengths.sum()] = labelled.inputs.evidence.values
-    return Lessons(inputs, targets, weights)
 
 
 def planned_epochs(
@@ -178,13 +116,5 @@ def planned_epochs(
     if training.epochs != "auto":
         return training.epochs
     epochs = round(task.steps_to_learn / math.ceil(rows / training.batch_size))
-    return min(max(epochs, FEWEST_EPOCHS), MOST_BESIDE_LINEAR if has_linear else MOST_EPOCHS)
-
-
-def _row_weights(training: TrainingConfig, truth: np.ndarray) -> np.ndarray:
-    """With class weights, a row weighs as its rarest label; one with no label, as the commonest."""
-    if not training.class_weights:
-        return np.ones(len(truth), np.float32)
-    rarity = 1 / np.maximum(truth.sum(axis=0), 1).astype(np.float32)
-    weights = np.maximum((truth * rarity).max(axis=1), rarity.min())
-    return weights / weights.mean()
+    most = MOST_EPOCHS_BESIDE_LINEAR if has_linear else MOST_EPOCHS
+    return min(max(epochs, FEWEST_EPOCHS), most)

@@ -4,21 +4,25 @@ import logging
 from typing import Any, NamedTuple
 
 from rnn_cli.config.schema import Config
-from rnn_cli.data.summary import DataSummary
+from rnn_cli.training.summary import DataSummary
 
 log = logging.getLogger(__name__)
 
 
 class Epoch(NamedTuple):
-    """One line of a history. The `val_` figures are None without validation rows."""
+    """One line of a history."""
 
-    epoch: int
-    loss: float
-    accuracy: float
-    val_loss: float | None
-    val_accuracy: float | None
-    val_micro_f1: float | None
+    number: int
+    scores: dict[str, float | None]  # as Keras's logs. The `val_` ones are None without such rows
     seconds: float
+
+    def as_json(self) -> dict[str, Any]:
+        return {"epoch": self.number, **self.scores, "seconds": self.seconds}
+
+    @classmethod
+    def from_json(cls, line: dict[str, Any]) -> "Epoch":
+        scores = {key: value for key, value in line.items() if key not in ("epoch", "seconds")}
+        return cls(line["epoch"], scores, line["seconds"])
 
 
 class Progress:
@@ -29,6 +33,9 @@ class Progress:
     def data_ready(self, summary: DataSummary) -> None:
         for warning in summary.warnings:
             log.warning("%s", warning)
+
+    def fold_begins(self, number: int, folds: int) -> None:
+        log.info("Fold %d of %d.", number, folds)
 
     def refit_begins(self, how: str) -> None:
         log.info("%s, with the validation rows too.", how)

@@ -2,8 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.errors import RnnError
-from rnn_cli.storage import pack_strings, read_arrays, unpack_strings, write_arrays
+from rnn_cli.system.storage import pack_strings, read_arrays, unpack_strings, write_arrays
 from rnn_cli.training.progress import Epoch
 
 log = logging.getLogger(__name__)
@@ -19,65 +18,52 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class TrainingState:
+    score_key: str | None  # that chooses the best epoch. None: the last is taken
     history: list[Epoch] = field(default_factory=list)
     best_weights: list[np.ndarray] = field(default_factory=list)
-    checkpoint: Path | None = None  # that it was restored from
-    saved_optimizer: list[np.ndarray] = field(default_factory=list)
-    trusts_validation: bool = True
 
     @property
     def best(self) -> Epoch:
-        """By micro-F1, which with one label a text is accuracy. Unvalidated, the last."""
-        if not self.trusts_validation:
+        """A tie goes to the lower loss, and then to the later epoch."""
+        if (key := self.score_key) is None:
             return self.history[-1]
-        return max(self.history, key=lambda e: (e.val_micro_f1 or 0, -(e.val_loss or 0), e.epoch))
+        return max(self.history, key=lambda e: (e.scores[key] or 0, -_loss(e), e.number))
+
+    def add(self, epoch: Epoch, weights: list[np.ndarray]) -> None:
+        self.history.append(epoch)
+        if self.best is epoch:
+            self.best_weights = weights
 
     def has_stalled(self, patience: int | None) -> bool:
-        if patience is None or not self.history or self.history[-1].val_loss is None:
+        if patience is None or not self.history or self.history[-1].scores["val_loss"] is None:
             return False
-        lowest_loss = min(self.history, key=lambda epoch: epoch.val_loss or 0)
-        return len(self.history) - max(self.best.epoch, lowest_loss.epoch) >= patience
+        last_gain = max(self.best.number, min(self.history, key=_loss).number)
+        return len(self.history) - last_gain >= patience
 
     def save(self, path: Path, variables: Sequence[Any]) -> None:
-        """`variables` are the weights, the optimizer's moments and step, and dropout's seeds."""
-        arrays = {"history": pack_strings(json.dumps(epoch) for epoch in self.history)}
+        """`variables` are the weights, dropout's seeds, and the optimizer's moments and step."""
+        arrays = {"history": pack_strings(json.dumps(epoch.as_json()) for epoch in self.history)}
         arrays |= {f"variable_{n}": variable.numpy() for n, variable in enumerate(variables)}
         if self.best is not self.history[-1]:
             arrays |= {f"best_{n}": weight for n, weight in enumerate(self.best_weights)}
         write_arrays(path, arrays)
 
-    @classmethod
-    def restored(cls, path: Path | None, model: Any) -> "TrainingState":
-        """A fresh state, or the checkpoint's, whose weights and seeds go into `model`."""
-        if path is None or not path.exists():
-            return cls()
-        with _blaming(path):
+    def restore(self, path: Path, model: Any, variables: Sequence[Any]) -> None:
+        try:
             arrays = read_arrays(path)
-            history = [Epoch(*json.loads(line)) for line in unpack_strings(arrays["history"])]
-            count = sum(name.startswith("variable_") for name in arrays)
-            values, first = [arrays[f"variable_{n}"] for n in range(count)], len(model.variables)
-            _assign(model.variables, values[:first])
-        log.info("Going on after epoch %d.", len(history))
-        best = [arrays.get(f"best_{n}", weight) for n, weight in enumerate(model.get_weights())]
-        return cls(history, best, path, values[first:])
-
-    def restore_optimizer(self, optimizer: Any) -> None:
-        if self.checkpoint:
-            with _blaming(self.checkpoint):
-                _assign(optimizer.variables, self.saved_optimizer)
-            self.saved_optimizer = []
-
-
-def _assign(variables: Sequence[Any], values: Sequence[np.ndarray]) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)
+            lines = unpack_strings(arrays["history"])
+            self.history = [Epoch.from_json(json.loads(line)) for line in lines]
+            saved = [array for name, array in arrays.items() if name.startswith("variable_")]
+            for variable, value in zip(variables, saved, strict=True):
+                variable.assign(value)
+        except Exception as error:  # whatever is wrong with the file, the remedy is the same
+            raise RnnError(
+                f"{path} is damaged, or is for other settings. Delete it to start this run over."
+            ) from error
+        weights = model.get_weights()
+        self.best_weights = [arrays.get(f"best_{n}", weight) for n, weight in enumerate(weights)]
+        log.info("Going on after epoch %d.", len(self.history))
 
 
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # whatever is wrong with the file, the remedy is the same
-        raise RnnError(
-            f"{path} is damaged, or is for other settings. Delete it to start this run over."
-        ) from error
+def _loss(epoch: Epoch) -> float:
+    return epoch.scores["val_loss"] or 0

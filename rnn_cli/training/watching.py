@@ -19,14 +19,16 @@ class Watcher(keras.callbacks.Callback):
 
     def __init__(self, progress: Progress, callbacks: Sequence[Any] = ()) -> None:
         super().__init__()
-        self.progress, self.callbacks = progress, list(callbacks)
-        self.loss = self.accuracy = math.nan
+        self.progress = progress
+        self.callbacks = list(callbacks)
+        self.training_scores: dict[str, float | None] = {}
         self.logs: dict[str, float] = {}
 
     @contextmanager
     def watching(self, stock: keras.Model, optimizer: Any, steps: list[int]) -> Iterator[None]:
         """`steps` has the length of each planned epoch."""
-        self.stock, self.steps = stock, steps
+        self.stock = stock
+        self.steps = steps
         # Set past Keras's tracking, which would save the optimizer with the network.
         vars(stock).update(optimizer=optimizer, stop_training=False)
         self.relay = keras.callbacks.CallbackList(
@@ -51,19 +53,20 @@ class Watcher(keras.callbacks.Callback):
         self.relay.on_train_batch_begin(batch)
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
-        self.loss, self.accuracy = float(logs["loss"]), float(logs["accuracy"])
-        if not math.isfinite(self.loss):
+        loss = float(logs["loss"])
+        self.training_scores["loss"] = loss
+        self.training_scores.update((key, float(value)) for key, value in logs.items())
+        if not math.isfinite(loss):
             raise diverged(self.epoch)
         steps = self.steps[self.epoch - 1]
         done = min(batch + 1, steps)  # Keras counts the last call's steps as if it were full
-        self.progress.step_done(self.epoch, len(self.steps), done, steps, self.loss)
+        self.progress.step_done(self.epoch, len(self.steps), done, steps, loss)
         self.relay.on_train_batch_end(done - 1, logs)
         self.model.stop_training = self.stock.stop_training
 
     def epoch_done(self, epoch: Epoch) -> None:
-        figures = epoch._asdict().items()
-        self.logs = {k: v for k, v in figures if v is not None and k not in ("epoch", "seconds")}
-        self.relay.on_epoch_end(epoch.epoch - 1, self.logs)
+        self.logs = {key: value for key, value in epoch.scores.items() if value is not None}
+        self.relay.on_epoch_end(epoch.number - 1, self.logs)
         self.progress.epoch_done(epoch, len(self.steps))
 
 

@@ -1,4 +1,3 @@
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -113,7 +112,7 @@ def test_a_bundled_config_is_clean_and_survives_printing(name):
 
 
 def test_a_setting_without_effect_gets_a_notice():
-    assert list(idle_settings(load("model: {merge_mode: sum}"))) == [
+    assert list(map(str, idle_settings(load("model: {merge_mode: sum}")))) == [
         "model.merge_mode has no effect: model.bidirectional is false."
     ]
 
@@ -137,12 +136,19 @@ FRAGMENTS = [
 ]
 
 
+def assert_a_config_or_an_error_that_says_where(text, *overrides):
+    try:
+        config = load(text, *overrides)
+    except RnnError as error:
+        assert str(error).startswith("--set") if overrides else ".yaml" in str(error)
+    else:
+        assert load_config(config) == config
+
+
 @settings(max_examples=400)
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=12).map("".join))
 def test_any_text_is_a_config_or_a_clear_error(text):
-    with suppress(RnnError):
-        config = load(text)
-        assert load_config(config) == config
+    assert_a_config_or_an_error_that_says_where(text)
 
 
 @settings(max_examples=400)
@@ -150,6 +156,4 @@ def test_any_text_is_a_config_or_a_clear_error(text):
     st.sampled_from([*KEYS, "search", "model"]), st.lists(st.sampled_from(FRAGMENTS), max_size=5)
 )
 def test_any_override_is_a_config_or_a_clear_error(key, fragments):
-    with suppress(RnnError):
-        config = load("", f"{key}={''.join(fragments)}")
-        assert load_config(config) == config
+    assert_a_config_or_an_error_that_says_where("", f"{key}={''.join(fragments)}")

@@ -4,16 +4,24 @@ import numpy as np
 import pytest
 
 from rnn_cli import RnnError
-from rnn_cli.config.schema import DataConfig, FeaturesConfig, TokenizerConfig
-from rnn_cli.data.corpus import load_corpus
+from rnn_cli.config.schema import Config, DataConfig, TokenizerConfig
+from rnn_cli.data.corpus import split_as_recorded
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import unify_spellings
+from rnn_cli.data.labels import label_names, unify_spellings
 from rnn_cli.data.splits import folds, hold_out
-from rnn_cli.data.summary import summarise
-from rnn_cli.text.encoder import Encoder
-from rnn_cli.text.splitter import Splitter
-from rnn_cli.text.tokens import collect
+from rnn_cli.readers.reading import load_corpus, read_parts
+from rnn_cli.tasks import task_for
+from rnn_cli.training.job import Job
+from rnn_cli.training.preparation import prepare
+from rnn_cli.training.stage import learn_labels
+from rnn_cli.training.summary import summarise
 from tests import toy
+
+
+def load_again(settings, record):
+    if record is None:
+        return load_corpus(settings)
+    return split_as_recorded(read_parts(settings), settings, record)
 
 
 @pytest.fixture
@@ -21,7 +29,7 @@ def corpus(tmp_path):
     def load(rows, test=None, before=None, **settings):
         source = str(toy.write_csv(tmp_path / "rows.csv", rows))
         test = test and str(toy.write_csv(tmp_path / "other.csv", test))
-        return load_corpus(DataConfig(source=source, test=test, **settings), before)
+        return load_again(DataConfig(source=source, test=test, **settings), before)
 
     return load
 
@@ -67,17 +75,17 @@ def test_validation_rows_from_a_file_or_a_part_of_a_folder(name, tmp_path):
     named = toy.write_csv(folder / f"{name}.csv", [("held", "A"), ("back", "b")])
     settings = DataConfig(source=str(folder), validation=None if name else str(named))
     split = load_corpus(settings)
-    assert split.validation == Examples(["held", "back"], [("a",), ("b",)])
+    assert (split.validation.texts, split.validation.labels) == (["held", "back"], [("a",), ("b",)])
     assert (len(split.train), len(split.test)) == (32, 8)
-    assert load_corpus(settings, split.record).train == split.train
+    assert load_again(settings, split.record).train == split.train
     toy.write_csv(named, [("other", "a")])
     with pytest.raises(RnnError, match="has changed"):
-        load_corpus(settings, split.record)
+        load_again(settings, split.record)
 
 
 def test_spellings_of_one_label_are_merged_but_01_is_not_1(corpus, caplog):
     labels = ["Pos", "Pos", " pos", "POS ", "1", "1.0", "01", "01", "10", "2"] * 3
-    assert corpus(numbered(*labels)).task.names == ("1", "2", "01", "10", "Pos")
+    assert label_names(corpus(numbered(*labels)).labelled) == ("1", "2", "01", "10", "Pos")
     assert "labels changed: 9" in caplog.text
 
 
@@ -114,11 +122,10 @@ def test_the_summary_warns_of_what_would_waste_a_run(corpus):
     rows = [*numbered(*"a" * 60), ("same", "a"), ("same", "b"), *[("", "a")] * 20, ("z", "a/b")]
     split = corpus(rows, [("same", "a"), ("new", "b")])
     assert {("b",), ("a/b",)} < set(split.train.labels)
-    tokens = collect(map(str.split, split.train.texts))
-    encoder = Encoder.fit(
-        Splitter(TokenizerConfig(max_length=1)), FeaturesConfig(), tokens, for_training=True
-    )
-    warnings = " ".join(summarise(split, encoder, tokens.entries.lengths).warnings)
+    job = Job(Config(tokenizer=TokenizerConfig(max_length=1)), task_for(split.labelled), split)
+    prepared = prepare(job)
+    stage = learn_labels(prepared, prepared.train, prepared.validation)
+    warnings = " ".join(summarise(job, prepared, stage).warnings)
     for expected in (
         *("Imbalanced", "Too few rows", "label_separator", "conflicting labels: 1 text"),
         *("1 test text (50.0%)", "Empty", "are cut", "are unknown"),

@@ -4,18 +4,19 @@ import numpy as np
 import pytest
 
 import rnn_cli
-from rnn_cli.inference import baseline
 from rnn_cli.runs.rows import corpus_of
+from rnn_cli.tasks.baselines import BaselineData
+from rnn_cli.tasks.classification import solvers
 from tests import toy
 
 
 def test_predict_takes_any_iterable_of_strings_and_nothing_else(lstm_run):
-    classifier = rnn_cli.load(lstm_run)
-    assert [own["label"] for own in classifier.predict(iter(["superb", "awful"]))] == ["pos", "neg"]
-    assert classifier.predict([]) == []
-    for wrong in ("one text", [None]):
+    model = rnn_cli.load(lstm_run)
+    assert [own["label"] for own in model.predict(iter(["superb", "awful"]))] == ["pos", "neg"]
+    assert model.predict([]) == []
+    for wrong in ("one text", [3]):
         with pytest.raises(TypeError):
-            classifier.predict(wrong)
+            model.predict(wrong)
 
 
 @pytest.mark.parametrize(
@@ -27,8 +28,8 @@ def test_predict_takes_any_iterable_of_strings_and_nothing_else(lstm_run):
     ],
 )
 def test_the_decisive_word_of_the_original_text_weighs_most(run, text, decisive, request):
-    classifier = rnn_cli.load(request.getfixturevalue(run))
-    prediction, empty = classifier.predict([text, ""], explain=True)
+    model = rnn_cli.load(request.getfixturevalue(run))
+    prediction, empty = model.predict([text, ""], explain=True)
     words = prediction["explanation"]
     assert max(words, key=lambda word: word["weight"])["token"] == decisive
     assert all(text[word["start"] : word["end"]] == word["token"] for word in words)
@@ -36,12 +37,14 @@ def test_the_decisive_word_of_the_original_text_weighs_most(run, text, decisive,
 
 
 def test_removing_the_top_words_moves_a_prediction_more_than_removing_others(lstm_run):
-    classifier, rng, falls = rnn_cli.load(lstm_run), np.random.default_rng(0), []
-    for own in classifier.predict([text for text, _ in toy.reviews(40, seed=9)], explain=True):
+    model = rnn_cli.load(lstm_run)
+    rng = np.random.default_rng(0)
+    falls = []
+    for own in model.predict([text for text, _ in toy.reviews(40, seed=9)], explain=True):
         words = [word["token"] for word in own["explanation"]]
         top = np.argsort([word["weight"] for word in own["explanation"]])[-2:]
         others = rng.choice(len(words), 2, replace=False)
-        after = classifier.predict([" ".join(np.delete(words, gone)) for gone in (top, others)])
+        after = model.predict([" ".join(np.delete(words, gone)) for gone in (top, others)])
         label = own["label"]
         falls.append([own["probabilities"][label] - new["probabilities"][label] for new in after])
     by_top, by_chance = np.mean(falls, axis=0)
@@ -51,18 +54,17 @@ def test_removing_the_top_words_moves_a_prediction_more_than_removing_others(lst
 def test_a_long_text_is_explained_within_the_budget_and_only_where_it_is_read(
     lstm_run, monkeypatch
 ):
-    classifier, positions = rnn_cli.load(lstm_run), []
-    logits = classifier.logits
-    monkeypatch.setattr(
-        classifier, "logits", lambda e: positions.append(e.lengths.sum()) or logits(e)
-    )
+    model = rnn_cli.load(lstm_run)
+    positions = []
+    logits = model.logits
+    monkeypatch.setattr(model, "logits", lambda e: positions.append(e.lengths.sum()) or logits(e))
     text = "awful " * 5000 + "the film " * 298 + "was superb in town"
-    weights = np.array([word["weight"] for word in classifier.explain(text, 1, 60_000).words])
+    weights = np.array([word["weight"] for word in model.explain(text, "pos", 60_000).words])
     assert sum(positions) < 65_000
     assert len(weights) == 5600
     assert not weights[:5000].any()
 
-    exact = np.array([word["weight"] for word in classifier.explain(text, 1, 10**6).words])
+    exact = np.array([word["weight"] for word in model.explain(text, "pos", 10**6).words])
     strongest = np.argsort(-abs(exact))[:3]
     assert abs(exact[strongest]).min() > 0.01
     assert weights[strongest] == pytest.approx(exact[strongest], abs=1e-4)
@@ -84,16 +86,14 @@ def test_the_multi_label_baseline_tunes_its_threshold_as_the_network_does(
     short_text_run, monkeypatch
 ):
     """Margins that rank perfectly but are all below 0 are useless at a threshold of a half."""
-    run = rnn_cli.load(short_text_run).run
-    corpus, training = corpus_of(run), run.config.training
-    monkeypatch.setattr(
-        baseline,
-        "_margins",
-        lambda model, features, task, train, test: task.truth(test.labels) * 3.0 - 3.1,
-    )
-    assert baseline.tfidf_baseline(corpus, corpus.test, training)["micro_f1"] == 1
-    untuned = training.model_copy(update={"calibrate": False})
-    assert baseline.tfidf_baseline(corpus, corpus.test, untuned)["micro_f1"] == 0
+    model = rnn_cli.load(short_text_run)
+    corpus = corpus_of(model.run)
+    truth = {len(rows): model.task.truth(rows.labels) for rows in (corpus.validation, corpus.test)}
+    monkeypatch.setattr(solvers, "_margins", lambda *given: truth[given[-1].shape[0]] * 3.0 - 3.1)
+    for calibrate, expected in ((True, 1), (False, 0)):
+        settings = model.run.config.training.model_copy(update={"calibrate": calibrate})
+        data = BaselineData(corpus, corpus.test, settings, model.featurizer)
+        assert model.task.baselines(data)["baseline"]["micro_f1"] == expected
 
 
 def test_a_run_splits_texts_by_the_patterns_that_it_saved(lstm_run, monkeypatch):

@@ -9,7 +9,8 @@ from rnn_cli.kernels.pooling import Pool
 from rnn_cli.kernels.recurrence import Recurrence
 from rnn_cli.kernels.stack import Stack
 
-UNITS, SIZE = 19, 5
+UNITS = 19
+SIZE = 5
 
 
 def sigmoid(x):
@@ -20,10 +21,8 @@ def states(cell, x, kernel, recurrent, bias):
     h = c = np.zeros(UNITS)
     for row in x @ kernel:
         if cell == "gru":
-            (z, r, n), (hz, hr, hn) = (
-                np.split(row + bias[0], 3),
-                np.split(h @ recurrent + bias[1], 3),
-            )
+            (z, r, n) = np.split(row + bias[0], 3)
+            (hz, hr, hn) = np.split(h @ recurrent + bias[1], 3)
             h = sigmoid(z + hz) * h + (1 - sigmoid(z + hz)) * np.tanh(n + sigmoid(r + hr) * hn)
         elif cell == "lstm":
             i, f, g, o = np.split(row + h @ recurrent + bias, 4)
@@ -38,13 +37,15 @@ def states(cell, x, kernel, recurrent, bias):
     ("cell", "gates", "by_token"), [("simple_rnn", 1, True), ("gru", 3, False), ("lstm", 4, False)]
 )
 def test_outputs_and_gradients(cell, gates, by_token):
-    rng, width = np.random.default_rng(0), gates * UNITS
+    rng = np.random.default_rng(0)
+    width = gates * UNITS
     shapes = [
         (30, SIZE),
         *[(SIZE, width), (UNITS, width), (2, width) if gates == 3 else (width,)] * 2,
     ]
     variables = [rng.normal(0, 0.3, shape).astype("f") for shape in shapes]
-    ids, lengths = rng.integers(1, 30, (11, 12)), rng.integers(1, 13, 11)
+    ids = rng.integers(1, 30, (11, 12))
+    lengths = rng.integers(1, 13, 11)
 
     def plain(table, *weights):
         texts = [table[row[:length]] for row, length in zip(ids, lengths, strict=True)]
@@ -55,10 +56,8 @@ def test_outputs_and_gradients(cell, gates, by_token):
         return np.array([np.hstack(pair).mean(axis=0) for pair in both])
 
     recurrence = (TokenRecurrence if by_token else Recurrence)(cell, SIZE, UNITS, all_states=True)
-    stack, mask = (
-        Stack(None if by_token else Lookup(), recurrence, Pool(["mean"])),
-        np.arange(12) < lengths[:, None],
-    )
+    stack = Stack(None if by_token else Lookup(), recurrence, Pool(["mean"]))
+    mask = np.arange(12) < lengths[:, None]
     out, ticket = stack.forward(
         mask, ids, mask.astype("f"), np.ones((2, 11, SIZE), "f"), *variables
     )

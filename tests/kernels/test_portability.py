@@ -54,7 +54,8 @@ def test_threads_share_one_compilation(monkeypatch):
     monkeypatch.setenv("RNN_THREADS", "2")
     monkeypatch.setattr(by_token, "compiled", slowly)
     by_token._kernels.cache_clear()
-    ids, table = np.ones((64, 3), np.int32), np.ones((2, 4), "f")
+    ids = np.ones((64, 3), np.int32)
+    table = np.ones((2, 4), "f")
     weights = [np.ones(shape, "f") for shape in ((4, 4), (4, 4), (4,))]
     layer = by_token.TokenRecurrence("simple_rnn", 4, 4, all_states=False)
     layer.forward_ids(ids, np.full(64, 3), table, weights)

@@ -29,8 +29,9 @@ def outputs_and_gradients(model, batch):
 
 
 def assert_engines_agree(overrides, lengths, scale=1.0):
-    config, encoder, network = network_for(overrides, scale=scale)
-    model, batch = on_engine(network, config), batch_of(encoder, lengths)
+    config, featurizer, network = network_for(overrides, scale=scale)
+    model = on_engine(network, config)
+    batch = batch_of(featurizer, lengths)
     assert sum(isinstance(layer, Fused) for layer in model.layers) == len(config.model.units)
     start = [variable.numpy() for variable in network.model.variables]
     expected = outputs_and_gradients(network.model, batch)
@@ -73,8 +74,10 @@ def test_both_directions_straight_on_the_table(cell, trainable):
 
 
 def test_the_thread_count_changes_no_bit(monkeypatch):
-    config, encoder, network = network_for({"model.bidirectional": True})
-    model, batch, results = on_engine(network, config), batch_of(encoder, range(1, 100)), []
+    config, featurizer, network = network_for({"model.bidirectional": True})
+    model = on_engine(network, config)
+    batch = batch_of(featurizer, range(1, 100))
+    results = []
     for threads in ("1", "3"):
         monkeypatch.setenv("RNN_THREADS", threads)
         results.append(outputs_and_gradients(model, batch))

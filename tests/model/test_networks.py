@@ -13,19 +13,21 @@ from hypothesis import strategies as st
 from rnn_cli import RnnError
 from rnn_cli.config import schema
 from rnn_cli.model.builder import build_network
+from rnn_cli.model.finished import FinishedModel
 from rnn_cli.model.loading import load_network
-from rnn_cli.model.onnx_graph import to_onnx
 from rnn_cli.tasks import TASKS
+from rnn_cli.tasks.base import Blend
 from tests.networks import ARCHITECTURES, batch_of, network_for, prepared_for
 
 LENGTHS = [9, 0, 1, 4, 14]
 
 
 def assert_runtimes_agree_whatever_the_padding(overrides, task="binary"):
-    _, encoder, network = network_for(overrides, task)
-    graph = to_onnx(network.model)
+    _, featurizer, network = network_for(overrides, task)
+    graph = FinishedModel(network, [], Blend([1.0])).to_onnx()
     onnx.checker.check_model(graph, full_check=True)
-    session, batch = onnxruntime.InferenceSession(graph), batch_of(encoder, LENGTHS)
+    session = onnxruntime.InferenceSession(graph)
+    batch = batch_of(featurizer, LENGTHS)
     expected = network.model(batch).numpy()
     assert np.isfinite(expected).all()
     assert session.run(["probabilities"], {"tokens": batch})[0] == pytest.approx(expected, abs=1e-5)
@@ -46,8 +48,8 @@ def test_any_architecture(overrides, task):
 @settings(max_examples=30)
 @given(ARCHITECTURES, st.sampled_from(list(TASKS)))
 def test_the_plan_has_the_shapes_and_weights_that_keras_builds(overrides, task):
-    config, data = prepared_for(overrides, task)
-    model = build_network(config, data.plan, data.task, data.vectors).model
+    data, _ = prepared_for(overrides, task)
+    model = build_network(data.config, data.plan, data.task, data.vectors).model
     shape = model.inputs[0].shape
     for layer, row in zip(model.layers, data.plan.describe(), strict=True):
         shape = layer.compute_output_shape(shape)
@@ -78,7 +80,8 @@ CHOICES = [
 def test_every_choice_of_the_schema(choice, tmp_path, monkeypatch):
     (tmp_path / "v.txt").write_text("the 1 2 3\nfilm 3 2 1\n")
     monkeypatch.setattr(
-        "rnn_cli.text.vectors.huggingface_vectors", lambda _, ids, rows, size: np.ones((rows, size))
+        "rnn_cli.embeddings.starting.huggingface_vectors",
+        lambda _, ids, rows, size: np.ones((rows, size)),
     )
     base = {"model.bidirectional": True, "model.units": [3, 4], "embedding.path": "v.txt"}
     assert_runtimes_agree_whatever_the_padding(base | choice)
@@ -96,37 +99,35 @@ def test_the_tests_above_know_every_key_that_shapes_a_network():
 
 
 def test_a_one_hot_model_is_the_spelled_out_one():
-    _, encoder, network = network_for({"embedding.kind": "one_hot", "model.units": 3})
+    _, featurizer, network = network_for({"embedding.kind": "one_hot", "model.units": 3})
     table, lstm, head = network.model.layers
     spelled_out = keras.layers.LSTM(3)
     spelled_out.build((None, None, table.input_dim))
     spelled_out.set_weights([table.embeddings.numpy(), *lstm.get_weights()[1:]])
-    ids = batch_of(encoder, [6, 6])
+    ids = batch_of(featurizer, [6, 6])
     expected = head(spelled_out(np.eye(table.input_dim, dtype="float32")[ids]))
     assert network.model(ids).numpy() == pytest.approx(expected.numpy(), abs=1e-6)
     assert not any(weight is lstm.cell.kernel for weight in network.model.trainable_weights)
 
 
 def test_the_custom_layers_survive_saving():
-    _, encoder, network = network_for(
+    _, featurizer, network = network_for(
         {
             "features": {"subwords": [2, 3], "evidence": 2},
             "model": {"conv": [{}], "units": [3, 3], "bidirectional": True, "pooling": "max_mean"},
         }
     )
     network.model.save("model.keras")
-    batch = batch_of(encoder, LENGTHS)
+    batch = batch_of(featurizer, LENGTHS)
     assert np.array_equal(
         load_network(Path("model.keras").read_bytes())(batch), network.model(batch)
     )
 
 
 def test_a_batch_without_subwords_leaves_their_vectors_alone():
-    _, encoder, network = network_for({"features.subwords": [3, 4]})
-    table, batch = (
-        network.model.layers[0].subwords.embeddings,
-        encoder.encode(["好"]).batch(np.arange(1)),
-    )
+    _, featurizer, network = network_for({"features.subwords": [3, 4]})
+    table = network.model.layers[0].subwords.embeddings
+    batch = featurizer.encode(["好"]).batch(np.arange(1))
     for _ in range(5):
         tf.fill(table.shape, np.nan)  # freed at once, for the gradient's buffer to inherit
         with tf.GradientTape() as tape:

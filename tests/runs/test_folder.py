@@ -1,5 +1,6 @@
 import json
 import pickle
+import runpy
 import shutil
 from pathlib import Path
 
@@ -25,7 +26,16 @@ def test_a_moved_run_still_evaluates(run, best_run, cli):
     )
 
 
-@pytest.mark.parametrize("name", ["run.json", *FOR_PREDICTION[:5], "validation-scores.npy"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "run.json",
+        *FOR_PREDICTION[:3],
+        "evidence-keys.npy",
+        "evidence-counts.npy",
+        "validation-scores.npy",
+    ],
+)
 @pytest.mark.parametrize("damage", ["missing", "cut", "garbled"])
 def test_a_damaged_file_is_named(run, name, damage, cli):
     content = (run / name).read_bytes()
@@ -104,11 +114,11 @@ def test_a_run_of_every_released_format_still_opens(fixture, cli):
 
     from rnn_cli.config.loading import load_config
 
-    classifier = rnn_cli.load("run")
-    batch = classifier.encode(["a visa card"])
-    in_keras = classifier.keras_model()(batch).numpy()
-    assert in_keras == pytest.approx(classifier.output("probabilities", batch), abs=1e-5)
-    assert load_config("run/config.yaml").model == classifier.run.config.model
+    model = rnn_cli.load("run")
+    batch = model.encode(["a visa card"])
+    in_keras = model.keras_model()(batch).numpy()
+    assert in_keras == pytest.approx(model.output("probabilities", batch), abs=1e-5)
+    assert load_config("run/config.yaml").model == model.run.config.model
 
 
 def test_an_unfinished_run_of_format_1_resumes_on_its_own_split():
@@ -119,3 +129,17 @@ def test_an_unfinished_run_of_format_1_resumes_on_its_own_split():
     assert result["data"] == expected["data"]
     # The test score is the refit's, which starts afresh from today's co-occurrence vectors.
     assert result["validation"]["loss"] == pytest.approx(expected["validation"]["loss"], rel=1e-3)
+
+
+def test_the_export_of_a_format_2_encoder_needs_no_option_on_any_cpu(cli):
+    """Its weights use all 8 bits, and onnxruntime overflows on those where x86 has no VNNI."""
+    fixture = FIXTURES / "format-2-encoder"
+    cli("export", "--run", fixture / "run", "--out", "shipped")
+    graph = onnx.load("shipped/model.onnx").graph
+    kinds = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    products = [node for node in graph.node if node.op_type == "MatMulIntegerToFloat"]
+    assert {kinds[node.input[1]] for node in products} == {onnx.TensorProto.UINT8}
+    script = runpy.run_path("shipped/predict.py")["Model"](Path("shipped"))
+    for expected in json.loads((fixture / "predictions.json").read_bytes()):
+        found = script.predict(expected["text"])["probabilities"]
+        assert found == pytest.approx(expected["probabilities"], abs=0.02)

@@ -70,7 +70,9 @@ def test_a_bad_body_is_refused(url, name):
 
 
 def test_slow_requests_do_not_hold_up_health(lstm_run, monkeypatch):
-    classifier, entered, release = rnn_cli.load(lstm_run), threading.Event(), threading.Event()
+    classifier = rnn_cli.load(lstm_run)
+    entered = threading.Event()
+    release = threading.Event()
     monkeypatch.setattr(classifier, "predict", lambda *_, **__: entered.set() or [release.wait(30)])
     with TestClient(create_app(classifier)) as client, ThreadPoolExecutor(8) as pool:
         slow = [pool.submit(client.post, "/predict", json={"texts": ["a"]}) for _ in range(8)]
@@ -155,7 +157,10 @@ def test_a_stalled_connection_is_dropped(sent, lstm_run, monkeypatch):
 
 
 def test_work_stops_when_its_client_has_left(lstm_run, monkeypatch):
-    model, calls, entered, left = rnn_cli.load(lstm_run), [], threading.Event(), threading.Event()
+    model = rnn_cli.load(lstm_run)
+    calls = []
+    entered = threading.Event()
+    left = threading.Event()
 
     def predict(texts, *_, **__):
         calls.append(texts)

@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rnn_cli.config.schema import FeaturesConfig, TokenizerConfig
+from rnn_cli.config.schema import Config, FeaturesConfig, TokenizerConfig
+from rnn_cli.features.base import FeatureSetup
+from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.text.batching import like_length_batches
-from rnn_cli.text.encoder import Encoder
 from rnn_cli.text.splitter import Splitter
 from rnn_cli.text.tokens import collect
+from rnn_cli.text.vocabulary import Vocabulary
 
 ENGLISH = st.text(string.ascii_letters[::9] + "1" + string.punctuation + " " * 20 + "\t\n")
 
@@ -19,7 +21,9 @@ def fitted(texts, for_training=False, subwords=None, **settings):
     settings = TokenizerConfig(**settings)
     tokens = collect(map(Splitter(settings), texts))
     features = FeaturesConfig(subwords=subwords)
-    return Encoder.fit(Splitter(settings), features, tokens, for_training=for_training)
+    counts = tokens.counts()
+    featurizer = Featurizer(Splitter(settings), Vocabulary.fit(settings, counts, for_training))
+    return featurizer.with_features(FeatureSetup(Config(features=features), list(counts), 0, 0))
 
 
 @given(st.lists(ENGLISH, max_size=6), ENGLISH, st.none() | st.integers(3, 9), st.booleans())
@@ -65,17 +69,17 @@ def test_the_ascii_shortcut_changes_nothing(text, punctuation):
     st.sampled_from(["frequency", "hash"]),
 )
 def test_any_text_gives_a_batch_with_a_token_in_each_row(texts, level, index):
-    encoder = fitted(texts, level=level, index=index, num_words=6, max_length=5, strip_html=True)
-    batch = encoder.encode(texts).batch(np.arange(len(texts)))
+    featurizer = fitted(texts, level=level, index=index, num_words=6, max_length=5, strip_html=True)
+    batch = featurizer.encode(texts).batch(np.arange(len(texts)))
     assert batch[:, 0].all()
-    assert batch.max() < encoder.vocabulary.table_rows
+    assert batch.max() < featurizer.vocabulary.table_rows
     assert batch.shape[1] <= 5
 
 
 @pytest.mark.parametrize(("side", "ids"), [("pre", [2, 3]), ("post", [1, 2])])
 def test_unknown_words_go_before_the_cut(side, ids):
-    encoder = fitted(["a b c"], max_length=2, truncating=side)
-    assert encoder.encode(["", "x a b y c z", "x"]).ids.tolist() == [[], ids, []]
+    featurizer = fitted(["a b c"], max_length=2, truncating=side)
+    assert featurizer.encode(["", "x a b y c z", "x"]).ids.tolist() == [[], ids, []]
 
 
 def test_hashing_is_blake2b_and_so_the_same_in_every_process():
@@ -87,13 +91,13 @@ def test_hashing_is_blake2b_and_so_the_same_in_every_process():
 
 def test_in_sorted_data_unknown_does_not_come_to_mean_the_last_class():
     texts = [" ".join(f"{name}{n}" for n in range(100)) for name in ("neg", "pos")]
-    encoder = fitted(texts, for_training=True, num_words=102, oov_token="?")
-    assert [ids.count(1) for ids in encoder.encode(texts).ids.tolist()] == [50, 50]
+    featurizer = fitted(texts, for_training=True, num_words=102, oov_token="?")
+    assert [ids.count(1) for ids in featurizer.encode(texts).ids.tolist()] == [50, 50]
 
 
 def test_a_typo_shares_subwords_with_its_word():
-    encoder = fitted(["transfer money"], subwords=(3, 5), oov_token="?")
-    word, typo, other = encoder.encode(["transfer transfre money"]).batch(np.arange(1))[0]
+    featurizer = fitted(["transfer money"], subwords=(3, 5), oov_token="?")
+    word, typo, other = featurizer.encode(["transfer transfre money"]).batch(np.arange(1))[0]
     assert typo[0] == 1
     assert {*typo[1:]} - {0} < {*word[1:]}
     assert len({*typo[1:]} - {0}) == 12  # <tr tra ran ans nsf, and so on
@@ -133,7 +137,8 @@ def test_splitting_in_bulk_gives_the_same_ids(texts, punctuation, strip_html, ru
         patch("rnn_cli.text.splitter.WORTH_COMPILED_CODE", 0),
         patch("rnn_cli.text.stretches.TEXTS_AT_ONCE", 2),
     ):
-        bulk, one_by_one = split.all(texts), collect(map(split, texts))
+        bulk = split.all(texts)
+        one_by_one = collect(map(split, texts))
     assert (bulk.lexicon, bulk.entries.tolist()) == (
         one_by_one.lexicon,
         one_by_one.entries.tolist(),

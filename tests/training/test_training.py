@@ -16,8 +16,8 @@ from rnn_cli.text.batching import like_length_batches
 from rnn_cli.training.optimizers import Adam
 from rnn_cli.training.preparation import planned_epochs
 from rnn_cli.training.progress import Epoch, Progress
-from rnn_cli.training.session import fit_network
 from rnn_cli.training.state import TrainingState
+from rnn_cli.training.trainer import Trainer
 from tests import toy
 from tests.networks import prepared_for
 
@@ -32,8 +32,9 @@ def weights(result):
 
 
 @pytest.mark.parametrize("name", bundled_configs())
-def test_every_bundled_config_learns(name, reviews):
-    assert train(reviews, name)["test"]["accuracy"] > 0.85
+def test_every_bundled_config_learns(name, reviews, bert):
+    on_a_toy = {"features__encoder": str(bert)} if load_config(name).features.encoder else {}
+    assert train(reviews, name, **on_a_toy)["test"]["accuracy"] > 0.85
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def test_frozen_vectors_stay_as_they_were(reviews, tmp_path):
     (tmp_path / "v.txt").write_text("great 1 2\nawful -1 0.5\n")
     settings = {"kind": "pretrained", "path": "v.txt", "trainable": False}
     result = train(reviews, embedding=settings)
-    ids = rnn_cli.load(result["run"]).encoder.vocabulary.ids
+    ids = rnn_cli.load(result["run"]).featurizer.vocabulary.ids
     assert weights(result)[0][[ids["great"], ids["awful"]]].tolist() == [[1, 2], [-1, 0.5]]
 
 
@@ -112,18 +113,19 @@ def test_the_schedule_spans_the_steps_that_the_cap_on_positions_makes(reviews, m
             rates.append(float(self.model.optimizer.learning_rate))
 
     rates = []
-    monkeypatch.setattr("rnn_cli.training.fitting.like_length_batches", capped)
+    monkeypatch.setattr("rnn_cli.training.feeding.like_length_batches", capped)
     settings = {"training": {"epochs": 2, "batch_size": 512, "learning_rate": 0.01}}
     rnn_cli.train("lstm", data=reviews, overrides=settings, callbacks=[Rates()])
     assert rates == pytest.approx([0.005, 0], abs=6e-4)
 
 
 def test_the_loop_learns_soft_targets():
-    config, data = prepared_for({"training.learning_rate": 0.05, "training.batch_size": 8})
-    lessons = replace(data.lessons, targets=0.2 + 0.5 * data.lessons.targets)
-    network, _ = fit_network(config, replace(data, lessons=lessons), 20, Progress())
-    outputs = network.model(lessons.inputs.batch(np.arange(len(lessons.targets)))).numpy()
-    assert outputs == pytest.approx(lessons.targets, abs=0.05)
+    prepared, stage = prepared_for({"training.learning_rate": 0.05, "training.batch_size": 8})
+    soft = replace(stage.train, targets=0.2 + 0.5 * stage.train.targets)
+    trainer = Trainer(prepared)
+    trainer.fit(replace(stage, train=soft), 20, Progress())
+    outputs = trainer.network.model(soft.inputs.batch(np.arange(len(soft.targets)))).numpy()
+    assert outputs == pytest.approx(soft.targets, abs=0.05)
 
 
 def test_the_best_epoch_is_kept_and_a_stalled_run_stops(tmp_path):
@@ -145,7 +147,7 @@ def test_only_training_rows_make_the_vocabulary_until_a_refit(tmp_path):
     data = toy.write_csv(tmp_path / "rows.csv", rows)
     for refit, expected in ((False, 64), (True, 80)):
         run = train(data, training__refit=refit, training__epochs=1)["run"]
-        ids = rnn_cli.load(run).encoder.vocabulary.ids
+        ids = rnn_cli.load(run).featurizer.vocabulary.ids
         assert sum(word[1:].isdigit() for word in ids) == expected
 
 
@@ -168,8 +170,10 @@ def test_a_loss_that_turns_nan_stops_with_advice(reviews, tmp_path):
 
 
 def test_adam_takes_the_steps_of_keras_adam():
-    ours, stock = keras.Variable(np.ones((3, 2), "f")), keras.Variable(np.ones((3, 2), "f"))
-    fast, plain = Adam(0.1, global_clipnorm=1.0), keras.optimizers.Adam(0.1, global_clipnorm=1.0)
+    ours = keras.Variable(np.ones((3, 2), "f"))
+    stock = keras.Variable(np.ones((3, 2), "f"))
+    fast = Adam(0.1, global_clipnorm=1.0)
+    plain = keras.optimizers.Adam(0.1, global_clipnorm=1.0)
     for step in range(1, 5):
         rows = tf.constant([[1.0, step], [2, -1], [0.1, 3]]) / step**2
         gradient = tf.IndexedSlices(rows, tf.constant([0, 0, 2]), tf.constant([3, 2]))
@@ -180,22 +184,30 @@ def test_adam_takes_the_steps_of_keras_adam():
 
 def test_patience_waits_while_either_figure_improves():
     def state(*scores):
-        return TrainingState([Epoch(n, 0, 0, *own, own[1], 0) for n, own in enumerate(scores, 1)])
+        return TrainingState(
+            "score",
+            [
+                Epoch(n, {"val_loss": loss, "score": score}, 0)
+                for n, (loss, score) in enumerate(scores, 1)
+            ],
+        )
 
     assert not state((0.5, 0.8), (0.4, 0.7), (0.3, 0.7)).has_stalled(2)
     assert state((0.5, 0.8), (0.6, 0.7), (0.7, 0.7)).has_stalled(2)
 
 
 def test_auto_epochs_are_more_for_a_small_file():
-    training, task = load_config("short_text").training, Binary(("a", "b"))
+    training = load_config("short_text").training
+    task = Binary(("a", "b"))
     small, large = (planned_epochs(training, task, rows) for rows in (500, 500_000))
     assert small > 10 > large > 1
 
 
 def test_the_saved_model_has_the_temperature_in_it(lstm_run):
-    from rnn_cli.data.corpus import load_corpus
+    from rnn_cli.readers.reading import load_corpus
 
-    classifier = rnn_cli.load(lstm_run)
+    model = rnn_cli.load(lstm_run)
     assert json.loads((lstm_run / "labels.json").read_text())["temperature"] != 1
-    again = classifier.evaluate(load_corpus(classifier.run.config.data).validation)
-    assert again["loss"] == pytest.approx(classifier.run.metrics["validation"]["loss"], rel=1e-3)
+    rows = load_corpus(model.run.config.data).validation
+    again = model.evaluate((rows.texts, rows.labels))
+    assert again["loss"] == pytest.approx(model.run.metrics["validation"]["loss"], rel=1e-3)

@@ -1,0 +1,38 @@
+"""What makes two rows the same row: their text, in whatever form a file gives it back."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+# A spreadsheet runs a cell that opens with one of these marks, unless an apostrophe stands first.
+_FORMULA = re.compile(r"\s*[=+@-]")
+_NUMBER = re.compile(r"[+-]?[\d.,]*(?:[eE][+-]?\d+)?")
+_GUARD = re.compile(r"^'+(?=\s*[=+@-])", re.MULTILINE)  # of each cell, where several are joined
+
+
+def guarded(cell: str) -> str:
+    """For a CSV file, so that a spreadsheet takes the cell as text. Numbers stay numbers."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def unguarded(text: str) -> str:
+    """Without the apostrophe that `guarded` may have added."""
+    return _GUARD.sub("", text) if text.startswith("'") or "\n'" in text else text
+
+
+def text_hashes(texts: Iterable[str]) -> np.ndarray:
+    """64 bits for each text. Case, surrounding space, line ends and `guarded` do not count."""
+    return hashes_of(map(_canonical, texts))
+
+
+def hashes_of(keys: Iterable[str]) -> np.ndarray:
+    digests = (hashlib.sha256(key.encode("utf-8", "backslashreplace")).digest() for key in keys)
+    return np.frombuffer(b"".join(digest[:8] for digest in digests), "<u8")
+
+
+def _canonical(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return unguarded(text.strip()).strip().casefold()

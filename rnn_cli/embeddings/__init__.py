@@ -1,0 +1,1 @@
+"""The vectors that an embedding table starts from."""

@@ -1,0 +1,45 @@
+"""Word vectors from the input embeddings of a Hugging Face model."""
+
+import numpy as np
+
+from rnn_cli.config.schema import TokenizerConfig
+from rnn_cli.encoders.hub import ModelFiles
+from rnn_cli.errors import RnnError
+from rnn_cli.text.pieces import PieceSplitter, is_unknown
+
+TABLE_ENDINGS = (
+    *("word_embeddings.weight", "tok_embeddings.weight", "embed_tokens.weight"),
+    *("wte.weight", "shared.weight"),
+)
+STATIC_TABLES = ("embeddings", "embedding.weight")  # model2vec's and sentence-transformers'
+BARE_SPACES = ("▁", "Ġ")  # pieces that only say that a word begins
+
+
+def huggingface_vectors(model: str, ids: dict[str, int], rows: int, size: int) -> np.ndarray:
+    """(rows, size): each word's pieces averaged, then reduced to their principal components."""
+    files = ModelFiles(model, "embedding.path")
+    split = PieceSplitter.adapted(TokenizerConfig(), files.json("tokenizer.json"))
+    table = _input_table(files)
+    if size > table.shape[1]:
+        raise RnnError(f"embedding.size is {size}, but {model} has {table.shape[1]} at most.")
+
+    # The space makes byte-level tokenizers take the word as the start of one.
+    tokens = split.all([f" {word}" for word in ids])
+    telling = np.array([not is_unknown(p) and p not in BARE_SPACES for p in tokens.lexicon])
+    pieces = split.ids(tokens).where(telling[tokens.entries.values])
+    words = np.zeros((rows, table.shape[1]), np.float32)
+    for number, known in zip(ids.values(), pieces.tolist(), strict=True):
+        if known:
+            words[number] = table[known].mean(axis=0)
+    covered = words.any(axis=1)
+    words[covered] -= words[covered].sum(axis=0) / max(covered.sum(), 1)
+    _, components = np.linalg.eigh(words.T @ words)  # weakest first
+    return words @ components[:, ::-1][:, :size]
+
+
+def _input_table(files: ModelFiles) -> np.ndarray:
+    tables = files.tensors(lambda name: name.endswith(TABLE_ENDINGS) or name in STATIC_TABLES)
+    if not tables:
+        names = ", ".join((*TABLE_ENDINGS, *STATIC_TABLES))
+        raise RnnError(f"{files.name} has no table of input embeddings ({names}).")
+    return next(iter(tables.values()))

@@ -1,0 +1,138 @@
+"""Puts texts through an encoder, each only once."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from rnn_cli.config.schema import Side
+from rnn_cli.encoders.cache import VectorCache, lasting_cache
+from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.system.progress_bar import progress_bar
+from rnn_cli.system.threads import run_shared, thread_count
+from rnn_cli.text.ragged import Ragged
+
+log = logging.getLogger(__name__)
+
+BATCH_POSITIONS = 384
+BATCHES_FOR_A_THREAD = 16
+LONG_JOB_SECONDS = 120
+
+Texts = dict[bytes, np.ndarray]  # piece ids by key
+
+
+@dataclass(frozen=True)
+class TokenVectors:
+    """The vectors of some texts, in float16. They lie in a cache, and may outgrow the memory."""
+
+    encoder: PretrainedEncoder
+    cache: VectorCache
+    keys: list[bytes]  # of each text
+    texts: Texts
+
+    def of_text(self, row: int) -> np.ndarray:
+        """(tokens, width)"""
+        key = self.keys[row]
+        value = self.cache.get(key) if len(self.texts[key]) else b""
+        if value is None:  # another command has pushed it out
+            vectors = _encode_batches(self.encoder, [[key]], self.texts)
+            self.cache.put(vectors)
+            value = vectors[key]
+        return np.frombuffer(value, np.float16).reshape(-1, self.encoder.width)
+
+    def padded(self, rows: np.ndarray, side: Side, at_least: int) -> np.ndarray:
+        texts = [self.of_text(row) for row in rows]
+        values = np.concatenate([np.empty((0, self.encoder.width), np.float16), *texts])
+        lengths = np.array([len(text) for text in texts], int)
+        return Ragged(values, lengths).padded(np.arange(len(rows)), side, at_least)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """(texts, width), of unit length; zeros for an empty text."""
+        sums = np.zeros((len(self.keys), self.encoder.width), np.float32)
+        for row, total in enumerate(sums):
+            total += self.of_text(row).astype(np.float32).sum(axis=0)
+        return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The vectors themselves travel, since a worker on another machine has no cache of them."""
+        values = {key: self.of_text(row).tobytes() for row, key in enumerate(self.keys)}
+        return vars(self) | {"cache": values}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, cache=VectorCache(lasting=False))
+        self.cache.put(state["cache"])
+
+
+def read_vectors(encoder: PretrainedEncoder, ids: Ragged, cache: bool) -> TokenVectors:
+    """`ids` are the tokenizer's own. With `cache`, the vectors last, and a bar shows."""
+    store = lasting_cache() if cache else VectorCache(lasting=False)
+    salt = encoder.model.digest if cache else b""
+    arrays = Ragged(ids.values.astype(np.int64), ids.lengths).arrays()
+    keys = [hashlib.sha256(salt + text.tobytes()).digest()[:16] for text in arrays]
+    texts = dict(zip(keys, arrays, strict=True))
+    unread = {key: text for key, text in texts.items() if len(text) and store.get(key) is None}
+    with _announced(unread if cache else {}) as advance:
+        for vectors in _encode(encoder, unread):
+            store.put(vectors)
+            advance(sum(len(unread[key]) for key in vectors))
+    return TokenVectors(encoder, store, keys, texts)
+
+
+def _encode(encoder: PretrainedEncoder, texts: Texts) -> Iterator[dict[bytes, bytes]]:
+    """Only texts of one length share a batch, so that no bit depends on the others."""
+    batches = []
+    by_length = sorted(texts, key=lambda key: len(texts[key]))
+    for length, group in groupby(by_length, lambda key: len(texts[key])):
+        keys = list(group)
+        size = max(BATCH_POSITIONS // length, 1)
+        batches += [keys[start : start + size] for start in range(0, len(keys), size)]
+    rounds = -(-len(batches) // (BATCHES_FOR_A_THREAD * thread_count()))
+    for first in range(rounds):  # each has all lengths, so the first foretells the others
+        yield _encode_batches(encoder, batches[first::rounds], texts)
+
+
+def _encode_batches(
+    encoder: PretrainedEncoder, batches: list[list[bytes]], texts: Texts
+) -> dict[bytes, bytes]:
+    vectors: dict[bytes, bytes] = {}
+
+    def work(number: int) -> None:
+        keys = batches[number]
+        batch = encoder.model("vectors", ids=np.stack([texts[key] for key in keys]))
+        for key, text in zip(keys, batch.astype(np.float16), strict=True):
+            vectors[key] = text.tobytes()
+
+    run_shared(work, len(batches))
+    return vectors
+
+
+@contextmanager
+def _announced(texts: Texts) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with each count of positions read."""
+    positions = sum(map(len, texts.values()))
+    started = time.perf_counter()
+    is_first = True
+    with progress_bar(f"Encoding {len(texts):,} texts", positions) as advance_bar:
+
+        def advance(count: int) -> None:
+            nonlocal is_first
+            seconds = (time.perf_counter() - started) * positions / count
+            if is_first and seconds > LONG_JOB_SECONDS:
+                log.warning(
+                    "Encoding %s texts will take about %.0f minutes, once. A lower "
+                    "tokenizer.max_length shortens it.",
+                    f"{len(texts):,}",
+                    seconds / 60,
+                )
+            is_first = False
+            advance_bar(count)
+
+        yield advance

@@ -1,0 +1,36 @@
+"""What both scripts end with. An export's `predict.py` has all below the mark pasted into it."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+
+# Shared
+def as_prediction(text: str, outputs: dict[str, np.ndarray], labels: dict) -> dict:
+    """The graph's outputs for one text, as `rnn predict --json` prints them."""
+    result: dict = {"text": text}
+    values = {name: output[0].tolist() for name, output in outputs.items()}
+    if scores := values.pop("probabilities", None):
+        names = labels["names"]
+        if labels["task"] == "multi-label":
+            result["labels"] = [
+                n for n, p in zip(names, scores, strict=True) if p >= labels["threshold"]
+            ]
+        else:
+            result["label"] = names[np.argmax(scores)]
+        result["probabilities"] = dict(zip(names, scores, strict=True))
+    result |= values
+    if "min_confidence" in labels:
+        result["unsure"] = result["confidence"] < labels["min_confidence"]
+    return result
+
+
+def main(model_class: type, usage: str | None) -> None:
+    if len(sys.argv) < 3:
+        sys.exit(usage)
+    model = model_class(Path(sys.argv[1]))
+    for text in sys.argv[2:]:
+        line = json.dumps(model.predict(text), ensure_ascii=False) + "\n"
+        sys.stdout.buffer.write(line.encode("utf-8", "backslashreplace"))  # whatever the code page

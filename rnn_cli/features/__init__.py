@@ -1,0 +1,1 @@
+"""What the network is given for each token. `featurizer.py` joins the features."""

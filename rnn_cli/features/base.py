@@ -1,0 +1,114 @@
+"""What a feature must do. Each adds channels to the network's input, beside a token's id."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from rnn_cli.config.schema import Config, Side
+from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.system.storage import FileReader, Files
+from rnn_cli.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from rnn_cli.system.onnx_builder import Graph
+
+
+class Channels(Protocol):
+    """One feature's numbers for some texts."""
+
+    def padded(self, rows: np.ndarray, side: Side, at_least: int) -> np.ndarray:
+        """(rows, time, channels), filled up with zeros."""
+
+
+@dataclass(frozen=True)
+class FeatureSetup:
+    """What a feature may be fitted on before any label is seen."""
+
+    config: Config
+    words: list[str]  # every distinct token of the texts that make the vocabulary
+    positions: int  # in the training texts
+    tally_width: int  # as in `LabelledTokens`
+    encoder: PretrainedEncoder | None = None
+
+
+@dataclass(frozen=True)
+class LabelledTokens:
+    tokens: Tokens
+    tallies: np.ndarray  # (texts, width) of 0 or 1: the classes that each text has
+    is_true: np.ndarray  # (texts,): False where the labels are a model's guess
+    folds: np.ndarray  # (texts,): a text may be shown the labels of the other folds only
+
+
+@dataclass(frozen=True)
+class Saved:
+    entry: dict[str, Any]  # for tokenizer.json
+    files: Files = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PieceGraph:
+    """An export's graph as far as it is built. Its input is the ids of a tokenizer's pieces."""
+
+    graph: "Graph"
+    pieces: Tokens  # whose lexicon is "" for padding, and then every piece in the order of the ids
+    ids: str  # (batch, time), -1 for padding
+    entries: str  # (batch, time): rows of that lexicon
+
+
+class Feature(ABC):
+    key: ClassVar[str]  # in tokenizer.json
+    file_names: ClassVar[tuple[str, ...]] = ()
+    reads_unknown_words: ClassVar[bool] = False
+    cost: ClassVar[int] = 0  # of a position, in passes through a small network
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """Its channels."""
+
+    @property
+    def table_rows(self) -> int:
+        """If its channels are ids: the rows of the embedding table that they point into."""
+        return 0
+
+    @property
+    def numbers_held(self) -> int:
+        """That `transform` keeps in memory for each position."""
+        return 0
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, setup: FeatureSetup) -> Self | None:
+        """None if the config does not ask for it."""
+
+    def learn(self, texts: LabelledTokens) -> tuple[Self, Channels]:
+        """The feature once it has seen the labels, and the channels to train on."""
+        return self, self.transform(texts.tokens, cache=True)
+
+    @abstractmethod
+    def transform(self, tokens: Tokens, cache: bool) -> Channels:
+        """With `cache`, these texts will come again, so slow work is worth keeping."""
+
+    @abstractmethod
+    def save(self) -> Saved: ...
+
+    @classmethod
+    @abstractmethod
+    def load(cls, entry: dict[str, Any], read: FileReader) -> Self: ...
+
+    @abstractmethod
+    def add_to_graph(self, into: PieceGraph) -> str:
+        """`transform`, as nodes. Returns their float (batch, time, width), zeros for padding."""
+
+    def knows(self, lexicon: list[str]) -> np.ndarray | None:
+        """Which of these tokens it understands, if that is not up to the vocabulary."""
+        return None
+
+    def similarity(self, channels: Any) -> np.ndarray | None:
+        """(texts,): from 0 to 1, how like the training texts these are, if it can tell."""
+        return None
+
+    def similarity_in_graph(self, graph: "Graph", channels: str) -> str | None:
+        return None

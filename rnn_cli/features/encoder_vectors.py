@@ -1,0 +1,82 @@
+"""A frozen pretrained encoder gives each token a vector that depends on its context."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.encoders.reading import TokenVectors, read_vectors
+from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens, PieceGraph, Saved
+from rnn_cli.system.storage import FileReader, mapped_array
+from rnn_cli.text.pieces import is_unknown
+from rnn_cli.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from rnn_cli.system.onnx_builder import Graph
+
+REFERENCE_FILE = "landmarks.npy"
+MOST_REFERENCE_VECTORS = 6_000
+TEXTS_AT_ONCE = 1_000
+
+
+@dataclass(frozen=True)
+class EncoderVectors(Feature):
+    encoder: PretrainedEncoder
+    # (some training texts, width): their mean vectors, to tell how strange a new text is.
+    reference_vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+
+    key = "encoder"
+    file_names = (REFERENCE_FILE, *PretrainedEncoder.file_names)
+    reads_unknown_words = True
+    cost = 24
+
+    @property
+    def width(self) -> int:
+        return self.encoder.width
+
+    @classmethod
+    def fit(cls, setup: FeatureSetup) -> Self | None:
+        return cls(setup.encoder) if setup.encoder else None
+
+    def learn(self, texts: LabelledTokens) -> tuple[Self, TokenVectors]:
+        vectors = self.transform(texts.tokens, cache=True)
+        rows = np.flatnonzero(texts.is_true)
+        spread = np.linspace(0, len(rows) - 1, min(MOST_REFERENCE_VECTORS, len(rows))).astype(int)
+        reference_vectors = vectors.means[rows[spread]].astype(np.float16)
+        return replace(self, reference_vectors=reference_vectors), vectors
+
+    def transform(self, tokens: Tokens, cache: bool) -> TokenVectors:
+        return read_vectors(self.encoder, self.encoder.pieces.ids(tokens), cache)
+
+    def save(self) -> Saved:
+        files = {REFERENCE_FILE: self.reference_vectors, **self.encoder.files()}
+        return Saved(self.encoder.entry(), files)
+
+    @classmethod
+    def load(cls, entry: dict[str, Any], read: FileReader) -> Self:
+        return cls(PretrainedEncoder.load(entry, read), read(REFERENCE_FILE, mapped_array))
+
+    def add_to_graph(self, into: PieceGraph) -> str:
+        from rnn_cli.system.onnx_builder import FLOAT, FLOAT16
+
+        graph = into.graph
+        vectors = graph.include(self.encoder.portable_graph(), {"ids": into.ids}) + "vectors"
+        rounded = graph("Cast", graph("Cast", vectors, to=FLOAT16), to=FLOAT)  # as in training
+        return graph("Mul", rounded, graph.mask)
+
+    def knows(self, lexicon: list[str]) -> np.ndarray:
+        """Also the pieces that the training texts lack."""
+        return ~np.array(list(map(is_unknown, lexicon)))
+
+    def similarity(self, channels: TokenVectors) -> np.ndarray:
+        parts = np.array_split(channels.means, len(channels.means) // TEXTS_AT_ONCE + 1)
+        return np.concatenate([self._nearest_cosine(means) for means in parts])
+
+    def similarity_in_graph(self, graph: "Graph", channels: str) -> str:
+        from rnn_cli.system.tracing import Traced
+
+        return self._nearest_cosine(Traced(graph, graph.unit_mean(channels))).name
+
+    def _nearest_cosine(self, means: Any) -> Any:
+        return np.clip((means @ self.reference_vectors.T).max(axis=1), 0, 1)

@@ -1,0 +1,193 @@
+"""N-gram evidence: what the training labels say about the n-grams that end at each position.
+
+For each n-gram length a position gets, for each output of the model, the smoothed log-odds of
+that output among the training texts that hold the n-gram, and then how many such texts there are.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from rnn_cli.errors import RnnError
+from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens, PieceGraph, Saved
+from rnn_cli.system.storage import FileReader, mapped_array
+from rnn_cli.system.threads import run_shared
+from rnn_cli.text.ragged import Ragged
+from rnn_cli.text.tokens import Tokens
+
+KEYS_FILE = "evidence-keys.npy"
+COUNTS_FILE = "evidence-counts.npy"
+KEY_MULTIPLIER = 0x9E3779B97F4A7C15
+NUMBERS_AT_ONCE = 100_000  # so that the arithmetic stays in the CPU's cache
+WORTH_AN_INDEX = 50_000  # positions
+MAX_NUMBERS = 1_500_000_000
+# What `auto` allows. Past a hundred channels, longer n-grams add more noise than evidence.
+AUTO_CHANNELS = 100
+AUTO_NUMBERS = 400_000_000
+AUTO_LONGEST = 3
+
+
+@dataclass(frozen=True)
+class Evidence(Feature):
+    longest: int
+    priors: np.ndarray  # (outputs,): each output's share of the training texts
+    keys: np.ndarray  # (n-grams,) uint64, sorted
+    counts: np.ndarray  # (n-grams, outputs + 1): texts with each output, then all texts
+
+    key = "evidence"
+    file_names = (KEYS_FILE, COUNTS_FILE)
+
+    @property
+    def width(self) -> int:
+        return self.longest * self.counts.shape[1]
+
+    @property
+    def numbers_held(self) -> int:
+        return self.width
+
+    @classmethod
+    def fit(cls, setup: FeatureSetup) -> Self | None:
+        """An empty table, which `learn` fills."""
+        outputs = setup.tally_width
+        longest = setup.config.features.evidence
+        if longest == "auto":
+            channels = min(AUTO_CHANNELS, AUTO_NUMBERS // max(setup.positions, 1))
+            longest = min(AUTO_LONGEST, channels // (outputs + 1))
+        if not longest:
+            return None
+        if setup.positions * longest * (outputs + 1) > MAX_NUMBERS:
+            raise RnnError(
+                f"Evidence for {outputs} classes at {setup.positions:,} positions is over the "
+                f"limit of {MAX_NUMBERS:,} numbers. Lower features.evidence or "
+                "tokenizer.max_length."
+            )
+        return cls(longest, np.zeros(outputs), np.zeros(0, np.uint64), np.zeros((0, outputs + 1)))
+
+    def learn(self, texts: LabelledTokens) -> tuple[Self, Ragged]:
+        """A training text takes its counts from the other folds alone.
+
+        With its own label among them, the model would learn to read that label back, and be lost
+        on new texts.
+        """
+        from rnn_cli.kernels.counting import count_out_of_fold
+
+        lengths = texts.tokens.entries.lengths
+        tallies = np.column_stack([texts.tallies, np.ones(len(lengths))]) * texts.is_true[:, None]
+        totals = tallies.sum(axis=0)
+        priors = (totals[:-1] + 1) / (totals[-1] + 2)
+        features = np.empty((lengths.sum(), self.longest, len(totals)), np.float16)
+        keys = list(ngram_keys(texts.tokens, self.longest))
+        counts = [np.empty(0)] * self.longest
+
+        def work(job: int) -> None:
+            order = self.longest - 1 - job  # the longest n-grams are the most work
+            counted = count_out_of_fold(keys[order], lengths, tallies, texts.folds)
+            keys[order], counts[order], in_other_folds = counted
+            features[:, order] = count_features(in_other_folds, priors)
+
+        run_shared(work, self.longest)
+        all_keys = np.concatenate(keys)
+        all_counts = np.concatenate(counts)
+        kept = np.argsort(all_keys)
+        if not texts.is_true.all():
+            kept = kept[all_counts[kept, -1] > 0]
+        table = replace(self, priors=priors, keys=all_keys[kept], counts=all_counts.take(kept, 0))
+        return table, Ragged(features.reshape(-1, self.width), lengths)
+
+    def transform(self, tokens: Tokens, cache: bool) -> Ragged:
+        return Ragged(self.features(tokens), tokens.entries.lengths)
+
+    def save(self) -> Saved:
+        priors = self.priors.tolist()
+        entry = {"longest": self.longest, "priors": priors, "key_multiplier": KEY_MULTIPLIER}
+        return Saved(entry, {KEYS_FILE: self.keys, COUNTS_FILE: self.counts})
+
+    @classmethod
+    def load(cls, entry: dict[str, Any], read: FileReader) -> Self:
+        keys = read(KEYS_FILE, mapped_array)
+        counts = read(COUNTS_FILE, mapped_array)
+        return cls(entry["longest"], np.array(entry["priors"]), keys, counts)
+
+    def add_to_graph(self, into: PieceGraph) -> str:
+        graph = into.graph
+        hashes = graph("Gather", into.pieces.hashes.view(np.int64), into.entries)
+        multiplier = np.uint64(KEY_MULTIPLIER).view(np.int64)
+        keys = [hashes]
+        for length in range(2, self.longest + 1):
+            before = graph("Slice", graph("Pad", keys[-1], [0, 1, 0, 0], length), [0], [-1], [1])
+            keys.append(graph("Add", graph("Mul", before, multiplier), hashes))
+        # The place of an unseen n-gram is -1: the last row, of zeros.
+        table = np.pad(count_features(self.counts, self.priors), [(0, 1), (0, 0)])
+        stacked = graph("Concat", *(graph("Unsqueeze", key, [2]) for key in keys), axis=2)
+        features = graph("Gather", table, graph.places(self.keys.view(np.int64), stacked))
+        return graph("Mul", graph.to_float(graph("Reshape", features, [0, 0, -1])), graph.mask)
+
+    def features(self, tokens: Tokens) -> np.ndarray:
+        """(positions, channels) for texts that were not counted."""
+        positions = len(tokens.entries.values)
+        features = np.zeros((positions, self.longest, self.counts.shape[1]), np.float16)
+        keys = list(ngram_keys(tokens, self.longest))
+
+        def work(job: int) -> None:
+            if order := self.longest - 1 - job:
+                features[:, order] = self._features_of(keys[order])
+            else:  # a single token's are the same wherever it stands
+                by_entry = self._features_of(tokens.hashes)
+                features[:, order] = by_entry.take(tokens.entries.values, axis=0)
+
+        run_shared(work, self.longest)
+        return features.reshape(positions, self.width)
+
+    def _features_of(self, keys: np.ndarray) -> np.ndarray:
+        places = np.minimum(self._search(keys), len(self.keys) - 1)
+        counts = self.counts.take(places, axis=0) * (self.keys.take(places) == keys)[:, None]
+        return count_features(counts, self.priors)
+
+    def _search(self, keys: np.ndarray) -> np.ndarray:
+        """Where each key is, if it is in the table."""
+        if len(keys) < WORTH_AN_INDEX:
+            return np.searchsorted(self.keys, keys)
+        shift, firsts = self._index
+        places = firsts.take((keys >> shift).view(np.int64))
+        early = np.flatnonzero(self.keys.take(places, mode="clip") < keys)
+        while len(early := early[places[early] < len(self.keys)]):
+            places[early] += 1
+            early = early[self.keys.take(places[early], mode="clip") < keys[early]]
+        return places
+
+    @cached_property
+    def _index(self) -> tuple[np.uint64, np.ndarray]:
+        """Hashes spread evenly, so their leading bits tell within a step or two where they are."""
+        bits = len(self.keys).bit_length()
+        sizes = np.bincount((self.keys >> np.uint64(64 - bits)).view(np.int64), minlength=1 << bits)
+        return np.uint64(64 - bits), np.cumsum(sizes, dtype=np.int32) - sizes.astype(np.int32)
+
+
+def ngram_keys(tokens: Tokens, longest: int) -> Iterator[np.ndarray]:
+    """For each length, a rolling 64-bit hash of the n-gram that ends at each position."""
+    keys = hashes = tokens.hashes[tokens.entries.values]
+    yield keys
+    text_starts = tokens.entries.starts[tokens.entries.lengths > 0]
+    for length in range(2, longest + 1):
+        keys = np.roll(keys, 1)
+        keys[text_starts] = length  # stands for whatever lies before a text
+        keys *= np.uint64(KEY_MULTIPLIER)
+        keys += hashes
+        yield keys
+
+
+def count_features(counts: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """With two balanced classes the log-odds are log((p + 1) / (q + 1)). Unseen gives zeros."""
+    features = np.empty(counts.shape, np.float16)
+    step = NUMBERS_AT_ONCE // counts.shape[1] + 1
+    for start in range(0, len(counts), step):
+        part = counts[start : start + step].astype(float)
+        out = features[start : start + step]
+        hits = part[:, :-1]
+        texts = part[:, -1:]
+        out[:, :-1] = np.log1p(hits / (2 * priors)) - np.log1p((texts - hits) / (2 * (1 - priors)))
+        out[:, -1:] = np.log1p(texts) / 8
+    return features

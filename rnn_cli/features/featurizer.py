@@ -1,0 +1,140 @@
+"""The whole way from texts to the network's input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from rnn_cli.config.plan import InputSizes
+from rnn_cli.config.schema import Config, Side, TokenizerConfig
+from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.features.base import Channels, Feature, FeatureSetup, LabelledTokens
+from rnn_cli.features.encoder_vectors import EncoderVectors
+from rnn_cli.features.evidence import Evidence
+from rnn_cli.features.subwords import Subwords
+from rnn_cli.text.pieces import PieceSplitter
+from rnn_cli.text.ragged import Ragged
+from rnn_cli.text.splitter import Splitter
+from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.vocabulary import Vocabulary
+
+# In the order of their channels: ids first, since the embedding layer looks those up.
+FEATURES: tuple[type[Feature], ...] = (Subwords, Evidence, EncoderVectors)
+MAX_TOKENS = 100_000  # of one text, where `max_length` is null
+
+AnySplitter = Splitter | PieceSplitter
+SomeFeature = TypeVar("SomeFeature", bound=Feature)
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """Texts, ready to be cut into batches."""
+
+    tokens: Tokens  # those that the model sees
+    entry_ids: np.ndarray  # (lexicon,)
+    blank_id: int
+    dropped: np.ndarray  # (texts,): unknown tokens, where they have no id
+    channels: dict[str, Channels] = field(default_factory=dict)  # by each feature's key
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.tokens.entries.lengths
+
+    @property
+    def ids(self) -> Ragged:
+        return Ragged(self.entry_ids[self.tokens.entries.values], self.lengths)
+
+    def batch(self, rows: np.ndarray) -> np.ndarray:
+        """The network's input: padded on the right, with one token for an empty text."""
+        batch = self.padded(rows, "post", at_least=1)
+        ids = batch if batch.ndim == 2 else batch[..., 0]
+        ids[self.lengths[rows] == 0, 0] = self.blank_id
+        return batch
+
+    def padded(self, rows: np.ndarray, side: Side, at_least: int = 0) -> np.ndarray:
+        """int32 (batch, time), or with features float32 (batch, time, [id, their channels])."""
+        ids = self.entry_ids.take(self.tokens.entries.padded(rows, side, at_least))
+        if not self.channels:
+            return ids
+        extras = [channels.padded(rows, side, at_least) for channels in self.channels.values()]
+        # float32 holds every id exactly: `num_words` stops well short of 2**24.
+        return np.concatenate([ids[..., None], *extras], 2, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Featurizer:
+    split: AnySplitter
+    vocabulary: Vocabulary
+    features: tuple[Feature, ...] = ()
+
+    @property
+    def settings(self) -> TokenizerConfig:
+        return self.vocabulary.settings
+
+    @property
+    def max_length(self) -> int:
+        return self.settings.max_length or MAX_TOKENS
+
+    @property
+    def sizes(self) -> InputSizes:
+        return InputSizes(
+            words=self.vocabulary.table_rows,
+            subwords=sum(feature.table_rows for feature in self.features),
+            subword_slots=sum(feature.width for feature in self.features if feature.table_rows),
+            numbers=sum(feature.width for feature in self.features if not feature.table_rows),
+        )
+
+    def find(self, kind: type[SomeFeature]) -> SomeFeature | None:
+        return next((feature for feature in self.features if isinstance(feature, kind)), None)
+
+    def with_features(self, setup: FeatureSetup) -> "Featurizer":
+        fitted = (kind.fit(setup) for kind in FEATURES)
+        return replace(self, features=tuple(filter(None, fitted)))
+
+    def learn(self, texts: LabelledTokens) -> tuple["Featurizer", ModelInputs]:
+        """The featurizer once it has seen the labels, and these texts as inputs to train on."""
+        inputs = self.ids_only(texts.tokens)
+        features = []
+        for feature in self.features:
+            learnt, channels = feature.learn(replace(texts, tokens=inputs.tokens))
+            features.append(learnt)
+            inputs.channels[feature.key] = channels
+        return replace(self, features=tuple(features)), inputs
+
+    def encode(self, texts: Sequence[str], cache: bool = False) -> ModelInputs:
+        return self.transform(self.split.all(texts), cache)
+
+    def transform(self, tokens: Tokens, cache: bool = False) -> ModelInputs:
+        """With `cache`, these texts will come again, so slow work is worth keeping."""
+        inputs = self.ids_only(tokens)
+        for feature in self.features:
+            inputs.channels[feature.key] = feature.transform(inputs.tokens, cache)
+        return inputs
+
+    def ids_only(self, tokens: Tokens) -> ModelInputs:
+        """Drops the tokens that have no id, and cuts long texts."""
+        ids = self.vocabulary.look_up(tokens.lexicon)
+        entries = tokens.entries
+        if not ids[1:].all():
+            entries = entries.where((ids > 0)[entries.values])
+        dropped = tokens.entries.lengths - entries.lengths
+        entries = entries.truncated(self.max_length, self.settings.truncating)
+        return ModelInputs(Tokens(tokens.lexicon, entries), ids, self.vocabulary.blank_id, dropped)
+
+    def token_counts(self, texts: Sequence[str]) -> np.ndarray:
+        """How many the model would see of each."""
+        return self.ids_only(self.split.all(texts)).lengths
+
+
+def make_splitter(
+    config: Config, texts: Sequence[str], encoder: PretrainedEncoder | None
+) -> AnySplitter:
+    if encoder:
+        return encoder.splitter(config.tokenizer)
+    if config.tokenizer.level == "piece":
+        return PieceSplitter.learnt(config.tokenizer, texts)
+    return Splitter(config.tokenizer)

@@ -1,0 +1,88 @@
+"""Character n-grams of a word, which give typos and unseen words a vector."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+
+from rnn_cli.config.schema import Side
+from rnn_cli.features.base import Feature, FeatureSetup, PieceGraph, Saved
+from rnn_cli.system.storage import FileReader
+from rnn_cli.text.ragged import Ragged
+from rnn_cli.text.tokens import Tokens
+
+SUBWORDS_PER_WORD = 24  # all 3- to 5-grams of a nine-letter word
+MAX_SUBWORDS = 30_000
+LONGEST_WORD = 64
+
+
+@dataclass(frozen=True)
+class ByEntry:
+    """Channels that are the same wherever a token stands."""
+
+    table: np.ndarray  # (lexicon, channels)
+    entries: Ragged
+
+    def padded(self, rows: np.ndarray, side: Side, at_least: int) -> np.ndarray:
+        return self.table.take(self.entries.padded(rows, side, at_least), axis=0)
+
+
+@dataclass(frozen=True)
+class Subwords(Feature):
+    sizes: tuple[int, int]
+    ids: dict[str, int]  # from 1; 0 fills a word's unused slots
+
+    key = "subwords"
+    reads_unknown_words = True
+
+    @property
+    def width(self) -> int:
+        return SUBWORDS_PER_WORD
+
+    @property
+    def table_rows(self) -> int:
+        return len(self.ids) + 1
+
+    @classmethod
+    def fit(cls, setup: FeatureSetup) -> Self | None:
+        """Keeps the n-grams that the most distinct words share."""
+        if not (sizes := setup.config.features.subwords):
+            return None
+        counts = Counter(ngram for word in setup.words for ngram in _ngrams(word, sizes))
+        kept = counts.most_common(MAX_SUBWORDS)
+        return cls(sizes, {ngram: number for number, (ngram, _) in enumerate(kept, 1)})
+
+    def transform(self, tokens: Tokens, cache: bool) -> ByEntry:
+        return ByEntry(self.look_up(tokens.lexicon), tokens.entries)
+
+    def look_up(self, lexicon: list[str]) -> np.ndarray:
+        """(entries, SUBWORDS_PER_WORD)"""
+        table = np.zeros((len(lexicon), SUBWORDS_PER_WORD), np.int32)
+        for row, word in zip(table[1:], lexicon[1:], strict=True):
+            known = filter(None, map(self.ids.get, _ngrams(word, self.sizes)))
+            ids = list(islice(known, SUBWORDS_PER_WORD))
+            row[: len(ids)] = ids
+        return table
+
+    def save(self) -> Saved:
+        limits = {"slots": SUBWORDS_PER_WORD, "longest_word": LONGEST_WORD}  # for other programs
+        return Saved({"sizes": self.sizes, **limits, "ids": self.ids})
+
+    @classmethod
+    def load(cls, entry: dict[str, Any], read: FileReader) -> Self:
+        return cls(tuple(entry["sizes"]), dict(entry["ids"]))
+
+    def add_to_graph(self, into: PieceGraph) -> str:
+        return into.graph.to_float(
+            into.graph("Gather", self.look_up(into.pieces.lexicon), into.entries)
+        )
+
+
+def _ngrams(word: str, sizes: tuple[int, int]) -> Iterator[str]:
+    marked = f"<{word[:LONGEST_WORD]}>"
+    for size in range(sizes[0], min(sizes[1], len(marked) - 1) + 1):  # never the whole word
+        for start in range(len(marked) - size + 1):
+            yield marked[start : start + size]

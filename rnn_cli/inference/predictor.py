@@ -1,0 +1,178 @@
+"""The one inference path: `predict`, `evaluate`, explanations and the server all come here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from rnn_cli.errors import RnnError
+from rnn_cli.features.familiarity import Familiarity, measure_familiarity
+from rnn_cli.features.featurizer import Featurizer, ModelInputs
+from rnn_cli.inference.explanation import BUDGET, Explanation, explain_text
+from rnn_cli.inference.thresholds import threshold_for_precision
+from rnn_cli.readers.memory import texts_in
+from rnn_cli.runs.files import FOR_PREDICTION, ONNX, load_featurizer, task_of, validation_claims
+from rnn_cli.runs.folder import Run
+from rnn_cli.system.onnx_model import OnnxModel
+from rnn_cli.system.threads import run_shared
+from rnn_cli.tasks import Task
+from rnn_cli.tasks.base import Claims, Prediction, RawOutput
+from rnn_cli.text.batching import like_length_batches
+
+TEXTS_AT_ONCE = 10_000
+OUTPUTS_AT_ONCE = 1_000_000
+BATCH_SIZE = 256
+BATCH_POSITIONS = 16_000
+# Memory follows positions times channels, and evidence can have thousands of those.
+PART_NUMBERS = 20_000_000
+BATCH_NUMBERS = 8_000_000
+
+
+@dataclass
+class Predictor:
+    """A trained model. It pickles, and is safe to call from several threads."""
+
+    task: Task
+    featurizer: Featurizer
+    model: OnnxModel
+
+    def predict(
+        self,
+        texts: Any,
+        explain: bool | str = False,
+        *,
+        precision: float | None = None,
+        min_confidence: float | None = None,
+    ) -> list[Prediction]:
+        """For each text, the object that `rnn predict --json` prints.
+
+        `explain` may name the label to explain, in place of the likeliest.
+        """
+        if isinstance(explain, str) and explain not in self.task.names:
+            raise RnnError(f"Cannot explain {explain!r}: the model has no such label.")
+        threshold = self.threshold(precision, min_confidence)
+        predictions: list[Prediction] = []
+        remaining = texts_in(texts, self.trained_columns)
+        while chunk := list(islice(remaining, self.texts_at_once)):
+            predictions += self.task.as_json(chunk, self.answer(chunk), threshold)
+        for prediction in predictions if explain else ():
+            label = explain if isinstance(explain, str) else self.task.label_to_explain(prediction)
+            words, read, ignored = self.explain(prediction["text"], label)
+            prediction |= {"explained_label": label, "explanation": words}
+            prediction |= {"read": read, "ignored": ignored}
+        return predictions
+
+    def threshold(self, precision: float | None, min_confidence: float | None) -> float | None:
+        """The confidence below which a prediction is unsure."""
+        if precision is None and min_confidence is None:
+            return None
+        if not self.task.has_confidence:
+            raise RnnError(
+                f"--precision and --min-confidence do not apply to a {self.task.name} model."
+            )
+        if precision is None:
+            return min_confidence
+        if min_confidence is not None:
+            raise RnnError("Give either --precision or --min-confidence.")
+        return threshold_for_precision(self.validation_claims(), precision)
+
+    def validation_claims(self) -> Claims:
+        raise RnnError("This model keeps no validation scores. Use a minimum confidence.")
+
+    def explain(self, text: str, label: str, budget: int = BUDGET) -> Explanation:
+        """A weight for each word, positive where it speaks for `label`."""
+
+        def score(texts: list[str]) -> np.ndarray:
+            logits = np.vstack([self.logits(part) for part in self._parts(texts, cache=False)])
+            return self.task.explained_score(logits, label)
+
+        return explain_text(text, self.featurizer, score, budget)
+
+    def encode(self, texts: Any) -> np.ndarray:
+        """The network's input for these texts, as one batch."""
+        inputs = self.featurizer.encode(list(texts_in(texts, self.trained_columns)))
+        return inputs.batch(np.arange(len(inputs)))
+
+    def answer(self, texts: Sequence[str], cache: bool = False) -> Any:
+        """The task's answers. With `cache`, as for a test set, slow features are kept on disk."""
+        logits = []
+        familiarity = []
+        for part in self._parts(texts, cache):
+            logits.append(self.logits(part))
+            familiarity.append(measure_familiarity(self.featurizer, part))
+        return self.task.decode(RawOutput(np.concatenate(logits), Familiarity.joined(familiarity)))
+
+    def _parts(self, texts: Sequence[str], cache: bool) -> Iterator[ModelInputs]:
+        featurizer = self.featurizer
+        tokens = featurizer.split.all(texts)
+        lengths = np.minimum(tokens.entries.lengths, featurizer.max_length)
+        numbers = lengths * (1 + sum(feature.numbers_held for feature in featurizer.features))
+        part_of = np.cumsum(numbers) // PART_NUMBERS
+        if not part_of.any():
+            yield featurizer.transform(tokens, cache)
+            return
+        for part in np.unique(part_of):
+            yield featurizer.transform(
+                tokens.take(np.flatnonzero(part_of == part)).compact(), cache
+            )
+
+    def logits(self, inputs: ModelInputs) -> np.ndarray:
+        """(rows, outputs)"""
+        sizes = self.featurizer.sizes
+        outputs = self.task.outputs
+        width = sizes.channels + outputs * (2 + sizes.subword_slots // 2)  # the graph's widest
+        positions = min(BATCH_POSITIONS, BATCH_NUMBERS // width)
+        batches = like_length_batches(inputs.lengths, BATCH_SIZE, max_positions=positions)
+        logits = np.zeros((len(inputs), outputs), np.float32)
+
+        def work(number: int) -> None:
+            logits[batches[number]] = self.output("logits", inputs.batch(batches[number]))
+
+        run_shared(work, len(batches))
+        return logits
+
+    def output(self, name: str, batch: np.ndarray) -> np.ndarray:
+        try:
+            return self.model(name, tokens=batch)
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise RnnError(
+                f"{ONNX} failed on this input. Is it from another run? {error}"
+            ) from error
+
+    @property
+    def texts_at_once(self) -> int:
+        return min(TEXTS_AT_ONCE, OUTPUTS_AT_ONCE // self.task.outputs)
+
+    @property
+    def trained_columns(self) -> list[Any]:
+        return []
+
+
+class SavedPredictor(Predictor):
+    """The model in a run folder."""
+
+    def __init__(self, run: Run) -> None:
+        task = task_of(run)
+        featurizer = load_featurizer(run)
+        super().__init__(task, featurizer, run.read(ONNX, lambda p: OnnxModel(p.read_bytes())))
+        self.run = run
+        self._validation_claims = validation_claims(run)
+        run.warn_of_damage(unless_read=FOR_PREDICTION)
+
+    def validation_claims(self) -> Claims:
+        if self._validation_claims is None:
+            why = "an earlier rnn wrote it" if self.run.data.validation else "it had no such rows"
+            raise RnnError(
+                f"{self.run.path} lacks the validation scores that --precision needs: {why}. "
+                "Use --min-confidence, or train again."
+            )
+        return self._validation_claims
+
+    @property
+    def trained_columns(self) -> list[Any]:
+        return self.run.data.columns
+
+    def __repr__(self) -> str:
+        return f"<{self.task.name} {self.task.display.model_noun} in {self.run.path}>"

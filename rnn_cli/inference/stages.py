@@ -1,0 +1,98 @@
+"""Each stage between texts and a model's input, as plain lists, for `rnn tokenize`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rnn_cli.config.schema import Config, Side
+from rnn_cli.encoders.choice import encoder_files
+from rnn_cli.errors import RnnError
+from rnn_cli.features.featurizer import AnySplitter, Featurizer, ModelInputs, make_splitter
+from rnn_cli.text.pieces import PieceSplitter
+from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.vocabulary import Vocabulary
+
+MAX_NUMBERS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Stages:
+    featurizer: Featurizer
+    split: Tokens
+    padding: Side
+
+    @cached_property
+    def _encoded(self) -> ModelInputs:
+        return self.featurizer.ids_only(self.split)
+
+    @property
+    def _rows(self) -> np.ndarray:
+        return np.arange(len(self._encoded.lengths))
+
+    @property
+    def _longest(self) -> int:
+        return int(self._encoded.lengths.max(initial=0))
+
+    def tokens(self) -> list[list[str]]:
+        """All of them, before unknown ones are dropped and long texts are cut."""
+        return self.split.tolist()
+
+    def ids(self) -> list[list[int]]:
+        return self._encoded.ids.tolist()
+
+    def vocabulary(self) -> dict[str, int]:
+        """Hashing has none of its own, so it gives the ids of these texts' tokens."""
+        lexicon = self.split.lexicon
+        vocabulary = self.featurizer.vocabulary
+        if vocabulary.settings.index == "frequency":
+            return vocabulary.ids
+        return dict(zip(lexicon[1:], vocabulary.look_up(lexicon)[1:].tolist(), strict=True))
+
+    def padded(self) -> np.ndarray:
+        self._check_size(self._longest)
+        return self._encoded.ids.padded(self._rows, self.padding)
+
+    def one_hot(self) -> np.ndarray:
+        """(texts, longest, ids). Padding is the vector with its 1 at index 0."""
+        self._check_size(self._longest, self.featurizer.vocabulary.size)
+        return (self.padded()[..., None] == np.arange(self.featurizer.vocabulary.size)).view(
+            np.int8
+        )
+
+    def matrix(self) -> np.ndarray:
+        """(texts, ids): 1 where the text holds the token."""
+        self._check_size(self.featurizer.vocabulary.size)
+        matrix = np.zeros((len(self._rows), self.featurizer.vocabulary.size), np.int8)
+        matrix[self._encoded.ids.owners, self._encoded.ids.values] = 1
+        return matrix
+
+    def embedding(self, size: int, embed: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """(texts, longest, size). `embed` takes a batch of the model's input."""
+        self._check_size(self._longest, size)
+        if not self._longest:
+            return np.zeros((len(self._rows), 0, size))
+        return embed(self.featurizer.transform(self.split).padded(self._rows, self.padding))
+
+    def _check_size(self, *axes: int) -> None:
+        shape = (len(self._rows), *axes)
+        if np.prod(shape, dtype=float) > MAX_NUMBERS:
+            raise RnnError(
+                f"This output would have the shape {shape}, over the limit of {MAX_NUMBERS:,} "
+                "numbers. Use fewer lines, or lower tokenizer.num_words or tokenizer.max_length."
+            )
+
+
+def untrained_stages(config: Config, texts: list[str], padding: Side) -> Stages:
+    """With a vocabulary from these texts themselves."""
+    split: AnySplitter
+    if named := config.features.encoder:  # whose weights need not be fetched for this
+        split = PieceSplitter.adapted(
+            config.tokenizer, encoder_files(named, texts).json("tokenizer.json")
+        )
+    else:
+        split = make_splitter(config, texts, None)
+    tokens = split.all(texts)
+    vocabulary = Vocabulary.fit(split.settings, tokens.counts(), even_cut=False)
+    return Stages(Featurizer(split, vocabulary), tokens, padding)

@@ -1,0 +1,59 @@
+"""What a linear path must do. It reads what the network is given, and no more."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from rnn_cli.config.plan import InputSizes
+from rnn_cli.data.examples import Examples
+from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.tasks import Task
+
+if TYPE_CHECKING:
+    from rnn_cli.system.onnx_builder import Graph
+
+
+@dataclass(frozen=True)
+class LinearData:
+    task: Task
+    sizes: InputSizes
+    inputs: ModelInputs
+    rows: Examples
+    row_weights: np.ndarray
+
+
+class LayerRecipe(NamedTuple):
+    """A layer of `model/linear_layers.py`. Those need TensorFlow, and fitting a path does not."""
+
+    kind: str
+    options: dict[str, Any]
+    weights: list[np.ndarray]
+
+
+class LinearPath(ABC):
+    """It is saved as part of model.onnx and model.keras, so it has no files of its own."""
+
+    name: ClassVar[str]
+    bias: np.ndarray  # (outputs,), which the model adds to its head's
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, data: LinearData) -> Self | None:
+        """None if the inputs lack what it reads."""
+
+    @property
+    @abstractmethod
+    def parameters(self) -> int: ...
+
+    @abstractmethod
+    def logits(self, inputs: ModelInputs) -> np.ndarray: ...
+
+    @abstractmethod
+    def layers(self, share: float) -> list[LayerRecipe]:
+        """Their outputs add up to `share` times the logits, without the bias."""
+
+    @abstractmethod
+    def add_to_graph(self, graph: "Graph", batch: str, share: float) -> list[str]:
+        """The same, as nodes on the network's input."""

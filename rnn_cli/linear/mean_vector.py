@@ -1,0 +1,55 @@
+"""A linear model of the pretrained encoder's mean vector."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self, cast
+
+import numpy as np
+
+from rnn_cli.encoders.reading import TokenVectors
+from rnn_cli.features.encoder_vectors import EncoderVectors
+from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.linear.base import LayerRecipe, LinearData, LinearPath
+
+if TYPE_CHECKING:
+    from rnn_cli.system.onnx_builder import Graph
+
+
+@dataclass(frozen=True)
+class MeanVectorPath(LinearPath):
+    weights: np.ndarray  # (the encoder's width, outputs)
+    bias: np.ndarray
+
+    name = "mean vector"
+
+    @classmethod
+    def fit(cls, data: LinearData) -> Self | None:
+        if EncoderVectors.key not in data.inputs.channels:
+            return None
+        means = _means(data.inputs)
+        centre = means.mean(axis=0)
+        features = np.column_stack([means - centre, np.ones(len(means), np.float32)])
+        weights = data.task.fit_dense(features, data.rows, data.row_weights)
+        return cls(weights[:-1], weights[-1] - centre @ weights[:-1])
+
+    @property
+    def parameters(self) -> int:
+        return self.weights.size
+
+    def logits(self, inputs: ModelInputs) -> np.ndarray:
+        return self.bias + _means(inputs) @ self.weights
+
+    def layers(self, share: float) -> list[LayerRecipe]:
+        width, outputs = self.weights.shape
+        options: dict[str, Any] = {"width": width, "units": outputs, "use_bias": False}
+        options["kernel_initializer"] = "zeros"
+        return [LayerRecipe("MeanVector", options, [share * self.weights])]
+
+    def add_to_graph(self, graph: "Graph", batch: str, share: float) -> list[str]:
+        from rnn_cli.system.onnx_builder import END
+
+        vectors = graph("Slice", batch, [-len(self.weights)], [END], [2])  # the last channels
+        return [graph("MatMul", graph.unit_mean(vectors), np.float32(share * self.weights))]
+
+
+def _means(inputs: ModelInputs) -> np.ndarray:
+    return cast(TokenVectors, inputs.channels[EncoderVectors.key]).means

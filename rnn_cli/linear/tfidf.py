@@ -1,0 +1,172 @@
+"""A linear model of TF-IDF: of token ids and pairs of them, and of subword ids."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self, cast
+
+import numpy as np
+
+from rnn_cli.config.plan import InputSizes
+from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.features.subwords import ByEntry, Subwords
+from rnn_cli.linear.base import LayerRecipe, LinearData, LinearPath
+
+if TYPE_CHECKING:
+    from rnn_cli.system.onnx_builder import Graph
+
+MOST_WEIGHTS = 4_000_000  # of one bag
+FEWEST_FEATURES = 5_000
+
+
+@dataclass(frozen=True)
+class Tfidf:
+    sizes: InputSizes  # a pair's key is the first id times `words`, plus the second
+    of_subwords: bool
+    keys: np.ndarray  # (features,) int64, ascending
+    idf: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, inputs: ModelInputs, sizes: InputSizes, of_subwords: bool, most: int
+    ) -> tuple["Tfidf", Any]:
+        """Keeps the `most` keys that the most texts hold. Also returns these texts' matrix."""
+        keys, counts = _counts(inputs, sizes.words, of_subwords)
+        holders = np.bincount(counts.indices, minlength=len(keys))
+        kept = np.sort(np.argsort(-holders, kind="stable")[: min(most, np.count_nonzero(holders))])
+        idf = np.log((1 + len(inputs)) / (1 + holders[kept])) + 1
+        tfidf = cls(sizes, of_subwords, keys[kept], idf.astype(np.float32))
+        return tfidf, _weighted(counts[:, kept], tfidf.idf)
+
+    @property
+    def name(self) -> str:
+        return "subwords" if self.of_subwords else "tokens"
+
+    @property
+    def slots(self) -> int:
+        return self.sizes.subword_slots if self.of_subwords else 0
+
+    def matrix(self, inputs: ModelInputs) -> Any:
+        """Sparse (texts, features), each row of unit length."""
+        from scipy.sparse import csr_array
+
+        keys, counts = _counts(inputs, self.sizes.words, self.of_subwords)
+        _, here, there = np.intersect1d(keys, self.keys, assume_unique=True, return_indices=True)
+        renumber = csr_array((np.ones(len(here)), (here, there)), (len(keys), len(self.keys)))
+        return _weighted(counts @ renumber, self.idf)
+
+    def product_in_graph(self, graph: "Graph", batch: str, weights: np.ndarray) -> str:
+        """`matrix @ weights`, from the network's input."""
+        features = len(self.keys)
+        keys = self._keys_in_graph(graph, batch)
+        rows = graph.size(keys, 0)
+        places = graph.places(self.keys, keys)
+        # A cell is a text and a feature in one number. Its count is the term's frequency.
+        firsts = graph("Mul", graph("Unsqueeze", graph.count_to(rows), [1]), features)
+        found = graph("Reshape", graph("GreaterOrEqual", places, 0), [-1])
+        cells = f"{self.name}_cells"
+        counts = f"{self.name}_counts"
+        all_cells = graph("Compress", graph("Add", firsts, places), found)
+        graph.add("Unique", [all_cells], [cells, "", "", counts], {})
+        texts = graph("Unsqueeze", graph("Div", cells, features), [1])
+        places = graph("Mod", cells, features)
+
+        frequency = graph("Add", graph("Log", graph.to_float(counts)), np.float32(1))
+        values = graph("Unsqueeze", graph("Mul", frequency, graph("Gather", self.idf, places)), [1])
+        products = graph("Mul", graph.to_float(graph("Gather", weights, places)), values)
+
+        def by_text(x: str, width: int) -> str:
+            nothing = graph("ConstantOfShape", graph("Concat", rows, [width], axis=0))
+            return graph("ScatterND", nothing, texts, x, reduction="add")
+
+        squares = graph("Max", by_text(graph("Mul", values, values), 1), np.float32(1e-12))
+        return graph("Div", by_text(products, weights.shape[1]), graph("Sqrt", squares))
+
+    def _keys_in_graph(self, graph: "Graph", batch: str) -> str:
+        from rnn_cli.system.onnx_builder import END, INT64
+
+        if self.sizes.channels > 1:
+            first = 1 if self.of_subwords else 0
+            batch = graph("Slice", batch, [first], [1 + self.slots], [2])
+        keys = graph("Cast", graph("Flatten", batch), to=INT64)
+        if self.of_subwords:
+            return keys
+        before = graph("Slice", keys, [0], [-1], [1])
+        after = graph("Slice", keys, [1], [END], [1])
+        pairs = graph("Add", graph("Mul", before, self.sizes.words), after)
+        return graph("Concat", keys, pairs, axis=1)
+
+
+@dataclass(frozen=True)
+class TfidfPath(LinearPath):
+    bags: list[tuple[Tfidf, np.ndarray]]  # each with its (features, outputs) weights
+    bias: np.ndarray
+
+    name = "TF-IDF"
+
+    @classmethod
+    def fit(cls, data: LinearData) -> Self:
+        from scipy import sparse
+
+        most = max(MOST_WEIGHTS // data.task.outputs, FEWEST_FEATURES)
+        bags = []
+        matrices = []
+        for of_subwords in (False, True) if data.sizes.subwords else (False,):
+            tfidf, matrix = Tfidf.fit(data.inputs, data.sizes, of_subwords, most)
+            if len(tfidf.keys):
+                bags.append(tfidf)
+                matrices.append(matrix)
+        ones = sparse.csr_array(np.ones((len(data.rows), 1)))
+        features = sparse.hstack([*matrices, ones], "csr")
+        weights = data.task.fit_sparse(features, data.rows, data.row_weights)
+        *by_bag, bias = np.split(weights, np.cumsum([len(bag.keys) for bag in bags]))
+        return cls(list(zip(bags, by_bag, strict=True)), bias[0])
+
+    @property
+    def parameters(self) -> int:
+        return sum(weights.size for _, weights in self.bags)
+
+    def logits(self, inputs: ModelInputs) -> np.ndarray:
+        return self.bias + sum(tfidf.matrix(inputs) @ weights for tfidf, weights in self.bags)
+
+    def layers(self, share: float) -> list[LayerRecipe]:
+        recipes = []
+        for tfidf, weights in self.bags:
+            features, outputs = weights.shape
+            options = {"features": features, "outputs": outputs, "name": tfidf.name}
+            options |= {"words": tfidf.sizes.words, "slots": tfidf.slots}
+            recipes.append(LayerRecipe("Bag", options, [tfidf.keys, tfidf.idf, share * weights]))
+        return recipes
+
+    def add_to_graph(self, graph: "Graph", batch: str, share: float) -> list[str]:
+        return [
+            tfidf.product_in_graph(graph, batch, (share * weights).astype(np.float16))
+            for tfidf, weights in self.bags
+        ]
+
+
+def _counts(inputs: ModelInputs, words: int, of_subwords: bool) -> tuple[np.ndarray, Any]:
+    """The distinct keys, and how often each text holds each."""
+    from scipy.sparse import csr_array
+
+    def counted(rows: np.ndarray, columns: np.ndarray, *shape: int) -> Any:
+        return csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
+
+    entries = inputs.tokens.entries
+    owners = entries.owners
+    if of_subwords:
+        table = cast(ByEntry, inputs.channels[Subwords.key]).table
+        by_text = counted(owners, entries.values, len(inputs), len(table))
+        by_entry = counted(table.nonzero()[0], table[table > 0], len(table), table.max() + 1)
+        return np.arange(by_entry.shape[1]), by_text @ by_entry
+    ids = inputs.ids.values.astype(np.int64)
+    paired = owners[1:] == owners[:-1]
+    empty = np.flatnonzero(entries.lengths == 0)
+    held = [ids, (ids[:-1] * words + ids[1:])[paired], np.full(len(empty), inputs.blank_id)]
+    keys, columns = np.unique(np.concatenate(held), return_inverse=True)
+    rows = np.concatenate([owners, owners[1:][paired], empty])
+    return keys, counted(rows, columns, len(inputs), len(keys))
+
+
+def _weighted(counts: Any, idf: np.ndarray) -> Any:
+    counts.data = ((1 + np.log(counts.data)) * idf[counts.indices]).astype(np.float32)
+    counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
+    return counts

@@ -1,0 +1,1 @@
+"""Files, folders and a caller's tables into `Examples`. `reading.py` is the way in."""

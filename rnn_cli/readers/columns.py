@@ -1,0 +1,193 @@
+"""Which columns hold the texts, and which the labels."""
+
+import logging
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from statistics import fmean
+from typing import Any
+
+from rnn_cli.errors import RnnError, did_you_mean, listing
+from rnn_cli.readers.label_cells import is_flag
+from rnn_cli.readers.table import UNNAMED, Row, Table, cell_text
+
+log = logging.getLogger(__name__)
+
+# The first name of each kind wins over the others.
+TEXT_NAMES = (
+    *("text", "texts", "review", "reviews", "reviewtext", "sentence", "content", "comment"),
+    *("commenttext", "message", "body", "tweet", "utterance", "query", "question", "document"),
+    *("文本", "评论", "评论内容", "评价内容", "内容", "正文", "句子", "问题"),
+)
+LABEL_NAMES = (
+    *("label", "labels", "category", "categories", "class", "target", "sentiment", "polarity"),
+    *("intent", "intents", "topic", "tag", "tags", "cats"),
+    *("标签", "类别", "分类", "情感", "情感倾向", "意图"),
+)
+# What tools write beside the data. These are labels only when named.
+BOOKKEEPING = re.compile(
+    r"(annotation|annotator|user|task|row|unique)?id|idx|index|annotator|leadtime|unnamed:0|(crea|upda)tedat|(new)*(row|probability|confidence|unsure|predictedlabels?)"
+)
+PROSE_WORDS = 3
+
+
+@lru_cache(maxsize=256)  # every row of a JSON file names its columns again
+def name_key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def names_in(asked: Any) -> list[str]:
+    """A setting or a run's record has none, one, or a list of them."""
+    return [asked] if isinstance(asked, str) else list(asked or ())
+
+
+def joined_text(row: Row, columns: Sequence[str]) -> str:
+    if len(columns) == 1:
+        return cell_text(row.cells.get(columns[0]))
+    return "\n".join(filter(None, (cell_text(row.cells.get(name)).strip() for name in columns)))
+
+
+def text_columns(
+    table: Table, sample: Sequence[Row], asked: Any, known: Any, labels: Sequence[str] = ()
+) -> list[str]:
+    """`known` are the training file's, and are used if this table has them too."""
+    if table.is_made_up:
+        return ["text"]
+    if chosen := _asked(table, asked, "text") or _known(table, known):
+        return chosen
+    candidates = [column for column in table.columns if column not in labels]
+    column = _by_name(table, candidates, TEXT_NAMES, "text") or _wordiest(table, sample, candidates)
+    if names_in(known)[1:]:
+        log.warning("%s lacks some of %s, which the model reads.", table.name, listing(known))
+    return [column]
+
+
+def text_and_label_columns(
+    table: Table, sample: Sequence[Row], asked: tuple[Any, Any], known: Sequence[Any]
+) -> tuple[list[str], list[str]]:
+    if len(table.columns) < 2:
+        raise RnnError(
+            f"{table.name}: expected texts and labels, found only {listing(table.columns)}. "
+            "Columns may be separated by commas, semicolons, tabs or '|'. If each line opens "
+            "with its label and a space, set data.format=label_first."
+        )
+    if table.is_made_up:
+        return ["text"], ["label"]
+    known_text, known_label = known or (None, None)
+    others = [column for column in table.columns if column not in _asked(table, asked[0], "text")]
+    label = _asked(table, asked[1], "label") or _known(table, known_label)
+    label = label or names_in(_by_name(table, others, LABEL_NAMES, "label"))
+    text = text_columns(table, sample, asked[0], known_text, label)
+    others = [column for column in table.columns if column not in (*text, *label)]
+    label = label or _labels_by_shape(table, sample, others, known_label)
+    if both := {*text} & {*label}:
+        raise RnnError(f"{table.name}: {listing(both)} cannot be both data.text and data.label.")
+
+    prose = [
+        name for name in others if name not in label and _wordiness(sample, name) >= PROSE_WORDS
+    ]
+    if prose and not (asked[0] or known):
+        log.warning(
+            "%s: %s holds text too, and goes unused. To read it: --set data.text=[%s]",
+            table.name,
+            listing(prose),
+            ",".join(name for name in table.columns if name in (*text, *prose)),
+        )
+    log.info("%s: texts from %s, labels from %s.", table.name, listing(text), listing(label))
+    return text, label
+
+
+def _labels_by_shape(
+    table: Table, sample: Sequence[Row], others: list[str], known: Any
+) -> list[str]:
+    plausible = [name for name in others if not BOOKKEEPING.fullmatch(name_key(name))]
+    repeating = [name for name in plausible if _repeats(_values(sample, name))]
+    if len(others) == 1 and (not known or UNNAMED.fullmatch(others[0])):
+        return others
+    if known and (len(repeating) != 1 or names_in(known)[1:]):
+        raise RnnError(
+            f"{table.name} lacks the training file's labels, {listing(names_in(known))}. It has "
+            f"{listing(table.columns, 20)}. Name them with --set data.label=NAME, or for texts "
+            "without labels use `rnn predict`."
+        )
+    flags = [name for name in plausible if all(map(is_flag, _values(sample, name) or ["?"]))]
+    if len(repeating) != 1 and (len(flags) < 2 or {*repeating} - {*flags}):
+        raise _unsure(table, "label")
+    return repeating if len(repeating) == 1 else flags
+
+
+def _asked(table: Table, asked: Any, role: str) -> list[str]:
+    def find(name: str) -> str:
+        if column := _column_called(table, name):
+            return column
+        if name in map(str, range(1, len(table.columns) + 1)):
+            return table.columns[int(name) - 1]
+        raise RnnError(
+            f"{table.name} has no column '{name}' (data.{role}); it has "
+            f"{listing(table.columns, 20)}.{did_you_mean(name, table.columns)}"
+        )
+
+    return list(map(find, names_in(asked)))
+
+
+def _known(table: Table, known: Any) -> list[str]:
+    found = list(filter(None, (_column_called(table, name) for name in names_in(known))))
+    return found if len(found) == len(names_in(known)) else []
+
+
+def _column_called(table: Table, name: str) -> str | None:
+    alike = (column for column in table.columns if name_key(column) == name_key(name))
+    return name if name in table.columns else next(alike, None)
+
+
+def _by_name(table: Table, candidates: list[str], usual: tuple[str, ...], role: str) -> str | None:
+    for names in (usual[:1], usual):
+        matches = [column for column in candidates if name_key(_without_copy(column)) in names]
+        if len(matches) > 1:
+            raise _unsure(table, role)
+        if matches:
+            return matches[0]
+    return None
+
+
+def _wordiest(table: Table, sample: Sequence[Row], candidates: list[str]) -> str:
+    if len(table.columns) == 1:
+        return table.columns[0]
+    wordiness = {column: _wordiness(sample, column) for column in candidates}
+    first, *others = sorted(candidates, key=wordiness.__getitem__, reverse=True) or [""]
+    if wordiness.get(first) and all(2 * wordiness[other] <= wordiness[first] for other in others):
+        return first
+    raise _unsure(table, "text")
+
+
+def _without_copy(column: str) -> str:
+    """The second of two columns named "text" is called "text (2)"."""
+    return re.sub(r" \(\d+\)$", "", column)
+
+
+def _unsure(table: Table, role: str) -> RnnError:
+    return RnnError(
+        f"{table.name}: cannot tell which column holds the {role}s. The columns are "
+        f"{listing(table.columns, 20)}. Name it with --set data.{role}=NAME, or several with [A,B]."
+    )
+
+
+def _values(sample: Sequence[Row], column: str) -> list[str]:
+    return [value for row in sample if (value := cell_text(row.cells.get(column)).strip())]
+
+
+def _wordiness(sample: Sequence[Row], column: str) -> float:
+    """High for varied prose; low for labels, which repeat, and for ids, which are one word."""
+    values = _values(
+        [row for row in sample if not isinstance(row.cells.get(column), list | dict)], column
+    ) or [""]
+    return fmean(map(_word_count, values)) * len(set(values)) / len(values)
+
+
+def _word_count(value: str) -> int:
+    spaced = re.sub(r"([\u3400-\u9fff])", r" \1 ", value[:300])  # a Chinese character is a word
+    return sum(any(map(str.isalpha, word)) for word in spaced.split())
+
+
+def _repeats(values: list[str]) -> bool:
+    return 0 < len(set(values)) <= len(values) / 2

@@ -1,0 +1,131 @@
+"""CSV and its relatives: finds the separator, and survives stray quotes."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count, islice
+
+from rnn_cli.readers.grid import MAX_COLUMNS, Record, Shape, named_header, to_table
+from rnn_cli.readers.table import Table, is_blank
+from rnn_cli.system.decoding import MAX_LINE_LENGTH
+
+DELIMITERS = "\t,;|"  # on a tie the first wins: a text holds a comma far more often than a tab
+OPENING_LINES = 30
+ONE_COLUMN = "\x1f"  # a separator that does not occur
+
+
+def read_delimited(name: str, lines: Iterator[str], shape: Shape, delimiter: str | None) -> Table:
+    sample = list(islice(lines, shape.ahead))
+    stated = re.fullmatch(r'"?sep=([^\n"])"?[\t,;|]*\n?', sample[0], re.I) if sample else None
+    if stated:
+        delimiter = stated[1]
+        sample = sample[1:]
+    delimiter = delimiter or _find_delimiter(sample, shape)
+    # Typed by hand as "label, text": only then is a space after the separator not part of a cell.
+    first = next((line for line in sample if delimiter in line), "")
+    spaced = first.count(f"{delimiter} ") == first.count(delimiter) > 0
+    records = _records(chain(sample, lines), delimiter, spaced, first_number=2 if stated else 1)
+    return to_table(name, records, shape, delimiter)
+
+
+def has_header(lines: Sequence[str], shape: Shape) -> bool:
+    """Whether the opening lines of a text file are a table's, and not texts that look like one."""
+    for delimiter in DELIMITERS:
+        if header := _header(_filled_records(lines[:OPENING_LINES], delimiter), shape):
+            # "Question, where is my card" has a column's name in it, but is prose.
+            prose = any(cell[:1] == " " or len(cell.split()) > 3 for cell in header.cells)
+            if delimiter == "\t" or not prose:
+                return True
+    return False
+
+
+def is_regular(lines: Sequence[str], delimiters: str = DELIMITERS, least_width: int = 2) -> bool:
+    """Whether one of these cuts nearly every line into as many cells."""
+    for delimiter in delimiters:
+        widths = Counter(len(record.cells) for record in _filled_records(lines, delimiter))
+        if any(w >= least_width and n >= 0.95 * widths.total() for w, n in widths.items()):
+            return True
+    return False
+
+
+def _find_delimiter(sample: Sequence[str], shape: Shape) -> str:
+    fitness = {delimiter: _fitness(sample, delimiter, shape) for delimiter in DELIMITERS}
+    best = max(DELIMITERS, key=fitness.__getitem__)
+    named, regularity = fitness[best]
+    # Under a lone "text", commas belong to the texts, however regular they are.
+    one_column = best == "," and _opens_with_name(sample, shape)
+    return best if named or (regularity > 0.5 and not one_column) else ONE_COLUMN
+
+
+def _opens_with_name(sample: Sequence[str], shape: Shape) -> bool:
+    records = _filled_records(sample, ONE_COLUMN)
+    return bool(records and named_header(records, shape))
+
+
+def _fitness(sample: Sequence[str], delimiter: str, shape: Shape) -> tuple[bool, float]:
+    """Whether it yields a header, and the share of rows that it gives the commonest width."""
+    records = _filled_records(sample, delimiter)
+    widths = Counter(len(record.cells) for record in records if len(record.cells) > 1)
+    if not widths:
+        return False, 0
+    return _header(records, shape) is not None, max(widths.values()) / len(records)
+
+
+def _header(records: Sequence[Record], shape: Shape) -> Record | None:
+    header = named_header(records, shape) if records else None
+    return header if header and len(header.cells) > 1 else None
+
+
+def _filled_records(sample: Sequence[str], delimiter: str) -> list[Record]:
+    """Of a sample, in which so long a line would cost much and tell nothing more."""
+    records = _records((line for line in sample if len(line) < MAX_COLUMNS * 5), delimiter)
+    return [record for record in records if not is_blank(record.cells)]
+
+
+def _records(
+    lines: Iterable[str], delimiter: str, spaced: bool = False, first_number: int = 1
+) -> Iterator[Record]:
+    """Strict CSV. Where that fails, the quote was a stray one: its line is a row of its own."""
+    csv.field_size_limit(MAX_LINE_LENGTH)
+    source = iter(lines)
+    numbers = count(first_number)
+    taken: list[str] = []
+
+    def feed() -> Iterator[str]:
+        for line in source:
+            taken.append(line)
+            yield line
+
+    def strictly(some: Iterable[str]) -> Iterator[list[str]]:
+        return csv.reader(some, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+
+    def alone(line: str) -> list[str]:
+        try:
+            return next(strictly([line]), [])
+        except csv.Error:
+            return _split_leniently(line, delimiter)
+
+    again: list[str] = []
+    while True:
+        try:
+            for cells in strictly(chain(again, feed())):
+                yield Record(next(numbers), cells)
+                taken.clear()
+            return
+        except csv.Error:
+            # A quote that opens on a later one of these lines would fail at the same place, so
+            # each is read alone. Only the last may begin a sound row of several lines.
+            failed, again = (taken[:-1], taken[-1:]) if taken[1:] else (taken[:], [])
+            yield from (Record(next(numbers), alone(line)) for line in failed)
+            taken[:] = again
+
+
+def _split_leniently(line: str, delimiter: str) -> list[str]:
+    """A cell is quoted if it opens with a quote and one closes it; other quotes are text."""
+    end = re.escape(delimiter)
+    cell = re.compile(rf'(?:"((?:[^"]|"")*+)" *|([^{end}]*)){end}')
+    return [
+        match[2] if match[1] is None else match[1].replace('""', '"')
+        for match in cell.finditer(line.removesuffix("\n") + delimiter)
+    ]

@@ -1,0 +1,201 @@
+"""What a folder holds: parts, shards of one table, parallel files, or a class in each entry."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
+
+from rnn_cli.data.labels import natural_order
+from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.readers.formats import SUFFIXES, check_readable
+from rnn_cli.readers.parts import PARTS
+from rnn_cli.readers.table import Row, Table
+from rnn_cli.system.decoding import (
+    SAMPLE_BYTES,
+    detect_encoding,
+    guess_encoding,
+    read_lines,
+    read_text,
+)
+from rnn_cli.system.unpacking import OPENERS, is_hidden
+
+log = logging.getLogger(__name__)
+
+ABOUT_THE_DATA = ("readme", "license", "licence", "dataset_info", "dataset_dict", "citation")
+LABEL_WORDS = {"label", "labels", "y", "target", "targets", "lab", "cat", "categories"}
+TEXT_WORDS = {"text", "texts", "x", "in", "sentence", "sentences", "data", "src", "input"}
+MOST_NUMBERED_CLASSES = 20
+
+
+def entries(folder: Path) -> list[Path]:
+    visible = (entry for entry in folder.iterdir() if not is_hidden(PurePath(entry.name)))
+    return sorted(visible, key=lambda entry: (natural_order(entry.name), entry.name))
+
+
+def is_data(path: Path) -> bool:
+    return path.is_file() and not path.name.lower().startswith(ABOUT_THE_DATA)
+
+
+def parts_in(folder: Path) -> dict[str, list[Path]] | None:
+    """The files or the folder of each part, and under its own name anything else."""
+    inside = [entry for entry in entries(folder) if entry.is_dir() or is_data(entry)]
+    if [entry.name for entry in inside] == ["data"] and inside[0].is_dir():  # as the hub has it
+        return parts_in(inside[0])
+    named = defaultdict(list)
+    for entry in inside:
+        if len(roles := {PARTS[word] for word in _words(entry) if word in PARTS}) == 1:
+            named[roles.pop()].append(entry)
+    parts = {role: _one_part(paths) for role, paths in named.items()}
+    if "train" not in parts:
+        return None
+    # A folder of texts may also be a class that is called "train" or "test-drive".
+    first = parts["train"][0]
+    has_layout = first.is_file() or any(entry.is_dir() for entry in entries(first))
+    alike = [_rest(paths[0]) == _rest(first) for role, paths in parts.items() if role != "train"]
+    if not (
+        any(alike)
+        or (has_layout and (not _rest(first) or len(inside) == sum(map(len, named.values()))))
+    ):
+        return None
+    used = {path for paths in parts.values() for path in paths}
+    return parts | {entry.name: [entry] for entry in inside if entry not in used}
+
+
+def _one_part(paths: list[Path]) -> list[Path]:
+    """`train.csv` is the part, even beside `train-small.csv`."""
+    plain = [path for path in paths if _unpacked_name(path).stem.lower() in PARTS]
+    return plain[-1:] if plain and not _parallel_pair(paths) else paths
+
+
+def _words(path: Path) -> list[str]:
+    return re.findall(r"[^\W\d_]+", path.name.lower())
+
+
+def _rest(path: Path) -> list[str]:
+    """A name without its part, its numbers and its suffix."""
+    return [word for word in _words(Path(_unpacked_name(path).stem)) if word not in (*PARTS, "of")]
+
+
+def _unpacked_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in (*OPENERS, ".zip") else path
+
+
+def layout_of(root: Path, paths: Sequence[Path]) -> str:
+    if any(path.is_dir() for path in paths):
+        return "class_folders"
+    files = list(filter(is_data, paths))
+    if _parallel_pair(files):
+        return "parallel"
+    are_tables = [_unpacked_name(file).suffix.lower() in SUFFIXES for file in files]
+    numbered = len({re.sub(r"-[0-9a-f]{16}|\d+", "", file.name) for file in files}) == 1
+    if files and all(are_tables) and numbered:
+        return "shards"
+    are_parts = any(
+        word in PARTS for file in files for word in _words(file)[:1] + _words(file)[-1:]
+    )
+    are_texts = numbered and len(files) > MOST_NUMBERED_CLASSES
+    if len(files) > 1 and not (any(are_tables) or are_texts or (are_parts and len(files) < 3)):
+        return "class_files"
+    raise RnnError(
+        f"{root}: cannot tell how {listing(file.name for file in files) or 'nothing'} holds texts "
+        "and labels. Name the file to read, or set data.format to shards, parallel or class_files."
+    )
+
+
+def _parallel_pair(paths: Sequence[Path]) -> tuple[Path, Path] | None:
+    files = list(filter(is_data, paths))
+    labels = [file for file in files if LABEL_WORDS & {*_words(file)}]
+    others = [file for file in files if file not in labels]
+    texts = others if len(others) == 1 else [f for f in others if TEXT_WORDS & {*_words(f)}]
+    is_table = any(_unpacked_name(file).suffix.lower() in SUFFIXES for file in (*texts, *labels))
+    return (texts[0], labels[0]) if len(texts) == len(labels) == 1 and not is_table else None
+
+
+def _parallel(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
+    if not (pair := _parallel_pair(paths)):
+        raise RnnError(f"{root}: expected two text files, one with 'labels' in its name.")
+    texts, labels = (_lines(path, encoding) for path in pair)
+    if len(texts) != len(labels):
+        raise RnnError(
+            f"{pair[0]} has {counted(len(texts), 'line')}, but {pair[1]} has {len(labels):,}. "
+            "Each text needs its label on the same line."
+        )
+    log.info("%s: texts from '%s', labels from '%s'.", root, pair[0].name, pair[1].name)
+    lines = enumerate(zip(texts, labels, strict=True), 1)
+    return _table(root, (_row(pair[0], number, text, label) for number, (text, label) in lines))
+
+
+def _class_files(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
+    files = list(filter(is_data, paths))
+    names = [_unpacked_name(file) for file in files]
+    by_suffix = len({name.stem for name in names}) == 1  # as in reviews.pos and reviews.neg
+    classes = [name.suffix[1:] if by_suffix else name.stem for name in names]
+    log.info("%s: each file is a class, with a text on each line: %s.", root, listing(classes))
+    rows = (
+        _row(file, number, text, name)
+        for file, name in zip(files, classes, strict=True)
+        for number, text in enumerate(_lines(file, encoding), 1)
+        if text.strip()
+    )
+    return _table(root, rows)
+
+
+def _class_folders(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
+    folders = [path for path in paths if path.is_dir()]
+    if {folder.name for folder in folders} == {"neg", "pos", "unsup"}:
+        log.info("%s: left out 'unsup', IMDB's unlabelled reviews.", root)
+        folders = folders[:2]
+    if loose := sum(path.is_file() for path in paths):
+        log.warning("%s: left out %s in no class folder.", root, counted(loose, "file"))
+    classes: dict[Path, str] = {}
+    for folder in folders:
+        files = _files_below(folder)
+        if not files:
+            log.warning("%s is empty, so it is not a class.", folder)
+        elif len(files) <= 3 and _parallel_pair(files):
+            raise RnnError(f"{folder} holds texts and their labels, so it is no class. Name it.")
+        classes |= dict.fromkeys(files, folder.name)
+    encodings = dict.fromkeys(classes, encoding) if encoding else _encodings(root, list(classes))
+    rows = (_row(file, 1, read_text(file, encodings[file]), name) for file, name in classes.items())
+    return _table(root, rows)
+
+
+def _encodings(root: Path, files: list[Path]) -> dict[Path, str]:
+    """Short files say too little one by one, so those that are not Unicode are judged together."""
+    guesses = {file: detect_encoding(file) for file in files}
+    legacy = [file for file, guess in guesses.items() if not guess.encoding.startswith("utf")]
+    joint = guess_encoding(b"\n".join(guesses[file].sample for file in legacy)[:SAMPLE_BYTES])
+    joint.announce(f"{counted(len(legacy), 'file')} in {root}")
+    return {file: guess.encoding for file, guess in guesses.items()} | dict.fromkeys(
+        legacy, joint.encoding
+    )
+
+
+def _files_below(folder: Path) -> list[Path]:
+    files = [
+        f for entry in entries(folder) for f in (_files_below(entry) if entry.is_dir() else [entry])
+    ]
+    for file in files:
+        check_readable(file)
+    return files
+
+
+def _lines(path: Path, encoding: str | None) -> list[str]:
+    check_readable(path)
+    lines = [line.removesuffix("\n") for line in read_lines(path, encoding)]
+    while lines and not lines[-1].strip():
+        lines.pop()
+    return lines
+
+
+def _row(file: Path, number: int, text: str, label: str) -> Row:
+    return Row(number, {"text": text, "label": label}, str(file))
+
+
+def _table(root: Path, rows: Iterator[Row]) -> Table:
+    return Table(str(root), ["text", "label"], rows, is_made_up=True)
+
+
+READERS = {"class_folders": _class_folders, "class_files": _class_files, "parallel": _parallel}
+LAYOUTS = (*READERS, "shards")

@@ -1,0 +1,119 @@
+"""The one way from a file to a `Table`, for labelled and unlabelled texts alike."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.errors import RnnError
+from rnn_cli.readers import delimited, lines, objects
+from rnn_cli.readers.columns import names_in
+from rnn_cli.readers.grid import Shape, to_table
+from rnn_cli.readers.table import SAMPLE_ROWS, Table
+from rnn_cli.system.decoding import MAX_LINE_LENGTH, STANDARD_INPUT, read_lines
+from rnn_cli.system.unpacking import check_size, inner_name
+
+log = logging.getLogger(__name__)
+
+MAX_DATA_BYTES = 2_000_000_000  # of a file that is read whole
+SUFFIXES = {
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    ".json": "json",
+}
+UNREAD = (".numbers", ".tar", ".tgz", ".7z", ".rar", ".pkl", ".pickle", ".docx", ".pdf", ".spacy")
+TEXT_FORMATS = ("csv", "tsv", "json", "jsonl", "fasttext", "label_first", "lines")
+
+
+def open_table(
+    path: Path,
+    settings: DataConfig,
+    known_columns: Sequence[Any],
+    labelled: bool,
+    whole: bool = True,
+) -> Table:
+    """`known_columns` are the training file's. Unless it is to be read `whole`, it streams."""
+    piped = path == STANDARD_INPUT
+    if not piped:
+        check_readable(path, whole)
+    name = "standard input" if piped else str(path)
+    by_suffix = SUFFIXES.get(_suffix(path))
+    kind = settings.format if settings.format in (*TEXT_FORMATS, "excel", "parquet") else None
+    hints = [
+        hint for each in (settings.text, settings.label, *known_columns) for hint in names_in(each)
+    ]
+    # A pipe is judged by its first line alone, so that an answer need not wait for more.
+    shape = Shape(hints, settings.header, 1 if piped and not settings.text else SAMPLE_ROWS)
+    if (kind or by_suffix) == "excel":
+        from rnn_cli.readers.workbooks import sheet_records
+
+        warn_of_idle_settings(name, settings, "encoding")
+        return to_table(name, sheet_records(path, settings.sheet, MAX_DATA_BYTES), shape)
+    if (kind or by_suffix) == "parquet":
+        warn_of_idle_settings(name, settings, "encoding", "sheet", "header")
+        return objects.parquet_table(path, shape, settings.class_names)
+
+    longest = MAX_DATA_BYTES if by_suffix == "json" else MAX_LINE_LENGTH
+    rest = read_lines(path, settings.encoding, longest)
+    opening = list(islice(rest, 1 if piped else SAMPLE_ROWS))
+    wants_table = bool(settings.text or settings.header)
+    found = kind or _text_format(opening, by_suffix, shape, labelled, wants_table)
+    warn_of_idle_settings(name, settings, "sheet")
+    return _text_table(name, found, chain(opening, rest), shape, labelled)
+
+
+def _text_format(
+    opening: list[str], by_suffix: str | None, shape: Shape, labelled: bool, wants_table: bool
+) -> str:
+    filled = [line for line in opening if line.strip()]
+    if by_suffix in ("json", "jsonl"):
+        return "jsonl" if objects.are_json_lines(filled, by_suffix) else "json"
+    if filled and objects.is_json_object(filled[0]):
+        return "jsonl"
+    if wants_table or delimited.has_header(opening, shape):
+        return "csv"
+    if lines.is_fasttext(filled) and not delimited.is_regular(opening, ",;", least_width=3):
+        return "fasttext"
+    if by_suffix is None and not labelled:
+        return "lines"  # a text may hold any separator, so only a header makes this a table
+    if labelled and not delimited.is_regular(opening) and lines.has_labels_first(filled):
+        return "label_first"
+    return "csv"
+
+
+def _text_table(name: str, kind: str, text: Iterator[str], shape: Shape, labelled: bool) -> Table:
+    if kind in ("csv", "tsv"):
+        return delimited.read_delimited(name, text, shape, "\t" if kind == "tsv" else None)
+    if kind == "jsonl":
+        return objects.json_lines_table(name, text, shape)
+    if kind == "json":
+        return objects.json_table(name, text, shape, MAX_DATA_BYTES)
+    if kind == "label_first" or (kind == "fasttext" and not labelled):
+        log.info("%s: read as %s, with the labels taken out of the texts.", name, kind)
+    return lines.line_table(name, kind, text, labelled)
+
+
+def warn_of_idle_settings(name: object, settings: DataConfig, *idle: str) -> None:
+    for key in idle:
+        if getattr(settings, key) is not None:
+            log.warning("data.%s has no effect on %s.", key, name)
+
+
+def check_readable(path: Path, whole: bool = True) -> None:
+    if not path.exists():
+        raise RnnError(f"{path} does not exist.")
+    if path.is_file() and _suffix(path) in UNREAD:
+        raise RnnError(
+            f"{path}: {_suffix(path)} files are not read. Unpack it, or save it as CSV, xlsx, "
+            "JSON Lines or Parquet."
+        )
+    if whole:
+        check_size(path, MAX_DATA_BYTES)
+
+
+def _suffix(path: Path) -> str:
+    return inner_name(path).suffix.lower()

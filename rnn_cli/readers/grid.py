@@ -1,0 +1,199 @@
+"""Rows of cells, from a CSV file or a sheet, into a table: where its header is, if it has one."""
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.readers.columns import LABEL_NAMES, TEXT_NAMES, name_key
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank
+
+log = logging.getLogger(__name__)
+
+MAX_TITLE_ROWS = 30
+MAX_FULL_TITLE_ROWS = 4
+MAX_COLUMNS = 20_000
+USUAL_NAMES = {*TEXT_NAMES, *LABEL_NAMES, "subject", "title", "标题"}
+
+
+class Record(NamedTuple):
+    number: int
+    cells: Sequence[Any]
+
+
+class Shape(NamedTuple):
+    """What is known of a table before it is read."""
+
+    hints: Sequence[str] = ()  # column names to expect beside the usual ones
+    header: bool | int | None = None  # `data.header`
+    ahead: int = SAMPLE_ROWS  # rows that are read at once, to learn the rest
+    rarely_has_header: bool = False
+
+
+def to_table(
+    name: str, records: Iterator[Record], shape: Shape, delimiter: str | None = None
+) -> Table:
+    records = _within_limit(name, records)
+    sample = list(islice(records, max(shape.ahead, shape.header or 0)))
+    filled = [record for record in sample if not is_blank(record.cells)]
+    if not filled:
+        raise RnnError(f"{name} is empty.")
+    top, is_header = _top_row(name, filled, shape)
+    if titles := filled.index(top):
+        log.info("%s: skipped %s above the table.", name, counted(titles, "row"))
+    if is_header:
+        names = [cell_text(cell).strip() for cell in top.cells]
+        body = sample.index(top) + 1
+    else:
+        names = [""] * len(top.cells)
+        body = sample.index(top) if titles else 0
+    if delimiter is None:
+        # A sheet has cells beyond its header; a CSV file has a mistake there.
+        names += [""] * (max(len(record.cells) for record in filled) - len(names))
+    used = max(_width(record.cells) for record in filled[titles:])
+    columns = _distinct(names[: max(_width(names), used)])
+    # Where the last column may be empty, one empty cell too many means that the others have moved.
+    usual = Counter(len(record.cells) for record in filled[titles:]).most_common(1)[0][0]
+    may_end_empty = any(is_blank(r.cells[len(columns) - 1 :]) for r in filled[titles:])
+    widest = max(usual, len(top.cells)) if delimiter and may_end_empty else math.inf
+    rows = _rows(name, columns, chain(sample[body:], records), widest)
+    return Table(name, columns, rows, delimiter)
+
+
+def _top_row(name: str, filled: list[Record], shape: Shape) -> tuple[Record, bool]:
+    """The table's first row, and whether it is a header."""
+    if shape.header is False:
+        return filled[0], False
+    if shape.header and shape.header is not True:
+        if not (stated := [record for record in filled if record.number == shape.header]):
+            raise RnnError(f"{name}: data.header is {shape.header}, but that row is empty.")
+        return stated[0], True
+    if header := named_header(filled, shape):
+        return header, True
+    top = _first_full(filled)
+    below = filled[filled.index(top) + 1 :]
+    texts = [cell_text(cell).strip() for cell in top.cells]
+    if shape.header:
+        return top, True
+    is_prose = any(len(text.split()) > 3 and not text.endswith(("?", ":")) for text in texts)
+    if len(texts) == 1 or _has_values(top, below) or (is_prose and shape.rarely_has_header):
+        log.info("%s seems to have no header; its columns are numbered from 1.", name)
+        return top, False
+    if is_prose and len(texts) <= 3:
+        raise RnnError(
+            f"{name}: is row {top.number} a header ({listing(texts)})? Say so with "
+            "--set data.header=true, or false."
+        )
+    log.info("%s: took row %d as the header (data.header overrides this).", name, top.number)
+    return top, True
+
+
+def named_header(filled: Sequence[Record], shape: Shape) -> Record | None:
+    """The first row that names the columns, if only titles stand above it."""
+    expected = USUAL_NAMES | {name_key(hint) for hint in shape.hints if not hint.isdecimal()}
+    one_column = Counter(_filled(record) for record in filled).most_common(1)[0][0] == 1
+
+    def names_in(record: Record) -> int:
+        places = [
+            i for i, cell in enumerate(record.cells) if name_key(cell_text(cell)[:99]) in expected
+        ]
+        # In a file with no header, "question" may be a label; then it occurs again.
+        return sum(not _recurs(record, place, filled) for place in places)
+
+    best = None
+    most = 0
+    full_above = 0
+    for place, record in enumerate(filled[: 2 if one_column else MAX_TITLE_ROWS]):
+        if _filled(record) == 1 and not one_column:
+            continue  # a title, such as "Reviews"
+        count = names_in(record)
+        if full_above:  # which are data, unless this row is much more of a header than they are
+            set_apart = record.number > filled[place - 1].number + 1
+            narrower = _filled(filled[place - 1]) < _filled(record)
+            stands_out = (
+                count > 1
+                or set_apart
+                or narrower
+                or (full_above == 1 and _has_values(filled[place - 1], []))
+            )
+            is_near = full_above <= MAX_FULL_TITLE_ROWS or set_apart or narrower
+            count *= is_near and stands_out and not _has_values(record, filled[place + 1 :])
+        if count > most:
+            best = record
+            most = count
+        full_above += _filled(record) > 1
+    return best
+
+
+def _within_limit(name: str, records: Iterator[Record]) -> Iterator[Record]:
+    for record in records:
+        if len(record.cells) > MAX_COLUMNS:
+            raise RnnError(
+                f"{name}, row {record.number}: over the limit of {MAX_COLUMNS:,} columns."
+            )
+        yield record
+
+
+def _width(cells: Sequence[Any]) -> int:
+    """Without the blank cells at the end."""
+    return next(
+        (len(cells) - n for n, cell in enumerate(reversed(cells)) if not is_blank([cell])), 0
+    )
+
+
+def _filled(record: Record) -> int:
+    return sum(not is_blank([cell]) for cell in record.cells)
+
+
+def _first_full(filled: Sequence[Record]) -> Record:
+    """The first row that is about as wide as most. A pandas header leaves its first cell empty."""
+    usual = Counter(_filled(record) for record in filled).most_common(1)[0][0]
+    return next(record for record in filled if _filled(record) >= max(min(usual, 2), usual - 1))
+
+
+def _recurs(record: Record, place: int, others: Sequence[Record]) -> bool:
+    return any(
+        other.cells[place : place + 1] == record.cells[place : place + 1]
+        and other.cells != record.cells
+        for other in others
+    )
+
+
+def _has_values(top: Record, below: Sequence[Record]) -> bool:
+    """Column names are not numbers, ids or sentences, and do not occur again in their column."""
+
+    def is_value(place: int, text: str) -> bool:
+        next_text = "".join(map(cell_text, below[0].cells[place : place + 1])) if below else ""
+        return bool(
+            re.fullmatch(r"-?\d[\d./: -]*|\.\d+|[\[{].*[]}]|.{60,}|.*[，。！!].*", text, re.DOTALL)
+            or re.sub(r"\d", "0", text) == re.sub(r"\d", "0", next_text) != re.sub(r"\d", "", text)
+            or _recurs(top, place, below)
+        )
+
+    texts = [cell_text(cell).strip() for cell in top.cells]
+    return any(is_value(place, text) for place, text in enumerate(texts) if text)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    columns: dict[str, None] = {}
+    for place, name in enumerate(names, 1):
+        name = name or f"column {place}"
+        while name in columns:
+            name = f"{name} ({place})"
+        columns[name] = None
+    return list(columns)
+
+
+def _rows(name: str, columns: list[str], records: Iterable[Record], widest: float) -> Iterator[Row]:
+    for number, cells in records:
+        spare = cells if len(cells) > widest else cells[len(columns) :]
+        if not is_blank(spare):
+            raise RnnError(
+                f"{name}, row {number}: {len(cells)} cells under {counted(len(columns), 'column')}."
+                " If a text contains the separator, put the text in double quotes."
+            )
+        yield Row(number, dict(zip(columns, cells, strict=False)))

@@ -1,0 +1,211 @@
+"""A table's rows into examples, with a count of every row that is left out."""
+
+import logging
+from collections import defaultdict
+from typing import Any
+
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.examples import ColumnSchema, Dataset, Examples, Origin
+from rnn_cli.data.labels import label_key
+from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.readers import annotation_tools, label_cells
+from rnn_cli.readers.columns import joined_text, text_and_label_columns
+from rnn_cli.readers.label_cells import Cell
+from rnn_cli.readers.parts import NoLabelsError, join_parts
+from rnn_cli.readers.table import SAMPLE_ROWS, UNNAMED, Row, Table, Unusable, cell_text, is_blank
+
+log = logging.getLogger(__name__)
+
+LeftOut = dict[str, list[int]]  # row numbers for each reason
+NO_LABEL = "(none)"
+NOT_FILLED_IN = Unusable.because(f"not filled in; write {NO_LABEL} for a text that has no label")
+UNANNOTATED = (
+    "with no label, taken as not annotated; data.multi_label=false makes the data single-label, "
+    "and true learns such rows as having no label"
+)
+
+
+def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> Dataset:
+    if table.parts:
+        return join_parts(
+            table.name, table.parts, lambda t, schema: table_dataset(t, settings, schema), schema
+        )
+    left_out: LeftOut = defaultdict(list)
+    rows = _filled_rows(table, left_out)
+    sample = rows[:: len(rows) // SAMPLE_ROWS + 1]
+    by_prodigy = annotation_tools.prodigy_label(table.columns, rows)
+    asked = (settings.text, settings.label or by_prodigy)
+    text, label = text_and_label_columns(table, sample, asked, schema.columns)
+    cells = _label_cells(table, rows, label)
+    if by_prodigy and label != ["answer"]:
+        objections = map(annotation_tools.prodigy_objection, rows)
+        cells = [cell if no is None else no for cell, no in zip(cells, objections, strict=True)]
+    cells, multi_label = _split_cells(table, cells, settings, schema)
+
+    if multi_label:
+        cells = _with_explicit_none(table, rows, cells, label, schema)
+
+    wants_none = multi_label and (
+        settings.multi_label or not annotation_tools.exports_unannotated_rows(table.columns)
+    )
+    kept = []
+    for row, cell in zip(rows, cells, strict=True):
+        if reason := _why_not(table, row, text, cell):
+            left_out[reason].append(row.number)
+        elif cell or wants_none:
+            kept.append((row, tuple(cell) if isinstance(cell, list) else (cell,) * bool(cell)))
+        else:
+            left_out[UNANNOTATED if multi_label else "without a label"].append(row.number)
+    labels = [names for _, names in kept]
+    _warn_of_swallowed_rows(table, rows, text[0], {name for names in labels for name in names})
+    if (
+        multi_label
+        and schema.multi_label is None
+        and not (settings.multi_label or settings.label_separator)
+    ):
+        _warn_if_single_label(table, kept)
+    for reason, numbers in left_out.items():
+        count = counted(len(numbers), "row")
+        log.warning("%s: left out %s %s (at %s).", table.name, count, reason, listing(numbers, 5))
+    if not kept:
+        raise NoLabelsError(f"{table.name} has no labelled texts.")
+
+    # A number says nothing of the next file's columns, so only real names are remembered.
+    unnamed = table.is_made_up or any(map(UNNAMED.fullmatch, (*text, *label)))
+    columns = () if unnamed else tuple(names if names[1:] else names[0] for names in (text, label))
+    texts = [joined_text(row, text).strip() for row, _ in kept]
+    origins = [Origin(row.file or table.name, row.number) for row, _ in kept]
+    return Dataset(table.name, Examples(texts, labels, multi_label, origins), columns=columns)
+
+
+def _filled_rows(table: Table, left_out: LeftOut) -> list[Row]:
+    rows = []
+    for row in table.rows:
+        if is_blank(row.cells.values()):
+            left_out["with only blank cells"].append(row.number)
+        elif _repeats_header(row):
+            left_out["repeating the header"].append(row.number)
+        else:
+            rows.append(row)
+    if not rows:
+        raise RnnError(
+            f"{table.name} has {'no rows' if table.is_made_up else 'a header but no rows'}."
+        )
+    return rows
+
+
+def _repeats_header(row: Row) -> bool:
+    return all(
+        cell_text(cell).strip() == ("" if UNNAMED.fullmatch(name) else name)
+        for name, cell in row.cells.items()
+    )
+
+
+def _label_cells(table: Table, rows: list[Row], columns: list[str]) -> list[Cell]:
+    if columns[1:]:
+        return [
+            label_cells.flagged({name: row.cells.get(name) for name in columns}) for row in rows
+        ]
+    try:
+        return label_cells.parsed_cells([row.cells.get(columns[0]) for row in rows])
+    except TypeError as error:
+        raise _nested(table, rows[error.args[0]]) from error
+
+
+def _split_cells(
+    table: Table, cells: list[Cell], settings: DataConfig, schema: ColumnSchema
+) -> tuple[list[Cell], bool]:
+    """Also returns whether a row may have several labels."""
+    several = schema.multi_label if settings.multi_label is None else settings.multi_label
+    if several is False and not settings.label_separator:
+        if any(isinstance(cell, list) and len({*cell}) > 1 for cell in cells):
+            raise RnnError(f"{table.name}: some rows have several labels, but each must have one.")
+        return cells, False
+    if several is None:
+        label_cells.check_not_scores(table.name, cells)
+    mark = settings.label_separator or label_cells.joining_mark(cells, bool(several))
+    if mark and not (settings.label_separator or several):
+        log.info(
+            "%s: %r joins several labels. If not, set data.multi_label=false.", table.name, mark
+        )
+    if mark:
+        cells = [
+            [name for part in cell.split(mark) if (name := part.strip())]
+            if type(cell) is str
+            else cell
+            for cell in cells
+        ]
+    return cells, bool(several) or any(isinstance(cell, list) for cell in cells)
+
+
+def _with_explicit_none(
+    table: Table, rows: list[Row], cells: list[Cell], columns: list[str], schema: ColumnSchema
+) -> list[Cell]:
+    """In a file from `--pick` a blank cell is not filled in yet, so "no label" needs a word."""
+    is_picked = annotation_tools.is_pick_file(table.columns)
+    words_for_none = {NO_LABEL}
+    if is_picked and "none" not in map(label_key, schema.classes):
+        words_for_none.add("none")
+    result: list[Cell] = []
+    for row, cell in zip(rows, cells, strict=True):
+        names = cell if isinstance(cell, list) else [cell]
+        if is_picked and is_blank(row.cells.get(name) for name in columns):
+            result.append(NOT_FILLED_IN)
+        elif len(names) == 1 and names[0].lower() in words_for_none:
+            result.append([])
+        else:
+            result.append(cell)
+    return result
+
+
+def _why_not(table: Table, row: Row, text: list[str], label: Cell) -> str | None:
+    values = [row.cells.get(name) for name in text]
+    for value in (*values, label):
+        if isinstance(value, Unusable):
+            return value.reason
+    if any(isinstance(value, list | dict) for value in values):
+        raise _nested(table, row)
+    # As the rest of an unquoted line break is.
+    return "without a text" if table.delimiter and text[0] not in row.cells else None
+
+
+def _nested(table: Table, row: Row) -> RnnError:
+    return RnnError(
+        f"{table.name}, row {row.number}: a text or label is a nested value. Expected a text, and "
+        "for it a label, a list of labels, or a map from label to score."
+    )
+
+
+def _warn_if_single_label(table: Table, rows: list[tuple[Row, Any]]) -> None:
+    empty = [row.number for row, labels in rows if not labels]
+    if empty and all(len(labels) <= 1 for _, labels in rows):
+        log.warning(
+            "%s: no row has several labels, but %s none (at %s), which makes this multi-label. If "
+            "those are not annotated, --set data.multi_label=false leaves them out.",
+            table.name,
+            "1 row has" if len(empty) == 1 else f"{len(empty):,} rows have",
+            listing(empty, 5),
+        )
+
+
+def _warn_of_swallowed_rows(table: Table, rows: list[Row], text: str, labels: set[str]) -> None:
+    """Two stray quotes on different lines are valid CSV for one long text. Only labels tell."""
+    if (delimiter := table.delimiter) is None:
+        return
+    keys = set(map(label_key, labels))
+    for row in rows:
+        lines = [line for line in row.cells.get(text, "").split("\n") if line.strip()]
+        if len(lines) < 2:
+            continue
+        labelled = sum(
+            delimiter in line and not keys.isdisjoint(map(label_key, line.split(delimiter)))
+            for line in lines
+        )
+        if labelled >= len(lines) - 1:
+            log.warning(
+                "%s, row %d: a quote joins %d lines that look like rows into one text. "
+                "If it is a stray quote, remove it.",
+                table.name,
+                row.number,
+                len(lines),
+            )

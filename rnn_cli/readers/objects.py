@@ -1,0 +1,157 @@
+"""Tables whose rows are objects: JSON, JSON Lines and Parquet."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+from rnn_cli.errors import RnnError, listing, unreadable_as
+from rnn_cli.readers.annotation_tools import flattened
+from rnn_cli.readers.columns import name_key
+from rnn_cli.readers.grid import Record, Shape, to_table
+from rnn_cli.readers.parts import PARTS
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, class_named
+from rnn_cli.system.unpacking import unpacked
+
+_JSON = json.JSONDecoder(strict=False)  # allows raw tabs and line breaks in a string
+
+
+def is_json_object(line: str) -> bool:
+    return line.lstrip().startswith("{") and isinstance(_parsed(line), dict)
+
+
+def are_json_lines(filled: Sequence[str], by_suffix: str) -> bool:
+    """As against one document, whatever the file is called."""
+    if len(filled) > 1:
+        return _parsed(filled[0]) is not None
+    return not filled or (by_suffix == "jsonl" and not filled[0].lstrip().startswith(("[{", "[[")))
+
+
+def _parsed(line: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return _JSON.decode(line.strip())
+
+
+def json_lines_table(name: str, lines: Iterable[str], shape: Shape) -> Table:
+    objects = (
+        (number, _parse_json(name, line.strip(), number) if line.strip() else None)
+        for number, line in enumerate(lines, 1)
+    )
+    return _object_table(name, objects, shape)
+
+
+def json_table(name: str, lines: Iterable[str], shape: Shape, limit: int) -> Table:
+    pieces = []
+    size = 0
+    for line in lines:
+        pieces.append(line)
+        if (size := size + len(line)) > limit:
+            raise RnnError(f"{name}: over the limit of {limit:,} bytes. Save it as JSON Lines.")
+    return _document_table(name, _parse_json(name, "".join(pieces)), shape)
+
+
+def _document_table(name: str, document: Any, shape: Shape) -> Table:
+    named_parts = isinstance(document, dict) and [key for key in document if key.lower() in PARTS]
+    if (
+        named_parts
+        and named_parts[1:]
+        and all(isinstance(document[k], list | dict) for k in named_parts)
+    ):
+        parts = {
+            key: _document_table(f"{name}, {key}", rows, shape) if key in named_parts else None
+            for key, rows in document.items()
+            if rows
+        }
+        return Table(name, [], iter(()), parts=parts)
+    return _object_table(name, enumerate(_json_rows(name, document), 1), shape)
+
+
+def parquet_table(path: Path, shape: Shape, class_names: bool) -> Table:
+    return _object_table(str(path), enumerate(_parquet_rows(path, class_names), 1), shape)
+
+
+def _parquet_rows(path: Path, class_names: bool) -> Iterator[dict[str, Any]]:
+    from pyarrow import parquet
+
+    with unpacked(path) as stream, unreadable_as(path, "Parquet"):
+        file = parquet.ParquetFile(stream)
+        about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        features = about.get("info", {}).get("features", {}) if class_names else {}
+        names = {column: _class_names(feature) for column, feature in features.items()}
+        for batch in file.iter_batches(SAMPLE_ROWS):
+            for row in batch.to_pylist(maps_as_pydicts="lossy"):
+                yield {key: class_named(value, names.get(key)) for key, value in row.items()}
+
+
+def _class_names(feature: Any) -> list[str] | None:
+    """Of a `ClassLabel`, or of a list of them in either of its two spellings."""
+    inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+    return inner.get("names") if inner.get("_type") == "ClassLabel" else None
+
+
+def _object_table(name: str, objects: Iterator[tuple[int, Any]], shape: Shape) -> Table:
+    """Numbered objects, lists or bare strings. None is a blank row."""
+    sample = list(islice(objects, shape.ahead))
+    items = [item for _, item in sample if item is not None]
+    everything = chain(sample, objects)
+    if not items:
+        raise RnnError(f"{name} is empty.")
+    if all(isinstance(item, list) for item in items):
+        cells = (Record(n, item if isinstance(item, list) else [item]) for n, item in everything)
+        return to_table(name, cells, shape._replace(rarely_has_header=True))
+    columns: dict[str, str] = {}  # "Text" in one row and "text" in the next are one column
+
+    def row(number: int, item: Any) -> Row:
+        cells = {"text": item} if isinstance(item, str) else {} if item is None else item
+        if not isinstance(cells, dict):
+            raise RnnError(f'{name}, row {number}: expected an object such as {{"text": ...}}.')
+        cells = flattened(cells)
+        named = {columns.setdefault(name_key(key), key): value for key, value in cells.items()}
+        return Row(number, named if len(named) == len(cells) else cells)
+
+    rows = [row(*numbered) for numbered in sample]
+    names = list(dict.fromkeys(key for sampled in rows for key in sampled.cells))
+    if not names:
+        raise RnnError(f"{name} is empty.")
+    return Table(name, names, chain(rows, (row(*numbered) for numbered in objects)))
+
+
+def _parse_json(name: str, text: str, first_line: int = 1) -> Any:
+    try:
+        return _JSON.decode(text)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise RnnError(f"{name}, line {line}: not valid JSON ({error.msg}).") from error
+    except (RecursionError, ValueError) as error:
+        raise RnnError(
+            f"{name}, line {first_line}: JSON too deep, or a number too long."
+        ) from error
+
+
+def _json_rows(name: str, document: Any) -> list[Any]:
+    """A list of rows, such a list under one key, or an object of columns as pandas writes it."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [document["columns"], *document["data"]]
+    nested = [
+        key
+        for key, value in document.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    ]
+    if len(nested) > 1:
+        raise RnnError(
+            f"{name} holds several lists of rows ({listing(nested)}). "
+            "Call them train, validation and test, or save each apart."
+        )
+    if nested:
+        return document[nested[0]]
+    if not all(isinstance(value, list | dict) for value in document.values()):
+        return [document]
+    columns = [v if isinstance(v, dict) else dict(enumerate(v)) for v in document.values()]
+    return [
+        dict(zip_longest(document, (column.get(row) for column in columns)))
+        for row in dict.fromkeys(chain(*columns))
+    ]

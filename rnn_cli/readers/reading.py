@@ -1,0 +1,70 @@
+"""Labelled data from wherever it is: IMDB, a user's files, or a caller's memory."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.corpus import Corpus, split_dataset
+from rnn_cli.data.examples import ColumnSchema, Dataset
+from rnn_cli.readers.memory import dataset_in
+from rnn_cli.system.decoding import user_path
+
+
+def load_corpus(settings: DataConfig, in_memory: dict[str, Any] | None = None) -> Corpus:
+    return split_dataset(read_parts(settings, in_memory), settings)
+
+
+def read_parts(
+    settings: DataConfig,
+    in_memory: dict[str, Any] | None = None,
+    name: str | None = None,
+    schema: ColumnSchema = ColumnSchema(),
+) -> Dataset:
+    """The training source, with the other sources that are named beside it.
+
+    `in_memory` stands in for those of `source`, `validation` and `test` that it has.
+    """
+    sources = settings.model_dump() | (in_memory or {})
+    dataset = read_dataset(settings, sources["source"], schema, name and name.partition(" + ")[0])
+    for source in sources["extra"]:
+        multi_label = dataset.train.multi_label or None
+        later = schema._replace(columns=dataset.columns, multi_label=multi_label)
+        more = read_dataset(settings, source, later)
+        dataset = replace(dataset + more, name=f"{dataset.name} + {more.name}")
+    if sources["validation"] is not None:
+        named = read_dataset(settings, sources["validation"], dataset.schema)
+        dataset = replace(dataset, validation=named.validation or named.train)
+    if sources["test"] is not None:
+        named = read_dataset(settings, sources["test"], dataset.schema)
+        dataset = replace(dataset, test=named.test or named.train, note=named.note)
+    return dataset
+
+
+def read_dataset(
+    settings: DataConfig, source: Any, schema: ColumnSchema, name: str | None = None
+) -> Dataset:
+    """`name` insists on one form of IMDB."""
+    if not isinstance(source, str | os.PathLike):
+        return dataset_in(source, settings, schema)
+    # Imported here, so that a command that only predicts does not load the readers.
+    if source == "imdb":
+        from rnn_cli.readers.imdb import load_imdb
+
+        return load_imdb(name)
+    from rnn_cli.readers.sources import read_source
+
+    return read_source(user_path(source), settings, schema)
+
+
+def read_unlabelled(settings: DataConfig, columns: Sequence[Any]) -> list[str]:
+    """The texts of `data.unlabelled`. `columns` are the labelled data's."""
+    from rnn_cli.readers.unlabelled import read_inputs
+
+    reading = DataConfig(encoding=settings.encoding)
+    texts: list[str] = []
+    for name in settings.unlabelled:
+        rows = read_inputs(user_path(name), reading, columns, whole=True)
+        texts += filter(None, map(str.strip, rows.texts()))
+    return texts

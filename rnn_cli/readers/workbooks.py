@@ -1,0 +1,116 @@
+"""The rows of a sheet in an Excel or OpenDocument workbook."""
+
+import io
+import logging
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from rnn_cli.errors import RnnError, listing, unreadable_as
+from rnn_cli.readers.columns import name_key
+from rnn_cli.readers.grid import Record
+from rnn_cli.readers.table import ERROR_CELL, Unusable, is_blank
+from rnn_cli.system.unpacking import check_size, unpacked
+
+log = logging.getLogger(__name__)
+
+MAX_CELLS = 30_000_000  # in the rectangle around a sheet's filled cells, which is held whole
+NO_VALUE = Unusable.because("with a formula that has no saved value (open and save the workbook)")
+# The reader gives both kinds of cell as empty, so they are looked up in the sheet's own XML.
+_BROKEN = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"'
+    rb'(?:[^>]* t="(e)"|(?![^>]* t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>)'
+)
+_FILLED = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</c>)')
+
+
+def sheet_records(path: Path, wanted: str | None, limit: int) -> Iterator[Record]:
+    check_size(path, limit)
+    with unpacked(path) as stream:
+        content = io.BytesIO(stream.read())
+    with unreadable_as(path, "an Excel workbook"):
+        sources = _sheet_sources(path, content, limit)
+        content.seek(0)
+        workbook = CalamineWorkbook.from_filelike(content)
+        sheets: dict[str, Any] = {}
+        for name in _candidates(path, workbook, wanted):
+            _check_extent(path, sources.get(name, b""))
+            if (sheet := workbook.get_sheet_by_name(name)).height:
+                rows = sheet.to_python(skip_empty_area=False)
+                sheets |= {} if all(map(is_blank, rows)) else {name: (sheet, rows)}
+    if len(sheets) > 1:
+        raise _which_sheet(path, list(sheets))
+    for name, (sheet, rows) in sheets.items():
+        _mark_broken(rows, sources.get(name, b""))
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+            for row in rows[top + 1 : bottom + 1]:  # one label for many rows; a title spans columns
+                row[column : column + 1] = rows[top][column : column + 1]
+        yield from (Record(n, list(map(_with_line_breaks, row))) for n, row in enumerate(rows, 1))
+
+
+def _candidates(path: Path, workbook: Any, wanted: str | None) -> list[str]:
+    sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    if wanted:
+        if not (named := [each.name for each in sheets if name_key(each.name) == name_key(wanted)]):
+            raise _which_sheet(path, [each.name for each in sheets])
+        return named
+    if hidden := [each.name for each in sheets if each.visible != SheetVisibleEnum.Visible]:
+        log.info(
+            "%s: passing over the hidden %s, unless data.sheet names it.", path, listing(hidden)
+        )
+    return [each.name for each in sheets if each.name not in hidden]
+
+
+def _which_sheet(path: Path, names: list[str]) -> RnnError:
+    return RnnError(f"{path} has the sheets {listing(names)}. Name one with --set data.sheet=NAME.")
+
+
+def _sheet_sources(path: Path, content: io.BytesIO, limit: int) -> dict[str, bytes]:
+    """The XML of each sheet of an xlsx file; nothing for the other kinds."""
+    if not zipfile.is_zipfile(content):
+        return {}
+    archive = zipfile.ZipFile(content)
+    if sum(member.file_size for member in archive.infolist()) > limit:
+        raise RnnError(f"{path}: over the limit of {limit:,} bytes, unpacked. Use a part of it.")
+    if "xl/workbook.xml" not in archive.namelist():
+        return {}
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    files = {link.get("Id"): "xl/" + link.get("Target", "").removeprefix("/xl/") for link in links}
+    return {
+        sheet.get("name", ""): archive.read(files[link])
+        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).findall(".//{*}sheet")
+        for key, link in sheet.items()
+        if key.endswith("}id") and files[link] in archive.namelist()
+    }
+
+
+def _check_extent(path: Path, source: bytes) -> None:
+    cells = _FILLED.findall(source)
+    last = max((letters for letters, _ in cells), key=lambda a: (len(a), a), default=b"A")
+    if (_column(last) + 1) * (rows := max((int(row) for _, row in cells), default=0)) > MAX_CELLS:
+        raise RnnError(
+            f"{path}: its cells reach to column {last.decode()} and row {rows:,}, over the "
+            f"limit of {MAX_CELLS:,} cells. Delete whatever lies far from the table."
+        )
+
+
+def _mark_broken(rows: list[list[Any]], source: bytes) -> None:
+    for letters, number, is_error in _BROKEN.findall(source):
+        row = int(number) - 1
+        column = _column(letters)
+        if row < len(rows) and column < MAX_CELLS // len(rows):
+            rows[row] += [""] * (column + 1 - len(rows[row]))
+            rows[row][column] = ERROR_CELL if is_error else NO_VALUE
+
+
+def _column(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters))) - 1
+
+
+def _with_line_breaks(cell: Any) -> Any:
+    return re.sub(r"(?:\r|_x000[dD]_)\n?", "\n", cell) if cell and isinstance(cell, str) else cell

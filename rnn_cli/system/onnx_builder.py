@@ -1,0 +1,120 @@
+"""Writes an ONNX graph as calls: `graph("Add", x, y)` adds a node and names its result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, compose, helper, numpy_helper
+
+OPSETS = {"": 18, "ai.onnx.ml": 3, "com.microsoft": 1}
+IR_VERSION = 8
+END = np.iinfo(np.int64).max
+BOOL = TensorProto.BOOL
+FLOAT = TensorProto.FLOAT
+FLOAT16 = TensorProto.FLOAT16
+INT32 = TensorProto.INT32
+INT64 = TensorProto.INT64
+
+
+class Graph:
+    """Nodes in order. `mask` names a float (batch, time, 1) that is 1 at real tokens."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.mask = ""
+
+    def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """Add a node. An input is a tensor's name, or an array or list that becomes a constant."""
+        name = name or f"{operator.lower()}_{len(self.nodes)}"
+        self.add(operator, inputs, [name], attributes)
+        return name
+
+    def add(self, operator: str, inputs: Any, outputs: list[str], attributes: Any) -> None:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
+
+    def constant(self, value: Any) -> str:
+        array = np.array(value, np.int64) if isinstance(value, list | int) else np.asarray(value)
+        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def to_float(self, tensor: str) -> str:
+        return self("Cast", tensor, to=FLOAT)
+
+    def nonzero(self, ids: str) -> str:
+        return self("Cast", self("Cast", ids, to=BOOL), to=FLOAT)
+
+    def size(self, tensor: str, axis: int) -> str:
+        """The length of one axis, as a list of one."""
+        return self("Shape", tensor, start=axis, end=axis + 1)
+
+    def count_to(self, stop: str) -> str:
+        """0, 1, ... below a `size`."""
+        return self("Range", 0, self("Squeeze", stop), 1)
+
+    def places(self, known: np.ndarray, keys: str) -> str:
+        """The place of each int64 key among the `known` ones, or -1."""
+        table = {"keys_int64s": known.tolist(), "values_int64s": range(len(known))}
+        return self("LabelEncoder", keys, default_int64=-1, domain="ai.onnx.ml", **table)
+
+    def unit_mean(self, vectors: str) -> str:
+        """(batch, time, width), with zeros for padding, to (batch, width)."""
+        total = self("ReduceSum", vectors, [1], keepdims=0)
+        return self("Div", total, self("Max", self("ReduceL2", total, [1]), np.float32(1e-12)))
+
+    def rows(self, table: np.ndarray, ids: str) -> str:
+        """`table[ids]`. A table that loses nothing by it is stored in 8 bits."""
+        if np.allclose(np.multiply(*in_8_bits(table)), table, rtol=1e-6, atol=0):
+            return self.rows_in_8_bits(table, ids)
+        return self("Gather", table, ids)
+
+    def include(self, model: bytes, inputs: dict[str, str]) -> str:
+        """Add another graph, fed by these tensors. Returns the prefix of its tensors' names."""
+        prefix = f"part_{len(self.nodes)}/"
+        other = compose.add_prefix(onnx.load_from_string(model), prefix, inplace=True).graph
+        for name, tensor in inputs.items():
+            self("Identity", tensor, name=prefix + name)
+        self.nodes += other.node
+        self.constants += other.initializer
+        return prefix
+
+    def rows_in_8_bits(self, table: np.ndarray, ids: str) -> str:
+        """`table[ids]`, from a table that is stored as bytes and a scale for each row."""
+        numbers, scales = in_8_bits(table)
+        rows = self("Cast", self("Gather", numbers, ids), to=FLOAT)
+        return self("Mul", rows, self("Gather", scales, ids))
+
+    def serialised(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bytes:
+        body = helper.make_graph(self.nodes, "rnn", inputs, outputs, self.constants)
+        domains = sorted({"", *(node.domain for node in self.nodes)})
+        opsets = [helper.make_opsetid(domain, OPSETS[domain]) for domain in domains]
+        model = helper.make_model(
+            body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="rnn"
+        )
+        return model.SerializeToString()
+
+
+def declare(name: str, *shape: str | int, kind: int = FLOAT) -> Any:
+    return helper.make_tensor_value_info(name, kind, shape)
+
+
+def in_8_bits(values: np.ndarray, bits: int = 8) -> tuple[np.ndarray, np.ndarray]:
+    """int8 numbers that use so many bits, and the scale of each run along the last axis."""
+    largest = np.maximum(np.abs(values).max(axis=-1, keepdims=True), 1e-12).astype(np.float32)
+    scales = largest / (2 ** (bits - 1) - 1)
+    return np.rint(values / scales).astype(np.int8), scales
+
+
+def with_unsigned_weights(graph: bytes) -> bytes:
+    """The same integer products, on weights shifted by 128, which no CPU overflows on."""
+    model = onnx.load_from_string(graph)
+    constants = {constant.name: constant for constant in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "MatMulIntegerToFloat":
+            weights = constants[node.input[1]]
+            shifted = numpy_helper.to_array(weights).astype(np.int16) + 128
+            weights.CopyFrom(numpy_helper.from_array(shifted.astype(np.uint8), weights.name))
+            node.input.append(node.input[4])  # the inputs' zero point, which is 128 too
+    return model.SerializeToString()

@@ -1,0 +1,42 @@
+"""An ONNX graph on onnxruntime."""
+
+import hashlib
+import os
+from functools import cached_property
+
+import numpy as np
+
+# Left on, onnxruntime writes a device id under the home folder and uploads usage data.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
+
+# Where a graph's external data would be looked for: no folder, where it would be the current one.
+NO_EXTERNAL_DATA = ("session.model_external_initializers_file_folder_path", __file__)
+
+
+class OnnxModel:
+    """Safe to call from several threads. It pickles as its graph."""
+
+    def __init__(self, graph: bytes, has_wide_weights: bool = False) -> None:
+        """Signed weights of 8 whole bits overflow on some x86 CPUs, except on a slower path."""
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # whole batches go to the cores, which wastes less
+        options.enable_mem_pattern = False  # it would keep a plan for every shape of batch
+        options.log_severity_level = 4
+        options.add_session_config_entry(*NO_EXTERNAL_DATA)
+        if has_wide_weights:
+            options.add_session_config_entry("session.x64quantprecision", "1")
+        self.graph = graph
+        self.has_wide_weights = has_wide_weights
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    def __call__(self, output: str, **inputs: np.ndarray) -> np.ndarray:
+        return self._session.run([output], inputs)[0]
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.graph).digest() + b"wide" * self.has_wide_weights
+
+    def __reduce__(self) -> tuple[type, tuple[bytes, bool]]:
+        return OnnxModel, (self.graph, self.has_wide_weights)

@@ -1,0 +1,75 @@
+"""Each text has exactly one class."""
+
+import numpy as np
+
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.labels import label_names
+from rnn_cli.tasks.base import Claims
+from rnn_cli.tasks.classification.base import Classification, sigmoid
+
+
+class MultiClass(Classification):
+    name = "multi-class"
+    activation = "softmax"
+    loss = "CategoricalCrossentropy"
+
+    @classmethod
+    def suits(cls, rows: Examples) -> bool:
+        return not rows.multi_label
+
+    @property
+    def steps_to_learn(self) -> int:
+        return min(400 + 8 * len(self.names), 2_000)
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
+        """The log-odds. Unlike a probability, they do not saturate."""
+        column = self.names.index(label)
+        return logits[:, column] - np.logaddexp.reduce(np.delete(logits, column, axis=1), axis=1)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None]
+
+    def outcomes(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def stated(self, truth: np.ndarray, probabilities: np.ndarray) -> Claims:
+        return Claims(probabilities.max(axis=1), truth[self.decide(probabilities)])
+
+    def decision_probability(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities.max(axis=1)
+
+    def closeness(self, probabilities: np.ndarray) -> np.ndarray:
+        second, first = np.sort(probabilities, axis=1)[:, -2:].T
+        return 1 - (first - second)
+
+    def confusion_matrix(self, truth: np.ndarray, decided: np.ndarray) -> list[list[int]]:
+        """A row for each true class, a column for each predicted one."""
+        matrix = np.zeros((len(self.names),) * 2, int)
+        np.add.at(matrix, (truth.argmax(axis=1), decided.argmax(axis=1)), 1)
+        return matrix.tolist()
+
+
+class Binary(MultiClass):
+    """Two classes need one output: the logit of the second, against 0 for the first."""
+
+    name = "binary"
+    activation = "sigmoid"
+    loss = "BinaryCrossentropy"
+
+    @classmethod
+    def suits(cls, rows: Examples) -> bool:
+        return not rows.multi_label and len(label_names(rows)) == 2
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return sigmoid(np.concatenate([-logits, logits], axis=1))
+
+    def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
+        return logits[:, 0] if label == self.names[1] else -logits[:, 0]

@@ -1,0 +1,139 @@
+"""How a task's results read. The terminal, the report and the page lay out what this gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from rnn_cli.data.examples import Examples
+from rnn_cli.tasks.scores import Metrics
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+# For a text and a label: the text in pieces, each with its weight for that label.
+Explain = Callable[[str, str], list[tuple[str, float]]]
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    title: str = ""
+
+
+class Score(NamedTuple):
+    key: str  # in the metrics
+    title: str
+    is_error: bool = False  # so that lower is better, and it is in the labels' own unit
+
+    @property
+    def heading(self) -> str:
+        return self.title[:1].upper() + self.title[1:]
+
+    def of(self, metrics: Metrics) -> str:
+        value = metrics.get(self.key)
+        return "-" if value is None else f"{value:.4f}"
+
+    def merit(self, metrics: Metrics) -> float:
+        """The score, turned so that higher is better."""
+        value = metrics[self.key] or 0
+        return -value if self.is_error else value
+
+
+class Column(NamedTuple):
+    """Of predictions in a terminal or a CSV file."""
+
+    title: str
+    cell: Callable[[dict[str, Any]], str]
+    width: int = 0  # in a terminal. Negative: set left
+
+
+class Field(NamedTuple):
+    """Of a prediction, for the server's OpenAPI description."""
+
+    type: Any
+    description: str
+
+
+class Display(ABC):
+    # templates/ has NAME.html for the report, NAME.js for the page and NAME.md for the model card.
+    template: ClassVar[str]
+    model_noun: ClassVar[str]  # such as "classifier"
+
+    @property
+    @abstractmethod
+    def scores(self) -> list[Score]:
+        """Those for tables and `--fail-under`."""
+
+    @property
+    @abstractmethod
+    def headline(self) -> Score: ...
+
+    @property
+    @abstractmethod
+    def answer_keys(self) -> list[str]:
+        """Where a prediction holds its answer. A row of data holds its label under the same."""
+
+    @abstractmethod
+    def describe_labels(self, rows: Examples) -> tuple[str, str]:
+        """A word and a line, for the summary before training."""
+
+    def label_warnings(self, rows: Examples) -> Iterator[str]:
+        return iter(())
+
+    @abstractmethod
+    def result(self, metrics: Metrics) -> str:
+        """The score in a line, to follow "Test" or "Validation"."""
+
+    @abstractmethod
+    def guessing(self, metrics: Metrics) -> tuple[str, bool]:
+        """What a blind guess scores on these rows, and whether the model does better."""
+
+    @abstractmethod
+    def details(self, metrics: Metrics) -> Iterator[str | Table]:
+        """For `rnn evaluate`."""
+
+    @abstractmethod
+    def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
+        """`Task.difference` in words: its size and interval, and any lines of detail."""
+
+    @abstractmethod
+    def terminal_columns(self) -> list[Column]: ...
+
+    @abstractmethod
+    def file_columns(self) -> list[Column]: ...
+
+    def unsure_columns(self, in_terminal: bool) -> list[Column]:
+        """Where there is a threshold."""
+        confidence = Column("confidence", lambda found: f"{found['confidence']:.4f}", 10)
+        if in_terminal:
+            unsure = Column("", lambda found: "unsure" if found["unsure"] else "", -6)
+            return [confidence._replace(title="Confidence"), unsure]
+        return [confidence, Column("unsure", lambda found: "true" if found["unsure"] else "false")]
+
+    def explained(self, prediction: dict[str, Any]) -> str:
+        """What the signs of its words' weights mean."""
+        return f"for (+) and against (-) {prediction['explained_label']}"
+
+    def answer_cell(self, text: str, answer: Any) -> str:
+        """`Examples.answer`, as a cell that `rnn train --data` reads back."""
+        return "|".join(answer) if isinstance(answer, list) else str(answer)
+
+    @abstractmethod
+    def fields(self) -> dict[str, Field]: ...
+
+    def page_settings(self) -> dict[str, Any]:
+        """What `GET /model` adds."""
+        return {}
+
+    @abstractmethod
+    def report(self, rows: Examples, answers: Any, explain: Explain) -> dict[str, Any]:
+        """What its part of the report needs beside the metrics, such as the worst mistakes."""
+
+
+def text_width(text: str) -> int:
+    """In a terminal, where a Chinese character takes two cells."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -1,0 +1,23 @@
+"""What a workflow hands to training."""
+
+from dataclasses import dataclass
+
+from rnn_cli.config.schema import Config
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.examples import Examples
+from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.tasks import Task
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    task: Task
+    corpus: Corpus  # training never reads its test part
+    encoder: PretrainedEncoder | None = None
+    # Rows whose labels are another model's guesses. Only the network learns from them.
+    pseudo_labelled: Examples | None = None  # the unlabelled texts
+    perturbed: Examples | None = None  # altered copies of those and of the training texts
+    # False if that other model knew the validation rows' labels. They then cannot choose the
+    # epoch, and may only lower the model's confidence.
+    validation_is_independent: bool = True

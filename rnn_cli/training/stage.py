@@ -1,0 +1,108 @@
+"""The second half of the way from rows to arrays: all that learns from labels, but the network.
+
+A training has a stage for each choice of rows to learn and rows to hold out.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rnn_cli.config.plan import Plan
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.splits import folds
+from rnn_cli.features.base import LabelledTokens
+from rnn_cli.features.familiarity import Familiarity, measure_familiarity
+from rnn_cli.features.featurizer import Featurizer, ModelInputs
+from rnn_cli.linear import PATHS, LinearPath
+from rnn_cli.linear.base import LinearData
+from rnn_cli.tasks.base import HeldOut, RawOutput
+from rnn_cli.training.preparation import Part, Prepared
+
+NETWORK = "network"  # the name of its path
+
+
+@dataclass(frozen=True)
+class TrainSet:
+    inputs: ModelInputs
+    targets: np.ndarray
+    weights: np.ndarray  # (rows,)
+    new_rows: np.ndarray | None = None  # if set, an epoch is these and as many of the others
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    """It may have no rows."""
+
+    rows: Examples
+    inputs: ModelInputs
+    featurizer: Featurizer  # that knows only the words of the other rows
+    chooses_epoch: bool
+
+    @cached_property
+    def familiarity(self) -> Familiarity:
+        return measure_familiarity(self.featurizer, self.inputs)
+
+    def raw(self, logits: np.ndarray) -> RawOutput:
+        return RawOutput(logits, self.familiarity)
+
+
+@dataclass(frozen=True)
+class Stage:
+    featurizer: Featurizer
+    linear: list[LinearPath]
+    train: TrainSet
+    validation: ValidationSet
+
+    def held_out(self, network_logits: np.ndarray) -> HeldOut:
+        logits = {NETWORK: network_logits}
+        logits |= {path.name: path.logits(self.validation.inputs) for path in self.linear}
+        return HeldOut(self.validation.rows, logits, self.validation.familiarity)
+
+    def layers(self, plan: Plan) -> list[dict[str, Any]]:
+        """For a table of the model."""
+        paths = [
+            plan.head.describe()
+            | {"layer": f"+ Linear({path.name})", "parameters": path.parameters}
+            for path in self.linear
+        ]
+        return plan.describe() + paths
+
+
+def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
+    task = prepared.task
+    config = prepared.config
+    taught = train + prepared.guessed
+    is_true = np.repeat([True, False], [len(train), len(prepared.guessed)])
+    fold_numbers = folds(taught.rows, config.data.seed)
+    labelled = LabelledTokens(taught.tokens, task.tallies(taught.rows), is_true, fold_numbers)
+    featurizer, inputs = prepared.featurizer.learn(labelled)
+
+    row_weights = task.row_weights(train.rows, config.training)
+    linear: list[LinearPath] = []
+    if prepared.has_linear_paths:
+        own_inputs = inputs if is_true.all() else featurizer.transform(train.tokens, cache=True)
+        data = LinearData(task, featurizer.sizes, own_inputs, train.rows, row_weights)
+        linear = [path for kind in PATHS if (path := kind.fit(data))]
+
+    weights = np.ones(len(taught), np.float32)
+    weights[is_true] = row_weights
+    return Stage(
+        featurizer,
+        linear,
+        TrainSet(inputs, task.targets(taught.rows, inputs.tokens), weights),
+        _validation_set(prepared, featurizer, train, validation),
+    )
+
+
+def _validation_set(
+    prepared: Prepared, featurizer: Featurizer, train: Part, validation: Part
+) -> ValidationSet:
+    """A word that only these rows brought into the vocabulary must look as new as a test word."""
+    if len(validation):
+        counts = Counter(train.tokens.counts()) + Counter(prepared.unlabelled_counts)
+        featurizer = replace(featurizer, vocabulary=featurizer.vocabulary.knowing_only(counts))
+    inputs = featurizer.transform(validation.tokens, cache=True)
+    return ValidationSet(validation.rows, inputs, featurizer, prepared.validation_is_independent)

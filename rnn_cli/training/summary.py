@@ -1,0 +1,91 @@
+"""What to know of the data before training, and the warnings that save a wasted run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.errors import counted, shorten
+from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.vocabulary import OOV_ID
+from rnn_cli.training.job import Job
+from rnn_cli.training.preparation import Prepared
+from rnn_cli.training.stage import Stage
+
+MANY_CUT = 0.3
+MANY_UNKNOWN = 0.3
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    name: str
+    rows: dict[str, int]  # train, validation, test
+    labels: tuple[str, str]  # as `Display.describe_labels` gives them
+    median_length: int
+    longest: int
+    lengths: np.ndarray  # of each training text, in tokens
+    cut_share: float  # of training texts, longer than `max_length`
+    vocabulary: int
+    unknown_share: float  # of the validation texts' tokens, or without those the training texts'
+    warnings: list[str]
+
+
+def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
+    corpus = job.corpus
+    record = corpus.record
+    featurizer = stage.validation.featurizer
+    lengths = prepared.train.tokens.entries.lengths
+    cut_share = float(np.mean(lengths > featurizer.max_length))
+    unknown_share = _unknown_share((prepared.validation or prepared.train).tokens, featurizer)
+    warnings = [*job.task.display.label_warnings(corpus.labelled), *_duplicate_warnings(corpus)]
+    if empty := np.count_nonzero(lengths == 0):
+        warnings.append(f"Empty, or without a token: {counted(int(empty), 'training text')}.")
+    if cut_share > MANY_CUT:
+        warnings.append(
+            f"{cut_share:.0%} of the texts are cut. Consider a higher tokenizer.max_length."
+        )
+    reads_unknown_words = any(feature.reads_unknown_words for feature in featurizer.features)
+    if unknown_share > MANY_UNKNOWN and not reads_unknown_words:
+        warnings.append(
+            f"{unknown_share:.0%} of the tokens are unknown. Raise tokenizer.num_words, "
+            "or set features.subwords."
+        )
+    return DataSummary(
+        name=record.name,
+        rows={"train": record.train, "validation": record.validation, "test": record.test},
+        labels=job.task.display.describe_labels(corpus.labelled),
+        median_length=int(np.median(lengths)),
+        longest=int(lengths.max()),
+        lengths=lengths,
+        cut_share=cut_share,
+        vocabulary=featurizer.vocabulary.size,
+        unknown_share=unknown_share,
+        warnings=warnings,
+    )
+
+
+def _unknown_share(tokens: Tokens, featurizer: Featurizer) -> float:
+    vocabulary = featurizer.vocabulary
+    is_unknown = vocabulary.look_up(tokens.lexicon) == (OOV_ID if vocabulary.has_oov else 0)
+    return np.count_nonzero(is_unknown[tokens.entries.values]) / max(len(tokens.entries.values), 1)
+
+
+def _duplicate_warnings(corpus: Corpus) -> Iterator[str]:
+    texts = (corpus.labelled.texts[rows[0]] for rows in corpus.labelled.conflicts())
+    if conflicts := list(filter(None, texts)):
+        yield (
+            f"Duplicates with conflicting labels: {counted(len(conflicts), 'text')}, "
+            f"such as {shorten(conflicts[0], 40)!r}."
+        )
+    others = (
+        ("test", corpus.test, corpus.labelled),
+        ("validation", corpus.validation, corpus.train),
+    )
+    for name, rows, learnt in others:
+        if rows and (shared := int(np.isin(rows.hashes, learnt.hashes).sum())):
+            yield (
+                f"Also in the training data: {counted(shared, f'{name} text')} "
+                f"({shared / len(rows):.1%}), which may flatter the score."
+            )

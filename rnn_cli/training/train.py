@@ -1,0 +1,131 @@
+"""From a job to a model: prepare, fit, calibrate, and fit again on the validation rows if asked.
+
+It needs no run folder, so a search and the estimators come this way too.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rnn_cli.data.examples import Examples
+from rnn_cli.inference.predictor import Predictor
+from rnn_cli.runs.folder import checkpoint_path
+from rnn_cli.system.onnx_model import OnnxModel
+from rnn_cli.training.calibration import Calibration, calibrate
+from rnn_cli.training.job import Job
+from rnn_cli.training.lock import training_lock
+from rnn_cli.training.preparation import Prepared, prepare
+from rnn_cli.training.progress import Epoch, Progress
+from rnn_cli.training.stage import Stage, learn_labels
+from rnn_cli.training.summary import DataSummary, summarise
+
+if TYPE_CHECKING:
+    from rnn_cli.model.finished import FinishedModel
+    from rnn_cli.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+# Of `refit: briefly`, as shares of the first fit's.
+BRIEF_RATE = 0.5
+BRIEF_EPOCHS = 0.45
+MOST_ROUNDING_LOSS = 0.003
+
+
+@dataclass(frozen=True)
+class Trained:
+    predictor: Predictor
+    model: "FinishedModel"
+    learnt_rows: Examples  # with true labels
+    calibration: Calibration  # from before any refit
+    summary: DataSummary
+    layers: list[dict[str, Any]]
+    history: list[Epoch]
+    best_epoch: int
+    refit_history: list[Epoch]
+
+
+@training_lock()
+def train_model(
+    job: Job, progress: Progress, callbacks: Sequence[Any] = (), checkpoints: Path | None = None
+) -> Trained:
+    """With a folder for `checkpoints`, it goes on from those that are there."""
+    prepared = prepare(job)
+    stage = learn_labels(prepared, prepared.train, prepared.validation)
+    summary = summarise(job, prepared, stage)
+    progress.data_ready(summary)
+    progress.model_planned(job.config, stage.layers(prepared.plan))
+
+    trainer = start_trainer(prepared)
+    checkpoint = checkpoint_path(checkpoints)
+    fitted = trainer.fit(stage, prepared.epochs, progress, callbacks, checkpoint)
+    calibration = calibrate(prepared, stage.held_out(fitted.validation_logits))
+    rounds_table = job.config.embedding.in_8_bits and _rounding_is_harmless(trainer, stage)
+
+    learnt_rows = job.corpus.train
+    refit_history = []
+    if job.config.training.refit and len(prepared.validation):
+        del stage  # so that two never fill the memory together
+        epochs = fitted.best.number
+        rate = 1.0
+        if job.config.training.refit == "briefly":
+            progress.refit_begins(f"Epoch {epochs} was best. Going on from it")
+            stage = _with_validation_rows(prepared)
+            epochs = max(round(BRIEF_EPOCHS * epochs), 1)
+            rate = BRIEF_RATE
+        else:
+            progress.refit_begins(f"Epoch {epochs} was best. Training afresh up to it")
+            prepared = prepare(replace(job, corpus=job.corpus.without_validation()))
+            stage = learn_labels(prepared, prepared.train, prepared.validation)
+            trainer = start_trainer(prepared)
+        checkpoint = checkpoint_path(checkpoints, "refit")
+        refit_history = trainer.fit(stage, epochs, progress, (), checkpoint, rate).history
+        learnt_rows = job.corpus.labelled
+
+    if rounds_table:
+        trainer.network.round_table()
+    model = trainer.finish(stage, calibration.blend)
+    return Trained(
+        predictor=Predictor(calibration.task, stage.featurizer, OnnxModel(model.to_onnx())),
+        model=model,
+        learnt_rows=learnt_rows,
+        calibration=calibration,
+        summary=summary,
+        layers=stage.layers(prepared.plan),
+        history=fitted.history,
+        best_epoch=fitted.best.number,
+        refit_history=refit_history,
+    )
+
+
+def start_trainer(prepared: Prepared) -> "Trainer":
+    """Only now, with every mistake in the config and the data found, is TensorFlow needed."""
+    from rnn_cli.training.trainer import Trainer
+
+    return Trainer(prepared)
+
+
+def _with_validation_rows(prepared: Prepared) -> Stage:
+    """For the same network to go on with."""
+    every_row = prepared.train + prepared.validation
+    stage = learn_labels(prepared, every_row, every_row.without_rows())
+    new_rows = np.flatnonzero(
+        np.repeat([False, True], [len(prepared.train), len(prepared.validation)])
+    )
+    return replace(stage, train=replace(stage.train, new_rows=new_rows))
+
+
+def _rounding_is_harmless(trainer: "Trainer", stage: Stage) -> bool:
+    """Whether the embedding may be stored in 8 bits."""
+    table = trainer.network.table.embeddings
+    exact = table.numpy()
+    before = trainer.validation_score(stage.validation)
+    trainer.network.round_table()
+    loss = before - trainer.validation_score(stage.validation)
+    table.assign(exact)
+    if loss >= MOST_ROUNDING_LOSS:
+        log.info("Keeping 32 bits: 8 would cost %.1f points on validation.", 100 * loss)
+    return loss < MOST_ROUNDING_LOSS

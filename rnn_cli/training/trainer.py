@@ -1,0 +1,143 @@
+"""The training loop: `model.fit` for each epoch, then validation and a checkpoint."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rnn_cli.model.builder import build_network  # first, as it chooses how TensorFlow starts
+from rnn_cli.model.engine import copy_frozen_tables, on_engine
+from rnn_cli.model.finished import FinishedModel
+from rnn_cli.model.recurrent import mask_warning_hidden
+from rnn_cli.tasks.base import Blend
+from rnn_cli.text.batching import like_length_batches
+from rnn_cli.training.feeding import Feeder, epoch_batches
+from rnn_cli.training.optimizers import Schedule, compile_model
+from rnn_cli.training.preparation import Prepared
+from rnn_cli.training.progress import Epoch, Progress
+from rnn_cli.training.stage import Stage, ValidationSet
+from rnn_cli.training.state import TrainingState
+from rnn_cli.training.watching import Watcher, diverged
+
+# isort: split
+import keras
+import tensorflow as tf
+
+log = logging.getLogger(__name__)
+
+VALIDATION_BATCH = 256
+VALIDATION_POSITIONS = 60_000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    history: list[Epoch]
+    best: Epoch
+    validation_logits: np.ndarray  # of the best epoch
+
+
+class Trainer:
+    """One network, compiled once. That takes seconds, so every stage of a training shares it."""
+
+    @mask_warning_hidden()
+    def __init__(self, prepared: Prepared) -> None:
+        self.task = prepared.task
+        self.settings = prepared.config.training
+        self.network = build_network(prepared.config, prepared.plan, self.task, prepared.vectors)
+        self._first_weights = self.network.model.get_weights()
+        self._model = on_engine(self.network, prepared.config)
+        self._schedule = Schedule(self.settings)
+        compile_model(self._model, self._schedule, self.task)
+        batch_spec = tf.TensorSpec(self._model.inputs[0].shape, self._model.inputs[0].dtype)
+        self._feeder = Feeder(batch_spec)
+        head = self.network.head
+        body = keras.Sequential([layer for layer in self._model.layers if layer is not head])
+
+        def batch_logits(batch: tf.Tensor) -> tf.Tensor:
+            return body(batch, training=False) @ head.kernel + head.bias
+
+        self._batch_logits = tf.function(batch_logits, [batch_spec], autograph=False)
+
+    def start_afresh(self) -> None:
+        self.network.model.set_weights(self._first_weights)
+
+    @mask_warning_hidden()
+    def fit(
+        self,
+        stage: Stage,
+        epochs: int,
+        progress: Progress,
+        callbacks: Sequence[Any] = (),
+        checkpoint: Path | None = None,
+        rate: float = 1.0,
+    ) -> Fitted:
+        """Goes on from the network's weights, and leaves the best epoch's in it.
+
+        A `checkpoint` that exists is taken up, and it is rewritten after each epoch. `rate` is a
+        share of the configured learning rate.
+        """
+        stock = self.network.model
+        optimizer = self._model.optimizer
+        batches = [epoch_batches(stage.train, self.settings, n) for n in range(1, epochs + 1)]
+        self._schedule.restart(optimizer, sum(map(len, batches)), rate)
+        variables = [*stock.variables, *optimizer.variables]
+        state = TrainingState(self.task.epoch_score if stage.validation.chooses_epoch else None)
+        if checkpoint and checkpoint.exists():
+            state.restore(checkpoint, stock, variables)
+        copy_frozen_tables(self._model)
+
+        watcher = Watcher(progress, callbacks)
+        with watcher.watching(stock, optimizer, list(map(len, batches))):
+            for number in range(len(state.history) + 1, epochs + 1):
+                if watcher.wants_to_stop:
+                    break
+                if state.has_stalled(self.settings.patience):
+                    log.info(
+                        "Stopped early: no gain on validation in %s epochs.", self.settings.patience
+                    )
+                    break
+                started = time.perf_counter()
+                dataset = self._feeder.dataset(stage.train, batches[number - 1])
+                span = {"initial_epoch": number - 1, "epochs": number}
+                self._model.fit(dataset, **span, verbose=0, shuffle=False, callbacks=[watcher])
+                scores = watcher.training_scores | self._validation_scores(stage.validation)
+                weights = stock.get_weights()
+                if not all(np.isfinite(weight).all() for weight in weights):
+                    raise diverged(number)
+                state.add(Epoch(number, scores, time.perf_counter() - started), weights)
+                if checkpoint:
+                    state.save(checkpoint, variables)
+                watcher.epoch_done(state.history[-1])
+
+        self._feeder.release()
+        stock.set_weights(state.best_weights)
+        return Fitted(state.history, state.best, self._logits(stage.validation))
+
+    def finish(self, stage: Stage, blend: Blend) -> FinishedModel:
+        return FinishedModel(self.network, stage.linear, blend)
+
+    def validation_score(self, validation: ValidationSet) -> float:
+        """Under the network's present weights."""
+        copy_frozen_tables(self._model)
+        return self._validation_scores(validation)[self.task.epoch_score] or 0
+
+    def _validation_scores(self, validation: ValidationSet) -> dict[str, float | None]:
+        return self.task.epoch_scores(validation.rows, validation.raw(self._logits(validation)))
+
+    def _logits(self, validation: ValidationSet) -> np.ndarray:
+        inputs = validation.inputs
+        logits = np.zeros((len(inputs), self.task.outputs), np.float32)
+        for rows in like_length_batches(
+            inputs.lengths, VALIDATION_BATCH, None, VALIDATION_POSITIONS
+        ):
+            logits[rows] = self._batch_logits(inputs.batch(rows))
+        return logits
+
+
+def release_models() -> None:
+    """Between the trainings of a long-lived process, which would otherwise keep every graph."""
+    keras.utils.clear_session()

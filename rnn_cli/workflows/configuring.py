@@ -1,0 +1,102 @@
+"""From what the user named to a `Request`. With no config named, the data chooses one."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from rnn_cli.config.loading import ConfigSource, load_config
+from rnn_cli.config.schema import TokenizerConfig
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.labels import label_names
+from rnn_cli.encoders.choice import download_megabytes
+from rnn_cli.readers.reading import load_corpus
+from rnn_cli.text.splitter import Splitter
+from rnn_cli.workflows.request import Request
+
+log = logging.getLogger(__name__)
+
+CANDIDATES = ("short_text.yaml", "best.yaml")  # they leave `data` alone, so either can read it
+LONG_TEXT = 80  # tokens
+# From this much text, co-occurrence vectors serve texts of middling length too, and far quicker.
+MIDDLING_TEXT = 30
+MUCH_TEXT = 2_000_000
+SAMPLE = 1_000
+FEW_ROWS = 2_000
+FEW_ROWS_A_CLASS = 30
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The data that a caller names. The first three are each a path, or rows in memory."""
+
+    source: Any = None
+    validation: Any = None
+    test: Any = None
+    extra: Any = ()  # a path, or several
+    unlabelled: Any = ()  # the same
+
+    def as_settings(self) -> dict[str, Any]:
+        """Those that are paths."""
+        settings: dict[str, Any] = {}
+        for key, part in vars(self).items():
+            if key not in ("extra", "unlabelled"):
+                if _is_path(part):
+                    settings[f"data.{key}"] = _spelled(part)
+            elif paths := [part] if _is_path(part) else list(() if part is None else part):
+                settings[f"data.{key}"] = list(map(_spelled, paths))
+        return settings
+
+    def in_memory(self) -> dict[str, Any]:
+        parts = {"source": self.source, "validation": self.validation, "test": self.test}
+        return {key: part for key, part in parts.items() if not (part is None or _is_path(part))}
+
+
+def configure(
+    source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any] | None
+) -> Request:
+    overrides = {**(overrides or {}), **data.as_settings()}
+    config = load_config(source or CANDIDATES[0], overrides)
+    corpus = load_corpus(config.data, data.in_memory())
+    if source is None:
+        source = _choose_config(corpus)
+        config = load_config(source, overrides)
+    if data.in_memory():
+        corpus = replace(corpus, record=replace(corpus.record, kept=True))
+    return Request.settled(Path(source).stem, config, corpus)
+
+
+def _is_path(part: Any) -> bool:
+    return isinstance(part, str | os.PathLike)
+
+
+def _spelled(path: Any) -> Any:
+    """Path("./imdb") prints as "imdb", but is a folder."""
+    return str(Path(path).absolute()) if isinstance(path, os.PathLike) else path
+
+
+def _choose_config(corpus: Corpus) -> str:
+    split = Splitter(TokenizerConfig(chinese="characters"))
+    texts = corpus.train.texts
+    length = median(len(split(text)) for text in texts[:: len(texts) // SAMPLE + 1])
+    if length >= LONG_TEXT:
+        name = "best.yaml"
+        why = "long"
+    elif length >= MIDDLING_TEXT and length * len(texts) >= MUCH_TEXT:
+        name = "best.yaml"
+        why = "many, and not short"
+    else:
+        name = "short_text.yaml"
+        why = "short"
+    facts = f"{len(texts):,} of them, median {length:.0f} tokens"
+    log.info("No --config, so using %s: the training texts are %s (%s).", name, why, facts)
+    if len(texts) < max(FEW_ROWS, FEW_ROWS_A_CLASS * len(label_names(corpus.labelled))):
+        log.info(
+            "With so few rows, --config pretrained.yaml would likely gain several points (about 10 "
+            "on English intents). It downloads an encoder of %d MB.",
+            download_megabytes(texts),
+        )
+    return name

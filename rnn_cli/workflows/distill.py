@@ -1,0 +1,27 @@
+"""`rnn distill`: a small student learns from a run, on that run's own rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from rnn_cli.config.loading import load_config
+from rnn_cli.errors import RnnError
+from rnn_cli.runs.folder import Run
+from rnn_cli.runs.rows import corpus_of
+from rnn_cli.workflows.configuring import Sources
+from rnn_cli.workflows.request import Request
+
+# So that the student has the teacher's rows, and reads as much of a text.
+INHERITED = ("data.", "tokenizer.max_length", "tokenizer.truncating", "tokenizer.strip_html")
+
+
+def student_request(teacher: Run, unlabelled: Any, overrides: Mapping[str, Any] | None) -> Request:
+    overrides = {**(overrides or {}), **Sources(unlabelled=unlabelled).as_settings()}
+    if fixed := [key for key in overrides if key.startswith("data.") and key != "data.unlabelled"]:
+        raise RnnError(f"A student has its teacher's rows, so {fixed[0]} cannot be set.")
+    settings = {k: value for k, value in teacher.config.flat().items() if k.startswith(INHERITED)}
+    settings["training.teacher"] = str(teacher.path.absolute())
+    corpus = corpus_of(teacher)
+    record = replace(corpus.record, unlabelled=0, unlabelled_fingerprint=None)
+    config = load_config("student.yaml", settings | overrides)
+    return Request.settled("student", config, replace(corpus, record=record))

@@ -1,0 +1,116 @@
+"""A training that has been asked for, with all that it rests on checked and opened."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rnn_cli.config.checks import READING_KEYS, idle_settings
+from rnn_cli.config.loading import load_config, with_absolute_paths
+from rnn_cli.config.schema import Config
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.encoders.choice import encoder_files
+from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.errors import RnnError, listing
+from rnn_cli.readers.reading import read_unlabelled
+from rnn_cli.runs.folder import KEPT_ROWS, KEPT_TEST_ROWS, Run
+from rnn_cli.runs.migration import ready_to_resume
+from rnn_cli.runs.rows import corpus_of, keep_rows
+from rnn_cli.system.storage import write_files
+from rnn_cli.tasks import task_for
+from rnn_cli.training.job import Job
+from rnn_cli.workflows.teacher import Teacher
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str  # for the run folder
+    config: Config
+    corpus: Corpus
+    encoder: PretrainedEncoder | None
+    teacher: Teacher | None
+
+    @classmethod
+    def settled(
+        cls, name: str, config: Config, corpus: Corpus, encoder: PretrainedEncoder | None = None
+    ) -> "Request":
+        """With all that a resumed run must find the same. An `encoder` spares opening one."""
+        config = with_absolute_paths(config)
+        if teacher := Teacher.named_in(config):
+            corpus = teacher.with_a_fair_test(corpus)
+        config = _without_idle_settings(config, corpus)
+        if config.data.unlabelled:
+            corpus = corpus.with_unlabelled(read_unlabelled(config.data, corpus.record.columns))
+        if not encoder:
+            config, encoder = _open_encoder(config, corpus)
+        return cls(name, config, corpus, encoder, teacher)
+
+    @classmethod
+    def of_unfinished(cls, run: Run) -> "Request":
+        """What `begin` wrote, or an error if anything that it rests on has changed."""
+        sources = run.manifest["sources"]
+        corpus = corpus_of(run)
+        if run.config.data.unlabelled:
+            corpus = corpus.with_unlabelled(read_unlabelled(run.config.data, run.data.columns))
+            if corpus.record.unlabelled_fingerprint != run.data.unlabelled_fingerprint:
+                changed = listing(run.config.data.unlabelled)
+                raise RnnError(f"{changed} has changed since this run began.")
+        if teacher := Teacher.named_in(run.config):
+            teacher.check_unchanged(sources.get("teacher"))
+        if entry := sources.get("encoder"):
+            encoder: PretrainedEncoder | None = PretrainedEncoder.load(entry, run.read)
+        else:
+            _, encoder = _open_encoder(run.config, corpus)
+        return cls(run.path.name, ready_to_resume(run, corpus), corpus, encoder, teacher)
+
+    def with_config(self, config: Config) -> "Request":
+        """On the same rows."""
+        encoder = self.encoder
+        if not config.features.same_encoder(self.config.features):
+            config, encoder = _open_encoder(config, self.corpus)
+        return replace(self, config=config, encoder=encoder)
+
+    def begin(self, folder: Path) -> Run:
+        """Writes all that `--resume` needs."""
+        sources: dict[str, Any] = {}
+        if self.corpus.record.kept:
+            keep_rows(folder, self.corpus)
+        if self.encoder:
+            write_files(folder, self.encoder.files())
+            sources["encoder"] = self.encoder.entry()
+        if self.teacher:
+            sources["teacher"] = self.teacher.fingerprint
+        return Run.begin(folder, self.config, self.corpus.record, sources)
+
+    def job(self) -> Job:
+        job = Job(self.config, task_for(self.corpus.labelled), self.corpus, self.encoder)
+        return self.teacher.teach(job) if self.teacher else job
+
+
+def _open_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEncoder | None]:
+    """Also returns the config, naming the very model that was found."""
+    if not config.features.encoder:
+        return config, None
+    files = encoder_files(config.features.encoder, corpus.labelled.texts)
+    return load_config(config, {"features.encoder": files.pinned}), PretrainedEncoder.open(files)
+
+
+def _without_idle_settings(config: Config, corpus: Corpus) -> Config:
+    """Warns of them. Where the run will hold the rows, config.yaml finds those beside itself."""
+    if corpus.record.kept:
+        config = load_config(config, {"data.source": KEPT_ROWS, "data.extra": []})
+    for idle in list(idle_settings(config)):
+        was_inherited = config.training.teacher and idle.key.startswith("data.")
+        if not was_inherited:
+            log.warning("%s", idle)
+        if idle.key == "data.unlabelled":
+            config = load_config(config, {idle.key: []})
+    if corpus.record.kept:
+        unread = {key: Config().flat()[key] for key in ("data.validation", *READING_KEYS)}
+        unread["data.label_separator"] = config.data.label_separator
+        config = load_config(
+            config, unread | {"data.test": KEPT_TEST_ROWS if corpus.test else None}
+        )
+    return config

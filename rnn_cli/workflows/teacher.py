@@ -1,0 +1,213 @@
+"""What `training.teacher` does to a job: another run labels more texts, and softens the labels."""
+
+import logging
+import random
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import regex
+
+from rnn_cli.config.schema import Config
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.identity import text_hashes
+from rnn_cli.data.splits import FOLDS, folds
+from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.export.costs import running_costs
+from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.runs.files import ONNX, TOKENIZER, VALIDATION_TEXTS, validation_claims
+from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.rows import corpus_of, labelled_hashes, unlabelled_hashes
+from rnn_cli.system.storage import digest, file_digest, read_array
+from rnn_cli.tasks import Task
+from rnn_cli.training.job import Job
+
+log = logging.getLogger(__name__)
+
+# Copies are made up to so many texts and words in all. The teacher's reading sets the time.
+ENOUGH_TEXTS = 60_000
+ENOUGH_WORDS = 500_000
+MOST_COPIES = 40  # of one text
+DROPPED = 0.12  # of a copy's words
+REPLACED = 0.12  # of its other words
+SPLICED = 0.35  # of the copies
+NO_FOLD = FOLDS  # of a text that no labelled row went into
+_words = regex.compile(r"\s*(?:\p{Han}{1,2}|[^\s\p{Han}]+)").findall
+
+
+@dataclass(frozen=True)
+class Teacher:
+    model: SavedPredictor
+
+    @classmethod
+    def named_in(cls, config: Config) -> "Teacher | None":
+        if not (folder := config.training.teacher):
+            return None
+        try:
+            return cls(SavedPredictor(open_run(Path(folder))))
+        except RnnError as error:
+            raise RnnError(f"Cannot open the teacher (training.teacher): {error}") from error
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(file_digest(self.model.run.path / name) for name in (ONNX, TOKENIZER))
+
+    @cached_property
+    def labelled_hashes(self) -> np.ndarray:
+        try:
+            return labelled_hashes(self.model.run)
+        except RnnError as error:
+            raise RnnError(
+                f"The teacher {self.model.run.path} is an older run, and needs its data to tell "
+                f"which rows it learnt. {error}"
+            ) from error
+
+    @cached_property
+    def unlabelled_hashes(self) -> np.ndarray:
+        return unlabelled_hashes(self.model.run)
+
+    def check_unchanged(self, fingerprint: str | None) -> None:
+        if fingerprint not in (None, self.fingerprint):
+            raise RnnError(
+                f"The teacher, {self.model.run.path}, is not the model that this run began with. "
+                "Put that one back, or train again."
+            )
+
+    def with_a_fair_test(self, corpus: Corpus) -> Corpus:
+        """Without the test rows that the teacher learnt, since it would pass their labels on."""
+        if corpus.test is None:
+            return corpus
+        learnt = np.union1d(self.labelled_hashes, self.unlabelled_hashes)
+        # A test text that is among the student's own rows too has a warning of its own.
+        is_leaked = np.isin(corpus.test.hashes, np.setdiff1d(learnt, corpus.labelled.hashes))
+        if is_leaked.all():
+            raise RnnError(
+                f"The teacher learnt all {len(corpus.test):,} test texts, so no score on them "
+                "would be fair. Use `rnn distill`, which keeps the teacher's test rows, or name "
+                "others with --test."
+            )
+        if not is_leaked.any():
+            return corpus
+        log.warning(
+            "The teacher learnt %s of the %s test texts, so those are left out of the score.",
+            f"{is_leaked.sum():,}",
+            f"{len(corpus.test):,}",
+        )
+        return replace(corpus, test=corpus.test.where(~is_leaked)).as_kept()
+
+    def teach(self, job: Job) -> Job:
+        self._check_labels(job.task)
+        corpus = job.corpus
+        # A copy shares the fold of its sources, so that its evidence cannot see their labels.
+        fold_of = folds(corpus.labelled, job.config.data.seed)
+        labelled = replace(corpus.labelled, folds=fold_of.tolist())
+        sources = [*corpus.train.texts, *corpus.unlabelled]
+        source_folds = [
+            *fold_of[~corpus.is_validation].tolist(),
+            *[NO_FOLD] * len(corpus.unlabelled),
+        ]
+        copies, copy_folds = perturbed_copies(sources, source_folds, job.config.training.seed)
+        log.info(
+            "The teacher labels %s, and %s of them with some words dropped or changed.",
+            counted(len(sources), "text"),
+            f"{len(copies):,} copies",
+        )
+
+        def guesses(texts: list[str], in_folds: list[int]) -> Any:
+            rows = self.model.task.as_examples(texts, self.model.answer(texts, cache=True))
+            return replace(rows, folds=in_folds)
+
+        scored = corpus.validation + corpus.test if corpus.test else corpus.validation
+        perturbed = guesses(copies, copy_folds)
+        labelled = job.task.softened(labelled, self.model.answer(labelled.texts, cache=True))
+        return replace(
+            job,
+            corpus=replace(corpus, labelled=labelled),
+            pseudo_labelled=guesses(list(corpus.unlabelled), [NO_FOLD] * len(corpus.unlabelled)),
+            perturbed=perturbed.where(~np.isin(text_hashes(copies), scored.hashes)),
+            validation_is_independent=self._is_independent_of(corpus),
+        )
+
+    def mistakes(self) -> np.ndarray:
+        """The hashes of the texts that it got wrong while they were held out from it."""
+        run = self.model.run
+        if (claims := validation_claims(run)) is None:
+            return text_hashes([])
+        try:
+            if run.has(VALIDATION_TEXTS):
+                hashes = run.read(VALIDATION_TEXTS, read_array)
+            else:
+                hashes = corpus_of(run, may_have_grown=True).validation.hashes
+        except RnnError:  # an older run whose data is gone
+            return text_hashes([])
+        # An older student could record every row as wrong, which says nothing.
+        is_usable = len(hashes) == len(claims.right) and claims.right.any()
+        return hashes[~claims.right] if is_usable else text_hashes([])
+
+    def beside(self, student: SavedPredictor, corpus: Corpus) -> dict[str, Any]:
+        """What a student's metrics.json says of the two."""
+        texts = (corpus.test or corpus.train).texts
+        costs = {
+            "teacher": running_costs(self.model, texts),
+            "student": running_costs(student, texts),
+        }
+        return {
+            "teacher": self.model.run.metrics["test"],
+            "costs": costs,
+            "pretrained": student.run.config.pretrained or self.model.run.pretrained,
+        }
+
+    def _check_labels(self, task: Task) -> None:
+        own = self.model.task
+        if (own.name, own.names) != (task.name, task.names):
+            others = sorted({*own.names} ^ {*task.names}) or [own.name, task.name]
+            raise RnnError(
+                f"training.teacher: {self.model.run.path} has other labels than this data "
+                f"({listing(others, 4)}). Train the teacher on this data first, and distil that."
+            )
+
+    def _is_independent_of(self, corpus: Corpus) -> bool:
+        only_in_validation = np.setdiff1d(corpus.validation.hashes, corpus.train.hashes)
+        if not np.isin(only_in_validation, self.labelled_hashes).any():
+            return True
+        log.info(
+            "The teacher learnt from the validation rows, which flatters the student's validation "
+            "scores. It learnt none of the student's test rows."
+        )
+        return False
+
+
+def perturbed_copies(
+    texts: list[str], fold_of: list[int], seed: int
+) -> tuple[list[str], list[int]]:
+    """Near the real texts, and between them, where a student has most to ask its teacher.
+
+    Also returns each copy's fold. Two texts are spliced only if that leaves it one.
+    """
+    rng = random.Random(seed)
+    split = zip(map(_words, (f" {text}" for text in texts[:ENOUGH_TEXTS])), fold_of, strict=False)
+    sample = [(words, fold) for words, fold in split if words]
+    pool = [word for words, _ in sample for word in words]
+    by_fold = defaultdict(list)
+    for words, fold in sample:
+        by_fold[fold].append(words)
+    enough = min(ENOUGH_TEXTS, ENOUGH_WORDS * len(sample) // max(len(pool), 1))
+    copies = []
+    copy_folds = []
+    for number in range(min(enough - len(texts), MOST_COPIES * len(sample))):
+        words, fold = sample[number % len(sample)]
+        if rng.random() < SPLICED:
+            other, other_fold = rng.choice(sample)
+            if fold == NO_FOLD:
+                fold = other_fold
+            elif other_fold not in (fold, NO_FOLD):
+                other = rng.choice(by_fold[fold])
+            words = words[: rng.randint(1, len(words))] + other[rng.randrange(len(other)) :]
+        kept = [word for word in words if rng.random() > DROPPED] or words
+        copy = "".join(rng.choice(pool) if rng.random() < REPLACED else word for word in kept)
+        copies.append(copy.strip())
+        copy_folds.append(fold)
+    return copies, copy_folds

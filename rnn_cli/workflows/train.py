@@ -1,0 +1,143 @@
+"""The one way into a run folder: train, save, test and report."""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rnn_cli.data.identity import text_hashes
+from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.reporting.report import Scored, write_report
+from rnn_cli.runs import files
+from rnn_cli.runs.folder import Run, new_run, open_run, write_config_copy
+from rnn_cli.runs.rows import LABELLED_TEXTS, UNLABELLED_TEXTS
+from rnn_cli.system.storage import atomic, locked, write_array, write_bytes, write_json
+from rnn_cli.tasks import Task
+from rnn_cli.tasks.scores import Metrics
+from rnn_cli.training.progress import Progress
+from rnn_cli.training.train import Trained, train_model
+from rnn_cli.workflows.request import Request
+
+log = logging.getLogger(__name__)
+
+Result = dict[str, Any]
+
+
+def start(
+    request: Request,
+    out: str | os.PathLike[str] | None,
+    progress: Progress,
+    callbacks: Sequence[Any] = (),
+) -> Result:
+    """Train into a new run folder."""
+    if request.config.search:
+        log.info("The search section has no effect here; `rnn tune` uses it.")
+    with new_run(None if out is None else Path(out), request.name) as folder:
+        return _complete(request.begin(folder), request, progress, callbacks)
+
+
+def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
+    if not open_run(path, unfinished_too=True).finished:
+        with locked(path):
+            run = open_run(path, unfinished_too=True)  # again: it may have finished meanwhile
+            if not run.finished:
+                return _complete(run, Request.of_unfinished(run), progress, callbacks)
+    log.info("%s has finished already.", path)
+    return _result(open_run(path))
+
+
+def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequence[Any]) -> Result:
+    started = time.perf_counter()
+    corpus = request.corpus
+    progress.run_started(run.resume_command)
+    write_config_copy(run)
+    trained = train_model(request.job(), progress, callbacks, run.path)
+    _save_model(run.path, trained)
+    _save_what_it_learnt(run.path, trained, request)
+
+    # The test goes through the saved files, so it scores what `evaluate` and `predict` will use.
+    predictor = SavedPredictor(run)
+    test = None
+    if corpus.test:
+        test = Scored(corpus.test, predictor.answer(corpus.test.texts, cache=True))
+    metrics: dict[str, Any] = {
+        "test": test and predictor.task.score(*test),
+        "validation": trained.calibration.metrics,
+        "best_epoch": trained.best_epoch,
+        "refit_history": [epoch.as_json() for epoch in trained.refit_history],
+        "layers": trained.layers,
+        "pretrained": request.config.pretrained,
+    }
+    _warn_if_no_better_than_guessing(predictor.task, metrics["test"] or metrics["validation"])
+    if request.teacher:
+        metrics |= request.teacher.beside(predictor, corpus)
+    metrics["seconds"] = time.perf_counter() - started
+    write_json(run.path / "history.json", [epoch.as_json() for epoch in trained.history])
+    write_json(run.path / "metrics.json", metrics)
+    validation = Scored(trained.calibration.rows, trained.calibration.answers)
+    write_report(predictor, trained.summary, test or validation)
+    run.finish()
+    return _result(run)
+
+
+def _save_model(folder: Path, trained: Trained) -> None:
+    with atomic(folder / files.KERAS) as partial:
+        trained.model.to_keras().save(partial)
+    write_bytes(folder / files.ONNX, trained.predictor.model.graph)
+    files.save_featurizer(folder, trained.predictor.featurizer)
+    files.save_task(folder, trained.predictor.task, trained.model.blend)
+
+
+def _save_what_it_learnt(folder: Path, trained: Trained, request: Request) -> None:
+    """Which texts it has seen, and how it did on those that were held out."""
+    labelled = trained.learnt_rows.hashes
+    unlabelled = text_hashes(request.corpus.unlabelled)
+    if teacher := request.teacher:
+        labelled = np.append(labelled, teacher.labelled_hashes)
+        unlabelled = np.append(unlabelled, teacher.unlabelled_hashes)
+    write_array(folder / LABELLED_TEXTS, np.unique(labelled))
+    if len(unlabelled):
+        write_array(folder / UNLABELLED_TEXTS, np.unique(unlabelled))
+
+    held_out = trained.calibration
+    if not (len(held_out.rows) and held_out.task.has_confidence):
+        return
+    confidence, right = held_out.task.claims(held_out.rows, held_out.answers)
+    hashes = held_out.rows.hashes
+    if teacher and len(right) == len(hashes):
+        # Where the teacher learnt a row, the student is trusted on it no further than the teacher
+        # was before it did.
+        was_mistaken = np.intersect1d(teacher.mistakes(), teacher.labelled_hashes)
+        right = right & ~np.isin(hashes, was_mistaken)
+    write_array(folder / files.VALIDATION_SCORES, np.stack([confidence, right]))
+    write_array(folder / files.VALIDATION_TEXTS, hashes)
+
+
+def _result(run: Run) -> Result:
+    counts = ["name", "train", "validation", "test", *["unlabelled"] * bool(run.data.unlabelled)]
+    shown = ("best_epoch", "validation", "test", "teacher", "costs")
+    return {
+        "run": str(run.path),
+        "data": {key: getattr(run.data, key) for key in counts},
+        "note": run.data.note,
+        "pretrained": run.pretrained,
+        "history": run.history,
+        **{key: run.metrics[key] for key in shown if key in run.metrics},
+    }
+
+
+def _warn_if_no_better_than_guessing(task: Task, metrics: Metrics | None) -> None:
+    if metrics is None:
+        return
+    guess, is_better = task.display.guessing(metrics)
+    if not is_better:
+        log.warning(
+            "This model is no better than %s. Try `rnn train` without --config, more "
+            "training.epochs, a smaller training.batch_size or more rows; and check that the "
+            "right columns were read.",
+            guess,
+        )

@@ -1,0 +1,74 @@
+"""One trial. It may run on another machine, so all that it needs travels with it."""
+
+import math
+import time
+import traceback
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rnn_cli.errors import RnnError
+from rnn_cli.training.calibration import calibrate
+from rnn_cli.training.preparation import Prepared
+from rnn_cli.training.progress import Epoch, Progress
+from rnn_cli.training.stage import Stage
+from rnn_cli.training.train import start_trainer
+
+
+@dataclass(frozen=True)
+class Trial:
+    prepared: Prepared
+    stage: Stage
+    floors: dict[int, float]  # for each epoch, the score below which the trial is hopeless
+    seconds: float  # that are left of the search's time
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Literal["complete", "pruned", "failed", "out of time"]
+    scores: list[float] = field(default_factory=list)  # the network's best, after each epoch
+    score: float | None = None  # of the whole model, as `rnn train` would give it for validation
+    error: str = ""
+    traceback: str = ""  # of an error that is not the user's to mend
+
+
+def run_trial(trial: Trial) -> Outcome:
+    prepared = trial.prepared
+    referee = _Referee(trial)
+    try:
+        from rnn_cli.training.trainer import release_models
+
+        release_models()
+        fitted = start_trainer(prepared).fit(trial.stage, prepared.epochs, referee)
+        metrics = calibrate(prepared, trial.stage.held_out(fitted.validation_logits)).metrics
+    except _Stop as stop:
+        return stop.args[0]
+    except Exception as error:  # whatever went wrong, it costs only this trial
+        return failure(error)
+    return Outcome("complete", referee.scores, prepared.task.display.headline.merit(metrics or {}))
+
+
+def failure(error: BaseException) -> Outcome:
+    message = str(error).strip().partition("\n")[0] or type(error).__name__
+    details = "" if isinstance(error, RnnError) else "".join(traceback.format_exception(error))
+    return Outcome("failed", error=message, traceback=details)
+
+
+class _Stop(Exception):
+    pass
+
+
+class _Referee(Progress):
+    def __init__(self, trial: Trial) -> None:
+        self.score_key = trial.prepared.task.epoch_score
+        self.floors = trial.floors
+        self.deadline = time.monotonic() + trial.seconds
+        self.scores: list[float] = []
+
+    def step_done(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None:
+        if time.monotonic() > self.deadline:
+            raise _Stop(Outcome("out of time", self.scores))
+
+    def epoch_done(self, epoch: Epoch, epochs: int) -> None:
+        self.scores.append(max([*self.scores, epoch.scores[self.score_key] or 0]))
+        if epoch.number < epochs and self.scores[-1] < self.floors.get(epoch.number, -math.inf):
+            raise _Stop(Outcome("pruned", self.scores))

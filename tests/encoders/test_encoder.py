@@ -1,0 +1,239 @@
+import json
+import os
+import pickle
+import shutil
+import socket
+import sqlite3
+import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import rnn_cli
+from rnn_cli import RnnError
+from rnn_cli.encoders import cache, choice, reading
+from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.encoders.reading import read_vectors
+from rnn_cli.text.ragged import Ragged
+from tests import toy, toy_bert
+from tests.conftest import trained
+
+TEXTS = [[5, 9, 30], [7], [], [11, 6, 30], list(range(4, 41))]
+IDS = Ragged(np.concatenate(TEXTS).astype(int), np.array(list(map(len, TEXTS))))
+
+
+def encoder_in(folder, quantised=True):
+    return PretrainedEncoder.open(choice.encoder_files(str(folder), []), quantised)
+
+
+@pytest.mark.parametrize(
+    ("old_names", "quantised", "within"), [(False, False, 3e-3), (True, True, 0.1)]
+)
+def test_the_vectors_are_berts_also_in_windows(old_names, quantised, within, tmp_path):
+    found = read_vectors(encoder_in(toy_bert.save(tmp_path, old_names), quantised), IDS, False)
+    for row, ids in enumerate(TEXTS):
+        windows = [toy_bert.vectors(ids[at : at + 16]) for at in range(0, len(ids) or 1, 16)]
+        assert found.of_text(row) == pytest.approx(np.vstack(windows), abs=within)
+
+
+def test_a_texts_vectors_do_not_depend_on_its_neighbours(bert):
+    model = encoder_in(bert)
+    assert np.array_equal(
+        *(read_vectors(model, ids, False).of_text(0) for ids in (IDS, IDS.take(np.arange(1))))
+    )
+
+
+def test_the_real_encoder_agrees_with_its_published_onnx_graph(monkeypatch):
+    from huggingface_hub import hf_hub_download
+
+    monkeypatch.delenv("RNN_OFFLINE")
+    try:
+        files = choice.encoder_files(choice.ENGLISH, [])
+        text = "My café card hasn't arrived!"
+    except RnnError as error:
+        pytest.skip(str(error))
+    exact = PretrainedEncoder.open(files, quantised=False)
+    ids = exact.pieces.ids(exact.pieces.all([text]))
+    marked = np.array([[101, *ids.values, 102]])
+    oracle = onnxruntime.InferenceSession(
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    )
+    inputs = {"input_ids": marked, "attention_mask": marked * 0 + 1, "token_type_ids": marked * 0}
+    expected = oracle.run(None, inputs)[0][0, 1:-1]
+    assert read_vectors(exact, ids, False).of_text(0) == pytest.approx(expected, abs=5e-3)
+    mean = read_vectors(PretrainedEncoder.open(files), ids, False).means[0]
+    assert mean @ expected.sum(axis=0) / np.linalg.norm(expected.sum(axis=0)) > 0.99
+
+
+@pytest.fixture
+def reads(monkeypatch, tmp_path):
+    """The number of texts that each call puts through the encoder."""
+    counts = []
+    read = reading._encode
+    monkeypatch.setenv("RNN_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(
+        reading,
+        "_encode",
+        lambda self, texts: counts.append(len(texts)) or read(self, texts),
+    )
+    return counts
+
+
+def test_each_text_is_read_once_and_a_damaged_cache_only_costs_time(bert, reads):
+    model = encoder_in(bert)
+    file = Path("cache/vectors.sqlite")
+    expected = read_vectors(model, IDS, True).means
+    for damage in ("none", "a value", "the file"):
+        if damage == "a value":
+            with sqlite3.connect(file) as database:
+                database.execute(
+                    "UPDATE vectors SET value = zeroblob(length(value)) WHERE rowid = 1"
+                )
+            database.close()
+        elif damage == "the file":
+            file.write_bytes(b"junk" * 5000)
+        assert np.array_equal(read_vectors(model, IDS, True).means, expected)
+    assert reads == [4, 0, 1, 4]
+
+
+def test_the_cache_and_the_memory_are_bounded(bert, reads, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 200_000)
+    monkeypatch.setattr(cache, "BYTES_IN_MEMORY", 10_000)
+    ids = Ragged(np.random.default_rng(0).integers(4, 60, 30_000), np.full(3_000, 10))
+    found = read_vectors(encoder_in(bert), ids, True)
+    assert sum(map(len, found.cache._memory.values())) <= 10_000
+    assert np.array_equal(pickle.loads(pickle.dumps(found)).means, found.means)
+    assert reads == [3_000]  # a command keeps what it needs, past the limit too
+    del found
+    read_vectors(encoder_in(bert), IDS, True)
+    with closing(sqlite3.connect("cache/vectors.sqlite")) as database:
+        assert database.execute("SELECT sum(length(value)) FROM vectors").fetchone()[0] < 200_000
+
+
+def test_a_long_job_says_so_first(bert, reads, monkeypatch, caplog):
+    monkeypatch.setattr(reading, "LONG_JOB_SECONDS", 0)
+    read_vectors(encoder_in(bert), IDS, True)
+    assert "Encoding 4 texts will take about" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "english"),
+    [
+        (
+            "Why has my card not arrived at the café yet, after two long weeks of waiting "
+            "for it to come?",
+            True,
+        ),
+        ("Meine Karte ist noch nicht angekommen, was kann ich tun?", False),
+        ("Mi tarjeta no ha llegado", False),
+        ("送餐太慢了 but ok", False),
+    ],
+)
+def test_the_language_chooses_the_encoder(text, english):
+    assert choice.is_english([text] * 3) == english
+
+
+def test_another_architecture_and_pickled_weights_are_refused(tmp_path):
+    with pytest.raises(RnnError, match="model_type 'roberta'"):
+        encoder_in(toy_bert.save(tmp_path, model_type="roberta"))
+    (toy_bert.save(tmp_path) / "model.safetensors").rename("pytorch_model.bin")
+    with pytest.raises(RnnError, match="Pickled weights"):
+        encoder_in(tmp_path)
+
+
+def tokenize_through(port, **more):
+    Path("a.txt").write_text("superb")
+    hub = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(Path("hub").absolute())}
+    environment = {
+        k: v for k, v in os.environ.items() if not k.startswith("HF_") and "proxy" not in k.lower()
+    }
+    command = ("tokenize", "a.txt", "--config", "pretrained", "--set", "features.encoder=toy/bert")
+    return toy.in_new_process(
+        *command, env=environment | hub | {"RNN_OFFLINE": ""} | more, text=True
+    )
+
+
+def test_a_mirror_and_the_hubs_cache_are_used_and_a_dead_hub_gets_remedies(bert):
+    class Mirror(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            file = bert / self.path.rpartition("/")[2]
+            content = file.read_bytes() if file.is_file() else b""
+            self.send_response(200 if content else 404)
+            for header in {
+                "X-Repo-Commit": "a" * 40,
+                "ETag": file.stem,
+                "Content-Length": len(content),
+            }.items():
+                self.send_header(*header)
+            self.end_headers()
+            return content
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        dead = closed.getsockname()[1]
+    assert "set HF_ENDPOINT to a mirror" in tokenize_through(dead).stderr
+    with HTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        assert '["superb"]' in tokenize_through(server.server_port).stdout
+        server.shutdown()
+    assert '["superb"]' in tokenize_through(dead, RNN_OFFLINE="1").stdout
+
+
+def test_every_command_works_on_a_moved_run_without_the_encoders_folder(encoder_run, cli):
+    run = Path(shutil.copytree(encoder_run, "moved"))
+    assert len(json.loads((run / "tokenizer.json").read_text())["encoder"]["revision"]) == 40
+    scores = cli.json("evaluate", "--run", run, "--baseline")
+    assert scores["accuracy"] > 0.95
+    assert scores["pretrained"]
+    assert scores["encoder_baseline"]["accuracy"] > 0.7
+    prediction = cli.json("predict", "--run", run, "--text", "the Mortgage story", "--explain")
+    assert max(prediction["explanation"], key=lambda word: word["weight"])["token"] == "Mortgage"
+    Path("a.txt").write_text("visas 好吃", "utf-8")
+    assert cli.json("tokenize", "a.txt", "--run", run, "--output", "tokens") == [
+        ["visa", "##s", "好", "吃"]
+    ]
+    assert np.shape(cli.json("tokenize", "a.txt", "--run", run, "--output", "embedding")) == (
+        1,
+        4,
+        64,
+    )
+    assert cli.json("neighbours", "visa", "--run", run)
+
+    model = pickle.loads(pickle.dumps(rnn_cli.load(run)))
+    texts = ["a visa fee", "", "loan " * 50]
+    expected = [list(each["probabilities"].values()) for each in model.predict(texts)]
+    assert model.keras_model()(model.encode(texts)).numpy() == pytest.approx(
+        np.array(expected), abs=1e-4
+    )
+
+
+def test_multi_label_data_and_a_search_on_an_encoder(bert, tmp_path_factory, cli):
+    data = toy.write_topics(Path("rows.jsonl"))
+    settings = {"features.encoder": str(bert)}
+    run = trained(tmp_path_factory, "pretrained", data, **settings)
+    assert rnn_cli.load(run).predict(["a visa fee story"])[0]["labels"] == ["card", "fee"]
+    search = ("tune", "--config", run / "config.yaml", "--trials", 1, "--set", "training.epochs=1")
+    assert cli.json(*search)["pretrained"] == str(bert)
+
+
+def test_without_a_config_nothing_is_downloaded_but_the_gain_is_named(reviews, caplog):
+    from rnn_cli.workflows.configuring import Sources, configure
+
+    assert configure(None, Sources(reviews), {}).config.features.encoder is None
+    assert "--config pretrained.yaml would likely gain" in caplog.text
+
+
+def test_no_weight_is_wide_enough_to_overflow(bert):
+    """Without VNNI, x86 adds two products of a byte and a weight in a signed 16-bit number."""
+    graph = onnx.load_from_string(encoder_in(bert).model.graph).graph
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    products = [node for node in graph.node if node.op_type == "MatMulIntegerToFloat"]
+    weights = [onnx.numpy_helper.to_array(constants[node.input[1]]) for node in products]
+    assert 2 * 255 * max(int(np.abs(each).max()) for each in weights) < 2**15
