@@ -22,3 +22,10 @@ training:
   label_smoothing: 0.1
   patience: null          # the last, slow epochs are often the best
   refit: briefly
+by_task:
+  tagging:
+    tokenizer: {strip_html: true, max_length: 200}
+    features: {subwords: [2, 4], letter_case: true, pairs: true}
+    embedding: {kind: cooccurrence, dropout: 0.2, word_dropout: 0.1}
+    model: {units: [96], linear: false}
+    training: {optimizer: sparse_adam, learning_rate: 0.006, clip_norm: 5, label_smoothing: 0}

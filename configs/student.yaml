@@ -11,3 +11,8 @@ training:
   schedule: cosine
   clip_norm: 1
   patience: null          # the last, slow epochs are often the best
+by_task:
+  tagging:                # its tokens are words, so that it knows where each stands in the text
+    tokenizer: {level: word}
+    features: {subwords: [2, 4], letter_case: true}
+    training: {clip_norm: 5}

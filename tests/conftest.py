@@ -103,6 +103,13 @@ def short_text_run(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tagger_run(tmp_path_factory):
+    """Spans with intents, in windows of 24 tokens."""
+    data = toy.write_jsonl(tmp_path_factory.mktemp("data") / "trips.jsonl", toy.trips())
+    return trained(tmp_path_factory, None, data, **{"model.units": 16, "tokenizer.max_length": 24})
+
+
+@pytest.fixture(scope="session")
 def bert(tmp_path_factory):
     return toy_bert.save(tmp_path_factory.mktemp("bert"))
 

@@ -46,7 +46,7 @@ def network_for(overrides, task="binary", scale=1.0):
     """The config, the featurizer and the network. No weight is left at zero."""
     prepared, stage = prepared_for(overrides, task)
     config = prepared.config
-    network = build_network(config, prepared.plan, prepared.task, prepared.vectors)
+    network = build_network(config, prepared.plan, prepared.vectors)
     rng = np.random.default_rng(0)
     for weight in network.model.trainable_weights:
         spread = 0.5 * scale if weight.name == "embeddings" else 0.05

@@ -69,3 +69,29 @@ LOWEST_CONTRAST = """() => {
       return Math.max(light(ink) / light(ground), light(ground) / light(ink));
     }));
 }"""
+
+
+CITIES = ["Paris", "Oslo", "New York", "Cape Town", "北京"]
+DAYS = ["Monday", "Friday", "next week"]
+
+
+def trips(count=200, seed=0):
+    """Rows with spans and an intent, as `rnn predict --json` would give them."""
+    rng = random.Random(seed)
+    rows = []
+    for number in range(count):
+        intent = ("book", "cancel", "ask")[number % 3]
+        text = f"{intent} {sentence(rng)}"
+        entities = []
+        for label, names in rng.sample([("city", CITIES), ("day", DAYS)], rng.randint(1, 2)):
+            name = rng.choice(names)
+            start = len(text) + 1
+            entities.append({"start": start, "end": start + len(name), "label": label})
+            text += f" {name} {rng.choice(FILLER)}"
+        rows.append({"text": text, "entities": entities, "label": intent})
+    return rows
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path

@@ -19,7 +19,15 @@ def configs(name: str | None, schema: bool, as_json: bool) -> None:
       rnn configs
       rnn configs lstm > mine.yaml
     """
-    from rnn_cli.config.loading import bundled_configs, config_to_yaml, file_schema, load_config
+    from rnn_cli.config.loading import (
+        BY_TASK,
+        bundled_configs,
+        config_to_yaml,
+        file_schema,
+        load_config,
+        settings_by_task,
+    )
+    from rnn_cli.config.yaml_text import dump_yaml
 
     if schema and name:
         raise RnnError("--schema is the same for every config. Give it or a NAME, not both.")
@@ -28,7 +36,11 @@ def configs(name: str | None, schema: bool, as_json: bool) -> None:
     elif name and as_json:
         print_json(load_config(name).model_dump(mode="json"))
     elif name:
-        for line in config_to_yaml(load_config(name)).splitlines():
+        by_task = settings_by_task(name)
+        text = config_to_yaml(load_config(name)) + (
+            dump_yaml({BY_TASK: by_task}) if by_task else ""
+        )
+        for line in text.splitlines():
             say(line)
     else:
         summaries = {

@@ -46,10 +46,9 @@ class LiveProgress(_Bar):
 
     def data_ready(self, summary: DataSummary) -> None:
         rows = ", ".join(f"{count:,} {split}" for split, count in summary.rows.items())
-        labels_title, labels = summary.labels
         for line in (
             f"Data     {summary.name}: {rows}",
-            f"{labels_title:<8} {labels}",
+            *(f"{title:<8} {line}" for title, line in summary.labels),
             f"Lengths  median {counted(summary.median_length, 'token')}, "
             f"longest {summary.longest:,}, {summary.cut_share:.1%} cut",
             f"Tokens   {summary.vocabulary:,} ids, {summary.unknown_share:.1%} unknown",

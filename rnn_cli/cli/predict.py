@@ -61,7 +61,6 @@ def predict(
     from rnn_cli import api
     from rnn_cli.cli.output import check_output
     from rnn_cli.cli.predictions import Shown, open_writer
-    from rnn_cli.readers.columns import names_in
     from rnn_cli.readers.unlabelled import plain_inputs, read_inputs
     from rnn_cli.system.decoding import STANDARD_INPUT
 
@@ -85,7 +84,7 @@ def predict(
         inputs = read_inputs(file, reading_settings(overrides), predictor.run.data.columns)
 
     empty = 0
-    to_label = names_in((predictor.run.data.columns or ["label"])[-1]) if pick else []
+    to_label = predictor.task.display.columns_to_label(predictor.trained_columns) if pick else []
     chunks = _chunks(inputs, predictor.texts_at_once, piped=not texts and file == STANDARD_INPUT)
     if pick:
         from rnn_cli.inference import picking

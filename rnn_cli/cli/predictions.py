@@ -3,6 +3,7 @@
 import csv
 import math
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,7 @@ TOP_WORDS = 5
 # Backgrounds from the 256-colour palette, weakest first.
 FOR_SHADES = (194, 157, 120, 46)
 AGAINST_SHADES = (224, 217, 210, 203)
+NOTE_SHADES = (153, 157, 222, 218, 183, 159, 229, 216)
 ROW = Column("Row", lambda prediction: str(prediction["row"]), 7)
 
 
@@ -142,12 +144,24 @@ class TableWriter(Writer):
 
     def _text(self, prediction: Prediction) -> str:
         text = prediction["text"]
+        if (noted := self.shown.display.pieces(prediction)) is not None:
+            return "".join(self._noted(printable(piece), note) for piece, note in noted)
         if "explanation" not in prediction:
             return printable(shorten(text, TEXT_WIDTH))
         if not self.coloured:
             return printable(text)
         weighed = pieces(text, prediction["explanation"])
         return "".join(_shaded(printable(part), weight) for part, weight in weighed)
+
+    def _noted(self, piece: str, note: str | None) -> str:
+        if note is None:
+            return piece
+        if not self.coloured:
+            return f"[{piece}]({printable(note)})"
+        shade = NOTE_SHADES[zlib.crc32(note.split()[0].encode(errors="ignore")) % len(NOTE_SHADES)]
+        return click.style(f" {piece} ", fg=16, bg=shade) + click.style(
+            f" {printable(note)} ", fg=238, bg=shade, italic=True
+        )
 
     def _write_line(self, cells: list[str], text: str) -> None:
         padded = []

@@ -42,6 +42,14 @@ def contradictions(config: Config) -> Iterator[tuple[str, str]]:
             )
         if embedding.kind == "one_hot":
             yield f"features.{name}", "a one-hot input has no room for it; change embedding.kind."
+    if config.data.task == "tagging":
+        if tokenizer.ngram_range != (1, 1):
+            yield (
+                "tokenizer.ngram_range",
+                "a tagger gives each token a tag, so it takes no n-grams.",
+            )
+        if any(block.pool_size > 1 for block in config.model.conv):
+            yield "model.conv", "a tagger needs a state for every token; set pool_size to 1."
     if training.teacher and training.refit == "briefly":
         yield "training.refit", "going on briefly would leave the teacher out; use true or false."
     if training.engine == "fused" and config.model.recurrent_dropout:
@@ -75,17 +83,31 @@ def idle_settings(config: Config) -> Iterator[IdleSetting]:
         ),
         (config.data.validation, ["data.validation_split"], "there is a validation set"),
         (
-            config.features.encoder or tokenizer.level == "piece",
+            config.reads_pieces,
             ["tokenizer.chinese", "tokenizer.punctuation"],
             "the tokens are word pieces",
         ),
-        (config.features.encoder, ["tokenizer.lowercase"], "the encoder has its own tokenizer"),
+        (
+            config.features.encoder and config.reads_pieces,
+            ["tokenizer.lowercase"],
+            "the encoder has its own tokenizer",
+        ),
         (
             kind not in ("cooccurrence", "pretrained", "huggingface")
             and not config.training.teacher,
             ["data.unlabelled"],
             "this config makes no use of unlabelled texts. Set embedding.kind=cooccurrence, "
             "or use `rnn distill`",
+        ),
+        (
+            config.data.task not in (None, "tagging"),
+            ["features.letter_case", "features.pairs"],
+            "it is for tagging",
+        ),
+        (
+            config.data.task == "tagging",
+            ["model.linear", "training.class_weights", "training.label_smoothing"],
+            "it does not apply to spans",
         ),
         (tokenizer.level == "char", ["tokenizer.chinese"], "tokenizer.level is char"),
         (

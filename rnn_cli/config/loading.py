@@ -3,19 +3,20 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 
 from rnn_cli.config.checks import READING_KEYS, contradictions
 from rnn_cli.config.messages import describe, suggest_key
-from rnn_cli.config.schema import KEYS, SECTIONS, Config, DataConfig
+from rnn_cli.config.schema import KEYS, SECTIONS, Config, DataConfig, TaskName
 from rnn_cli.config.yaml_text import NULLS, dump_yaml, parse_yaml
 from rnn_cli.errors import RnnError, did_you_mean, listing
 from rnn_cli.system.decoding import detect_encoding, read_text, user_path
 
 MAX_CONFIG_BYTES = 100_000
 MAX_EXTENDS = 20
+BY_TASK = "by_task"
 PATH_KEYS = (
     *("data.source", "data.extra", "data.unlabelled", "data.validation", "data.test"),
     *("features.encoder", "embedding.path", "training.teacher"),
@@ -35,16 +36,24 @@ def load_config(
     *,
     origin: str = "--set",
     check_together: bool = True,
+    task: str | None = None,
 ) -> Config:
-    """`source` is a path, a bundled name, a config to change, or None for the defaults."""
+    """`source` is a path, a bundled name, a config to change, or None for the defaults.
+
+    What the files set under `by_task` applies if that is the `task`, or else `data.task`.
+    """
     settings: dict[str, Setting] = {}
     if isinstance(source, Config):
         values = source.flat() | source.model_dump(include={"search"})
         settings = {key: Setting(value, "the config") for key, value in values.items()}
     elif source is not None:
-        settings = _read(find_config(source), ())
+        settings = _read(find_config(source), (), task)
     settings |= _flatten(overrides or {}, origin)
     config = _validate(settings)
+    if config.data.task and not task and not isinstance(source, Config | None):
+        return load_config(
+            source, overrides, origin=origin, check_together=check_together, task=config.data.task
+        )
     for key, problem in contradictions(config) if check_together else ():
         raise RnnError(f"{settings[key].origin}: {key}: {problem}")
     return config
@@ -64,6 +73,7 @@ def reading_settings(overrides: Mapping[str, Any]) -> DataConfig:
 def file_schema() -> dict[str, Any]:
     schema = Config.model_json_schema()
     schema["properties"]["extends"] = {"type": "string", "description": "A config to start from."}
+    schema["properties"][BY_TASK] = {"type": "object", "description": "Settings for one task only."}
     return schema
 
 
@@ -134,7 +144,7 @@ def _is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113  (Path's version raises on an overlong name)
 
 
-def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Setting]:
+def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[str, Setting]:
     chain = (*extended_by, path)
     if any(path.samefile(other) for other in extended_by):
         raise RnnError(f"'extends' runs in a cycle: {' -> '.join(map(str, chain))}.")
@@ -148,10 +158,31 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Setting]:
     parent = document.pop("extends", None)
     if parent is not None and not isinstance(parent, str):
         raise RnnError(f"{path}: extends: expected one file or bundled name.")
-    here = _flatten(document, str(path))
+    for_tasks = _by_task(document.pop(BY_TASK, None) or {}, path)
+    here = _flatten(document, str(path)) | for_tasks.get(task, {})
     for key in here.keys() & PATH_KEYS:
         here[key] = Setting(_anchored(here[key].value, path.parent), str(path))
-    return (_read(find_config(parent, path), chain) if parent else {}) | here
+    return (_read(find_config(parent, path), chain, task) if parent else {}) | here
+
+
+def _by_task(section: Any, path: Path) -> dict[str | None, dict[str, Setting]]:
+    tasks = get_args(TaskName)
+    if not isinstance(section, dict) or not all(
+        name in tasks and isinstance(settings, dict) for name, settings in section.items()
+    ):
+        raise RnnError(f"{path}: {BY_TASK}: expected settings under any of {listing(tasks)}.")
+    return {name: _flatten(settings, str(path)) for name, settings in section.items()}
+
+
+def settings_by_task(source: ConfigSource) -> dict[str, dict[str, Any]]:
+    """For each task, the settings that differ from the config's own."""
+    plain = load_config(source).flat()
+    found = {}
+    for task in get_args(TaskName):
+        settings = load_config(source, task=task).flat()
+        if changes := {key: value for key, value in settings.items() if value != plain[key]}:
+            found[task] = changes
+    return found
 
 
 def _flatten(document: Mapping[str, Any], origin: str) -> dict[str, Setting]:

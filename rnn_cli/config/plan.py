@@ -39,6 +39,16 @@ class InputSizes:
 
 
 @dataclass(frozen=True)
+class Head:
+    """What a task asks of the last layer."""
+
+    units: int  # for the whole text
+    activation: str = "linear"  # as Keras names it
+    loss: str = ""  # a class in `keras.losses`; a tagger's is its CRF's
+    tags: int = 0  # scores for each token
+
+
+@dataclass(frozen=True)
 class Planned:
     kind: str
     width: int  # of its output
@@ -66,14 +76,18 @@ class Plan:
 
 
 def plan_network(
-    config: Config, inputs: InputSizes, outputs: int, vector_size: int | None = None
+    config: Config, inputs: InputSizes, wanted: Head, vector_size: int | None = None
 ) -> Plan:
     """`vector_size` is that of starting vectors which bring their own."""
     body = list(_embedding(config, inputs, vector_size))
-    for stage in (_convolutions, _recurrences, _pooling):
-        body += stage(config.model, body[-1].width)
-    weights = (body[-1].width + 1) * outputs
-    head = Planned("Dense", outputs, {"units": outputs, "name": "head"}, weights, has_time=False)
+    body += _convolutions(config.model, body[-1].width)
+    body += _recurrences(config.model, body[-1].width, for_each_token=bool(wanted.tags))
+    if not wanted.tags:
+        body += _pooling(config.model, body[-1].width)
+    if rate := config.model.dropout:
+        options = {"rate": rate, "name": "dropout"}
+        body.append(Planned("Dropout", body[-1].width, options, has_time=bool(wanted.tags)))
+    head = _head(wanted, body[-1].width)
     if (parameters := sum(layer.parameters for layer in (*body, head))) > MAX_PARAMETERS:
         raise RnnError(
             f"This model would have {parameters:,} weights; the limit is {MAX_PARAMETERS:,}. "
@@ -126,11 +140,13 @@ def _convolutions(model: ModelConfig, width: int) -> Iterator[Planned]:
             yield Planned("MaxPooling1D", width, options)
 
 
-def _recurrences(model: ModelConfig, width: int) -> Iterator[Planned]:
+def _recurrences(model: ModelConfig, width: int, for_each_token: bool) -> Iterator[Planned]:
     kind, gates, biases = CELLS[model.cell]
     merge_mode = model.merge_mode if model.bidirectional else None
     for number, units in enumerate(model.units, 1):
-        all_states = number < len(model.units) or bool(POOLED_PARTS[model.pooling])
+        all_states = (
+            number < len(model.units) or for_each_token or bool(POOLED_PARTS[model.pooling])
+        )
         options = {"units": units, "return_sequences": all_states, "name": f"{model.cell}_{number}"}
         options |= {"dropout": model.input_dropout, "recurrent_dropout": model.recurrent_dropout}
         parameters = (1 + model.bidirectional) * gates * (width + units + biases) * units
@@ -143,5 +159,12 @@ def _pooling(model: ModelConfig, width: int) -> Iterator[Planned]:
         width *= len(parts)
         options = {"mode": model.pooling, "name": "pooling"}
         yield Planned("GlobalPooling1D", width, options, has_time=False)
-    if model.dropout:
-        yield Planned("Dropout", width, {"rate": model.dropout, "name": "dropout"}, has_time=False)
+
+
+def _head(wanted: Head, width: int) -> Planned:
+    if not wanted.tags:
+        options = {"units": wanted.units, "activation": wanted.activation, "name": "head"}
+        return Planned("Dense", wanted.units, options, (width + 1) * wanted.units, has_time=False)
+    options = {"tags": wanted.tags, "intents": wanted.units, "name": "head"}
+    parameters = (width + 1 + wanted.tags) * wanted.tags + (2 * width + 1) * wanted.units
+    return Planned("TagHead", wanted.tags + wanted.units, options, parameters)

@@ -24,8 +24,9 @@ from rnn_cli.config.values import (
 
 Format = Literal[
     "csv", "tsv", "excel", "json", "jsonl", "parquet", "fasttext", "label_first", "lines",
-    "class_folders", "class_files", "parallel", "shards",
+    "class_folders", "class_files", "parallel", "shards", "conll", "rasa", "slots",
 ]  # fmt: skip
+TaskName = Literal["classification", "regression", "tagging"]
 Level = Literal["word", "char", "piece"]
 Chinese = Literal["words", "characters"]
 Punctuation = Literal["drop", "keep"]
@@ -61,6 +62,9 @@ class DataConfig(Section):
         None, "A file or folder of validation texts (`--validation`), in place of a split."
     )
     test: Text | None = setting(None, "A file or folder of test texts (`--test`).")
+    task: Annotated[TaskName, any_spelling(TaskName)] | None = setting(
+        None, "Whether a text has classes, a number or spans. Null: as the labels look."
+    )
     format: Annotated[Format, any_spelling(Format)] | None = setting(
         None, "The [format](data.md#formats) of the files. Null: find it."
     )
@@ -141,6 +145,12 @@ class FeaturesConfig(Section):
 
     subwords: Range | None = setting(
         None, "Shortest and longest character n-gram that shares in a word's vector, as `[3, 5]`."
+    )
+    letter_case: bool = setting(
+        False, "For tagging: tell the network of each token's capitals, digits and punctuation."
+    )
+    pairs: bool = setting(
+        False, "For tagging: give a vector to each pair of neighbouring tokens that recurs."
     )
     evidence: Annotated[int, Field(ge=0, le=5), WHOLE] | Literal["auto"] = setting(
         0,
@@ -283,6 +293,16 @@ class Config(Section):
     def pretrained(self) -> str | None:
         has_vectors = self.embedding.kind in ("pretrained", "huggingface")
         return self.features.encoder or (self.embedding.path if has_vectors else None)
+
+    @property
+    def tags_tokens(self) -> bool:
+        return self.data.task == "tagging"
+
+    @property
+    def reads_pieces(self) -> bool:
+        """A tagger's tokens are words, whose places in the text are known."""
+        wants_pieces = self.features.encoder or self.tokenizer.level == "piece"
+        return bool(wants_pieces) and not self.tags_tokens
 
     def flat(self) -> dict[str, Any]:
         """Every setting but `search`, by its dotted key."""

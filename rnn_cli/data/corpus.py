@@ -21,6 +21,7 @@ from rnn_cli.system.storage import digest
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 2_000
+MAX_SPAN_TYPES = 300
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,10 @@ def _tidied(dataset: Dataset, settings: DataConfig) -> Examples:
     asked_for_several = settings.label_separator or settings.multi_label
     if rows.multi_label and not asked_for_several and {*map(len, rows.labels)} == {1}:
         rows = replace(rows, multi_label=False)  # lists, but of one label each
-    check_classes(dataset.name, rows)
+    if rows.spans is not None and len(label_names(rows)) == 1:
+        log.info("Every row has the same intent, so only the spans are learnt.")
+        rows = replace(rows, labels=[()] * len(rows))
+    check_labels(dataset.name, rows)
     return rows
 
 
@@ -161,10 +165,27 @@ def _without_test_rows(
     if is_test.any():
         test = rows.where(is_test)
         rows = rows.where(~is_test)
-    return rows, match_labels(test, label_names(rows), rows.multi_label) if test else None
+    return rows, match_labels(test, rows.schema()) if test else None
 
 
-def check_classes(source: str, rows: Examples) -> None:
+def check_labels(source: str, rows: Examples) -> None:
+    if rows.spans is not None:
+        _check_span_types(source, rows.schema().span_types)
+    if rows.task == "classification" or any(rows.labels):
+        _check_classes(source, rows)
+
+
+def _check_span_types(source: str, types: Sequence[str]) -> None:
+    if not types:
+        raise RnnError(f"{source} has no span in any text. Check data.label.")
+    if len(types) > MAX_SPAN_TYPES:
+        raise RnnError(
+            f"{source} has {len(types):,} types of span ({listing(types, 3)}); the limit is "
+            f"{MAX_SPAN_TYPES}. Check data.label."
+        )
+
+
+def _check_classes(source: str, rows: Examples) -> None:
     counts = Counter(label for labels in rows.labels for label in labels)
     if len(counts) < (1 if rows.multi_label else 2):
         found = f"only one class, {listing(counts)}" if counts else "no labels"

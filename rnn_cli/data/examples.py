@@ -1,5 +1,6 @@
 """Labelled texts, as a source gave them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnn_cli.data.identity import text_hashes
+from rnn_cli.data.spans import Span, Spans
+from rnn_cli.errors import RnnError
 from rnn_cli.system.storage import digest
 
 # The fields of `Examples` that have an entry for each row, unless they are None.
-COLUMNS = ("texts", "labels", "origins", "soft_labels", "folds")
+COLUMNS = ("texts", "labels", "spans", "origins", "soft_labels", "folds")
 
 
 class Origin(NamedTuple):
@@ -28,6 +31,7 @@ class Examples:
     labels: list[tuple[str, ...]]  # exactly one class each, unless `multi_label`
     multi_label: bool = False
     origins: list[Origin] | None = None
+    spans: list[Spans] | None = None  # for tagging, where `labels` has each row's intent or nothing
     soft_labels: list[np.ndarray] | None = None  # probabilities to learn in place of `labels`
     folds: list[int] | None = None  # for the evidence, where rows must share one with others
 
@@ -35,6 +39,8 @@ class Examples:
         return len(self.texts)
 
     def __add__(self, other: "Examples") -> "Examples":
+        if self.task != other.task and len(self) and len(other):
+            raise RnnError(f"Cannot join data for {self.task} with data for {other.task}.")
         if not len(other):
             return self
         if not len(self):
@@ -61,15 +67,30 @@ class Examples:
     def where(self, keep: np.ndarray) -> "Examples":
         return self.take(np.flatnonzero(keep).tolist())
 
+    @property
+    def task(self) -> str:
+        """As `data.task` names it."""
+        return "classification" if self.spans is None else "tagging"
+
     @cached_property
     def hashes(self) -> np.ndarray:
         return text_hashes(self.texts)
 
     def fingerprint(self) -> str:
-        return digest([*self.texts, *("\0".join(labels) for labels in self.labels)])
+        classes = ("\0".join(labels) for labels in self.labels)
+        return digest(
+            [*self.texts, *classes, *(repr(list(map(tuple, s))) for s in self.spans or ())]
+        )
 
     def answer(self, row: int) -> Any:
         """What a row is labelled with, in the form that a prediction has."""
+        if self.spans is not None:
+            entities = [span.as_json(self.texts[row]) for span in self.spans[row]]
+            return (
+                {"entities": entities, "label": self.labels[row][0]}
+                if self.labels[row]
+                else entities
+            )
         return sorted(self.labels[row]) if self.multi_label else self.labels[row][0]
 
     def conflicts(self) -> list[list[int]]:
@@ -86,16 +107,33 @@ class Examples:
 
     def to_records(self) -> list[dict[str, Any]]:
         """For JSON Lines, which `from_records` and `rnn train --data` both read."""
-        records: list[dict[str, Any]] = [{"text": text} for text in self.texts]
-        for record, labels in zip(records, self.labels, strict=True):
-            record |= {"labels": list(labels)} if self.multi_label else {"label": labels[0]}
+        records = []
+        for row, (text, labels) in enumerate(zip(self.texts, self.labels, strict=True)):
+            record: dict[str, Any] = {"text": text}
+            if self.multi_label:
+                record["labels"] = list(labels)
+            elif labels:
+                record["label"] = labels[0]
+            if self.spans is not None:
+                record["entities"] = [span.as_json(text) for span in self.spans[row]]
+            records.append(record)
         return records
 
     @classmethod
     def from_records(cls, records: Sequence[dict[str, Any]]) -> "Examples":
-        multi_label = "labels" in records[0]
-        labels = [tuple(row["labels"]) if multi_label else (row["label"],) for row in records]
-        return cls([row["text"] for row in records], labels, multi_label)
+        labels = [
+            (row["label"],) if "label" in row else tuple(row.get("labels", ())) for row in records
+        ]
+        rows = cls([row["text"] for row in records], labels, "labels" in records[0])
+        if "entities" in records[0]:
+            return replace(rows, spans=[tuple(map(Span.from_json, r["entities"])) for r in records])
+        return rows
+
+    def schema(self, columns: Sequence[Any] = ()) -> "ColumnSchema":
+        """How to read rows that go with these."""
+        classes = in_natural_order(label for labels in self.labels for label in labels)
+        span_types = in_natural_order(span.label for spans in self.spans or () for span in spans)
+        return ColumnSchema(columns, self.multi_label, classes, self.task, span_types)
 
 
 class ColumnSchema(NamedTuple):
@@ -104,6 +142,8 @@ class ColumnSchema(NamedTuple):
     columns: Sequence[Any] = ()  # for its texts, then its labels: each a name or a list of them
     multi_label: bool | None = None
     classes: Sequence[str] = ()  # that a trained model has
+    task: str | None = None
+    span_types: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -117,7 +157,7 @@ class Dataset:
 
     @property
     def schema(self) -> ColumnSchema:
-        return ColumnSchema(self.columns, self.train.multi_label)
+        return ColumnSchema(self.columns, self.train.multi_label, task=self.train.task)
 
     @property
     def labelled(self) -> Examples:
@@ -138,3 +178,14 @@ class Dataset:
         validation = joined(self.validation, other.validation)
         test = joined(self.test, other.test)
         return replace(self, train=self.train + other.train, validation=validation, test=test)
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts 2 before 10."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [(len(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
+
+
+def in_natural_order(names: Iterable[str]) -> tuple[str, ...]:
+    """Each once."""
+    return tuple(sorted(sorted(set(names)), key=natural_order))

@@ -3,11 +3,11 @@
 import logging
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from rnn_cli.data.examples import Examples
+from rnn_cli.data.examples import ColumnSchema, Examples, in_natural_order
 from rnn_cli.data.identity import unguarded
 from rnn_cli.errors import RnnError, listing
 
@@ -20,46 +20,58 @@ def label_key(label: str) -> str:
     return re.sub(r"^(-?(?:0|[1-9]\d*))[.,]00?$", r"\1", key)
 
 
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """A sort key that puts 2 before 10."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return [(len(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
+def unify_spellings(examples: Examples, known: ColumnSchema = ColumnSchema()) -> Examples:
+    """Give each class and each type of span one spelling: the `known` one, or its commonest."""
+    spelling = _spellings((label for labels in examples.labels for label in labels), known.classes)
+    labels = [tuple(dict.fromkeys(spelling[label] for label in row)) for row in examples.labels]
+    if examples.spans is None:
+        return replace(examples, labels=labels)
+    types = _spellings((span.label for row in examples.spans for span in row), known.span_types)
+    spans = [
+        tuple(span._replace(label=types[span.label]) for span in row) for row in examples.spans
+    ]
+    return replace(examples, labels=labels, spans=spans)
 
 
-def unify_spellings(examples: Examples, known: Iterable[str] = ()) -> Examples:
-    """Give each class one spelling: the `known` one, or else its commonest."""
-    counts = Counter(label for labels in examples.labels for label in labels)
-    variants = defaultdict(list)
+def _spellings(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    counts = Counter(labels)
+    chosen: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], len(label))):
-        variants[label_key(label)].append(label)
-    chosen = {key: labels[0] for key, labels in variants.items()}
+        chosen.setdefault(label_key(label), label)
     chosen |= {label_key(label): label for label in known}
     spelling = {label: chosen[label_key(label)] for label in counts}
-    changed = [label for label in counts if spelling[label] != label]
-    if changed:
+    if changed := [label for label in counts if spelling[label] != label]:
         log.info(
             "Read %s as %s (labels changed: %d).",
             listing(changed, 5),
             listing([spelling[label] for label in changed], 5),
             sum(counts[label] for label in changed),
         )
-    labels = [tuple(dict.fromkeys(spelling[label] for label in row)) for row in examples.labels]
-    return replace(examples, labels=labels)
+    return spelling
 
 
 def label_names(examples: Examples) -> tuple[str, ...]:
-    names = sorted({label for row in examples.labels for label in row})
-    return tuple(sorted(names, key=natural_order))
+    return in_natural_order(label for row in examples.labels for label in row)
 
 
-def match_labels(
-    test: Examples, names: Sequence[str], multi_label: bool, may_be_foreign: bool = False
-) -> Examples:
+def match_labels(test: Examples, known: ColumnSchema, may_be_foreign: bool = False) -> Examples:
     """Test rows in the training data's spelling. A label new to the model counts as a mistake."""
-    test = unify_spellings(test, names)
-    if not multi_label and any(len(labels) != 1 for labels in test.labels):
-        raise RnnError("Some test rows have several labels or none, but the model gives one each.")
-    counts = Counter(label for labels in test.labels for label in labels)
+    test = unify_spellings(test, known)
+    if test.task == "classification":
+        if not known.multi_label and any(len(labels) != 1 for labels in test.labels):
+            raise RnnError(
+                "Some test rows have several labels or none, but the model gives one each."
+            )
+    elif not known.classes:
+        test = replace(test, labels=[()] * len(test))  # intents, which the model does not give
+    _check_known([label for row in test.labels for label in row], known.classes, may_be_foreign)
+    types = [span.label for row in test.spans or () for span in row]
+    _check_known(types, known.span_types, may_be_foreign)
+    return replace(test, multi_label=bool(known.multi_label))
+
+
+def _check_known(labels: list[str], names: Sequence[str], may_be_foreign: bool) -> None:
+    counts = Counter(labels)
     unseen = [label for label in counts if label not in names]
     if unseen and len(unseen) == len(counts) and not may_be_foreign:
         raise RnnError(
@@ -73,4 +85,3 @@ def match_labels(
             listing(unseen, 5),
             sum(counts[label] for label in unseen),
         )
-    return replace(test, multi_label=multi_label)

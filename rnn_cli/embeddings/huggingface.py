@@ -5,14 +5,13 @@ import numpy as np
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.errors import RnnError
-from rnn_cli.text.pieces import PieceSplitter, is_unknown
+from rnn_cli.text.pieces import BARE_SPACES, PieceSplitter, is_unknown
 
 TABLE_ENDINGS = (
     *("word_embeddings.weight", "tok_embeddings.weight", "embed_tokens.weight"),
     *("wte.weight", "shared.weight"),
 )
 STATIC_TABLES = ("embeddings", "embedding.weight")  # model2vec's and sentence-transformers'
-BARE_SPACES = ("▁", "Ġ")  # pieces that only say that a word begins
 
 
 def huggingface_vectors(model: str, ids: dict[str, int], rows: int, size: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from rnn_cli.system.storage import FileReader, Files
 from rnn_cli.text.pieces import PIECES_FILE, PieceSplitter, compiled
 
 GRAPH_FILE = "encoder.onnx"
+ENTRY_KEYS = ("name", "revision", "width", "weight_bits")
 # Without VNNI, x86 adds two products of a byte and a weight in 16 bits. Wider weights overflow.
 SAFE_WEIGHT_BITS = 7
 
@@ -48,7 +49,7 @@ class PretrainedEncoder:
 
     def entry(self) -> dict[str, Any]:
         """With `files`, all that `load` needs."""
-        return {key: getattr(self, key) for key in ("name", "revision", "width", "weight_bits")}
+        return {key: getattr(self, key) for key in ENTRY_KEYS}
 
     def files(self) -> Files:
         return {GRAPH_FILE: self.model.graph, PIECES_FILE: self.pieces.definition.encode()}
@@ -59,7 +60,11 @@ class PretrainedEncoder:
             return OnnxModel(path.read_bytes(), has_wide_weights=entry["weight_bits"] == 8)
 
         pieces = PieceSplitter.load(TokenizerConfig(), read)
-        return cls(**entry, pieces=pieces, model=read(GRAPH_FILE, read_model))
+        return cls(
+            **{key: entry[key] for key in ENTRY_KEYS},
+            pieces=pieces,
+            model=read(GRAPH_FILE, read_model),
+        )
 
     def portable_graph(self) -> bytes:
         """The graph, for a runtime that is given no options."""

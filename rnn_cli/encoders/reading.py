@@ -36,9 +36,16 @@ class TokenVectors:
     cache: VectorCache
     keys: list[bytes]  # of each text
     texts: Texts
+    kept: Ragged | None = None  # the places of the pieces that are wanted, if not all are
 
     def of_text(self, row: int) -> np.ndarray:
         """(tokens, width)"""
+        if self.kept is None:
+            return self._of_pieces(row)
+        start = self.kept.starts[row]
+        return self._of_pieces(row)[self.kept.values[start : start + self.kept.lengths[row]]]
+
+    def _of_pieces(self, row: int) -> np.ndarray:
         key = self.keys[row]
         value = self.cache.get(key) if len(self.texts[key]) else b""
         if value is None:  # another command has pushed it out
@@ -63,7 +70,7 @@ class TokenVectors:
 
     def __getstate__(self) -> dict[str, Any]:
         """The vectors themselves travel, since a worker on another machine has no cache of them."""
-        values = {key: self.of_text(row).tobytes() for row, key in enumerate(self.keys)}
+        values = {key: self._of_pieces(row).tobytes() for row, key in enumerate(self.keys)}
         return vars(self) | {"cache": values}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

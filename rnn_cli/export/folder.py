@@ -1,6 +1,7 @@
 """What another program needs to run a model, and a card that describes it."""
 
 import json
+import re
 from pathlib import Path
 
 from rnn_cli.errors import RnnError
@@ -8,10 +9,11 @@ from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting.rendering import render
 from rnn_cli.runs.files import LABELS, ONNX, TOKENIZER
 from rnn_cli.system.storage import write_bytes
+from rnn_cli.text.locating import LocatingSplitter
 from rnn_cli.text.pieces import PieceSplitter
 
 SCRIPTS = Path(__file__).parent / "scripts"
-IMPORT_OF_ANSWERS = "from rnn_cli.export.scripts.answers import as_prediction, main\n"
+OWN_IMPORT = re.compile(r"^from rnn_cli\.export\.scripts\.(\w+) import (?:\([^)]*\)|.*)\n", re.M)
 
 
 def export_model(predictor: SavedPredictor, out: Path, threshold: float | None) -> list[str]:
@@ -54,11 +56,19 @@ def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
     tables = [name for feature in predictor.featurizer.features for name in feature.file_names]
     copied = {name: run.read(name, Path.read_bytes) for name in (TOKENIZER, ONNX, *tables)}
     decision = {"decision.onnx": decision_graph(predictor.task)}
-    return copied | labels | decision | {"predict.py": _script("from_words.py")}
+    script = "for_tagging.py" if isinstance(split, LocatingSplitter) else "from_words.py"
+    return copied | labels | decision | {"predict.py": _script(script)}
 
 
 def _script(name: str) -> bytes:
-    """With the code of `answers.py` in place of the line that imports it."""
-    shared = (SCRIPTS / "answers.py").read_text("utf-8").partition("# Shared\n")[2]
-    script = (SCRIPTS / name).read_text("utf-8").replace(IMPORT_OF_ANSWERS, "")
-    return script.replace("class Model:", f"{shared.strip()}\n\n\nclass Model:").encode()
+    """With the code that it imports from this package pasted in, so that it stands alone."""
+    script = (SCRIPTS / name).read_text("utf-8")
+    shared_code = []
+    for module in OWN_IMPORT.findall(script):
+        top, _, code = (SCRIPTS / f"{module}.py").read_text("utf-8").partition("# Shared\n")
+        imports = re.findall(r"^(?:import|from) .*\n", top, re.M)
+        missing = "".join(line for line in imports if line not in script)
+        script = script.replace("import json\n", f"import json\n{missing}", 1)
+        shared_code.append(code.strip())
+    pasted = "\n\n\n".join([*shared_code, "class Model:"])
+    return OWN_IMPORT.sub("", script).replace("class Model:", pasted).encode()

@@ -23,7 +23,7 @@ def decision_graph(task: Task) -> bytes:
     logits, words, known_words = (Traced(graph, n) for n in ("logits", "words", "known_words"))
     outputs = _decode(graph, task, logits, words, known_words, None)
     counts = [declare("words", "batch"), declare("known_words", "batch")]
-    return graph.serialised([declare("logits", "batch", task.outputs), *counts], outputs)
+    return graph.serialised([declare("logits", *task.graph_shape("logits")), *counts], outputs)
 
 
 def portable_graph(predictor: Predictor, split: PieceSplitter) -> bytes:
@@ -65,7 +65,7 @@ def _decode(
     outputs = []
     for name, tensor in task.graph_outputs(RawOutput(logits, familiarity)).items():
         graph("Identity", tensor.name, name=name)
-        outputs.append(declare(name, *task.graph_shape(name)))
+        outputs.append(declare(name, *task.graph_shape(name), kind=tensor.kind))
     return outputs
 
 

@@ -27,16 +27,18 @@ class FeatureSetup:
     """What a feature may be fitted on before any label is seen."""
 
     config: Config
-    words: list[str]  # every distinct token of the texts that make the vocabulary
+    tokens: Tokens  # of the texts that make the vocabulary
     positions: int  # in the training texts
     tally_width: int  # as in `LabelledTokens`
     encoder: PretrainedEncoder | None = None
+    table_rows: int = 0  # that the features before it have taken
 
 
 @dataclass(frozen=True)
 class LabelledTokens:
     tokens: Tokens
-    tallies: np.ndarray  # (texts, width) of 0 or 1: the classes that each text has
+    # (texts, width) of 0 or 1: the classes that each text has. For a tagger, each position's tag.
+    tallies: np.ndarray
     is_true: np.ndarray  # (texts,): False where the labels are a model's guess
     folds: np.ndarray  # (texts,): a text may be shown the labels of the other folds only
 
@@ -70,7 +72,7 @@ class Feature(ABC):
 
     @property
     def table_rows(self) -> int:
-        """If its channels are ids: the rows of the embedding table that they point into."""
+        """If its channels are ids: the rows that it needs the second embedding table to have."""
         return 0
 
     @property
@@ -98,9 +100,12 @@ class Feature(ABC):
     @abstractmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self: ...
 
-    @abstractmethod
     def add_to_graph(self, into: PieceGraph) -> str:
-        """`transform`, as nodes. Returns their float (batch, time, width), zeros for padding."""
+        """`transform`, as nodes. Returns their float (batch, time, width), zeros for padding.
+
+        A feature that only taggers have needs none, since their tokens are never pieces.
+        """
+        raise NotImplementedError
 
     def knows(self, lexicon: list[str]) -> np.ndarray | None:
         """Which of these tokens it understands, if that is not up to the vocabulary."""

@@ -10,6 +10,7 @@ from rnn_cli.encoders.reading import TokenVectors, read_vectors
 from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens, PieceGraph, Saved
 from rnn_cli.system.storage import FileReader, mapped_array
 from rnn_cli.text.pieces import is_unknown
+from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ TEXTS_AT_ONCE = 1_000
 @dataclass(frozen=True)
 class EncoderVectors(Feature):
     encoder: PretrainedEncoder
+    by_word: bool  # if the tokens are words, each has its first piece's vector
     # (some training texts, width): their mean vectors, to tell how strange a new text is.
     reference_vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
 
@@ -37,25 +39,37 @@ class EncoderVectors(Feature):
 
     @classmethod
     def fit(cls, setup: FeatureSetup) -> Self | None:
-        return cls(setup.encoder) if setup.encoder else None
+        return cls(setup.encoder, setup.config.tags_tokens) if setup.encoder else None
 
     def learn(self, texts: LabelledTokens) -> tuple[Self, TokenVectors]:
         vectors = self.transform(texts.tokens, cache=True)
-        rows = np.flatnonzero(texts.is_true)
+        rows = np.flatnonzero(texts.is_true & (not self.by_word))
         spread = np.linspace(0, len(rows) - 1, min(MOST_REFERENCE_VECTORS, len(rows))).astype(int)
         reference_vectors = vectors.means[rows[spread]].astype(np.float16)
         return replace(self, reference_vectors=reference_vectors), vectors
 
     def transform(self, tokens: Tokens, cache: bool) -> TokenVectors:
-        return read_vectors(self.encoder, self.encoder.pieces.ids(tokens), cache)
+        pieces = self.encoder.pieces
+        if not self.by_word:
+            return read_vectors(self.encoder, pieces.ids(tokens), cache)
+        words = tokens.written.entries
+        ids = pieces.of_words(tokens.written.lexicon).take(words.values)  # each position's
+        sizes = Ragged(ids.lengths, words.lengths)
+        firsts = ids.starts - np.repeat(np.cumsum(sizes.sums()) - sizes.sums(), words.lengths)
+        vectors = read_vectors(self.encoder, Ragged(ids.values, sizes.sums()), cache)
+        return replace(vectors, kept=Ragged(firsts, words.lengths))
 
     def save(self) -> Saved:
         files = {REFERENCE_FILE: self.reference_vectors, **self.encoder.files()}
-        return Saved(self.encoder.entry(), files)
+        return Saved(self.encoder.entry() | {"by_word": self.by_word}, files)
 
     @classmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self:
-        return cls(PretrainedEncoder.load(entry, read), read(REFERENCE_FILE, mapped_array))
+        return cls(
+            PretrainedEncoder.load(entry, read),
+            entry["by_word"],
+            read(REFERENCE_FILE, mapped_array),
+        )
 
     def add_to_graph(self, into: PieceGraph) -> str:
         from rnn_cli.system.onnx_builder import FLOAT, FLOAT16
@@ -65,11 +79,13 @@ class EncoderVectors(Feature):
         rounded = graph("Cast", graph("Cast", vectors, to=FLOAT16), to=FLOAT)  # as in training
         return graph("Mul", rounded, graph.mask)
 
-    def knows(self, lexicon: list[str]) -> np.ndarray:
+    def knows(self, lexicon: list[str]) -> np.ndarray | None:
         """Also the pieces that the training texts lack."""
-        return ~np.array(list(map(is_unknown, lexicon)))
+        return None if self.by_word else ~np.array(list(map(is_unknown, lexicon)))
 
-    def similarity(self, channels: TokenVectors) -> np.ndarray:
+    def similarity(self, channels: TokenVectors) -> np.ndarray | None:
+        if self.by_word:
+            return None
         parts = np.array_split(channels.means, len(channels.means) // TEXTS_AT_ONCE + 1)
         return np.concatenate([self._nearest_cosine(means) for means in parts])
 

@@ -15,12 +15,12 @@ from rnn_cli.errors import RnnError
 from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens, PieceGraph, Saved
 from rnn_cli.system.storage import FileReader, mapped_array
 from rnn_cli.system.threads import run_shared
+from rnn_cli.text.ngrams import KEY_MULTIPLIER
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
 
 KEYS_FILE = "evidence-keys.npy"
 COUNTS_FILE = "evidence-counts.npy"
-KEY_MULTIPLIER = 0x9E3779B97F4A7C15
 NUMBERS_AT_ONCE = 100_000  # so that the arithmetic stays in the CPU's cache
 WORTH_AN_INDEX = 50_000  # positions
 MAX_NUMBERS = 1_500_000_000
@@ -56,7 +56,7 @@ class Evidence(Feature):
         if longest == "auto":
             channels = min(AUTO_CHANNELS, AUTO_NUMBERS // max(setup.positions, 1))
             longest = min(AUTO_LONGEST, channels // (outputs + 1))
-        if not longest:
+        if not longest or setup.config.tags_tokens:
             return None
         if setup.positions * longest * (outputs + 1) > MAX_NUMBERS:
             raise RnnError(

@@ -36,18 +36,19 @@ class WordFlags(NamedTuple):
 
 
 def measure_familiarity(featurizer: Featurizer, inputs: ModelInputs) -> Familiarity:
-    entries = inputs.tokens.entries
+    entries = (inputs.whole if inputs.windows else inputs.tokens).entries
 
     def count(flags: np.ndarray) -> np.ndarray:
         return Ragged(flags.astype(np.int32).take(entries.values), entries.lengths).sums()
 
-    similarity = np.ones(len(inputs))
+    similarity = np.ones(len(inputs.whole))
     for feature in featurizer.features:
         if (found := feature.similarity(inputs.channels[feature.key])) is not None:
             similarity = found
     flags = word_flags(featurizer, inputs.tokens.lexicon)
-    words = count(flags.is_word) + inputs.dropped
-    return Familiarity(words, count(flags.is_known_word), similarity)
+    return Familiarity(
+        count(flags.is_word) + inputs.dropped, count(flags.is_known_word), similarity
+    )
 
 
 def word_flags(featurizer: Featurizer, lexicon: list[str]) -> WordFlags:

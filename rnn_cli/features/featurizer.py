@@ -12,18 +12,30 @@ from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.features.base import Channels, Feature, FeatureSetup, LabelledTokens
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.evidence import Evidence
+from rnn_cli.features.letter_case import LetterCase
+from rnn_cli.features.pairs import Pairs
 from rnn_cli.features.subwords import Subwords
+from rnn_cli.features.tag_evidence import TagEvidence
+from rnn_cli.text.locating import LocatingSplitter, token_pattern
 from rnn_cli.text.pieces import PieceSplitter
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.splitter import Splitter
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
+from rnn_cli.text.windows import Windows
 
 # In the order of their channels: ids first, since the embedding layer looks those up.
-FEATURES: tuple[type[Feature], ...] = (Subwords, Evidence, EncoderVectors)
+FEATURES: tuple[type[Feature], ...] = (
+    Subwords,
+    Pairs,
+    LetterCase,
+    Evidence,
+    TagEvidence,
+    EncoderVectors,
+)
 MAX_TOKENS = 100_000  # of one text, where `max_length` is null
 
-AnySplitter = Splitter | PieceSplitter
+AnySplitter = Splitter | PieceSplitter | LocatingSplitter
 SomeFeature = TypeVar("SomeFeature", bound=Feature)
 
 
@@ -32,9 +44,11 @@ class ModelInputs:
     """Texts, ready to be cut into batches."""
 
     tokens: Tokens  # those that the model sees
+    whole: Tokens  # of the texts as they were split
     entry_ids: np.ndarray  # (lexicon,)
     blank_id: int
     dropped: np.ndarray  # (texts,): unknown tokens, where they have no id
+    windows: Windows | None = None  # if the rows are those, and not the texts themselves
     channels: dict[str, Channels] = field(default_factory=dict)  # by each feature's key
 
     def __len__(self) -> int:
@@ -47,6 +61,36 @@ class ModelInputs:
     @property
     def ids(self) -> Ragged:
         return Ragged(self.entry_ids[self.tokens.entries.values], self.lengths)
+
+    @property
+    def offsets(self) -> Ragged | None:
+        return self.whole.offsets if self.windows else None
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The text of each row."""
+        return self.windows.owners if self.windows else np.arange(len(self))
+
+    def gathered(
+        self, batches: Sequence[np.ndarray], outputs: Sequence[np.ndarray], width: int
+    ) -> np.ndarray:
+        """A network's outputs for these batches of rows, in the texts' order.
+
+        That is (texts, width), or for a tagger (the texts' positions, width).
+        """
+        if self.windows is None:
+            by_text = np.zeros((len(self), width), np.float32)
+            for rows, output in zip(batches, outputs, strict=True):
+                by_text[rows] = output
+            return by_text
+        by_position = np.zeros((self.lengths.sum(), width), np.float32)
+        for rows, output in zip(batches, outputs, strict=True):
+            steps = np.arange(output.shape[1])
+            is_token = steps < self.lengths[rows, None]
+            by_position[(self.tokens.entries.starts[rows, None] + steps)[is_token]] = output[
+                is_token
+            ]
+        return by_position[self.windows.is_own]
 
     def batch(self, rows: np.ndarray) -> np.ndarray:
         """The network's input: padded on the right, with one token for an empty text."""
@@ -83,7 +127,7 @@ class Featurizer:
     def sizes(self) -> InputSizes:
         return InputSizes(
             words=self.vocabulary.table_rows,
-            subwords=sum(feature.table_rows for feature in self.features),
+            subwords=max((feature.table_rows for feature in self.features), default=0),
             subword_slots=sum(feature.width for feature in self.features if feature.table_rows),
             numbers=sum(feature.width for feature in self.features if not feature.table_rows),
         )
@@ -92,15 +136,22 @@ class Featurizer:
         return next((feature for feature in self.features if isinstance(feature, kind)), None)
 
     def with_features(self, setup: FeatureSetup) -> "Featurizer":
-        fitted = (kind.fit(setup) for kind in FEATURES)
-        return replace(self, features=tuple(filter(None, fitted)))
+        featurizer = self
+        for kind in FEATURES:
+            if feature := kind.fit(replace(setup, table_rows=featurizer.sizes.subwords)):
+                featurizer = replace(featurizer, features=(*featurizer.features, feature))
+        return featurizer
 
     def learn(self, texts: LabelledTokens) -> tuple["Featurizer", ModelInputs]:
         """The featurizer once it has seen the labels, and these texts as inputs to train on."""
         inputs = self.ids_only(texts.tokens)
+        tallies = inputs.windows.of(texts.tallies).values if inputs.windows else texts.tallies
+        seen = LabelledTokens(
+            inputs.tokens, tallies, texts.is_true[inputs.owners], texts.folds[inputs.owners]
+        )
         features = []
         for feature in self.features:
-            learnt, channels = feature.learn(replace(texts, tokens=inputs.tokens))
+            learnt, channels = feature.learn(seen)
             features.append(learnt)
             inputs.channels[feature.key] = channels
         return replace(self, features=tuple(features)), inputs
@@ -116,14 +167,22 @@ class Featurizer:
         return inputs
 
     def ids_only(self, tokens: Tokens) -> ModelInputs:
-        """Drops the tokens that have no id, and cuts long texts."""
+        """Drops the tokens that have no id, and cuts long texts. A tagger gets windows instead."""
         ids = self.vocabulary.look_up(tokens.lexicon)
+        if tokens.located:
+            windows = Windows.over(tokens.entries, self.max_length)
+            seen = tokens.rearranged(lambda ragged: windows.of(ragged.values))
+            return ModelInputs(
+                seen, tokens, ids, self.vocabulary.blank_id, np.zeros(len(tokens), int), windows
+            )
         entries = tokens.entries
         if not ids[1:].all():
             entries = entries.where((ids > 0)[entries.values])
         dropped = tokens.entries.lengths - entries.lengths
         entries = entries.truncated(self.max_length, self.settings.truncating)
-        return ModelInputs(Tokens(tokens.lexicon, entries), ids, self.vocabulary.blank_id, dropped)
+        return ModelInputs(
+            Tokens(tokens.lexicon, entries), tokens, ids, self.vocabulary.blank_id, dropped
+        )
 
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
         """How many the model would see of each."""
@@ -133,6 +192,12 @@ class Featurizer:
 def make_splitter(
     config: Config, texts: Sequence[str], encoder: PretrainedEncoder | None
 ) -> AnySplitter:
+    if config.tags_tokens:
+        # Every token needs a tag, so none may be dropped, and none is a piece.
+        level = "char" if config.tokenizer.level == "char" else "word"
+        unknown = config.tokenizer.oov_token or "<unk>"
+        settings = config.tokenizer.model_copy(update={"level": level, "oov_token": unknown})
+        return LocatingSplitter(settings, token_pattern(settings, texts))
     if encoder:
         return encoder.splitter(config.tokenizer)
     if config.tokenizer.level == "piece":

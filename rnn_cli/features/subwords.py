@@ -51,7 +51,7 @@ class Subwords(Feature):
         """Keeps the n-grams that the most distinct words share."""
         if not (sizes := setup.config.features.subwords):
             return None
-        counts = Counter(ngram for word in setup.words for ngram in _ngrams(word, sizes))
+        counts = Counter(ngram for word in setup.tokens.counts() for ngram in _ngrams(word, sizes))
         kept = counts.most_common(MAX_SUBWORDS)
         return cls(sizes, {ngram: number for number, (ngram, _) in enumerate(kept, 1)})
 

@@ -40,11 +40,12 @@ def evaluate_run(
     metrics |= task.score(rows, answers)
     metrics["seen_in_training"] = count_seen(run, rows)
     if precision and threshold:
+        classes = set(task.schema(()).classes)
         claims = task.claims(rows, answers)
         needed = lowest_threshold(claims, precision)
         metrics["selective"] = selective_scores(claims, threshold) | {
             "needed": selective_scores(claims, needed) if needed <= 1 else None,
-            "unknown_rows": sum(not {*labels} <= {*task.names} for labels in rows.labels),
+            "unknown_rows": sum(not {*labels} <= classes for labels in rows.labels),
         }
     if baseline:
         log.info("Fitting the baseline on the run's training rows.")
@@ -63,7 +64,8 @@ def rows_to_score(
     # The training file's encoding, sheet and column settings do not bind a new file.
     carried = {
         "data.label_separator": run.config.data.label_separator,
-        "data.class_names": not all(name.lstrip("-").isdecimal() for name in task.names),
+        "data.class_names": not all(name.lstrip("-").isdecimal() for name in task.names)
+        or not task.names,
     }
     settings = reading_settings(carried | overrides)
     if source is None:
@@ -81,9 +83,7 @@ def rows_to_score(
         rows.fingerprint() == run.data.fingerprint or (same_file and not dataset.test)
     ):
         log.warning("The model was trained on this data, so this score flatters it.")
-    return match_labels(
-        rows, schema.classes, bool(schema.multi_label), may_be_foreign
-    ), dataset.note
+    return match_labels(rows, schema, may_be_foreign), dataset.note
 
 
 def count_seen(run: Run, rows: Examples) -> int | None:

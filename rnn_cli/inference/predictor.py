@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -58,7 +60,8 @@ class Predictor:
         while chunk := list(islice(remaining, self.texts_at_once)):
             predictions += self.task.as_json(chunk, self.answer(chunk), threshold)
         for prediction in predictions if explain else ():
-            label = explain if isinstance(explain, str) else self.task.label_to_explain(prediction)
+            likeliest = self.task.label_to_explain(prediction)
+            label = explain if isinstance(explain, str) else likeliest
             words, read, ignored = self.explain(prediction["text"], label)
             prediction |= {"explained_label": label, "explanation": words}
             prediction |= {"read": read, "ignored": ignored}
@@ -99,15 +102,24 @@ class Predictor:
         """The task's answers. With `cache`, as for a test set, slow features are kept on disk."""
         logits = []
         familiarity = []
+        offsets: list[Any] = []
         for part in self._parts(texts, cache):
             logits.append(self.logits(part))
             familiarity.append(measure_familiarity(self.featurizer, part))
-        return self.task.decode(RawOutput(np.concatenate(logits), Familiarity.joined(familiarity)))
+            offsets.append(part.offsets)
+        places = offsets[0] and reduce(add, offsets)
+        return self.task.decode(
+            RawOutput(np.concatenate(logits), Familiarity.joined(familiarity), places)
+        )
 
     def _parts(self, texts: Sequence[str], cache: bool) -> Iterator[ModelInputs]:
         featurizer = self.featurizer
         tokens = featurizer.split.all(texts)
-        lengths = np.minimum(tokens.entries.lengths, featurizer.max_length)
+        lengths = (
+            tokens.entries.lengths
+            if tokens.located
+            else np.minimum(tokens.entries.lengths, featurizer.max_length)
+        )
         numbers = lengths * (1 + sum(feature.numbers_held for feature in featurizer.features))
         part_of = np.cumsum(numbers) // PART_NUMBERS
         if not part_of.any():
@@ -125,13 +137,13 @@ class Predictor:
         width = sizes.channels + outputs * (2 + sizes.subword_slots // 2)  # the graph's widest
         positions = min(BATCH_POSITIONS, BATCH_NUMBERS // width)
         batches = like_length_batches(inputs.lengths, BATCH_SIZE, max_positions=positions)
-        logits = np.zeros((len(inputs), outputs), np.float32)
+        logits = [np.empty(0)] * len(batches)
 
         def work(number: int) -> None:
-            logits[batches[number]] = self.output("logits", inputs.batch(batches[number]))
+            logits[number] = self.output("logits", inputs.batch(batches[number]))
 
         run_shared(work, len(batches))
-        return logits
+        return inputs.gathered(batches, logits, outputs)
 
     def output(self, name: str, batch: np.ndarray) -> np.ndarray:
         try:

@@ -1,7 +1,7 @@
 """Each stage between texts and a model's input, as plain lists, for `rnn tokenize`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,9 +23,19 @@ class Stages:
     split: Tokens
     padding: Side
 
+    @property
+    def _whole_texts(self) -> Featurizer:
+        """A tagger's windows would each be shown as a text."""
+        if not self.split.located:
+            return self.featurizer
+        settings = self.featurizer.settings.model_copy(update={"max_length": None})
+        return replace(
+            self.featurizer, vocabulary=replace(self.featurizer.vocabulary, settings=settings)
+        )
+
     @cached_property
     def _encoded(self) -> ModelInputs:
-        return self.featurizer.ids_only(self.split)
+        return self._whole_texts.ids_only(self.split)
 
     @property
     def _rows(self) -> np.ndarray:
@@ -73,7 +83,7 @@ class Stages:
         self._check_size(self._longest, size)
         if not self._longest:
             return np.zeros((len(self._rows), 0, size))
-        return embed(self.featurizer.transform(self.split).padded(self._rows, self.padding))
+        return embed(self._whole_texts.transform(self.split).padded(self._rows, self.padding))
 
     def _check_size(self, *axes: int) -> None:
         shape = (len(self._rows), *axes)
@@ -87,7 +97,9 @@ class Stages:
 def untrained_stages(config: Config, texts: list[str], padding: Side) -> Stages:
     """With a vocabulary from these texts themselves."""
     split: AnySplitter
-    if named := config.features.encoder:  # whose weights need not be fetched for this
+    if config.reads_pieces and (
+        named := config.features.encoder
+    ):  # whose weights need not be fetched for this
         split = PieceSplitter.adapted(
             config.tokenizer, encoder_files(named, texts).json("tokenizer.json")
         )

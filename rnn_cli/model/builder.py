@@ -15,12 +15,14 @@ from rnn_cli.config.schema import Config
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import KeepMask, MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
 from rnn_cli.model.recurrent import CELL_LAYERS, directions, mask_warning_hidden
+from rnn_cli.model.tag_head import TagHead
 from rnn_cli.system.onnx_builder import in_8_bits
-from rnn_cli.tasks import Task
 
 LAYERS = {
     "Embedding": keras.layers.Embedding,
     "PackedEmbedding": PackedEmbedding,
+    "Dense": keras.layers.Dense,
+    "TagHead": TagHead,
     "Dropout": keras.layers.Dropout,
     "Conv1D": MaskedConv1D,
     "MaxPooling1D": MaskedMaxPooling1D,
@@ -32,8 +34,8 @@ LAYERS = {
 @dataclass(frozen=True)
 class Network:
     inputs: InputSizes
-    body: list[Layer]  # (batch, time[, channels]) to (batch, width)
-    head: keras.layers.Dense
+    body: list[Layer]  # (batch, time[, channels]) to (batch, [time,] width)
+    head: Layer
 
     @cached_property
     def model(self) -> keras.Sequential:
@@ -56,14 +58,11 @@ class Network:
         table.assign(np.multiply(*in_8_bits(table.numpy())))
 
 
-def build_network(
-    config: Config, plan: Plan, task: Task, vectors: np.ndarray | None = None
-) -> Network:
+def build_network(config: Config, plan: Plan, vectors: np.ndarray | None = None) -> Network:
     """`vectors` start the embedding table."""
     with _seeded(config.training.seed):
         body = [_layer(planned) for planned in plan.body]
-        head = keras.layers.Dense(activation=task.activation, **plan.head.options)
-        network = Network(plan.inputs, body, head)
+        network = Network(plan.inputs, body, _layer(plan.head))
         table = network.table
         _ = network.model  # which draws the weights
     if vectors is not None:

@@ -10,6 +10,7 @@ from rnn_cli.linear import LinearPath
 from rnn_cli.model.builder import Network
 from rnn_cli.model.linear_layers import SummedPaths, linear_layer
 from rnn_cli.model.onnx_graph import add_layers
+from rnn_cli.model.tag_head import TagHead
 from rnn_cli.system.onnx_builder import FLOAT, INT32, Graph, declare
 from rnn_cli.tasks.base import Blend
 
@@ -26,6 +27,8 @@ class FinishedModel:
 
     def to_keras(self) -> keras.Sequential:
         network = self.network
+        if isinstance(network.head, TagHead):
+            return network.model
         activation = network.head.activation
         head = keras.layers.Dense(
             network.head.units,
@@ -44,22 +47,29 @@ class FinishedModel:
         )
 
     def to_onnx(self) -> bytes:
-        """It takes what the Keras model takes, and gives `probabilities`, their `logits`, and
-        each token's `embedding`."""
+        """It takes what the Keras model takes, and gives `logits` and each token's `embedding`.
+        Unless it is a tagger's, it also gives the `probabilities`."""
         graph = Graph()
-        head = self.network.head
-        parts = [
-            graph("Gemm", add_layers(graph, self.network.body, "tokens"), *self._head_weights())
+        network = self.network
+        states = add_layers(graph, network.body, "tokens")
+        shape = [
+            "batch",
+            *["time"] * isinstance(network.head, TagHead),
+            network.model.outputs[0].shape[-1],
         ]
-        for path, share in self._paths():
-            parts += path.add_to_graph(graph, "tokens", share)
-        logits = graph("Sum", *parts, name="logits")
-        graph(ACTIVATIONS[head.activation.__name__], logits, name="probabilities")
-
-        channels = self.network.model.inputs[0].shape[2:]
+        outputs = [declare("logits", *shape), declare("embedding", "batch", "time", "size")]
+        if isinstance(network.head, TagHead):
+            graph("Identity", add_layers(graph, [network.head], states), name="logits")
+        else:
+            parts = [graph("Gemm", states, *self._head_weights())]
+            for path, share in self._paths():
+                parts += path.add_to_graph(graph, "tokens", share)
+            logits = graph("Sum", *parts, name="logits")
+            graph(ACTIVATIONS[network.head.activation.__name__], logits, name="probabilities")
+            outputs.insert(0, declare("probabilities", *shape))
+        channels = network.model.inputs[0].shape[2:]
         tokens = declare("tokens", "batch", "time", *channels, kind=FLOAT if channels else INT32)
-        outputs = [declare(name, "batch", head.units) for name in ("probabilities", "logits")]
-        return graph.serialised([tokens], [*outputs, declare("embedding", "batch", "time", "size")])
+        return graph.serialised([tokens], outputs)
 
     def _paths(self) -> list[tuple[LinearPath, float]]:
         return list(zip(self.linear, self.blend.shares[1:], strict=True))

@@ -13,6 +13,7 @@ import numpy as np
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
 from rnn_cli.model.recurrent import cell_name, directions, unwrapped
+from rnn_cli.model.tag_head import TagHead
 from rnn_cli.system.onnx_builder import END, INT32, Graph
 
 # The operator, Keras's gates in ONNX's order, and the attributes that make it Keras's cell.
@@ -116,6 +117,17 @@ def _global_pooling(graph: Graph, layer: MaskedGlobalPooling1D, x: str) -> str:
     return graph("Concat", *({"max": largest, "mean": mean}[p]() for p in layer.parts), axis=1)
 
 
+def _tag_head(graph: Graph, layer: TagHead, x: str) -> str:
+    scores = graph(
+        "Add", graph("MatMul", x, layer.scores.kernel.numpy()), layer.scores.bias.numpy()
+    )
+    if layer.intent is None:
+        return scores
+    intent = graph("Gemm", _global_pooling(graph, layer.pooling, x), *layer.intent.get_weights())
+    repeated = graph("Expand", graph("Unsqueeze", intent, [1]), graph("Shape", graph.mask))
+    return graph("Concat", scores, repeated, axis=2)
+
+
 CONVERTERS: dict[type, Callable[[Graph, Any, str], str]] = {
     keras.layers.Embedding: _embedding,
     PackedEmbedding: _packed_embedding,
@@ -127,4 +139,5 @@ CONVERTERS: dict[type, Callable[[Graph, Any, str], str]] = {
     keras.layers.GRU: _recurrent,
     keras.layers.Bidirectional: _recurrent,
     MaskedGlobalPooling1D: _global_pooling,
+    TagHead: _tag_head,
 }

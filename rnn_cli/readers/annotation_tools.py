@@ -25,14 +25,19 @@ def flattened(cells: dict[str, Any]) -> dict[str, Any]:
     # The one marked as the ground truth, or else the last.
     chosen = max(reversed(done), key=lambda each: bool(each.get("ground_truth")), default={})
     answers: dict[str, Any] = {}
+    spans = []
     for result in chosen.get("result") or ():
         match result:
             case {"value": {"choices": list(choices)}}:
                 answers.setdefault(str(result.get("from_name", "label")), []).extend(choices)
+            case {"value": {"start": _, "end": _, "labels": _} as span}:
+                spans.append(span)
     # Whatever label came in with the data is not the annotator's.
     data = {f"data.{k}" if k == "label" else k: value for k, value in cells["data"].items()}
     answers = {"label": answers.popitem()[1]} if len(answers) == 1 else answers
-    return {"annotation_id": chosen.get("id"), **data, **answers}
+    return {"annotation_id": chosen.get("id"), **data, **answers} | (
+        {"spans": spans} if spans else {}
+    )
 
 
 def prodigy_label(columns: Sequence[str], rows: Sequence[Row]) -> str | None:

@@ -53,7 +53,7 @@ def text_columns(
     """`known` are the training file's, and are used if this table has them too."""
     if table.is_made_up:
         return ["text"]
-    if chosen := _asked(table, asked, "text") or _known(table, known):
+    if chosen := asked_columns(table, asked, "text") or _known(table, known):
         return chosen
     candidates = [column for column in table.columns if column not in labels]
     column = _by_name(table, candidates, TEXT_NAMES, "text") or _wordiest(table, sample, candidates)
@@ -74,8 +74,10 @@ def text_and_label_columns(
     if table.is_made_up:
         return ["text"], ["label"]
     known_text, known_label = known or (None, None)
-    others = [column for column in table.columns if column not in _asked(table, asked[0], "text")]
-    label = _asked(table, asked[1], "label") or _known(table, known_label)
+    others = [
+        column for column in table.columns if column not in asked_columns(table, asked[0], "text")
+    ]
+    label = asked_columns(table, asked[1], "label") or _known(table, known_label)
     label = label or names_in(_by_name(table, others, LABEL_NAMES, "label"))
     text = text_columns(table, sample, asked[0], known_text, label)
     others = [column for column in table.columns if column not in (*text, *label)]
@@ -116,7 +118,7 @@ def _labels_by_shape(
     return repeating if len(repeating) == 1 else flags
 
 
-def _asked(table: Table, asked: Any, role: str) -> list[str]:
+def asked_columns(table: Table, asked: Any, role: str) -> list[str]:
     def find(name: str) -> str:
         if column := _column_called(table, name):
             return column

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-from rnn_cli.data.labels import natural_order
+from rnn_cli.data.examples import natural_order
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.readers.formats import SUFFIXES, check_readable
 from rnn_cli.readers.parts import PARTS
@@ -65,7 +65,7 @@ def parts_in(folder: Path) -> dict[str, list[Path]] | None:
 def _one_part(paths: list[Path]) -> list[Path]:
     """`train.csv` is the part, even beside `train-small.csv`."""
     plain = [path for path in paths if _unpacked_name(path).stem.lower() in PARTS]
-    return plain[-1:] if plain and not _parallel_pair(paths) else paths
+    return plain[-1:] if plain and not (_parallel_pair(paths) or _slot_files(paths)) else paths
 
 
 def _words(path: Path) -> list[str]:
@@ -81,10 +81,12 @@ def _unpacked_name(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in (*OPENERS, ".zip") else path
 
 
-def layout_of(root: Path, paths: Sequence[Path]) -> str:
+def layout_of(root: Path, paths: Sequence[Path], slots_too: bool = True) -> str:
     if any(path.is_dir() for path in paths):
         return "class_folders"
     files = list(filter(is_data, paths))
+    if slots_too and _slot_files(files):
+        return "slots"
     if _parallel_pair(files):
         return "parallel"
     are_tables = [_unpacked_name(file).suffix.lower() in SUFFIXES for file in files]
@@ -115,15 +117,46 @@ def _parallel_pair(paths: Sequence[Path]) -> tuple[Path, Path] | None:
 def _parallel(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
     if not (pair := _parallel_pair(paths)):
         raise RnnError(f"{root}: expected two text files, one with 'labels' in its name.")
-    texts, labels = (_lines(path, encoding) for path in pair)
-    if len(texts) != len(labels):
-        raise RnnError(
-            f"{pair[0]} has {counted(len(texts), 'line')}, but {pair[1]} has {len(labels):,}. "
-            "Each text needs its label on the same line."
-        )
+    texts, labels = _side_by_side(pair, encoding)
     log.info("%s: texts from '%s', labels from '%s'.", root, pair[0].name, pair[1].name)
     lines = enumerate(zip(texts, labels, strict=True), 1)
     return _table(root, (_row(pair[0], number, text, label) for number, (text, label) in lines))
+
+
+def _side_by_side(paths: Sequence[Path], encoding: str | None) -> list[list[str]]:
+    columns = [_lines(path, encoding) for path in paths]
+    for path, lines in zip(paths, columns, strict=True):
+        if len(lines) != len(columns[0]):
+            raise RnnError(
+                f"{paths[0]} has {counted(len(columns[0]), 'line')}, but {path} has "
+                f"{len(lines):,}. Each text needs its label on the same line."
+            )
+    return columns
+
+
+def _slot_files(paths: Sequence[Path]) -> dict[str, Path]:
+    """seq.in and seq.out, and any file of intents, by the column that each gives."""
+    files = {}
+    for path in filter(is_data, paths):
+        if words := _words(path):
+            if words[-2:] == ["seq", "in"]:
+                files["text"] = path
+            elif words[-2:] == ["seq", "out"]:
+                files["tags"] = path
+            elif {"label", "labels", "intent", "intents"} & {*words}:
+                files["label"] = path
+    return files if "text" in files and "tags" in files else {}
+
+
+def _slots(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
+    if not (files := _slot_files(paths)):
+        raise RnnError(f"{root}: expected seq.in with the texts, and seq.out with their tags.")
+    lines = zip(*_side_by_side(list(files.values()), encoding), strict=True)
+    rows = (
+        Row(number, dict(zip(files, cells, strict=True)), str(files["tags"]))
+        for number, cells in enumerate(lines, 1)
+    )
+    return Table(str(root), list(files), rows, is_made_up=True)
 
 
 def _class_files(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
@@ -153,7 +186,7 @@ def _class_folders(root: Path, paths: Sequence[Path], encoding: str | None) -> T
         files = _files_below(folder)
         if not files:
             log.warning("%s is empty, so it is not a class.", folder)
-        elif len(files) <= 3 and _parallel_pair(files):
+        elif len(files) <= 3 and (_parallel_pair(files) or _slot_files(files)):
             raise RnnError(f"{folder} holds texts and their labels, so it is no class. Name it.")
         classes |= dict.fromkeys(files, folder.name)
     encodings = dict.fromkeys(classes, encoding) if encoding else _encodings(root, list(classes))
@@ -197,5 +230,10 @@ def _table(root: Path, rows: Iterator[Row]) -> Table:
     return Table(str(root), ["text", "label"], rows, is_made_up=True)
 
 
-READERS = {"class_folders": _class_folders, "class_files": _class_files, "parallel": _parallel}
+READERS = {
+    "class_folders": _class_folders,
+    "class_files": _class_files,
+    "parallel": _parallel,
+    "slots": _slots,
+}
 LAYOUTS = (*READERS, "shards")

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.spans import MARKUP
 from rnn_cli.errors import RnnError
 from rnn_cli.readers import delimited, lines, objects
 from rnn_cli.readers.columns import names_in
 from rnn_cli.readers.grid import Shape, to_table
 from rnn_cli.readers.table import SAMPLE_ROWS, Table
+from rnn_cli.readers.tagged import conll, rasa
 from rnn_cli.system.decoding import MAX_LINE_LENGTH, STANDARD_INPUT, read_lines
 from rnn_cli.system.unpacking import check_size, inner_name
 
@@ -25,8 +27,9 @@ SUFFIXES = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     ".json": "json",
 }
+CONLL_SUFFIXES = (".conll", ".conllu", ".bio", ".iob", ".iob2", ".bmes", ".bioes")
 UNREAD = (".numbers", ".tar", ".tgz", ".7z", ".rar", ".pkl", ".pickle", ".docx", ".pdf", ".spacy")
-TEXT_FORMATS = ("csv", "tsv", "json", "jsonl", "fasttext", "label_first", "lines")
+TEXT_FORMATS = ("csv", "tsv", "json", "jsonl", "fasttext", "label_first", "lines", "conll", "rasa")
 
 
 def open_table(
@@ -42,7 +45,9 @@ def open_table(
         check_readable(path, whole)
     name = "standard input" if piped else str(path)
     by_suffix = SUFFIXES.get(_suffix(path))
-    kind = settings.format if settings.format in (*TEXT_FORMATS, "excel", "parquet") else None
+    kind: str | None = (
+        settings.format if settings.format in (*TEXT_FORMATS, "excel", "parquet") else None
+    )
     hints = [
         hint for each in (settings.text, settings.label, *known_columns) for hint in names_in(each)
     ]
@@ -61,9 +66,25 @@ def open_table(
     rest = read_lines(path, settings.encoding, longest)
     opening = list(islice(rest, 1 if piped else SAMPLE_ROWS))
     wants_table = bool(settings.text or settings.header)
+    if kind is None and settings.task in (None, "tagging") and not piped:
+        kind = _tagged_format(opening, _suffix(path), labelled)
+    if kind == "conll":
+        return conll.conll_table(name, chain(opening, rest), settings.label, labelled)
+    if kind == "rasa":
+        return rasa.rasa_table(name, chain(opening, rest), labelled)
     found = kind or _text_format(opening, by_suffix, shape, labelled, wants_table)
     warn_of_idle_settings(name, settings, "sheet")
     return _text_table(name, found, chain(opening, rest), shape, labelled)
+
+
+def _tagged_format(opening: list[str], suffix: str, labelled: bool) -> str | None:
+    if suffix in CONLL_SUFFIXES:
+        return "conll"
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return None
+    if rasa.is_rasa(opening):
+        return "rasa"
+    return "conll" if conll.is_conll(opening, labelled) else None
 
 
 def _text_format(
@@ -78,11 +99,17 @@ def _text_format(
         return "csv"
     if lines.is_fasttext(filled) and not delimited.is_regular(opening, ",;", least_width=3):
         return "fasttext"
-    if by_suffix is None and not labelled:
+    if by_suffix is None and (not labelled or _are_marked_up(filled)):
         return "lines"  # a text may hold any separator, so only a header makes this a table
     if labelled and not delimited.is_regular(opening) and lines.has_labels_first(filled):
         return "label_first"
     return "csv"
+
+
+def _are_marked_up(filled: list[str]) -> bool:
+    """Texts with their [spans](type) in them, and no other label."""
+    marked = sum(bool(MARKUP.search(line)) for line in filled)
+    return marked > len(filled) / 5 and not delimited.is_regular(filled)
 
 
 def _text_table(name: str, kind: str, text: Iterator[str], shape: Shape, labelled: bool) -> Table:

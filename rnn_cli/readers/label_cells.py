@@ -44,7 +44,7 @@ def parsed_cells(values: Sequence[Any]) -> list[Cell]:
 def _parsed(value: Any) -> Cell:
     if isinstance(value, Unusable):
         return value
-    match _unprinted(value.strip()) if isinstance(value, str) else value:
+    match unprinted(value.strip()) if isinstance(value, str) else value:
         case {"choices": list(inner)} | {"cats": dict(inner)}:  # Label Studio's and spaCy's
             return _parsed(inner)
         case dict(scores):
@@ -59,12 +59,13 @@ def _parsed(value: Any) -> Cell:
             return _named(cell_text(other).strip())
 
 
-def _unprinted(text: str) -> Any:
+def unprinted(text: str) -> Any:
+    """A list or an object that was printed into a cell; else the text."""
     if _PRINTED_LIST.fullmatch(text):
         with suppress(ValueError):
             return json.loads(text)
         return ["".join(groups) for groups in re.findall(_ITEM, text)]
-    if text.startswith(("{", "[{")) and len(text) < LONGEST_PRINTED:
+    if text.startswith(("{", "[{", "[[", "[(")) and len(text) < LONGEST_PRINTED:
         for parse in (json.loads, ast.literal_eval):  # the second reads values, and runs nothing
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return sorted(found) if isinstance(found := parse(text), set) else found

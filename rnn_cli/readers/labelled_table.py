@@ -1,23 +1,24 @@
 """A table's rows into examples, with a count of every row that is left out."""
 
 import logging
-from collections import defaultdict
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import ColumnSchema, Dataset, Examples, Origin
 from rnn_cli.data.labels import label_key
-from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.data.spans import NO_LABEL
+from rnn_cli.errors import RnnError, listing
 from rnn_cli.readers import annotation_tools, label_cells
 from rnn_cli.readers.columns import joined_text, text_and_label_columns
 from rnn_cli.readers.label_cells import Cell
-from rnn_cli.readers.parts import NoLabelsError, join_parts
+from rnn_cli.readers.left_out import LeftOut
+from rnn_cli.readers.parts import join_parts
 from rnn_cli.readers.table import SAMPLE_ROWS, UNNAMED, Row, Table, Unusable, cell_text, is_blank
+from rnn_cli.readers.tagged.table import span_columns, tagged_dataset
+from rnn_cli.readers.tagged.token_rows import as_sentences
 
 log = logging.getLogger(__name__)
 
-LeftOut = dict[str, list[int]]  # row numbers for each reason
-NO_LABEL = "(none)"
 NOT_FILLED_IN = Unusable.because(f"not filled in; write {NO_LABEL} for a text that has no label")
 UNANNOTATED = (
     "with no label, taken as not annotated; data.multi_label=false makes the data single-label, "
@@ -30,8 +31,20 @@ def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> D
         return join_parts(
             table.name, table.parts, lambda t, schema: table_dataset(t, settings, schema), schema
         )
-    left_out: LeftOut = defaultdict(list)
-    rows = _filled_rows(table, left_out)
+    task = settings.task or schema.task
+    rows = list(table.rows)
+    if task in (None, "tagging"):
+        table, rows = as_sentences(table, rows)
+    left_out = LeftOut(table.name)
+    rows = _filled_rows(table, rows, left_out)
+    if columns := span_columns(table, rows, settings, task):
+        return tagged_dataset(table, rows, columns, settings, schema, left_out)
+    return _labelled_dataset(table, rows, settings, schema, left_out)
+
+
+def _labelled_dataset(
+    table: Table, rows: list[Row], settings: DataConfig, schema: ColumnSchema, left_out: LeftOut
+) -> Dataset:
     sample = rows[:: len(rows) // SAMPLE_ROWS + 1]
     by_prodigy = annotation_tools.prodigy_label(table.columns, rows)
     asked = (settings.text, settings.label or by_prodigy)
@@ -51,11 +64,11 @@ def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> D
     kept = []
     for row, cell in zip(rows, cells, strict=True):
         if reason := _why_not(table, row, text, cell):
-            left_out[reason].append(row.number)
+            left_out.add(reason, row)
         elif cell or wants_none:
             kept.append((row, tuple(cell) if isinstance(cell, list) else (cell,) * bool(cell)))
         else:
-            left_out[UNANNOTATED if multi_label else "without a label"].append(row.number)
+            left_out.add(UNANNOTATED if multi_label else "without a label", row)
     labels = [names for _, names in kept]
     _warn_of_swallowed_rows(table, rows, text[0], {name for names in labels for name in names})
     if (
@@ -64,11 +77,7 @@ def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> D
         and not (settings.multi_label or settings.label_separator)
     ):
         _warn_if_single_label(table, kept)
-    for reason, numbers in left_out.items():
-        count = counted(len(numbers), "row")
-        log.warning("%s: left out %s %s (at %s).", table.name, count, reason, listing(numbers, 5))
-    if not kept:
-        raise NoLabelsError(f"{table.name} has no labelled texts.")
+    left_out.report(len(kept))
 
     # A number says nothing of the next file's columns, so only real names are remembered.
     unnamed = table.is_made_up or any(map(UNNAMED.fullmatch, (*text, *label)))
@@ -78,13 +87,13 @@ def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> D
     return Dataset(table.name, Examples(texts, labels, multi_label, origins), columns=columns)
 
 
-def _filled_rows(table: Table, left_out: LeftOut) -> list[Row]:
+def _filled_rows(table: Table, every_row: list[Row], left_out: LeftOut) -> list[Row]:
     rows = []
-    for row in table.rows:
+    for row in every_row:
         if is_blank(row.cells.values()):
-            left_out["with only blank cells"].append(row.number)
+            left_out.add("with only blank cells", row)
         elif _repeats_header(row):
-            left_out["repeating the header"].append(row.number)
+            left_out.add("repeating the header", row)
         else:
             rows.append(row)
     if not rows:

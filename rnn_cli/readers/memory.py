@@ -160,7 +160,7 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, set | frozenset):
         return sorted(map(cell_text, value))
-    return list(value) if isinstance(value, tuple) else value
+    return list(map(_plain, value)) if isinstance(value, tuple | list) else value
 
 
 def _class_names(feature: Any) -> list[str] | None:

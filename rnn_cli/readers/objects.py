@@ -134,6 +134,9 @@ def _json_rows(name: str, document: Any) -> list[Any]:
     """A list of rows, such a list under one key, or an object of columns as pandas writes it."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
+    document = document.get("rasa_nlu_data", document)
+    if isinstance(document.get("common_examples"), list):
+        return document["common_examples"]
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return [document["columns"], *document["data"]]
     nested = [

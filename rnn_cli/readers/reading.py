@@ -30,7 +30,9 @@ def read_parts(
     dataset = read_dataset(settings, sources["source"], schema, name and name.partition(" + ")[0])
     for source in sources["extra"]:
         multi_label = dataset.train.multi_label or None
-        later = schema._replace(columns=dataset.columns, multi_label=multi_label)
+        later = schema._replace(
+            columns=dataset.columns, multi_label=multi_label, task=dataset.train.task
+        )
         more = read_dataset(settings, source, later)
         dataset = replace(dataset + more, name=f"{dataset.name} + {more.name}")
     if sources["validation"] is not None:

@@ -31,7 +31,8 @@ def _read(paths: Sequence[Path], settings: DataConfig, schema: ColumnSchema) -> 
     if paths[1:]:
         dataset = _read_together(paths[0].parent, paths, settings, schema)
     elif not paths[0].is_dir():
-        table = open_table(paths[0], settings, schema.columns, labelled=True)
+        reading = settings.model_copy(update={"task": settings.task or schema.task})
+        table = open_table(paths[0], reading, schema.columns, labelled=True)
         dataset = table_dataset(table, settings, schema)
     elif parts := folders.parts_in(paths[0]):
         dataset = join_parts(
@@ -56,9 +57,13 @@ def _read_together(
         multi_label = schema.multi_label or dataset.train.multi_label or None
         later = schema._replace(columns=dataset.columns, multi_label=multi_label)
         return reduce(add, (_read([path], settings, later) for path in others), dataset)
+    if layout == "slots" and (settings.task or schema.task) not in (None, "tagging"):
+        layout = folders.layout_of(root, paths, slots_too=False)
     warn_of_idle_settings(root, settings, "text", "label", "header", "sheet")
     table = folders.READERS[layout](root, paths, settings.encoding)
     columns = settings.model_copy(update={"text": "text", "label": "label"})
     # The name of a file or a folder is one class, whatever marks it holds.
     kind = schema.multi_label if layout == "parallel" else bool(schema.multi_label)
-    return replace(table_dataset(table, columns, ColumnSchema((), kind)), columns=())
+    return replace(
+        table_dataset(table, columns, schema._replace(columns=(), multi_label=kind)), columns=()
+    )

@@ -9,6 +9,7 @@ from rnn_cli.runs.folder import Run
 from rnn_cli.system.storage import Files, read_array, write_files, write_json
 from rnn_cli.tasks import Task, load_task
 from rnn_cli.tasks.base import Blend, Claims
+from rnn_cli.text.locating import LocatingSplitter
 from rnn_cli.text.pieces import PIECES_FILE, PieceSplitter
 from rnn_cli.text.splitter import Patterns, Splitter
 from rnn_cli.text.vocabulary import Vocabulary
@@ -31,6 +32,7 @@ def featurizer_files(featurizer: Featurizer) -> tuple[dict[str, Any], Files]:
     document: dict[str, Any] = {
         "settings": featurizer.settings.model_dump(mode="json"),
         "patterns": split.patterns._asdict() if isinstance(split, Splitter) else None,
+        "located_tokens": split.pattern if isinstance(split, LocatingSplitter) else None,
         "max_length": featurizer.max_length,
         "blank_id": featurizer.vocabulary.blank_id,
         "vocabulary": featurizer.vocabulary.ids,
@@ -57,7 +59,9 @@ def load_featurizer(run: Run) -> Featurizer:
     with run.blaming(TOKENIZER):
         settings = TokenizerConfig.model_validate(document["settings"])
         split: AnySplitter
-        if settings.level == "piece":
+        if pattern := document.get("located_tokens"):
+            split = LocatingSplitter(settings, pattern)
+        elif settings.level == "piece":
             split = PieceSplitter.load(settings, run.read)
         else:
             split = Splitter(settings, Patterns(**document["patterns"]))

@@ -23,10 +23,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Settings that format 1 lacked. A search from then goes on for as long as these are unchanged.
+# Settings that an earlier format lacked. A search from then goes on while these are unchanged.
 NEWER_KEYS = (
     *("data.extra", "data.unlabelled", "data.format", "data.header"),
     *("data.multi_label", "data.class_names", "tokenizer.rules"),
+    *("features.letter_case", "features.pairs"),
     *("features.encoder", "embedding.in_8_bits", "model.linear", "training.teacher"),
 )
 # A checkpoint's history had these as a list.
@@ -37,6 +38,7 @@ def upgraded(name: str, document: Any, version: int) -> Any:
     """A run's JSON file of that name."""
     if name == "run.json":
         document.setdefault("sources", {})
+        document["config"]["data"].setdefault("task", "classification")
         if document["data"].get("validation_rows", []) is None:
             del document["data"]["validation_rows"]
         if version == 1:
@@ -46,6 +48,7 @@ def upgraded(name: str, document: Any, version: int) -> Any:
             document["settings"].setdefault("rules", 1)
         if version == 2 and document["encoder"]:
             document["encoder"].setdefault("weight_bits", 8)
+            document["encoder"].setdefault("by_word", False)
     return document
 
 

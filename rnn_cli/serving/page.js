@@ -1,4 +1,4 @@
-const PAUSE_MS = 200, TIMEOUT_MS = 30000, LABELS_SHOWN = 5, UNREAD_SHOWN = 100;
+const PAUSE_MS = 200, TIMEOUT_MS = 30000, SLOW_MS = 1000, LABELS_SHOWN = 5, UNREAD_SHOWN = 100;
 const byId = (id) => document.getElementById(id);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const count = (number) => number.toLocaleString("en");
@@ -28,14 +28,67 @@ async function ask(path, body) {
   throw new Error(`The server is not available just now (error ${response.status}).`);
 }
 
+// Before every text, since the server may have been started again with another run.
 async function meetModel() {
-  model = await ask("model");
+  const met = await ask("model");
+  if (model && met.task !== model.task) {
+    sessionStorage.text = byId("text").value;
+    location.reload(); // for that task's script
+    throw new Error("");
+  }
+  if (model && met.labels.join() !== model.labels.join()) labelToExplain = undefined;
+  model = met;
   byId("name").textContent = model.name;
   document.title = `${model.name} · rnn`;
-  byId("about").textContent = `A ${model.task} model of ${count(model.labels.length)} labels, trained on ${model.data}.`;
+  const labels = model.labels.length ? ` of ${count(model.labels.length)} labels` : "";
+  byId("about").textContent = `A ${model.task} model${labels}, trained on ${model.data}.`;
 }
 
-function showWords(characters, { explanation, read: [from, to], ignored }) {
+// A long name may break after an underscore, and not inside a word.
+const breakable = (name) => name.split(/(?<=_)/).flatMap((part) => [part, document.createElement("wbr")]);
+
+function showClasses(prediction) {
+  const { label, labels, probabilities, confidence, unsure, reason } = shown = prediction;
+  const guess = label ?? ([...labels].sort((a, b) => probabilities[b] - probabilities[a]).join(", ") || "No label");
+  const doubtful = unsure ?? confidence < 0.5;
+  byId("label").replaceChildren(...breakable(confidence === 0 ? "No known words" : doubtful ? `Not sure. Perhaps: ${guess}` : guess));
+  if (confidence === 0) caution("The figures below are a blind guess.");
+  else if (doubtful) caution(`The confidence is ${percent(confidence)}, under ${percent(model.min_confidence ?? 0.5)}${reason ? `: ${reason}` : ""}.`);
+  showBars(prediction);
+}
+
+function caution(sentence) {
+  byId("caution").textContent = `${byId("caution").textContent} ${sentence}`.trim();
+}
+
+function showBars({ label, labels = [label], probabilities, confidence, explained_label }) {
+  const focused = document.activeElement.closest("#bars button")?.value;
+  const ranked = Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
+  const likeliest = ranked.filter(([name], place) => place < LABELS_SHOWN || labels.includes(name) || name === explained_label);
+  const bars = (allLabels ? ranked : likeliest).map(([name, probability]) => {
+    const isChosen = confidence > 0 && labels.includes(name);
+    const bar = element("button", isChosen ? "chosen" : "", element("span", "", ...breakable(name)), element("data", "", percent(probability)), element("i", ""));
+    bar.value = name;
+    bar.style.setProperty("--share", percent(probability));
+    bar.style.setProperty("--threshold", percent(model.thresholds?.[name] ?? model.threshold));
+    bar.setAttribute("aria-pressed", name === explained_label);
+    if (EXPLAINS) bar.onclick = () => { labelToExplain = name; update(); };
+    return bar;
+  });
+  byId("bars").replaceChildren(...bars);
+  bars.find((bar) => bar.value === focused)?.focus();
+  byId("more").hidden = likeliest.length === ranked.length;
+  byId("more").textContent = allLabels ? "Fewer labels" : "All labels";
+  byId("more").setAttribute("aria-expanded", allLabels);
+  byId("bars").classList.toggle("threshold", model.threshold !== null);
+  byId("rule").textContent = model.threshold === null ? "" : "The upright mark on each bar is the threshold of that label: from there, it is given.";
+}
+
+function showWords({ text, explanation, read: [from, to], ignored }) {
+  const characters = Array.from(text); // offsets count code points, not UTF-16 units
+  if (to - from < characters.length) {
+    caution(`The text was cut: the model read only the ${from ? "last" : "first"} ${count(to - from)} of ${count(characters.length)} characters.`);
+  }
   const part = (start, end) => characters.slice(Math.max(start, 0), end).join("");
   const strongest = explanation.reduce((most, word) => Math.max(most, Math.abs(word.weight)), 1e-9);
   const decisive = explanation.filter((word) => Math.abs(word.weight) >= 0.1 * strongest);
@@ -61,11 +114,13 @@ async function update() {
   clearTimeout(timer);
   byId("result").setAttribute("aria-busy", true);
   if (busy || composing) return;
-  const text = byId("text").value, explain_label = labelToExplain, length = Array.from(text).length;
-  let prediction, error = "", tooLong = false;
+  const text = byId("text").value, length = Array.from(text).length;
+  const slow = setTimeout(() => { byId("waiting").textContent = "Working…"; }, SLOW_MS);
+  let prediction, explain_label = labelToExplain, error = "", tooLong = false;
   busy = true;
   try {
-    if (!model) await meetModel();
+    await meetModel();
+    explain_label = labelToExplain;
     tooLong = length > model.max_text_length;
     if (tooLong) error = `This text is too long: ${count(length)} characters, and the limit is ${count(model.max_text_length)}.`;
     else if (text.trim()) [prediction] = (await ask("predict", { texts: [text.toWellFormed?.() ?? text], explain: EXPLAINS, explain_label })).predictions;
@@ -73,7 +128,9 @@ async function update() {
     error = failure.message;
   }
   busy = false;
+  clearTimeout(slow);
   if (text !== byId("text").value || explain_label !== labelToExplain) return update();
+  byId("waiting").textContent = byId("caution").textContent = "";
   byId("error").textContent = error;
   byId("retry").hidden = !error || tooLong;
   byId("result").hidden = !prediction;
@@ -82,6 +139,7 @@ async function update() {
 }
 
 function typed() {
+  byId("bars").scrollTop = 0;
   labelToExplain = undefined;
   byId("result").setAttribute("aria-busy", true);
   clearTimeout(timer);
@@ -92,5 +150,7 @@ byId("text").addEventListener("input", typed);
 byId("text").addEventListener("compositionstart", () => { composing = true; });
 byId("text").addEventListener("compositionend", () => { composing = false; typed(); });
 byId("retry").onclick = update;
-byId("more").onclick = () => { allLabels = true; showBars(shown); };
+byId("more").onclick = () => { allLabels = !allLabels; showBars(shown); byId("bars").scrollTop = 0; };
+byId("text").value ||= sessionStorage.text ?? "";
+delete sessionStorage.text;
 update();

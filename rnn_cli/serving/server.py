@@ -17,22 +17,28 @@ log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 60
 REQUEST_SECONDS = 20
+SLOWEST_UPLOAD = 500  # bytes a second
 
 
 class _ImpatientProtocol(H11Protocol):
-    """Drops a client that takes too long to send a request, or that leaves its answer unread.
+    """Drops a client that stalls in sending a request, or that leaves its answer unread.
 
     uvicorn times only the idle spell after an answer, and any one byte stops even that clock.
     """
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._waited = 0
+        self._waited = 0.0
         self._clock = self.loop.call_later(1, self._tick)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._clock.cancel()
         super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        # An upload earns time as it goes, yet a trickle of single bytes cannot hold on for ever.
+        self._waited = max(self._waited - len(data) / SLOWEST_UPLOAD, 0)
+        super().data_received(data)
 
     def on_response_complete(self) -> None:
         self._waited = 0

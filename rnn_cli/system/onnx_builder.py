@@ -20,14 +20,16 @@ INT64 = TensorProto.INT64
 class Graph:
     """Nodes in order. `mask` names a float (batch, time, 1) that is 1 at real tokens."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        """A graph inside a node needs a `prefix`, since it sees the names around it."""
+        self.prefix = prefix
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.mask = ""
 
     def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         """Add a node. An input is a tensor's name, or an array or list that becomes a constant."""
-        name = name or f"{operator.lower()}_{len(self.nodes)}"
+        name = name or f"{self.prefix}{operator.lower()}_{len(self.nodes)}"
         self.add(operator, inputs, [name], attributes)
         return name
 
@@ -37,7 +39,9 @@ class Graph:
 
     def constant(self, value: Any) -> str:
         array = np.array(value, np.int64) if isinstance(value, list | int) else np.asarray(value)
-        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        self.constants.append(
+            numpy_helper.from_array(array, f"{self.prefix}constant_{len(self.constants)}")
+        )
         return self.constants[-1].name
 
     def to_float(self, tensor: str) -> str:
@@ -86,8 +90,11 @@ class Graph:
         rows = self("Cast", self("Gather", numbers, ids), to=FLOAT)
         return self("Mul", rows, self("Gather", scales, ids))
 
+    def body(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        return helper.make_graph(self.nodes, "rnn", inputs, outputs, self.constants)
+
     def serialised(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bytes:
-        body = helper.make_graph(self.nodes, "rnn", inputs, outputs, self.constants)
+        body = self.body(inputs, outputs)
         domains = sorted({"", *(node.domain for node in self.nodes)})
         opsets = [helper.make_opsetid(domain, OPSETS[domain]) for domain in domains]
         model = helper.make_model(

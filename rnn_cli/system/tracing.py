@@ -31,7 +31,8 @@ OPERATORS = {
 class Traced(NDArrayOperatorsMixin):
     """A float32 tensor, or the booleans of a comparison."""
 
-    def __init__(self, graph: Graph, name: str) -> None:
+    def __init__(self, graph: Graph, name: str, kind: int = FLOAT) -> None:
+        self.kind = kind  # for an output's declaration
         self.graph = graph
         self.name = name
 

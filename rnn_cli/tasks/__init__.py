@@ -6,9 +6,10 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.classification.multi_label import MultiLabel
 from rnn_cli.tasks.classification.single_label import Binary, MultiClass
+from rnn_cli.tasks.tagging.task import Tagging
 
 # The first that `suits` the rows is their task.
-KINDS: tuple[type[Task], ...] = (MultiLabel, Binary, MultiClass)
+KINDS: tuple[type[Task], ...] = (Tagging, MultiLabel, Binary, MultiClass)
 TASKS = {kind.name: kind for kind in KINDS}
 
 

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 
 import numpy as np
 
+from rnn_cli.config.plan import Head
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.data.examples import ColumnSchema, Examples
-from rnn_cli.errors import RnnError
 from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.features.featurizer import ModelInputs
 from rnn_cli.tasks.display import Display
 from rnn_cli.tasks.scores import Metrics
+from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ class RawOutput(NamedTuple):
 
     logits: np.ndarray  # (texts, outputs)
     familiarity: Familiarity
+    offsets: Any = None  # for a tagger, whose logits are for each token: a `Ragged` of their places
 
 
 class Blend(NamedTuple):
@@ -45,16 +48,18 @@ class HeldOut:
     rows: Examples
     logits: dict[str, np.ndarray]  # by the path's name, the network's first
     familiarity: Familiarity
+    offsets: Any = None  # as in `RawOutput`
 
     @classmethod
     def joined(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
         rows = reduce(add, (part.rows for part in parts))
         logits = {name: np.concatenate([p.logits[name] for p in parts]) for name in parts[0].logits}
-        return cls(rows, logits, Familiarity.joined([part.familiarity for part in parts]))
+        offsets = parts[0].offsets and reduce(add, (part.offsets for part in parts))
+        return cls(rows, logits, Familiarity.joined([part.familiarity for part in parts]), offsets)
 
     def blended(self, blend: Blend) -> RawOutput:
         logits = np.tensordot(blend.shares, list(self.logits.values()), 1) + blend.bias
-        return RawOutput(logits, self.familiarity)
+        return RawOutput(logits, self.familiarity, self.offsets)
 
 
 class Claims(NamedTuple):
@@ -73,8 +78,6 @@ class Priorities(NamedTuple):
 
 class Task(ABC, Generic[Answers]):
     name: ClassVar[str]
-    activation: ClassVar[str]  # of the head, as Keras names it
-    loss: ClassVar[str]  # a class in `keras.losses`
     epoch_score: ClassVar[str]  # the key in `epoch_scores` that chooses the epoch; higher is better
     has_confidence: ClassVar[bool] = True
     names: tuple[str, ...] = ()  # of its labels
@@ -107,8 +110,16 @@ class Task(ABC, Generic[Answers]):
 
     @property
     @abstractmethod
+    def head(self) -> Head: ...
+
+    @property
     def outputs(self) -> int:
-        """Units of the head."""
+        """The width of the logits."""
+        return self.head.tags + self.head.units
+
+    def with_head(self, head: Any) -> Self:
+        """With whatever decoding needs of the trained layer's weights."""
+        return self
 
     @property
     @abstractmethod
@@ -116,12 +127,19 @@ class Task(ABC, Generic[Answers]):
         """What `training.epochs: auto` aims at."""
 
     @abstractmethod
-    def targets(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+    def targets(self, rows: Examples, inputs: ModelInputs) -> np.ndarray | Ragged:
         """What the head should give."""
 
+    @property
+    def tally_width(self) -> int:
+        return self.outputs
+
     @abstractmethod
-    def tallies(self, rows: Examples) -> np.ndarray:
-        """(rows, any width) of 0 or 1: what the evidence counts."""
+    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+        """What the evidence counts: (rows, tally_width) of 0 or 1."""
+
+    def token_warnings(self, rows: Examples, tokens: Tokens) -> Iterator[str]:
+        return iter(())
 
     def row_weights(self, rows: Examples, settings: TrainingConfig) -> np.ndarray:
         return np.ones(len(rows), np.float32)
@@ -166,7 +184,8 @@ class Task(ABC, Generic[Answers]):
         return answers._asdict()
 
     def graph_shape(self, output: str) -> tuple[str | int, ...]:
-        return ("batch", len(self.names)) if output == "probabilities" else ("batch",)
+        widths = {"logits": [self.outputs], "probabilities": [len(self.names)]}
+        return ("batch", *widths.get(output, []))
 
     @abstractmethod
     def as_json(
@@ -182,8 +201,8 @@ class Task(ABC, Generic[Answers]):
         """The rows, with their labels moved half way to a better model's answers."""
         return rows
 
-    def label_to_explain(self, prediction: Prediction) -> str:
-        raise RnnError(f"--explain does not apply to a {self.name} model.")
+    @abstractmethod
+    def label_to_explain(self, prediction: Prediction) -> str: ...
 
     def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
         """(texts,): what a word's weight is a change in."""

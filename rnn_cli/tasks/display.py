@@ -1,14 +1,17 @@
 """How a task's results read. The terminal, the report and the page lay out what this gives."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.errors import shorten
 from rnn_cli.tasks.scores import Metrics
 
 TEMPLATES = Path(__file__).parent / "templates"
+NAMES_SHOWN = 6
 
 # For a text and a label: the text in pieces, each with its weight for that label.
 Explain = Callable[[str, str], list[tuple[str, float]]]
@@ -74,8 +77,8 @@ class Display(ABC):
         """Where a prediction holds its answer. A row of data holds its label under the same."""
 
     @abstractmethod
-    def describe_labels(self, rows: Examples) -> tuple[str, str]:
-        """A word and a line, for the summary before training."""
+    def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
+        """Lines, each with a word for its title, for the summary before training."""
 
     def label_warnings(self, rows: Examples) -> Iterator[str]:
         return iter(())
@@ -110,6 +113,15 @@ class Display(ABC):
             return [confidence._replace(title="Confidence"), unsure]
         return [confidence, Column("unsure", lambda found: "true" if found["unsure"] else "false")]
 
+    def columns_to_label(self, trained_columns: list[Any]) -> list[str]:
+        """Those that a person fills in, in a file from `--pick`."""
+        labels = (trained_columns or ["label"])[-1]
+        return [labels] if isinstance(labels, str) else list(labels)
+
+    def pieces(self, prediction: dict[str, Any]) -> list[tuple[str, str | None]] | None:
+        """The text with a note on some stretches of it, if the answer lies in the text."""
+        return None
+
     def explained(self, prediction: dict[str, Any]) -> str:
         """What the signs of its words' weights mean."""
         return f"for (+) and against (-) {prediction['explained_label']}"
@@ -128,6 +140,12 @@ class Display(ABC):
     @abstractmethod
     def report(self, rows: Examples, answers: Any, explain: Explain) -> dict[str, Any]:
         """What its part of the report needs beside the metrics, such as the worst mistakes."""
+
+
+def largest_first(sizes: Counter[str]) -> str:
+    """Names with their counts. Of many, those at either end."""
+    named = [f"{shorten(name, 30)!r} ({count:,})" for name, count in sizes.most_common()]
+    return ", ".join(named if len(named) <= NAMES_SHOWN else [*named[:2], "…", *named[-2:]])
 
 
 def text_width(text: str) -> int:

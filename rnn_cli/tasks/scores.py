@@ -4,6 +4,7 @@ Written on NumPy, because importing scikit-learn takes longer than scoring 25,00
 tests hold every figure to scikit-learn's.
 """
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from rnn_cli.errors import counted, shorten
 Metrics = dict[str, Any]
 CALIBRATION_BINS = 15
 CHANGES_SHOWN = 5
+BOOTSTRAP_DRAWS = 400
 SMALLEST_PROBABILITY = 1e-7
 
 
@@ -86,6 +88,42 @@ def paired_test(first: np.ndarray, second: np.ndarray, z: float = 1.959964) -> d
         "interval": [max(up - down - reach, -1.0), min(up - down + reach, 1.0)],
         "p_value": min(2 * float(bdtr(min(gained, lost), gained + lost, 0.5)), 1.0),
     }
+
+
+def bootstrap_interval(score: Callable[[np.ndarray], float], rows: np.ndarray) -> list[float]:
+    """95%, of a score that is no plain share, from the same rows drawn again and again."""
+    return np.quantile([score(rows[draw]) for draw in _draws(len(rows))], [0.025, 0.975]).tolist()
+
+
+def paired_bootstrap(
+    score: Callable[[np.ndarray], float], first: np.ndarray, second: np.ndarray
+) -> dict[str, Any]:
+    """As `paired_test`, for any score of two models' results on the same rows."""
+    gaps = np.array([score(second[draw]) - score(first[draw]) for draw in _draws(len(first))])
+    on_the_rarer_side = min(np.count_nonzero(gaps <= 0), np.count_nonzero(gaps >= 0))
+    return {
+        "difference": score(second) - score(first),
+        "interval": np.quantile(gaps, [0.025, 0.975]).tolist(),
+        "p_value": min(2 * (int(on_the_rarer_side) + 1) / (len(gaps) + 1), 1.0),
+    }
+
+
+def _draws(rows: int) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(0)
+    return (rng.integers(0, rows, rows) for _ in range(BOOTSTRAP_DRAWS))
+
+
+def platt_line(log_odds: np.ndarray, came_true: np.ndarray) -> tuple[float, float]:
+    """The slope and offset that make log-odds come true. With few claims, near 1 and 0."""
+    from scipy.optimize import minimize
+
+    def surprise(line: np.ndarray) -> float:
+        moved = line[0] * log_odds + line[1]
+        prior = (line[0] - 1) ** 2 / (2 * 0.3**2) + line[1] ** 2 / 2
+        return np.logaddexp(0, np.where(came_true, -moved, moved)).sum() + prior
+
+    slope, offset = minimize(surprise, [1.0, 0.0], bounds=[(0.05, 5), (-10, 10)]).x
+    return float(slope), float(offset)
 
 
 def f1_changes(before: dict[str, Any], after: dict[str, Any]) -> list[dict[str, Any]]:

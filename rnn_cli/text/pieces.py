@@ -22,8 +22,11 @@ CONTINUES = "##"
 ENDINGS = 300
 LONGEST_ENDING = 4
 TEXTS_AT_ONCE = 5_000
+PIECES_OF_A_WORD = 6
+BARE_SPACES = ("▁", "Ġ")  # pieces that only say that a word begins
 PIECES_FILE = "pieces.json"
 HTML_STEPS = [{"type": "Replace", "pattern": {"Regex": HTML_TAG}, "content": " "}]
+_han = regex.compile(r"\p{Han}")
 
 
 class PieceSplitter:
@@ -87,6 +90,25 @@ class PieceSplitter:
         distinct, entries = np.unique(np.concatenate(parts), return_inverse=True)
         lexicon = ["", *map(self.tokenizer.id_to_token, distinct.tolist())]
         return Tokens(lexicon, Ragged(entries.astype(np.int32) + 1, np.array(lengths, np.int64)))
+
+    def of_words(self, words: Sequence[str]) -> Ragged:
+        """Each word's first few ids, and at least one, as after a space. A Chinese character has
+        its own piece where there is one, since no space stands before that."""
+        found = []
+        encodings = self.tokenizer.encode_batch([f" {word}" for word in words])
+        for word, encoding in zip(words, encodings, strict=True):
+            own = self.tokenizer.token_to_id(word) if _han.fullmatch(word) else None
+            ids = [n for n in encoding.ids if self.tokenizer.id_to_token(n) not in BARE_SPACES]
+            found.append(
+                [own] if own is not None else (ids or [self.unknown_id])[:PIECES_OF_A_WORD]
+            )
+        return Ragged(
+            np.fromiter(chain.from_iterable(found), np.int64), np.array([*map(len, found)])
+        )
+
+    @cached_property
+    def unknown_id(self) -> int:
+        return self.tokenizer.token_to_id(UNKNOWN) or self.tokenizer.token_to_id("<unk>") or 0
 
     def ids(self, tokens: Tokens) -> Ragged:
         """As the tokenizer numbers them."""

@@ -42,9 +42,9 @@ class Ragged:
         return Ragged(self.values.take(places, axis=0), lengths)
 
     def sums(self) -> np.ndarray:
-        """(sequences,), of values that are single numbers."""
-        totals = np.zeros(len(self.values) + 1, self.values.dtype)
-        np.cumsum(self.values, out=totals[1:])
+        """(sequences, ...)"""
+        totals = np.zeros((len(self.values) + 1, *self.values.shape[1:]), self.values.dtype)
+        np.cumsum(self.values, axis=0, out=totals[1:])
         return totals[self.starts + self.lengths] - totals[self.starts]
 
     def where(self, keep: np.ndarray) -> "Ragged":

@@ -3,7 +3,7 @@
 import hashlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, count
@@ -14,9 +14,27 @@ from rnn_cli.text.ragged import Ragged
 
 
 @dataclass(frozen=True)
+class Located:
+    """What a tagger needs to know of its tokens besides."""
+
+    offsets: Ragged  # each token's [start, end] in its text
+    written: "Tokens"  # before lower-casing
+
+
+@dataclass(frozen=True)
 class Tokens:
     lexicon: list[str]  # distinct tokens, after "" for padding
     entries: Ragged  # each text as indices into the lexicon
+    located: Located | None = None
+
+    @property
+    def offsets(self) -> Ragged:
+        assert self.located is not None
+        return self.located.offsets
+
+    @property
+    def written(self) -> "Tokens":
+        return self.located.written if self.located else self
 
     @cached_property
     def hashes(self) -> np.ndarray:
@@ -38,11 +56,26 @@ class Tokens:
         places = {token: place for place, token in enumerate(self.lexicon)}
         renumbered = [places.setdefault(token, len(places)) for token in other.lexicon]
         values = np.array(renumbered, np.int32)[other.entries.values]
-        return Tokens(list(places), self.entries + Ragged(values, other.entries.lengths))
+        entries = self.entries + Ragged(values, other.entries.lengths)
+        located = self.located and Located(
+            self.offsets + other.offsets, self.written + other.written
+        )
+        return Tokens(list(places), entries, located)
 
     def take(self, rows: np.ndarray) -> "Tokens":
         """Those texts, with the same lexicon."""
-        return Tokens(self.lexicon, self.entries.take(rows))
+        return self.rearranged(lambda ragged: ragged.take(rows))
+
+    def rearranged(self, change: Callable[[Ragged], Ragged]) -> "Tokens":
+        """`change` chooses and orders positions, whatever stands at them."""
+        located = self.located and Located(change(self.offsets), self.written.rearranged(change))
+        return Tokens(self.lexicon, change(self.entries), located)
+
+    def mapped(self, change: Callable[[str], str]) -> "Tokens":
+        """With each distinct token changed. Those that become the same are one."""
+        changed = collect([list(map(change, self.lexicon[1:]))])
+        values = np.append(np.int32(0), changed.entries.values)[self.entries.values]
+        return Tokens(changed.lexicon, Ragged(values, self.entries.lengths))
 
     def compact(self) -> "Tokens":
         """Without the entries that no text uses."""
@@ -50,7 +83,9 @@ class Tokens:
         used[0] = True
         used[self.entries.values] = True
         renumbered = (np.cumsum(used, dtype=np.int32) - 1)[self.entries.values]
-        return Tokens(list(compress(self.lexicon, used)), Ragged(renumbered, self.entries.lengths))
+        located = self.located and Located(self.offsets, self.written.compact())
+        entries = Ragged(renumbered, self.entries.lengths)
+        return Tokens(list(compress(self.lexicon, used)), entries, located)
 
     def tolist(self) -> list[list[str]]:
         return [[self.lexicon[entry] for entry in text] for text in self.entries.tolist()]

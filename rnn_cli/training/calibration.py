@@ -22,8 +22,7 @@ class Calibration:
         return self.task.score(self.rows, self.answers) if len(self.rows) else None
 
 
-def calibrate(prepared: Prepared, held_out: HeldOut) -> Calibration:
-    task = prepared.task
+def calibrate(prepared: Prepared, task: Task, held_out: HeldOut) -> Calibration:
     blend = task.expected_blend(list(held_out.logits), len(prepared.train))
     if prepared.config.training.calibrate and len(held_out.rows):
         task, blend = task.calibrated(held_out, blend, prepared.validation_is_independent)

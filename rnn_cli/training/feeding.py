@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.text.batching import like_length_batches
+from rnn_cli.text.ragged import Ragged
 from rnn_cli.training.stage import TrainSet
 
 MOST_STEPS = 2**40
@@ -42,10 +43,15 @@ class Feeder:
 
     def _make_batch(self, number: int) -> tuple[np.ndarray, ...]:
         rows = self._batches[number]
-        return self._train.inputs.batch(rows), self._train.targets[rows], self._train.weights[rows]
+        targets = self._train.targets
+        wanted = targets.padded(rows, at_least=1) if isinstance(targets, Ragged) else targets[rows]
+        return self._train.inputs.batch(rows), wanted, self._train.weights[rows]
 
     def _make_pipeline(self, train: TrainSet) -> tf.data.Dataset:
-        targets = tf.TensorSpec((None, train.targets.shape[1]))
+        if isinstance(train.targets, Ragged):
+            targets = tf.TensorSpec((None, None, train.targets.values.shape[1]))
+        else:
+            targets = tf.TensorSpec((None, train.targets.shape[1]))
         specs = (self._batch_spec, targets, tf.TensorSpec((None,)))
 
         @tf.autograph.experimental.do_not_convert

@@ -53,9 +53,13 @@ class Schedule:
 def compile_model(model: keras.Model, schedule: Schedule, task: Task) -> None:
     settings = schedule.settings
     metrics = task.training_metrics(keras.ops)
+    if task.head.tags:
+        loss = model.layers[-1].crf_loss
+    else:
+        loss = getattr(keras.losses, task.head.loss)(**task.loss_options(settings))
     model.compile(
         OPTIMIZERS[settings.optimizer](schedule.for_keras(), global_clipnorm=settings.clip_norm),
-        getattr(keras.losses, task.loss)(**task.loss_options(settings)),
+        loss,
         metrics=[keras.metrics.MeanMetricWrapper(f, name=name) for name, f in metrics.items()],
         steps_per_execution=FUSED_STEPS_AT_ONCE if is_fused(model) else 1,
         jit_compile=False,  # XLA would compile again for every length of batch

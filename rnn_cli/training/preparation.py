@@ -86,19 +86,18 @@ def prepare(job: Job) -> Prepared:
     counts = known.counts()
     featurizer = Featurizer(split, Vocabulary.fit(split.settings, counts, even_cut=True))
     positions = int(featurizer.ids_only(train.tokens).lengths.sum())
-    tally_width = job.task.tallies(train.rows.take([0])).shape[1]
-    setup = FeatureSetup(config, list(counts), positions, tally_width, job.encoder)
+    setup = FeatureSetup(config, known, positions, job.task.tally_width, job.encoder)
     featurizer = featurizer.with_features(setup)
-    plan_network(config, featurizer.sizes, job.task.outputs)  # refuses a huge one at once
+    plan_network(config, featurizer.sizes, job.task.head)  # refuses a huge one at once
 
     vectors = starting_vectors(config.embedding, featurizer, known, config.training.seed)
     vector_size = None if vectors is None else vectors.shape[1]
-    linear = config.model.linear
+    linear = False if config.tags_tokens else config.model.linear
     return Prepared(
         config=config,
         task=job.task,
         featurizer=featurizer,
-        plan=plan_network(config, featurizer.sizes, job.task.outputs, vector_size),
+        plan=plan_network(config, featurizer.sizes, job.task.head, vector_size),
         vectors=vectors,
         has_linear_paths=positions <= AUTO_LINEAR_POSITIONS if linear == "auto" else linear,
         train=train,

@@ -19,6 +19,7 @@ from rnn_cli.features.featurizer import Featurizer, ModelInputs
 from rnn_cli.linear import PATHS, LinearPath
 from rnn_cli.linear.base import LinearData
 from rnn_cli.tasks.base import HeldOut, RawOutput
+from rnn_cli.text.ragged import Ragged
 from rnn_cli.training.preparation import Part, Prepared
 
 NETWORK = "network"  # the name of its path
@@ -27,7 +28,7 @@ NETWORK = "network"  # the name of its path
 @dataclass(frozen=True)
 class TrainSet:
     inputs: ModelInputs
-    targets: np.ndarray
+    targets: np.ndarray | Ragged  # for each row, or for each of its positions
     weights: np.ndarray  # (rows,)
     new_rows: np.ndarray | None = None  # if set, an epoch is these and as many of the others
 
@@ -46,7 +47,7 @@ class ValidationSet:
         return measure_familiarity(self.featurizer, self.inputs)
 
     def raw(self, logits: np.ndarray) -> RawOutput:
-        return RawOutput(logits, self.familiarity)
+        return RawOutput(logits, self.familiarity, self.inputs.offsets)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,12 @@ class Stage:
     def held_out(self, network_logits: np.ndarray) -> HeldOut:
         logits = {NETWORK: network_logits}
         logits |= {path.name: path.logits(self.validation.inputs) for path in self.linear}
-        return HeldOut(self.validation.rows, logits, self.validation.familiarity)
+        return HeldOut(
+            self.validation.rows,
+            logits,
+            self.validation.familiarity,
+            self.validation.inputs.offsets,
+        )
 
     def layers(self, plan: Plan) -> list[dict[str, Any]]:
         """For a table of the model."""
@@ -77,7 +83,9 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
     taught = train + prepared.guessed
     is_true = np.repeat([True, False], [len(train), len(prepared.guessed)])
     fold_numbers = folds(taught.rows, config.data.seed)
-    labelled = LabelledTokens(taught.tokens, task.tallies(taught.rows), is_true, fold_numbers)
+    labelled = LabelledTokens(
+        taught.tokens, task.tallies(taught.rows, taught.tokens), is_true, fold_numbers
+    )
     featurizer, inputs = prepared.featurizer.learn(labelled)
 
     row_weights = task.row_weights(train.rows, config.training)
@@ -92,7 +100,7 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
     return Stage(
         featurizer,
         linear,
-        TrainSet(inputs, task.targets(taught.rows, inputs.tokens), weights),
+        TrainSet(inputs, task.targets(taught.rows, inputs), weights[inputs.owners]),
         _validation_set(prepared, featurizer, train, validation),
     )
 

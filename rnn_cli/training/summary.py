@@ -22,7 +22,7 @@ MANY_UNKNOWN = 0.3
 class DataSummary:
     name: str
     rows: dict[str, int]  # train, validation, test
-    labels: tuple[str, str]  # as `Display.describe_labels` gives them
+    labels: list[tuple[str, str]]  # as `Display.describe_labels` gives them
     median_length: int
     longest: int
     lengths: np.ndarray  # of each training text, in tokens
@@ -37,9 +37,12 @@ def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     record = corpus.record
     featurizer = stage.validation.featurizer
     lengths = prepared.train.tokens.entries.lengths
-    cut_share = float(np.mean(lengths > featurizer.max_length))
+    cut_share = (
+        0 if prepared.train.tokens.located else float(np.mean(lengths > featurizer.max_length))
+    )
     unknown_share = _unknown_share((prepared.validation or prepared.train).tokens, featurizer)
     warnings = [*job.task.display.label_warnings(corpus.labelled), *_duplicate_warnings(corpus)]
+    warnings += job.task.token_warnings(prepared.train.rows, prepared.train.tokens)
     if empty := np.count_nonzero(lengths == 0):
         warnings.append(f"Empty, or without a token: {counted(int(empty), 'training text')}.")
     if cut_share > MANY_CUT:

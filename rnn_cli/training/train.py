@@ -62,7 +62,7 @@ def train_model(
     trainer = start_trainer(prepared)
     checkpoint = checkpoint_path(checkpoints)
     fitted = trainer.fit(stage, prepared.epochs, progress, callbacks, checkpoint)
-    calibration = calibrate(prepared, stage.held_out(fitted.validation_logits))
+    calibration = calibrate(prepared, trainer.task, stage.held_out(fitted.validation_logits))
     rounds_table = job.config.embedding.in_8_bits and _rounding_is_harmless(trainer, stage)
 
     learnt_rows = job.corpus.train
@@ -89,7 +89,11 @@ def train_model(
         trainer.network.round_table()
     model = trainer.finish(stage, calibration.blend)
     return Trained(
-        predictor=Predictor(calibration.task, stage.featurizer, OnnxModel(model.to_onnx())),
+        predictor=Predictor(
+            calibration.task.with_head(trainer.network.head),
+            stage.featurizer,
+            OnnxModel(model.to_onnx()),
+        ),
         model=model,
         learnt_rows=learnt_rows,
         calibration=calibration,
@@ -112,9 +116,8 @@ def _with_validation_rows(prepared: Prepared) -> Stage:
     """For the same network to go on with."""
     every_row = prepared.train + prepared.validation
     stage = learn_labels(prepared, every_row, every_row.without_rows())
-    new_rows = np.flatnonzero(
-        np.repeat([False, True], [len(prepared.train), len(prepared.validation)])
-    )
+    is_new = np.repeat([False, True], [len(prepared.train), len(prepared.validation)])
+    new_rows = np.flatnonzero(is_new[stage.train.inputs.owners])
     return replace(stage, train=replace(stage.train, new_rows=new_rows))
 
 

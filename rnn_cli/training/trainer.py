@@ -13,6 +13,7 @@ from rnn_cli.model.builder import build_network  # first, as it chooses how Tens
 from rnn_cli.model.engine import copy_frozen_tables, on_engine
 from rnn_cli.model.finished import FinishedModel
 from rnn_cli.model.recurrent import mask_warning_hidden
+from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import Blend
 from rnn_cli.text.batching import like_length_batches
 from rnn_cli.training.feeding import Feeder, epoch_batches
@@ -45,22 +46,29 @@ class Trainer:
 
     @mask_warning_hidden()
     def __init__(self, prepared: Prepared) -> None:
-        self.task = prepared.task
+        self._task = prepared.task
         self.settings = prepared.config.training
-        self.network = build_network(prepared.config, prepared.plan, self.task, prepared.vectors)
+        self.network = build_network(prepared.config, prepared.plan, prepared.vectors)
         self._first_weights = self.network.model.get_weights()
         self._model = on_engine(self.network, prepared.config)
         self._schedule = Schedule(self.settings)
-        compile_model(self._model, self._schedule, self.task)
+        compile_model(self._model, self._schedule, prepared.task)
         batch_spec = tf.TensorSpec(self._model.inputs[0].shape, self._model.inputs[0].dtype)
         self._feeder = Feeder(batch_spec)
         head = self.network.head
         body = keras.Sequential([layer for layer in self._model.layers if layer is not head])
 
         def batch_logits(batch: tf.Tensor) -> tf.Tensor:
+            if prepared.task.head.tags:
+                return self._model(batch, training=False)
             return body(batch, training=False) @ head.kernel + head.bias
 
         self._batch_logits = tf.function(batch_logits, [batch_spec], autograph=False)
+
+    @property
+    def task(self) -> Task:
+        """As it decodes under the network's present weights."""
+        return self._task.with_head(self.network.head)
 
     def start_afresh(self) -> None:
         self.network.model.set_weights(self._first_weights)
@@ -130,12 +138,9 @@ class Trainer:
 
     def _logits(self, validation: ValidationSet) -> np.ndarray:
         inputs = validation.inputs
-        logits = np.zeros((len(inputs), self.task.outputs), np.float32)
-        for rows in like_length_batches(
-            inputs.lengths, VALIDATION_BATCH, None, VALIDATION_POSITIONS
-        ):
-            logits[rows] = self._batch_logits(inputs.batch(rows))
-        return logits
+        batches = like_length_batches(inputs.lengths, VALIDATION_BATCH, None, VALIDATION_POSITIONS)
+        outputs = [self._batch_logits(inputs.batch(rows)).numpy() for rows in batches]
+        return inputs.gathered(batches, outputs, self._task.outputs)
 
 
 def release_models() -> None:

@@ -42,7 +42,9 @@ def audit_labels(
     rows = replace(rows, origins=origins)
     prepared = prepare(replace(request, corpus=replace(corpus, labelled=rows)).job())
     progress.model_planned(request.config, [])
-    judged = calibrate(prepared, cross_validate(prepared, start_trainer(prepared), FOLDS, progress))
+    trainer = start_trainer(prepared)
+    held_out = cross_validate(prepared, trainer, FOLDS, progress)
+    judged = calibrate(prepared, trainer.task, held_out)
 
     task = judged.task
     doubt = task.doubt(judged.rows, judged.answers)

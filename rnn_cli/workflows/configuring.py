@@ -61,9 +61,8 @@ def configure(
     overrides = {**(overrides or {}), **data.as_settings()}
     config = load_config(source or CANDIDATES[0], overrides)
     corpus = load_corpus(config.data, data.in_memory())
-    if source is None:
-        source = _choose_config(corpus)
-        config = load_config(source, overrides)
+    source = source or _choose_config(corpus)
+    config = load_config(source, overrides | {"data.task": corpus.labelled.task})
     if data.in_memory():
         corpus = replace(corpus, record=replace(corpus.record, kept=True))
     return Request.settled(Path(source).stem, config, corpus)
@@ -79,6 +78,9 @@ def _spelled(path: Any) -> Any:
 
 
 def _choose_config(corpus: Corpus) -> str:
+    if corpus.labelled.task == "tagging":
+        log.info("No --config, so using tagging.yaml: the texts have spans.")
+        return "tagging.yaml"
     split = Splitter(TokenizerConfig(chinese="characters"))
     texts = corpus.train.texts
     length = median(len(split(text)) for text in texts[:: len(texts) // SAMPLE + 1])

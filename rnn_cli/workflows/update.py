@@ -14,10 +14,11 @@ import numpy as np
 from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import Corpus, check_classes
+from rnn_cli.data.corpus import Corpus, check_labels
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.identity import unguarded
 from rnn_cli.data.labels import label_names, match_labels, unify_spellings
+from rnn_cli.data.spans import Span
 from rnn_cli.data.splits import hold_out
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.features.encoder_vectors import EncoderVectors
@@ -73,7 +74,7 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
     Texts whose hashes are among the `seen` have been learnt from, so none becomes a test row.
     """
     old_names = label_names(old.labelled)
-    added = _like_the_old(new, old.labelled, old_names)
+    added = _like_the_old(new, old.labelled)
     old_test = old.test or old.labelled.take([])
     labelled = _relabelled(old.labelled, added)
     test = _relabelled(old_test, added)
@@ -92,27 +93,43 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
     share = 0 if settings.validation or not len(old.validation) else settings.validation_split
     is_validation = np.append(old.is_validation, hold_out(added, share, settings.seed + 1))
     labelled += added
-    check_classes(new.name, labelled)
+    check_labels(new.name, labelled)
     if new.test:
         test += new.test.where(~np.isin(new.test.hashes, np.union1d(seen, labelled.hashes)))
-    matched = match_labels(test, label_names(labelled), labelled.multi_label) if test else None
+    matched = match_labels(test, labelled.schema()) if test else None
     name = f"{old.record.name} + {new.name}"
     record = replace(old.record, name=name, unlabelled=0, unlabelled_fingerprint=None)
     return Corpus(labelled, is_validation, matched, record).as_kept()
 
 
-def _like_the_old(new: Dataset, old: Examples, old_names: tuple[str, ...]) -> Examples:
-    """The rows often come back from a file of ours, where some cells had to be guarded."""
-    rows = unify_spellings(new.labelled, old_names)
-    if not old.multi_label and {*map(len, rows.labels)} != {1}:
+def _like_the_old(new: Dataset, old: Examples) -> Examples:
+    rows = unify_spellings(new.labelled, old.schema())
+    if not any(old.labels):
+        rows = replace(rows, labels=[()] * len(rows))
+    elif not old.multi_label and {*map(len, rows.labels)} != {1}:
         raise RnnError(
             f"{new.name} has rows of several labels or none, but the run gives one each."
         )
-    return replace(rows, texts=list(map(unguarded, rows.texts)), multi_label=old.multi_label)
+    return replace(_unguarded(rows), multi_label=old.multi_label)
+
+
+def _unguarded(rows: Examples) -> Examples:
+    """The rows often come back from a CSV file of ours, where some cells had to be guarded."""
+    if rows.spans is None:
+        return replace(rows, texts=list(map(unguarded, rows.texts)))
+    texts = []
+    spans = []
+    for text, own in zip(rows.texts, rows.spans, strict=True):
+        cut = int(unguarded(text) == text[1:] != text and not (own and own[0].start == 0))
+        texts.append(text[cut:])
+        spans.append(tuple(Span(start - cut, end - cut, label) for start, end, label in own))
+    return replace(rows, texts=texts, spans=spans)
 
 
 def _relabelled(rows: Examples, newer: Examples) -> Examples:
     """A text takes the last label that it has among the `newer` rows."""
     newest = {key: len(rows) + row for row, key in enumerate(newer.hashes.tolist())}
     chosen = [newest.get(key, row) for row, key in enumerate(rows.hashes.tolist())]
-    return replace((rows + newer).take(chosen), texts=rows.texts)
+    relabelled = (rows + newer).take(chosen)
+    # The old form of a text stays, unless spans point into the new one.
+    return relabelled if rows.spans is not None else replace(relabelled, texts=rows.texts)

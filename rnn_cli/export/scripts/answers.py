@@ -1,13 +1,19 @@
-"""What both scripts end with. An export's `predict.py` has all below the mark pasted into it."""
+"""What every script ends with. An export's `predict.py` has all below the mark pasted into it."""
 
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 
 # Shared
+def named_outputs(session: Any, inputs: dict) -> dict[str, np.ndarray]:
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, inputs), strict=True))
+
+
 def as_prediction(text: str, outputs: dict[str, np.ndarray], labels: dict) -> dict:
     """The graph's outputs for one text, as `rnn predict --json` prints them."""
     result: dict = {"text": text}
@@ -22,7 +28,7 @@ def as_prediction(text: str, outputs: dict[str, np.ndarray], labels: dict) -> di
             result["label"] = names[np.argmax(scores)]
         result["probabilities"] = dict(zip(names, scores, strict=True))
     result |= values
-    if "min_confidence" in labels:
+    if "min_confidence" in labels and "confidence" in result:
         result["unsure"] = result["confidence"] < labels["min_confidence"]
     return result
 

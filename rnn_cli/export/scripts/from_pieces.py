@@ -1,11 +1,10 @@
 """Predicts from an exported folder alone: python predict.py FOLDER "a text" "another"
 
-Needs numpy, onnxruntime and tokenizers.
+First: pip install "numpy>=2" "onnxruntime>=1.32" "tokenizers>=0.20"
 """
 
 import json
 import os
-import sys  # noqa: F401  (for `main`)
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +14,20 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
-from rnn_cli.export.scripts.answers import as_prediction, main
+from rnn_cli.export.scripts.answers import as_prediction, main, named_outputs
 
 
 class Model:
     def __init__(self, folder: Path) -> None:
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        if hasattr(self.tokenizer, "compile"):  # from tokenizers 1.0
+            self.tokenizer = self.tokenizer.compile()
         self.labels = json.loads((folder / "labels.json").read_bytes())
         self.session = onnxruntime.InferenceSession(folder / "model.onnx")
 
     def predict(self, text: str) -> dict:
         ids = np.array([self.tokenizer.encode(text).ids], np.int64)
-        names = [output.name for output in self.session.get_outputs()]
-        outputs = dict(zip(names, self.session.run(None, {"input_ids": ids}), strict=True))
-        return as_prediction(text, outputs, self.labels)
+        return as_prediction(text, named_outputs(self.session, {"input_ids": ids}), self.labels)
 
 
 if __name__ == "__main__":

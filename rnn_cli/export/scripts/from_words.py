@@ -1,13 +1,12 @@
 """Predicts from an exported folder alone: python predict.py FOLDER "a text" "another"
 
-Needs numpy, onnxruntime and regex, and rjieba if Chinese is segmented into words.
+First: pip install "numpy>=2" "onnxruntime>=1.32" "regex>=2024.11" "rjieba>=0.2.2"
+(rjieba only if Chinese is segmented into words.)
 """
 
-import hashlib
 import html
 import json
 import os
-import sys  # noqa: F401  (for `main`)
 import unicodedata
 from pathlib import Path
 
@@ -18,7 +17,14 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
-from rnn_cli.export.scripts.answers import as_prediction, main
+from rnn_cli.export.scripts.answers import as_prediction, main, named_outputs
+from rnn_cli.export.scripts.token_ids import (
+    as_batch,
+    subword_ids,
+    token_hash,
+    token_id,
+    word_counts,
+)
 
 
 class Model:
@@ -35,29 +41,22 @@ class Model:
 
     def predict(self, text: str) -> dict:
         split = self.split(text)
-        tokens = [token for token in split if self.token_id(token)]
+        tokens = [token for token in split if token_id(token, self.tokenizer)]
         dropped = len(split) - len(tokens)
         limit = self.tokenizer["max_length"]
         tokens = tokens[-limit:] if self.settings["truncating"] == "pre" else tokens[:limit]
         rows = [
-            [self.token_id(token), *self.subword_ids(token), *evidence]
+            [
+                token_id(token, self.tokenizer),
+                *subword_ids(token, self.tokenizer["subwords"]),
+                *evidence,
+            ]
             for token, evidence in zip(tokens, self.evidence(tokens), strict=True)
         ]
-        channels = self.session.get_inputs()[0].shape[2:]  # none for a model of plain ids
-        blank = [self.tokenizer["blank_id"]] + [0] * (channels[0] - 1 if channels else 0)
-        batch = np.array([rows or [blank]], np.float32)  # (1, time, channels)
-        batch = batch if channels else batch[..., 0].astype(np.int32)
-
+        batch = as_batch(rows, self.tokenizer, self.session.get_inputs()[0].shape)
         (logits,) = self.session.run(["logits"], {"tokens": batch})
-        words = [t for t in tokens if len(t) != 1 or unicodedata.category(t)[0] not in "PZ"]
-        has_oov = self.settings["index"] == "frequency" and bool(self.settings["oov_token"])
-        counts = {
-            "words": np.array([len(words) + dropped], np.float32),
-            "known_words": np.array([sum(self.token_id(w) > has_oov for w in words)], np.float32),
-        }
-        names = [output.name for output in self.decision.get_outputs()]
-        outputs = self.decision.run(None, {"logits": logits, **counts})
-        return as_prediction(text, dict(zip(names, outputs, strict=True)), self.labels)
+        inputs = {"logits": logits, **word_counts(tokens, dropped, self.tokenizer)}
+        return as_prediction(text, named_outputs(self.decision, inputs), self.labels)
 
     def split(self, text: str) -> list[str]:
         if self.settings["strip_html"]:
@@ -83,22 +82,6 @@ class Model:
             if start + size <= len(units)
         ]
 
-    def token_id(self, token: str) -> int:
-        """0 for a token to drop."""
-        if self.settings["index"] == "hash":
-            return token_hash(token) % (self.settings["num_words"] - 1) + 1
-        return self.tokenizer["vocabulary"].get(token, 1 if self.settings["oov_token"] else 0)
-
-    def subword_ids(self, token: str) -> list[int]:
-        if not (subwords := self.tokenizer["subwords"]):
-            return []
-        word = f"<{token[: subwords['longest_word']]}>"
-        (shortest, longest) = subwords["sizes"]
-        sizes = range(shortest, min(longest, len(word) - 1) + 1)
-        ngrams = [word[at : at + size] for size in sizes for at in range(len(word) - size + 1)]
-        known = [subwords["ids"][ngram] for ngram in ngrams if ngram in subwords["ids"]]
-        return (known + [0] * subwords["slots"])[: subwords["slots"]]
-
     def evidence(self, tokens: list[str]) -> list[list[float]]:
         rows: list[list[float]] = [[] for _ in tokens]
         if not (settings := self.tokenizer["evidence"]):
@@ -120,10 +103,6 @@ class Model:
                 log_odds = np.log1p(hits / (2 * priors)) - np.log1p(misses / (2 - 2 * priors))
                 row += np.array([*log_odds, np.log1p(texts) / 8], np.float16).tolist()
         return rows
-
-
-def token_hash(token: str) -> int:
-    return int.from_bytes(hashlib.blake2b(token.encode(), digest_size=8).digest(), "little")
 
 
 if __name__ == "__main__":

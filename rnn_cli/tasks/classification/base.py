@@ -14,6 +14,7 @@ import numpy as np
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.data.examples import ColumnSchema, Examples
 from rnn_cli.data.labels import label_names
+from rnn_cli.features.featurizer import ModelInputs
 from rnn_cli.tasks import scores
 from rnn_cli.tasks.base import (
     Blend,
@@ -96,11 +97,7 @@ class Classification(Task[ClassAnswers]):
         return ClassDisplay(self)
 
     def schema(self, columns: Sequence[Any]) -> ColumnSchema:
-        return ColumnSchema(columns, self.multi_label, self.names)
-
-    @property
-    def outputs(self) -> int:
-        return len(self.names)
+        return ColumnSchema(columns, self.multi_label, self.names, "classification")
 
     def truth(self, labels: Sequence[tuple[str, ...]]) -> np.ndarray:
         column = {name: index for index, name in enumerate(self.names)}
@@ -118,12 +115,12 @@ class Classification(Task[ClassAnswers]):
         """The names in one row of decisions or truth."""
         return [self.names[index] for index in np.flatnonzero(decided)]
 
-    def targets(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+    def targets(self, rows: Examples, inputs: ModelInputs) -> np.ndarray:
         if rows.soft_labels is None:
-            return self.tallies(rows)
+            return self.tallies(rows, inputs.whole)
         return self.by_output(np.reshape(rows.soft_labels, (len(rows), len(self.names))))
 
-    def tallies(self, rows: Examples) -> np.ndarray:
+    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
         return self.by_output(self.truth(rows.labels))
 
     def row_weights(self, rows: Examples, settings: TrainingConfig) -> np.ndarray:
@@ -140,7 +137,7 @@ class Classification(Task[ClassAnswers]):
 
     def training_metrics(self, ops: Any) -> dict[str, Any]:
         def is_right(targets: Any, outputs: Any) -> Any:
-            if self.activation == "softmax":
+            if self.head.activation == "softmax":
                 return ops.equal(ops.argmax(targets, axis=-1), ops.argmax(outputs, axis=-1))
             return ops.all(ops.equal(targets > 0.5, outputs > 0.5), axis=-1)
 
@@ -162,7 +159,7 @@ class Classification(Task[ClassAnswers]):
         return scores.cross_entropy(self.outcomes(truth), self.outcomes(probabilities))
 
     def fit_sparse(self, features: Any, rows: Examples, weights: np.ndarray) -> np.ndarray:
-        return solvers.svm(features, self.tallies(rows), weights)
+        return solvers.svm(features, self.by_output(self.truth(rows.labels)), weights)
 
     def fit_dense(self, features: np.ndarray, rows: Examples, weights: np.ndarray) -> np.ndarray:
         return solvers.logistic_regression(self, features, self.truth(rows.labels), weights)

@@ -11,7 +11,16 @@ import numpy as np
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.errors import counted, listing, shorten
-from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table, text_width
+from rnn_cli.tasks.display import (
+    Column,
+    Display,
+    Explain,
+    Field,
+    Score,
+    Table,
+    largest_first,
+    text_width,
+)
 from rnn_cli.tasks.scores import Metrics, described_difference, per_class_table
 
 if TYPE_CHECKING:
@@ -19,7 +28,6 @@ if TYPE_CHECKING:
 
 ACCURACY = Score("accuracy", "accuracy")
 MICRO_F1 = Score("micro_f1", "micro-F1")
-CLASSES_SHOWN = 6
 MATRIX_CLASSES = 12
 PAIRS_SHOWN = 10
 MISTAKES_SHOWN = 8
@@ -58,10 +66,10 @@ class ClassDisplay(Display):
     def answer_keys(self) -> list[str]:
         return ["labels" if self.task.multi_label else "label"]
 
-    def describe_labels(self, rows: Examples) -> tuple[str, str]:
-        sizes = [f"{shorten(name, 30)} {n:,}" for name, n in _class_sizes(rows).most_common()]
-        shown = sizes if len(sizes) <= CLASSES_SHOWN else [*sizes[:2], "…", *sizes[-2:]]
-        return "Classes", f"{len(sizes)}, {self.task.name}: {', '.join(shown)}"
+    def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
+        sizes = _class_sizes(rows)
+        how_many = "any number for a text" if self.task.multi_label else "one for each text"
+        return [("Classes", f"{len(sizes)}, {how_many}. Rows of each: {largest_first(sizes)}")]
 
     def label_warnings(self, rows: Examples) -> Iterator[str]:
         """Misreadings come first, since they may be the cause of the others."""

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from rnn_cli.config.plan import Head
 from rnn_cli.data.examples import Examples
 from rnn_cli.tasks import scores
 from rnn_cli.tasks.base import Claims
@@ -15,13 +16,15 @@ THRESHOLDS = np.linspace(0.1, 0.9, 33)
 
 class MultiLabel(Classification):
     name = "multi-label"
-    activation = "sigmoid"
-    loss = "BinaryCrossentropy"
     multi_label = True
 
     @classmethod
     def suits(cls, rows: Examples) -> bool:
         return rows.multi_label
+
+    @property
+    def head(self) -> Head:
+        return Head(len(self.names), "sigmoid", "BinaryCrossentropy")
 
     @property
     def steps_to_learn(self) -> int:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rnn_cli.config.plan import Head
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import label_names
 from rnn_cli.tasks.base import Claims
@@ -10,12 +11,14 @@ from rnn_cli.tasks.classification.base import Classification, sigmoid
 
 class MultiClass(Classification):
     name = "multi-class"
-    activation = "softmax"
-    loss = "CategoricalCrossentropy"
 
     @classmethod
     def suits(cls, rows: Examples) -> bool:
         return not rows.multi_label
+
+    @property
+    def head(self) -> Head:
+        return Head(len(self.names), "softmax", "CategoricalCrossentropy")
 
     @property
     def steps_to_learn(self) -> int:
@@ -57,16 +60,14 @@ class Binary(MultiClass):
     """Two classes need one output: the logit of the second, against 0 for the first."""
 
     name = "binary"
-    activation = "sigmoid"
-    loss = "BinaryCrossentropy"
 
     @classmethod
     def suits(cls, rows: Examples) -> bool:
         return not rows.multi_label and len(label_names(rows)) == 2
 
     @property
-    def outputs(self) -> int:
-        return 1
+    def head(self) -> Head:
+        return Head(1, "sigmoid", "BinaryCrossentropy")
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return sigmoid(np.concatenate([-logits, logits], axis=1))

@@ -212,13 +212,13 @@ def _outcome(future: Future[Outcome]) -> Outcome:
 
 
 def _not_identifying(config: Config) -> dict[str, set[str]]:
-    """The data may move, and its fingerprint stands for it. A setting that format 1 lacked counts
-    only once it is changed, so that a search from then still goes on."""
+    """The data may move, and its fingerprint stands for it. A newer setting counts only once it is
+    changed, so that an older search still goes on."""
     values = config.flat()
     defaults = Config().flat()
     unchanged = [key for key in NEWER_KEYS if values[key] == defaults[key]]
     sections: dict[str, set[str]] = {}
-    for key in ("data.source", "data.validation", "data.test", *unchanged):
+    for key in ("data.source", "data.validation", "data.test", "data.task", *unchanged):
         section, name = key.split(".")
         sections.setdefault(section, set()).add(name)
     return sections

@@ -38,8 +38,11 @@ def run_trial(trial: Trial) -> Outcome:
         from rnn_cli.training.trainer import release_models
 
         release_models()
-        fitted = start_trainer(prepared).fit(trial.stage, prepared.epochs, referee)
-        metrics = calibrate(prepared, trial.stage.held_out(fitted.validation_logits)).metrics
+        trainer = start_trainer(prepared)
+        fitted = trainer.fit(trial.stage, prepared.epochs, referee)
+        metrics = calibrate(
+            prepared, trainer.task, trial.stage.held_out(fitted.validation_logits)
+        ).metrics
     except _Stop as stop:
         return stop.args[0]
     except Exception as error:  # whatever went wrong, it costs only this trial

@@ -1,0 +1,64 @@
+"""A labelled stretch of a text, and the notation that writes it into the text."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+# Rasa's: [Paris](city), [Paris](city:synonym) or [Paris]{"entity": "city"}.
+MARKUP = re.compile(r"\[([^\[\]]+)\](?:\(([^()\[\]:\n]+)(?::[^()\n]*)?\)|(\{[^{}]*\}))")
+INTENT_MARK = " => "  # in a CSV file of ours, between the marked text and its intent
+NO_LABEL = "(none)"  # for a cell where a blank would mean that it is not filled in yet
+
+
+class Span(NamedTuple):
+    start: int  # in code points of the text as it was given
+    end: int  # exclusive
+    label: str
+
+    def as_json(self, text: str) -> dict[str, Any]:
+        inside = text[self.start : self.end]
+        return {"start": self.start, "end": self.end, "text": inside, "label": self.label}
+
+    @classmethod
+    def from_json(cls, entity: dict[str, Any]) -> "Span":
+        return cls(entity["start"], entity["end"], entity["label"])
+
+
+Spans = tuple[Span, ...]  # of one text: in order, and none overlaps another
+
+
+def marked_up(text: str, spans: Iterable[Span]) -> str:
+    parts = []
+    done = 0
+    for start, end, label in spans:
+        inside = text[start:end]
+        is_plain = not re.search(r"[()\[\]:\n]", label)
+        name = f"({label})" if is_plain else json.dumps({"entity": label}, ensure_ascii=False)
+        parts += [text[done:start], f"[{inside}]{name}"]
+        done = end
+    return "".join([*parts, text[done:]])
+
+
+def unmarked(markup: str, known_text: str | None = None) -> tuple[str, Spans]:
+    """The text and its spans. Brackets that the `known_text` has itself stay text."""
+    text = ""
+    spans = []
+    done = 0
+    for match in MARKUP.finditer(markup):
+        text += markup[done : match.start()]
+        done = match.end()
+        label = match[2] or _entity_in(match[3])
+        if not label or (known_text or "").startswith(match[0], len(text)):
+            text += match[0]
+            continue
+        spans.append(Span(len(text), len(text) + len(match[1]), label.strip()))
+        text += match[1]
+    return text + markup[done:], tuple(spans)
+
+
+def _entity_in(attributes: str) -> str | None:
+    try:
+        return str(json.loads(attributes)["entity"])
+    except (ValueError, KeyError):
+        return None

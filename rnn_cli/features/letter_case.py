@@ -1,0 +1,53 @@
+"""What a token looks like as it was written, which lower-casing hides from its id."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from rnn_cli.features.base import Feature, FeatureSetup, Saved
+from rnn_cli.features.subwords import ByEntry
+from rnn_cli.system.storage import FileReader
+from rnn_cli.text.tokens import Tokens
+
+# A channel for each: 1 where it matches the whole of a token's shape, such as "Aa" for "Paris".
+SHAPES = ("a", "Aa", "A", ".*aA.*", "0", ".*0.*", "[^Aa0]+", ".+[^Aa0].*")
+
+
+@dataclass(frozen=True)
+class LetterCase(Feature):
+    shapes: tuple[str, ...] = SHAPES
+
+    key = "letter_case"
+
+    @property
+    def width(self) -> int:
+        return len(self.shapes)
+
+    @classmethod
+    def fit(cls, setup: FeatureSetup) -> Self | None:
+        return cls() if setup.config.features.letter_case and setup.config.tags_tokens else None
+
+    def transform(self, tokens: Tokens, cache: bool) -> ByEntry:
+        written = tokens.written
+        shapes = list(map(shape_of, written.lexicon))
+        flags = {
+            s: [bool(re.fullmatch(pattern, s)) for pattern in self.shapes] for s in set(shapes)
+        }
+        return ByEntry(np.array([flags[shape] for shape in shapes], np.float16), written.entries)
+
+    def save(self) -> Saved:
+        return Saved({"shapes": self.shapes})
+
+    @classmethod
+    def load(cls, entry: dict[str, Any], read: FileReader) -> Self:
+        return cls(tuple(entry["shapes"]))
+
+
+def shape_of(word: str) -> str:
+    """A for a run of capitals, a for other letters, 0 for digits; any other character stays."""
+    kinds = (
+        "A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in word
+    )
+    return re.sub(r"(.)\1+", r"\1", "".join(kinds))

@@ -1,0 +1,190 @@
+"""A linear-chain CRF: the forward-backward algorithm and Viterbi's.
+
+A path's score is the sum of its tags' `scores` and of `transitions[before, after]`. Tag 0 also
+stands before every text and after it. `scores` is (positions, tags), text after text.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from rnn_cli.kernels.compiling import Kernel, compiled
+from rnn_cli.system.threads import run_shared
+
+LOWEST = -200.0  # below a position's best score, so that a product of odds never reaches 0
+POSITIONS_IN_A_JOB = 2_000
+
+
+class Posterior(NamedTuple):
+    marginals: np.ndarray  # (positions, tags): the probability of each tag there
+    log_totals: np.ndarray  # (texts,): of the exponentials of all paths' scores
+    moves: np.ndarray  # (tags, tags): how often each transition is expected, in all the texts
+
+
+class Loss(NamedTuple):
+    total: float  # the negative log-likelihood, summed over the texts
+    d_scores: np.ndarray
+    d_transitions: np.ndarray
+
+
+def forward_backward(scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray) -> Posterior:
+    best = scores.max(axis=1, keepdims=True)
+    odds = np.exp(np.maximum(scores - best, LOWEST), dtype=np.float64)
+    step_odds = np.exp(transitions, dtype=np.float64)
+    reversed_odds = np.ascontiguousarray(step_odds.T)
+    marginals = np.empty_like(odds)
+    log_totals = np.empty(len(lengths))
+    starts, jobs = _jobs(lengths)
+    moves = np.zeros((len(jobs), *transitions.shape))
+
+    def work(job: int) -> None:
+        scratch = np.empty((2, len(transitions)))
+        arrays = (odds, step_odds, reversed_odds, marginals, log_totals, moves[job], scratch)
+        _kernels()[0](*jobs[job], starts, *arrays)
+
+    run_shared(work, len(jobs))
+    log_totals += np.diff(np.append(0, np.cumsum(best, dtype=np.float64))[starts])
+    return Posterior(marginals, log_totals, moves.sum(axis=0) * step_odds)
+
+
+def viterbi(scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    """(positions,): the tags of each text's best path."""
+    totals = np.array(scores, np.float32, order="C")
+    steps = np.ascontiguousarray(transitions, np.float32)
+    tags = np.empty(len(scores), np.int64)
+    starts, jobs = _jobs(lengths)
+
+    def work(job: int) -> None:
+        _kernels()[1](*jobs[job], starts, totals, steps, tags, np.empty(len(steps), np.float32))
+
+    run_shared(work, len(jobs))
+    return tags
+
+
+def crf_loss(
+    scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray, tags: np.ndarray
+) -> Loss:
+    """Of the true `tags`. Each gradient is what is expected, less what is true."""
+    marginals, log_totals, moves = forward_backward(scores, lengths, transitions)
+    everywhere = np.arange(len(tags))
+    ends = np.cumsum(lengths)[lengths > 0]
+    path = np.insert(tags, np.append(0, ends), 0)  # tag 0 around every text
+    true_score = scores[everywhere, tags].sum(dtype=float) + transitions[path[:-1], path[1:]].sum()
+    marginals[everywhere, tags] -= 1
+    np.subtract.at(moves, (path[:-1], path[1:]), 1)
+    return Loss(float(log_totals.sum() - true_score), marginals, moves)
+
+
+def _jobs(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """Where each text starts, and ranges of texts. The threads do not change those, so no bit."""
+    starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
+    firsts = np.unique(starts[:-1] // POSITIONS_IN_A_JOB, return_index=True)[1].tolist()
+    return starts, list(zip(firsts, [*firsts[1:], len(lengths)], strict=False))
+
+
+@cache
+def _kernels() -> list[Kernel]:
+    return compiled("crf", _forward_backward, _viterbi)
+
+
+def _forward_backward(
+    first: int,
+    stop: int,
+    starts: np.ndarray,
+    odds: np.ndarray,
+    step_odds: np.ndarray,
+    reversed_odds: np.ndarray,
+    marginals: np.ndarray,
+    log_totals: np.ndarray,
+    moves: np.ndarray,  # comes out without its factor of `step_odds`
+    scratch: np.ndarray,
+) -> None:
+    """In odds, not logarithms, scaled to a sum of 1 at each step. So a step is one product."""
+    tags = len(step_odds)
+    behind = scratch[0]  # the odds of the rest of the text, after each tag
+    weighed = scratch[1]
+    for text in range(first, stop):
+        start = starts[text]
+        end = starts[text + 1]
+        log_totals[text] = 0.0
+        if start == end:
+            continue
+        for at in range(start, end):
+            ahead = marginals[at]  # the odds of the text so far, for now
+            for tag in range(tags):
+                ahead[tag] = step_odds[0, tag] if at == start else 0.0
+            for before in range(0 if at == start else tags):
+                share = marginals[at - 1, before]
+                row = step_odds[before]
+                for tag in range(tags):
+                    ahead[tag] += share * row[tag]
+            total = 0.0
+            for tag in range(tags):
+                ahead[tag] *= odds[at, tag]
+                total += ahead[tag]
+            for tag in range(tags):
+                ahead[tag] /= total
+            log_totals[text] += np.log(total)
+
+        total = 0.0
+        for tag in range(tags):
+            total += marginals[end - 1, tag] * step_odds[tag, 0]
+        log_totals[text] += np.log(total)
+        for tag in range(tags):
+            behind[tag] = step_odds[tag, 0] / total
+            moves[tag, 0] += marginals[end - 1, tag] / total
+        for at in range(end - 1, start - 1, -1):
+            for tag in range(tags):
+                marginals[at, tag] *= behind[tag]
+                weighed[tag] = odds[at, tag] * behind[tag]
+                behind[tag] = 0.0
+            for after in range(tags):
+                share = weighed[after]
+                row = reversed_odds[after]
+                for tag in range(tags):
+                    behind[tag] += share * row[tag]
+            total = behind[0] if at == start else 0.0
+            for tag in range(0 if at == start else tags):
+                total += marginals[at - 1, tag] * behind[tag]
+            for before in range(1 if at == start else tags):
+                share = (1.0 if at == start else marginals[at - 1, before]) / total
+                row = moves[before]
+                for tag in range(tags):
+                    row[tag] += share * weighed[tag]
+                behind[before] /= total
+
+
+def _viterbi(
+    first: int,
+    stop: int,
+    starts: np.ndarray,
+    totals: np.ndarray,  # the scores; each becomes that of the best path to there
+    transitions: np.ndarray,
+    path: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    tags = len(transitions)
+    for text in range(first, stop):
+        start = starts[text]
+        end = starts[text + 1]
+        for at in range(start, end):
+            for tag in range(tags):
+                best[tag] = transitions[0, tag] if at == start else -np.inf
+            for before in range(0 if at == start else tags):
+                so_far = totals[at - 1, before]
+                row = transitions[before]
+                for tag in range(tags):
+                    score = so_far + row[tag]
+                    best[tag] = score if score > best[tag] else best[tag]
+            shift = best[0]  # which keeps the totals small, and so exact, in a long text
+            for tag in range(tags):
+                totals[at, tag] += best[tag] - shift
+        after = 0
+        for at in range(end - 1, start - 1, -1):
+            path[at] = 0
+            for tag in range(1, tags):
+                winner = totals[at, path[at]] + transitions[path[at], after]
+                if totals[at, tag] + transitions[tag, after] > winner:
+                    path[at] = tag
+            after = path[at]

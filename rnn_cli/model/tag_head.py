@@ -1,0 +1,83 @@
+"""The last layer of a tagger: a score for each tag at each token, under a CRF."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from rnn_cli.kernels.crf import crf_loss
+from rnn_cli.model.masked import MaskedGlobalPooling1D, Shape, saveable
+from rnn_cli.tasks.tagging.tags import with_forbidden_moves
+
+
+@saveable
+class TagHead(keras.layers.Layer):
+    """(batch, time, width) to (batch, time, [tags' scores, the text's intent logits]).
+
+    A Sequential gives one tensor, so the intent's logits are repeated at every token.
+    """
+
+    def __init__(self, tags: int, intents: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.tags = tags
+        self.intents = intents
+        self.scores = keras.layers.Dense(tags, name="scores")
+        self.pooling = MaskedGlobalPooling1D("max_mean")
+        self.intent = keras.layers.Dense(intents, name="intent") if intents else None
+        self.transitions = self.add_weight((tags, tags), initializer="zeros", name="transitions")
+
+    def build(self, input_shape: Shape) -> None:
+        self.scores.build(input_shape)
+        if self.intent is not None:
+            self.intent.build((None, 2 * input_shape[2]))
+
+    def call(self, states: tf.Tensor, mask: Any = None) -> tf.Tensor:
+        # Not a call of the layer, which would hand the mask on to the loss.
+        scores = states @ self.scores.kernel + self.scores.bias
+        if self.intent is None:
+            return scores
+        intent = self.intent(self.pooling(states, mask=mask))  # (batch, intents)
+        return tf.concat([scores, intent[:, None] + tf.zeros_like(scores[..., :1])], axis=2)
+
+    def crf_loss(self, targets: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        """The mean over the batch. `targets` are as `outputs`, but for one column in place of the
+        tags': each token's tag plus 1, and 0 for padding."""
+
+        @tf.custom_gradient
+        def of_tags(scores: tf.Tensor, transitions: tf.Tensor) -> Any:
+            arguments = [scores, transitions, targets[..., 0]]
+            loss, *gradients = tf.numpy_function(_batch_loss, arguments, [tf.float32] * 3)
+            shaped = list(map(tf.ensure_shape, gradients, (scores.shape, transitions.shape)))
+            return tf.ensure_shape(loss, ()), lambda d_loss: [d_loss * each for each in shaped]
+
+        loss = of_tags(outputs[..., : self.tags], tf.convert_to_tensor(self.transitions))
+        if self.intent is None:
+            return loss
+        of_intent = (
+            keras.losses.binary_crossentropy
+            if self.intents == 1
+            else keras.losses.categorical_crossentropy
+        )
+        by_text = of_intent(targets[:, 0, 1:], outputs[:, 0, self.tags :], from_logits=True)
+        return loss + tf.reduce_mean(by_text * tf.sign(targets[:, 0, 0]))
+
+    def compute_mask(self, states: tf.Tensor, mask: Any = None) -> None:
+        return None
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return *input_shape[:2], self.tags + self.intents
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"tags": self.tags, "intents": self.intents}
+
+
+def _batch_loss(scores: np.ndarray, transitions: np.ndarray, tags: np.ndarray) -> list[Any]:
+    is_token = tags > 0
+    true_tags = tags[is_token].astype(np.int64) - 1
+    loss = crf_loss(
+        scores[is_token], is_token.sum(axis=1), with_forbidden_moves(transitions), true_tags
+    )
+    d_scores = np.zeros_like(scores)
+    d_scores[is_token] = loss.d_scores
+    return [np.float32(each / len(tags)) for each in (loss.total, d_scores, loss.d_transitions)]

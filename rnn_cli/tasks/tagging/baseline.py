@@ -1,0 +1,71 @@
+"""CRFsuite on the usual features: what a tagger has to beat to earn its keep."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pycrfsuite
+
+from rnn_cli.features.letter_case import shape_of
+from rnn_cli.tasks.baselines import BaselineData
+from rnn_cli.tasks.scores import Metrics
+from rnn_cli.tasks.tagging import tags as bio
+from rnn_cli.tasks.tagging.scores import span_scores
+from rnn_cli.text.ragged import Ragged
+
+if TYPE_CHECKING:
+    from rnn_cli.tasks.tagging.task import Tagging
+
+SETTINGS = {"c1": 0.1, "c2": 0.1, "max_iterations": 60}
+REACH = 2  # tokens to either side
+
+
+def crfsuite_baseline(task: "Tagging", data: BaselineData) -> Metrics:
+    rows = data.learnt_rows
+    tokens = data.featurizer.split.all(rows.texts)
+    tags = Ragged(task.tallies(rows, tokens), tokens.entries.lengths)
+    trainer = pycrfsuite.Trainer(params=SETTINGS, verbose=False)
+    for words, own_tags in zip(tokens.written.tolist(), tags.tolist(), strict=True):
+        trainer.append(window_features(words), list(map(str, own_tags)))
+    tokens = data.featurizer.split.all(data.test.texts)
+    tagger = pycrfsuite.Tagger()
+    with tempfile.TemporaryDirectory() as folder:
+        trainer.train(path := str(Path(folder, "model.crfsuite")))
+        with tagger.open(path):
+            found = [
+                int(tag)
+                for words in tokens.written.tolist()
+                for tag in tagger.tag(window_features(words))
+            ]
+    spans = task.spans_of(_made_legal(np.array(found, int), tokens.entries), tokens.offsets)
+    metrics = span_scores(data.test.texts, data.test.spans or [], spans)
+    return {"model": "CRFsuite", "train": len(rows)} | {
+        score.key: metrics[score.key] for score in task.display.scores if score.key in metrics
+    }
+
+
+def window_features(words: Sequence[str]) -> list[list[str]]:
+    """The words, their shapes and pairs of them in a window of five, and the middle one's ends."""
+    lower = ["<start>"] * REACH + [word.lower() for word in words] + ["<end>"] * REACH
+    shapes = [""] * REACH + [shape_of(word) for word in words] + [""] * REACH
+    rows = []
+    for at in range(REACH, REACH + len(words)):
+        row = ["bias"]
+        for step in range(-REACH, REACH + 1):
+            row += [f"word{step}={lower[at + step]}", f"shape{step}={shapes[at + step]}"]
+        row += [
+            f"pair{step}={lower[at + step]} {lower[at + step + 1]}" for step in range(-REACH, REACH)
+        ]
+        row += [f"start={lower[at][:size]}" for size in (1, 2, 3)]
+        row += [f"end={lower[at][-size:]}" for size in (1, 2, 3)]
+        rows.append(row)
+    return rows
+
+
+def _made_legal(tags: np.ndarray, texts: Ragged) -> np.ndarray:
+    """CRFsuite may go on with a span that is not open. That opens one."""
+    tags = bio.opened(tags, texts.lengths)
+    goes_on = (tags > 0) & (tags % 2 == 0)
+    return tags - (goes_on & (tags != bio.continuing(np.roll(tags, 1))))

@@ -1,0 +1,202 @@
+"""A tagger's results in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import BaseModel
+
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.spans import INTENT_MARK, NO_LABEL, Span, marked_up
+from rnn_cli.errors import counted, listing, shorten
+from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table, largest_first
+from rnn_cli.tasks.scores import Metrics, described_difference, per_class_table
+from rnn_cli.tasks.tagging.scores import MISTAKE_KINDS, mistakes
+
+if TYPE_CHECKING:
+    from rnn_cli.tasks.tagging.task import TagAnswers, Tagging
+
+SPAN_F1 = Score("span_f1", "span F1")
+MISTAKES_SHOWN = 5  # of each kind
+CONTEXT = 80  # characters to either side of one
+FEW_SPANS = 5
+
+
+class ShownMistake(NamedTuple):
+    """A stretch of a text, twice: as pieces, each with its type or None."""
+
+    true: list[tuple[str, str | None]]
+    predicted: list[tuple[str, str | None]]
+
+
+@dataclass(frozen=True)
+class TagDisplay(Display):
+    task: "Tagging"
+
+    template = "tagging"
+    model_noun = "tagger"
+
+    @property
+    def intents(self) -> Display | None:
+        return self.task.intents.display if self.task.intents else None
+
+    @property
+    def scores(self) -> list[Score]:
+        scores = [
+            SPAN_F1,
+            Score("span_precision", "span precision"),
+            Score("span_recall", "span recall"),
+        ]
+        scores.append(Score("token_accuracy", "token accuracy"))
+        if self.intents:
+            scores += [
+                Score("accuracy", "intent accuracy"),
+                Score("frame_accuracy", "frame accuracy"),
+            ]
+        return scores
+
+    @property
+    def headline(self) -> Score:
+        return SPAN_F1
+
+    @property
+    def answer_keys(self) -> list[str]:
+        return ["entities", "label"] if self.intents else ["entities"]
+
+    def columns_to_label(self, trained_columns: list[Any]) -> list[str]:
+        return self.answer_keys
+
+    def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
+        sizes = _span_counts(rows)
+        line = f"{sizes.total():,} of {counted(len(sizes), 'type')}: {largest_first(sizes)}"
+        intents = (
+            [("Intents", line) for _, line in self.intents.describe_labels(rows)]
+            if self.intents
+            else []
+        )
+        return [("Spans", line), *intents]
+
+    def label_warnings(self, rows: Examples) -> Iterator[str]:
+        if rare := [name for name, count in _span_counts(rows).items() if count < FEW_SPANS]:
+            yield f"Too few spans to learn and score well (under {FEW_SPANS}): {listing(rare, 5)}."
+
+    def result(self, metrics: Metrics) -> str:
+        low, high = metrics["span_f1_interval"]
+        line = (
+            f"span F1 {metrics['span_f1']:.4f} on {counted(metrics['spans'], 'span')} in "
+            f"{counted(metrics['examples'], 'text')} (95% interval {low:.4f} to {high:.4f})"
+        )
+        return line + (
+            f", and intent accuracy {metrics['accuracy']:.4f}" if "accuracy" in metrics else ""
+        )
+
+    def guessing(self, metrics: Metrics) -> tuple[str, bool]:
+        return "finding no span at all (0)", metrics["span_f1"] > 0 or not metrics["spans"]
+
+    def details(self, metrics: Metrics) -> Iterator[str | Table]:
+        others = [
+            f"{score.title} {score.of(metrics)}"
+            for score in self.scores[1:]
+            if score.key in metrics
+        ]
+        yield ", ".join(others).capitalize()
+        kinds = metrics["span_mistakes"].items()
+        yield "Mistakes: " + ", ".join(
+            f"{count:,} {kind.replace('_', ' ')}" for kind, count in kinds
+        )
+        yield Table(
+            ("Type", "Precision", "Recall", "F1", "Spans"), per_class_table(metrics["per_entity"])
+        )
+        if self.intents and "accuracy" in metrics:
+            yield from (
+                block for block in self.intents.details(metrics) if isinstance(block, Table)
+            )
+
+    def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
+        return described_difference("span F1", pair)
+
+    def terminal_columns(self) -> list[Column]:
+        return self.intents.terminal_columns() if self.intents else []
+
+    def file_columns(self) -> list[Column]:
+        entities = Column(
+            "predicted_entities", lambda found: self.answer_cell(found["text"], found["entities"])
+        )
+        return [entities, *(self.intents.file_columns() if self.intents else [])]
+
+    def unsure_columns(self, in_terminal: bool) -> list[Column]:
+        own = [] if in_terminal else [Column("unsure_entities", _unsure_entities)]
+        return own + (self.intents.unsure_columns(in_terminal) if self.intents else [])
+
+    def pieces(self, prediction: dict[str, Any]) -> list[tuple[str, str | None]]:
+        noted = [
+            Span(
+                e["start"],
+                e["end"],
+                f"{e['label']} {e['confidence']:.2f}" + " unsure" * e.get("unsure", False),
+            )
+            for e in prediction["entities"]
+        ]
+        return _pieces(prediction["text"], noted, 0, len(prediction["text"]))
+
+    def answer_cell(self, text: str, answer: Any) -> str:
+        if isinstance(answer, dict):
+            return (
+                marked_up(text, map(Span.from_json, answer["entities"]))
+                + INTENT_MARK
+                + answer["label"]
+            )
+        return marked_up(text, map(Span.from_json, answer)) if answer else NO_LABEL
+
+    def fields(self) -> dict[str, Field]:
+        class Entity(BaseModel):
+            start: int
+            end: int
+            text: str
+            label: str
+            confidence: float
+            unsure: bool | None = None
+
+        entities = Field(list[Entity], "Offsets count code points, and `end` is exclusive.")
+        return {"entities": entities, **(self.intents.fields() if self.intents else {})}
+
+    def page_settings(self) -> dict[str, Any]:
+        return {"types": self.task.types}
+
+    def report(self, rows: Examples, answers: "TagAnswers", explain: Explain) -> dict[str, Any]:
+        """Of each kind, the mistakes in the texts whose tags the model was surest of."""
+        shown: dict[str, list[ShownMistake]] = {kind: [] for kind in MISTAKE_KINDS}
+        for row in answers.doubt.argsort(kind="stable"):
+            text = rows.texts[row]
+            true = (rows.spans or [])[row]
+            for kind, *spans in mistakes(true, answers.spans[row]):
+                if len(shown[kind]) < MISTAKES_SHOWN:
+                    start = min(span.start for span in spans if span) - CONTEXT
+                    end = max(span.end for span in spans if span) + CONTEXT
+                    both = (_pieces(text, own, start, end) for own in (true, answers.spans[row]))
+                    shown[kind].append(ShownMistake(*both))
+                break
+        return {"mistakes": shown}
+
+
+def _span_counts(rows: Examples) -> Counter[str]:
+    return Counter(span.label for spans in rows.spans or () for span in spans)
+
+
+def _unsure_entities(prediction: dict[str, Any]) -> str:
+    return "|".join(
+        shorten(entity["text"]) for entity in prediction["entities"] if entity["unsure"]
+    )
+
+
+def _pieces(text: str, spans: Any, start: int, end: int) -> list[tuple[str, str | None]]:
+    """That stretch of the text, and of a span that reaches past it all of that span."""
+    done = max(start, 0)
+    pieces: list[tuple[str, str | None]] = [("…", None)] * (start > 0)
+    for span in spans:
+        if span.end > start and span.start < end:
+            pieces += [(text[done : span.start], None), (text[span.start : span.end], span.label)]
+            done = span.end
+    pieces += [(text[done:end], None), *[("…", None)] * (max(done, end) < len(text))]
+    return [piece for piece in pieces if piece[0]]

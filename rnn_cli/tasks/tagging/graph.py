@@ -1,0 +1,81 @@
+"""The CRF's decoding as ONNX nodes, so that an export gives tags and not mere scores."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from rnn_cli.system.onnx_builder import END, INT64, Graph, declare
+from rnn_cli.system.tracing import Traced
+from rnn_cli.tasks.base import RawOutput
+from rnn_cli.tasks.tagging.tags import FORBIDDEN, with_forbidden_moves
+
+if TYPE_CHECKING:
+    from rnn_cli.tasks.tagging.task import Tagging
+
+
+def decode_in_graph(task: "Tagging", raw: RawOutput) -> dict[str, Any]:
+    """For one text, whose logits are (time, outputs). A span's confidence is its tokens' lowest."""
+    logits = cast(Traced, raw.logits)
+    graph = logits.graph
+    outside_bias = np.float32(task.outside_bias) * (np.arange(task.tags) == 0)
+    scores = graph("Add", graph("Slice", logits.name, [0], [task.tags], [1]), outside_bias)
+    moves = with_forbidden_moves(task.transitions).astype(np.float32)
+
+    # Each tag of the best path is the one whose own best path scores highest.
+    tags = graph("ArgMax", _through(graph, scores, moves, "ReduceMax"), axis=1)  # (time, 1)
+    marginals = graph("Softmax", _through(graph, scores, moves, "ReduceLogSumExp"))
+    of_tags = graph("GatherElements", marginals, tags, axis=1)
+
+    def at_next_token(x: str) -> str:
+        return graph("Slice", graph("Pad", x, [0, 0, 1, 0]), [1], [END], [0])
+
+    continuing = graph("Add", tags, graph("Mod", tags, 2))
+    goes_on = graph("GatherElements", at_next_token(marginals), continuing, axis=1)
+    ends_here = graph(
+        "Where",
+        graph("Equal", at_next_token(tags), continuing),
+        np.float32(1),
+        graph("Sub", np.float32(1), goes_on),
+    )
+    lowest = Traced(graph, graph("Min", of_tags, ends_here))[:, 0]
+    outputs = {
+        "tags": Traced(graph, graph("Squeeze", tags, [1]), kind=INT64),
+        "tag_confidence": task.calibrated_confidence(lowest),
+    }
+    if task.intents:
+        means = graph("ReduceMean", graph("Slice", logits.name, [task.tags], [END], [1]), [0])
+        outputs |= task.intents.graph_outputs(
+            RawOutput(Traced(graph, means) * task.intent_scale, raw.familiarity)
+        )
+    return outputs
+
+
+def _through(graph: Graph, scores: str, moves: np.ndarray, reduction: str) -> str:
+    """(time, tags): the maximum or the log-sum of the scores of the paths through each tag."""
+    before = _sweep(graph, scores, moves, reduction, backwards=False)
+    after = _sweep(graph, scores, moves.T, reduction, backwards=True)
+    return graph("Sum", before, scores, after)
+
+
+def _sweep(graph: Graph, scores: str, moves: np.ndarray, reduction: str, backwards: bool) -> str:
+    """(time, tags): the same for the parts of paths that lead to each tag, less a constant."""
+    count = len(moves)
+    step = Graph(prefix=f"sweep_{len(graph.nodes)}/")
+    so_far = f"{step.prefix}so_far"
+    own = f"{step.prefix}scores"
+    arriving = step(reduction, step("Add", step("Unsqueeze", so_far, [1]), moves), [0], keepdims=0)
+    arriving = step("Sub", arriving, step("ReduceMax", arriving))
+    results = [step("Add", arriving, own), step("Identity", arriving)]
+    body = step.body(
+        [declare(name, count) for name in (so_far, own)], [declare(name, count) for name in results]
+    )
+    at_the_edge = np.where(np.arange(count) == 0, 0, FORBIDDEN).astype(np.float32)
+    directions = {
+        "scan_input_directions": [int(backwards)],
+        "scan_output_directions": [int(backwards)],
+    }
+    outputs = [f"{step.prefix}last", f"{step.prefix}all"]
+    graph.add(
+        "Scan", [at_the_edge, scores], outputs, {"body": body, "num_scan_inputs": 1, **directions}
+    )
+    return outputs[1]

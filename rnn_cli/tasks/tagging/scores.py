@@ -1,0 +1,95 @@
+"""Predicted spans against true ones. A span is right only with its type and both its edges."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import regex
+
+from rnn_cli.data.examples import in_natural_order
+from rnn_cli.data.spans import Span, Spans
+from rnn_cli.tasks import scores
+from rnn_cli.tasks.scores import Metrics
+
+MISTAKE_KINDS = ("missed", "spurious", "wrong_type", "wrong_edge")
+_han = regex.compile(r"\p{Han}")
+
+
+class Mistake(NamedTuple):
+    kind: str
+    true: Span | None
+    predicted: Span | None
+
+
+def span_counts(true: Sequence[Spans], predicted: Sequence[Spans]) -> np.ndarray:
+    """(texts, [right spans, true spans, predicted spans])"""
+    counts = [(len({*t} & {*p}), len(t), len(p)) for t, p in zip(true, predicted, strict=True)]
+    return np.array(counts).reshape(-1, 3)
+
+
+def f1_of(counts: np.ndarray) -> float:
+    right, true, predicted = counts.sum(axis=0)
+    return float(2 * right / max(true + predicted, 1))
+
+
+def span_scores(texts: Sequence[str], true: Sequence[Spans], predicted: Sequence[Spans]) -> Metrics:
+    counts = span_counts(true, predicted)
+    right, in_truth, given = counts.sum(axis=0).tolist()
+    pairs = list(zip(true, predicted, strict=True))
+    by_type = [
+        Counter(span.label for t, p in pairs for span in {*t} & {*p}),
+        Counter(span.label for spans in true for span in spans),
+        Counter(span.label for spans in predicted for span in spans),
+    ]
+    types = in_natural_order([*by_type[1], *by_type[2]])
+    columns = (np.array([count[name] for name in types], int) for count in by_type)
+    kinds = Counter(mistake.kind for pair in pairs for mistake in mistakes(*pair))
+    tokens = np.sum(
+        [_right_tokens(text, *pair) for text, pair in zip(texts, pairs, strict=True)], axis=0
+    )
+    return {
+        "examples": len(texts),
+        "spans": in_truth,
+        "span_f1": f1_of(counts),
+        "span_f1_interval": scores.bootstrap_interval(f1_of, counts),
+        "span_precision": right / max(given, 1),
+        "span_recall": right / max(in_truth, 1),
+        "token_accuracy": float(tokens[0] / max(tokens[1], 1)),
+        "per_entity": dict(zip(types, scores.per_class(*columns), strict=True)),
+        "span_mistakes": {kind: kinds[kind] for kind in MISTAKE_KINDS},
+    }
+
+
+def mistakes(true: Spans, predicted: Spans) -> Iterator[Mistake]:
+    """One for each true span that was not found, and for each predicted one that touches none."""
+    for span in true:
+        touching = [other for other in predicted if _overlap(span, other)]
+        if not touching:
+            yield Mistake("missed", span, None)
+        elif span != touching[0]:
+            kind = "wrong_type" if span[:2] == touching[0][:2] else "wrong_edge"
+            yield Mistake(kind, span, touching[0])
+    for span in predicted:
+        if not any(_overlap(span, other) for other in true):
+            yield Mistake("spurious", None, span)
+
+
+def _overlap(first: Span, second: Span) -> bool:
+    return first.start < second.end and second.start < first.end
+
+
+def _right_tokens(text: str, true: Spans, predicted: Spans) -> tuple[int, int]:
+    """And all tokens. These are a column file's, not the model's: what stands between spaces, or
+    in Chinese each character. Each has the BIO tag of its first character."""
+    starts = {
+        match.start() for match in regex.finditer(r"\S" if _han.search(text) else r"\S+", text)
+    }
+    starts |= {span.start for span in true}
+
+    def tags(spans: Spans) -> dict[int, Any]:
+        return {at: (at == s.start, s.label) for s in spans for at in range(s.start, s.end)}
+
+    wanted = tags(true)
+    found = tags(predicted)
+    return sum(wanted.get(at) == found.get(at) for at in starts), len(starts)

@@ -1,0 +1,381 @@
+"""A tagger: a CRF chooses each token's tag, and the same network may give the text an intent.
+
+Logits are (positions, [tags, intent outputs]), text after text.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from rnn_cli.config.plan import Head
+from rnn_cli.data.examples import ColumnSchema, Examples
+from rnn_cli.data.spans import Span, Spans
+from rnn_cli.errors import RnnError
+from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.tasks import scores
+from rnn_cli.tasks.base import (
+    Blend,
+    Claims,
+    HeldOut,
+    Judged,
+    Prediction,
+    Priorities,
+    RawOutput,
+    Task,
+)
+from rnn_cli.tasks.classification.base import ClassAnswers, Classification, sigmoid
+from rnn_cli.tasks.classification.single_label import Binary, MultiClass
+from rnn_cli.tasks.scores import Metrics
+from rnn_cli.tasks.tagging import tags as bio
+from rnn_cli.tasks.tagging.display import TagDisplay
+from rnn_cli.tasks.tagging.scores import f1_of, span_counts, span_scores
+from rnn_cli.text.ragged import Ragged
+from rnn_cli.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from rnn_cli.tasks.baselines import BaselineData
+
+# Added to the score of "outside". Where entities are rare and new, a lower one finds more of them.
+OUTSIDE_BIASES = (-0.5, -1.0, -1.5, -2.0, -3.0)
+LEAST_GAIN = 0.01  # in F1, and more on few spans, for such a bias to be taken
+SURE = 1e-6  # from 0 and 1, where a probability's log-odds are cut off
+
+
+class TagAnswers(NamedTuple):
+    spans: list[Spans]
+    confidence: list[list[float]]  # of each span
+    doubt: np.ndarray  # (texts,): 1 less the probability of the least sure tag
+    intents: ClassAnswers | None
+
+
+@dataclass(frozen=True, eq=False)
+class Tagging(Task[TagAnswers]):
+    types: tuple[str, ...]
+    intents: Classification | None
+    transitions: np.ndarray  # (tags, tags)
+    outside_bias: float = 0.0
+    intent_scale: float = 1.0  # of its logits
+    confidence_line: tuple[float, float] = (1.0, 0.0)  # the slope and the offset, in log-odds
+
+    name = "tagging"
+    epoch_score = "val_span_f1"
+
+    @property
+    def names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*self.types, *(self.intents.names if self.intents else ()))
+
+    @property
+    def tags(self) -> int:
+        return 1 + 2 * len(self.types)
+
+    @classmethod
+    def suits(cls, rows: Examples) -> bool:
+        return rows.spans is not None
+
+    @classmethod
+    def from_rows(cls, rows: Examples) -> Self:
+        schema = rows.schema()
+        tags = 1 + 2 * len(schema.span_types)
+        return cls(tuple(schema.span_types), _intents(schema.classes), np.zeros((tags, tags)))
+
+    @classmethod
+    def load(cls, document: dict[str, Any]) -> Self:
+        slope, offset = document["confidence_line"]
+        return cls(
+            types=tuple(document["types"]),
+            intents=_intents(document["names"]),
+            transitions=np.array(document["transitions"], np.float32),
+            outside_bias=document["outside_bias"],
+            intent_scale=document["intent_scale"],
+            confidence_line=(slope, offset),
+        )
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "types": self.types,
+            "tags": bio.tag_names(self.types),
+            "names": self.intents.names if self.intents else [],
+            "outside_bias": self.outside_bias,
+            "intent_scale": self.intent_scale,
+            "confidence_line": self.confidence_line,
+            "transitions": self.transitions.tolist(),
+        }
+
+    @property
+    def display(self) -> TagDisplay:
+        return TagDisplay(self)
+
+    def schema(self, columns: Sequence[Any]) -> ColumnSchema:
+        classes = self.intents.names if self.intents else ()
+        return ColumnSchema(columns, False, classes, "tagging", self.types)
+
+    @property
+    def head(self) -> Head:
+        return Head(self.intents.outputs if self.intents else 0, tags=self.tags)
+
+    @property
+    def steps_to_learn(self) -> int:
+        return 2_400
+
+    def with_head(self, head: Any) -> Self:
+        return replace(self, transitions=head.transitions.numpy())
+
+    def targets(self, rows: Examples, inputs: ModelInputs) -> Ragged:
+        """At each position its tag plus 1, and then the targets of its text's intent."""
+        windows = inputs.windows
+        assert windows is not None
+        tags = windows.of(self.tallies(rows, inputs.whole))
+        columns = [bio.opened(tags.values, tags.lengths)[:, None] + 1]
+        if self.intents:
+            by_window = self.intents.targets(rows, inputs)[windows.owners]
+            columns.append(np.repeat(by_window, tags.lengths, axis=0))
+        return Ragged(np.hstack(columns).astype(np.float32), tags.lengths)
+
+    @property
+    def tally_width(self) -> int:
+        return self.tags
+
+    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+        """(positions,): each token's tag."""
+        return bio.tags_of(rows.spans or [], tokens.offsets, self.types)[0]
+
+    def token_warnings(self, rows: Examples, tokens: Tokens) -> Iterator[str]:
+        lost = bio.tags_of(rows.spans or [], tokens.offsets, self.types)[1]
+        if lost:
+            share = lost / sum(map(len, rows.spans or []))
+            yield (
+                f"{lost:,} of the training spans ({share:.2%}) start or end inside a token, so the "
+                "model cannot give them exactly. If they are many, set tokenizer.level=char."
+            )
+
+    def epoch_scores(self, rows: Examples, raw: RawOutput) -> dict[str, float | None]:
+        from rnn_cli.kernels.crf import crf_loss
+
+        if not len(rows):
+            return dict.fromkeys(("val_loss", "val_span_f1"))
+        true_tags = bio.tags_of(rows.spans or [], raw.offsets, self.types)[0]
+        loss = crf_loss(raw.logits[:, : self.tags], raw.offsets.lengths, self._moves, true_tags)
+        found: dict[str, float | None] = {"val_loss": loss.total / len(rows)}
+        found["val_span_f1"] = self._f1(rows, raw)
+        if self.intents:
+            of_intents = self.intents.epoch_scores(rows, self._intent_output(raw))
+            found["val_accuracy"] = of_intents["val_accuracy"]
+        return found
+
+    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
+        return Blend([1.0])
+
+    def calibrated(
+        self, held_out: HeldOut, expected: Blend, may_sharpen: bool
+    ) -> tuple[Self, Blend]:
+        rows = held_out.rows
+        raw = held_out.blended(expected)
+        task = self._with_best_bias(rows, raw)
+        if self.intents:
+            logits = {"network": self._intent_output(raw).logits}
+            of_intents = HeldOut(rows, logits, held_out.familiarity)
+            _, blend = self.intents.calibrated(of_intents, expected, may_sharpen)
+            task = replace(task, intent_scale=blend.shares[0])
+        confidence, right = task._span_claims(rows, task.decode(raw))
+        slope, offset = scores.platt_line(_log_odds(confidence), right)
+        return replace(task, confidence_line=(slope, offset)), expected
+
+    def _with_best_bias(self, rows: Examples, raw: RawOutput) -> Self:
+        biased = [replace(self, outside_bias=bias) for bias in OUTSIDE_BIASES]
+        best = max(biased, key=lambda task: task._f1(rows, raw))
+        spans = sum(map(len, rows.spans or []))
+        least_gain = max(LEAST_GAIN, 0.3 / max(spans, 1) ** 0.5)
+        return best if best._f1(rows, raw) > self._f1(rows, raw) + least_gain else self
+
+    def _f1(self, rows: Examples, raw: RawOutput) -> float:
+        return f1_of(
+            span_counts(rows.spans or [], self.spans_of(self._best_tags(raw), raw.offsets))
+        )
+
+    @cached_property
+    def _moves(self) -> np.ndarray:
+        return bio.with_forbidden_moves(self.transitions)
+
+    def _tag_scores(self, raw: RawOutput) -> np.ndarray:
+        return raw.logits[:, : self.tags] + np.float32(self.outside_bias) * (
+            np.arange(self.tags) == 0
+        )
+
+    def _best_tags(self, raw: RawOutput) -> np.ndarray:
+        from rnn_cli.kernels.crf import viterbi
+
+        return viterbi(self._tag_scores(raw), raw.offsets.lengths, self._moves)
+
+    def spans_of(self, tags: np.ndarray, offsets: Ragged) -> list[Spans]:
+        runs = bio.runs_in(tags)
+        starts = offsets.values[runs.firsts, 0].tolist()
+        ends = offsets.values[runs.lasts, 1].tolist()
+        spans = list(map(Span, starts, ends, (self.types[n] for n in runs.types.tolist())))
+        return [tuple(own) for own in _by_text(spans, runs, offsets)]
+
+    def _intent_output(self, raw: RawOutput) -> RawOutput:
+        """The mean over a text's positions, which differ only from one window to the next."""
+        lengths = raw.offsets.lengths
+        totals = Ragged(raw.logits[:, self.tags :].astype(float), lengths).sums()
+        return RawOutput(
+            self.intent_scale * totals / np.maximum(lengths, 1)[:, None], raw.familiarity
+        )
+
+    def calibrated_confidence(self, probabilities: Any) -> Any:
+        slope, offset = self.confidence_line
+        return sigmoid(slope * _log_odds(probabilities) + offset)
+
+    def decode(self, raw: RawOutput) -> TagAnswers:
+        """A span is as sure as its least sure tag, and as that it does not go on after its end."""
+        from rnn_cli.kernels.crf import forward_backward
+
+        offsets = raw.offsets
+        tags = self._best_tags(raw)
+        marginals = forward_backward(self._tag_scores(raw), offsets.lengths, self._moves).marginals
+        of_tags = marginals[np.arange(len(tags)), tags]
+        runs = bio.runs_in(tags)
+        following = np.pad(marginals, [(0, 1), (0, 0)])[runs.lasts + 1]
+        goes_on = following[np.arange(len(following)), 2 * runs.types + 2]
+        lowest = [
+            of_tags[first : last + 1].min()
+            for first, last in zip(runs.firsts, runs.lasts, strict=True)
+        ]
+        confidence = self.calibrated_confidence(np.minimum(lowest, 1 - goes_on))
+        doubt = np.zeros(len(offsets.lengths))
+        np.maximum.at(doubt, offsets.owners, 1 - of_tags)
+        return TagAnswers(
+            spans=self.spans_of(tags, offsets),
+            confidence=_by_text(confidence.tolist(), runs, offsets),
+            doubt=doubt,
+            intents=self.intents.decode(self._intent_output(raw)) if self.intents else None,
+        )
+
+    def graph_outputs(self, raw: RawOutput) -> dict[str, Any]:
+        from rnn_cli.tasks.tagging.graph import decode_in_graph
+
+        return decode_in_graph(self, raw)
+
+    def graph_shape(self, output: str) -> tuple[str | int, ...]:
+        if self.intents and output in ClassAnswers._fields:
+            return self.intents.graph_shape(output)
+        return ("time", self.outputs) if output == "logits" else ("time",)
+
+    def as_json(
+        self, texts: Sequence[str], answers: TagAnswers, threshold: float | None
+    ) -> Iterator[Prediction]:
+        intents: Any = [{}] * len(texts)
+        if self.intents and answers.intents:
+            intents = self.intents.as_json(texts, answers.intents, threshold)
+        for text, spans, confidence, intent in zip(
+            texts, answers.spans, answers.confidence, intents, strict=True
+        ):
+            entities = [
+                span.as_json(text)
+                | {"confidence": value}
+                | ({} if threshold is None else {"unsure": value < threshold})
+                for span, value in zip(spans, confidence, strict=True)
+            ]
+            yield {"text": text, "entities": entities, **intent}
+
+    def as_examples(self, texts: Sequence[str], answers: TagAnswers) -> Examples:
+        if self.intents and answers.intents:
+            return replace(self.intents.as_examples(texts, answers.intents), spans=answers.spans)
+        return Examples(list(texts), [()] * len(texts), spans=answers.spans)
+
+    def softened(self, rows: Examples, answers: TagAnswers) -> Examples:
+        return (
+            self.intents.softened(rows, answers.intents)
+            if self.intents and answers.intents
+            else rows
+        )
+
+    def label_to_explain(self, prediction: Prediction) -> str:
+        raise RnnError("--explain does not apply to a tagger: its answer already marks the words.")
+
+    def score(self, rows: Examples, answers: TagAnswers) -> Metrics:
+        metrics = span_scores(rows.texts, rows.spans or [], answers.spans)
+        claims = self._span_claims(rows, answers)
+        if len(claims.right):
+            metrics |= {
+                f"entity_{key}": value for key, value in scores.calibration(*claims).items()
+            }
+        if self.intents and answers.intents and all(rows.labels):
+            metrics |= self.intents.score(rows, answers.intents)
+            frames = self.intents.row_results(rows, answers.intents)
+            frames &= [
+                true == found for true, found in zip(rows.spans or [], answers.spans, strict=True)
+            ]
+            metrics["frame_accuracy"] = float(frames.mean())
+        return metrics
+
+    def _span_claims(self, rows: Examples, answers: TagAnswers) -> Claims:
+        pairs = zip(rows.spans or [], answers.spans, strict=True)
+        right = [span in true for true, found in pairs for span in found]
+        confidence = [value for own in answers.confidence for value in own]
+        return Claims(np.array(confidence), np.array(right, bool))
+
+    def claims(self, rows: Examples, answers: TagAnswers) -> Claims:
+        """Every entity, and every intent."""
+        claims = self._span_claims(rows, answers)
+        if not (self.intents and answers.intents and all(rows.labels)):
+            return claims
+        of_intents = self.intents.claims(rows, answers.intents)
+        return Claims(*map(np.append, claims, of_intents))
+
+    def row_results(self, rows: Examples, answers: TagAnswers) -> np.ndarray:
+        return span_counts(rows.spans or [], answers.spans)
+
+    def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
+        return {
+            "span_f1": second.metrics["span_f1"],
+            **scores.paired_bootstrap(f1_of, first.row_results, second.row_results),
+            "classes": scores.f1_changes(first.metrics["per_entity"], second.metrics["per_entity"]),
+        }
+
+    def doubt(self, rows: Examples, answers: TagAnswers) -> np.ndarray:
+        """Where the two differ: how sure the model is of its own tags, or of another intent."""
+        differs = [
+            true != found for true, found in zip(rows.spans or [], answers.spans, strict=True)
+        ]
+        doubt = np.maximum(1 - answers.doubt, SURE) * differs
+        if self.intents and answers.intents:
+            return np.maximum(doubt, self.intents.doubt(rows, answers.intents))
+        return doubt
+
+    def confused_pairs(self, rows: Examples, answers: TagAnswers) -> list[dict[str, Any]]:
+        return (
+            self.intents.confused_pairs(rows, answers.intents)
+            if self.intents and answers.intents
+            else []
+        )
+
+    def priorities(self, answers: TagAnswers) -> Priorities:
+        worth = np.minimum(answers.doubt / 0.75, 1)  # a tag of 25% is as unsure as tags get
+        if self.intents and answers.intents:
+            worth = np.maximum(worth, self.intents.priorities(answers.intents).worth)
+        return Priorities(worth, [None] * len(worth))
+
+    def baselines(self, data: "BaselineData") -> dict[str, Metrics]:
+        from rnn_cli.tasks.tagging.baseline import crfsuite_baseline
+
+        return {"baseline": crfsuite_baseline(self, data)}
+
+
+def _intents(names: Sequence[str]) -> Classification | None:
+    if not names:
+        return None
+    return Binary(tuple(names)) if len(names) == 2 else MultiClass(tuple(names))
+
+
+def _log_odds(probabilities: Any) -> Any:
+    probabilities = np.clip(probabilities, SURE, 1 - SURE)
+    return np.log(probabilities / (1 - probabilities))
+
+
+def _by_text(items: list[Any], runs: bio.Runs, offsets: Ragged) -> list[list[Any]]:
+    """From an item for each run."""
+    stops = runs.firsts.searchsorted(offsets.starts + offsets.lengths).tolist()
+    return [items[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]

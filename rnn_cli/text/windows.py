@@ -1,0 +1,36 @@
+"""A tagger reads a long text in overlapping windows, so that nothing is cut."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rnn_cli.text.ragged import Ragged
+
+MARGIN = 8  # a window's edges, each this part of it, are read for their context alone
+
+
+@dataclass(frozen=True)
+class Windows:
+    owners: np.ndarray  # (windows,): the text that each is part of
+    positions: Ragged  # each window's, among all the positions of the texts
+    is_own: np.ndarray  # for each of those: whether this window is the one that tags it
+
+    @classmethod
+    def over(cls, texts: Ragged, size: int) -> "Windows":
+        """A text of at most `size` positions is one window, even with none."""
+        margin = size // MARGIN
+        stride = size - 2 * margin
+        counts = np.where(texts.lengths <= size, 1, -(-texts.lengths // stride))
+        owners = np.repeat(np.arange(len(counts)), counts)
+        lengths = texts.lengths[owners]
+        own_starts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * stride
+        own_ends = np.where(counts[owners] == 1, lengths, own_starts + stride)
+        starts = np.maximum(own_starts - margin, 0)
+        sizes = np.minimum(own_ends + margin, lengths) - starts
+        in_text = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+        is_own = (in_text >= np.repeat(own_starts, sizes)) & (in_text < np.repeat(own_ends, sizes))
+        return cls(owners, Ragged(in_text + np.repeat(texts.starts[owners], sizes), sizes), is_own)
+
+    def of(self, values: np.ndarray) -> Ragged:
+        """From a value at each position of the texts."""
+        return Ragged(values[self.positions.values], self.positions.lengths)
