@@ -61,10 +61,14 @@ class PackedEmbedding(keras.layers.Layer):
             rows, tf.math.unsorted_segment_min(tf.range(tf.size(places)), places, count)
         )
         used = tf.where(rows[:, 1:] > 0)  # (used slots, [word, slot]); most are empty
-        parts = tf.gather(subwords.embeddings.value, tf.gather_nd(rows[:, 1:], used))
-        sums = tf.math.unsorted_segment_sum(parts, used[:, 0], count)
-        slots = tf.reduce_sum(tf.cast(rows[:, 1:] > 0, sums.dtype), axis=1, keepdims=True)
-        vectors = tf.gather(self.words.embeddings.value, rows[:, 0]) + sums / tf.maximum(slots, 1)
+        means = tf.sparse.segment_mean(
+            subwords.embeddings.value,
+            tf.gather_nd(rows[:, 1:], used),
+            used[:, 0],
+            num_segments=count,
+            sparse_gradient=True,
+        )
+        vectors = tf.gather(self.words.embeddings.value, rows[:, 0]) + means
         return tf.gather(vectors, tf.reshape(places, tf.shape(ids)[:2]))
 
     def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> Any:
