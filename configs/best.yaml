@@ -4,6 +4,7 @@ tokenizer:
   strip_html: true
   num_words: 30000
   max_length: 1000
+  truncating: middle
   oov_token: "<unk>"
 features:
   evidence: auto          # what the training labels say of each 1-, 2- and 3-gram
@@ -21,4 +22,5 @@ training:
   schedule: cosine
   clip_norm: 1
   patience: null          # the last, slow epochs are often the best
+  cross_validate: auto
   refit: briefly

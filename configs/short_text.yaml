@@ -3,8 +3,9 @@ tokenizer:
   punctuation: keep
   chinese: characters     # the recurrence and the evidence find the words
   num_words: 30000
-  min_count: 2            # so that training meets unknown words too
+  min_count: auto         # so that training meets unknown words too, where it can spare some
   max_length: 300
+  truncating: middle
   oov_token: "<unk>"
 features:
   subwords: [3, 5]        # for typos and unseen words
@@ -21,4 +22,9 @@ training:
   clip_norm: 1
   label_smoothing: 0.1
   patience: null          # the last, slow epochs are often the best
+  cross_validate: auto
+  learn_names: true
   refit: briefly
+by_task:
+  regression:
+    training: {label_smoothing: 0}

@@ -10,7 +10,7 @@ features:
   letter_case: true
   pairs: true
   evidence: auto          # the tags that each 1-, 2- and 3-gram had in training
-embedding: {kind: cooccurrence, size: 64, dropout: 0.2, word_dropout: 0.1}
+embedding: {kind: cooccurrence, size: 64, dropout: 0.3, word_dropout: 0.3}
 model: {cell: gru, units: [96], bidirectional: true, dropout: 0.4}
 training:
   epochs: auto

@@ -1,4 +1,4 @@
-"""Train recurrent text classifiers: `train(config, ...)`, then `load(run).predict(texts)`."""
+"""Train recurrent text models: `train(config, ...)`, then `load(run).predict(texts)`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,17 +6,26 @@ from rnn_cli.errors import RnnError
 
 if TYPE_CHECKING:
     from rnn_cli.api import audit, compare, distill, load, train
-    from rnn_cli.estimator import RnnClassifier
+    from rnn_cli.estimator import RnnClassifier, RnnRegressor
 
-__all__ = ["RnnClassifier", "RnnError", "audit", "compare", "distill", "load", "train"]
+__all__ = [
+    "RnnClassifier",
+    "RnnError",
+    "RnnRegressor",
+    "audit",
+    "compare",
+    "distill",
+    "load",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `rnn --help` does not wait for NumPy.
-    if name == "RnnClassifier":
+    if name in ("RnnClassifier", "RnnRegressor"):
         from rnn_cli import estimator
 
-        return estimator.RnnClassifier
+        return getattr(estimator, name)
     if name in __all__:
         from rnn_cli import api
 

@@ -81,6 +81,7 @@ def train(
     unlabelled: PathLike | Sequence[PathLike] = (),
     overrides: Overrides = None,
     out: PathLike | None = None,
+    classes: PathLike | Sequence[str] = (),
     from_run: PathLike | None = None,
     resume: PathLike | None = None,
     callbacks: Sequence[Any] | None = None,
@@ -89,21 +90,25 @@ def train(
     """What `rnn train` does, with its options as arguments. Returns what `--json` prints.
 
     `data`, `validation` and `test` are each a path, a DataFrame, a Hugging Face dataset, a list of
-    dicts or a pair of lists. `extra` are more labelled files. `callbacks` are Keras's.
+    dicts or a pair of lists. `extra` are more labelled files. `classes` are names, or a file of
+    them, to start without labels. `callbacks` are Keras's.
     """
     from rnn_cli.training.progress import Progress
     from rnn_cli.workflows import train, update
-    from rnn_cli.workflows.configuring import Sources, configure
+    from rnn_cli.workflows.configuring import Sources, configure, suggest_an_encoder
 
     progress = _progress or Progress()
     callbacks = callbacks or ()
-    sources = Sources(data, validation, test, extra, unlabelled)
+    sources = Sources(data, validation, test, extra, unlabelled, classes)
     if resume is not None:
         if any((config, overrides, out, from_run, sources.as_settings(), sources.in_memory())):
             raise RnnError("--resume goes on with a run's own settings, so it takes no others.")
         return train.resume(Path(resume), progress, callbacks)
     if from_run is None:
-        return train.start(configure(config, sources, overrides), out, progress, callbacks)
+        request = configure(config, sources, overrides)
+        if not (config or request.encoder):
+            suggest_an_encoder(request.corpus)
+        return train.start(request, out, progress, callbacks)
     if config:
         raise RnnError("--from takes the run's own settings. Change any of them with --set.")
     earlier = load(from_run)
@@ -136,13 +141,17 @@ def compare(*runs: PathLike, data: Any = None, overrides: Overrides = None) -> d
 
 
 def audit(
-    data: Any,
+    data: Any = None,
     config: PathLike | None = None,
     *,
+    extra: Sequence[PathLike] = (),
+    run: PathLike | None = None,
     overrides: Overrides = None,
 ) -> dict[str, Any]:
     """What `rnn audit --json` prints: the rows whose labels are probably wrong."""
     from rnn_cli.training.progress import Progress
-    from rnn_cli.workflows.audit import audit_labels
+    from rnn_cli.workflows.audit import audit_labels, audit_request
+    from rnn_cli.workflows.configuring import Sources
 
-    return audit_labels(config, data, overrides, Progress()).findings
+    request = audit_request(config, Sources(data, extra=extra), run, overrides)
+    return audit_labels(request, Progress()).findings

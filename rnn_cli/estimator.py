@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
@@ -108,6 +108,26 @@ class RnnClassifier(ClassifierMixin, _Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+class RnnRegressor(RegressorMixin, _Estimator):
+    """`X` holds texts, and `y` a number for each. The arguments are `RnnClassifier`'s."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._forget()
+        y = np.asarray(y, object)
+        if y.shape[1:] not in ((), (1,)):
+            raise RnnError(f"Expected one number for each text; y has the shape {y.shape}.")
+        self._train(X, y.ravel().tolist(), {"data.task": "regression"})
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._answer(X).value
+
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """(texts, [low, high]): ranges that hold nine in ten true values."""
+        answers = self._answer(X)
+        return np.column_stack([answers.low, answers.high])
 
 
 def _name(label: Any) -> str:

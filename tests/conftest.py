@@ -110,6 +110,12 @@ def tagger_run(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def rating_run(tmp_path_factory):
+    data = toy.write_csv(tmp_path_factory.mktemp("data") / "ratings.csv", toy.ratings(600))
+    return trained(tmp_path_factory, None, data, **{"model.units": 16, "embedding.size": 16})
+
+
+@pytest.fixture(scope="session")
 def bert(tmp_path_factory):
     return toy_bert.save(tmp_path_factory.mktemp("bert"))
 

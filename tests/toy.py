@@ -3,8 +3,12 @@
 import csv
 import json
 import random
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 FILLER = "the film was a story about people and their town in winter with music".split()  # noqa: SIM905
 WORDS = {"neg": ["awful", "boring", "dreadful"], "pos": ["great", "lovely", "superb"]}
@@ -95,3 +99,27 @@ def trips(count=200, seed=0):
 def write_jsonl(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def in_node(script, *arguments):
+    """What a module prints, with the packages of tests/node beside it."""
+    modules = Path(__file__).parent / "node" / "node_modules"
+    if not (shutil.which("node") and modules.is_dir()):
+        pytest.skip("needs Node, and `npm install --prefix tests/node`")
+    Path("node_modules").symlink_to(modules)
+    Path("script.mjs").write_text(script)
+    command = ["node", "--liftoff-only", "script.mjs", *arguments]  # compiles sooner
+    return subprocess.run(command, capture_output=True, check=True, text=True, timeout=200).stdout
+
+
+MOODS = {"dreadful": -40.0, "boring": -15.0, "lovely": 10.0, "superb": 35.0}
+
+
+def ratings(count=300, seed=0):
+    """The number is the sum of two words' worth, and a little noise."""
+    rng = random.Random(seed)
+    pairs = [rng.choices(list(MOODS), k=2) for _ in range(count)]
+    return [
+        (sentence(rng, *pair), round(sum(map(MOODS.get, pair)) + rng.gauss(0, 4), 2))
+        for pair in pairs
+    ]

@@ -61,7 +61,7 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="rnn-cli")
 def rnn() -> None:
-    """Train recurrent text classifiers from a YAML file, fast, on a laptop CPU.
+    """Train recurrent models that classify, tag or rate texts, fast, on a laptop CPU.
 
     \b
     Examples:
@@ -81,7 +81,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        rnn(prog_name="rnn")
+        rnn(prog_name="rnn", windows_expand_args=False)  # or "$5" and "%x%" in a text change
     except SystemExit as end:
         process.leave(end)
 

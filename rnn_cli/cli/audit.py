@@ -18,7 +18,13 @@ OTHERS_SHOWN = 10
 
 
 @click.command()
-@options.data("The labelled texts to check. They are never changed.", required=True)
+@click.option(
+    "--data",
+    type=click.Path(readable=False),
+    multiple=True,
+    help="The labelled texts to check. They are never changed. May be repeated.",
+)
+@options.run("Use this run's settings, and without --data, check the rows that it learnt.")
 @options.config("A YAML file or a bundled config.  [default: chosen from the data]")
 @options.overrides()
 @click.option(
@@ -29,7 +35,12 @@ OTHERS_SHOWN = 10
 )
 @options.as_json
 def audit(
-    data: str, config: str | None, overrides: dict[str, Any], out: Path | None, as_json: bool
+    data: tuple[str, ...],
+    run: Path | None,
+    config: str | None,
+    overrides: dict[str, Any],
+    out: Path | None,
+    as_json: bool,
 ) -> None:
     """Find the rows whose labels are probably wrong, by cross-validation.
 
@@ -37,16 +48,21 @@ def audit(
     Examples:
       rnn audit --data tickets.csv
       rnn audit --data tickets.csv --config pretrained.yaml --out suspects.csv
+      rnn audit --run runs/first
     """
-    from rnn_cli.cli.live import BarOnly
+    from rnn_cli.cli.live import Bar
     from rnn_cli.cli.output import check_output, delimiter_for
-    from rnn_cli.workflows.audit import audit_labels
+    from rnn_cli.workflows.audit import audit_labels, audit_request
+    from rnn_cli.workflows.configuring import Sources
 
     if out:
         delimiter_for(out)
-        check_output(out, [Path(data)])
+        check_output(out, map(Path, data))
     with stoppable(lambda: None):
-        result = audit_labels(config, data, overrides, BarOnly())
+        request = audit_request(config, Sources(*data[:1], extra=data[1:]), run, overrides)
+        if out:
+            check_output(out, [], map(Path, request.config.data.paths))
+        result = audit_labels(request, Bar())
     if out:
         _write_suspects(result, out)
     if as_json:

@@ -12,8 +12,9 @@ from rnn_cli.cli.terminal import print_json
 @options.unlabelled
 @options.overrides("Change one of the student's settings, as in model.units=32.")
 @options.run_folder
+@options.verbose
 @options.as_json
-def distill(as_json: bool, **arguments: Any) -> None:
+def distill(verbose: bool, as_json: bool, **arguments: Any) -> None:
     """Teach a small, quick model what a trained one knows.
 
     \b
@@ -24,7 +25,10 @@ def distill(as_json: bool, **arguments: Any) -> None:
     from rnn_cli.cli.live import LiveProgress
     from rnn_cli.cli.scores import print_result
 
-    progress = LiveProgress()
+    progress = LiveProgress(verbose)
     with stoppable(lambda: progress.resume_command):
         result = api.distill(**arguments, _progress=progress)
-    (print_json if as_json else print_result)(result)
+    if as_json:
+        print_json(result)
+    else:
+        print_result(result, progress.summary)

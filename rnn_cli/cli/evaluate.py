@@ -39,7 +39,8 @@ def _parse_limits(
     metavar="METRIC=VALUE",
     multiple=True,
     callback=_parse_limits,
-    help="Exit with 3 if a score is lower, as in accuracy=0.9. May be repeated.",
+    help="Exit with 3 if a score is lower, as in accuracy=0.9, or an error higher, as in mae=0.5. "
+    "May be repeated.",
 )
 @options.as_json
 def evaluate(
@@ -69,7 +70,7 @@ def evaluate(
     missed = [(s, limit) for s, limit in gates if s.merit(found) < s.merit({s.key: limit})]
     for score, limit in missed:
         side = "over" if score.is_error else "under"
-        say(f"Failed: {score.key} is {found[score.key] or 0:.4f}, {side} {limit:g}.", err=True)
+        say(f"Failed: {score.key} is {score.of(found)}, {side} {limit:g}.", err=True)
     if missed:
         raise click.exceptions.Exit(MISSED_A_LIMIT)
 

@@ -1,4 +1,7 @@
-"""A training as it goes, on standard error: a bar on a terminal, and plain lines anywhere."""
+"""A training as it goes, on standard error.
+
+A terminal shows one bar. Anything else, and `--verbose`, gets the details as plain lines.
+"""
 
 import sys
 from typing import Any
@@ -15,65 +18,92 @@ from rnn_cli.training.summary import DataSummary
 BAR_WIDTH = 24
 
 
-class _Bar(Progress):
-    def model_planned(self, config: Config, layers: list[dict[str, Any]]) -> None:
-        start_tensorflow(config)
+class Bar(Progress):
+    """Alone, it is for many trainings in a row."""
 
-    def step_done(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None:
-        done = BAR_WIDTH * step // steps
-        bar = click.style("━" * done, fg="blue") + click.style("━" * (BAR_WIDTH - done), dim=True)
-        _overwrite(f"Epoch {epoch}/{epochs}  {bar}  loss {loss:.4f}")
-
-    def epoch_done(self, epoch: Epoch, epochs: int) -> None:
-        _overwrite("")
-
-
-class BarOnly(_Bar):
-    """For many trainings in a row."""
+    def __init__(self, verbose: bool = False) -> None:
+        self.shows_details = verbose or not sys.stderr.isatty()
+        self.doing = "Training"
 
     def data_ready(self, summary: DataSummary) -> None: ...
 
-    def refit_begins(self, how: str) -> None: ...
+    def model_planned(self, config: Config, layers: list[dict[str, Any]]) -> None:
+        _overwrite("Starting TensorFlow")
+        start_tensorflow(config)
+        _overwrite("")
+
+    def fold_begins(self, number: int, folds: int) -> None:
+        self.doing = f"Cross-validating, {number} of {folds}"
+        if self.shows_details:
+            super().fold_begins(number, folds)
+
+    def fit_begins(self) -> None:
+        self.doing = "Training"
+
+    def refit_begins(self, how: str) -> None:
+        self.doing = "Learning the validation rows too"
+
+    def step_done(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None:
+        share = (epoch - 1 + step / steps) / epochs
+        done = int(BAR_WIDTH * share)
+        bar = click.style("━" * done, fg="blue") + click.style("━" * (BAR_WIDTH - done), dim=True)
+        _overwrite(f"{bar} {share:4.0%}  {self.doing}" if share < 1 else "")
 
 
-class LiveProgress(_Bar):
-    def __init__(self) -> None:
+class LiveProgress(Bar):
+    def __init__(self, verbose: bool = False, has_own_config: bool = False) -> None:
+        """Someone who names a config wants to see the layers that it gives."""
+        super().__init__(verbose)
+        self.shows_layers = self.shows_details or has_own_config
         self.resume_command: str | None = None
+        self.summary: DataSummary | None = None
+        self.epoch_title = "Epoch"
 
     def run_started(self, resume_command: str) -> None:
         self.resume_command = resume_command
         begin_import()
 
     def data_ready(self, summary: DataSummary) -> None:
+        self.summary = summary
         rows = ", ".join(f"{count:,} {split}" for split, count in summary.rows.items())
-        for line in (
-            f"Data     {summary.name}: {rows}",
-            *(f"{title:<8} {line}" for title, line in summary.labels),
-            f"Lengths  median {counted(summary.median_length, 'token')}, "
-            f"longest {summary.longest:,}, {summary.cut_share:.1%} cut",
-            f"Tokens   {summary.vocabulary:,} ids, {summary.unknown_share:.1%} unknown",
-        ):
-            say(line, err=True)
-        super().data_ready(summary)
+        has_rows = any(summary.rows.values())
+        lines = [("Data", f"{summary.name}: {rows if has_rows else 'no labelled rows'}")]
+        lines += summary.labels
+        if self.shows_details:
+            median = counted(summary.median_length, "token")
+            lengths = f"median {median}, longest {summary.longest:,}, {summary.cut_share:.1%} cut"
+            tokens = f"{summary.vocabulary:,} ids, {summary.unknown_share:.1%} unknown"
+            lines += [("Lengths", lengths), ("Tokens", tokens)]
+        for title, line in lines:
+            say(f"{title:<8} {line}", err=True)
+        Progress.data_ready(self, summary)
 
     def model_planned(self, config: Config, layers: list[dict[str, Any]]) -> None:
-        rows = [(layer["layer"], layer["output"], f"{layer['parameters']:,}") for layer in layers]
-        total = sum(layer["parameters"] for layer in layers)
-        say(err=True)
-        print_table(
-            ("Layer", "Output", "Parameters"), [*rows, ("Total", "", f"{total:,}")], err=True
-        )
+        if self.shows_layers:
+            rows = [(each["layer"], each["output"], f"{each['parameters']:,}") for each in layers]
+            total = sum(layer["parameters"] for layer in layers)
+            rows.append(("Total", "", f"{total:,}"))
+            say(err=True)
+            print_table(("Layer", "Output", "Parameters"), rows, err=True)
         say(err=True)
         super().model_planned(config, layers)
 
+    def refit_begins(self, how: str) -> None:
+        super().refit_begins(how)
+        self.epoch_title = "Refit"
+        if self.shows_details:
+            Progress.refit_begins(self, how)
+
     def epoch_done(self, epoch: Epoch, epochs: int) -> None:
-        super().epoch_done(epoch, epochs)
+        if not self.shows_details:
+            return
+        _overwrite("")
         scores = {key: value for key, value in epoch.scores.items() if value is not None}
         if scores.get("val_micro_f1") == scores.get("val_accuracy"):
             scores.pop("val_micro_f1", None)
         figures = "  ".join(f"{key} {value:.4f}" for key, value in scores.items())
         number = f"{epoch.number:>{len(str(epochs))}}/{epochs}"
-        say(f"Epoch {number}  {figures}  {epoch.seconds:.1f} s", err=True)
+        say(f"{self.epoch_title} {number}  {figures}  {epoch.seconds:.1f} s", err=True)
 
 
 def _overwrite(line: str) -> None:

@@ -87,9 +87,12 @@ precision = click.option(
     "--precision",
     type=Share(0, 1, min_open=True),
     metavar="P",
-    help="Answer only where validation reached this precision, as 0.95; the rest is unsure.",
+    help="Aim for this share of right answers, as 0.95, by marking doubtful texts unsure.",
 )
 min_confidence = click.option(
     "--min-confidence", type=Share(0, 1), metavar="C", help="Below this, mark a text unsure."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+verbose = click.option(
+    "--verbose", is_flag=True, help="On a terminal too, show the layers and every epoch."
+)

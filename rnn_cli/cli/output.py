@@ -1,6 +1,7 @@
-"""The file behind `--out`. It replaces an earlier output, and nothing else."""
+"""The file behind `--out`. It never replaces an input, or anything that holds a person's work."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,8 +10,9 @@ from pathlib import Path
 from typing import TextIO
 
 from rnn_cli.errors import RnnError
+from rnn_cli.readers.annotation_tools import is_pick_file
 from rnn_cli.runs.folder import MANIFEST, open_run
-from rnn_cli.system.storage import atomic
+from rnn_cli.system.storage import atomic, cache_dir, digest, file_digest
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
@@ -26,7 +28,9 @@ def delimiter_for(out: Path, as_json: bool = False) -> str | None:
     return DELIMITERS.get(suffix, None if as_json or suffix in JSON_LINES else ",")
 
 
-def check_output(out: Path, inputs: Iterable[Path], data: Iterable[Path] = ()) -> None:
+def check_output(
+    out: Path, inputs: Iterable[Path], data: Iterable[Path] = (), is_for_labels: bool = False
+) -> None:
     """`data` is what a run was trained and tested on."""
     target = out.resolve()
     if target.is_dir() or not target.parent.is_dir():
@@ -48,6 +52,28 @@ def check_output(out: Path, inputs: Iterable[Path], data: Iterable[Path] = ()) -
             raise RnnError(f"--out would overwrite part of a run, {out}. Name another file.")
     if not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
         raise RnnError(f"{out} is read-only. Name another file.")
+    if target.stat().st_size and not _is_stream(out):
+        _check_unedited(out, is_for_labels)
+
+
+def _check_unedited(out: Path, is_for_labels: bool) -> None:
+    """People fill labels into the files of `--pick` and of an audit, and correct predictions."""
+    try:
+        is_edited = _receipt(out).read_text() != file_digest(out)
+    except (OSError, ValueError):  # it was not written here, or has been moved
+        with out.open(encoding="utf-8-sig", errors="ignore") as file:
+            names = re.findall(r"\w+", file.readline(1_000_000))
+        is_edited = is_for_labels or is_pick_file(names) or {"row", "suggested"} <= {*names}
+    if is_edited:
+        raise RnnError(
+            f"{out} is not as rnn wrote it, and may hold someone's labels. Name another file, or "
+            "delete that one."
+        )
+
+
+def _receipt(out: Path) -> Path:
+    """It holds the digest of what was last written there."""
+    return cache_dir() / "outputs" / digest([str(out.resolve())])[:32]
 
 
 @contextmanager
@@ -61,6 +87,10 @@ def open_output(out: Path) -> Iterator[TextIO]:
             if path != out and out.exists():
                 shutil.copymode(out, path)
             yield file
+    if not _is_stream(out):
+        with suppress(OSError):
+            _receipt(out).parent.mkdir(parents=True, exist_ok=True)
+            _receipt(out).write_text(file_digest(out))
 
 
 def _is_stream(out: Path) -> bool:

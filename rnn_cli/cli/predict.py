@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.errors import RnnError, counted
+from rnn_cli.errors import RnnError, command_line, counted, listing
 
 if TYPE_CHECKING:
     from rnn_cli.readers.table import Row
@@ -23,12 +23,18 @@ CHUNK_CHARACTERS = 12_000_000
 
 @click.command()
 @click.argument("file", type=options.PATH, required=False)
-@click.option("--text", "texts", multiple=True, help="A text to classify. May be repeated.")
+@click.option("--text", "texts", multiple=True, help="A text to predict for. May be repeated.")
 @options.run()
 @click.option("--out", type=options.PATH, metavar="FILE", help="Write a .csv, .tsv or .jsonl file.")
 @click.option("--explain", is_flag=True, help="Show how much each word contributed.")
 @options.precision
 @options.min_confidence
+@click.option(
+    "--threshold",
+    type=options.Share(0, 1, min_open=True),
+    metavar="T",
+    help="For multi-label: give every label from this probability, in place of the run's own.",
+)
 @click.option(
     "--pick", type=click.IntRange(1), metavar="N", help="Give only the N rows most worth labelling."
 )
@@ -42,11 +48,12 @@ def predict(
     explain: bool,
     precision: float | None,
     min_confidence: float | None,
+    threshold: float | None,
     pick: int | None,
     overrides: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Classify new texts.
+    """Give new texts their class, their entities or their rating.
 
     FILE holds a text on each line, or is a table. With - or no FILE, standard input is read.
 
@@ -72,10 +79,12 @@ def predict(
         raise RnnError(f"{file} does not exist. To classify a text, put --text before it.")
     predictor = api.load(run)
     file = file or STANDARD_INPUT
-    threshold = predictor.threshold(precision, min_confidence)
+    sure_from = predictor.threshold(precision, min_confidence)
+    if threshold is not None:
+        predictor.task.deciding_from(threshold)  # refuses before anything is written
     settings = predictor.run.config.data
     if out:
-        check_output(out, [file], map(Path, settings.paths))
+        check_output(out, [file], map(Path, settings.paths), is_for_labels=bool(pick))
     if texts:
         inputs = plain_inputs(texts)
     else:
@@ -91,16 +100,26 @@ def predict(
 
         numbered = ((row, inputs.text_of(row)) for row in inputs.rows)
         chunks = iter([[row for row, _ in picking.pick(predictor, numbered, pick)]])
-    shown = Shown(predictor.task.display, explain, threshold is not None, to_label)
+    shown = Shown(predictor.task.display, explain, sure_from is not None, to_label)
     with open_writer(out, as_json, inputs, shown) as writer:
         for rows in chunks:
             chunk = list(map(inputs.text_of, rows))
-            predictions = predictor.predict(chunk, explain, min_confidence=threshold)
+            predictions = predictor.predict(
+                chunk, explain, min_confidence=sure_from, threshold=threshold
+            )
             for row, prediction in zip(rows, predictions, strict=True) if pick else ():
                 prediction["row"] = row.number
             writer.write([row.cells for row in rows], predictions)
             empty += sum(not text.strip() for text in chunk)
-    if out:
+    if out and pick:
+        log.info(
+            "Wrote %s to %s, for you to label. Fill in %s, and then: %s",
+            counted(writer.count, "text"),
+            out,
+            listing(to_label, 3),
+            command_line("rnn", "train", "--from", str(predictor.run.path), "--data", str(out)),
+        )
+    elif out:
         log.info("Wrote %s to %s.", counted(writer.count, "prediction"), out)
     if empty:
         log.warning("%s had no text, and got the model's blind guess.", counted(empty, "row"))

@@ -105,6 +105,7 @@ class CsvWriter(Writer):
             self.added += shown.display.unsure_columns(in_terminal=False)
         if shown.to_label:
             self.added.append(ROW._replace(title="row"))
+        self.added.sort(key=lambda column: column.is_last)
         header = list(self.copied)
         for column in self.added:
             name = column.title

@@ -1,43 +1,105 @@
 """Results, for people. What they say comes from the task's `Display`."""
 
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rnn_cli.cli.terminal import print_table, say
+from rnn_cli.errors import command_line, counted, shorten
 from rnn_cli.runs.files import task_of
-from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.folder import Run, open_run
 from rnn_cli.tasks.display import Display, Table
-from rnn_cli.tasks.scores import Metrics
+from rnn_cli.tasks.scores import HANDFUL, Metrics
+
+if TYPE_CHECKING:
+    from rnn_cli.training.summary import DataSummary
 
 SIGNIFICANT = 0.05
+WORTH_SAYING = 0.01  # a share of the texts
+CLASSES_SHOWN = 20
 
 
 def display_of(run: str) -> Display:
     return task_of(open_run(Path(run))).display
 
 
-def print_result(result: dict[str, Any]) -> None:
-    """Of a finished training."""
-    display = display_of(result["run"])
-    split = "test" if result["test"] else "validation"
-    if result[split]:
-        print_headline(display, split.title(), result[split], result["note"], result["pretrained"])
+def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -> None:
+    """Of a finished training: the score, what it means, what was left out, and what to do next."""
+    run = open_run(Path(result["run"]))
+    display = task_of(run).display
+    if metrics := result["test"] or result["validation"]:
+        _print_scores(display, result)
+        guess, _ = display.guessing(metrics)
+        say(f"Compare that with {guess}.")
+    elif "classes" in result:
+        _print_classes(result["classes"])
+    else:
+        say("No labelled row was held out, so there is no score.")
+    print_blocks(display.decision_rules())
     if "costs" in result:
         _print_beside_teacher(display, result)
     for pair in result.get("paired", ()):
         print_paired(display, result["from"], pair)
-    say(f"Saved {result['run']} (epoch {result['best_epoch']}). Open report.html there for more.")
+    if summary and summary.left_out:
+        say(f"Left out: {counted(summary.left_out, 'row')}, for the reasons above.")
+    if summary and summary.cut_share >= WORTH_SAYING:
+        say(f"Cut short: {summary.cut_share:.0%} of the texts (tokenizer.max_length).")
+    say(f"Saved {result['run']}. Open report.html there for more.")
+    _print_next_step(run)
+
+
+def _print_scores(display: Display, result: dict[str, Any]) -> None:
+    held_out = "Cross-validated" if result.get("cross_validated") else "Validation"
+    if not result["test"]:
+        print_headline(display, held_out, result["validation"], None, result["pretrained"])
+        return
+    print_headline(display, "Test", result["test"], result["note"], result["pretrained"])
+    if result.get("cross_validated"):  # on four times the rows, so it is the steadier figure
+        print_headline(display, held_out, result["validation"], None, bold=False)
 
 
 def print_headline(
-    display: Display, split: str, metrics: Metrics, note: str | None, pretrained: str | None = None
+    display: Display,
+    split: str,
+    metrics: Metrics,
+    note: str | None,
+    pretrained: str | None = None,
+    bold: bool = True,
 ) -> None:
-    say(f"{split} {display.result(metrics)}", bold=True)
+    caveat = ". So few rows mean little." if metrics["examples"] < HANDFUL else ""
+    say(f"{split} {display.result(metrics)}{caveat}", bold=bold)
     if note:
         say(note)
     if pretrained:
         say(f"With pretrained weights: {pretrained}")
+
+
+def _print_classes(classes: list[dict[str, Any]]) -> None:
+    say("With no labelled rows there is no score. The model sorts the texts like this:", bold=True)
+    texts_shown = 3 if len(classes) <= 10 else 1
+    rows = []
+    for each in classes[:CLASSES_SHOWN]:
+        first, *others = [shorten(text, 80) for text in each["typical"][:texts_shown]] or [""]
+        rows.append((shorten(each["label"], 40), f"{each['share']:.0%}", first))
+        rows += [("", "", text) for text in others]
+    print_table(("Class", "Share", "Typical texts"), rows)
+    if hidden := len(classes[CLASSES_SHOWN:]):
+        say(f"The report has the other {hidden:,}.")
+
+
+def _print_next_step(run: Run) -> None:
+    folder = str(run.path)
+    pool = run.config.data.unlabelled
+    if not (run.data.descriptions and pool):
+        say(f'Next: {command_line("rnn", "predict", "--run", folder)} --text "a new text"')
+        return
+    first_free = next(n for n in count(1) if not Path(f"to-label-{n}.csv").exists())
+    file = f"to-label-{first_free}.csv"
+    pick = ("rnn", "predict", "--run", folder, pool[0], "--pick", "20", "--out", file)
+    say(f"Next: {command_line(*pick)}")
+    update = command_line("rnn", "train", "--from", folder, "--data", file)
+    say(f"Fill in its labels, and then: {update}")
 
 
 def print_blocks(blocks: Iterable[str | Table]) -> None:

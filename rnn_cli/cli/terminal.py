@@ -10,7 +10,7 @@ import click
 
 # Control codes, line separators, and the marks that reverse the direction of a line.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_NUMBER = re.compile(r"[-\d.,]+(%| s| MB)?")
+_NUMBER = re.compile(r"[-+\d.,]+(%| s| MB)?")
 
 
 def printable(text: str) -> str:
@@ -38,7 +38,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, err: bo
     table = [[printable(cell) for cell in row] for row in (header, *rows)]
     columns = list(zip(*table, strict=True))
     widths = [max(map(cell_len, column)) for column in columns]
-    numeric = [all(map(_NUMBER.fullmatch, column[1:])) for column in columns]
+    numeric = [all(map(_NUMBER.fullmatch, filter(None, column[1:]))) for column in columns]
     for number, row in enumerate(table):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         cells = [

@@ -13,6 +13,11 @@ from rnn_cli.cli.terminal import print_json
 @options.validation
 @options.test
 @options.unlabelled
+@click.option(
+    "--classes",
+    metavar="NAME,NAME,...|FILE",
+    help="Start without labels, from the classes' names. A file may add descriptions to each.",
+)
 @options.overrides()
 @options.run_folder
 @click.option(
@@ -23,8 +28,9 @@ from rnn_cli.cli.terminal import print_json
     help="Train with this run's settings, on its rows and those of --data.",
 )
 @click.option("--resume", type=options.PATH, metavar="DIR", help="Go on with an interrupted run.")
+@options.verbose
 @options.as_json
-def train(data: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+def train(data: tuple[str, ...], verbose: bool, as_json: bool, **arguments: Any) -> None:
     """Train a model, score it and save it in a run folder.
 
     \b
@@ -33,6 +39,7 @@ def train(data: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
       rnn train --config lstm.yaml --set model.cell=gru --set training.epochs=5
       rnn train --data reviews.csv
       rnn train --data reviews.csv --config pretrained.yaml
+      rnn train --classes sport,politics,business --unlabelled news.csv
       rnn train --from runs/first --data more.csv
       rnn train --resume runs/first
     """
@@ -40,9 +47,12 @@ def train(data: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     from rnn_cli.cli.live import LiveProgress
     from rnn_cli.cli.scores import print_result
 
-    progress = LiveProgress()
+    progress = LiveProgress(verbose, has_own_config=bool(arguments["config"]))
     with stoppable(lambda: progress.resume_command):
         result = api.train(
             data=data[0] if data else None, extra=data[1:], **arguments, _progress=progress
         )
-    (print_json if as_json else print_result)(result)
+    if as_json:
+        print_json(result)
+    else:
+        print_result(result, progress.summary)

@@ -52,6 +52,14 @@ def contradictions(config: Config) -> Iterator[tuple[str, str]]:
             yield "model.conv", "a tagger needs a state for every token; set pool_size to 1."
     if training.teacher and training.refit == "briefly":
         yield "training.refit", "going on briefly would leave the teacher out; use true or false."
+    if config.data.classes and not config.features.encoder:
+        yield "data.classes", "only an encoder knows what the names mean; use pretrained.yaml."
+    if config.data.classes and config.data.task not in (None, "classification"):
+        yield "data.classes", f"names start a classifier, and data.task is {config.data.task}."
+    if training.teacher and training.cross_validate is True:
+        yield "training.cross_validate", "the teacher knows the held-out rows; use auto or false."
+    if training.adversarial and not embedding.trainable:
+        yield "training.adversarial", "it moves the embedding table; set embedding.trainable."
     if training.engine == "fused" and config.model.recurrent_dropout:
         yield "training.engine", "the kernels lack model.recurrent_dropout; use auto or keras."
 
@@ -94,7 +102,7 @@ def idle_settings(config: Config) -> Iterator[IdleSetting]:
         ),
         (
             kind not in ("cooccurrence", "pretrained", "huggingface")
-            and not config.training.teacher,
+            and not (config.training.teacher or config.data.classes),
             ["data.unlabelled"],
             "this config makes no use of unlabelled texts. Set embedding.kind=cooccurrence, "
             "or use `rnn distill`",
@@ -109,6 +117,12 @@ def idle_settings(config: Config) -> Iterator[IdleSetting]:
             ["model.linear", "training.class_weights", "training.label_smoothing"],
             "it does not apply to spans",
         ),
+        (
+            config.data.task == "regression",
+            ["training.class_weights", "training.label_smoothing"],
+            "it does not apply to numbers",
+        ),
+        (not config.features.encoder, ["features.encoder_layers"], "features.encoder is null"),
         (tokenizer.level == "char", ["tokenizer.chinese"], "tokenizer.level is char"),
         (
             tokenizer.index == "hash",

@@ -95,14 +95,20 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 def with_absolute_paths(config: Config) -> Config:
     """So that a run finds its data again from any folder."""
     values = config.flat()
-    return load_config(config, {key: _anchored(values[key], Path()) for key in PATH_KEYS})
+    return load_config(config, {key: _anchored(values[key], Path()) for key in _path_keys(values)})
+
+
+def _path_keys(values: Mapping[str, Any]) -> set[str]:
+    """Several classes are names, even if a folder is called the same."""
+    are_names = isinstance(classes := values.get("data.classes"), list | tuple) and len(classes) > 1
+    return values.keys() & {*PATH_KEYS, *["data.classes"] * (not are_names)}
 
 
 def _anchored(value: Any, folder: Path) -> Any:
     """Each path that exists in `folder`, made absolute. Anything else may be a name."""
     if isinstance(value, list | tuple):
         return [_anchored(item, folder) for item in value]
-    if not isinstance(value, str) or value in ("imdb", "auto", ""):
+    if not isinstance(value, str) or value in ("imdb", "auto", "auto_large", ""):
         return value
     path = folder.absolute() / user_path(value)
     return str(path) if os.path.lexists(path) else value
@@ -160,7 +166,7 @@ def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[s
         raise RnnError(f"{path}: extends: expected one file or bundled name.")
     for_tasks = _by_task(document.pop(BY_TASK, None) or {}, path)
     here = _flatten(document, str(path)) | for_tasks.get(task, {})
-    for key in here.keys() & PATH_KEYS:
+    for key in _path_keys({key: setting.value for key, setting in here.items()}):
         here[key] = Setting(_anchored(here[key].value, path.parent), str(path))
     return (_read(find_config(parent, path), chain, task) if parent else {}) | here
 

@@ -31,6 +31,9 @@ Level = Literal["word", "char", "piece"]
 Chinese = Literal["words", "characters"]
 Punctuation = Literal["drop", "keep"]
 Side = Literal["pre", "post"]
+Cut = Literal["pre", "post", "middle"]
+Depths = Annotated[tuple[Count, ...], Field(min_length=1, max_length=64), BeforeValidator(as_list)]
+EncoderLayers = Literal["auto"] | Depths | None
 Index = Literal["frequency", "hash"]
 EmbeddingKind = Literal["learned", "one_hot", "cooccurrence", "pretrained", "huggingface"]
 CellName = Literal["simple_rnn", "lstm", "gru"]
@@ -39,6 +42,9 @@ Pooling = Literal["last", "max", "mean", "max_mean"]
 Optimizer = Literal["adam", "sparse_adam", "rmsprop", "sgd"]
 Schedule = Literal["constant", "cosine"]
 Engine = Literal["auto", "fused", "keras"]
+
+
+SCARCE_TOKENS = 50_000
 
 
 def setting(default: Any, description: str) -> Any:
@@ -57,6 +63,9 @@ class DataConfig(Section):
     extra: Texts = setting((), "More labelled files to add to it (a repeated `--data`).")
     unlabelled: Texts = setting(
         (), "Files of texts for the vocabulary, co-occurrence and a teacher (`--unlabelled`)."
+    )
+    classes: Texts = setting(
+        (), "The names of the classes, or one file of them, to start without labels (`--classes`)."
     )
     validation: Text | None = setting(
         None, "A file or folder of validation texts (`--validation`), in place of a split."
@@ -128,16 +137,26 @@ class TokenizerConfig(Section):
     num_words: Annotated[int, Field(ge=2, le=5_000_000), WHOLE] | None = setting(
         None, "Number of ids, counting padding (0) and `oov_token`. Null: keep every token."
     )
-    min_count: Count = setting(1, "Tokens that occur less often than this are unknown.")
+    min_count: Count | Literal["auto"] = setting(
+        1,
+        "Tokens that occur less often than this are unknown. `auto`: 2, or 1 where the texts have "
+        "under 50,000 tokens in all.",
+    )
     oov_token: Text | None = setting(
         None, "Name for unknown tokens, which then take id 1. Null: drop them."
     )
     max_length: Annotated[int, Field(ge=1, le=100_000), WHOLE] | None = setting(
         None, "Most tokens kept of a text. Null: up to the limit of 100,000."
     )
-    truncating: Annotated[Side, any_spelling(Side)] = setting(
-        "pre", "Which end of a long text is cut: `pre` keeps the end, `post` the beginning."
+    truncating: Annotated[Cut, any_spelling(Cut)] = setting(
+        "pre",
+        "What is cut off a long text: its beginning (`pre`), its end (`post`) or its `middle`.",
     )
+
+    def least_count(self, all_tokens: int) -> int:
+        if self.min_count == "auto":
+            return 1 if all_tokens < SCARCE_TOKENS else 2
+        return self.min_count
 
 
 class FeaturesConfig(Section):
@@ -159,12 +178,17 @@ class FeaturesConfig(Section):
     )
     encoder: Text | None = setting(
         None,
-        "A frozen BERT model whose token vectors are extra inputs: a Hugging Face name, "
-        "`name@revision`, a folder, or `auto` to follow the texts' language.",
+        "A frozen pretrained model whose token vectors are extra inputs: a Hugging Face name, "
+        "`name@revision` or a folder. `auto` and `auto_large` follow the texts' language.",
+    )
+    encoder_layers: EncoderLayers = setting(
+        None,
+        "The encoder's layers to read and average, counted from 1. Null: the last. `auto`: the "
+        "last of a sentence model, and the one two thirds of the way up of any other.",
     )
 
     def same_encoder(self, other: "FeaturesConfig") -> bool:
-        return self.encoder == other.encoder
+        return self.encoder == other.encoder and self.encoder_layers == other.encoder_layers
 
 
 class EmbeddingConfig(Section):
@@ -248,12 +272,25 @@ class TrainingConfig(Section):
         3, "Stop after this many epochs with neither a better validation loss nor accuracy."
     )
     calibrate: bool = setting(
-        True, "Fit a temperature, and for multi-label a threshold, on the validation rows."
+        True, "Fit the probabilities, the confidence and any thresholds to held-out rows."
+    )
+    cross_validate: bool | Literal["auto"] = setting(
+        False,
+        "In place of validation rows, hold out each row in turn, and then learn from them all. "
+        "`auto`: up to 1,000 labelled rows, unless you name or size the validation rows yourself.",
+    )
+    learn_names: bool = setting(
+        False, "Where classes have few rows and readable names, learn each name as one more row."
     )
     refit: bool | Literal["briefly"] = setting(
         False,
         "Learn from the validation rows too. True: train afresh on all rows, for the chosen "
         "number of epochs. `briefly`: go on from the chosen epoch.",
+    )
+    adversarial: Annotated[float, Field(ge=0, le=10)] = setting(
+        0.0,
+        "Also learn each batch with the embedding table moved the worst way, by this share of the "
+        "length of the batch's vectors.",
     )
     teacher: Text | None = setting(
         None, "A run whose probabilities are learnt beside the labels (`rnn distill`)."
@@ -262,11 +299,6 @@ class TrainingConfig(Section):
         "auto", "The fused CPU kernels, stock Keras, or the kernels wherever they apply."
     )
     seed: Seed = setting(0, "Seeds the weights, the shuffling and dropout.")
-
-    @property
-    def learns_every_row(self) -> bool:
-        """The validation rows too."""
-        return bool(self.refit)
 
 
 class SearchRange(Section):

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.examples import ColumnSchema, Dataset, Examples
 from rnn_cli.data.identity import text_hashes
-from rnn_cli.data.labels import label_names, match_labels, unify_spellings
+from rnn_cli.data.labels import label_names, match_labels, numbers_in, unify_spellings
 from rnn_cli.data.splits import hold_out
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.system.storage import digest
@@ -41,6 +41,10 @@ class DataRecord:
     kept: bool = False  # whether the run holds the rows themselves, for want of a file
     unlabelled: int = 0
     unlabelled_fingerprint: str | None = None
+    left_out: int = 0  # rows of the source that could not be used
+    has_own_validation: bool = False  # as against rows that were split off
+    # From `--classes`: each class's name and descriptions, as `Examples.to_records` gives them.
+    descriptions: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,15 @@ class Corpus:
     @cached_property
     def validation(self) -> Examples:
         return self.labelled.where(self.is_validation)
+
+    @cached_property
+    def descriptions(self) -> Examples:
+        return Examples.from_records(self.record.descriptions)
+
+    @cached_property
+    def with_descriptions(self) -> Examples:
+        """The labelled rows and those, which together have every class."""
+        return self.labelled + self.descriptions
 
     def without_validation(self) -> "Corpus":
         """Its validation rows become training rows."""
@@ -97,21 +110,26 @@ class Corpus:
 def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
     """Holds out test rows and validation rows, unless the data brings its own."""
     rows = _tidied(dataset, settings)
+    descriptions = dataset.descriptions or rows.take([])
+    may_go_without = bool(descriptions)
     is_validation = np.arange(len(rows)) >= len(dataset.train)
     is_test = np.zeros(len(rows), bool)
     if dataset.test is None and settings.test_split:
         spare = rows.where(~is_validation) if is_validation.any() else rows
-        is_test[~is_validation] = _hold_out(spare, settings.test_split, settings.seed, "test")
+        is_test[~is_validation] = _hold_out(
+            spare, settings.test_split, settings.seed, "test", may_go_without
+        )
+    if is_test.any():
         log.info(
-            "No test set was given, so %s (%.0f%% of each class) are held out as one.",
+            "No test set was given, so %s (%.0f%%) are set aside as one.",
             counted(int(is_test.sum()), "row"),
             100 * settings.test_split,
         )
-    labelled, test = _without_test_rows(rows, is_test, dataset.test)
+    labelled, test = _without_test_rows(rows, is_test, dataset)
     is_validation = is_validation[~is_test]
     if not is_validation.any():
         share = settings.validation_split
-        is_validation = _hold_out(labelled, share, settings.seed + 1, "validation")
+        is_validation = _hold_out(labelled, share, settings.seed + 1, "validation", may_go_without)
     record = DataRecord(
         name=dataset.name,
         train=int((~is_validation).sum()),
@@ -123,6 +141,9 @@ def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
         columns=list(dataset.columns),
         note=dataset.note,
         validation_rows=np.flatnonzero(is_validation).tolist(),
+        left_out=dataset.left_out,
+        has_own_validation=dataset.validation is not None,
+        descriptions=descriptions.to_records(),
     )
     return Corpus(labelled, is_validation, test, record)
 
@@ -141,36 +162,49 @@ def split_as_recorded(dataset: Dataset, settings: DataConfig, record: DataRecord
         )
     rows = _tidied(dataset, settings)
     is_test = np.isin(np.arange(len(rows)), record.held_out)
-    labelled, test = _without_test_rows(rows, is_test, dataset.test)
+    labelled, test = _without_test_rows(rows, is_test, dataset)
     is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
     return Corpus(labelled, is_validation, test, record)
 
 
 def _tidied(dataset: Dataset, settings: DataConfig) -> Examples:
-    rows = unify_spellings(dataset.labelled)
+    known = dataset.descriptions.schema() if dataset.descriptions else ColumnSchema()
+    rows = unify_spellings(dataset.labelled, known)
     asked_for_several = settings.label_separator or settings.multi_label
     if rows.multi_label and not asked_for_several and {*map(len, rows.labels)} == {1}:
         rows = replace(rows, multi_label=False)  # lists, but of one label each
     if rows.spans is not None and len(label_names(rows)) == 1:
         log.info("Every row has the same intent, so only the spans are learnt.")
         rows = replace(rows, labels=[()] * len(rows))
-    check_labels(dataset.name, rows)
+    check_labels(dataset.name, rows, dataset.descriptions)
     return rows
 
 
 def _without_test_rows(
-    rows: Examples, is_test: np.ndarray, test: Examples | None
+    rows: Examples, is_test: np.ndarray, dataset: Dataset
 ) -> tuple[Examples, Examples | None]:
-    """The other rows, and the test set: those rows or else `test`."""
+    """The other rows, and the test set: those rows, or else the data's own."""
+    test = dataset.test
     if is_test.any():
         test = rows.where(is_test)
         rows = rows.where(~is_test)
-    return rows, match_labels(test, rows.schema()) if test else None
+    known = rows + dataset.descriptions if dataset.descriptions else rows
+    return rows, match_labels(test, known.schema()) if test else None
 
 
-def check_labels(source: str, rows: Examples) -> None:
+def check_labels(source: str, rows: Examples, descriptions: Examples | None = None) -> None:
+    if descriptions:  # which were checked, and make any number of rows enough
+        if others := [name for name in label_names(rows) if name not in label_names(descriptions)]:
+            log.warning(
+                "%s has labels that are not among the classes: %s. They are learnt too.",
+                source,
+                listing(others),
+            )
+        return
     if rows.spans is not None:
         _check_span_types(source, rows.schema().span_types)
+    if rows.values is not None and len(set(rows.values)) < 2:
+        raise RnnError(f"{source} has the same number in every row. Check data.label.")
     if rows.task == "classification" or any(rows.labels):
         _check_classes(source, rows)
 
@@ -190,18 +224,23 @@ def _check_classes(source: str, rows: Examples) -> None:
     if len(counts) < (1 if rows.multi_label else 2):
         found = f"only one class, {listing(counts)}" if counts else "no labels"
         raise RnnError(f"{source} has {found}. Add rows of another class, or check data.label.")
+    advice = "Check data.label, or data.label_separator if a cell holds several."
+    if numbers_in(counts):
+        advice = "To learn them as numbers on a scale, set data.task=regression."
     if len(counts) > MAX_CLASSES:
         raise RnnError(
             f"{source} has {len(counts):,} different labels ({listing(counts, 3)}); the limit is "
-            f"{MAX_CLASSES:,}. Check data.label, or data.label_separator if a cell holds several."
+            f"{MAX_CLASSES:,}. {advice}"
         )
     if not rows.multi_label and max(counts.values()) == 1:
-        raise RnnError(f"{source}: no label occurs twice ({listing(counts, 3)}). Check data.label.")
+        raise RnnError(f"{source}: no label occurs twice ({listing(counts, 3)}). {advice}")
 
 
-def _hold_out(rows: Examples, share: float, seed: int, purpose: str) -> np.ndarray:
+def _hold_out(
+    rows: Examples, share: float, seed: int, purpose: str, may_go_without: bool
+) -> np.ndarray:
     held = hold_out(rows, share, seed)
-    if share and not held.any():
+    if share and not (held.any() or may_go_without):
         raise RnnError(
             f"Too few different texts ({len(set(rows.hashes))}) to spare any for {purpose}. "
             f"Add rows, or go without: --set data.{purpose}_split=0"

@@ -15,7 +15,7 @@ from rnn_cli.errors import RnnError
 from rnn_cli.system.storage import digest
 
 # The fields of `Examples` that have an entry for each row, unless they are None.
-COLUMNS = ("texts", "labels", "spans", "origins", "soft_labels", "folds")
+COLUMNS = ("texts", "labels", "spans", "values", "origins", "soft_labels", "folds")
 
 
 class Origin(NamedTuple):
@@ -32,6 +32,7 @@ class Examples:
     multi_label: bool = False
     origins: list[Origin] | None = None
     spans: list[Spans] | None = None  # for tagging, where `labels` has each row's intent or nothing
+    values: list[float] | None = None  # for regression, where `labels` are empty
     soft_labels: list[np.ndarray] | None = None  # probabilities to learn in place of `labels`
     folds: list[int] | None = None  # for the evidence, where rows must share one with others
 
@@ -70,6 +71,8 @@ class Examples:
     @property
     def task(self) -> str:
         """As `data.task` names it."""
+        if self.values is not None:
+            return "regression"
         return "classification" if self.spans is None else "tagging"
 
     @cached_property
@@ -78,12 +81,13 @@ class Examples:
 
     def fingerprint(self) -> str:
         classes = ("\0".join(labels) for labels in self.labels)
-        return digest(
-            [*self.texts, *classes, *(repr(list(map(tuple, s))) for s in self.spans or ())]
-        )
+        spans = (repr(list(map(tuple, own))) for own in self.spans or ())
+        return digest([*self.texts, *classes, *spans, *map(repr, self.values or ())])
 
     def answer(self, row: int) -> Any:
         """What a row is labelled with, in the form that a prediction has."""
+        if self.values is not None:
+            return self.values[row]
         if self.spans is not None:
             entities = [span.as_json(self.texts[row]) for span in self.spans[row]]
             return (
@@ -116,6 +120,8 @@ class Examples:
                 record["label"] = labels[0]
             if self.spans is not None:
                 record["entities"] = [span.as_json(text) for span in self.spans[row]]
+            if self.values is not None:
+                record["value"] = self.values[row]
             records.append(record)
         return records
 
@@ -124,8 +130,11 @@ class Examples:
         labels = [
             (row["label"],) if "label" in row else tuple(row.get("labels", ())) for row in records
         ]
-        rows = cls([row["text"] for row in records], labels, "labels" in records[0])
-        if "entities" in records[0]:
+        keys = records[0].keys() if records else ()
+        rows = cls([row["text"] for row in records], labels, "labels" in keys)
+        if "value" in keys:
+            return replace(rows, values=[float(row["value"]) for row in records])
+        if "entities" in keys:
             return replace(rows, spans=[tuple(map(Span.from_json, r["entities"])) for r in records])
         return rows
 
@@ -154,6 +163,8 @@ class Dataset:
     note: str | None = None  # to be shown beside any score on `test`
     columns: Sequence[Any] = ()  # of a table, as in `ColumnSchema`
     validation: Examples | None = None
+    left_out: int = 0  # rows of the source that could not be used
+    descriptions: Examples | None = None  # of the classes, if the user named them
 
     @property
     def schema(self) -> ColumnSchema:
@@ -177,7 +188,9 @@ class Dataset:
 
         validation = joined(self.validation, other.validation)
         test = joined(self.test, other.test)
-        return replace(self, train=self.train + other.train, validation=validation, test=test)
+        train = self.train + other.train
+        left_out = self.left_out + other.left_out
+        return replace(self, train=train, validation=validation, test=test, left_out=left_out)
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:

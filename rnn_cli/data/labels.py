@@ -13,6 +13,10 @@ from rnn_cli.errors import RnnError, listing
 
 log = logging.getLogger(__name__)
 
+FEW_ROWS_A_CLASS = 30
+LEAK_SAMPLE = 200
+LEAK_ROWS = 20
+
 
 def label_key(label: str) -> str:
     """Equal for labels that differ by case, width or spaces, and for 1 and 1.0, but not 01."""
@@ -52,6 +56,49 @@ def _spellings(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
 def label_names(examples: Examples) -> tuple[str, ...]:
     return in_natural_order(label for row in examples.labels for label in row)
+
+
+def name_as_text(label: str) -> str:
+    """The words in a label, as "card arrival" in "card_arrival". Empty for a code such as "C12"."""
+    text = " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[_/>.-]", " ", label).split())
+    is_code = re.fullmatch(r"(?i)(?:label|class|category|topic|类别|[a-z]{0,2})[\W\d]*", text)
+    return "" if is_code and not (text.isalpha() and len(text) > 1) else text
+
+
+def numbers_in(names: Iterable[str]) -> list[float] | None:
+    """The classes as numbers, if each is one and they are enough to make a scale."""
+    names = list(names)
+    if len(names) < 3 or not all(
+        re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,14})([.,][0-9]+)?", n) for n in names
+    ):
+        return None
+    return [float(name.replace(",", ".")) for name in names]
+
+
+def gives_labels_away(texts: Sequence[str], labels: Sequence[Sequence[str]]) -> bool:
+    """Whether nearly every text holds its own label's name, and so does the labelling itself."""
+    step = len(texts) // LEAK_SAMPLE + 1
+    pairs = [(text, own) for text, own in zip(texts[::step], labels[::step], strict=True) if own]
+    names = {label for _, own in pairs for label in own}
+    if len(pairs) < LEAK_ROWS or len(names) < 2:
+        return False
+    holding = sum(all(_has_word(text, label) for label in own) for text, own in pairs)
+    if holding < 0.95 * len(pairs):
+        return False
+    # A name that stands in the texts of every class, as in a form's list of choices, tells nothing.
+    common = [n for n in names if sum(_has_word(text, n) for text, _ in pairs) >= 0.95 * len(pairs)]
+    return len(common) < len(names) - 1
+
+
+def _has_word(text: str, word: str) -> bool:
+    word = re.escape(word.casefold().replace("_", " "))
+    return bool(re.search(rf"(?<![a-z0-9]){word}(?![a-z0-9])", text.casefold().replace("_", " ")))
+
+
+def has_few_of_each(rows: Examples) -> bool:
+    """Whether its classes have so few rows that knowledge from elsewhere matters most."""
+    classes = max(len(label_names(rows)), 1)
+    return rows.task == "classification" and len(rows) < FEW_ROWS_A_CLASS * classes
 
 
 def match_labels(test: Examples, known: ColumnSchema, may_be_foreign: bool = False) -> Examples:

@@ -1,17 +1,40 @@
-"""The encoder for `features.encoder: auto`."""
+"""Which encoder to open: the one that is named, or one that suits the texts."""
 
 import logging
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from rnn_cli.encoders.hub import ModelFiles
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import RnnError, listing, unreadable_as
+
+if TYPE_CHECKING:
+    from rnn_cli.encoders.families import Family
 
 log = logging.getLogger(__name__)
 
-ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-MEGABYTES = {ENGLISH: 91, MULTILINGUAL: 471}
+
+class HubModel(NamedTuple):
+    name: str
+    megabytes: int
+
+
+SMALL_ENGLISH = HubModel("sentence-transformers/all-MiniLM-L6-v2", 91)
+SMALL_MULTILINGUAL = HubModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 471)
+# By the value of `features.encoder`, and then by the texts' language.
+CHOICES = {
+    "auto": {"English": SMALL_ENGLISH, "Chinese": SMALL_MULTILINGUAL, None: SMALL_MULTILINGUAL},
+    "auto_large": {
+        "English": HubModel("FacebookAI/roberta-base", 499),
+        "Chinese": HubModel("google-bert/bert-base-chinese", 412),
+        None: HubModel("FacebookAI/xlm-roberta-base", 1_116),
+    },
+}
+# A few rows of a class teach too little to read a masked language model.
+LARGE_FOR_FEW_ROWS = CHOICES["auto_large"] | {
+    "English": HubModel("sentence-transformers/all-mpnet-base-v2", 438),
+    None: SMALL_MULTILINGUAL,
+}
 # Common in English, and no common words of other languages in Latin letters.
 ENGLISH_WORDS = {
     *("the", "and", "you", "your", "my", "what", "how", "why", "when", "which", "that", "this"),
@@ -19,42 +42,56 @@ ENGLISH_WORDS = {
 }
 LEAST_ENGLISH = 0.05
 MOST_NON_ASCII = 0.05
+LEAST_CHINESE = 0.5  # of the letters
+MOST_KANA = 0.05
 SAMPLE = 1_000
 
 
-def encoder_files(named: str, texts: Sequence[str]) -> ModelFiles:
-    if named == "auto":
-        named, language = (ENGLISH, "") if is_english(texts) else (MULTILINGUAL, "not all ")
-        log.info(
-            "The texts are %sEnglish, so the encoder is %s (%d MB).",
-            language,
-            named,
-            MEGABYTES[named],
-        )
+def encoder_files(named: str, texts: Sequence[str], has_few_rows: bool = False) -> ModelFiles:
+    """An architecture that is not supported is refused before its weights are downloaded."""
+    if choices := CHOICES.get(named):
+        language = language_of(texts)
+        model = (LARGE_FOR_FEW_ROWS if has_few_rows and named == "auto_large" else choices)[
+            language
+        ]
+        described = language or "neither all English nor Chinese"
+        log.info("The texts are %s, so the encoder is %s (%d MB).", described, *model)
+        named = model.name
     files = ModelFiles(named, "features.encoder")
-    _check_architecture(files)
+    family_of(files)
     return files
 
 
-def download_megabytes(texts: Sequence[str]) -> int:
-    return MEGABYTES[ENGLISH if is_english(texts) else MULTILINGUAL]
-
-
-def is_english(texts: Sequence[str]) -> bool:
+def language_of(texts: Sequence[str]) -> str | None:
+    """English, Chinese, or None for any other and for a mix."""
     sample = " ".join(text[:500] for text in texts[:: len(texts) // SAMPLE + 1]).lower()
     words = re.findall(r"[^\W\d_]+", sample)
     english = sum(word in ENGLISH_WORDS for word in words) / max(len(words), 1)
     non_ascii = sum(not word.isascii() for word in words) / max(len(words), 1)
-    return english >= LEAST_ENGLISH and non_ascii <= MOST_NON_ASCII
+    if english >= LEAST_ENGLISH and non_ascii <= MOST_NON_ASCII:
+        return "English"
+    letters = max(sum(map(len, words)), 1)
+    chinese = len(re.findall("[\u3400-\u9fff]", sample)) / letters
+    kana = len(re.findall("[\u3040-\u30ff]", sample)) / letters
+    return "Chinese" if chinese >= LEAST_CHINESE and kana <= MOST_KANA else None
 
 
-def _check_architecture(files: ModelFiles) -> None:
-    """Before the weights are downloaded."""
+def family_of(files: ModelFiles) -> "type[Family]":
+    from rnn_cli.encoders.families import FAMILIES
+
     config = files.json("config.json")
-    supported = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
-    for key, expected in supported.items():
-        if (found := config.get(key, None if key == "model_type" else expected)) != expected:
+    family = FAMILIES.get(str(config.get("model_type")))
+    if family is None:
+        raise RnnError(
+            f"features.encoder: {files.name} has the model_type {config.get('model_type')!r}. "
+            f"These are supported: {listing(FAMILIES)}."
+        )
+    for key, expected in family.required.items():
+        if (found := config.get(key, expected)) != expected:
             raise RnnError(
-                f"features.encoder: {files.name} has the {key} '{found}'. Only BERT's "
-                f"architecture ({key} '{expected}') is supported, as in {ENGLISH}."
+                f"features.encoder: {files.name} has the {key} {found!r}, and only "
+                f"{expected!r} is supported."
             )
+    with unreadable_as(files.path("config.json"), "an encoder's settings"):
+        family.shape_in(config)
+    return family

@@ -5,17 +5,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rnn_cli.config.schema import TokenizerConfig
+from rnn_cli.config.schema import EncoderLayers, TokenizerConfig
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.errors import RnnError
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.system.storage import FileReader, Files
-from rnn_cli.text.pieces import PIECES_FILE, PieceSplitter, compiled
+from rnn_cli.text.pieces import PIECES_FILE, PieceSplitter
 
 GRAPH_FILE = "encoder.onnx"
-ENTRY_KEYS = ("name", "revision", "width", "weight_bits")
+ENTRY_KEYS = ("name", "revision", "width", "weight_bits", "gives_sentence_vectors")
 # Without VNNI, x86 adds two products of a byte and a weight in 16 bits. Wider weights overflow.
 SAFE_WEIGHT_BITS = 7
+LONGEST_WINDOW = 256  # attention costs the square of it
+# Any text shows which of a model's channels are large. It is the same for everyone, so that one
+# model gives one graph, whose vectors can be cached.
+SAMPLE_TEXT = (
+    "Why hasn't my card arrived? I ordered it on 3 May, and paid $12.50 for it. The film is slow, "
+    "but its last hour is a joy! Shares in Lisbon fell by 2% as the rain set in. Gracias, ça va. "
+    "这家酒店的房间很干净，服务也不错。球队昨天在北京赢了比赛，明天还要考试吗？"
+)
 
 
 @dataclass(frozen=True)
@@ -24,24 +32,43 @@ class PretrainedEncoder:
     revision: str
     width: int
     weight_bits: int
+    gives_sentence_vectors: bool  # whether it was trained so that its mean vectors compare
     pieces: PieceSplitter
     model: OnnxModel
 
     file_names: ClassVar = (GRAPH_FILE, PIECES_FILE)
 
     @classmethod
-    def open(cls, files: ModelFiles, quantised: bool = True) -> "PretrainedEncoder":
-        from rnn_cli.encoders.bert import bert_graph
+    def open(
+        cls, files: ModelFiles, layers: EncoderLayers = None, quantised: bool = True
+    ) -> "PretrainedEncoder":
+        from rnn_cli.encoders.choice import family_of
+        from rnn_cli.encoders.graph import Reading, encoder_graph
+        from rnn_cli.encoders.tokenizer import marks_of, tokenizer_of
 
-        tokenizer = files.json("tokenizer.json")
+        config = files.json("config.json")
+        family = family_of(files)
+        shape = family.shape_in(config)
+        tokenizer = tokenizer_of(files)
+        pieces = PieceSplitter.adapted(TokenizerConfig(), tokenizer)
+        own_limit = files.sentence_settings.get("max_seq_length") or LONGEST_WINDOW
+        reading = Reading(
+            family=family,
+            config=config,
+            marks=marks_of(files.name, tokenizer),
+            longest=min(shape.positions, own_limit, LONGEST_WINDOW),
+            layers=_chosen_layers(layers, files, shape.depth),
+        )
         weight_bits = SAFE_WEIGHT_BITS if quantised else 32
+        sample_ids = pieces.ids(pieces.all([SAMPLE_TEXT])).values
         return cls(
             name=files.name,
             revision=files.revision,
-            width=files.json("config.json")["hidden_size"],
+            width=shape.width,
             weight_bits=weight_bits,
-            pieces=PieceSplitter.adapted(TokenizerConfig(), tokenizer),
-            model=OnnxModel(bert_graph(files, _marks(files.name, tokenizer), weight_bits)),
+            gives_sentence_vectors=files.is_sentence_model and reading.layers == (shape.depth,),
+            pieces=pieces,
+            model=OnnxModel(encoder_graph(files, reading, weight_bits, sample_ids)),
         )
 
     def splitter(self, settings: TokenizerConfig) -> PieceSplitter:
@@ -75,11 +102,11 @@ class PretrainedEncoder:
         return with_unsigned_weights(self.model.graph)
 
 
-def _marks(name: str, tokenizer: dict[str, Any]) -> tuple[int, int]:
-    """The ids around a text. The vocabulary plays no part in them, and is slow to compile."""
-    empty = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
-    bare = {"version": "1.0", "model": empty, "post_processor": tokenizer.get("post_processor")}
-    marks = compiled(json.dumps(bare)).encode("").ids
-    if len(marks) != 2:
-        raise RnnError(f"The tokenizer of {name} does not put BERT's two marks around a text.")
-    return marks[0], marks[1]
+def _chosen_layers(wanted: EncoderLayers, files: ModelFiles, depth: int) -> tuple[int, ...]:
+    if wanted is None or (wanted == "auto" and files.is_sentence_model):
+        return (depth,)
+    if wanted == "auto":  # the top of a masked language model serves only to guess words
+        return (max(round(depth * 2 / 3), 1),)
+    if max(wanted) > depth:
+        raise RnnError(f"features.encoder_layers: {files.name} has the layers 1 to {depth} only.")
+    return tuple(sorted(set(wanted)))

@@ -4,7 +4,8 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 WEIGHTS = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
-TIMEOUT_SECONDS = 5
+SENTENCE_MODELS = "sentence-transformers/"
 WORTH_MENTIONING = 10_000_000  # bytes of a download
 
 
@@ -37,11 +38,27 @@ class ModelFiles:
             if found := next(filter(None, map(look, choices)), None):
                 return found
         pickles = " Pickled weights (.bin, .pt) are never read." * (WEIGHTS in choices)
-        raise RnnError(f"{self.key}: {self.name} has no {choices[0]}.{pickles}")
+        missing = f"{self.name} has no {choices[0]}.{pickles}"
+        if not self.folder and choices[0] == "config.json":  # so it is no model at all
+            missing = self._explained(FileNotFoundError("it has no config.json"))
+        raise RnnError(f"{self.key}: {missing}")
 
     def json(self, name: str) -> dict[str, Any]:
         with unreadable_as(path := self.path(name), "JSON"):
             return dict(json.loads(path.read_bytes()))
+
+    def optional_json(self, name: str) -> dict[str, Any]:
+        """Empty if the model has no such file, or if offline the cache has none."""
+        may_ask = not (self.folder or is_offline())
+        return self.json(name) if self._local(name) or (may_ask and self._download(name)) else {}
+
+    @cached_property
+    def sentence_settings(self) -> dict[str, Any]:
+        return self.optional_json("sentence_bert_config.json")
+
+    @property
+    def is_sentence_model(self) -> bool:
+        return bool(self.sentence_settings) or self.name.startswith(SENTENCE_MODELS)
 
     @cached_property
     def weight_files(self) -> list[Path]:
@@ -85,30 +102,75 @@ class ModelFiles:
         return Path(path) if isinstance(path, str) else None
 
     def _download(self, name: str) -> Path | None:
+        """The hub's client has the timeouts and the retries, which its variables set."""
         import huggingface_hub as hub
-        from huggingface_hub.errors import EntryNotFoundError
 
         with self._asking_hub():
             if is_offline():
                 raise ConnectionError("it is not in the cache, and RNN_OFFLINE is set")
-            url = hub.hf_hub_url(self.name, name, revision=self._wanted_revision)
-            try:  # asked first, since the download itself would wait and retry for minutes
-                size = hub.get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS).size or 0
-            except EntryNotFoundError:
-                return None
-            if size > WORTH_MENTIONING:
-                log.info("Downloading %s of %s, %.0f MB, once.", name, self.name, size / 1e6)
-            return Path(hub.hf_hub_download(self.name, name, revision=self._wanted_revision))
+            fetch = partial(hub.hf_hub_download, self.name, name, revision=self._wanted_revision)
+            if hub.try_to_load_from_cache(self.name, name, revision=self._wanted_revision):
+                return None  # the cache knows that there is no such file
+            try:
+                if name.endswith(".safetensors"):
+                    _announce(name, self.name, fetch(dry_run=True).file_size)
+                return Path(fetch())
+            except Exception as error:
+                if _is_missing_file(error):
+                    return None
+                raise
 
     @contextmanager
     def _asking_hub(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # the client passes on those of its HTTP library
-            reason = str(error).strip().partition("\n")[0] or type(error).__name__
-            raise RnnError(
-                f"{self.key}: '{self.name}' is not a folder, and could not be fetched from "
-                f"Hugging Face ({reason}). Check the name and the network, set HF_ENDPOINT to a "
-                "mirror, or name a folder with its config.json, tokenizer.json and "
-                f"{WEIGHTS}."
-            ) from error
+            raise RnnError(f"{self.key}: {self._explained(error)}") from error
+
+    def _explained(self, error: BaseException) -> str:
+        from huggingface_hub import errors
+
+        causes = list(_causes(error))
+        if any(isinstance(cause, errors.GatedRepoError) for cause in causes):
+            return (
+                f"{self.name} is a gated model. Ask for access on its page at Hugging Face, and "
+                "set HF_TOKEN to your token."
+            )
+        if any(isinstance(cause, errors.RevisionNotFoundError) for cause in causes):
+            return (
+                f"{self.name} has no revision '{self._wanted_revision}'. Check what follows the @."
+            )
+        told = [cause for cause in causes if not isinstance(cause, errors.LocalEntryNotFoundError)]
+        first = (told or causes)[0]
+        reason = " ".join(str(first).split())[:200] or type(first).__name__
+        is_bare = "/" not in self.name and "\\" not in self.name
+        prefixed = f" Did you mean '{SENTENCE_MODELS}{self.name}'?" if is_bare else ""
+        return (
+            f"'{self.name}' is not a folder, and could not be fetched from Hugging Face "
+            f"({reason}).{prefixed} Check the name and the network, set HF_ENDPOINT to a mirror, "
+            f"or name a folder with its config.json, tokenizer.json and {WEIGHTS}."
+        )
+
+
+def _announce(file: str, model: str, size: int) -> None:
+    if size > WORTH_MENTIONING:
+        log.info("Downloading %s of %s, %.0f MB, once.", file, model, size / 1e6)
+
+
+def _is_missing_file(error: BaseException) -> bool:
+    """A mirror may answer 404 without the hub's header that says what is missing."""
+    from huggingface_hub import errors
+
+    other_things = (errors.RepositoryNotFoundError, errors.RevisionNotFoundError)
+    return any(
+        isinstance(cause, errors.HfHubHTTPError)
+        and cause.response.status_code == HTTPStatus.NOT_FOUND
+        and not isinstance(cause, other_things)
+        for cause in _causes(error)
+    )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,26 @@ from rnn_cli.text.ragged import Ragged
 log = logging.getLogger(__name__)
 
 BATCH_POSITIONS = 384
-BATCHES_FOR_A_THREAD = 16
-LONG_JOB_SECONDS = 120
+BATCHES_FOR_A_THREAD = 12
+LONG_JOB_SECONDS = 20
 
 Texts = dict[bytes, np.ndarray]  # piece ids by key
+
+
+class Standard(NamedTuple):
+    """Each is (width,). `(vector - centre) * factor` has a mean of 0 and a spread of about 1."""
+
+    centre: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def of(cls, vectors: np.ndarray) -> "Standard":
+        variances = vectors.var(axis=0)
+        floor = 0.1 * np.median(variances) + 1e-6  # some channels never vary
+        return cls(vectors.mean(axis=0), 1 / np.sqrt(variances + floor))
+
+    def applied_to(self, vectors: Any) -> Any:
+        return (vectors - self.centre) * self.factor
 
 
 @dataclass(frozen=True)
@@ -38,12 +54,15 @@ class TokenVectors:
     texts: Texts
     kept: Ragged | None = None  # the places of the pieces that are wanted, if not all are
 
+    standard: Standard | None = None
+
     def of_text(self, row: int) -> np.ndarray:
         """(tokens, width)"""
-        if self.kept is None:
-            return self._of_pieces(row)
-        start = self.kept.starts[row]
-        return self._of_pieces(row)[self.kept.values[start : start + self.kept.lengths[row]]]
+        vectors = self._of_pieces(row)
+        if self.kept is not None:
+            start = self.kept.starts[row]
+            vectors = vectors[self.kept.values[start : start + self.kept.lengths[row]]]
+        return self.standard.applied_to(vectors) if self.standard else vectors
 
     def _of_pieces(self, row: int) -> np.ndarray:
         key = self.keys[row]
@@ -133,11 +152,11 @@ def _announced(texts: Texts) -> Iterator[Callable[[int], None]]:
             nonlocal is_first
             seconds = (time.perf_counter() - started) * positions / count
             if is_first and seconds > LONG_JOB_SECONDS:
-                log.warning(
-                    "Encoding %s texts will take about %.0f minutes, once. A lower "
-                    "tokenizer.max_length shortens it.",
+                log.info(
+                    "Encoding %s texts will take about %s, once. If you stop, the same command "
+                    "goes on from where it was.",
                     f"{len(texts):,}",
-                    seconds / 60,
+                    f"{seconds / 60:.0f} minutes" if seconds > 100 else f"{seconds:.0f} seconds",
                 )
             is_first = False
             advance_bar(count)

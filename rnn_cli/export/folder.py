@@ -45,7 +45,8 @@ def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
 
     run = predictor.run
     split = predictor.featurizer.split
-    labels = {LABELS: json.dumps(run.document(LABELS), ensure_ascii=False, indent=1).encode()}
+    document = run.document(LABELS) | predictor.task.save()
+    labels = {LABELS: json.dumps(document, ensure_ascii=False, indent=1).encode()}
     if isinstance(split, PieceSplitter):
         return {
             TOKENIZER: split.definition.encode(),

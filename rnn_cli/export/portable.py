@@ -13,7 +13,7 @@ from rnn_cli.system.tracing import Traced
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import RawOutput
 from rnn_cli.text.pieces import PieceSplitter
-from rnn_cli.text.ragged import Ragged
+from rnn_cli.text.ragged import Ragged, kept_before_cut
 from rnn_cli.text.tokens import Tokens
 
 
@@ -76,13 +76,14 @@ def _every_piece(split: PieceSplitter) -> Tokens:
 
 
 def _cut(graph: Graph, featurizer: Featurizer) -> str:
-    """At least one position, and at most `max_length`, from the end that the model keeps."""
+    """At least one position, and at most `max_length`: those that the model keeps."""
     ids = graph("Pad", "input_ids", [0, 0, 0, 1], -1)
     lengths = graph("ReduceSum", graph("Cast", graph("GreaterOrEqual", ids, 0), to=INT64), [1])
     kept = graph("Min", lengths, featurizer.max_length)
     places = graph.count_to(graph("Max", graph("ReduceMax", kept), 1))
-    starts = graph("Sub", lengths, kept if featurizer.settings.truncating == "pre" else lengths)
-    return graph("GatherElements", ids, graph("Add", starts, places), axis=1)
+    before = kept_before_cut(featurizer.max_length, featurizer.settings.truncating)
+    skipped = graph("Where", graph("Less", places, before), 0, graph("Sub", lengths, kept))
+    return graph("GatherElements", ids, graph("Add", places, skipped), axis=1)
 
 
 def _own_ids(into: PieceGraph, featurizer: Featurizer) -> str:

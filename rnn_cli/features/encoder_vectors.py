@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rnn_cli.encoders.encoder import PretrainedEncoder
-from rnn_cli.encoders.reading import TokenVectors, read_vectors
+from rnn_cli.encoders.reading import Standard, TokenVectors, read_vectors
 from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens, PieceGraph, Saved
 from rnn_cli.system.storage import FileReader, mapped_array
 from rnn_cli.text.pieces import is_unknown
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 REFERENCE_FILE = "landmarks.npy"
 MOST_REFERENCE_VECTORS = 6_000
+STANDARD_TEXTS = 500
 TEXTS_AT_ONCE = 1_000
 
 
@@ -27,6 +28,8 @@ class EncoderVectors(Feature):
     by_word: bool  # if the tokens are words, each has its first piece's vector
     # (some training texts, width): their mean vectors, to tell how strange a new text is.
     reference_vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    # Some channels of a masked language model dwarf the others, and would drown them.
+    standard: Standard | None = None
 
     key = "encoder"
     file_names = (REFERENCE_FILE, *PretrainedEncoder.file_names)
@@ -43,25 +46,32 @@ class EncoderVectors(Feature):
 
     def learn(self, texts: LabelledTokens) -> tuple[Self, TokenVectors]:
         vectors = self.transform(texts.tokens, cache=True)
-        rows = np.flatnonzero(texts.is_true & (not self.by_word))
-        spread = np.linspace(0, len(rows) - 1, min(MOST_REFERENCE_VECTORS, len(rows))).astype(int)
-        reference_vectors = vectors.means[rows[spread]].astype(np.float16)
-        return replace(self, reference_vectors=reference_vectors), vectors
+        if not self.encoder.gives_sentence_vectors:
+            sample = _evenly(np.flatnonzero(texts.tokens.entries.lengths), STANDARD_TEXTS)
+            tokens = np.concatenate(list(map(vectors.of_text, sample)), dtype=np.float32)
+            vectors = replace(vectors, standard=Standard.of(tokens))
+        learnt = replace(self, standard=vectors.standard)
+        if self.by_word:
+            return learnt, vectors
+        rows = _evenly(np.flatnonzero(texts.is_true), MOST_REFERENCE_VECTORS)
+        return replace(learnt, reference_vectors=vectors.means[rows].astype(np.float16)), vectors
 
     def transform(self, tokens: Tokens, cache: bool) -> TokenVectors:
         pieces = self.encoder.pieces
         if not self.by_word:
-            return read_vectors(self.encoder, pieces.ids(tokens), cache)
+            vectors = read_vectors(self.encoder, pieces.ids(tokens), cache)
+            return replace(vectors, standard=self.standard)
         words = tokens.written.entries
         ids = pieces.of_words(tokens.written.lexicon).take(words.values)  # each position's
         sizes = Ragged(ids.lengths, words.lengths)
         firsts = ids.starts - np.repeat(np.cumsum(sizes.sums()) - sizes.sums(), words.lengths)
         vectors = read_vectors(self.encoder, Ragged(ids.values, sizes.sums()), cache)
-        return replace(vectors, kept=Ragged(firsts, words.lengths))
+        return replace(vectors, kept=Ragged(firsts, words.lengths), standard=self.standard)
 
     def save(self) -> Saved:
         files = {REFERENCE_FILE: self.reference_vectors, **self.encoder.files()}
-        return Saved(self.encoder.entry() | {"by_word": self.by_word}, files)
+        standard = self.standard and [part.tolist() for part in self.standard]
+        return Saved(self.encoder.entry() | {"by_word": self.by_word, "standard": standard}, files)
 
     @classmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self:
@@ -69,14 +79,18 @@ class EncoderVectors(Feature):
             PretrainedEncoder.load(entry, read),
             entry["by_word"],
             read(REFERENCE_FILE, mapped_array),
+            entry["standard"] and Standard(*np.array(entry["standard"], np.float32)),
         )
 
     def add_to_graph(self, into: PieceGraph) -> str:
         from rnn_cli.system.onnx_builder import FLOAT, FLOAT16
+        from rnn_cli.system.tracing import Traced
 
         graph = into.graph
         vectors = graph.include(self.encoder.portable_graph(), {"ids": into.ids}) + "vectors"
         rounded = graph("Cast", graph("Cast", vectors, to=FLOAT16), to=FLOAT)  # as in training
+        if self.standard:
+            rounded = self.standard.applied_to(Traced(graph, rounded)).name
         return graph("Mul", rounded, graph.mask)
 
     def knows(self, lexicon: list[str]) -> np.ndarray | None:
@@ -96,3 +110,7 @@ class EncoderVectors(Feature):
 
     def _nearest_cosine(self, means: Any) -> Any:
         return np.clip((means @ self.reference_vectors.T).max(axis=1), 0, 1)
+
+
+def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]

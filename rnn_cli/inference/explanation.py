@@ -14,6 +14,7 @@ import regex
 
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.text.ragged import kept_before_cut
 from rnn_cli.text.splitter import CHINESE, EMOJI, HTML_TAG, MARK, UNSPACED, WORD, segment
 
 Scorer = Callable[[list[str]], np.ndarray]  # such as one class's log-odds, for each text
@@ -24,32 +25,41 @@ FEWEST_VARIANTS = 16
 
 class Explanation(NamedTuple):
     words: list[dict[str, Any]]  # each with its weight, which is 0 where the model cut the text
-    read: Span  # the part that was not cut
-    ignored: list[Span]  # inside it: markup, and words that give the model no token
+    read: Span  # from the first character that the model read to the last
+    ignored: list[Span]  # inside it: markup, words that give the model no token, and any `cut`
+    cut: Span | None  # the middle of a long text, where both ends are kept
 
 
 def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) -> Explanation:
     words = _word_spans(text, featurizer.settings)
     weights = np.zeros(len(words))
-    start = 0
-    end = len(text)
+    cut = _cut_stretch(featurizer, text, words)
     ignored = [
         tag.span() for tag in regex.finditer(HTML_TAG, text) if featurizer.settings.strip_html
     ]
-    if words:
-        seen, (start, end) = _seen_words(featurizer, text, words)
-        spans = [(left - start, right - start) for left, right in words[seen]]
+    seen = [n for n, (left, right) in enumerate(words) if right <= cut[0] or left >= cut[1]]
+    if seen:
+        gap = " " * (0 < cut[0] < cut[1] < len(text))
+        shift = cut[1] - cut[0] - len(gap)
+        spans = [words[n] for n in seen]
+        moved = [(a - shift, b - shift) if a >= cut[1] else (a, b) for a, b in spans]
         budget //= 1 + sum(feature.cost for feature in featurizer.features)
-        weights[seen] = _weigh(text[start:end], spans, featurizer, score, budget)
+        weights[seen] = _weigh(
+            text[: cut[0]] + gap + text[cut[1] :], moved, featurizer, score, budget
+        )
         if featurizer.settings.ngram_range[0] == 1:  # else no word gives a token by itself
-            counts = featurizer.token_counts([text[slice(*span)] for span in words[seen]])
-            ignored += compress(words[seen], counts == 0)
+            counts = featurizer.token_counts([text[slice(*span)] for span in spans])
+            ignored += compress(spans, counts == 0)
     weighed = [
         {"token": text[left:right], "weight": round(weight, 5), "start": left, "end": right}
         for (left, right), weight in zip(words, weights.tolist(), strict=True)
     ]
-    inside = sorted(span for span in ignored if start <= span[0] and span[1] <= end)
-    return Explanation(weighed, (start, end), inside)
+    ignored = [span for span in ignored if span[1] <= cut[0] or span[0] >= cut[1]]
+    if cut[0] == 0:
+        return Explanation(weighed, (cut[1], len(text)), sorted(ignored), None)
+    if cut[1] == len(text):
+        return Explanation(weighed, (0, cut[0]), sorted(ignored), None)
+    return Explanation(weighed, (0, len(text)), sorted([*ignored, cut]), cut)
 
 
 def pieces(text: str, explanation: Sequence[dict[str, Any]]) -> list[tuple[str, float]]:
@@ -74,23 +84,29 @@ def _word_spans(text: str, settings: TokenizerConfig) -> list[Span]:
     ]
 
 
-def _seen_words(featurizer: Featurizer, text: str, words: list[Span]) -> tuple[slice, Span]:
-    """The fewest words from the kept end that fill `max_length`, and the text that they span."""
+def _cut_stretch(featurizer: Featurizer, text: str, words: list[Span]) -> Span:
+    """What lies between the fewest words from each end that fill `max_length`; (0, 0) for none."""
+    if not words or featurizer.token_counts([text])[0] < featurizer.max_length:
+        return 0, 0
+    before = kept_before_cut(featurizer.max_length, featurizer.settings.truncating)
+    after = featurizer.max_length - before
 
-    def window(count: int) -> tuple[slice, Span]:
-        if featurizer.settings.truncating == "pre":
-            return slice(-count, None), (words[-count][0], len(text))
-        return slice(count), (0, words[count - 1][1])
+    def words_that_give(tokens: int, part: Callable[[int], str]) -> int:
+        def is_enough(count: int) -> bool:
+            return featurizer.token_counts([part(count)])[0] >= tokens
 
-    def fills(count: int) -> bool:
-        return featurizer.token_counts([text[slice(*window(count)[1])]])[0] >= featurizer.max_length
+        enough = min(tokens, len(words))
+        while enough < len(words) and not is_enough(enough):
+            enough = min(2 * enough, len(words))
+        return bisect_left(range(enough), True, lo=1, key=is_enough)
 
-    enough = min(featurizer.max_length, len(words))
-    while not fills(enough):
-        if enough == len(words):
-            return slice(None), (0, len(text))
-        enough = min(2 * enough, len(words))
-    return window(bisect_left(range(enough), True, lo=1, key=fills))
+    start = 0
+    end = len(text)
+    if before:
+        start = words[words_that_give(before, lambda count: text[: words[count - 1][1]]) - 1][1]
+    if after:
+        end = words[-words_that_give(after, lambda count: text[words[-count][0] :])][0]
+    return (start, end) if text[start:end].strip() else (0, 0)
 
 
 def _weigh(

@@ -47,24 +47,27 @@ class Predictor:
         *,
         precision: float | None = None,
         min_confidence: float | None = None,
+        threshold: float | None = None,
     ) -> list[Prediction]:
         """For each text, the object that `rnn predict --json` prints.
 
-        `explain` may name the label to explain, in place of the likeliest.
+        `explain` may name the label to explain, in place of the likeliest. `threshold` is the
+        probability from which a multi-label model gives a label, in place of its own.
         """
         if isinstance(explain, str) and explain not in self.task.names:
             raise RnnError(f"Cannot explain {explain!r}: the model has no such label.")
-        threshold = self.threshold(precision, min_confidence)
+        sure_from = self.threshold(precision, min_confidence)
+        task = self.task if threshold is None else self.task.deciding_from(threshold)
         predictions: list[Prediction] = []
         remaining = texts_in(texts, self.trained_columns)
         while chunk := list(islice(remaining, self.texts_at_once)):
-            predictions += self.task.as_json(chunk, self.answer(chunk), threshold)
+            predictions += task.as_json(chunk, task.decode(self.raw_output(chunk)), sure_from)
         for prediction in predictions if explain else ():
             likeliest = self.task.label_to_explain(prediction)
             label = explain if isinstance(explain, str) else likeliest
-            words, read, ignored = self.explain(prediction["text"], label)
+            words, read, ignored, cut = self.explain(prediction["text"], label)
             prediction |= {"explained_label": label, "explanation": words}
-            prediction |= {"read": read, "ignored": ignored}
+            prediction |= {"read": read, "ignored": ignored} | ({"cut": cut} if cut else {})
         return predictions
 
     def threshold(self, precision: float | None, min_confidence: float | None) -> float | None:
@@ -100,6 +103,9 @@ class Predictor:
 
     def answer(self, texts: Sequence[str], cache: bool = False) -> Any:
         """The task's answers. With `cache`, as for a test set, slow features are kept on disk."""
+        return self.task.decode(self.raw_output(texts, cache))
+
+    def raw_output(self, texts: Sequence[str], cache: bool = False) -> RawOutput:
         logits = []
         familiarity = []
         offsets: list[Any] = []
@@ -108,9 +114,7 @@ class Predictor:
             familiarity.append(measure_familiarity(self.featurizer, part))
             offsets.append(part.offsets)
         places = offsets[0] and reduce(add, offsets)
-        return self.task.decode(
-            RawOutput(np.concatenate(logits), Familiarity.joined(familiarity), places)
-        )
+        return RawOutput(np.concatenate(logits), Familiarity.joined(familiarity), places)
 
     def _parts(self, texts: Sequence[str], cache: bool) -> Iterator[ModelInputs]:
         featurizer = self.featurizer

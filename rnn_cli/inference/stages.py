@@ -8,6 +8,7 @@ import numpy as np
 
 from rnn_cli.config.schema import Config, Side
 from rnn_cli.encoders.choice import encoder_files
+from rnn_cli.encoders.tokenizer import tokenizer_of
 from rnn_cli.errors import RnnError
 from rnn_cli.features.featurizer import AnySplitter, Featurizer, ModelInputs, make_splitter
 from rnn_cli.text.pieces import PieceSplitter
@@ -97,12 +98,9 @@ class Stages:
 def untrained_stages(config: Config, texts: list[str], padding: Side) -> Stages:
     """With a vocabulary from these texts themselves."""
     split: AnySplitter
-    if config.reads_pieces and (
-        named := config.features.encoder
-    ):  # whose weights need not be fetched for this
-        split = PieceSplitter.adapted(
-            config.tokenizer, encoder_files(named, texts).json("tokenizer.json")
-        )
+    named = config.features.encoder
+    if named and config.reads_pieces:  # its weights need not be fetched for this
+        split = PieceSplitter.adapted(config.tokenizer, tokenizer_of(encoder_files(named, texts)))
     else:
         split = make_splitter(config, texts, None)
     tokens = split.all(texts)

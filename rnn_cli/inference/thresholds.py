@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 ALWAYS_UNSURE = 1.000001
 LEAST_THRESHOLD = 1e-6  # so that a text with no known word is never sure
+SAFE_Z = 1.645  # for 95%, of which some is lost by taking the best of many thresholds
 SHORTFALL = 0.03  # below the precision asked for, that the validation rows must rule out
 
 
@@ -33,30 +34,44 @@ def lowest_threshold(claims: Claims, precision: float) -> float:
 
 
 def threshold_for_precision(claims: Claims, precision: float) -> float:
-    """From a run's validation scores, with a notice of what the promise is worth."""
+    """From a run's held-out rows, with a notice of how far it can be trusted."""
     if not 0 < precision <= 1:
         raise RnnError(f"The precision is {precision}; expected a share such as 0.95.")
     confidence, right = claims
     threshold = lowest_threshold(claims, precision)
     answered = right[confidence >= threshold]
     if not len(answered):
-        log.warning("No confidence reaches that precision on validation, so every text is unsure.")
+        log.warning("No confidence gave that precision on held-out rows, so every text is unsure.")
         return threshold
+    low, high = wilson_interval(answered.mean(), len(answered))
     log.info(
-        "Confidence from %.4f gave a precision of %.3f on %.0f%% of %s validation rows. That holds "
-        "only for texts like them.",
+        "Texts with a confidence under %.2f are marked unsure. Of %s held-out rows, that leaves %s "
+        "answered, and %.1f%% of those answers are right. On new texts like them, expect %.0f%% to "
+        "%.0f%%.",
         threshold,
-        answered.mean(),
-        100 * len(answered) / len(right),
         f"{len(right):,}",
+        f"{len(answered):,}",
+        100 * answered.mean(),
+        np.floor(100 * low),
+        np.ceil(100 * high),
     )
-    if (low := wilson_interval(answered.mean(), len(answered))[0]) < precision - SHORTFALL:
-        log.warning(
-            "The validation rows are too few to promise %g: it may be as low as %.2f.",
+    if (safer := safe_threshold(claims, precision)) <= 1:
+        log.info(
+            "So %g is an aim, missed about half the time. To reach it nine times in ten, use "
+            "--min-confidence %.4f.",
             precision,
-            low,
+            np.ceil(safer * 1e4) / 1e4,
         )
+    if low < precision - SHORTFALL:
+        log.warning("The held-out rows are too few to aim at %g. Label more rows.", precision)
     return threshold
+
+
+def safe_threshold(claims: Claims, precision: float) -> float:
+    """The lowest at which these rows make a lower precision unlikely."""
+    thresholds, precisions, answered = precision_curve(claims)
+    lows = [wilson_interval(*row, z=SAFE_Z)[0] for row in zip(precisions, answered, strict=True)]
+    return float(thresholds[np.array(lows) >= precision].min(initial=ALWAYS_UNSURE))
 
 
 def selective_scores(claims: Claims, threshold: float) -> dict[str, Any]:

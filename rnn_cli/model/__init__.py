@@ -26,9 +26,12 @@ def _environment(**values: str) -> Iterator[None]:
                 os.environ[name] = value
 
 
-# Both are read once, on import. oneDNN's allocator faults every large tensor in afresh.
+# All are read once, on import. oneDNN's allocator faults every large tensor in afresh. The log
+# level hides the "error" of finding no CUDA.
 with _environment(
-    KERAS_BACKEND="tensorflow", TF_ENABLE_ONEDNN_OPTS=os.environ.get("TF_ENABLE_ONEDNN_OPTS", "0")
+    KERAS_BACKEND="tensorflow",
+    TF_ENABLE_ONEDNN_OPTS=os.environ.get("TF_ENABLE_ONEDNN_OPTS", "0"),
+    TF_CPP_MIN_LOG_LEVEL=os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3"),
 ):
     import keras
     import tensorflow as tf

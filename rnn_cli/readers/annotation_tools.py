@@ -1,9 +1,14 @@
 """What Label Studio, Prodigy and doccano add to a row, and which rows were not accepted."""
 
+import logging
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from rnn_cli.readers.table import UNANNOTATED, Row, Unusable
+from rnn_cli.errors import RnnError, listing
+from rnn_cli.readers.table import UNANNOTATED, Row, Unusable, cell_text
+
+log = logging.getLogger(__name__)
 
 PRODIGY_ANSWERS = {
     "accept": None,
@@ -12,8 +17,16 @@ PRODIGY_ANSWERS = {
 }
 
 
+class AnnotatedCells(dict[str, Any]):
+    """A row that knows which of its cells are an annotator's answers."""
+
+    def __init__(self, cells: dict[str, Any], questions: list[str]) -> None:
+        super().__init__(cells)
+        self.questions = questions
+
+
 def flattened(cells: dict[str, Any]) -> dict[str, Any]:
-    """A Label Studio task as its data, and a column for each question that has choices."""
+    """A Label Studio task as its data, and a column for each question, by its `from_name`."""
     annotations = cells.get("annotations", cells.get("completions"))
     if not (isinstance(cells.get("data"), dict) and isinstance(annotations, list)):
         return cells
@@ -27,17 +40,45 @@ def flattened(cells: dict[str, Any]) -> dict[str, Any]:
     answers: dict[str, Any] = {}
     spans = []
     for result in chosen.get("result") or ():
+        question = str(result.get("from_name", "label")) if isinstance(result, dict) else ""
         match result:
             case {"value": {"choices": list(choices)}}:
-                answers.setdefault(str(result.get("from_name", "label")), []).extend(choices)
+                answers.setdefault(question, []).extend(choices)
+            case {"value": {"taxonomy": list(paths)}}:
+                answers.setdefault(question, []).extend(map(_path_name, paths))
+            case {"value": {"rating": number}} | {"value": {"number": number}}:
+                answers[question] = number
             case {"value": {"start": _, "end": _, "labels": _} as span}:
                 spans.append(span)
     # Whatever label came in with the data is not the annotator's.
-    data = {f"data.{k}" if k == "label" else k: value for k, value in cells["data"].items()}
-    answers = {"label": answers.popitem()[1]} if len(answers) == 1 else answers
-    return {"annotation_id": chosen.get("id"), **data, **answers} | (
-        {"spans": spans} if spans else {}
-    )
+    data = {
+        f"data.{key}" if key == "label" or key in answers else key: value
+        for key, value in cells["data"].items()
+    }
+    own = {"annotation_id": chosen.get("id"), **data, **answers}
+    return AnnotatedCells(own | ({"spans": spans} if spans else {}), list(answers))
+
+
+def _path_name(path: Any) -> str:
+    return " > ".join(map(str, path)) if isinstance(path, list) else str(path)
+
+
+def label_studio_label(source: str, rows: Sequence[Row]) -> str | None:
+    """The question whose answers are the labels, unless `data.label` names one."""
+    asked = Counter(name for row in rows for name in getattr(row.cells, "questions", ()))
+    answered_rows = sum(bool(getattr(row.cells, "questions", ())) for row in rows)
+    # A question that only some answers lead to, such as a reason, is not the label.
+    always_asked = [name for name, count in asked.items() if count >= 0.95 * answered_rows]
+    if len(asked) > 1 and len(always_asked) != 1:
+        raise RnnError(
+            f"{source} has answers to the questions {listing(asked)}. Name the one to learn with "
+            "--set data.label=NAME."
+        )
+    if len(asked) > 1:
+        log.info(
+            "%s: of the questions %s, every row answers %r.", source, listing(asked), *always_asked
+        )
+    return next(iter(always_asked), None)
 
 
 def prodigy_label(columns: Sequence[str], rows: Sequence[Row]) -> str | None:
@@ -46,6 +87,46 @@ def prodigy_label(columns: Sequence[str], rows: Sequence[Row]) -> str | None:
     if "answer" in columns and answers <= PRODIGY_ANSWERS.keys():
         return next((name for name in ("accept", "label") if name in columns), None)
     return None
+
+
+def prodigy_rows(source: str, rows: list[Row], text: list[str], label: str) -> list[Row]:
+    """With the label that each answer amounts to.
+
+    Prodigy may show a text with one label, and ask yes or no. With one label in all, "reject" is
+    the other class. With several, each text has those that were accepted for it.
+    """
+    answered = [row for row in rows if row.cells.get("answer") in ("accept", "reject")]
+    names = {cell_text(row.cells.get(label)) for row in answered}
+    has_rejections = any(row.cells["answer"] == "reject" for row in answered)
+    passes: dict[str, list[Row]] = defaultdict(list)
+    for row in answered:
+        passes[repr([row.cells.get(name) for name in text])].append(row)
+    asked_again = sum(
+        len({cell_text(r.cells.get(label)) for r in own}) > 1 for own in passes.values()
+    )
+    answers: dict[int, Any] = {}
+    if label == "label" and has_rejections and len(names) == 1:
+        name = names.pop()
+        log.info("%s: the rejected rows are the class 'not %s'.", source, name)
+        answers = {
+            row.number: f"not {name}" for row in answered if prodigy_objection(row) is not None
+        }
+    elif label == "label" and asked_again > len(passes) / 2:
+        log.info("%s: texts were asked about label by label, so this is multi-label.", source)
+        for first, *others in passes.values():
+            accepted = [row for row in (first, *others) if prodigy_objection(row) is None]
+            answers[first.number] = [row.cells.get(label) for row in accepted]
+        rows = [
+            row
+            for row in rows
+            if row.number in answers or row.cells.get("answer") not in ("accept", "reject")
+        ]
+
+    def labelled(row: Row) -> Row:
+        answer = answers.get(row.number, prodigy_objection(row))
+        return row if answer is None else row._replace(cells={**row.cells, label: answer})
+
+    return list(map(labelled, rows))
 
 
 def prodigy_objection(row: Row) -> Unusable | None:

@@ -7,8 +7,10 @@ from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
+from rnn_cli.data.labels import gives_labels_away
 from rnn_cli.errors import RnnError, did_you_mean, listing
 from rnn_cli.readers.label_cells import is_flag
+from rnn_cli.readers.numbers import are_continuous, are_numbers
 from rnn_cli.readers.table import UNNAMED, Row, Table, cell_text
 
 log = logging.getLogger(__name__)
@@ -24,9 +26,10 @@ LABEL_NAMES = (
     *("intent", "intents", "topic", "tag", "tags", "cats"),
     *("标签", "类别", "分类", "情感", "情感倾向", "意图"),
 )
+SCORE_NAMES = ("score", "rating", "stars", "value", "评分", "分数", "星级")
 # What tools write beside the data. These are labels only when named.
 BOOKKEEPING = re.compile(
-    r"(annotation|annotator|user|task|row|unique)?id|idx|index|annotator|leadtime|unnamed:0|(crea|upda)tedat|(new)*(row|probability|confidence|unsure|predictedlabels?)"
+    r"(annotation|annotator|user|task|row|unique)?id|idx|index|annotator|leadtime|unnamed:0|(crea|upda)tedat|(new)*(row|probability|confidence|unsure|predicted(labels?|value))"
 )
 PROSE_WORDS = 3
 
@@ -63,11 +66,16 @@ def text_columns(
 
 
 def text_and_label_columns(
-    table: Table, sample: Sequence[Row], asked: tuple[Any, Any], known: Sequence[Any]
+    table: Table,
+    sample: Sequence[Row],
+    asked: tuple[Any, Any],
+    known: Sequence[Any],
+    wants_numbers: bool = False,
 ) -> tuple[list[str], list[str]]:
     if len(table.columns) < 2:
         raise RnnError(
             f"{table.name}: expected texts and labels, found only {listing(table.columns)}. "
+            "With no labels yet, name your classes: rnn train --classes A,B --unlabelled FILE. "
             "Columns may be separated by commas, semicolons, tabs or '|'. If each line opens "
             "with its label and a space, set data.format=label_first."
         )
@@ -78,15 +86,25 @@ def text_and_label_columns(
         column for column in table.columns if column not in asked_columns(table, asked[0], "text")
     ]
     label = asked_columns(table, asked[1], "label") or _known(table, known_label)
-    label = label or names_in(_by_name(table, others, LABEL_NAMES, "label"))
+    if wants_numbers and (numeric := [c for c in others if are_numbers(_values(sample, c))]):
+        others = numeric
+    usual_names = LABEL_NAMES + SCORE_NAMES * wants_numbers
+    label = label or names_in(_by_name(table, others, usual_names, "label"))
     text = text_columns(table, sample, asked[0], known_text, label)
     others = [column for column in table.columns if column not in (*text, *label)]
-    label = label or _labels_by_shape(table, sample, others, known_label)
+    candidates = [c for c in others if not wants_numbers or are_numbers(_values(sample, c))]
+    label = label or _labels_by_shape(table, sample, candidates or others, known_label)
     if both := {*text} & {*label}:
         raise RnnError(f"{table.name}: {listing(both)} cannot be both data.text and data.label.")
 
+    labels = [[cell_text(row.cells.get(label[0]))] for row in sample]
     prose = [
-        name for name in others if name not in label and _wordiness(sample, name) >= PROSE_WORDS
+        name
+        for name in others
+        if name not in label
+        and _wordiness(sample, name) >= PROSE_WORDS
+        # Such as the note that was written once the label was known.
+        and not gives_labels_away([cell_text(row.cells.get(name)) for row in sample], labels)
     ]
     if prose and not (asked[0] or known):
         log.warning(
@@ -112,6 +130,9 @@ def _labels_by_shape(
             f"{listing(table.columns, 20)}. Name them with --set data.label=NAME, or for texts "
             "without labels use `rnn predict`."
         )
+    scores = [name for name in plausible if are_continuous(_values(sample, name))]
+    if len(scores) == 1 and not repeating:
+        return scores
     flags = [name for name in plausible if all(map(is_flag, _values(sample, name) or ["?"]))]
     if len(repeating) != 1 and (len(flags) < 2 or {*repeating} - {*flags}):
         raise _unsure(table, "label")

@@ -29,6 +29,13 @@ def read_delimited(name: str, lines: Iterator[str], shape: Shape, delimiter: str
     return to_table(name, records, shape, delimiter)
 
 
+def ragged_rows(lines: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Of a file whose rows differ in width, where the separator is the first mark in most rows."""
+    firsts = Counter(mark[0] for line in lines if (mark := re.search(f"[{DELIMITERS}]", line)))
+    delimiter = "\t" if firsts["\t"] else max(firsts, key=firsts.__getitem__, default=ONE_COLUMN)
+    return (record.cells for record in _records(lines, delimiter, spaced=True))
+
+
 def has_header(lines: Sequence[str], shape: Shape) -> bool:
     """Whether the opening lines of a text file are a table's, and not texts that look like one."""
     for delimiter in DELIMITERS:

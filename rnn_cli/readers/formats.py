@@ -15,7 +15,7 @@ from rnn_cli.readers.grid import Shape, to_table
 from rnn_cli.readers.table import SAMPLE_ROWS, Table
 from rnn_cli.readers.tagged import conll, rasa
 from rnn_cli.system.decoding import MAX_LINE_LENGTH, STANDARD_INPUT, read_lines
-from rnn_cli.system.unpacking import check_size, inner_name
+from rnn_cli.system.unpacking import check_size, inner_name, unpacked
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ SUFFIXES = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     ".json": "json",
 }
+WORKBOOK_SIGNATURES = (b"PK", b"\xd0\xcf\x11\xe0")
 CONLL_SUFFIXES = (".conll", ".conllu", ".bio", ".iob", ".iob2", ".bmes", ".bioes")
 UNREAD = (".numbers", ".tar", ".tgz", ".7z", ".rar", ".pkl", ".pickle", ".docx", ".pdf", ".spacy")
 TEXT_FORMATS = ("csv", "tsv", "json", "jsonl", "fasttext", "label_first", "lines", "conll", "rasa")
@@ -42,9 +43,11 @@ def open_table(
     """`known_columns` are the training file's. Unless it is to be read `whole`, it streams."""
     piped = path == STANDARD_INPUT
     if not piped:
-        check_readable(path, whole)
+        check_readable(path, whole=False)
     name = "standard input" if piped else str(path)
     by_suffix = SUFFIXES.get(_suffix(path))
+    if by_suffix == "excel" and not settings.format and _is_text_called_a_workbook(path):
+        by_suffix = "csv"
     kind: str | None = (
         settings.format if settings.format in (*TEXT_FORMATS, "excel", "parquet") else None
     )
@@ -60,11 +63,18 @@ def open_table(
         return to_table(name, sheet_records(path, settings.sheet, MAX_DATA_BYTES), shape)
     if (kind or by_suffix) == "parquet":
         warn_of_idle_settings(name, settings, "encoding", "sheet", "header")
+        check_readable(path, whole)
         return objects.parquet_table(path, shape, settings.class_names)
 
     longest = MAX_DATA_BYTES if by_suffix == "json" else MAX_LINE_LENGTH
+    # A packed file tells its size only once it is unpacked. An overlong line shows sooner.
+    checks_size_late = not piped and inner_name(path) != path and by_suffix != "json"
+    if not piped:
+        check_readable(path, whole and not checks_size_late)
     rest = read_lines(path, settings.encoding, longest)
-    opening = list(islice(rest, 1 if piped else SAMPLE_ROWS))
+    opening = _opening(rest, 1 if piped else SAMPLE_ROWS)
+    if checks_size_late:
+        check_readable(path, whole)
     wants_table = bool(settings.text or settings.header)
     if kind is None and settings.task in (None, "tagging") and not piped:
         kind = _tagged_format(opening, _suffix(path), labelled)
@@ -75,6 +85,40 @@ def open_table(
     found = kind or _text_format(opening, by_suffix, shape, labelled, wants_table)
     warn_of_idle_settings(name, settings, "sheet")
     return _text_table(name, found, chain(opening, rest), shape, labelled)
+
+
+def _opening(lines: Iterator[str], count: int) -> list[str]:
+    """So many lines, or fewer if they are very long."""
+    opening = []
+    size = 0
+    for line in islice(lines, count):
+        opening.append(line)
+        if (size := size + len(line)) > 5 * MAX_LINE_LENGTH:
+            break
+    return opening
+
+
+def _is_text_called_a_workbook(path: Path) -> bool:
+    """Many programs export a table as text, or as a web page, and call it .xls."""
+    with unpacked(path) as stream:
+        start = stream.read(1_000)
+    if not start or start.startswith(WORKBOOK_SIGNATURES):
+        return False
+    if (
+        start.replace(b"\0", b"")
+        .lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+        .startswith((b"<", b"MIME-"))
+    ):
+        raise RnnError(
+            f"{path} is HTML or XML, though it is named as a workbook. Open it in Excel or "
+            "LibreOffice, and save it as .xlsx or .csv."
+        )
+    is_text = b"\n" in start and (
+        b"\0" not in start or start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    )
+    if is_text:
+        log.info("%s is a text file, though it is named as a workbook, and is read as one.", path)
+    return is_text
 
 
 def _tagged_format(opening: list[str], suffix: str, labelled: bool) -> str | None:

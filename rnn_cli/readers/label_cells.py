@@ -13,7 +13,7 @@ from rnn_cli.readers.table import ERROR_CELL, UNANNOTATED, Unusable, cell_text
 
 # A cell is a name ("" for none), a list of names, or `Unusable`.
 Cell = str | list[str]
-MARKS = "|;,#、，；"
+MARKS = "|;,#、，；\n"
 YES = ("1", "1.", "1.0", "true")
 NO = ("0", "0.", "0.0", "false")
 SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"}
@@ -135,17 +135,3 @@ def joining_mark(cells: Sequence[Cell], known_to_be_several: bool) -> str | None
         ):
             return mark
     return None
-
-
-def check_not_scores(name: str, cells: Sequence[Cell]) -> None:
-    values = {
-        item for cell in cells for item in (cell if isinstance(cell, list) else [cell]) if item
-    }
-    numeric = all(re.fullmatch(r"-?\d*[.,]?\d+(e-?\d+)?", value) for value in values)
-    fractions = [value for value in values if re.search(r"[.,]\d*[1-9]", value)]
-    if numeric and len(fractions) > min(20, max(8, len(cells) / 5)):
-        raise RnnError(
-            f"{name}: the labels ({listing(sorted(fractions), 3)}) are scores, not classes. Group "
-            "them into a few classes, such as low and high, or name another column with "
-            "data.label. If each value is a class, set data.multi_label=false."
-        )

@@ -1,6 +1,7 @@
 """A table's rows into examples, with a count of every row that is left out."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
@@ -8,7 +9,7 @@ from rnn_cli.data.examples import ColumnSchema, Dataset, Examples, Origin
 from rnn_cli.data.labels import label_key
 from rnn_cli.data.spans import NO_LABEL
 from rnn_cli.errors import RnnError, listing
-from rnn_cli.readers import annotation_tools, label_cells
+from rnn_cli.readers import annotation_tools, label_cells, numbers
 from rnn_cli.readers.columns import joined_text, text_and_label_columns
 from rnn_cli.readers.label_cells import Cell
 from rnn_cli.readers.left_out import LeftOut
@@ -47,12 +48,81 @@ def _labelled_dataset(
 ) -> Dataset:
     sample = rows[:: len(rows) // SAMPLE_ROWS + 1]
     by_prodigy = annotation_tools.prodigy_label(table.columns, rows)
-    asked = (settings.text, settings.label or by_prodigy)
-    text, label = text_and_label_columns(table, sample, asked, schema.columns)
-    cells = _label_cells(table, rows, label)
+    asked = (settings.text, _asked_label(table, rows, settings, schema) or by_prodigy)
+    task = settings.task or schema.task
+    text, label = text_and_label_columns(table, sample, asked, schema.columns, task == "regression")
     if by_prodigy and label != ["answer"]:
-        objections = map(annotation_tools.prodigy_objection, rows)
-        cells = [cell if no is None else no for cell, no in zip(cells, objections, strict=True)]
+        rows = annotation_tools.prodigy_rows(table.name, rows, text, label[0])
+    if task == "regression" or (
+        task is None and _holds_scores(table, rows, label, settings, schema)
+    ):
+        examples = _rated_rows(table, rows, text, label, left_out)
+    else:
+        examples = _classified_rows(table, rows, (text, label), settings, schema, left_out)
+    left_out.report(len(examples))
+    # A number says nothing of the next file's columns, so only real names are remembered.
+    unnamed = table.is_made_up or any(map(UNNAMED.fullmatch, (*text, *label)))
+    columns = () if unnamed else tuple(names if names[1:] else names[0] for names in (text, label))
+    return Dataset(table.name, examples, columns=columns, left_out=left_out.count)
+
+
+def _asked_label(table: Table, rows: list[Row], settings: DataConfig, schema: ColumnSchema) -> Any:
+    """In Label Studio's rows, "label" also stands for the one question that there is."""
+    is_known = bool(schema.columns) and schema.columns[-1] in table.columns
+    if settings.label not in (None, "label") or settings.label in table.columns or is_known:
+        return settings.label
+    return annotation_tools.label_studio_label(table.name, rows) or settings.label
+
+
+def _holds_scores(
+    table: Table, rows: list[Row], label: list[str], settings: DataConfig, schema: ColumnSchema
+) -> bool:
+    said = (settings.multi_label, settings.label_separator, schema.multi_label)
+    cells = [row.cells.get(label[0]) for row in rows]
+    if label[1:] or said != (None, None, None) or not numbers.are_continuous(cells):
+        return False
+    numbers.check_not_label_pairs(table.name, cells)
+    log.info(
+        "%s: the labels are numbers on a scale. If each is a class, set data.task=classification.",
+        table.name,
+    )
+    return True
+
+
+def _rated_rows(
+    table: Table, rows: list[Row], text: list[str], label: list[str], left_out: LeftOut
+) -> Examples:
+    if label[1:]:
+        raise RnnError(f"{table.name}: regression predicts one column, not {listing(label)}.")
+    cells = [row.cells.get(label[0]) for row in rows]
+    cells = [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in cells]
+    kept = []
+    values: list[Any] = []
+    for row, value in zip(rows, numbers.parsed_numbers(table.name, cells), strict=True):
+        if reason := _why_not(table, row, text, value):
+            left_out.add(reason, row)
+        else:
+            kept.append(row)
+            values.append(value)
+    return replace(_examples(table, kept, text, [()] * len(kept)), values=values)
+
+
+def _examples(table: Table, rows: list[Row], text: list[str], labels: list[Any]) -> Examples:
+    texts = [joined_text(row, text).strip() for row in rows]
+    origins = [Origin(row.file or table.name, row.number) for row in rows]
+    return Examples(texts, labels, origins=origins)
+
+
+def _classified_rows(
+    table: Table,
+    rows: list[Row],
+    columns: tuple[list[str], list[str]],
+    settings: DataConfig,
+    schema: ColumnSchema,
+    left_out: LeftOut,
+) -> Examples:
+    text, label = columns
+    cells = _label_cells(table, rows, label)
     cells, multi_label = _split_cells(table, cells, settings, schema)
 
     if multi_label:
@@ -77,14 +147,9 @@ def _labelled_dataset(
         and not (settings.multi_label or settings.label_separator)
     ):
         _warn_if_single_label(table, kept)
-    left_out.report(len(kept))
-
-    # A number says nothing of the next file's columns, so only real names are remembered.
-    unnamed = table.is_made_up or any(map(UNNAMED.fullmatch, (*text, *label)))
-    columns = () if unnamed else tuple(names if names[1:] else names[0] for names in (text, label))
-    texts = [joined_text(row, text).strip() for row, _ in kept]
-    origins = [Origin(row.file or table.name, row.number) for row, _ in kept]
-    return Dataset(table.name, Examples(texts, labels, multi_label, origins), columns=columns)
+    return replace(
+        _examples(table, [row for row, _ in kept], text, labels), multi_label=multi_label
+    )
 
 
 def _filled_rows(table: Table, every_row: list[Row], left_out: LeftOut) -> list[Row]:
@@ -130,8 +195,6 @@ def _split_cells(
         if any(isinstance(cell, list) and len({*cell}) > 1 for cell in cells):
             raise RnnError(f"{table.name}: some rows have several labels, but each must have one.")
         return cells, False
-    if several is None:
-        label_cells.check_not_scores(table.name, cells)
     mark = settings.label_separator or label_cells.joining_mark(cells, bool(several))
     if mark and not (settings.label_separator or several):
         log.info(
@@ -167,7 +230,7 @@ def _with_explicit_none(
     return result
 
 
-def _why_not(table: Table, row: Row, text: list[str], label: Cell) -> str | None:
+def _why_not(table: Table, row: Row, text: list[str], label: Any) -> str | None:
     values = [row.cells.get(name) for name in text]
     for value in (*values, label):
         if isinstance(value, Unusable):

@@ -18,6 +18,11 @@ class LeftOut:
     def add(self, reason: str, row: Row) -> None:
         self.numbers[reason].append(row.number)
 
+    @property
+    def count(self) -> int:
+        """Blank rows and repeated headers too."""
+        return sum(map(len, self.numbers.values()))
+
     def report(self, rows_kept: int) -> None:
         for reason, numbers in self.numbers.items():
             count = counted(len(numbers), "row")

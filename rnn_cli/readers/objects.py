@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rnn_cli.errors import RnnError, listing, unreadable_as
-from rnn_cli.readers.annotation_tools import flattened
+from rnn_cli.readers.annotation_tools import AnnotatedCells, flattened
 from rnn_cli.readers.columns import name_key
 from rnn_cli.readers.grid import Record, Shape, to_table
 from rnn_cli.readers.parts import PARTS
@@ -109,7 +109,8 @@ def _object_table(name: str, objects: Iterator[tuple[int, Any]], shape: Shape) -
             raise RnnError(f'{name}, row {number}: expected an object such as {{"text": ...}}.')
         cells = flattened(cells)
         named = {columns.setdefault(name_key(key), key): value for key, value in cells.items()}
-        return Row(number, named if len(named) == len(cells) else cells)
+        is_renamed = len(named) == len(cells) and not isinstance(cells, AnnotatedCells)
+        return Row(number, named if is_renamed else cells)
 
     rows = [row(*numbered) for numbered in sample]
     names = list(dict.fromkeys(key for sampled in rows for key in sampled.cells))

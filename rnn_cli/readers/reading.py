@@ -7,13 +7,23 @@ from typing import Any
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import Corpus, split_dataset
-from rnn_cli.data.examples import ColumnSchema, Dataset
+from rnn_cli.data.examples import ColumnSchema, Dataset, Examples
 from rnn_cli.readers.memory import dataset_in
 from rnn_cli.system.decoding import user_path
 
 
-def load_corpus(settings: DataConfig, in_memory: dict[str, Any] | None = None) -> Corpus:
-    return split_dataset(read_parts(settings, in_memory), settings)
+def load_corpus(
+    settings: DataConfig, in_memory: dict[str, Any] | None = None, has_source: bool = True
+) -> Corpus:
+    if not settings.classes:
+        return split_dataset(read_parts(settings, in_memory), settings)
+    from rnn_cli.readers.classes import read_classes
+
+    descriptions = read_classes(settings)
+    schema = ColumnSchema(task="classification")
+    sources = (in_memory or {}) | ({} if has_source else {"source": None})
+    dataset = read_parts(settings, sources, schema=schema)
+    return split_dataset(replace(dataset, descriptions=descriptions), settings).as_kept()
 
 
 def read_parts(
@@ -27,7 +37,11 @@ def read_parts(
     `in_memory` stands in for those of `source`, `validation` and `test` that it has.
     """
     sources = settings.model_dump() | (in_memory or {})
-    dataset = read_dataset(settings, sources["source"], schema, name and name.partition(" + ")[0])
+    if sources["source"] is None:
+        dataset = Dataset("class names", Examples([], []))
+    else:
+        first_name = name and name.partition(" + ")[0]
+        dataset = read_dataset(settings, sources["source"], schema, first_name)
     for source in sources["extra"]:
         multi_label = dataset.train.multi_label or None
         later = schema._replace(

@@ -1,8 +1,11 @@
-"""Texts to predict or tokenize, streamed: a text a line, or a table's rows. Blank ones are kept."""
+"""Texts to predict or tokenize, streamed: a text a line, or a table's rows.
+
+Blank ones are kept, so that answers line up with their rows, except at the end of a table.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,7 @@ from typing import Any
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.readers.columns import joined_text, text_columns
-from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, is_blank
 from rnn_cli.system.decoding import STANDARD_INPUT
 
 log = logging.getLogger(__name__)
@@ -43,7 +46,19 @@ def read_inputs(
     if table.parts:
         raise RnnError(f"{path} holds several parts ({listing(table.parts)}). Save one apart.")
     ahead = 1 if path == STANDARD_INPUT or table.is_made_up else SAMPLE_ROWS
+    if not table.is_made_up:
+        table = replace(table, rows=_without_blank_end(table.rows))
     return table_inputs(table, settings, trained_columns, ahead)
+
+
+def _without_blank_end(rows: Iterator[Row]) -> Iterator[Row]:
+    blanks: list[Row] = []
+    for row in rows:
+        blanks.append(row)
+        # A lone "" is how an empty text is written in a file of one column.
+        if not is_blank(row.cells.values()) or list(row.cells.values()) == [""]:
+            yield from blanks
+            blanks.clear()
 
 
 def table_inputs(

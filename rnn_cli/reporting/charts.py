@@ -48,6 +48,7 @@ class Chart:
     y: Axis
     lines: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     bars: list[tuple[float, float, float]] = field(default_factory=list)  # from, to, height
+    dots: Sequence[Sequence[float]] = ()
     marker: tuple[str, float] | None = None  # a labelled upright line
     diagonal: bool = False
     note: str | None = None
@@ -94,6 +95,14 @@ def calibration_plot(bins: Sequence[dict[str, float]]) -> Chart:
     span = [1, *(value for point in points for value in point)]
     x, y = (Axis.covering(title, span, ".0%", 0.05) for title in ("stated probability", "right"))
     return Chart("Calibration", x, y, {"": points}, diagonal=True)
+
+
+def scatter_plot(title: str, across: str, points: Sequence[Sequence[float]]) -> Chart:
+    """Of predictions against what they should be, on like axes."""
+    values = [value for point in points for value in point]
+    finest = (max(values) - min(values)) / 100 or 1
+    x, y = (Axis.covering(name, values, ".4g", finest) for name in (across, "predicted"))
+    return Chart(title, x, y, dots=points, diagonal=True)
 
 
 def length_histogram(lengths: np.ndarray, cut: int | None) -> Chart:

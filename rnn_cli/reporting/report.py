@@ -12,6 +12,7 @@ from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting import charts
 from rnn_cli.reporting.rendering import render
 from rnn_cli.system.storage import write_text
+from rnn_cli.tasks.scores import HANDFUL
 
 if TYPE_CHECKING:
     from rnn_cli.training.summary import DataSummary
@@ -46,7 +47,8 @@ def write_report(predictor: SavedPredictor, summary: "DataSummary", scored: Scor
         config=config_to_yaml(run.config),
         summary=summary,
         task=task,
-        split=split,
+        split="cross-validated" if split != "test" and run.metrics["cross_validated"] else split,
+        handful=HANDFUL,
         scores=run.metrics[split],
         findings=findings,
         charts=charts,

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import DataRecord
 from rnn_cli.errors import RnnError, command_line
+from rnn_cli.runs.metrics import from_stored
 from rnn_cli.runs.migration import upgraded
 from rnn_cli.system.storage import checksum, locked, write_json, write_text
 
@@ -80,7 +81,8 @@ class Run:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        return self.document("metrics.json")
+        with self.blaming("metrics.json"):
+            return from_stored(self.document("metrics.json"))
 
     @cached_property
     def history(self) -> list[dict[str, Any]]:

@@ -27,9 +27,13 @@ log = logging.getLogger(__name__)
 NEWER_KEYS = (
     *("data.extra", "data.unlabelled", "data.format", "data.header"),
     *("data.multi_label", "data.class_names", "tokenizer.rules"),
-    *("features.letter_case", "features.pairs"),
+    *("features.letter_case", "features.pairs", "features.encoder_layers", "data.classes"),
+    *("training.cross_validate", "training.learn_names", "training.adversarial"),
     *("features.encoder", "embedding.in_8_bits", "model.linear", "training.teacher"),
 )
+# With these, the confidence is what it was: the probability, times the root of the share of known
+# words, times the similarity.
+PRODUCT_CONFIDENCE = {"margin": 1e-15, "least_known": 1.0, "least_similarity": 1.0}
 # A checkpoint's history had these as a list.
 EPOCH_KEYS = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy", "val_micro_f1", "seconds")
 
@@ -43,12 +47,16 @@ def upgraded(name: str, document: Any, version: int) -> Any:
             del document["data"]["validation_rows"]
         if version == 1:
             document["config"]["tokenizer"].setdefault("rules", 1)
+    if name == "labels.json" and version < 3:
+        document |= {"own_thresholds": {}, "confidence": PRODUCT_CONFIDENCE}
     if name == "tokenizer.json":
         if version == 1:
             document["settings"].setdefault("rules", 1)
         if version == 2 and document["encoder"]:
             document["encoder"].setdefault("weight_bits", 8)
             document["encoder"].setdefault("by_word", False)
+            document["encoder"].setdefault("gives_sentence_vectors", True)  # so read as they are
+            document["encoder"].setdefault("standard", None)
     return document
 
 

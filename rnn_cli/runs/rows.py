@@ -26,7 +26,8 @@ def corpus_of(run: Run, settings: DataConfig | None = None, may_have_grown: bool
     """
     record = run.data
     if record.kept:
-        labelled = run.read(KEPT_ROWS, _read_rows)
+        has_rows = record.train + record.validation > 0
+        labelled = run.read(KEPT_ROWS, _read_rows) if has_rows else Examples([], [])
         is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
         test = run.read(KEPT_TEST_ROWS, _read_rows) if record.test else None
         return Corpus(labelled, is_validation, test, record)

@@ -57,6 +57,7 @@ class Prediction(BaseModel):
     explanation: list[Word] | None = None
     read: tuple[int, int] | None = Field(None, description="The span that was not cut.")
     ignored: list[tuple[int, int]] | None = Field(None, description="Spans that gave no token.")
+    cut: tuple[int, int] | None = Field(None, description="The middle of a long text, if cut out.")
 
 
 def _response_model(display: Display) -> type[BaseModel]:

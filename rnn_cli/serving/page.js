@@ -84,11 +84,12 @@ function showBars({ label, labels = [label], probabilities, confidence, explaine
   byId("rule").textContent = model.threshold === null ? "" : "The upright mark on each bar is the threshold of that label: from there, it is given.";
 }
 
-function showWords({ text, explanation, read: [from, to], ignored }) {
+function showWords({ text, explanation, read: [from, to], ignored, cut }) {
   const characters = Array.from(text); // offsets count code points, not UTF-16 units
   if (to - from < characters.length) {
     caution(`The text was cut: the model read only the ${from ? "last" : "first"} ${count(to - from)} of ${count(characters.length)} characters.`);
   }
+  if (cut) caution(`The text was cut: the model read both ends, and left out ${count(cut[1] - cut[0])} of ${count(characters.length)} characters.`);
   const part = (start, end) => characters.slice(Math.max(start, 0), end).join("");
   const strongest = explanation.reduce((most, word) => Math.max(most, Math.abs(word.weight)), 1e-9);
   const decisive = explanation.filter((word) => Math.abs(word.weight) >= 0.1 * strongest);
@@ -99,14 +100,14 @@ function showWords({ text, explanation, read: [from, to], ignored }) {
   let done = from;
   for (const { start, end, weight } of spans) {
     if (start < done) continue;
-    const node = element(weight ? "mark" : "del", weight < 0 ? "against" : "", part(start, end));
+    const node = start === cut?.[0] ? element("span", "cut", ` [Not read: ${part(start, start + UNREAD_SHOWN)}…] `) : element(weight ? "mark" : "del", weight < 0 ? "against" : "", part(start, end));
     if (weight) node.style.setProperty("--share", (0.6 * Math.abs(weight) / strongest).toFixed(2));
     words.append(part(done, start), node);
     done = end;
   }
   words.append(part(done, to));
   if (to < characters.length) words.append(element("span", "cut", ` [Not read: ${part(to, to + UNREAD_SHOWN)}…]`));
-  byId("struck").hidden = !ignored.length;
+  byId("struck").hidden = ignored.length === (cut ? 1 : 0);
 }
 
 // One request at a time. Whatever was typed meanwhile goes next.

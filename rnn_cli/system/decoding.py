@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 STANDARD_INPUT = Path("-")
 MAX_LINE_LENGTH = 20_000_000
 SAMPLE_BYTES = 200_000
+FARTHEST_SAMPLE = 2_000_000_000
 UNSURE = 0.2  # chardet gives a right guess for a short file in a legacy encoding 0.3 to 0.5
 
 
@@ -54,7 +55,7 @@ def read_lines(
     name = "standard input" if path == STANDARD_INPUT else path
     with _open(path) as stream:
         if encoding is None:
-            (guess := guess_encoding(_sample(stream))).announce(name)
+            (guess := guess_encoding(_sample(stream, longest))).announce(name)
             encoding = guess.encoding
         # Undecodable bytes become a marker, so that the message can name their line.
         text = io.TextIOWrapper(stream, encoding, errors="replace" if lossy else "rnn.mark")
@@ -120,13 +121,17 @@ class _Pipe(io.RawIOBase):
         return self.source.readinto1(buffer)
 
 
-def _sample(stream: BinaryIO) -> bytes:
+def _sample(stream: BinaryIO, longest: int = MAX_LINE_LENGTH) -> bytes:
     """Whole lines from the first stretch that is not plain ASCII, since only those tell."""
     if not stream.seekable():
         arrived = cast(io.BufferedReader, stream).peek()
         return arrived[: arrived.rfind(b"\n") + 1] or arrived
+    unbroken = 0
     while (sample := stream.read(SAMPLE_BYTES) + stream.readline(SAMPLE_BYTES)).isascii():
         if not sample or b"\0" in sample:  # UTF-16 without a byte-order mark is ASCII and NULs
+            break
+        unbroken = 0 if b"\n" in sample or b"\r" in sample else unbroken + len(sample)
+        if unbroken > longest or stream.tell() > FARTHEST_SAMPLE:  # a limit will refuse the file
             break
     stream.seek(0)
     return sample

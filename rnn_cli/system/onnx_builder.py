@@ -11,6 +11,7 @@ OPSETS = {"": 18, "ai.onnx.ml": 3, "com.microsoft": 1}
 IR_VERSION = 8
 END = np.iinfo(np.int64).max
 BOOL = TensorProto.BOOL
+DOUBLE = TensorProto.DOUBLE
 FLOAT = TensorProto.FLOAT
 FLOAT16 = TensorProto.FLOAT16
 INT32 = TensorProto.INT32

@@ -18,7 +18,9 @@ NO_EXTERNAL_DATA = ("session.model_external_initializers_file_folder_path", __fi
 class OnnxModel:
     """Safe to call from several threads. It pickles as its graph."""
 
-    def __init__(self, graph: bytes, has_wide_weights: bool = False) -> None:
+    def __init__(
+        self, graph: bytes, has_wide_weights: bool = False, runs_once: bool = False
+    ) -> None:
         """Signed weights of 8 whole bits overflow on some x86 CPUs, except on a slower path."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # whole batches go to the cores, which wastes less
@@ -27,12 +29,18 @@ class OnnxModel:
         options.add_session_config_entry(*NO_EXTERNAL_DATA)
         if has_wide_weights:
             options.add_session_config_entry("session.x64quantprecision", "1")
+        if runs_once:  # optimising would take longer than it saves
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.disable_prepacking", "1")
         self.graph = graph
         self.has_wide_weights = has_wide_weights
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def __call__(self, output: str, **inputs: np.ndarray) -> np.ndarray:
         return self._session.run([output], inputs)[0]
+
+    def outputs(self, names: list[str], **inputs: np.ndarray) -> list[np.ndarray]:
+        return self._session.run(names, inputs)
 
     @cached_property
     def digest(self) -> bytes:

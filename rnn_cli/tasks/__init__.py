@@ -6,10 +6,11 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.classification.multi_label import MultiLabel
 from rnn_cli.tasks.classification.single_label import Binary, MultiClass
+from rnn_cli.tasks.regression.task import Regression
 from rnn_cli.tasks.tagging.task import Tagging
 
 # The first that `suits` the rows is their task.
-KINDS: tuple[type[Task], ...] = (Tagging, MultiLabel, Binary, MultiClass)
+KINDS: tuple[type[Task], ...] = (Tagging, Regression, MultiLabel, Binary, MultiClass)
 TASKS = {kind.name: kind for kind in KINDS}
 
 

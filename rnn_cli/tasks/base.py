@@ -12,6 +12,7 @@ import numpy as np
 from rnn_cli.config.plan import Head
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.data.examples import ColumnSchema, Examples
+from rnn_cli.errors import RnnError
 from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.features.featurizer import ModelInputs
 from rnn_cli.tasks.display import Display
@@ -121,9 +122,8 @@ class Task(ABC, Generic[Answers]):
         """With whatever decoding needs of the trained layer's weights."""
         return self
 
-    @property
     @abstractmethod
-    def steps_to_learn(self) -> int:
+    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
         """What `training.epochs: auto` aims at."""
 
     @abstractmethod
@@ -174,6 +174,13 @@ class Task(ABC, Generic[Answers]):
         """Unless it `may_sharpen`, the rows may only lower the network's confidence."""
 
     # Predicting
+
+    def deciding_from(self, threshold: float) -> Self:
+        """For `--threshold`."""
+        raise RnnError(
+            f"--threshold is for multi-label models, and this is a {self.name} one. To mark "
+            "doubtful answers, use --min-confidence."
+        )
 
     @abstractmethod
     def decode(self, raw: RawOutput) -> Answers: ...

@@ -35,7 +35,7 @@ class BaselineData:
     @property
     def learnt_rows(self) -> Examples:
         """As many as the run had."""
-        return self.corpus.labelled if self.settings.learns_every_row else self.corpus.train
+        return self.corpus.labelled if self.settings.refit else self.corpus.train
 
 
 class Learner(NamedTuple):
@@ -49,6 +49,8 @@ class Learners(NamedTuple):
 
 
 def linear_baselines(task: Task, data: BaselineData, learners: Learners) -> dict[str, Metrics]:
+    if len(set(data.corpus.train.labels)) < 2 and data.corpus.descriptions:
+        raise RnnError("This run has too few labelled rows for a baseline to learn from.")
     choices = [["words"]]
     if len(data.corpus.validation) and sum(map(len, data.corpus.train.texts)) <= MAX_CHARACTERS:
         choices += [["characters"], ["words", "characters"]]
@@ -77,7 +79,7 @@ def _best_of(
         return HeldOut(rows, {PATH: learner.logits(known, train, new)}, familiar)
 
     corpus = data.corpus
-    plain_task = run_task.from_rows(corpus.labelled)
+    plain_task = run_task.from_rows(corpus.with_descriptions)
     plain_blend = plain_task.expected_blend([PATH], len(corpus.train))
     best = (next(iter(choices)), plain_task, plain_blend)
     best_score = -np.inf
@@ -98,7 +100,7 @@ def _best_of(
         "model": f"{choice} + {learner.name}",
         "train": len(data.learnt_rows),
         "threshold": task.save().get("threshold"),
-        **{score.key: metrics[score.key] for score in task.display.scores},
+        **{score.key: metrics.get(score.key) for score in task.display.scores},
     }
 
 

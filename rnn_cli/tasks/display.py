@@ -1,5 +1,6 @@
 """How a task's results read. The terminal, the report and the page lay out what this gives."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +39,8 @@ class Score(NamedTuple):
 
     def merit(self, metrics: Metrics) -> float:
         """The score, turned so that higher is better."""
-        value = metrics[self.key] or 0
+        if (value := metrics.get(self.key)) is None:
+            return -math.inf if self.is_error else 0
         return -value if self.is_error else value
 
 
@@ -48,6 +50,7 @@ class Column(NamedTuple):
     title: str
     cell: Callable[[dict[str, Any]], str]
     width: int = 0  # in a terminal. Negative: set left
+    is_last: bool = False  # in a file, where programs may count on the places of the others
 
 
 class Field(NamedTuple):
@@ -80,6 +83,10 @@ class Display(ABC):
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
         """Lines, each with a word for its title, for the summary before training."""
 
+    def decision_rules(self) -> Iterator[str]:
+        """What a trained model chose on held-out rows, if a user should know of it."""
+        return iter(())
+
     def label_warnings(self, rows: Examples) -> Iterator[str]:
         return iter(())
 
@@ -109,9 +116,14 @@ class Display(ABC):
         """Where there is a threshold."""
         confidence = Column("confidence", lambda found: f"{found['confidence']:.4f}", 10)
         if in_terminal:
-            unsure = Column("", lambda found: "unsure" if found["unsure"] else "", -6)
-            return [confidence._replace(title="Confidence"), unsure]
-        return [confidence, Column("unsure", lambda found: "true" if found["unsure"] else "false")]
+            note = Column("", lambda f: f"unsure: {f['reason']}" if f["unsure"] else "", -35)
+            return [confidence._replace(title="Confidence"), note]
+        unsure = Column("unsure", lambda found: "true" if found["unsure"] else "false")
+        return [
+            confidence,
+            unsure,
+            Column("reason", lambda found: found.get("reason", ""), is_last=True),
+        ]
 
     def columns_to_label(self, trained_columns: list[Any]) -> list[str]:
         """Those that a person fills in, in a file from `--pick`."""

@@ -12,6 +12,7 @@ import numpy as np
 from rnn_cli.errors import counted, shorten
 
 Metrics = dict[str, Any]
+HANDFUL = 30  # a score on fewer rows means little
 CALIBRATION_BINS = 15
 CHANGES_SHOWN = 5
 BOOTSTRAP_DRAWS = 400
@@ -41,6 +42,12 @@ def per_class(hits: np.ndarray, support: np.ndarray, given: np.ndarray) -> list[
     return [{key: column[n].item() for key, column in columns.items()} for n in range(len(hits))]
 
 
+def sigmoid(logits: Any) -> Any:
+    """In a form that overflows at neither end."""
+    logits = logits.astype(np.float64)
+    return np.exp(np.minimum(logits, 0)) / (1 + np.exp(-np.abs(logits)))
+
+
 def cross_entropy(targets: np.ndarray, probabilities: np.ndarray) -> float:
     """The mean over (questions, answers)."""
     surprise = -np.log(np.maximum(probabilities, SMALLEST_PROBABILITY))
@@ -59,7 +66,7 @@ def calibration(stated: np.ndarray, came_true: np.ndarray) -> Metrics:
         for inside in (numbers == number for number in np.unique(numbers))
     ]
     gaps = sum(row["count"] * abs(row["confidence"] - row["accuracy"]) for row in bins)
-    return {"calibration_error": gaps / len(stated), "calibration": bins}
+    return {"calibration_error": gaps / max(len(stated), 1), "calibration": bins}
 
 
 def wilson_interval(share: float, count: int, z: float = 1.959964) -> list[float]:

@@ -1,6 +1,8 @@
 """Word pieces, by a tokenizer in Hugging Face's format: an encoder's, or one made for the texts."""
 
+import html
 import json
+import os
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -13,6 +15,7 @@ import regex
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.errors import RnnError, needs_extra
 from rnn_cli.system.storage import FileReader
+from rnn_cli.system.threads import thread_count
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.splitter import HTML_TAG, Splitter
 from rnn_cli.text.tokens import Tokens
@@ -25,7 +28,26 @@ TEXTS_AT_ONCE = 5_000
 PIECES_OF_A_WORD = 6
 BARE_SPACES = ("▁", "Ġ")  # pieces that only say that a word begins
 PIECES_FILE = "pieces.json"
-HTML_STEPS = [{"type": "Replace", "pattern": {"Regex": HTML_TAG}, "content": " "}]
+# A tokenizer's file can only replace one string with another, so these are the entities that are
+# resolved, by name and by number. The ampersand comes last, or "&amp;lt;" would be resolved twice.
+ENTITIES = (
+    *("lt", "gt", "quot", "apos", "nbsp", "lsquo", "rsquo", "ldquo", "rdquo", "ndash", "mdash"),
+    *("hellip", "eacute", "pound", "euro", "copy", "amp"),
+)
+
+
+def _replacing(pattern: str, content: str) -> dict[str, Any]:
+    return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
+
+
+def _resolving(entity: str) -> dict[str, Any]:
+    character = html.unescape(f"&{entity};")
+    number = ord(character)
+    pattern = f"&(?:{entity}|#0*{number}|#[xX]0*(?:{number:x}|{number:X}));"
+    return _replacing(pattern, " " if character.isspace() else character)
+
+
+HTML_STEPS = [_replacing(HTML_TAG, " "), *map(_resolving, ENTITIES)]
 _han = regex.compile(r"\p{Han}")
 
 
@@ -59,7 +81,8 @@ class PieceSplitter:
         words: Counter[str] = Counter()
         for word, count in Splitter(settings.model_copy(update=rules)).all(texts).counts().items():
             words.update(dict.fromkeys(filter(None, word.split("'")), count))
-        common = [word for word, count in words.most_common() if count >= settings.min_count]
+        least = settings.least_count(words.total())
+        common = [word for word, count in words.most_common() if count >= least]
         endings = Counter(
             word[-size:]
             for word in words
@@ -70,7 +93,11 @@ class PieceSplitter:
         parts = [*inner, *(ending for ending, _ in endings.most_common(ENDINGS))]
         pieces = [UNKNOWN, *letters, *(CONTINUES + part for part in parts)]
         pieces = list(dict.fromkeys([*pieces, *common[: settings.num_words]]))
-        return cls.adapted(settings, _word_piece_document(pieces, settings.lowercase))
+        # Each step is one that the JavaScript port of the library has too.
+        bert = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
+        bert |= {"strip_accents": False, "lowercase": settings.lowercase}
+        normalizer = {"type": "Sequence", "normalizers": [{"type": "NFKC"}, bert]}
+        return cls.adapted(settings, word_piece_document(pieces, normalizer))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PieceSplitter, (self.settings, self.definition)
@@ -131,7 +158,9 @@ def is_unknown(piece: str) -> bool:
 
 def compiled(definition: str) -> Any:
     with needs_extra("huggingface"):
-        from tokenizers import Tokenizer
+        from tokenizers import Tokenizer, set_max_threads
+    if "RNN_THREADS" in os.environ:
+        set_max_threads(thread_count())
 
     try:
         return Tokenizer.from_str(definition).compile()
@@ -143,14 +172,11 @@ def compiled(definition: str) -> Any:
 _compiled_once = lru_cache(maxsize=1)(compiled)
 
 
-def _word_piece_document(pieces: list[str], lowercase: bool) -> dict[str, Any]:
-    # Each step is one that the JavaScript port of the library has too.
-    bert = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": False}
-    steps = [{"type": "NFKC"}, {"type": "BertNormalizer", **bert, "lowercase": lowercase}]
+def word_piece_document(pieces: list[str], normalizer: dict[str, Any]) -> dict[str, Any]:
     return {
         "version": "1.0",
         "added_tokens": [],
-        "normalizer": {"type": "Sequence", "normalizers": steps},
+        "normalizer": normalizer,
         "pre_tokenizer": {"type": "BertPreTokenizer"},
         "decoder": {"type": "WordPiece", "prefix": CONTINUES, "cleanup": True},
         "model": {

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rnn_cli.config.schema import Side
+from rnn_cli.config.schema import Cut, Side
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,14 @@ class Ragged:
         dropped_so_far = np.searchsorted(dropped, self.starts + self.lengths)
         return Ragged(self.values[keep], self.lengths - np.diff(dropped_so_far, prepend=0))
 
-    def truncated(self, limit: int, side: Side) -> "Ragged":
+    def truncated(self, limit: int, where: Cut) -> "Ragged":
         kept = np.minimum(self.lengths, limit)
         cut = self.lengths - kept
         if not cut.any():
             return self
-        runs = np.column_stack([cut, kept] if side == "pre" else [kept, cut]).ravel()
-        keep = np.repeat(np.tile([side != "pre", side == "pre"], len(kept)), runs)
-        return Ragged(self.values[keep], kept)
+        before = np.minimum(kept, kept_before_cut(limit, where))
+        runs = np.column_stack([before, cut, kept - before]).ravel()
+        return Ragged(self.values[np.repeat(np.tile([True, False, True], len(kept)), runs)], kept)
 
     def padded(self, rows: np.ndarray, side: Side = "post", at_least: int = 0) -> np.ndarray:
         """(rows, longest, ...), filled up with zeros."""
@@ -71,3 +71,8 @@ class Ragged:
             first = 0 if side == "post" else time - length
             row[first : first + length] = self.values[start : start + length]
         return batch
+
+
+def kept_before_cut(limit: int, where: Cut) -> int:
+    """How many of a long text's first tokens are kept. The rest of the limit goes to its last."""
+    return {"pre": 0, "middle": (limit + 1) // 2, "post": limit}[where]

@@ -21,14 +21,16 @@ class Vocabulary:
         if settings.index == "hash":
             return cls(settings, {})
         reserved = [settings.oov_token] if settings.oov_token else []
-        words = [w for w, n in counts.items() if n >= settings.min_count and w not in reserved]
+        least = settings.least_count(sum(counts.values()))
+        words = [w for w, n in counts.items() if n >= least and w not in reserved]
         if settings.num_words and (room := settings.num_words - 1 - len(reserved)) < len(words):
             words = _cut_evenly(words, counts, room) if even_cut else words[:room]
         return cls(settings, {token: number for number, token in enumerate(reserved + words, 1)})
 
     def knowing_only(self, counts: dict[str, int]) -> "Vocabulary":
         """With the same ids, but without the tokens that are too rare in these counts."""
-        rare = {t for t in self.ids if counts.get(t, 0) < self.settings.min_count}
+        least = self.settings.least_count(sum(counts.values()))
+        rare = {token for token in self.ids if counts.get(token, 0) < least}
         return replace(self, hidden=frozenset(rare))
 
     @property

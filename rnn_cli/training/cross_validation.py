@@ -1,13 +1,13 @@
 """Gives every row an answer from a model that never saw it."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.splits import folds
-from rnn_cli.errors import RnnError
 from rnn_cli.tasks.base import HeldOut
+from rnn_cli.training.job import Job
 from rnn_cli.training.preparation import Prepared
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.stage import learn_labels
@@ -16,23 +16,43 @@ if TYPE_CHECKING:
     from rnn_cli.training.trainer import Trainer
 
 
+MOST_ROWS = 1_000  # for `auto`. Past this, the validation rows alone tell enough
+FURTHER_FOLDS = 3  # beside the validation rows
+
+
+def is_cross_validated(job: Job) -> bool:
+    training = job.config.training
+    if training.cross_validate != "auto":
+        return training.cross_validate
+    record = job.corpus.record
+    share = job.config.data.validation_split
+    is_users_choice = record.has_own_validation or share != DataConfig().validation_split
+    is_small = 0 < len(job.corpus.labelled) <= MOST_ROWS
+    return is_small and not (is_users_choice or job.pseudo_labelled is not None)
+
+
 def cross_validate(
     prepared: Prepared, trainer: "Trainer", count: int, progress: Progress
-) -> HeldOut:
-    """Of the training rows, fold after fold."""
+) -> list[HeldOut]:
+    """Of the training rows, fold after fold. Every fold learns the validation rows.
+
+    There are none if the rows are too few to part. The network is left as it was made.
+    """
     train = prepared.train
     fold_of = folds(train.rows, prepared.config.data.seed, count)
     used = np.unique(fold_of)
-    if len(used) < 2:
-        raise RnnError("Too few rows to cross-validate: two classes need at least two each.")
+    if len(used) < 2 and not prepared.weak_labels:
+        return []
     results = []
     for number, fold in enumerate(used, 1):
         progress.fold_begins(number, len(used))
-        stage = learn_labels(prepared, train.where(fold_of != fold), train.where(fold_of == fold))
+        others = train.where(fold_of != fold) + prepared.validation
+        stage = learn_labels(prepared, others, train.where(fold_of == fold))
         # A fold that chose its own epoch would flatter itself, so it does so only to stop early.
-        stops_early = prepared.config.training.patience is not None
-        stage = replace(stage, validation=replace(stage.validation, chooses_epoch=stops_early))
+        if prepared.config.training.patience is None:
+            logits = trainer.fit_in_one_go(stage, prepared.epochs, progress)
+        else:
+            logits = trainer.fit(stage, prepared.epochs, progress).validation_logits
+        results.append(stage.held_out(logits))
         trainer.start_afresh()
-        fitted = trainer.fit(stage, prepared.epochs, progress)
-        results.append(stage.held_out(fitted.validation_logits))
-    return HeldOut.joined(results)
+    return results

@@ -15,7 +15,7 @@ from rnn_cli.features.featurizer import Featurizer, make_splitter
 from rnn_cli.tasks import Task
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
-from rnn_cli.training.job import Job
+from rnn_cli.training.job import Job, WeakLabels
 
 FEWEST_EPOCHS = 3
 MOST_EPOCHS = 100
@@ -53,13 +53,15 @@ class Prepared:
     has_linear_paths: bool
     train: Part
     validation: Part
+    weak_tokens: Tokens
+    weak_labels: WeakLabels | None
     guessed: Part  # the pseudo-labelled rows and the perturbed ones
-    unlabelled_counts: dict[str, int]  # of each token
+    unlabelled_counts: dict[str, int]  # of each token, in the weakly labelled texts too
     validation_is_independent: bool
 
     @property
     def epochs(self) -> int:
-        rows = len(self.train) + len(self.guessed)
+        rows = len(self.train) + len(self.weak_tokens) + len(self.guessed)
         return planned_epochs(self.config.training, self.task, rows, self.has_linear_paths)
 
 
@@ -69,7 +71,9 @@ def prepare(job: Job) -> Prepared:
     # Validation texts that the same network will learn later need ids for their words from the
     # start. `learn_labels` hides those ids for as long as the rows are held out.
     reserves_ids = config.training.refit == "briefly"
-    readable = [*corpus.train.texts, *corpus.validation.texts * reserves_ids, *corpus.unlabelled]
+    weak_texts = job.weak_labels.texts if job.weak_labels else []
+    readable = [*corpus.train.texts, *corpus.validation.texts * reserves_ids]
+    readable += [*corpus.unlabelled, *weak_texts]
     split = make_splitter(config, readable, job.encoder)
 
     def part(rows: Examples | None) -> Part:
@@ -78,14 +82,15 @@ def prepare(job: Job) -> Prepared:
 
     train = part(corpus.train)
     validation = part(corpus.validation)
-    unlabelled = split.all(corpus.unlabelled)
-    if not train.tokens.entries.lengths.any():
+    weak_tokens = split.all(weak_texts)
+    unlabelled = split.all(corpus.unlabelled) + weak_tokens
+    if not (train.tokens if len(train) else unlabelled).entries.lengths.any():
         raise RnnError("No training text has a token. Check data.text and the tokenizer settings.")
 
     known = (train.tokens + validation.tokens if reserves_ids else train.tokens) + unlabelled
     counts = known.counts()
     featurizer = Featurizer(split, Vocabulary.fit(split.settings, counts, even_cut=True))
-    positions = int(featurizer.ids_only(train.tokens).lengths.sum())
+    positions = int(featurizer.ids_only(train.tokens + weak_tokens).lengths.sum())
     setup = FeatureSetup(config, known, positions, job.task.tally_width, job.encoder)
     featurizer = featurizer.with_features(setup)
     plan_network(config, featurizer.sizes, job.task.head)  # refuses a huge one at once
@@ -102,6 +107,8 @@ def prepare(job: Job) -> Prepared:
         has_linear_paths=positions <= AUTO_LINEAR_POSITIONS if linear == "auto" else linear,
         train=train,
         validation=validation,
+        weak_tokens=weak_tokens,
+        weak_labels=job.weak_labels,
         guessed=part(job.pseudo_labelled) + part(job.perturbed),
         unlabelled_counts=unlabelled.counts(),
         validation_is_independent=job.validation_is_independent,
@@ -114,6 +121,7 @@ def planned_epochs(
     """`auto` aims at a number of steps. On a tiny file, a linear path makes most of them idle."""
     if training.epochs != "auto":
         return training.epochs
-    epochs = round(task.steps_to_learn / math.ceil(rows / training.batch_size))
+    steps_in_an_epoch = math.ceil(rows / training.batch_size)
+    epochs = round(task.steps_to_learn(steps_in_an_epoch) / steps_in_an_epoch)
     most = MOST_EPOCHS_BESIDE_LINEAR if has_linear else MOST_EPOCHS
     return min(max(epochs, FEWEST_EPOCHS), most)

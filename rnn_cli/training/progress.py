@@ -35,7 +35,9 @@ class Progress:
             log.warning("%s", warning)
 
     def fold_begins(self, number: int, folds: int) -> None:
-        log.info("Fold %d of %d.", number, folds)
+        log.info("Cross-validating: fold %d of %d.", number, folds)
+
+    def fit_begins(self) -> None: ...
 
     def refit_begins(self, how: str) -> None:
         log.info("%s, with the validation rows too.", how)

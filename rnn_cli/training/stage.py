@@ -80,19 +80,24 @@ class Stage:
 def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
     task = prepared.task
     config = prepared.config
-    taught = train + prepared.guessed
-    is_true = np.repeat([True, False], [len(train), len(prepared.guessed)])
+    row_weights = task.row_weights(train.rows, config.training) if len(train) else np.ones(0)
+    known = train
+    if prepared.weak_labels:
+        weak = prepared.weak_labels.given(train.rows)
+        known = train + Part(weak.rows, prepared.weak_tokens)
+        row_weights = np.append(row_weights, weak.weights).astype(np.float32)
+    taught = known + prepared.guessed
+    is_true = np.repeat([True, False], [len(known), len(prepared.guessed)])
     fold_numbers = folds(taught.rows, config.data.seed)
     labelled = LabelledTokens(
         taught.tokens, task.tallies(taught.rows, taught.tokens), is_true, fold_numbers
     )
     featurizer, inputs = prepared.featurizer.learn(labelled)
 
-    row_weights = task.row_weights(train.rows, config.training)
     linear: list[LinearPath] = []
-    if prepared.has_linear_paths:
-        own_inputs = inputs if is_true.all() else featurizer.transform(train.tokens, cache=True)
-        data = LinearData(task, featurizer.sizes, own_inputs, train.rows, row_weights)
+    if prepared.has_linear_paths and len(known):
+        own_inputs = inputs if is_true.all() else featurizer.transform(known.tokens, cache=True)
+        data = LinearData(task, featurizer.sizes, own_inputs, known.rows, row_weights)
         linear = [path for kind in PATHS if (path := kind.fit(data))]
 
     weights = np.ones(len(taught), np.float32)

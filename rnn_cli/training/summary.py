@@ -16,12 +16,14 @@ from rnn_cli.training.stage import Stage
 
 MANY_CUT = 0.3
 MANY_UNKNOWN = 0.3
+CUT_PARTS = {"pre": "beginning", "middle": "middle", "post": "end"}
 
 
 @dataclass(frozen=True)
 class DataSummary:
     name: str
     rows: dict[str, int]  # train, validation, test
+    left_out: int
     labels: list[tuple[str, str]]  # as `Display.describe_labels` gives them
     median_length: int
     longest: int
@@ -36,18 +38,21 @@ def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     corpus = job.corpus
     record = corpus.record
     featurizer = stage.validation.featurizer
-    lengths = prepared.train.tokens.entries.lengths
+    tokens = prepared.train.tokens if len(prepared.train) else stage.train.inputs.whole
+    lengths = tokens.entries.lengths
     cut_share = (
         0 if prepared.train.tokens.located else float(np.mean(lengths > featurizer.max_length))
     )
-    unknown_share = _unknown_share((prepared.validation or prepared.train).tokens, featurizer)
+    unknown_share = _unknown_share(prepared.validation.tokens or tokens, featurizer)
     warnings = [*job.task.display.label_warnings(corpus.labelled), *_duplicate_warnings(corpus)]
     warnings += job.task.token_warnings(prepared.train.rows, prepared.train.tokens)
     if empty := np.count_nonzero(lengths == 0):
         warnings.append(f"Empty, or without a token: {counted(int(empty), 'training text')}.")
     if cut_share > MANY_CUT:
         warnings.append(
-            f"{cut_share:.0%} of the texts are cut. Consider a higher tokenizer.max_length."
+            f"{cut_share:.0%} of the texts are longer than {featurizer.max_length:,} tokens, so "
+            f"their {CUT_PARTS[featurizer.settings.truncating]} is cut. To read more, raise "
+            "tokenizer.max_length."
         )
     reads_unknown_words = any(feature.reads_unknown_words for feature in featurizer.features)
     if unknown_share > MANY_UNKNOWN and not reads_unknown_words:
@@ -58,6 +63,7 @@ def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     return DataSummary(
         name=record.name,
         rows={"train": record.train, "validation": record.validation, "test": record.test},
+        left_out=record.left_out,
         labels=job.task.display.describe_labels(corpus.labelled),
         median_length=int(np.median(lengths)),
         longest=int(lengths.max()),

@@ -15,7 +15,9 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.inference.predictor import Predictor
 from rnn_cli.runs.folder import checkpoint_path
 from rnn_cli.system.onnx_model import OnnxModel
+from rnn_cli.tasks.base import HeldOut
 from rnn_cli.training.calibration import Calibration, calibrate
+from rnn_cli.training.cross_validation import FURTHER_FOLDS, cross_validate, is_cross_validated
 from rnn_cli.training.job import Job
 from rnn_cli.training.lock import training_lock
 from rnn_cli.training.preparation import Prepared, prepare
@@ -41,6 +43,7 @@ class Trained:
     model: "FinishedModel"
     learnt_rows: Examples  # with true labels
     calibration: Calibration  # from before any refit
+    is_cross_validated: bool  # whether every labelled row was held out for that, in turn
     summary: DataSummary
     layers: list[dict[str, Any]]
     history: list[Epoch]
@@ -61,8 +64,15 @@ def train_model(
 
     trainer = start_trainer(prepared)
     checkpoint = checkpoint_path(checkpoints)
+    other_folds = []
+    if is_cross_validated(job):
+        other_folds = cross_validate(prepared, trainer, FURTHER_FOLDS, progress)
+        # So few rows would choose an epoch by luck, and then flatter it.
+        stage = replace(stage, validation=replace(stage.validation, chooses_epoch=False))
+    progress.fit_begins()
     fitted = trainer.fit(stage, prepared.epochs, progress, callbacks, checkpoint)
-    calibration = calibrate(prepared, trainer.task, stage.held_out(fitted.validation_logits))
+    held_out = HeldOut.joined([stage.held_out(fitted.validation_logits), *other_folds])
+    calibration = calibrate(prepared, trainer.task, held_out)
     rounds_table = job.config.embedding.in_8_bits and _rounding_is_harmless(trainer, stage)
 
     learnt_rows = job.corpus.train
@@ -72,12 +82,12 @@ def train_model(
         epochs = fitted.best.number
         rate = 1.0
         if job.config.training.refit == "briefly":
-            progress.refit_begins(f"Epoch {epochs} was best. Going on from it")
+            progress.refit_begins(f"Going on from epoch {epochs}")
             stage = _with_validation_rows(prepared)
             epochs = max(round(BRIEF_EPOCHS * epochs), 1)
             rate = BRIEF_RATE
         else:
-            progress.refit_begins(f"Epoch {epochs} was best. Training afresh up to it")
+            progress.refit_begins(f"Training afresh up to epoch {epochs}")
             prepared = prepare(replace(job, corpus=job.corpus.without_validation()))
             stage = learn_labels(prepared, prepared.train, prepared.validation)
             trainer = start_trainer(prepared)
@@ -97,6 +107,7 @@ def train_model(
         model=model,
         learnt_rows=learnt_rows,
         calibration=calibration,
+        is_cross_validated=bool(other_folds),
         summary=summary,
         layers=stage.layers(prepared.plan),
         history=fitted.history,
@@ -116,7 +127,8 @@ def _with_validation_rows(prepared: Prepared) -> Stage:
     """For the same network to go on with."""
     every_row = prepared.train + prepared.validation
     stage = learn_labels(prepared, every_row, every_row.without_rows())
-    is_new = np.repeat([False, True], [len(prepared.train), len(prepared.validation)])
+    sizes = [len(prepared.train), len(prepared.validation), len(prepared.weak_tokens)]
+    is_new = np.repeat([False, True, False], sizes)
     new_rows = np.flatnonzero(is_new[stage.train.inputs.owners])
     return replace(stage, train=replace(stage.train, new_rows=new_rows))
 

@@ -2,8 +2,10 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,22 @@ VALIDATION_BATCH = 256
 VALIDATION_POSITIONS = 60_000
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Each training traces its own functions once. TensorFlow takes many trainings in a row, as in
+    scikit-learn's cross-validation, for one function that is traced again and again, and warns."""
+
+    def is_worth_showing(record: logging.LogRecord) -> bool:
+        return "retracing" not in record.getMessage()
+
+    tf.get_logger().addFilter(is_worth_showing)
+    try:
+        with mask_warning_hidden():
+            yield
+    finally:
+        tf.get_logger().removeFilter(is_worth_showing)
+
+
 @dataclass(frozen=True)
 class Fitted:
     history: list[Epoch]
@@ -44,7 +62,7 @@ class Fitted:
 class Trainer:
     """One network, compiled once. That takes seconds, so every stage of a training shares it."""
 
-    @mask_warning_hidden()
+    @quietly()
     def __init__(self, prepared: Prepared) -> None:
         self._task = prepared.task
         self.settings = prepared.config.training
@@ -73,7 +91,7 @@ class Trainer:
     def start_afresh(self) -> None:
         self.network.model.set_weights(self._first_weights)
 
-    @mask_warning_hidden()
+    @quietly()
     def fit(
         self,
         stage: Stage,
@@ -124,6 +142,23 @@ class Trainer:
         self._feeder.release()
         stock.set_weights(state.best_weights)
         return Fitted(state.history, state.best, self._logits(stage.validation))
+
+    @quietly()
+    def fit_in_one_go(self, stage: Stage, epochs: int, progress: Progress) -> np.ndarray:
+        """With no pause between epochs, which on few rows takes longer than they do.
+
+        Returns the validation logits.
+        """
+        by_epoch = (epoch_batches(stage.train, self.settings, n) for n in range(1, epochs + 1))
+        batches = list(chain.from_iterable(by_epoch))
+        self._schedule.restart(self._model.optimizer, len(batches), 1.0)
+        copy_frozen_tables(self._model)
+        watcher = Watcher(progress)
+        with watcher.watching(self.network.model, self._model.optimizer, [len(batches)]):
+            dataset = self._feeder.dataset(stage.train, batches)
+            self._model.fit(dataset, verbose=0, shuffle=False, callbacks=[watcher])
+        self._feeder.release()
+        return self._logits(stage.validation)
 
     def finish(self, stage: Stage, blend: Blend) -> FinishedModel:
         return FinishedModel(self.network, stage.linear, blend)

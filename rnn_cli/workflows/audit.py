@@ -1,15 +1,23 @@
 """`rnn audit` finds doubtful labels: each row is judged by a model that never saw it."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rnn_cli.config.loading import ConfigSource
+from rnn_cli.config.loading import ConfigSource, load_config
+from rnn_cli.data.corpus import split_dataset
 from rnn_cli.data.examples import Examples, Origin
 from rnn_cli.errors import RnnError
+from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.readers.reading import read_parts
+from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.rows import corpus_of
 from rnn_cli.tasks import Task
+from rnn_cli.tasks.base import HeldOut
 from rnn_cli.training.calibration import calibrate
 from rnn_cli.training.cross_validation import cross_validate
 from rnn_cli.training.lock import training_lock
@@ -17,8 +25,12 @@ from rnn_cli.training.preparation import prepare
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import start_trainer
 from rnn_cli.workflows.configuring import Sources, configure
+from rnn_cli.workflows.request import Request, own_encoder
+
+log = logging.getLogger(__name__)
 
 FOLDS = 5
+WEAK_SCORE = 0.7  # with one label in ten wrong, most disagreements are then the model's fault
 
 
 @dataclass(frozen=True)
@@ -27,11 +39,37 @@ class Audit:
     findings: dict[str, Any]  # what `--json` prints
 
 
+def audit_request(
+    config: ConfigSource | None, data: Sources, run: Any, overrides: Mapping[str, Any] | None
+) -> Request:
+    """A `run` brings its settings, and unless there is `data`, the rows that it learnt."""
+    overrides = {**(overrides or {}), "data.test_split": 0}
+    if run is None:
+        if data.source is None:
+            raise RnnError("Name the rows to check with --data FILE, or with --run DIR.")
+        return configure(config, data, overrides)
+    if config:
+        raise RnnError("--run brings its own settings. Change any of them with --set.")
+    predictor = SavedPredictor(open_run(Path(run)))
+    unused = {"training.teacher": None, "data.unlabelled": [], "data.classes": []}
+    settings = load_config(predictor.run.config, unused)
+    if data.source is None:
+        corpus = corpus_of(predictor.run)
+        del overrides["data.test_split"]
+    else:
+        overrides |= data.as_settings()
+        reading = {key: value for key, value in overrides.items() if key.startswith("data.")}
+        reading.setdefault("data.label_separator", settings.data.label_separator)
+        schema = predictor.task.schema(predictor.trained_columns)
+        new = load_config(None, reading).data
+        corpus = split_dataset(read_parts(new, data.in_memory(), schema=schema), new)
+        overrides = {key: value for key, value in overrides.items() if key not in reading}
+    settings = load_config(settings, overrides)
+    return Request.settled("audit", settings, corpus, own_encoder(predictor, settings))
+
+
 @training_lock()
-def audit_labels(
-    source: ConfigSource | None, data: Any, overrides: Mapping[str, Any] | None, progress: Progress
-) -> Audit:
-    request = configure(source, Sources(data), {**(overrides or {}), "data.test_split": 0})
+def audit_labels(request: Request, progress: Progress) -> Audit:
     if request.teacher:
         raise RnnError(
             "A teacher may have learnt these very labels. Audit without training.teacher."
@@ -44,7 +82,9 @@ def audit_labels(
     progress.model_planned(request.config, [])
     trainer = start_trainer(prepared)
     held_out = cross_validate(prepared, trainer, FOLDS, progress)
-    judged = calibrate(prepared, trainer.task, held_out)
+    if len(held_out) < 2:
+        raise RnnError("Too few rows to cross-validate: two classes need at least two each.")
+    judged = calibrate(prepared, trainer.task, HeldOut.joined(held_out))
 
     task = judged.task
     doubt = task.doubt(judged.rows, judged.answers)
@@ -69,9 +109,21 @@ def audit_labels(
         }
         for copies in rows.conflicts()
     ]
+    metrics = judged.metrics or {}
+    is_too_weak = (
+        not task.display.guessing(metrics)[1] or task.display.headline.merit(metrics) < WEAK_SCORE
+    )
+    if is_too_weak:
+        log.warning(
+            "The model is too weak to judge these labels (%s %s), so most doubts are its own "
+            "mistakes. Try --config pretrained.yaml, or come back with more rows.",
+            task.display.headline.title,
+            task.display.headline.of(metrics),
+        )
     findings = {
         "suspects": suspects,
-        "cross_validation": judged.metrics,
+        "cross_validation": metrics,
+        "too_weak": is_too_weak,
         "conflicts": conflicts,
         "confused": task.confused_pairs(judged.rows, judged.answers),
         "files": list(dict.fromkeys(origin.file for origin in origins)),

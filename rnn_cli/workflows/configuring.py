@@ -11,8 +11,8 @@ from typing import Any
 from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.data.corpus import Corpus
-from rnn_cli.data.labels import label_names
-from rnn_cli.encoders.choice import download_megabytes
+from rnn_cli.data.labels import has_few_of_each
+from rnn_cli.encoders.choice import CHOICES, language_of
 from rnn_cli.readers.reading import load_corpus
 from rnn_cli.text.splitter import Splitter
 from rnn_cli.workflows.request import Request
@@ -26,7 +26,6 @@ MIDDLING_TEXT = 30
 MUCH_TEXT = 2_000_000
 SAMPLE = 1_000
 FEW_ROWS = 2_000
-FEW_ROWS_A_CLASS = 30
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,13 @@ class Sources:
     test: Any = None
     extra: Any = ()  # a path, or several
     unlabelled: Any = ()  # the same
+    classes: Any = ()  # names, or a path
 
     def as_settings(self) -> dict[str, Any]:
         """Those that are paths."""
         settings: dict[str, Any] = {}
         for key, part in vars(self).items():
-            if key not in ("extra", "unlabelled"):
+            if key not in ("extra", "unlabelled", "classes"):
                 if _is_path(part):
                     settings[f"data.{key}"] = _spelled(part)
             elif paths := [part] if _is_path(part) else list(() if part is None else part):
@@ -59,13 +59,33 @@ def configure(
     source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any] | None
 ) -> Request:
     overrides = {**(overrides or {}), **data.as_settings()}
+    source = source or ("pretrained.yaml" if overrides.get("data.classes") else None)
     config = load_config(source or CANDIDATES[0], overrides)
-    corpus = load_corpus(config.data, data.in_memory())
+    # IMDB is only the default, so a start from class names has no source unless one is named.
+    has_source = (
+        "data.source" in overrides or "source" in data.in_memory() or config.data.source != "imdb"
+    )
+    corpus = load_corpus(config.data, data.in_memory(), has_source)
     source = source or _choose_config(corpus)
     config = load_config(source, overrides | {"data.task": corpus.labelled.task})
     if data.in_memory():
         corpus = replace(corpus, record=replace(corpus.record, kept=True))
     return Request.settled(Path(source).stem, config, corpus)
+
+
+def suggest_an_encoder(corpus: Corpus) -> None:
+    """To someone who named no config, and only where one is known to gain much."""
+    rows = corpus.train
+    if len(rows) >= FEW_ROWS and not has_few_of_each(rows):
+        return
+    language = language_of(rows.texts)
+    name, key = ("large", "auto_large") if language == "Chinese" else ("pretrained", "auto")
+    log.info(
+        "Tip: with so few rows, --config %s.yaml would likely gain several points. It downloads "
+        "a pretrained encoder of %d MB.",
+        name,
+        CHOICES[key][language].megabytes,
+    )
 
 
 def _is_path(part: Any) -> bool:
@@ -95,10 +115,4 @@ def _choose_config(corpus: Corpus) -> str:
         why = "short"
     facts = f"{len(texts):,} of them, median {length:.0f} tokens"
     log.info("No --config, so using %s: the training texts are %s (%s).", name, why, facts)
-    if len(texts) < max(FEW_ROWS, FEW_ROWS_A_CLASS * len(label_names(corpus.labelled))):
-        log.info(
-            "With so few rows, --config pretrained.yaml would likely gain several points (about 10 "
-            "on English intents). It downloads an encoder of %d MB.",
-            download_megabytes(texts),
-        )
     return name

@@ -20,6 +20,7 @@ def student_request(teacher: Run, unlabelled: Any, overrides: Mapping[str, Any] 
     if fixed := [key for key in overrides if key.startswith("data.") and key != "data.unlabelled"]:
         raise RnnError(f"A student has its teacher's rows, so {fixed[0]} cannot be set.")
     settings = {k: value for k, value in teacher.config.flat().items() if k.startswith(INHERITED)}
+    settings["data.classes"] = []  # the teacher labels the texts, so no encoder need read names
     settings["training.teacher"] = str(teacher.path.absolute())
     corpus = corpus_of(teacher)
     record = replace(corpus.record, unlabelled=0, unlabelled_fingerprint=None)

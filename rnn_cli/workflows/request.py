@@ -9,9 +9,12 @@ from rnn_cli.config.checks import READING_KEYS, idle_settings
 from rnn_cli.config.loading import load_config, with_absolute_paths
 from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.labels import has_few_of_each
 from rnn_cli.encoders.choice import encoder_files
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.errors import RnnError, listing
+from rnn_cli.features.encoder_vectors import EncoderVectors
+from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_unlabelled
 from rnn_cli.runs.folder import KEPT_ROWS, KEPT_TEST_ROWS, Run
 from rnn_cli.runs.migration import ready_to_resume
@@ -19,6 +22,7 @@ from rnn_cli.runs.rows import corpus_of, keep_rows
 from rnn_cli.system.storage import write_files
 from rnn_cli.tasks import task_for
 from rnn_cli.training.job import Job
+from rnn_cli.workflows.class_names import with_class_names
 from rnn_cli.workflows.teacher import Teacher
 
 log = logging.getLogger(__name__)
@@ -85,21 +89,30 @@ class Request:
         return Run.begin(folder, self.config, self.corpus.record, sources)
 
     def job(self) -> Job:
-        job = Job(self.config, task_for(self.corpus.labelled), self.corpus, self.encoder)
-        return self.teacher.teach(job) if self.teacher else job
+        job = Job(self.config, task_for(self.corpus.with_descriptions), self.corpus, self.encoder)
+        return self.teacher.teach(job) if self.teacher else with_class_names(job)
+
+
+def own_encoder(model: SavedPredictor, config: Config) -> PretrainedEncoder | None:
+    """A run's own copy, if the config asks for the same. Its folder may have changed or gone."""
+    vectors = model.featurizer.find(EncoderVectors)
+    is_same = config.features.same_encoder(model.run.config.features)
+    return vectors.encoder if vectors and is_same else None
 
 
 def _open_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEncoder | None]:
     """Also returns the config, naming the very model that was found."""
     if not config.features.encoder:
         return config, None
-    files = encoder_files(config.features.encoder, corpus.labelled.texts)
-    return load_config(config, {"features.encoder": files.pinned}), PretrainedEncoder.open(files)
+    texts = [*corpus.labelled.texts, *corpus.unlabelled] or corpus.descriptions.texts
+    files = encoder_files(config.features.encoder, texts, has_few_of_each(corpus.with_descriptions))
+    encoder = PretrainedEncoder.open(files, config.features.encoder_layers)
+    return load_config(config, {"features.encoder": files.pinned}), encoder
 
 
 def _without_idle_settings(config: Config, corpus: Corpus) -> Config:
     """Warns of them. Where the run will hold the rows, config.yaml finds those beside itself."""
-    if corpus.record.kept:
+    if corpus.record.kept and len(corpus.labelled):
         config = load_config(config, {"data.source": KEPT_ROWS, "data.extra": []})
     for idle in list(idle_settings(config)):
         was_inherited = config.training.teacher and idle.key.startswith("data.")

@@ -101,6 +101,8 @@ class Teacher:
     def teach(self, job: Job) -> Job:
         self._check_labels(job.task)
         corpus = job.corpus
+        if not (len(corpus.train) or corpus.unlabelled):
+            raise RnnError("The teacher has no texts to teach from. Name some with --unlabelled.")
         # A copy shares the fold of its sources, so that its evidence cannot see their labels.
         fold_of = folds(corpus.labelled, job.config.data.seed)
         labelled = replace(corpus.labelled, folds=fold_of.tolist())
@@ -111,9 +113,10 @@ class Teacher:
         ]
         copies, copy_folds = perturbed_copies(sources, source_folds, job.config.training.seed)
         log.info(
-            "The teacher labels %s, and %s of them with some words dropped or changed.",
+            "The teacher labels your %s. To teach more, it also labels %s made-up variants of "
+            "them, with some words dropped or changed.",
             counted(len(sources), "text"),
-            f"{len(copies):,} copies",
+            f"{len(copies):,}",
         )
 
         def guesses(texts: list[str], in_folds: list[int]) -> Any:
@@ -149,7 +152,7 @@ class Teacher:
 
     def beside(self, student: SavedPredictor, corpus: Corpus) -> dict[str, Any]:
         """What a student's metrics.json says of the two."""
-        texts = (corpus.test or corpus.train).texts
+        texts = (corpus.test or corpus.train).texts or corpus.unlabelled
         costs = {
             "teacher": running_costs(self.model, texts),
             "student": running_costs(student, texts),

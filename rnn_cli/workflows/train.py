@@ -14,12 +14,14 @@ from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting.report import Scored, write_report
 from rnn_cli.runs import files
 from rnn_cli.runs.folder import Run, new_run, open_run, write_config_copy
+from rnn_cli.runs.metrics import for_storing
 from rnn_cli.runs.rows import LABELLED_TEXTS, UNLABELLED_TEXTS
 from rnn_cli.system.storage import atomic, locked, write_array, write_bytes, write_json
 from rnn_cli.tasks import Task
-from rnn_cli.tasks.scores import Metrics
+from rnn_cli.tasks.scores import HANDFUL, Metrics
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import Trained, train_model
+from rnn_cli.workflows.class_names import shares_of_the_pool
 from rnn_cli.workflows.request import Request
 
 log = logging.getLogger(__name__)
@@ -67,17 +69,20 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
     metrics: dict[str, Any] = {
         "test": test and predictor.task.score(*test),
         "validation": trained.calibration.metrics,
+        "cross_validated": trained.is_cross_validated,
         "best_epoch": trained.best_epoch,
         "refit_history": [epoch.as_json() for epoch in trained.refit_history],
         "layers": trained.layers,
         "pretrained": request.config.pretrained,
     }
     _warn_if_no_better_than_guessing(predictor.task, metrics["test"] or metrics["validation"])
+    if corpus.descriptions and corpus.unlabelled:
+        metrics["classes"] = shares_of_the_pool(predictor, list(corpus.unlabelled))
     if request.teacher:
         metrics |= request.teacher.beside(predictor, corpus)
     metrics["seconds"] = time.perf_counter() - started
     write_json(run.path / "history.json", [epoch.as_json() for epoch in trained.history])
-    write_json(run.path / "metrics.json", metrics)
+    write_json(run.path / "metrics.json", for_storing(metrics))
     validation = Scored(trained.calibration.rows, trained.calibration.answers)
     write_report(predictor, trained.summary, test or validation)
     run.finish()
@@ -119,7 +124,7 @@ def _save_what_it_learnt(folder: Path, trained: Trained, request: Request) -> No
 
 def _result(run: Run) -> Result:
     counts = ["name", "train", "validation", "test", *["unlabelled"] * bool(run.data.unlabelled)]
-    shown = ("best_epoch", "validation", "test", "teacher", "costs")
+    shown = ("best_epoch", "validation", "cross_validated", "test", "classes", "teacher", "costs")
     return {
         "run": str(run.path),
         "data": {key: getattr(run.data, key) for key in counts},
@@ -134,7 +139,7 @@ def _warn_if_no_better_than_guessing(task: Task, metrics: Metrics | None) -> Non
     if metrics is None:
         return
     guess, is_better = task.display.guessing(metrics)
-    if not is_better:
+    if not is_better and metrics["examples"] >= HANDFUL:
         log.warning(
             "This model is no better than %s. Try `rnn train` without --config, more "
             "training.epochs, a smaller training.batch_size or more rows; and check that the "

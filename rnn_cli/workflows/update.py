@@ -21,14 +21,13 @@ from rnn_cli.data.labels import label_names, match_labels, unify_spellings
 from rnn_cli.data.spans import Span
 from rnn_cli.data.splits import hold_out
 from rnn_cli.errors import RnnError, counted, listing
-from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_parts
 from rnn_cli.reporting.comparison import paired_differences
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.rows import corpus_of, labelled_hashes, unlabelled_hashes
 from rnn_cli.workflows.configuring import Sources
-from rnn_cli.workflows.request import Request
+from rnn_cli.workflows.request import Request, own_encoder
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +42,8 @@ def update_request(
     in_memory = sources.in_memory()
     if {"data.test", "data.validation"} & {*overrides} or {"test", "validation"} & {*in_memory}:
         raise RnnError("--from keeps the run's test and validation rows, so it takes no others.")
+    if "data.classes" in overrides:
+        raise RnnError("--from keeps the run's classes. To add one, label some rows with it.")
     old = corpus_of(run, may_have_grown=True)
     reading = {key: overrides.pop(key) for key in KEYS_OF_THE_NEW_DATA if key in overrides}
     config = load_config(run.config, overrides)
@@ -52,12 +53,8 @@ def update_request(
     new = read_parts(settings.data, in_memory, schema=earlier.task.schema(run.data.columns))
     seen = np.union1d(labelled_hashes(run), unlabelled_hashes(run))
 
-    # The run's own copy, since a folder may have changed or gone.
-    vectors = earlier.featurizer.find(EncoderVectors)
-    encoder = (
-        vectors.encoder if vectors and config.features.same_encoder(run.config.features) else None
-    )
-    return Request.settled("update", config, grown(old, new, config.data, seen), encoder)
+    corpus = grown(old, new, config.data, seen)
+    return Request.settled("update", config, corpus, own_encoder(earlier, config))
 
 
 def compared_with(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, Any]:
@@ -73,8 +70,8 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
 
     Texts whose hashes are among the `seen` have been learnt from, so none becomes a test row.
     """
-    old_names = label_names(old.labelled)
-    added = _like_the_old(new, old.labelled)
+    old_names = label_names(old.with_descriptions)
+    added = _like_the_old(new, old.with_descriptions)
     old_test = old.test or old.labelled.take([])
     labelled = _relabelled(old.labelled, added)
     test = _relabelled(old_test, added)
@@ -90,15 +87,23 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
     is_test &= ~np.isin(added.hashes, seen)
     test += added.where(is_test)
     added = added.where(~is_test)
-    share = 0 if settings.validation or not len(old.validation) else settings.validation_split
+    share = 0 if settings.validation else settings.validation_split
     is_validation = np.append(old.is_validation, hold_out(added, share, settings.seed + 1))
     labelled += added
-    check_labels(new.name, labelled)
+    check_labels(new.name, labelled, old.descriptions)
     if new.test:
         test += new.test.where(~np.isin(new.test.hashes, np.union1d(seen, labelled.hashes)))
-    matched = match_labels(test, labelled.schema()) if test else None
+    matched = match_labels(test, (labelled + old.descriptions).schema()) if test else None
     name = f"{old.record.name} + {new.name}"
-    record = replace(old.record, name=name, unlabelled=0, unlabelled_fingerprint=None)
+    columns = old.record.columns if len(old.labelled) else list(new.columns)
+    record = replace(
+        old.record,
+        name=name,
+        columns=columns,
+        unlabelled=0,
+        unlabelled_fingerprint=None,
+        left_out=new.left_out,
+    )
     return Corpus(labelled, is_validation, matched, record).as_kept()
 
 

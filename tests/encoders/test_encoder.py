@@ -1,12 +1,8 @@
 import json
-import os
 import pickle
 import shutil
-import socket
 import sqlite3
-import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +24,7 @@ IDS = Ragged(np.concatenate(TEXTS).astype(int), np.array(list(map(len, TEXTS))))
 
 
 def encoder_in(folder, quantised=True):
-    return PretrainedEncoder.open(choice.encoder_files(str(folder), []), quantised)
+    return PretrainedEncoder.open(choice.encoder_files(str(folder), []), None, quantised)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +49,7 @@ def test_the_real_encoder_agrees_with_its_published_onnx_graph(monkeypatch):
 
     monkeypatch.delenv("RNN_OFFLINE")
     try:
-        files = choice.encoder_files(choice.ENGLISH, [])
+        files = choice.encoder_files(choice.SMALL_ENGLISH.name, [])
         text = "My café card hasn't arrived!"
     except RnnError as error:
         pytest.skip(str(error))
@@ -101,6 +97,22 @@ def test_each_text_is_read_once_and_a_damaged_cache_only_costs_time(bert, reads)
     assert reads == [4, 0, 1, 4]
 
 
+def test_any_flipped_bit_in_the_caches_schema_is_mended_once(bert, reads, caplog):
+    model = encoder_in(bert)
+    expected = read_vectors(model, IDS, True).means
+    file = Path("cache/vectors.sqlite")
+    whole = file.read_bytes()
+    start = whole.index(b"tablevectors")
+    for place in range(start - 60, start + 90, 3):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << place % 8
+        file.write_bytes(damaged)
+        assert np.array_equal(read_vectors(model, IDS, True).means, expected)
+        caplog.clear()
+        assert np.array_equal(read_vectors(model, IDS, True).means, expected)
+        assert (reads[-1], caplog.text) == (0, "")
+
+
 def test_the_cache_and_the_memory_are_bounded(bert, reads, monkeypatch):
     monkeypatch.setattr(cache, "MAX_BYTES", 200_000)
     monkeypatch.setattr(cache, "BYTES_IN_MEMORY", 10_000)
@@ -122,68 +134,29 @@ def test_a_long_job_says_so_first(bert, reads, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize(
-    ("text", "english"),
+    ("text", "language"),
     [
         (
             "Why has my card not arrived at the café yet, after two long weeks of waiting "
             "for it to come?",
-            True,
+            "English",
         ),
-        ("Meine Karte ist noch nicht angekommen, was kann ich tun?", False),
-        ("Mi tarjeta no ha llegado", False),
-        ("送餐太慢了 but ok", False),
+        ("Meine Karte ist noch nicht angekommen, was kann ich tun?", None),
+        ("Mi tarjeta no ha llegado", None),
+        ("送餐太慢了 ok", "Chinese"),
+        ("カードが届きません。再発行をお願いします", None),
     ],
 )
-def test_the_language_chooses_the_encoder(text, english):
-    assert choice.is_english([text] * 3) == english
+def test_the_language_chooses_the_encoder(text, language):
+    assert choice.language_of([text] * 3) == language
 
 
 def test_another_architecture_and_pickled_weights_are_refused(tmp_path):
-    with pytest.raises(RnnError, match="model_type 'roberta'"):
-        encoder_in(toy_bert.save(tmp_path, model_type="roberta"))
+    with pytest.raises(RnnError, match="model_type 'gpt2'"):
+        encoder_in(toy_bert.save(tmp_path, model_type="gpt2"))
     (toy_bert.save(tmp_path) / "model.safetensors").rename("pytorch_model.bin")
     with pytest.raises(RnnError, match="Pickled weights"):
         encoder_in(tmp_path)
-
-
-def tokenize_through(port, **more):
-    Path("a.txt").write_text("superb")
-    hub = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(Path("hub").absolute())}
-    environment = {
-        k: v for k, v in os.environ.items() if not k.startswith("HF_") and "proxy" not in k.lower()
-    }
-    command = ("tokenize", "a.txt", "--config", "pretrained", "--set", "features.encoder=toy/bert")
-    return toy.in_new_process(
-        *command, env=environment | hub | {"RNN_OFFLINE": ""} | more, text=True
-    )
-
-
-def test_a_mirror_and_the_hubs_cache_are_used_and_a_dead_hub_gets_remedies(bert):
-    class Mirror(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            file = bert / self.path.rpartition("/")[2]
-            content = file.read_bytes() if file.is_file() else b""
-            self.send_response(200 if content else 404)
-            for header in {
-                "X-Repo-Commit": "a" * 40,
-                "ETag": file.stem,
-                "Content-Length": len(content),
-            }.items():
-                self.send_header(*header)
-            self.end_headers()
-            return content
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-    with socket.create_server(("127.0.0.1", 0)) as closed:
-        dead = closed.getsockname()[1]
-    assert "set HF_ENDPOINT to a mirror" in tokenize_through(dead).stderr
-    with HTTPServer(("127.0.0.1", 0), Mirror) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        assert '["superb"]' in tokenize_through(server.server_port).stdout
-        server.shutdown()
-    assert '["superb"]' in tokenize_through(dead, RNN_OFFLINE="1").stdout
 
 
 def test_every_command_works_on_a_moved_run_without_the_encoders_folder(encoder_run, cli):
@@ -224,9 +197,11 @@ def test_multi_label_data_and_a_search_on_an_encoder(bert, tmp_path_factory, cli
 
 
 def test_without_a_config_nothing_is_downloaded_but_the_gain_is_named(reviews, caplog):
-    from rnn_cli.workflows.configuring import Sources, configure
+    from rnn_cli.workflows.configuring import Sources, configure, suggest_an_encoder
 
-    assert configure(None, Sources(reviews), {}).config.features.encoder is None
+    request = configure(None, Sources(reviews), {})
+    assert request.encoder is None
+    suggest_an_encoder(request.corpus)
     assert "--config pretrained.yaml would likely gain" in caplog.text
 
 

@@ -21,15 +21,17 @@ def as_prediction(text: str, outputs: dict[str, np.ndarray], labels: dict) -> di
     if scores := values.pop("probabilities", None):
         names = labels["names"]
         if labels["task"] == "multi-label":
-            result["labels"] = [
-                n for n, p in zip(names, scores, strict=True) if p >= labels["threshold"]
-            ]
+            least = [labels["own_thresholds"].get(name, labels["threshold"]) for name in names]
+            result["labels"] = [n for n, p, at in zip(names, scores, least, strict=True) if p >= at]
         else:
             result["label"] = names[np.argmax(scores)]
         result["probabilities"] = dict(zip(names, scores, strict=True))
+    reason = values.pop("reason", 0)
     result |= values
     if "min_confidence" in labels and "confidence" in result:
         result["unsure"] = result["confidence"] < labels["min_confidence"]
+    if result.get("unsure"):
+        result["reason"] = labels["reasons"][int(reason)]
     return result
 
 

@@ -151,7 +151,8 @@ class Model:
             firsts.append(len(ids))
             ids += self.piece_ids(word)
         (vectors,) = self.encoder.run(["vectors"], {"ids": np.array([ids], np.int64)})
-        return vectors[0, firsts].astype(np.float16).tolist()
+        centre, factor = self.tokenizer["encoder"]["standard"] or (0, 1)
+        return ((vectors[0, firsts].astype(np.float16) - np.array(centre)) * factor).tolist()
 
     def piece_ids(self, word: str) -> list[int]:
         if regex.fullmatch(r"\p{Han}", word) and (own := self.pieces.token_to_id(word)) is not None:

@@ -44,7 +44,8 @@ class Model:
         tokens = [token for token in split if token_id(token, self.tokenizer)]
         dropped = len(split) - len(tokens)
         limit = self.tokenizer["max_length"]
-        tokens = tokens[-limit:] if self.settings["truncating"] == "pre" else tokens[:limit]
+        before = {"pre": 0, "middle": (limit + 1) // 2, "post": limit}[self.settings["truncating"]]
+        del tokens[before : before + max(len(tokens) - limit, 0)]
         rows = [
             [
                 token_id(token, self.tokenizer),

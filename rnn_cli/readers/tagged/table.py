@@ -165,7 +165,12 @@ def tagged_dataset(
         spans=[found.spans for _, found in kept],
     )
     is_named = not (table.is_made_up or UNNAMED.fullmatch(text_column) or columns.tokens)
-    return Dataset(table.name, examples, columns=(text_column, columns.spans) if is_named else ())
+    return Dataset(
+        table.name,
+        examples,
+        columns=(text_column, columns.spans) if is_named else (),
+        left_out=left_out.count,
+    )
 
 
 def _text_column(

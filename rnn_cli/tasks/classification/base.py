@@ -5,8 +5,8 @@ Logits and targets are (rows, outputs). Probabilities, truth and decisions are (
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -27,27 +27,28 @@ from rnn_cli.tasks.base import (
     Task,
 )
 from rnn_cli.tasks.classification import calibration, solvers
+from rnn_cli.tasks.classification.confidence import REASONS, Confidence
 from rnn_cli.tasks.classification.display import ClassDisplay
+from rnn_cli.tasks.classification.marking import Marked
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.text.tokens import Tokens
 
 if TYPE_CHECKING:
     from rnn_cli.tasks.baselines import BaselineData
 
-# Two classes are confused if this many rows, and this share of theirs, go to the other.
-CONFUSED_ROWS = 4
-CONFUSED_SHARE = 0.08
-
 
 class ClassAnswers(NamedTuple):
     probabilities: np.ndarray  # (texts, classes)
     confidence: np.ndarray  # (texts,)
+    reason: np.ndarray  # (texts,): the place among `REASONS` of what lowers it most
 
 
 @dataclass(frozen=True)
 class Classification(Task[ClassAnswers]):
     names: tuple[str, ...] = ()
     threshold: float = 0.5  # from which a label is given, where each is decided alone
+    own_thresholds: Mapping[str, float] = field(default_factory=dict)  # of labels that have one
+    confidence: Confidence = field(default_factory=Confidence)
 
     epoch_score = "val_micro_f1"  # with one label a text, that is accuracy
     multi_label: ClassVar[bool] = False
@@ -77,7 +78,7 @@ class Classification(Task[ClassAnswers]):
     def confusion_matrix(self, truth: np.ndarray, decided: np.ndarray) -> list[list[int]] | None:
         return None
 
-    def with_threshold(self, probabilities: np.ndarray, truth: np.ndarray) -> Self:
+    def with_thresholds(self, probabilities: np.ndarray, truth: np.ndarray) -> Self:
         """The task as it decides best on these rows."""
         return self
 
@@ -87,10 +88,26 @@ class Classification(Task[ClassAnswers]):
 
     @classmethod
     def load(cls, document: dict[str, Any]) -> Self:
-        return cls(tuple(document["names"]), float(document["threshold"]))
+        return cls(
+            names=tuple(document["names"]),
+            threshold=float(document["threshold"]),
+            own_thresholds=dict(document["own_thresholds"]),
+            confidence=Confidence(**document["confidence"]),
+        )
 
     def save(self) -> dict[str, Any]:
-        return {"names": self.names, "threshold": self.threshold}
+        return {
+            "names": self.names,
+            "threshold": self.threshold,
+            "own_thresholds": self.own_thresholds,
+            "confidence": asdict(self.confidence),
+            "reasons": REASONS,  # for an export's script
+        }
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """(classes,)"""
+        return np.array([self.own_thresholds.get(name, self.threshold) for name in self.names])
 
     @property
     def display(self) -> ClassDisplay:
@@ -171,18 +188,19 @@ class Classification(Task[ClassAnswers]):
         self, held_out: HeldOut, expected: Blend, may_sharpen: bool
     ) -> tuple[Self, Blend]:
         truth = self.truth(held_out.rows.labels)
-        shares = calibration.fit_shares(self, [*held_out.logits.values()], truth, expected.shares)
+        blend = calibration.fit_blend(self, [*held_out.logits.values()], truth, expected.shares)
         if not may_sharpen:
-            shares[0] = min(shares[0], 1.0)
-        probabilities = self.probabilities(held_out.blended(Blend(shares)).logits)
-        return self.with_threshold(probabilities, truth), Blend(shares)
+            blend.shares[0] = min(blend.shares[0], 1.0)
+        probabilities = self.probabilities(held_out.blended(blend).logits)
+        task = self.with_thresholds(probabilities, truth)
+        right = (task.decide(probabilities) == truth).all(axis=1)
+        stated = task.decision_probability(probabilities)
+        return replace(task, confidence=Confidence.fit(stated, held_out.familiarity, right)), blend
 
     def decode(self, raw: RawOutput) -> ClassAnswers:
-        """Probabilities name a likeliest class even for a text that is like nothing seen before.
-        So confidence is the probability of being right, times how familiar the text is."""
         probabilities = self.probabilities(raw.logits)
-        familiar = np.sqrt(raw.familiarity.known_share) * raw.familiarity.similarity
-        return ClassAnswers(probabilities, self.decision_probability(probabilities) * familiar)
+        stated = self.decision_probability(probabilities)
+        return ClassAnswers(probabilities, *self.confidence.of(stated, raw.familiarity))
 
     def as_json(
         self, texts: Sequence[str], answers: ClassAnswers, threshold: float | None
@@ -198,6 +216,8 @@ class Classification(Task[ClassAnswers]):
             prediction["confidence"] = confidence[row]
             if threshold is not None:
                 prediction["unsure"] = confidence[row] < threshold
+            if prediction.get("unsure"):
+                prediction["reason"] = REASONS[answers.reason[row]]
             yield prediction
 
     def as_examples(self, texts: Sequence[str], answers: ClassAnswers) -> Examples:
@@ -213,33 +233,20 @@ class Classification(Task[ClassAnswers]):
     def label_to_explain(self, prediction: Prediction) -> str:
         return max(self.names, key=prediction["probabilities"].__getitem__)
 
-    def against(self, rows: Examples, probabilities: np.ndarray) -> "Marked":
+    def against(self, rows: Examples, probabilities: np.ndarray) -> Marked:
         """A label that the model lacks becomes a class of probability 0."""
         unseen = sorted({name for names in rows.labels for name in names} - {*self.names})
         task = replace(self, names=(*self.names, *unseen))
         probabilities = np.pad(probabilities, [(0, 0), (0, len(unseen))])
-        return Marked(task, task.truth(rows.labels), probabilities, task.decide(probabilities))
+        decided = task.decide(probabilities) & (np.arange(len(task.names)) < len(self.names))
+        return Marked(task, task.truth(rows.labels), probabilities, decided)
 
     def score(self, rows: Examples, answers: ClassAnswers) -> Metrics:
-        """`accuracy` is the share of rows with exactly the right labels."""
-        task, truth, probabilities, decided = self.against(rows, answers.probabilities)
-        metrics: Metrics = {"examples": len(truth), **scores.of_decisions(truth, decided)}
-        by_class = scores.per_class(
-            (truth & decided).sum(axis=0), truth.sum(axis=0), decided.sum(axis=0)
-        )
-        return metrics | {
-            "accuracy_interval": scores.wilson_interval(metrics["accuracy"], len(truth)),
-            "loss": task.log_loss(truth, probabilities),
-            **scores.calibration(*task.stated(truth, probabilities)),
-            "per_class": dict(zip(task.names, by_class, strict=True)),
-            "averaged_without_rows": task.chosen(decided.any(axis=0) & ~truth.any(axis=0)),
-            "confusion_matrix": task.confusion_matrix(truth, decided),
-        }
+        return self.against(rows, answers.probabilities).metrics(answers.confidence)
 
     def row_results(self, rows: Examples, answers: ClassAnswers) -> np.ndarray:
         """Whether each row is right. One of a class that the model lacks never is."""
-        marked = self.against(rows, answers.probabilities)
-        return (marked.decided == marked.truth).all(axis=1)
+        return self.against(rows, answers.probabilities).is_right
 
     def claims(self, rows: Examples, answers: ClassAnswers) -> Claims:
         return Claims(answers.confidence, self.row_results(rows, answers))
@@ -258,20 +265,7 @@ class Classification(Task[ClassAnswers]):
         )
 
     def confused_pairs(self, rows: Examples, answers: ClassAnswers) -> list[dict[str, Any]]:
-        _, truth, _, decided = self.against(rows, answers.probabilities)
-        swapped = (truth & ~decided).T.astype(np.float32) @ (decided & ~truth).astype(np.float32)
-        mixed = np.triu(swapped + swapped.T).astype(int)
-        support = truth.sum(axis=0)
-        shares = mixed / np.maximum(support[:, None] + support, 1)
-        pairs: list[dict[str, Any]] = [
-            {
-                "classes": [self.names[a], self.names[b]],
-                "rows": int(mixed[a, b]),
-                "share": shares[a, b],
-            }
-            for a, b in np.argwhere((mixed >= CONFUSED_ROWS) & (shares >= CONFUSED_SHARE))
-        ]
-        return sorted(pairs, key=lambda pair: -pair["share"])
+        return self.against(rows, answers.probabilities).confused_pairs()
 
     def priorities(self, answers: ClassAnswers) -> Priorities:
         """Close calls, spread over the pairs of classes that they lie between."""
@@ -283,18 +277,3 @@ class Classification(Task[ClassAnswers]):
         from rnn_cli.tasks.baselines import linear_baselines
 
         return linear_baselines(self, data, solvers.sklearn_learners(self))
-
-
-class Marked(NamedTuple):
-    """Answers beside the truth."""
-
-    task: Classification
-    truth: np.ndarray
-    probabilities: np.ndarray
-    decided: np.ndarray
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    """In a form that overflows at neither end."""
-    logits = logits.astype(np.float64)
-    return np.exp(np.minimum(logits, 0)) / (1 + np.exp(-np.abs(logits)))

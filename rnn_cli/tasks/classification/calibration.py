@@ -1,10 +1,11 @@
 """Each path's share of the logits, chosen so that the probabilities come true."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rnn_cli.tasks.base import Blend
 from rnn_cli.tasks.scores import cross_entropy
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ EXPECTED_SHARES = {
 }
 HALF_WAY_ROWS = 40  # of a class
 SHARE_DOUBT = 0.5  # the standard deviation of a share's logarithm, before any row is seen
-TEMPERATURES = (0.2, 5.0)
+LONE_SHARES = (0.2, 5.0)  # of a network with no path beside it: 1 over a temperature
+BIAS_DOUBTS = (2.0, 0.3)  # of the bias that all labels share, and of each one's own
 
 
 def expected_shares(paths: int, rows_of_a_class: float) -> list[float]:
@@ -28,32 +30,41 @@ def expected_shares(paths: int, rows_of_a_class: float) -> list[float]:
     return (with_few + towards_many * (with_many - with_few)).tolist()
 
 
-def fit_shares(
+def fit_blend(
     task: "Classification", paths: Sequence[np.ndarray], truth: np.ndarray, expected: list[float]
-) -> list[float]:
-    """With few rows they stay near the `expected` ones. A lone path's is 1 over a temperature."""
-    from scipy.optimize import minimize, minimize_scalar
+) -> Blend:
+    """With few rows the shares stay near the `expected` ones.
 
-    loss = _total_loss(task, truth)
-    if len(paths) == 1:
-        fit = minimize_scalar(lambda t: loss(paths[0] / t), bounds=TEMPERATURES, method="bounded")
-        return [1 / float(fit.x)]
+    Where each label is decided alone it needs a bias too, or most would come out too unlikely.
+    """
+    from scipy.optimize import minimize
 
-    def surprise(logs: np.ndarray) -> float:
-        blended = np.tensordot(np.exp(logs) * expected, paths, 1)
-        return loss(blended) + (logs**2).sum() / (2 * SHARE_DOUBT**2)
-
-    fit = minimize(surprise, np.zeros(len(paths)), bounds=[(-5, 3)] * len(paths), tol=1e-5)
-    return (np.exp(fit.x) * expected).tolist()
-
-
-def _total_loss(task: "Classification", truth: np.ndarray) -> Callable[[np.ndarray], float]:
     # Platt's soft targets: a few rows that are all right do not prove that a model is certain.
-    right = task.outcomes(truth)
-    questions, answers = right.shape
-    targets = (right * questions + 2 / answers) / (questions + 2)
+    questions, answers = task.outcomes(truth).shape
+    targets = (truth * questions + 2 / answers) / (questions + 2)
+    count = len(paths)
+    doubts = [SHARE_DOUBT if count > 1 else np.inf] * count
+    bounds = [(-5, 3) if count > 1 else tuple(np.log(LONE_SHARES))] * count
+    if task.multi_label:
+        doubts += [BIAS_DOUBTS[0], *[BIAS_DOUBTS[1]] * task.outputs]
+        bounds += [(-10, 10)] * (1 + task.outputs)
 
-    def loss(logits: np.ndarray) -> float:
-        return questions * cross_entropy(targets, task.outcomes(task.probabilities(logits)))
+    def as_blend(numbers: np.ndarray) -> Blend:
+        """`numbers` are the logarithm of each share over its expected one, and then any biases."""
+        bias = numbers[count] + numbers[count + 1 :] if task.multi_label else 0.0
+        return Blend((np.exp(numbers[:count]) * expected).tolist(), bias)
 
-    return loss
+    def surprise_and_gradient(numbers: np.ndarray) -> tuple[float, np.ndarray]:
+        blend = as_blend(numbers)
+        scaled = [share * path for share, path in zip(blend.shares, paths, strict=True)]
+        probabilities = task.probabilities(np.sum(scaled, axis=0) + blend.bias)
+        loss = questions * cross_entropy(task.outcomes(targets), task.outcomes(probabilities))
+        errors = task.by_output(probabilities - targets)
+        gradient = [(errors * path).sum(dtype=float) for path in scaled]
+        if task.multi_label:
+            gradient += [errors.sum(dtype=float), *errors.sum(axis=0, dtype=float)]
+        pull = numbers / np.square(doubts)
+        return loss + pull @ numbers / 2, gradient + pull
+
+    start = np.zeros(len(doubts))
+    return as_blend(minimize(surprise_and_gradient, start, jac=True, bounds=bounds, tol=1e-6).x)

@@ -3,13 +3,14 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.labels import gives_labels_away, numbers_in
 from rnn_cli.errors import counted, listing, shorten
 from rnn_cli.tasks.display import (
     Column,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 ACCURACY = Score("accuracy", "accuracy")
 MICRO_F1 = Score("micro_f1", "micro-F1")
+MAE = Score("mae", "MAE", is_error=True)
 MATRIX_CLASSES = 12
 PAIRS_SHOWN = 10
 MISTAKES_SHOWN = 8
@@ -55,7 +57,11 @@ class ClassDisplay(Display):
 
     @property
     def scores(self) -> list[Score]:
-        return [ACCURACY, Score("macro_f1", "macro-F1"), MICRO_F1]
+        return [ACCURACY, Score("macro_f1", "macro-F1"), MICRO_F1, *[MAE] * self.is_scale]
+
+    @property
+    def is_scale(self) -> bool:
+        return not self.task.multi_label and numbers_in(self.task.names) is not None
 
     @property
     def headline(self) -> Score:
@@ -69,12 +75,36 @@ class ClassDisplay(Display):
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
         sizes = _class_sizes(rows)
         how_many = "any number for a text" if self.task.multi_label else "one for each text"
-        return [("Classes", f"{len(sizes)}, {how_many}. Rows of each: {largest_first(sizes)}")]
+        lines = [
+            (
+                "Classes",
+                f"{len(self.task.names)}, {how_many}. Rows of each: {largest_first(sizes) or 0}",
+            )
+        ]
+        if self.is_scale:
+            lines.append(("Tip", "If these numbers are a scale, add --set data.task=regression."))
+        return lines
+
+    def decision_rules(self) -> Iterator[str]:
+        if not self.task.multi_label:
+            return
+        own = sorted(self.task.own_thresholds.items(), key=lambda item: item[1])
+        named = [f"{shorten(name, 30)!r} from {threshold:g}" for name, threshold in own[:5]]
+        named += [f"{len(own) - 5} more that `rnn evaluate` lists"] * (len(own) > 5)
+        exceptions = f", but {', '.join(named)}" if own else ""
+        yield f"A label is given from a probability of {self.task.threshold:g}{exceptions}."
 
     def label_warnings(self, rows: Examples) -> Iterator[str]:
         """Misreadings come first, since they may be the cause of the others."""
         sizes = _class_sizes(rows)
+        if not sizes:
+            return
         yield from _slips(sizes)
+        if gives_labels_away(rows.texts, rows.labels):
+            yield (
+                "Nearly every text holds its own label's name, which alone would give the score. "
+                "If new texts will lack it, take it out, or read other columns (data.text)."
+            )
         commonest, most = sizes.most_common()[0]
         rarest, fewest = sizes.most_common()[-1]
         if not self.task.multi_label:
@@ -92,12 +122,15 @@ class ClassDisplay(Display):
             )
 
     def result(self, metrics: Metrics) -> str:
-        low, high = metrics["accuracy_interval"]
-        interval = f"95% interval {low:.4f} to {high:.4f}"
-        if self.task.multi_label:
-            interval = f"accuracy, with every label right, {metrics['accuracy']:.4f}; {interval}"
         texts = counted(metrics["examples"], "text")
-        return f"{self.headline.title} {self.headline.of(metrics)} on {texts} ({interval})"
+        line = f"{self.headline.title} {self.headline.of(metrics)} on {texts}"
+        if interval := metrics.get(f"{self.headline.key}_interval"):  # older runs lack micro-F1's
+            line += f" (95% interval {interval[0]:.4f} to {interval[1]:.4f})"
+        if self.task.multi_label:
+            line += f"; {metrics['accuracy']:.1%} of the texts have every label right"
+        if "mae" in metrics:
+            line += f"; on average {metrics['mae']:.2f} off"
+        return line
 
     def guessing(self, metrics: Metrics) -> tuple[str, bool]:
         supports = [row["support"] for row in metrics["per_class"].values()]
@@ -113,9 +146,13 @@ class ClassDisplay(Display):
         )
         if caveat := self.macro_f1_caveat(metrics):
             yield caveat
-        yield Table(
-            ("Class", "Precision", "Recall", "F1", "Rows"), per_class_table(metrics["per_class"])
-        )
+        header = ["Class", "Precision", "Recall", "F1", "Rows"]
+        rows = per_class_table(metrics["per_class"])
+        if self.task.multi_label:
+            header.append("Threshold")
+            for row in rows:
+                row.append(f"{self.task.own_thresholds.get(row[0], self.task.threshold):.3f}")
+        yield Table(header, rows)
         matrix = metrics["confusion_matrix"]
         if matrix and len(matrix) <= MATRIX_CLASSES:
             names = [shorten(name, 14) for name in metrics["per_class"]]
@@ -139,23 +176,24 @@ class ClassDisplay(Display):
     def confusions(self, metrics: Metrics) -> list[tuple[str, str, int]]:
         """The true class, the predicted one and how often; the commonest first."""
         names = list(metrics["per_class"])
-        pairs = [
-            (names[true], names[predicted], count)
-            for true, row in enumerate(metrics["confusion_matrix"] or [])
-            for predicted, count in enumerate(row)
-            if count and true != predicted
-        ]
-        return sorted(pairs, key=lambda pair: -pair[2])
+        return [cell for cell in self.filled_cells(metrics, names) if cell[0] != cell[1]]
+
+    def filled_cells(self, metrics: Metrics, names: Sequence[Any]) -> list[tuple[Any, Any, int]]:
+        """Of the confusion matrix, the fullest first. With many classes, nearly all are empty."""
+        matrix = np.array(metrics["confusion_matrix"] or [[]])
+        cells = [(names[a], names[b], int(matrix[a, b])) for a, b in np.argwhere(matrix)]
+        return sorted(cells, key=lambda cell: -cell[2])
 
     def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
         return described_difference("accuracy", pair)
 
     def terminal_columns(self) -> list[Column]:
         longest = max(map(text_width, self.task.names))
-        width = 40 if self.task.multi_label else min(max(5, longest), 50)
+        if self.task.multi_label:  # any number of them, so each has its probability beside it
+            return [Column("Labels and probabilities", _labels_with_probabilities, -50)]
         return [
-            Column("Label", lambda prediction: ", ".join(_labels(prediction)), -width),
-            Column("Probability", lambda prediction: ", ".join(_probabilities(prediction)), 11),
+            Column("Label", lambda prediction: prediction["label"], -min(max(5, longest), 50)),
+            Column("Probability", lambda prediction: _probabilities(prediction)[0], 11),
         ]
 
     def file_columns(self) -> list[Column]:
@@ -169,12 +207,15 @@ class ClassDisplay(Display):
         return {
             self.answer_keys[0]: answer if self.task.multi_label else Field(str, "The likeliest."),
             "probabilities": Field(dict[str, float], "Of every label."),
-            "confidence": Field(float, "Low for a close call, and for an unfamiliar text."),
+            "confidence": Field(float, "The probability that the answer is right."),
+            "reason": Field(str | None, "Why it is unsure."),
             "unsure": Field(bool | None, "If the request or the server has a threshold."),
         }
 
     def page_settings(self) -> dict[str, Any]:
-        return {"threshold": self.task.threshold if self.task.multi_label else None}
+        if not self.task.multi_label:
+            return {}
+        return {"threshold": self.task.threshold, "thresholds": self.task.own_thresholds}
 
     def report(self, rows: Examples, answers: "ClassAnswers", explain: Explain) -> dict[str, Any]:
         """The surest wrong decisions: a label given wrongly or, in multi-label data, missed."""
@@ -218,6 +259,12 @@ def _probabilities(prediction: dict[str, Any]) -> list[str]:
     return [f"{prediction['probabilities'][label]:.4f}" for label in _labels(prediction)]
 
 
+def _labels_with_probabilities(prediction: dict[str, Any]) -> str:
+    probabilities = prediction["probabilities"]
+    labels = sorted(prediction["labels"], key=lambda label: -probabilities[label])
+    return ", ".join(f"{label} {probabilities[label]:.2f}" for label in labels)
+
+
 def _class_sizes(rows: Examples) -> Counter[str]:
     return Counter(label for labels in rows.labels for label in labels)
 
@@ -236,7 +283,13 @@ def _slips(sizes: Counter[str]) -> Iterator[str]:
 
 def _joined_labels(sizes: Counter[str]) -> Iterator[str]:
     for name in sizes:
-        mark = re.search(r"[|;,，、；#/+&]", name)
+        mark = re.search(r"[|;,，、；#/+&\n]", name)
         if mark and name[: mark.start()].strip() in sizes and name[mark.end() :].strip("+#"):
-            yield f"If {listing([name])} is several labels, set data.label_separator={mark[0]!r}."
+            setting = f"data.label_separator={_typed(mark[0])}"
+            yield f"If {listing([name])} is several labels, set {setting}."
             return
+
+
+def _typed(mark: str) -> str:
+    """For `--set`, which reads a value in double quotes as YAML."""
+    return "'\"\\n\"'" if mark == "\n" else repr(mark)

@@ -6,7 +6,8 @@ from rnn_cli.config.plan import Head
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import label_names
 from rnn_cli.tasks.base import Claims
-from rnn_cli.tasks.classification.base import Classification, sigmoid
+from rnn_cli.tasks.classification.base import Classification
+from rnn_cli.tasks.scores import sigmoid
 
 
 class MultiClass(Classification):
@@ -20,8 +21,7 @@ class MultiClass(Classification):
     def head(self) -> Head:
         return Head(len(self.names), "softmax", "CategoricalCrossentropy")
 
-    @property
-    def steps_to_learn(self) -> int:
+    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
         return min(400 + 8 * len(self.names), 2_000)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:

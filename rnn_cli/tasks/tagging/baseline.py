@@ -39,7 +39,7 @@ def crfsuite_baseline(task: "Tagging", data: BaselineData) -> Metrics:
                 for words in tokens.written.tolist()
                 for tag in tagger.tag(window_features(words))
             ]
-    spans = task.spans_of(_made_legal(np.array(found, int), tokens.entries), tokens.offsets)
+    spans = task.decoder.spans_of(_made_legal(np.array(found, int), tokens.entries), tokens.offsets)
     metrics = span_scores(data.test.texts, data.test.spans or [], spans)
     return {"model": "CRFsuite", "train": len(rows)} | {
         score.key: metrics[score.key] for score in task.display.scores if score.key in metrics

@@ -7,7 +7,7 @@ import numpy as np
 from rnn_cli.system.onnx_builder import END, INT64, Graph, declare
 from rnn_cli.system.tracing import Traced
 from rnn_cli.tasks.base import RawOutput
-from rnn_cli.tasks.tagging.tags import FORBIDDEN, with_forbidden_moves
+from rnn_cli.tasks.tagging.tags import FORBIDDEN
 
 if TYPE_CHECKING:
     from rnn_cli.tasks.tagging.task import Tagging
@@ -17,9 +17,10 @@ def decode_in_graph(task: "Tagging", raw: RawOutput) -> dict[str, Any]:
     """For one text, whose logits are (time, outputs). A span's confidence is its tokens' lowest."""
     logits = cast(Traced, raw.logits)
     graph = logits.graph
-    outside_bias = np.float32(task.outside_bias) * (np.arange(task.tags) == 0)
-    scores = graph("Add", graph("Slice", logits.name, [0], [task.tags], [1]), outside_bias)
-    moves = with_forbidden_moves(task.transitions).astype(np.float32)
+    scores = graph(
+        "Add", graph("Slice", logits.name, [0], [task.tags], [1]), task.decoder.tag_biases
+    )
+    moves = task.decoder.moves.astype(np.float32)
 
     # Each tag of the best path is the one whose own best path scores highest.
     tags = graph("ArgMax", _through(graph, scores, moves, "ReduceMax"), axis=1)  # (time, 1)
@@ -40,7 +41,7 @@ def decode_in_graph(task: "Tagging", raw: RawOutput) -> dict[str, Any]:
     lowest = Traced(graph, graph("Min", of_tags, ends_here))[:, 0]
     outputs = {
         "tags": Traced(graph, graph("Squeeze", tags, [1]), kind=INT64),
-        "tag_confidence": task.calibrated_confidence(lowest),
+        "tag_confidence": task.decoder.calibrated_confidence(lowest),
     }
     if task.intents:
         means = graph("ReduceMean", graph("Slice", logits.name, [task.tags], [END], [1]), [0])

@@ -5,14 +5,13 @@ Logits are (positions, [tags, intent outputs]), text after text.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from rnn_cli.config.plan import Head
 from rnn_cli.data.examples import ColumnSchema, Examples
-from rnn_cli.data.spans import Span, Spans
+from rnn_cli.data.spans import Spans
 from rnn_cli.errors import RnnError
 from rnn_cli.features.featurizer import ModelInputs
 from rnn_cli.tasks import scores
@@ -26,10 +25,11 @@ from rnn_cli.tasks.base import (
     RawOutput,
     Task,
 )
-from rnn_cli.tasks.classification.base import ClassAnswers, Classification, sigmoid
+from rnn_cli.tasks.classification.base import ClassAnswers, Classification
 from rnn_cli.tasks.classification.single_label import Binary, MultiClass
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.tasks.tagging import tags as bio
+from rnn_cli.tasks.tagging.decoding import SURE, SpanDecoder, span_claims
 from rnn_cli.tasks.tagging.display import TagDisplay
 from rnn_cli.tasks.tagging.scores import f1_of, span_counts, span_scores
 from rnn_cli.text.ragged import Ragged
@@ -37,11 +37,6 @@ from rnn_cli.text.tokens import Tokens
 
 if TYPE_CHECKING:
     from rnn_cli.tasks.baselines import BaselineData
-
-# Added to the score of "outside". Where entities are rare and new, a lower one finds more of them.
-OUTSIDE_BIASES = (-0.5, -1.0, -1.5, -2.0, -3.0)
-LEAST_GAIN = 0.01  # in F1, and more on few spans, for such a bias to be taken
-SURE = 1e-6  # from 0 and 1, where a probability's log-odds are cut off
 
 
 class TagAnswers(NamedTuple):
@@ -53,12 +48,9 @@ class TagAnswers(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tagging(Task[TagAnswers]):
-    types: tuple[str, ...]
+    decoder: SpanDecoder
     intents: Classification | None
-    transitions: np.ndarray  # (tags, tags)
-    outside_bias: float = 0.0
     intent_scale: float = 1.0  # of its logits
-    confidence_line: tuple[float, float] = (1.0, 0.0)  # the slope and the offset, in log-odds
 
     name = "tagging"
     epoch_score = "val_span_f1"
@@ -68,8 +60,12 @@ class Tagging(Task[TagAnswers]):
         return (*self.types, *(self.intents.names if self.intents else ()))
 
     @property
+    def types(self) -> tuple[str, ...]:
+        return self.decoder.types
+
+    @property
     def tags(self) -> int:
-        return 1 + 2 * len(self.types)
+        return self.decoder.tags
 
     @classmethod
     def suits(cls, rows: Examples) -> bool:
@@ -79,29 +75,31 @@ class Tagging(Task[TagAnswers]):
     def from_rows(cls, rows: Examples) -> Self:
         schema = rows.schema()
         tags = 1 + 2 * len(schema.span_types)
-        return cls(tuple(schema.span_types), _intents(schema.classes), np.zeros((tags, tags)))
+        decoder = SpanDecoder(tuple(schema.span_types), np.zeros((tags, tags)))
+        names = tuple(schema.classes)
+        return cls(decoder, _intent_kind(names)(names) if names else None)
 
     @classmethod
     def load(cls, document: dict[str, Any]) -> Self:
-        slope, offset = document["confidence_line"]
-        return cls(
+        decoder = SpanDecoder(
             types=tuple(document["types"]),
-            intents=_intents(document["names"]),
             transitions=np.array(document["transitions"], np.float32),
             outside_bias=document["outside_bias"],
-            intent_scale=document["intent_scale"],
-            confidence_line=(slope, offset),
+            confidence_line=tuple(document["confidence_line"]),
         )
+        names = document["names"]
+        intents = _intent_kind(names).load(document) if names else None
+        return cls(decoder, intents, document["intent_scale"])
 
     def save(self) -> dict[str, Any]:
         return {
             "types": self.types,
             "tags": bio.tag_names(self.types),
-            "names": self.intents.names if self.intents else [],
-            "outside_bias": self.outside_bias,
+            **(self.intents.save() if self.intents else {"names": []}),
             "intent_scale": self.intent_scale,
-            "confidence_line": self.confidence_line,
-            "transitions": self.transitions.tolist(),
+            "outside_bias": self.decoder.outside_bias,
+            "confidence_line": self.decoder.confidence_line,
+            "transitions": self.decoder.transitions.tolist(),
         }
 
     @property
@@ -116,12 +114,11 @@ class Tagging(Task[TagAnswers]):
     def head(self) -> Head:
         return Head(self.intents.outputs if self.intents else 0, tags=self.tags)
 
-    @property
-    def steps_to_learn(self) -> int:
-        return 2_400
+    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
+        return min(max(9 * steps_in_an_epoch, 1_000), 2_400)  # more epochs only memorise
 
     def with_head(self, head: Any) -> Self:
-        return replace(self, transitions=head.transitions.numpy())
+        return replace(self, decoder=replace(self.decoder, transitions=head.transitions.numpy()))
 
     def targets(self, rows: Examples, inputs: ModelInputs) -> Ragged:
         """At each position its tag plus 1, and then the targets of its text's intent."""
@@ -157,9 +154,11 @@ class Tagging(Task[TagAnswers]):
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_span_f1"))
         true_tags = bio.tags_of(rows.spans or [], raw.offsets, self.types)[0]
-        loss = crf_loss(raw.logits[:, : self.tags], raw.offsets.lengths, self._moves, true_tags)
+        loss = crf_loss(
+            raw.logits[:, : self.tags], raw.offsets.lengths, self.decoder.moves, true_tags
+        )
         found: dict[str, float | None] = {"val_loss": loss.total / len(rows)}
-        found["val_span_f1"] = self._f1(rows, raw)
+        found["val_span_f1"] = self.decoder.f1(rows.spans or [], raw)
         if self.intents:
             of_intents = self.intents.epoch_scores(rows, self._intent_output(raw))
             found["val_accuracy"] = of_intents["val_accuracy"]
@@ -173,48 +172,13 @@ class Tagging(Task[TagAnswers]):
     ) -> tuple[Self, Blend]:
         rows = held_out.rows
         raw = held_out.blended(expected)
-        task = self._with_best_bias(rows, raw)
+        task = replace(self, decoder=self.decoder.calibrated(rows.spans or [], raw))
         if self.intents:
             logits = {"network": self._intent_output(raw).logits}
             of_intents = HeldOut(rows, logits, held_out.familiarity)
-            _, blend = self.intents.calibrated(of_intents, expected, may_sharpen)
-            task = replace(task, intent_scale=blend.shares[0])
-        confidence, right = task._span_claims(rows, task.decode(raw))
-        slope, offset = scores.platt_line(_log_odds(confidence), right)
-        return replace(task, confidence_line=(slope, offset)), expected
-
-    def _with_best_bias(self, rows: Examples, raw: RawOutput) -> Self:
-        biased = [replace(self, outside_bias=bias) for bias in OUTSIDE_BIASES]
-        best = max(biased, key=lambda task: task._f1(rows, raw))
-        spans = sum(map(len, rows.spans or []))
-        least_gain = max(LEAST_GAIN, 0.3 / max(spans, 1) ** 0.5)
-        return best if best._f1(rows, raw) > self._f1(rows, raw) + least_gain else self
-
-    def _f1(self, rows: Examples, raw: RawOutput) -> float:
-        return f1_of(
-            span_counts(rows.spans or [], self.spans_of(self._best_tags(raw), raw.offsets))
-        )
-
-    @cached_property
-    def _moves(self) -> np.ndarray:
-        return bio.with_forbidden_moves(self.transitions)
-
-    def _tag_scores(self, raw: RawOutput) -> np.ndarray:
-        return raw.logits[:, : self.tags] + np.float32(self.outside_bias) * (
-            np.arange(self.tags) == 0
-        )
-
-    def _best_tags(self, raw: RawOutput) -> np.ndarray:
-        from rnn_cli.kernels.crf import viterbi
-
-        return viterbi(self._tag_scores(raw), raw.offsets.lengths, self._moves)
-
-    def spans_of(self, tags: np.ndarray, offsets: Ragged) -> list[Spans]:
-        runs = bio.runs_in(tags)
-        starts = offsets.values[runs.firsts, 0].tolist()
-        ends = offsets.values[runs.lasts, 1].tolist()
-        spans = list(map(Span, starts, ends, (self.types[n] for n in runs.types.tolist())))
-        return [tuple(own) for own in _by_text(spans, runs, offsets)]
+            intents, blend = self.intents.calibrated(of_intents, expected, may_sharpen)
+            task = replace(task, intents=intents, intent_scale=blend.shares[0])
+        return task, expected
 
     def _intent_output(self, raw: RawOutput) -> RawOutput:
         """The mean over a text's positions, which differ only from one window to the next."""
@@ -224,34 +188,9 @@ class Tagging(Task[TagAnswers]):
             self.intent_scale * totals / np.maximum(lengths, 1)[:, None], raw.familiarity
         )
 
-    def calibrated_confidence(self, probabilities: Any) -> Any:
-        slope, offset = self.confidence_line
-        return sigmoid(slope * _log_odds(probabilities) + offset)
-
     def decode(self, raw: RawOutput) -> TagAnswers:
-        """A span is as sure as its least sure tag, and as that it does not go on after its end."""
-        from rnn_cli.kernels.crf import forward_backward
-
-        offsets = raw.offsets
-        tags = self._best_tags(raw)
-        marginals = forward_backward(self._tag_scores(raw), offsets.lengths, self._moves).marginals
-        of_tags = marginals[np.arange(len(tags)), tags]
-        runs = bio.runs_in(tags)
-        following = np.pad(marginals, [(0, 1), (0, 0)])[runs.lasts + 1]
-        goes_on = following[np.arange(len(following)), 2 * runs.types + 2]
-        lowest = [
-            of_tags[first : last + 1].min()
-            for first, last in zip(runs.firsts, runs.lasts, strict=True)
-        ]
-        confidence = self.calibrated_confidence(np.minimum(lowest, 1 - goes_on))
-        doubt = np.zeros(len(offsets.lengths))
-        np.maximum.at(doubt, offsets.owners, 1 - of_tags)
-        return TagAnswers(
-            spans=self.spans_of(tags, offsets),
-            confidence=_by_text(confidence.tolist(), runs, offsets),
-            doubt=doubt,
-            intents=self.intents.decode(self._intent_output(raw)) if self.intents else None,
-        )
+        intents = self.intents.decode(self._intent_output(raw)) if self.intents else None
+        return TagAnswers(*self.decoder.decode(raw), intents)
 
     def graph_outputs(self, raw: RawOutput) -> dict[str, Any]:
         from rnn_cli.tasks.tagging.graph import decode_in_graph
@@ -297,7 +236,7 @@ class Tagging(Task[TagAnswers]):
 
     def score(self, rows: Examples, answers: TagAnswers) -> Metrics:
         metrics = span_scores(rows.texts, rows.spans or [], answers.spans)
-        claims = self._span_claims(rows, answers)
+        claims = span_claims(rows.spans or [], answers.spans, answers.confidence)
         if len(claims.right):
             metrics |= {
                 f"entity_{key}": value for key, value in scores.calibration(*claims).items()
@@ -311,15 +250,9 @@ class Tagging(Task[TagAnswers]):
             metrics["frame_accuracy"] = float(frames.mean())
         return metrics
 
-    def _span_claims(self, rows: Examples, answers: TagAnswers) -> Claims:
-        pairs = zip(rows.spans or [], answers.spans, strict=True)
-        right = [span in true for true, found in pairs for span in found]
-        confidence = [value for own in answers.confidence for value in own]
-        return Claims(np.array(confidence), np.array(right, bool))
-
     def claims(self, rows: Examples, answers: TagAnswers) -> Claims:
         """Every entity, and every intent."""
-        claims = self._span_claims(rows, answers)
+        claims = span_claims(rows.spans or [], answers.spans, answers.confidence)
         if not (self.intents and answers.intents and all(rows.labels)):
             return claims
         of_intents = self.intents.claims(rows, answers.intents)
@@ -364,18 +297,5 @@ class Tagging(Task[TagAnswers]):
         return {"baseline": crfsuite_baseline(self, data)}
 
 
-def _intents(names: Sequence[str]) -> Classification | None:
-    if not names:
-        return None
-    return Binary(tuple(names)) if len(names) == 2 else MultiClass(tuple(names))
-
-
-def _log_odds(probabilities: Any) -> Any:
-    probabilities = np.clip(probabilities, SURE, 1 - SURE)
-    return np.log(probabilities / (1 - probabilities))
-
-
-def _by_text(items: list[Any], runs: bio.Runs, offsets: Ragged) -> list[list[Any]]:
-    """From an item for each run."""
-    stops = runs.firsts.searchsorted(offsets.starts + offsets.lengths).tolist()
-    return [items[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]
+def _intent_kind(names: Sequence[str]) -> type[Binary] | type[MultiClass]:
+    return Binary if len(names) == 2 else MultiClass

@@ -1,0 +1,144 @@
+"""The blocks that every family of encoders is made of, as nodes of an ONNX graph.
+
+Between blocks, the tokens of all windows are the rows of one matrix: (tokens, width).
+
+Each product rounds its input to bytes. If a number differs in its last bit on another CPU, it may
+round the other way, and a few layers on, the whole vector differs by some percent. So every block
+gives the same bits everywhere: products add integers, other sums are taken in float64, and the
+rest are single operations that IEEE 754 fixes.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnn_cli.system.onnx_builder import DOUBLE, Graph, in_8_bits
+
+OWN_OPERATORS = "com.microsoft"  # onnxruntime's, in Python and in Node alike
+GELU_INPUT_STEP = 1 / 64
+GELU_OUTPUT_STEP = 1 / 256
+LEAST_GELU = -0.17
+GELU_ZERO = 16  # the byte that stands for 0 after a GELU, which is hardly ever negative
+
+
+class Heads(NamedTuple):
+    count: int
+    width: int  # of each
+    windows: str  # their number, as a list of one
+
+
+@dataclass
+class Blocks:
+    graph: Graph
+    weights: dict[str, np.ndarray]
+    weight_bits: int
+    # By a dense layer's name: its input, and (tokens, width) values that this takes on real text.
+    dense_inputs: dict[str, str] = field(default_factory=dict)
+    samples: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def rows(self, table: np.ndarray, ids: str) -> str:
+        if self.weight_bits == 32:
+            return self.graph("Gather", table, ids)
+        return self.graph.rows_in_8_bits(table, ids)
+
+    def normalise(self, x: str, name: str, epsilon: float) -> str:
+        g = self.graph
+
+        def mean(values: str) -> str:
+            return g.to_float(g("ReduceMean", g("Cast", values, to=DOUBLE), [1]))
+
+        centred = g("Sub", x, mean(x))
+        spread = g("Sqrt", g("Add", mean(g("Mul", centred, centred)), np.float32(epsilon)))
+        scaled = g("Mul", g("Div", centred, spread), self.weights[f"{name}.weight"])
+        bias = self.weights.get(f"{name}.bias")
+        return scaled if bias is None else g("Add", scaled, bias)
+
+    def gelu(self, x: str) -> str:
+        """Its last bit differs between CPUs. So it goes from one grid to another, chosen so that
+        no result lies near the middle of two steps."""
+        g = self.graph
+        if self.weight_bits == 32:
+            return g("Gelu", x, domain=OWN_OPERATORS)
+        result = g("Gelu", self._on_grid(x, GELU_INPUT_STEP), domain=OWN_OPERATORS)
+        return self._on_grid(result, GELU_OUTPUT_STEP)
+
+    def _on_grid(self, x: str, step: float) -> str:
+        """Added to so large a number, a float32 keeps nothing finer than a step."""
+        large = np.float32(1.5 * 2**23 * step)
+        return self.graph("Sub", self.graph("Add", x, large), large)
+
+    def split(self, x: str, count: int, axis: int = -1) -> list[str]:
+        parts = [f"{x}_part_{number}" for number in range(count)]
+        self.graph.add("Split", [x], parts, {"axis": axis, "num_outputs": count})
+        return parts
+
+    def attention(self, x: str, heads: Heads, bias: str, angles: np.ndarray | None = None) -> str:
+        """`x` has each token's query, key and value. `bias` is added to the scores, which are
+        (windows, heads, queries, keys). `angles` are for rotary positions."""
+        g = self.graph
+        shape = g("Concat", heads.windows, [-1, 3, heads.count, heads.width], axis=0)
+        by_head = g("Transpose", g("Reshape", x, shape), perm=[2, 0, 3, 1, 4])
+        parts = self.split(by_head, 3, axis=0)  # each (1, windows, heads, length, width)
+        parts[0] = g("Mul", parts[0], np.float32(heads.width**-0.5))
+        query, key, value = (g("Cast", part, to=DOUBLE) for part in parts)
+        if angles is not None:
+            query = self._rotated(query, angles)
+            key = self._rotated(key, angles)
+        scores = g("MatMul", query, g("Transpose", key, perm=[0, 1, 2, 4, 3]))
+        mixed = g.to_float(g("MatMul", g("Softmax", g("Add", scores, bias)), value))
+        by_token = g("Transpose", mixed, perm=[0, 1, 3, 2, 4])
+        return g("Reshape", by_token, [-1, heads.count * heads.width])
+
+    def _rotated(self, x: str, angles: np.ndarray) -> str:
+        """`angles` is (the longest window, half a head's width)."""
+        g = self.graph
+        tables = (np.tile(np.cos(angles), 2), np.hstack([-np.sin(angles), np.sin(angles)]))
+        cosines, sines = (g("Slice", table, [0], g.size(x, 3), [0]) for table in tables)
+        swapped = g("Concat", *reversed(self.split(x, 2)), axis=-1)
+        return g("Add", g("Mul", x, cosines), g("Mul", swapped, sines))
+
+    def dense(self, x: str, *names: str, follows_gelu: bool = False) -> str:
+        """Several layers side by side are one product."""
+        g = self.graph
+        kernel, bias = map(np.concatenate, zip(*map(self._kernel_and_bias, names), strict=True))
+        self.dense_inputs[names[0]] = x
+        if self.weight_bits == 32:
+            return g("Add", g("MatMul", x, kernel.T), bias)
+        if follows_gelu:
+            inputs = self._in_bytes(x, g("ReduceMax", x, [1], keepdims=0), GELU_ZERO)
+            return g("Add", self._product(*inputs, kernel), bias)
+        # A few channels can be tens of times as large as the rest, and would leave those a few
+        # values each. So the kernel takes over part of their size.
+        shrink = _shrinking_factors(self.samples[names[0]])
+        if shrink.min() < 0.5:
+            x = g("Mul", x, shrink)
+            kernel = kernel / shrink
+        inputs = self._in_bytes(x, g("ReduceMax", g("Abs", x), [1], keepdims=0), 128)
+        return g("Add", self._product(*inputs, kernel), bias)
+
+    def _kernel_and_bias(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        kernel = self.weights[f"{name}.weight"]  # (outputs, inputs)
+        return kernel, self.weights.get(f"{name}.bias", np.zeros(len(kernel), np.float32))
+
+    def _in_bytes(self, x: str, largest: str, zero: int) -> tuple[str, str, int]:
+        """Each token has a scale of its own. One for the whole batch, as onnxruntime's dynamic
+        quantisation takes, would let a text's vectors depend on the texts beside it."""
+        g = self.graph
+        finest = -LEAST_GELU / zero if zero == GELU_ZERO else 1e-12
+        scales = g("Max", g("Div", largest, np.float32(255 - zero)), np.float32(finest))
+        zeros = g("Expand", np.uint8(zero), g("Shape", scales))
+        return g("QuantizeLinear", x, scales, zeros, axis=0), g("Unsqueeze", scales, [1]), zero
+
+    def _product(self, x: str, scales: str, zero: int, kernel: np.ndarray) -> str:
+        numbers, kernel_scales = in_8_bits(kernel, self.weight_bits)
+        inputs: list[Any] = [x, numbers.T, scales, kernel_scales[:, 0], np.uint8(zero)]
+        return self.graph("MatMulIntegerToFloat", *inputs, domain=OWN_OPERATORS)
+
+
+def _shrinking_factors(sample: np.ndarray) -> np.ndarray:
+    """(width,): 1 for most channels, and less for those that stand out. Powers of two, so that
+    the last bits of the sample, which differ between CPUs, hardly ever change them."""
+    sizes = np.abs(sample).max(axis=0) + 1e-9
+    excess = np.maximum(sizes / np.median(sizes), 1)
+    return (2 ** -np.floor(0.5 * np.log2(excess) + 0.5)).astype(np.float32)

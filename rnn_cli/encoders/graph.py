@@ -1,0 +1,112 @@
+"""An encoder's weights as an ONNX graph from piece ids to their vectors in context.
+
+`ids` is int64 (batch, time), padded on the right with -1, and `vectors` is (batch, time, width).
+The graph cuts a long text into windows, and puts the model's start and end marks around each.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rnn_cli.encoders.blocks import Blocks
+from rnn_cli.encoders.families import Family
+from rnn_cli.encoders.hub import ModelFiles
+from rnn_cli.errors import RnnError
+from rnn_cli.system.onnx_builder import DOUBLE, INT64, Graph, declare
+from rnn_cli.system.onnx_model import OnnxModel
+
+# What a model with a head on top puts before its encoder's names.
+_OWNER = re.compile(r"^(?:bert|roberta|distilbert|mpnet|model)\.")
+_LAYER_NUMBER = re.compile(r"\blayers?\.(\d+)\.")
+_SHARED_WEIGHTS = ("embeddings.", "encoder.relative", "final_norm.")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How an encoder is to read texts."""
+
+    family: type[Family]
+    config: dict[str, Any]
+    marks: tuple[int, int]  # the ids that open and close a window
+    longest: int  # window, with those
+    layers: tuple[int, ...]  # whose mean is wanted; the first is 1
+
+
+def encoder_graph(
+    files: ModelFiles, reading: Reading, weight_bits: int, sample_ids: np.ndarray
+) -> bytes:
+    """Below 32 bits, the exact model first reads `sample_ids` to show which channels are large."""
+    weights = _weights(files, max(reading.layers))
+    try:
+        exact = Blocks(Graph(), weights, 32)
+        _read_in_windows(exact, reading)
+        if weight_bits == 32:
+            return _serialised(exact, reading)
+        samples = _dense_inputs(exact, sample_ids)
+        del exact
+        rounded = Blocks(Graph(), weights, weight_bits, samples=samples)
+        _read_in_windows(rounded, reading)
+    except (KeyError, ValueError, TypeError) as error:
+        raise RnnError(f"{files.name} is not a whole encoder: it lacks {error}.") from error
+    return _serialised(rounded, reading)
+
+
+def _weights(files: ModelFiles, depth: int) -> dict[str, np.ndarray]:
+    """Those of higher layers are never read."""
+
+    def is_needed(name: str) -> bool:
+        if layer := _LAYER_NUMBER.search(name):
+            return int(layer[1]) < depth
+        return _plain_name(name).startswith(_SHARED_WEIGHTS)
+
+    return {_plain_name(name): tensor for name, tensor in files.tensors(is_needed).items()}
+
+
+def _plain_name(name: str) -> str:
+    return _OWNER.sub("", name).replace(".gamma", ".weight").replace(".beta", ".bias")
+
+
+def _read_in_windows(blocks: Blocks, reading: Reading) -> None:
+    g = blocks.graph
+    time = g.size("ids", 1)
+    window = g("Min", time, [reading.longest - 2])
+    filling = g("Concat", [0, 0, 0], g("Mod", g("Neg", time), window), axis=0)
+    ids = g("Reshape", g("Pad", "ids", filling, -1), g("Concat", [-1], window, axis=0))
+    last = g("Add", g("ReduceSum", g("Cast", g("GreaterOrEqual", ids, 0), to=INT64), [1]), 1)
+    ids = g("Pad", g("Max", ids, 0), [0, 1, 0, 1], reading.marks[0])  # (windows, window + 2)
+    places = g.count_to(g.size(ids, 1))
+    ids = g("Where", g("Equal", places, last), reading.marks[1], ids)
+    is_padding = g("Unsqueeze", g("Cast", g("Greater", places, last), to=DOUBLE), [1, 2])
+    padding_bias = g("Mul", is_padding, np.float64(-1e9))
+
+    encoder = reading.family(blocks, reading.config, places, padding_bias, reading.longest)
+    x = encoder.embed(ids)
+    chosen = []
+    for number in range(max(reading.layers)):
+        x = encoder.layer(x, number)
+        if number + 1 in reading.layers:
+            chosen.append(encoder.output(x))
+
+    width = encoder.shape.width
+    by_window = g("Reshape", g("Mean", *chosen), g("Concat", g("Shape", ids), [width], axis=0))
+    by_text = g("Concat", g.size("ids", 0), [-1, width], axis=0)
+    joined = g("Reshape", g("Slice", by_window, [1], [-1], [1]), by_text)
+    g("Slice", joined, [0], time, [1], name="vectors")
+
+
+def _dense_inputs(exact: Blocks, ids: np.ndarray) -> dict[str, np.ndarray]:
+    tensors = list(exact.dense_inputs.values())
+    outputs = [declare(tensor, "tokens", f"{tensor}_width") for tensor in tensors]
+    model = OnnxModel(exact.graph.serialised([_ids()], outputs), runs_once=True)
+    return dict(zip(exact.dense_inputs, model.outputs(tensors, ids=ids[None]), strict=True))
+
+
+def _serialised(blocks: Blocks, reading: Reading) -> bytes:
+    width = reading.family.shape_in(reading.config).width
+    return blocks.graph.serialised([_ids()], [declare("vectors", "batch", "time", width)])
+
+
+def _ids() -> Any:
+    return declare("ids", "batch", "time", kind=INT64)

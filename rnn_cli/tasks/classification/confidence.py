@@ -1,0 +1,92 @@
+"""The probability that a classifier's whole answer for a text is right, and why it is not higher.
+
+A model names a likeliest class even for a text that is like nothing it has seen. So its own
+probability is only one of three signs. The others are the share of the words that it knows, and
+the similarity to its training texts. Each is judged against the run's own held-out texts, since
+one encoder's cosines are all high and another's all low. `of` is also traced into an export.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.tasks.scores import sigmoid
+
+REASONS = ("a close call between labels", "too many unknown words", "unlike the training texts")
+RARE = 0.02  # the share of held-out texts that count as strange
+# What the weights usually are, and how far from that they may be, before any row is seen: the
+# slope, the offset, that of the known share, and that of one standard deviation of similarity.
+USUAL_WEIGHTS = np.array([1.0, 0.0, 2.0, 0.5])
+WEIGHT_DOUBTS = np.array([0.3, 0.7, 0.7, 0.15])
+
+
+@dataclass(frozen=True)
+class Confidence:
+    # A logistic regression on the three signs.
+    slope: float = 1.0
+    offset: float = 0.0
+    known_weight: float = 0.0
+    usual_known: float = 1.0
+    similarity_weight: float = 0.0
+    usual_similarity: float = 1.0
+    margin: float = 1e-4  # keeps the log-odds of a probability of 1 finite
+    # Held-out rows say nothing of texts that are stranger than they are, so there it falls to 0.
+    least_known: float = 0.5
+    least_similarity: float = 1e-6
+    steepness: float = 1.0
+
+    @classmethod
+    def fit(cls, probability: np.ndarray, familiarity: Familiarity, right: np.ndarray) -> Self:
+        from scipy.optimize import minimize
+
+        known = familiarity.known_share
+        similarity = familiarity.similarity
+        spread = float(similarity.std()) + 0.005
+        deviations = (similarity - similarity.mean()) / spread
+        log_odds = cls()._log_odds(probability)
+        signs = np.column_stack([log_odds, np.ones(len(right)), known - known.mean(), deviations])
+        signs *= np.where(right, -1, 1)[:, None]
+
+        def surprise(weights: np.ndarray) -> float:
+            prior = (((weights - USUAL_WEIGHTS) / WEIGHT_DOUBTS) ** 2).sum() / 2
+            return np.logaddexp(0, signs @ weights).sum() + prior
+
+        bounds = [(0.2, 3), (-10, 10), (0, 10), (0, 3)]
+        weights = minimize(surprise, USUAL_WEIGHTS, bounds=bounds).x.tolist()
+        least_similarity = min(np.quantile(similarity, RARE), similarity.mean() - 1.5 * spread)
+        least_similarity = max(float(least_similarity), 0.01)
+        return cls(
+            slope=weights[0],
+            offset=weights[1],
+            known_weight=weights[2],
+            usual_known=float(known.mean()),
+            similarity_weight=weights[3] / spread,
+            usual_similarity=float(similarity.mean()),
+            least_known=float(np.clip(np.quantile(known, RARE), 0.05, 0.75)),
+            least_similarity=least_similarity,
+            steepness=max(1.5 * least_similarity / spread, 1.0),
+        )
+
+    def of(self, probability: Any, familiarity: Familiarity) -> tuple[Any, Any]:
+        """Each text's confidence, and the place among `REASONS` of what lowers it most."""
+        known = familiarity.known_share
+        similarity = np.maximum(familiarity.similarity, 1e-12)
+        own = self.slope * self._log_odds(probability) + self.offset
+        by_words = self.known_weight * (known - self.usual_known)
+        by_topic = self.similarity_weight * (similarity - self.usual_similarity)
+        word_factor = np.sqrt(np.minimum(known / self.least_known, 1))
+        shortfall = np.minimum(np.log(similarity / self.least_similarity), 0)
+        topic_factor = np.exp(self.steepness * shortfall)
+        confidence = sigmoid(own + by_words + by_topic) * word_factor * topic_factor
+
+        if_familiar = sigmoid(own)
+        kept_by_words = sigmoid(own + by_words) * word_factor / if_familiar
+        kept_by_topic = sigmoid(own + by_topic) * topic_factor / if_familiar
+        strangest = np.where(kept_by_words > kept_by_topic, 2, 1)
+        is_strange = if_familiar > np.minimum(kept_by_words, kept_by_topic)
+        return confidence, np.where(is_strange, strangest, 0)
+
+    def _log_odds(self, probability: Any) -> Any:
+        return np.log(probability + self.margin) - np.log(1 - probability + self.margin)

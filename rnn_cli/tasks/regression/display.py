@@ -1,0 +1,143 @@
+"""A regression's results in words."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rnn_cli.data.examples import Examples
+from rnn_cli.errors import counted
+from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table
+from rnn_cli.tasks.scores import Metrics
+
+if TYPE_CHECKING:
+    from rnn_cli.tasks.regression.task import Ratings, Regression
+
+PEARSON = Score("pearson", "Pearson's r")
+MISSES_SHOWN = 8
+POINTS_DRAWN = 1_000
+
+
+class Miss(NamedTuple):
+    true: str
+    value: str
+    low: str
+    high: str
+    pieces: list[tuple[str, float]]
+
+
+@dataclass(frozen=True)
+class RatingDisplay(Display):
+    task: "Regression"
+
+    template = "regression"
+    model_noun = "rating model"
+
+    @property
+    def scores(self) -> list[Score]:
+        errors = [Score("mae", "MAE", is_error=True), Score("rmse", "RMSE", is_error=True)]
+        ranking = [PEARSON, Score("spearman", "Spearman's ρ")]
+        return [*errors, *ranking, Score("interval_coverage", "range coverage")]
+
+    @property
+    def headline(self) -> Score:
+        return PEARSON
+
+    @property
+    def answer_keys(self) -> list[str]:
+        return ["value"]
+
+    @property
+    def decimals(self) -> int:
+        """Enough to part the scale into some hundreds of steps, or thousands if it is skewed."""
+        scale = self.task.scale
+        step = (scale.highest - scale.lowest) / (10_000 if scale.tail else 100)
+        return max(math.ceil(-math.log10(step)), 0)
+
+    def number(self, value: float, thousands: str = ",") -> str:
+        return f"{value:z{thousands}.{self.decimals}f}"
+
+    def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
+        low, median, high = map(self.number, np.quantile(rows.values or [0], [0, 0.5, 1]))
+        line = f"from {low} to {high}, median {median}"
+        if self.task.scale.tail:
+            line += ". A few lie far out, so they are learnt on a logarithmic scale"
+        return [("Numbers", line)]
+
+    def result(self, metrics: Metrics) -> str:
+        low, high = metrics["pearson_interval"]
+        return (
+            f"Pearson's r {metrics['pearson']:.4f} on {counted(metrics['examples'], 'text')} "
+            f"(95% interval {low:.4f} to {high:.4f}); on average {self.number(metrics['mae'])} off"
+        )
+
+    def guessing(self, metrics: Metrics) -> tuple[str, bool]:
+        guess = metrics["guessing_the_mean"]["mae"]
+        return f"always guessing the mean (on average {self.number(guess)} off)", metrics[
+            "mae"
+        ] < guess
+
+    def details(self, metrics: Metrics) -> Iterator[str | Table]:
+        yield (
+            f"The 90% ranges hold {metrics['interval_coverage']:.1%} of the true values, and are "
+            f"{self.number(metrics['interval_width'])} wide on average."
+        )
+        models = {"This run": metrics, "Always the mean": metrics["guessing_the_mean"]}
+        shown = self.scores[:-1]
+        rows = [[name, *(score.of(found) for score in shown)] for name, found in models.items()]
+        yield Table(["Model", *(score.heading for score in shown)], rows)
+
+    def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
+        low, high = pair["interval"]
+        size = (
+            f"Pearson's r {pair['difference']:+.3f} on the same {counted(pair['examples'], 'row')} "
+            f"(95% interval {low:+.3f} to {high:+.3f}, p = {pair['p_value']:.2g})"
+        )
+        return size, [f"The mean absolute error changes by {pair['mae_difference']:+.4g}."]
+
+    def terminal_columns(self) -> list[Column]:
+        scale = self.task.scale
+        width = max(len(self.number(scale.lowest)), len(self.number(scale.highest)), 5)
+
+        def as_range(found: dict[str, Any]) -> str:
+            return f"{self.number(found['low'])} to {self.number(found['high'])}"
+
+        value = Column("Value", lambda found: self.number(found["value"]), width)
+        return [value, Column("90% range", as_range, 2 * width + 4)]
+
+    def file_columns(self) -> list[Column]:
+        def column(title: str, key: str) -> Column:
+            return Column(title, lambda found: f"{found[key]:z.{self.decimals + 2}f}")
+
+        return [column("predicted_value", "value"), column("low", "low"), column("high", "high")]
+
+    def explained(self, prediction: dict[str, Any]) -> str:
+        return "raised (+) and lowered (-) the number"
+
+    def answer_cell(self, text: str, answer: Any) -> str:
+        return np.format_float_positional(round(answer, self.decimals + 2), trim="-")
+
+    def fields(self) -> dict[str, Field]:
+        return {
+            "value": Field(float, "The model's best guess."),
+            "low": Field(float, "Nine in ten true values lie from here to `high`."),
+            "high": Field(float, "The other end of that range."),
+        }
+
+    def page_settings(self) -> dict[str, Any]:
+        scale = self.task.scale
+        return {"lowest": scale.lowest, "highest": scale.highest, "decimals": self.decimals}
+
+    def report(self, rows: Examples, answers: "Ratings", explain: Explain) -> dict[str, Any]:
+        truth = np.array(rows.values)
+        misses = [
+            Miss(
+                *(self.number(numbers[row]) for numbers in (truth, *answers)),
+                explain(rows.texts[row], "value"),
+            )
+            for row in np.argsort(-np.abs(truth - answers.value), kind="stable")[:MISSES_SHOWN]
+        ]
+        points = np.column_stack([truth, answers.value])[:: len(truth) // POINTS_DRAWN + 1]
+        return {"misses": misses, "points": points.tolist()}

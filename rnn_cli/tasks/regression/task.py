@@ -1,0 +1,232 @@
+"""A text has a number: stars, urgency, a price. Each answer comes with a 90% range.
+
+The network and the linear paths all predict the number in standard units, as (texts, 1) logits.
+`decode` is also traced into an export's graph.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from rnn_cli.config.plan import Head
+from rnn_cli.data.examples import ColumnSchema, Examples
+from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, Priorities, RawOutput, Task
+from rnn_cli.tasks.regression.display import RatingDisplay
+from rnn_cli.tasks.regression.ranges import Ranges, Scale
+from rnn_cli.tasks.scores import Metrics, bootstrap_interval, paired_bootstrap
+from rnn_cli.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from rnn_cli.tasks.baselines import BaselineData
+
+SPARSE_PENALTY = 2.0  # of ridge regression, on rows of about unit length
+DENSE_PENALTY = 1.0
+SHARE_DOUBT = 0.2  # the standard deviation of a path's share, before any row is seen
+PICKING_BANDS = 5
+
+
+class Ratings(NamedTuple):
+    """Each is (texts,)."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True)
+class Regression(Task[Ratings]):
+    scale: Scale
+    ranges: Ranges
+
+    name = "regression"
+    epoch_score = "val_pearson"
+    has_confidence = False
+
+    @classmethod
+    def suits(cls, rows: Examples) -> bool:
+        return rows.values is not None
+
+    @classmethod
+    def from_rows(cls, rows: Examples) -> Self:
+        return cls(Scale.of(_values(rows)), Ranges())
+
+    @classmethod
+    def load(cls, document: dict[str, Any]) -> Self:
+        return cls(Scale(**document["scale"]), Ranges(**document["ranges"]))
+
+    def save(self) -> dict[str, Any]:
+        return {"names": [], "scale": asdict(self.scale), "ranges": asdict(self.ranges)}
+
+    @property
+    def display(self) -> RatingDisplay:
+        return RatingDisplay(self)
+
+    def schema(self, columns: Sequence[Any]) -> ColumnSchema:
+        return ColumnSchema(columns, False, (), "regression")
+
+    @property
+    def head(self) -> Head:
+        return Head(1, "linear", "MeanSquaredError")
+
+    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
+        return 420
+
+    def _standard(self, rows: Examples) -> np.ndarray:
+        """(rows, 1)"""
+        return self.scale.standard(_values(rows))[:, None]
+
+    def targets(self, rows: Examples, inputs: ModelInputs) -> np.ndarray:
+        soft = np.reshape(rows.soft_labels, -1) if rows.soft_labels else _values(rows)
+        return self.scale.standard(soft)[:, None].astype(np.float32)
+
+    @property
+    def tally_width(self) -> int:
+        return 2
+
+    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+        """Whether each row is clearly low, and whether it is clearly high."""
+        return (self._standard(rows) * [-1, 1] > 0.5).astype(np.float32)
+
+    def epoch_scores(self, rows: Examples, raw: RawOutput) -> dict[str, float | None]:
+        if not len(rows):
+            return dict.fromkeys(("val_loss", "val_pearson"))
+        pairs = np.hstack([self._standard(rows), raw.logits])
+        return {"val_loss": float(np.mean(np.diff(pairs) ** 2)), "val_pearson": _pearson(pairs)}
+
+    def fit_sparse(self, features: Any, rows: Examples, weights: np.ndarray) -> np.ndarray:
+        from scipy.sparse.linalg import lsqr
+
+        damping = SPARSE_PENALTY**0.5
+        solution = lsqr(features, self._standard(rows)[:, 0], damping, atol=1e-4, btol=1e-4)[0]
+        return solution[:, None].astype(np.float32)
+
+    def fit_dense(self, features: np.ndarray, rows: Examples, weights: np.ndarray) -> np.ndarray:
+        penalty = np.diag([DENSE_PENALTY] * (features.shape[1] - 1) + [0])
+        solution = np.linalg.solve(
+            features.T @ features + penalty, features.T @ self._standard(rows)
+        )
+        return solution.astype(np.float32)
+
+    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
+        return Blend([1 / len(paths)] * len(paths))
+
+    def calibrated(
+        self, held_out: HeldOut, expected: Blend, may_sharpen: bool
+    ) -> tuple[Self, Blend]:
+        """Least squares, held near the expected shares. Then the ranges, from what is missed."""
+        from scipy.optimize import lsq_linear
+
+        truth = self._standard(held_out.rows)[:, 0]
+        paths = np.hstack([*held_out.logits.values(), np.ones((len(truth), 1))])
+        prior = np.eye(paths.shape[1]) * 0.7 / SHARE_DOUBT  # 0.7 is a usual miss
+        wanted = np.append(truth, prior @ [*expected.shares, 0])
+        lowest = [0.01] * len(expected.shares) + [-np.inf]
+        *shares, bias = lsq_linear(np.vstack([paths, prior]), wanted, (lowest, np.inf)).x.tolist()
+        blend = Blend(shares, bias)
+        raw = held_out.blended(blend)
+        ranges = Ranges.fit(self._guess(raw), truth, raw.familiarity)
+        return replace(self, ranges=ranges), blend
+
+    def _guess(self, raw: RawOutput) -> Any:
+        """In standard units, and within the training rows' own extremes."""
+        ends = self.scale.standard(np.array([self.scale.lowest, self.scale.highest]))
+        return np.clip(raw.logits[:, 0].astype(np.float64), *ends)
+
+    def decode(self, raw: RawOutput) -> Ratings:
+        guess = self._guess(raw)
+        low, high = self.ranges.around(guess, raw.familiarity)
+        return Ratings(*map(self.scale.original, (guess, low, high)))
+
+    def as_json(
+        self, texts: Sequence[str], answers: Ratings, threshold: float | None
+    ) -> Iterator[Prediction]:
+        for text, value, low, high in zip(texts, *(part.tolist() for part in answers), strict=True):
+            yield {"text": text, "value": value, "low": low, "high": high}
+
+    def as_examples(self, texts: Sequence[str], answers: Ratings) -> Examples:
+        values = answers.value.tolist()
+        return Examples(list(texts), [()] * len(texts), values=values, soft_labels=values)
+
+    def softened(self, rows: Examples, answers: Ratings) -> Examples:
+        return replace(rows, soft_labels=list((_values(rows) + answers.value) / 2))
+
+    def label_to_explain(self, prediction: Prediction) -> str:
+        return "value"
+
+    def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
+        return self.scale.original(logits[:, 0].astype(np.float64), may_exceed=True)
+
+    def score(self, rows: Examples, answers: Ratings) -> Metrics:
+        truth = _values(rows)
+        pairs = self.row_results(rows, answers)
+        slack = 1e-9 * (self.scale.highest - self.scale.lowest)
+        is_covered = (answers.low - slack <= truth) & (truth <= answers.high + slack)
+        return {
+            "examples": len(truth),
+            **_errors(truth - answers.value),
+            "pearson": _pearson(pairs),
+            "pearson_interval": bootstrap_interval(_pearson, pairs),
+            "spearman": _pearson(np.column_stack([_ranks(truth), _ranks(answers.value)])),
+            "interval_coverage": float(is_covered.mean()),
+            "interval_width": float((answers.high - answers.low).mean()),
+            "guessing_the_mean": _errors(truth - self.scale.average),
+        }
+
+    def row_results(self, rows: Examples, answers: Ratings) -> np.ndarray:
+        """(rows, [true, predicted])"""
+        return np.column_stack([_values(rows), answers.value])
+
+    def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
+        return {
+            "pearson": second.metrics["pearson"],
+            **paired_bootstrap(_pearson, first.row_results, second.row_results),
+            "mae_difference": second.metrics["mae"] - first.metrics["mae"],
+        }
+
+    def doubt(self, rows: Examples, answers: Ratings) -> np.ndarray:
+        """For a label outside the range: the share of its miss that lies outside."""
+        truth = _values(rows)
+        outside = np.maximum(answers.low - truth, truth - answers.high).clip(0)
+        slack = 1e-9 * (self.scale.highest - self.scale.lowest)
+        return (outside > slack) * outside / np.maximum(np.abs(truth - answers.value), slack)
+
+    def priorities(self, answers: Ratings) -> Priorities:
+        """The widest ranges, from all along the scale."""
+        low, value, high = map(self.scale.standard, (answers.low, answers.value, answers.high))
+        bands = np.clip(np.rint(value * 2), -PICKING_BANDS // 2, PICKING_BANDS // 2)
+        return Priorities((high - low) / (high - low + 2), bands.tolist())
+
+    def baselines(self, data: "BaselineData") -> dict[str, Metrics]:
+        from sklearn.linear_model import Ridge
+
+        from rnn_cli.tasks.baselines import Learner, Learners, linear_baselines
+
+        def logits(known: Any, rows: Examples, new: Any) -> np.ndarray:
+            return Ridge().fit(known, self._standard(rows)[:, 0]).predict(new)[:, None]
+
+        ridge = Learner("ridge regression", logits)
+        return linear_baselines(self, data, Learners(ridge, ridge))
+
+
+def _values(rows: Examples) -> np.ndarray:
+    return np.array(rows.values or [], float)
+
+
+def _errors(misses: np.ndarray) -> dict[str, float]:
+    return {"mae": float(np.abs(misses).mean()), "rmse": float(np.sqrt((misses**2).mean()))}
+
+
+def _pearson(pairs: np.ndarray) -> float:
+    """0 if either column is constant."""
+    if not np.ptp(pairs, axis=0).all():
+        return 0.0
+    return float(np.corrcoef(pairs.T)[0, 1])
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Equal values share the mean of their places."""
+    _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(sizes) - sizes / 2)[groups]

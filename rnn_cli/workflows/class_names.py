@@ -1,0 +1,144 @@
+"""What the names of the classes teach: as rows themselves, and by labelling unlabelled texts."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.labels import has_few_of_each, name_as_text
+from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.features.encoder_vectors import EncoderVectors
+from rnn_cli.features.featurizer import MAX_TOKENS
+from rnn_cli.inference.predictor import Predictor
+from rnn_cli.tasks.classification.single_label import MultiClass
+from rnn_cli.training.job import Job, WeakLabels, Weighted
+from rnn_cli.workflows.centres import Known, Pool, softmax, unit
+
+log = logging.getLogger(__name__)
+
+MOST_POOL_TEXTS = 10_000  # more add time, and little else
+POOL_WORTH = 20  # all its guessed labels together, in true rows of each class
+ENOUGH_ROWS_A_CLASS = 100  # from which the pool is left out
+ROWS_TO_TRUST_A_FIT = 150
+TYPICAL_TEXTS = 3
+
+
+@dataclass(frozen=True)
+class NamesAsRows(WeakLabels):
+    rows: Examples
+
+    @property
+    def texts(self) -> list[str]:
+        return self.rows.texts
+
+    def given(self, learnt: Examples) -> Weighted:
+        return Weighted(self.rows, np.ones(len(self.rows), np.float32))
+
+
+@dataclass(frozen=True)
+class NamesAndPool(WeakLabels):
+    """The pool's labels are guessed from the names and the true rows, so they improve with those.
+
+    Together they weigh as a fixed number of rows, so the true ones take over as they come.
+    """
+
+    classes: tuple[str, ...]
+    descriptions: Examples
+    pool_texts: list[str]
+    pool: Pool
+    vectors: dict[str, np.ndarray]  # the mean vector of each description and labelled text
+
+    @property
+    def texts(self) -> list[str]:
+        return [*self.descriptions.texts, *self.pool_texts]
+
+    def given(self, learnt: Examples) -> Weighted:
+        logits = self.pool.logits(self._known(self.descriptions), self._known(learnt))
+        if len(learnt):
+            # Centres are steadier on a handful of rows, and a fitted model is sharper on many.
+            say = min(len(learnt) / ROWS_TO_TRUST_A_FIT, 1)
+            logits = logits / (1 + 2 * say) + 3 * say * self._fitted_logits(
+                self.descriptions + learnt
+            )
+        probabilities = softmax(logits)
+        guessed = Examples(self.pool_texts, [(self.classes[n],) for n in logits.argmax(axis=1)])
+        each = min(POOL_WORTH * len(self.classes) / len(guessed), 1)
+        weights = np.append(np.ones(len(self.descriptions)), each * probabilities.max(axis=1) ** 3)
+        return Weighted(self.descriptions + guessed, np.maximum(weights, 1e-4))
+
+    def _fitted_logits(self, rows: Examples) -> np.ndarray:
+        def with_ones(vectors: np.ndarray) -> np.ndarray:
+            return np.column_stack([vectors, np.ones(len(vectors), np.float32)])
+
+        features = with_ones(self._known(rows).vectors)
+        weights = MultiClass(self.classes).fit_dense(features, rows, np.ones(len(rows), np.float32))
+        return with_ones(unit(self.pool.vectors + self.pool.smoothed)) @ weights
+
+    def _known(self, rows: Examples) -> Known:
+        shape = (len(rows), self.pool.vectors.shape[1])
+        vectors = np.array([self.vectors[text] for text in rows.texts], np.float32).reshape(shape)
+        return Known(vectors, MultiClass(self.classes).truth(rows.labels).astype(np.float32))
+
+
+def with_class_names(job: Job) -> Job:
+    corpus = job.corpus
+    rows = corpus.labelled
+    descriptions = replace(corpus.descriptions, multi_label=rows.multi_label)
+    if not descriptions:
+        wanted = job.config.training.learn_names and has_few_of_each(rows)
+        names = _names_as_rows(job.task.names, rows.multi_label) if wanted else None
+        return replace(job, weak_labels=NamesAsRows(names)) if names else job
+    has_enough_rows = len(rows) >= ENOUGH_ROWS_A_CLASS * len(job.task.names)
+    without_pool = replace(job, corpus=replace(corpus, unlabelled=()))
+    if rows.multi_label or has_enough_rows or not (corpus.unlabelled and job.encoder):
+        if not (len(rows) or corpus.unlabelled):
+            log.warning("The names are all that there is to learn. Texts (--unlabelled) help much.")
+        return replace(without_pool, weak_labels=NamesAsRows(descriptions))
+    if not job.encoder.gives_sentence_vectors:
+        log.warning(
+            "%s was not trained to compare texts, so it will match names to texts poorly. Use a "
+            "sentence model's last layer, as pretrained.yaml does.",
+            job.encoder.name,
+        )
+    pool_texts = _sample(list(dict.fromkeys(corpus.unlabelled)))
+    pool = Pool.of(_mean_vectors(job, job.encoder, pool_texts), len(job.task.names))
+    texts = [*descriptions.texts, *rows.texts]
+    vectors = dict(zip(texts, _mean_vectors(job, job.encoder, texts), strict=True))
+    weak_labels = NamesAndPool(job.task.names, descriptions, pool_texts, pool, vectors)
+    return replace(without_pool, weak_labels=weak_labels)
+
+
+def shares_of_the_pool(predictor: Predictor, texts: list[str]) -> list[dict[str, Any]]:
+    """For each class, the share of the texts that it gets and some that are typical of it."""
+    texts = _sample(list(dict.fromkeys(texts)))
+    answers = predictor.answer(texts, cache=True)
+    labels = predictor.task.as_examples(texts, answers).labels
+    members: dict[str, list[str]] = {name: [] for name in predictor.task.names}
+    for row in np.argsort(-answers.confidence, kind="stable"):
+        for label in labels[row]:
+            members[label].append(texts[row])
+    return [
+        {"label": name, "share": len(own) / len(texts), "typical": own[:TYPICAL_TEXTS]}
+        for name, own in sorted(members.items(), key=lambda item: -len(item[1]))
+    ]
+
+
+def _names_as_rows(names: tuple[str, ...], multi_label: bool) -> Examples | None:
+    """All or none, since a row for only some classes would favour those."""
+    texts = list(map(name_as_text, names))
+    return Examples(texts, [(name,) for name in names], multi_label) if all(texts) else None
+
+
+def _sample(texts: list[str]) -> list[str]:
+    count = min(len(texts), MOST_POOL_TEXTS)
+    return [texts[number * len(texts) // count] for number in range(count)]
+
+
+def _mean_vectors(job: Job, encoder: PretrainedEncoder, texts: list[str]) -> np.ndarray:
+    """Of the texts as training will cut them, so that each is read only once."""
+    settings = job.config.tokenizer
+    tokens = encoder.splitter(settings).all(texts)
+    entries = tokens.entries.truncated(settings.max_length or MAX_TOKENS, settings.truncating)
+    return EncoderVectors(encoder, False).transform(replace(tokens, entries=entries), True).means

@@ -1,0 +1,184 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+import rnn_cli
+from rnn_cli import RnnError
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.examples import Examples
+from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.readers.reading import read_parts
+from rnn_cli.tasks import task_for
+from rnn_cli.tasks.base import Blend, HeldOut
+from rnn_cli.tasks.regression.task import Ratings
+from tests import toy
+
+FRACTIONS = [n / 8 + 0.01 for n in range(-15, 15)]
+
+
+def read(labels, header=("text", "score"), **settings):
+    rows = [(f"text number {n}", label) for n, label in enumerate(labels)]
+    toy.write_csv(Path("rows.csv"), rows, header, delimiter=";")
+    return read_parts(DataConfig(source="rows.csv", **settings)).train
+
+
+def numbered(values):
+    return Examples([str(n) for n in range(len(values))], [()] * len(values), values=list(values))
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        "{:.3f}".format,
+        "{:.3e}".format,
+        lambda number: f"{number:.3f}".replace(".", ",").replace("-", "−"),
+    ],
+)
+def test_continuous_labels_are_numbers_however_they_are_written(spelt):
+    assert read(map(spelt, FRACTIONS)).values == pytest.approx(FRACTIONS)
+
+
+def test_cells_that_are_no_number_are_counted_and_named(caplog):
+    assert read([*FRACTIONS, "n/a", "", "inf", "n/a"]).values == FRACTIONS
+    assert "3 rows whose label is no number, such as 'n/a', 'inf' (at 32, 34, 35)" in caplog.text
+    assert "1 row without a label" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,234.5", "2,000", "3"], [1234.5, 2000, 3]),
+        (["1.234,5", "2.000", "3"], [1234.5, 2000, 3]),
+        (["1 234,5", "2,5", "2,25", "2.5"], [1234.5, 2.5, 2.25, 2.5]),
+        (["1,234", "2,000", "3"], "may part thousands or decimals"),
+    ],
+)
+def test_thousands_are_told_from_decimals_or_asked_about(cells, expected):
+    if isinstance(expected, str):
+        with pytest.raises(RnnError, match=expected):
+            read(cells, task="regression")
+    else:
+        assert read(cells, task="regression").values == expected
+
+
+def test_numbered_labels_with_commas_between_are_not_taken_for_decimals():
+    pairs = [f"{a},{b}" for a in range(1, 9) for b in range(a + 1, 9)]
+    assert read([*pairs, "1", "2", "1,2,3"]).multi_label
+    with pytest.raises(RnnError, match="one number, or two labels"):
+        read([*pairs, "1", "2"])
+
+
+def test_whole_numbers_stay_classes_and_gain_an_error_and_a_tip():
+    rows = read([1, 2, 5, 5, 10])
+    task = task_for(rows)
+    assert "data.task=regression" in task.display.describe_labels(rows)[-1][1]
+    always_two = HeldOut(rows, {"network": np.eye(4)[[1] * 5]}, Familiarity(*np.ones((3, 5))))
+    assert task.score(rows, task.decode(always_two.blended(Blend([1]))))["mae"] == (1 + 6 + 8) / 5
+    assert read([1, 2, 5], task="regression").values == [1, 2, 5]
+
+
+def test_the_scores_are_those_of_scipy_and_scikit_learn():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(1, 6, 200).astype(float)
+    guess = np.round(truth + rng.normal(0, 1, 200), 1)
+    rows = numbered(truth)
+    found = task_for(rows).score(rows, Ratings(guess, guess - 1, guess + 1))
+    assert found["mae"] == pytest.approx(metrics.mean_absolute_error(truth, guess))
+    assert found["rmse"] == pytest.approx(metrics.root_mean_squared_error(truth, guess))
+    assert found["pearson"] == pytest.approx(stats.pearsonr(truth, guess).statistic)
+    assert found["spearman"] == pytest.approx(stats.spearmanr(truth, guess).statistic)
+    assert found["interval_coverage"] == np.mean(np.abs(truth - guess) <= 1 + 1e-9)
+    assert found["guessing_the_mean"]["rmse"] == pytest.approx(truth.std())
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [lambda x: 1e9 + x, lambda x: x / 1e6 - 3, lambda x: np.exp(2 * x), lambda x: -np.exp(x)],
+)
+def test_the_range_holds_nine_in_ten_on_any_scale_and_widens_for_unknown_words(unit):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(0, 1, 6_000)
+    known = rng.integers(0, 11, 6_000)
+    truth = unit(signal + rng.normal(0, 0.8 - 0.06 * known))
+    task = task_for(numbered(truth))
+    logits = task.scale.standard(unit(signal))[:, None]
+
+    def part(rows):
+        familiarity = Familiarity(np.full(3_000, 10), known[rows], np.ones(3_000))
+        return HeldOut(numbered(truth[rows]), {"network": logits[rows]}, familiarity)
+
+    task, blend = task.calibrated(part(slice(3_000)), Blend([1.0]), True)
+    new = part(slice(3_000, None))
+    answers = task.decode(new.blended(blend))
+    assert task.score(new.rows, answers)["interval_coverage"] == pytest.approx(0.9, abs=0.02)
+    widths = task.scale.standard(answers.high) - task.scale.standard(answers.low)
+    assert widths[known[3_000:] < 2].mean() > 1.5 * widths[known[3_000:] > 8].mean()
+
+
+def test_predicting_explaining_and_gates(rating_run, cli):
+    run = ("--run", rating_run)
+    found = cli.json("predict", *run, "--text", "a superb and boring story", "--explain")
+    assert found["low"] < found["value"] < found["high"]
+    assert found["value"] == pytest.approx(20, abs=15)
+    weights = {word["token"]: word["weight"] for word in found["explanation"]}
+    assert weights["superb"] > 10 > -5 > weights["boring"]
+    assert "90% range" in cli("predict", *run, "--text", "lovely").stdout
+    assert "do not apply" in cli.error("predict", *run, "--text", "a", "--precision", 0.9)
+
+    scores = cli.json("evaluate", *run, "--baseline", "--fail-under", "mae=12")
+    assert scores["pearson"] > 0.95
+    assert "ridge regression" in scores["baseline"]["model"]
+    failed = cli("evaluate", *run, "--fail-under", "mae=1", "--fail-under", "pearson=0.5", code=3)
+    assert "Always the mean" in failed.stdout
+    assert failed.stderr.count("Failed") == failed.stderr.count("over 1.") == 1
+    report = (rating_run / "report.html").read_text()
+    assert report.count('class="dot"') == scores["examples"]
+    assert "The worst misses" in report
+
+
+def test_the_export_gives_the_same_numbers(rating_run, cli):
+    cli("export", "--run", rating_run, "--out", "shipped")
+    texts = ["a superb and boring story", "", "zzz dreadful"]
+    command = [sys.executable, "shipped/predict.py", "shipped", *texts]
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    for line, expected in zip(lines, rnn_cli.load(rating_run).predict(texts), strict=True):
+        assert json.loads(line) == pytest.approx(expected, abs=1e-3)
+
+
+def test_pick_update_and_audit(rating_run, cli):
+    truth = dict(toy.ratings(100, seed=1))
+    Path("pool.txt").write_text("\n".join(truth))
+    cli("predict", "--run", rating_run, "pool.txt", "--pick", 30, "--out", "picked.csv")
+    with Path("picked.csv").open(encoding="utf-8-sig") as file:
+        rows = [row | {"label": truth[row["text"]]} for row in csv.DictReader(file)]
+    rows[0]["label"] = 90 if rows[0]["label"] < 0 else -90
+    toy.write_csv(Path("picked.csv"), [row.values() for row in rows], list(rows[0]))
+    update = ("--from", rating_run, "--data", "picked.csv", "--set", "data.test_split=0")
+    result = cli.json("train", *update, "--set", "training.cross_validate=false")
+    assert result["data"]["train"] + result["data"]["validation"] == 480 + 30
+    assert abs(result["paired"][0]["difference"]) < 0.05
+    worst = cli.json("audit", "--run", result["run"])["suspects"][0]
+    assert (worst["text"], worst["label"]) == (rows[0]["text"], rows[0]["label"])
+
+
+def test_a_student_learns_the_numbers(rating_run, monkeypatch):
+    monkeypatch.setattr("rnn_cli.workflows.teacher.ENOUGH_TEXTS", 1_500)
+    result = rnn_cli.distill(rating_run, overrides={"model.units": 16, "training.epochs": 4})
+    assert result["test"]["pearson"] > 0.9
+
+
+def test_the_estimator_on_an_encoder(bert):
+    texts, values = zip(*toy.ratings(), strict=True)
+    settings = toy.QUICK | {"features.encoder": str(bert), "model.units": 16}
+    model = rnn_cli.RnnRegressor("large.yaml", settings).fit(texts, [*values[:-1], np.nan])
+    texts, values = zip(*toy.ratings(200, seed=1), strict=True)
+    assert model.score(texts, values) > 0.85
+    low, high = model.predict_interval(texts).T
+    assert np.mean((low <= values) & (values <= high)) > 0.8
