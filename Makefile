@@ -5,13 +5,16 @@ PYTHON ?= $(firstword $(foreach python,$(CANDIDATES),$(shell $(python) -c '$(SUP
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: train test lint docs
+.PHONY: train test test-slow lint docs
 
 train: $(VENV)/.has-offline
 	$(BIN)/rnn train --config lstm.yaml
 
 test: $(VENV)/.has-offline $(VENV)/.has-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: $(VENV)/.has-offline $(VENV)/.has-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check

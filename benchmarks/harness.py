@@ -55,7 +55,8 @@ def rnn(*arguments: object, **settings: object) -> list[object]:
 
 
 def rival(script: str, *arguments: object) -> list[object]:
-    return [sys.executable, RIVALS / script, *arguments]
+    """RIVALS_PYTHON may name another environment's Python, since the rivals need much."""
+    return [os.environ.get("RIVALS_PYTHON", sys.executable), RIVALS / script, *arguments]
 
 
 def new_folder(inside: Path) -> Path:
@@ -113,10 +114,10 @@ def trained(out: Path, config: str | None, seed: int, **arguments: Any) -> dict[
 def one_for_each_core() -> ProcessPoolExecutor:
     """For scores, which no thread count changes. Nothing in it may be timed."""
     os.environ |= {"RNN_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
-    return ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=_start_worker)
+    return ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=start_worker)
 
 
-def _start_worker() -> None:
+def start_worker() -> None:
     from rnn_cli.cli.process import start_tensorflow
     from rnn_cli.config.schema import Config
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -14,6 +15,10 @@ from tests import toy, toy_bert
 # Some tests import Keras before the product does. With oneDNN left on, this process would round
 # differently from the commands that it starts.
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+# The models are tiny and the test processes fill the cores, so more threads would only spin.
+os.environ |= dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"), "1"
+)
 
 settings.register_profile(
     "seeded",
@@ -42,6 +47,13 @@ def isolated(tmp_path_factory):
 def in_empty_folder(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     caplog.set_level("INFO", "rnn_cli")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_collections():
+    """Python would walk TensorFlow's million lasting objects again and again."""
+    gc.set_threshold(50_000)
+    gc.freeze()
 
 
 class Cli:
@@ -106,7 +118,12 @@ def short_text_run(tmp_path_factory):
 def tagger_run(tmp_path_factory):
     """Spans with intents, in windows of 24 tokens."""
     data = toy.write_jsonl(tmp_path_factory.mktemp("data") / "trips.jsonl", toy.trips())
-    return trained(tmp_path_factory, None, data, **{"model.units": 16, "tokenizer.max_length": 24})
+    return trained(
+        tmp_path_factory,
+        None,
+        data,
+        **{"model.units": 16, "tokenizer.max_length": 24, "embedding.word_dropout": 0.1},
+    )
 
 
 @pytest.fixture(scope="session")

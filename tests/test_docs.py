@@ -62,6 +62,7 @@ def test_links_keys_and_configs_exist(name):
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "console")])
+@pytest.mark.slow
 def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch):
     """On toy data in place of IMDB, so only what does not depend on the data is compared."""
     texts, labels = zip(*toy.reviews(60), strict=True)
@@ -81,6 +82,7 @@ def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch)
             assert result.stdout == shown
 
 
+@pytest.mark.slow
 def test_the_notebook_page_runs(tmp_path, capsys):
     toy.write_csv(tmp_path / "reviews.csv", toy.reviews(120))
     names = {}

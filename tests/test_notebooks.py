@@ -128,6 +128,7 @@ def test_a_callback_can_stop_the_training(reviews):
     assert len(result["history"]) == 2
 
 
+@pytest.mark.slow
 def test_the_estimator_in_a_pipeline_in_a_search():
     steps = make_pipeline(FunctionTransformer(np.char.upper), RnnClassifier("lstm", toy.QUICK))
     grid = {"rnnclassifier__training__learning_rate": [1e-7, 0.02]}
@@ -148,6 +149,7 @@ def test_the_estimator_takes_a_matrix_of_labels(tmp_path):
         estimator.fit(["a", "b"], [0.1, 0.2])
 
 
+@pytest.mark.slow
 def test_training_leaves_the_callers_process_as_it_was(reviews):
     script = f"""
 import gc, os, random, numpy, tensorflow as tf, keras, rnn_cli

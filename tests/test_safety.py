@@ -92,6 +92,7 @@ print(Pool(["max"]).forward(np.arange(6, dtype="f").reshape(1, 3, 2), np.array([
 """
 
 
+@pytest.mark.slow
 def test_a_damaged_or_unwritable_kernel_cache_is_no_reason_to_fail(monkeypatch):
     def pooled():
         return subprocess.check_output([sys.executable, "-c", POOL], text=True)

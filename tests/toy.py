@@ -106,8 +106,9 @@ def in_node(script, *arguments):
     modules = Path(__file__).parent / "node" / "node_modules"
     if not (shutil.which("node") and modules.is_dir()):
         pytest.skip("needs Node, and `npm install --prefix tests/node`")
-    Path("node_modules").symlink_to(modules)
-    Path("script.mjs").write_text(script)
+    if not Path("node_modules").exists():
+        Path("node_modules").symlink_to(modules)
+    Path("script.mjs").write_text(script, "utf-8")
     command = ["node", "--liftoff-only", "script.mjs", *arguments]  # compiles sooner
     return subprocess.run(command, capture_output=True, check=True, text=True, timeout=200).stdout
 

@@ -184,7 +184,7 @@ class FeaturesConfig(Section):
     encoder_layers: EncoderLayers = setting(
         None,
         "The encoder's layers to read and average, counted from 1. Null: the last. `auto`: the "
-        "last of a sentence model, and the one two thirds of the way up of any other.",
+        "one two thirds of the way up, or a sentence model's last where classes have few rows.",
     )
 
     def same_encoder(self, other: "FeaturesConfig") -> bool:

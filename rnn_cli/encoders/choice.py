@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.labels import has_few_of_each
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.errors import RnnError, listing, unreadable_as
 
@@ -22,19 +24,18 @@ class HubModel(NamedTuple):
 SMALL_ENGLISH = HubModel("sentence-transformers/all-MiniLM-L6-v2", 91)
 SMALL_MULTILINGUAL = HubModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 471)
 # By the value of `features.encoder`, and then by the texts' language.
-CHOICES = {
+Choice = dict[str | None, HubModel]
+CHOICES: dict[str, Choice] = {
     "auto": {"English": SMALL_ENGLISH, "Chinese": SMALL_MULTILINGUAL, None: SMALL_MULTILINGUAL},
     "auto_large": {
-        "English": HubModel("FacebookAI/roberta-base", 499),
+        "English": HubModel("sentence-transformers/all-mpnet-base-v2", 438),
         "Chinese": HubModel("google-bert/bert-base-chinese", 412),
         None: HubModel("FacebookAI/xlm-roberta-base", 1_116),
     },
 }
-# A few rows of a class teach too little to read a masked language model.
-LARGE_FOR_FEW_ROWS = CHOICES["auto_large"] | {
-    "English": HubModel("sentence-transformers/all-mpnet-base-v2", 438),
-    None: SMALL_MULTILINGUAL,
-}
+LARGE_FOR_TAGS: Choice = {"English": HubModel("FacebookAI/roberta-base", 499)}  # it sees capitals
+# A few rows of a class teach too little to read XLM-R, which is no sentence model.
+LARGE_FOR_FEW_ROWS: Choice = {None: SMALL_MULTILINGUAL}
 # Common in English, and no common words of other languages in Latin letters.
 ENGLISH_WORDS = {
     *("the", "and", "you", "your", "my", "what", "how", "why", "when", "which", "that", "this"),
@@ -47,19 +48,30 @@ MOST_KANA = 0.05
 SAMPLE = 1_000
 
 
-def encoder_files(named: str, texts: Sequence[str], has_few_rows: bool = False) -> ModelFiles:
+def encoder_files(named: str, texts: Sequence[str], rows: Examples | None = None) -> ModelFiles:
     """An architecture that is not supported is refused before its weights are downloaded."""
     if choices := CHOICES.get(named):
+        if named == "auto_large" and rows and rows.task == "tagging":
+            choices = {**choices, **LARGE_FOR_TAGS}
+        elif named == "auto_large" and rows and has_few_of_each(rows):
+            choices = {**choices, **LARGE_FOR_FEW_ROWS}
         language = language_of(texts)
-        model = (LARGE_FOR_FEW_ROWS if has_few_rows and named == "auto_large" else choices)[
-            language
-        ]
+        model = choices[language]
         described = language or "neither all English nor Chinese"
         log.info("The texts are %s, so the encoder is %s (%d MB).", described, *model)
         named = model.name
     files = ModelFiles(named, "features.encoder")
     family_of(files)
     return files
+
+
+def automatic_layer(files: ModelFiles, rows: Examples) -> int:
+    """The top of a model serves what it was trained for. That suits only a sentence model's, and
+    only where the rows are too few to learn to read the richer layers below."""
+    depth = family_of(files).shape_in(files.json("config.json")).depth
+    if files.is_sentence_model and has_few_of_each(rows):
+        return depth
+    return max(round(depth * 2 / 3), 1)
 
 
 def language_of(texts: Sequence[str]) -> str | None:

@@ -1,11 +1,12 @@
 """A pretrained encoder, ready to run: its tokenizer and its graph."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rnn_cli.config.schema import EncoderLayers, TokenizerConfig
+from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.errors import RnnError
 from rnn_cli.system.onnx_model import OnnxModel
@@ -40,7 +41,7 @@ class PretrainedEncoder:
 
     @classmethod
     def open(
-        cls, files: ModelFiles, layers: EncoderLayers = None, quantised: bool = True
+        cls, files: ModelFiles, layers: Sequence[int] | None = None, quantised: bool = True
     ) -> "PretrainedEncoder":
         from rnn_cli.encoders.choice import family_of
         from rnn_cli.encoders.graph import Reading, encoder_graph
@@ -102,11 +103,9 @@ class PretrainedEncoder:
         return with_unsigned_weights(self.model.graph)
 
 
-def _chosen_layers(wanted: EncoderLayers, files: ModelFiles, depth: int) -> tuple[int, ...]:
-    if wanted is None or (wanted == "auto" and files.is_sentence_model):
+def _chosen_layers(wanted: Sequence[int] | None, files: ModelFiles, depth: int) -> tuple[int, ...]:
+    if wanted is None:
         return (depth,)
-    if wanted == "auto":  # the top of a masked language model serves only to guess words
-        return (max(round(depth * 2 / 3), 1),)
     if max(wanted) > depth:
         raise RnnError(f"features.encoder_layers: {files.name} has the layers 1 to {depth} only.")
     return tuple(sorted(set(wanted)))

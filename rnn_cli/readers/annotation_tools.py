@@ -3,10 +3,11 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rnn_cli.errors import RnnError, listing
-from rnn_cli.readers.table import UNANNOTATED, Row, Unusable, cell_text
+from rnn_cli.readers.table import UNANNOTATED, Row, Table, Unusable, cell_text
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,20 @@ def flattened(cells: dict[str, Any]) -> dict[str, Any]:
 
 def _path_name(path: Any) -> str:
     return " > ".join(map(str, path)) if isinstance(path, list) else str(path)
+
+
+def lone_question_as_label(table: Table, rows: list[Row], asked: Any) -> tuple[Table, list[Row]]:
+    """If the whole file has one question, that is called "label", unless it is asked for."""
+    questions = {name for row in rows for name in getattr(row.cells, "questions", ())}
+    if len(questions) != 1 or asked in questions:
+        return table, rows
+    names = {questions.pop(): "label"}
+    columns = list(dict.fromkeys([*(names.get(name, name) for name in table.columns), "label"]))
+    renamed = [
+        row._replace(cells={names.get(name, name): cell for name, cell in row.cells.items()})
+        for row in rows
+    ]
+    return replace(table, columns=columns), renamed
 
 
 def label_studio_label(source: str, rows: Sequence[Row]) -> str | None:

@@ -33,7 +33,7 @@ def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> D
             table.name, table.parts, lambda t, schema: table_dataset(t, settings, schema), schema
         )
     task = settings.task or schema.task
-    rows = list(table.rows)
+    table, rows = annotation_tools.lone_question_as_label(table, list(table.rows), settings.label)
     if task in (None, "tagging"):
         table, rows = as_sentences(table, rows)
     left_out = LeftOut(table.name)
@@ -67,11 +67,10 @@ def _labelled_dataset(
 
 
 def _asked_label(table: Table, rows: list[Row], settings: DataConfig, schema: ColumnSchema) -> Any:
-    """In Label Studio's rows, "label" also stands for the one question that there is."""
     is_known = bool(schema.columns) and schema.columns[-1] in table.columns
-    if settings.label not in (None, "label") or settings.label in table.columns or is_known:
+    if settings.label or is_known:
         return settings.label
-    return annotation_tools.label_studio_label(table.name, rows) or settings.label
+    return annotation_tools.label_studio_label(table.name, rows)
 
 
 def _holds_scores(

@@ -54,7 +54,9 @@ def linear_baselines(task: Task, data: BaselineData, learners: Learners) -> dict
     choices = [["words"]]
     if len(data.corpus.validation) and sum(map(len, data.corpus.train.texts)) <= MAX_CHARACTERS:
         choices += [["characters"], ["words", "characters"]]
-    on_tfidf = {f"TF-IDF ({' and '.join(kinds)})": partial(_tfidf, kinds) for kinds in choices}
+    on_tfidf = {
+        f"TF-IDF ({' and '.join(kinds)})": partial(tfidf_matrices, kinds) for kinds in choices
+    }
     results = {"baseline": _best_of(task, data, on_tfidf, learners.sparse)}
     if vectors := data.featurizer.find(EncoderVectors):
         featurizer = replace(data.featurizer, features=(vectors,))
@@ -104,7 +106,7 @@ def _best_of(
     }
 
 
-def _tfidf(kinds: list[str], train: list[str], test: list[str]) -> tuple[Any, Any]:
+def tfidf_matrices(kinds: list[str], train: list[str], test: list[str]) -> tuple[Any, Any]:
     from scipy import sparse
 
     vectorizers = [_vectorizer(kind, train) for kind in kinds]

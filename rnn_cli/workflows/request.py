@@ -9,8 +9,7 @@ from rnn_cli.config.checks import READING_KEYS, idle_settings
 from rnn_cli.config.loading import load_config, with_absolute_paths
 from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import Corpus
-from rnn_cli.data.labels import has_few_of_each
-from rnn_cli.encoders.choice import encoder_files
+from rnn_cli.encoders.choice import automatic_layer, encoder_files
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.errors import RnnError, listing
 from rnn_cli.features.encoder_vectors import EncoderVectors
@@ -105,9 +104,12 @@ def _open_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEnc
     if not config.features.encoder:
         return config, None
     texts = [*corpus.labelled.texts, *corpus.unlabelled] or corpus.descriptions.texts
-    files = encoder_files(config.features.encoder, texts, has_few_of_each(corpus.with_descriptions))
-    encoder = PretrainedEncoder.open(files, config.features.encoder_layers)
-    return load_config(config, {"features.encoder": files.pinned}), encoder
+    files = encoder_files(config.features.encoder, texts, corpus.with_descriptions)
+    layers = config.features.encoder_layers
+    if layers == "auto":
+        layers = (automatic_layer(files, corpus.with_descriptions),)
+    found = {"features.encoder": files.pinned, "features.encoder_layers": layers}
+    return load_config(config, found), PretrainedEncoder.open(files, layers)
 
 
 def _without_idle_settings(config: Config, corpus: Corpus) -> Config:

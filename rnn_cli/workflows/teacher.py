@@ -17,6 +17,7 @@ from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.splits import FOLDS, folds
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.export.costs import running_costs
+from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.files import ONNX, TOKENIZER, VALIDATION_TEXTS, validation_claims
 from rnn_cli.runs.folder import open_run
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 # Copies are made up to so many texts and words in all. The teacher's reading sets the time.
 ENOUGH_TEXTS = 60_000
 ENOUGH_WORDS = 500_000
+BASE_SIZE_WIDTH = 768  # such an encoder reads a fifth as quickly as a small one
 MOST_COPIES = 40  # of one text
 DROPPED = 0.12  # of a copy's words
 REPLACED = 0.12  # of its other words
@@ -111,7 +113,9 @@ class Teacher:
             *fold_of[~corpus.is_validation].tolist(),
             *[NO_FOLD] * len(corpus.unlabelled),
         ]
-        copies, copy_folds = perturbed_copies(sources, source_folds, job.config.training.seed)
+        copies, copy_folds = perturbed_copies(
+            sources, source_folds, job.config.training.seed, self._enough_words
+        )
         log.info(
             "The teacher labels your %s. To teach more, it also labels %s made-up variants of "
             "them, with some words dropped or changed.",
@@ -163,6 +167,12 @@ class Teacher:
             "pretrained": student.run.config.pretrained or self.model.run.pretrained,
         }
 
+    @property
+    def _enough_words(self) -> int:
+        vectors = self.model.featurizer.find(EncoderVectors)
+        is_slow = vectors and vectors.width >= BASE_SIZE_WIDTH
+        return ENOUGH_WORDS // 5 if is_slow else ENOUGH_WORDS
+
     def _check_labels(self, task: Task) -> None:
         own = self.model.task
         if (own.name, own.names) != (task.name, task.names):
@@ -184,7 +194,7 @@ class Teacher:
 
 
 def perturbed_copies(
-    texts: list[str], fold_of: list[int], seed: int
+    texts: list[str], fold_of: list[int], seed: int, enough_words: int = ENOUGH_WORDS
 ) -> tuple[list[str], list[int]]:
     """Near the real texts, and between them, where a student has most to ask its teacher.
 
@@ -197,7 +207,7 @@ def perturbed_copies(
     by_fold = defaultdict(list)
     for words, fold in sample:
         by_fold[fold].append(words)
-    enough = min(ENOUGH_TEXTS, ENOUGH_WORDS * len(sample) // max(len(pool), 1))
+    enough = min(ENOUGH_TEXTS, enough_words * len(sample) // max(len(pool), 1))
     copies = []
     copy_folds = []
     for number in range(min(enough - len(texts), MOST_COPIES * len(sample))):

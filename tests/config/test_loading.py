@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rnn_cli import RnnError
 from rnn_cli.config.checks import idle_settings
 from rnn_cli.config.loading import bundled_configs, config_to_yaml, load_config, parse_overrides
-from rnn_cli.config.plan import InputSizes, plan_network
+from rnn_cli.config.plan import Head, InputSizes, plan_network
 from rnn_cli.config.schema import KEYS
 
 
@@ -119,7 +119,9 @@ def test_a_setting_without_effect_gets_a_notice():
 
 def test_a_huge_model_is_refused():
     with pytest.raises(RnnError, match="the limit is 200,000,000"):
-        plan_network(load("model: {units: [4096, 4096], bidirectional: true}"), InputSizes(100), 1)
+        plan_network(
+            load("model: {units: [4096, 4096], bidirectional: true}"), InputSizes(100), Head(1)
+        )
 
 
 FRAGMENTS = [

@@ -43,7 +43,7 @@ def test_the_splits_are_stratified_and_apart(corpus, caplog):
     assert Counter(split.test.labels) == {("a",): 40, ("b",): 10}
     assert Counter(split.validation.labels) == {("a",): 32, ("b",): 8}
     assert len({*split.train.texts, *split.validation.texts, *split.test.texts}) == 250
-    assert "50 rows (20% of each class) are held out" in caplog.text
+    assert "50 rows (20%) are set aside" in caplog.text
 
 
 def test_neighbours_stay_together_and_yet_a_sorted_file_is_sampled_fairly():
@@ -128,7 +128,7 @@ def test_the_summary_warns_of_what_would_waste_a_run(corpus):
     warnings = " ".join(summarise(job, prepared, stage).warnings)
     for expected in (
         *("Imbalanced", "Too few rows", "label_separator", "conflicting labels: 1 text"),
-        *("1 test text (50.0%)", "Empty", "are cut", "are unknown"),
+        *("1 test text (50.0%)", "Empty", "their beginning is cut", "are unknown"),
     ):
         assert expected in warnings
 

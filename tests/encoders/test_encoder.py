@@ -187,6 +187,7 @@ def test_every_command_works_on_a_moved_run_without_the_encoders_folder(encoder_
     )
 
 
+@pytest.mark.slow
 def test_multi_label_data_and_a_search_on_an_encoder(bert, tmp_path_factory, cli):
     data = toy.write_topics(Path("rows.jsonl"))
     settings = {"features.encoder": str(bert)}

@@ -75,7 +75,7 @@ def test_layers_above_the_last_one_chosen_are_not_built():
         nodes = onnx.load_from_string(encoder.model.graph).graph.node
         return sum(node.op_type == "MatMulIntegerToFloat" for node in nodes)
 
-    assert [products(opened("roberta", layers)) for layers in ((1,), "auto", None)] == [4, 8, 12]
+    assert [products(opened("roberta", layers)) for layers in ((1,), (1, 2), None)] == [4, 8, 12]
     with pytest.raises(RnnError, match="has the layers 1 to 3 only"):
         opened("roberta", (4,))
 
@@ -109,7 +109,7 @@ def test_a_model_that_has_no_capitals_or_asks_for_none_gets_lower_case(tmp_path)
 
 def test_a_sentence_models_own_length_limit_is_the_window(tmp_path):
     (toy_bert.save(tmp_path) / "sentence_bert_config.json").write_text('{"max_seq_length": 6}')
-    encoder = PretrainedEncoder.open(choice.encoder_files(str(tmp_path), []), "auto", False)
+    encoder = PretrainedEncoder.open(choice.encoder_files(str(tmp_path), []), None, False)
     assert encoder.gives_sentence_vectors
     assert vectors(encoder, IDS[:8])[0, 4:] == pytest.approx(toy_bert.vectors(IDS[4:8]), abs=1e-4)
 

@@ -4,6 +4,7 @@ import sys
 import time
 
 import numpy as np
+import pytest
 
 from rnn_cli.kernels import by_token
 from rnn_cli.kernels.compiling import compiled
@@ -33,6 +34,7 @@ def run(name, **environment):
     return int(subprocess.check_output(command, env=os.environ | environment)), np.load(name)
 
 
+@pytest.mark.slow
 def test_a_generic_cpu_gives_the_hosts_results_and_compiles_once(tmp_path):
     generic = {"NUMBA_CPU_NAME": "generic", "RNN_CACHE_DIR": str(tmp_path / "cache")}
     first_hits, first = run("first.npy", **generic)

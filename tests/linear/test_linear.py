@@ -15,7 +15,7 @@ from rnn_cli.model.finished import FinishedModel
 from rnn_cli.tasks import Binary, MultiClass
 from rnn_cli.tasks.base import Blend
 from rnn_cli.tasks.classification import solvers
-from rnn_cli.tasks.classification.calibration import fit_shares
+from rnn_cli.tasks.classification.calibration import fit_blend
 from tests.networks import TRAIN, prepared_for
 
 TEXTS = ["visa visa visa card", "", "zebra", "the loans of the town in winter", "fee"]
@@ -94,9 +94,11 @@ def test_the_shares_follow_the_rows_and_with_few_the_expectation():
     task = MultiClass(tuple("abc"))
     truth = np.eye(3, dtype=bool)[rng.integers(0, 3, 2000)]
     paths = np.array([rng.normal(size=truth.shape), truth + rng.normal(size=truth.shape)])
-    useless, useful = fit_shares(task, paths, truth, [1, 0.3])
+    useless, useful = fit_blend(task, paths, truth, [1, 0.3]).shares
     assert useless < 0.2 < 0.8 < useful
-    assert fit_shares(task, paths[:, :2], truth[:2], [1, 0.3]) == pytest.approx([1, 0.3], rel=0.5)
+    assert fit_blend(task, paths[:, :2], truth[:2], [1, 0.3]).shares == pytest.approx(
+        [1, 0.3], rel=0.5
+    )
 
 
 def test_sparse_adam_moves_a_rare_row_as_far_as_adam_does_in_the_end():

@@ -15,7 +15,6 @@ from rnn_cli.config import schema
 from rnn_cli.model.builder import build_network
 from rnn_cli.model.finished import FinishedModel
 from rnn_cli.model.loading import load_network
-from rnn_cli.tasks import TASKS
 from rnn_cli.tasks.base import Blend
 from tests.networks import ARCHITECTURES, batch_of, network_for, prepared_for
 
@@ -40,16 +39,16 @@ def assert_runtimes_agree_whatever_the_padding(overrides, task="binary"):
 
 
 @settings(max_examples=30)
-@given(ARCHITECTURES, st.sampled_from(list(TASKS)))
+@given(ARCHITECTURES, st.sampled_from(["binary", "multi-class", "multi-label"]))
 def test_any_architecture(overrides, task):
     assert_runtimes_agree_whatever_the_padding(overrides, task)
 
 
 @settings(max_examples=30)
-@given(ARCHITECTURES, st.sampled_from(list(TASKS)))
+@given(ARCHITECTURES, st.sampled_from(["binary", "multi-class", "multi-label"]))
 def test_the_plan_has_the_shapes_and_weights_that_keras_builds(overrides, task):
     data, _ = prepared_for(overrides, task)
-    model = build_network(data.config, data.plan, data.task, data.vectors).model
+    model = build_network(data.config, data.plan, data.vectors).model
     shape = model.inputs[0].shape
     for layer, row in zip(model.layers, data.plan.describe(), strict=True):
         shape = layer.compute_output_shape(shape)
@@ -95,6 +94,7 @@ def test_the_tests_above_know_every_key_that_shapes_a_network():
         *("conv", "cell", "units", "bidirectional", "merge_mode", "pooling", "kind", "size"),
         *("path", "trainable", "subwords", "evidence", "filters", "kernel_size", "pool_size"),
         *("linear", "encoder", "in_8_bits"),  # in test_linear.py and test_distill.py
+        *("letter_case", "pairs", "encoder_layers"),  # in test_tagging.py and test_families.py
     }
 
 

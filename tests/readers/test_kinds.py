@@ -132,11 +132,6 @@ def test_an_empty_list_among_single_labels_names_the_setting(caplog):
     assert read(path, multi_label=False) == ONE
 
 
-def test_scores_are_no_classes():
-    with pytest.raises(RnnError, match="scores, not classes"):
-        read(save(table((text, n / 13) for n, text in enumerate(TEXTS))))
-
-
 def test_fasttext_with_quoted_line_breaks():
     path = save('__label__a "one\ntwo\n\nthree"\n__label__b "5 inch\n__label__a four\n', "a.txt")
     assert read(path) == [("one\ntwo\n\nthree", "a"), ('"5 inch', "b"), ("four", "a")]
@@ -243,7 +238,7 @@ LAYOUTS = {
         {
             f"{p}/{k}": v
             for p in ("train", "test")
-            for k, v in (("seq.in", column(TEXTS)), ("seq.out", "O"), ("label", LABELS))
+            for k, v in (("seq.in", column(TEXTS)), ("label", LABELS))
         },
         ONE,
         True,

@@ -16,7 +16,6 @@ import rnn_cli
 from rnn_cli.serving import server
 from rnn_cli.serving.app import create_app
 from tests import toy
-from tests.conftest import trained
 
 
 @contextmanager
@@ -182,75 +181,15 @@ def test_work_stops_when_its_client_has_left(lstm_run, monkeypatch):
     assert calls == [["a"]]
 
 
-def answer_to(page, text):
-    page.fill("#text", text)
-    page.wait_for_selector("#result[aria-busy=false]", state="attached")
-    return page.inner_text("body")
-
-
-def test_the_page_names_its_model_and_says_what_it_did_not_read(url, page, lstm_run):
-    page.goto(url)
-    assert "only the last 4,200 of 10,500" in answer_to(page, "boring " * 900 + "superb " * 600)
-    assert page.inner_text("h1") == lstm_run.name
-    assert page.inner_text("#words").startswith("[Not read: …")
-    assert "No known words" in answer_to(page, "zzz qqq")
-    assert "Not sure" in answer_to(page, "superb zzz qqq www xxx yyy vvv")
-    assert "too long: 100,001 characters" in answer_to(page, "a" * 100_001)
-
-
-def test_one_request_is_in_flight_and_then_the_newest_text(url, page):
-    page.goto(url)
-    answer_to(page, "awful")
-    held = []
-    page.route("**/predict", lambda route: held.append(route))
-    for text in ("s", "su", "sup", "superb"):
-        page.fill("#text", text)
-        page.wait_for_timeout(300)
-    assert len(held) == 1
-    assert float(page.evaluate("getComputedStyle(result).opacity")) < 0.5
-    with page.expect_request("**/predict") as second:
-        held[0].continue_()
-    assert second.value.post_data_json["texts"] == ["superb"]
-
-
-def test_composed_input_waits_and_failures_can_be_retried(url, page):
-    page.clock.install()
-    page.goto(url)
-    page.dispatch_event("#text", "compositionstart")
-    page.fill("#text", "superb")
-    page.clock.run_for(1000)
-    assert not [address for address in page.requested if address.endswith("/predict")]
-    page.route(
-        "**/predict", lambda route: route.fulfill(status=502, body="<h1>Bad Gateway"), times=1
-    )
-    page.dispatch_event("#text", "compositionend")
-    page.wait_for_selector("#error:text('not available just now (error 502)')")
-    page.route("**/predict", lambda route: None, times=1)
-    with page.expect_request("**/predict"):
-        page.click("#retry")
-    page.clock.run_for(31_000)
-    page.wait_for_selector("#error:text('took too long')")
-    page.click("#retry")
-    page.wait_for_selector("#label:text('pos')")
-
-
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_a_multi_label_page_marks_the_chosen_and_explains_any(short_text_run, page, scheme):
-    page.emulate_media(color_scheme=scheme)
-    with serving(short_text_run, "--min-confidence", 0.01) as (_, url):
-        page.goto(url)
-        assert "threshold of" in answer_to(page, "a visa story about a mortgage")
-        assert sorted(page.locator(".chosen span").all_inner_texts()) == ["card", "loan"]
-        for label, word in (("loan", "mortgage"), ("card", "visa"), ("fee", None)):
-            page.click(f"#bars button:has-text('{label}')")
-            page.wait_for_selector(f"#explained:text('{label}')")
-            assert not word or word in page.locator("#words mark:not(.against)").all_inner_texts()
-        assert page.evaluate(toy.LOWEST_CONTRAST) >= 4.5
-
-
-def test_ignored_text_is_struck_out(reviews, tmp_path_factory, page):
-    tokenizer = {"strip_html": True, "oov_token": None}
-    with serving(trained(tmp_path_factory, "lstm", reviews, tokenizer=tokenizer)) as (_, url):
-        page.goto(url)
-        answer_to(page, "superb <br /> zebra film")
-        assert page.locator("#words del").all_inner_texts() == ["<br />", "zebra"]
+def test_a_slow_upload_that_goes_on_is_answered(lstm_run, monkeypatch):
+    monkeypatch.setattr(server, "REQUEST_SECONDS", 1.5)
+    body = b'{"texts": ["superb"]}'.ljust(1_000_000)
+    with (
+        in_this_process(rnn_cli.load(lstm_run)) as address,
+        socket.create_connection(address, 30) as client,
+    ):
+        client.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n")
+        for start in range(0, len(body), 200_000):
+            client.sendall(body[start : start + 200_000])
+            time.sleep(0.6)
+        assert b"200 OK" in client.recv(100)

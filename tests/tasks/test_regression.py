@@ -152,6 +152,7 @@ def test_the_export_gives_the_same_numbers(rating_run, cli):
         assert json.loads(line) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_pick_update_and_audit(rating_run, cli):
     truth = dict(toy.ratings(100, seed=1))
     Path("pool.txt").write_text("\n".join(truth))

@@ -146,6 +146,7 @@ def test_tags_without_prefixes_on_the_keras_engine():
     assert rnn_cli.train(data="a.txt", overrides=overrides)["test"]["token_accuracy"] == 1
 
 
+@pytest.mark.slow
 def test_spans_that_tokens_cannot_express_are_counted_and_an_audit_finds_a_wrong_one(cli):
     rows = toy.trips(100)
     rows[7]["entities"][0]["label"] = {"city": "day", "day": "city"}[

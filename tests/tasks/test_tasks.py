@@ -4,13 +4,21 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.inference.thresholds import safe_threshold
 from rnn_cli.tasks import Binary, MultiClass, MultiLabel
+from rnn_cli.tasks.base import Claims, RawOutput
 from rnn_cli.tasks.classification.base import ClassAnswers
-from rnn_cli.tasks.classification.calibration import fit_shares
+from rnn_cli.tasks.classification.calibration import fit_blend
+from rnn_cli.tasks.classification.confidence import REASONS, Confidence
+from rnn_cli.tasks.scores import calibration
 
 
 def score(task, labels, probabilities):
-    return task.score(Examples([""] * len(labels), labels), ClassAnswers(probabilities, None))
+    return task.score(
+        Examples([""] * len(labels), labels),
+        ClassAnswers(probabilities, probabilities.max(axis=1), None),
+    )
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
@@ -84,10 +92,76 @@ def test_the_temperature_undoes_overconfidence(kind):
         if not task.multi_label
         else rng.random(honest.shape) < honest
     )
-    assert fit_shares(task, [2.5 * logits], truth, [1]) == pytest.approx([1 / 2.5], rel=0.04)
+    assert fit_blend(task, [2.5 * logits], truth, [1]).shares == pytest.approx([1 / 2.5], rel=0.04)
 
 
 def test_the_threshold_follows_the_validation_rows():
     probabilities = np.random.default_rng(0).random((5000, 2))
-    fitted = MultiLabel(("a", "b")).with_threshold(probabilities, probabilities > 0.3)
+    fitted = MultiLabel(("a", "b")).with_thresholds(probabilities, probabilities > 0.3)
     assert fitted.threshold == pytest.approx(0.3, abs=0.03)
+
+
+def test_labels_that_are_too_unlikely_get_a_bias_and_the_error_shows_them():
+    rng = np.random.default_rng(0)
+    task = MultiLabel(tuple(map(str, range(40))))
+    logits = rng.normal(-5, 2, (3_000, 40))
+    truth = rng.random(logits.shape) < task.probabilities(logits)
+    too_low = logits - 1.4
+    blend = fit_blend(task, [too_low], truth, [1])
+
+    def error(logits):
+        return calibration(*task.stated(truth, task.probabilities(logits)))["calibration_error"]
+
+    assert error(too_low) > 0.2
+    assert error(blend.shares[0] * too_low + blend.bias) < 0.03
+
+
+def test_a_hard_label_gets_a_threshold_of_its_own_if_it_has_the_rows():
+    rng = np.random.default_rng(0)
+    probabilities = rng.beta([0.2, 1, 1], [0.2, 15, 2_000], (4_000, 3))
+    truth = rng.random(probabilities.shape) < probabilities
+    task = MultiLabel(("easy", "hard", "rare")).with_thresholds(probabilities, truth)
+    assert list(task.own_thresholds) == ["hard"]
+    assert task.decide(probabilities)[:, 1].sum() > 100
+    assert task.deciding_from(0.5).decide(probabilities)[:, 1].sum() == 0
+    assert "but 'hard' from 0.1" in next(task.display.decision_rules())
+
+
+@pytest.mark.parametrize(("usual", "spread"), [(0.45, 0.1), (0.92, 0.015)])
+def test_confidence_is_a_probability_whatever_the_encoders_cosines(usual, spread):
+    rng = np.random.default_rng(0)
+    stated = rng.beta(8, 1, 5_000)
+    right = rng.random(5_000) < stated
+    words = np.full(5_000, 10)
+    held_out = Familiarity(words, rng.binomial(10, 0.93, 5_000), rng.normal(usual, spread, 5_000))
+    fitted = Confidence.fit(stated, held_out, right)
+    assert calibration(fitted.of(stated, held_out)[0], right)["calibration_error"] < 0.025
+
+    similarity = usual - spread * np.array([0, 0, 0, 4])
+    new = Familiarity(words[:4], np.array([10, 10, 1, 10]), similarity)
+    confidence, reasons = fitted.of(np.array([0.98, 0.4, 0.98, 0.98]), new)
+    assert confidence[0] > 0.95
+    assert confidence[1:].max() < 0.5
+    assert [REASONS[n] for n in reasons[1:]] == list(REASONS)
+
+
+def test_a_run_of_an_earlier_format_keeps_its_confidence():
+    from rnn_cli.runs.migration import upgraded
+
+    old = {"task": "multi-class", "names": list("abc"), "threshold": 0.5}
+    task = MultiClass.load(upgraded("labels.json", old, 2))
+    rng = np.random.default_rng(0)
+    familiarity = Familiarity(np.full(99, 8), rng.integers(0, 9, 99), rng.random(99))
+    answers = task.decode(RawOutput(rng.normal(0, 15, (99, 3)), familiarity))
+    product = answers.probabilities.max(1) * familiarity.known_share**0.5 * familiarity.similarity
+    assert answers.confidence == pytest.approx(product, abs=1e-12)
+
+
+def test_the_safe_threshold_holds_nine_times_in_ten():
+    rng = np.random.default_rng(0)
+    population = rng.beta(3, 0.5, 100_000)
+    held = []
+    for confidence in rng.choice(population, (200, 600)):
+        threshold = safe_threshold(Claims(confidence, rng.random(600) < confidence), 0.95)
+        held.append(threshold > 1 or population[population >= threshold].mean() >= 0.95)
+    assert 0.9 <= np.mean(held) < 1

@@ -23,7 +23,7 @@ def fitted(texts, for_training=False, subwords=None, **settings):
     features = FeaturesConfig(subwords=subwords)
     counts = tokens.counts()
     featurizer = Featurizer(Splitter(settings), Vocabulary.fit(settings, counts, for_training))
-    return featurizer.with_features(FeatureSetup(Config(features=features), list(counts), 0, 0))
+    return featurizer.with_features(FeatureSetup(Config(features=features), tokens, 0, 0))
 
 
 @given(st.lists(ENGLISH, max_size=6), ENGLISH, st.none() | st.integers(3, 9), st.booleans())

@@ -37,6 +37,7 @@ class Interrupt(Progress):
 
 
 @pytest.mark.parametrize("epochs", [1, 4, 5], ids=["early", "before the refit", "in the refit"])
+@pytest.mark.slow
 def test_a_resumed_run_is_the_unbroken_one(epochs, reviews, unbroken, cli):
     with pytest.raises(KeyboardInterrupt):
         train(reviews, "run", Interrupt(epochs))
@@ -57,6 +58,7 @@ def test_a_resumed_run_is_the_unbroken_one(epochs, reviews, unbroken, cli):
         (signal.SIGINT, "Epoch 1"),
     ],
 )
+@pytest.mark.slow
 def test_after_a_signal(number, cue, reviews, unbroken):
     command = toy.command(
         "train", "--config", "short_text", "--data", reviews, "--out", "run", *FLAGS
@@ -117,6 +119,7 @@ def test_changed_data_and_a_damaged_checkpoint_are_refused(tmp_path):
         rnn_cli.train(resume="run")
 
 
+@pytest.mark.slow
 def test_two_trainings_started_together_share_a_cold_cache(reviews, tmp_path, monkeypatch):
     monkeypatch.setenv("RNN_CACHE_DIR", str(tmp_path / "cache"))
     command = toy.command("train", "--config", "lstm", "--data", reviews)

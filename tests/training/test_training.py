@@ -50,6 +50,7 @@ def test_other_settings_learn(overrides, reviews):
     assert train(reviews, **overrides)["test"]["accuracy"] > 0.85
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_weights_and_both_engines_reach_them(reviews):
     settings = {"model__input_dropout": 0.2, "training__epochs": 1, "training__calibrate": False}
     first = weights(train(reviews, **settings))
@@ -59,6 +60,7 @@ def test_a_seed_fixes_the_weights_and_both_engines_reach_them(reviews):
     assert max(np.abs(a - b).max() for a, b in zip(first, stock, strict=True)) < 1e-3
 
 
+@pytest.mark.slow
 def test_stock_keras_opens_a_plain_model_without_this_package(lstm_run):
     script = f"""
 import json, sys

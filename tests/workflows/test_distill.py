@@ -5,7 +5,6 @@ import json
 import re
 import runpy
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -156,12 +155,7 @@ def test_a_students_vectors_are_stored_in_8_bits(exports):
 
 
 def test_the_documented_node_script_is_the_product(exports):
-    packages = ROOT / "tests/node/node_modules"
-    if not (packages.is_dir() and shutil.which("node")):
-        pytest.skip("run `npm install --prefix tests/node`")
     (script,) = re.findall(r"```js\n(.*?)```", (ROOT / "docs/shipping.md").read_text("utf-8"), re.S)
-    Path("predict.mjs").write_text(script, "utf-8")
-    Path("node_modules").symlink_to(packages)
     texts = [
         "My VISA charges, it's ＧＲＥＡＴ!",
         "味道很好吃，ok",
@@ -170,8 +164,6 @@ def test_the_documented_node_script_is_the_product(exports):
         "the loan " * 40,
     ]
     for model, _, folder in exports:
-        lines = subprocess.check_output(["node", "predict.mjs", folder, *texts]).splitlines()
+        lines = toy.in_node(script, folder, *texts).splitlines()
         for line, ours in zip(lines, model.predict(texts, min_confidence=0.6), strict=True):
-            assert json.loads(line) == approximately(
-                ours, 5e-3 if model.run.config.features.encoder else 1e-4
-            )
+            assert json.loads(line) == approximately(ours, 1e-4)

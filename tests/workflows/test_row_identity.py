@@ -117,7 +117,7 @@ def test_words_that_only_validation_rows_have_are_unknown_while_those_are_held_o
         "run"
     ]
     assert "of the tokens are unknown" in caplog.text
-    assert np.load(f"{run}/validation-scores.npy")[0].max() <= (1 / 3) ** 0.5
+    assert rnn_cli.load(run).task.confidence.usual_known <= 1 / 3
 
 
 def test_a_copy_cannot_read_its_sources_label_from_the_evidence(monkeypatch):
@@ -185,6 +185,7 @@ def test_an_audit_names_the_file_and_the_row_of_a_dev_part(cli):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_no_chain_of_commands_learns_a_test_text(seed, cli, monkeypatch):
     """The rows that reach the training loop are watched, not what a run says of itself."""
     from rnn_cli.training.trainer import Trainer

@@ -30,6 +30,7 @@ def tune(reviews):
     return arguments
 
 
+@pytest.mark.slow
 def test_a_search_beats_its_start_and_the_same_command_continues_it(tune, cli):
     first = cli.json(*tune(), "--trials", 3)
     assert first["trials"][0]["settings"] == {}
@@ -87,6 +88,7 @@ def test_a_long_schedule_is_held_to_short_ones_at_the_same_share_of_the_way():
     }
 
 
+@pytest.mark.slow
 def test_a_small_space_is_searched_once_through(tune, cli):
     result = cli.json(*tune("{model.cell: [lstm, gru, simple_rnn]}"), "--trials", 5)
     cells = [trial["settings"].get("model.cell", "lstm") for trial in result["trials"]]
@@ -110,12 +112,14 @@ def test_the_winner_trains_on_the_rows_that_were_searched(tune, cli, tmp_path, m
     assert cli.json(*tune()[:-1], data, "--trials", 1)["data"]["test"] == 40
 
 
+@pytest.mark.slow
 def test_local_workers(tune):
     result = toy.in_new_process(*tune(), "--trials", 3, "--workers", 2, "--json")
     assert [own["outcome"] for own in json.loads(result.stdout)["trials"]] == ["complete"] * 3
     assert b"Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_search_on_a_cluster_outlives_a_killed_worker(tune, tmp_path):
     from distributed import Client
 

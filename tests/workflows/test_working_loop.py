@@ -35,12 +35,12 @@ def test_confidence_falls_with_unknown_words_and_is_0_with_none_known(run, reque
     assert "unsure" not in model.predict([known])[0]
 
 
-def test_the_threshold_is_the_lowest_that_keeps_the_promise(caplog):
+def test_the_threshold_is_the_lowest_that_reaches_the_precision(caplog):
     scores = np.array([0.9, 0.8, 0.7, 0.6, 0.6, 0.0])
     right = np.array([1, 0, 1, 1, 0, 1], bool)
     thresholds = [threshold_for_precision(Claims(scores, right), p) for p in (1, 0.65, 0.5)]
     assert thresholds == [0.9, 0.7, 0.6]
-    assert "too few to promise" in caplog.text
+    assert "too few to aim at" in caplog.text
     assert "only for texts like them" in caplog.text
     assert threshold_for_precision(Claims(scores, right & False), 0.5) > 1
     caplog.clear()

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 SPARSE_PENALTY = 2.0  # of ridge regression, on rows of about unit length
 DENSE_PENALTY = 1.0
 SHARE_DOUBT = 0.2  # the standard deviation of a path's share, before any row is seen
-PICKING_BANDS = 5
 
 
 class Ratings(NamedTuple):
@@ -196,7 +195,7 @@ class Regression(Task[Ratings]):
     def priorities(self, answers: Ratings) -> Priorities:
         """The widest ranges, from all along the scale."""
         low, value, high = map(self.scale.standard, (answers.low, answers.value, answers.high))
-        bands = np.clip(np.rint(value * 2), -PICKING_BANDS // 2, PICKING_BANDS // 2)
+        bands = np.clip(np.rint(value * 2), -2, 2)
         return Priorities((high - low) / (high - low + 2), bands.tolist())
 
     def baselines(self, data: "BaselineData") -> dict[str, Metrics]:
