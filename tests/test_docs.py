@@ -19,7 +19,7 @@ from rnn_cli.readers import imdb
 from tests import toy
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {path.name: path for path in (*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md")))}
 NOT_KEYS = (
     *(".json", ".onnx", ".keras", ".safetensors"),
     *(".fit", ".predict", ".evaluate", ".pick", ".keras_model", ".encode"),
@@ -74,6 +74,8 @@ def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch)
         toy.write_csv(tmp_path / f"{file}.csv", rows[60 * part : 60 * part + 60])
     toy.write_csv(tmp_path / "new.csv", [["superb"]], ["text"])
     toy.write_csv(tmp_path / "inbox.csv", [row[:1] for row in rows[120:180]], ["text"])
+    toy.write_csv(tmp_path / "stars.csv", toy.ratings(60))
+    shutil.copytree(ROOT / "examples", "examples")
     Path("file.txt").write_text(blocks("guide.md", "text")[0])
     for step in "".join(blocks(name, "console")).split("$ rnn ")[1:]:
         command, _, shown = step.partition("\n")
@@ -85,12 +87,13 @@ def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch)
 @pytest.mark.slow
 def test_the_notebook_page_runs(tmp_path, capsys):
     toy.write_csv(tmp_path / "reviews.csv", toy.reviews(120))
-    names = {}
+    names = {"__name__": "__main__"}
     for block in blocks("notebooks.md", "python"):
         exec(block, names)
     assert len(names["scores"]) == 3
     assert names["scores"].mean() > 0.9
     assert list(Path("logs/train").glob("events.out.tfevents.*"))
+    assert list(names["pd"].read_csv("labelled-0.csv")["guess"]) == list(names["frame"]["guess"])
 
 
 def test_shell_completion():

@@ -59,7 +59,9 @@ def audit(
         delimiter_for(out)
         check_output(out, map(Path, data))
     with stoppable(lambda: None):
-        request = audit_request(config, Sources(*data[:1], extra=data[1:]), run, overrides)
+        request = audit_request(
+            config, Sources(data[0] if data else None, extra=data[1:]), run, overrides
+        )
         if out:
             check_output(out, [], map(Path, request.config.data.paths))
         result = audit_labels(request, Bar())

@@ -58,8 +58,6 @@ def contradictions(config: Config) -> Iterator[tuple[str, str]]:
         yield "data.classes", f"names start a classifier, and data.task is {config.data.task}."
     if training.teacher and training.cross_validate is True:
         yield "training.cross_validate", "the teacher knows the held-out rows; use auto or false."
-    if training.adversarial and not embedding.trainable:
-        yield "training.adversarial", "it moves the embedding table; set embedding.trainable."
     if training.engine == "fused" and config.model.recurrent_dropout:
         yield "training.engine", "the kernels lack model.recurrent_dropout; use auto or keras."
 

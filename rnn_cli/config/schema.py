@@ -287,11 +287,6 @@ class TrainingConfig(Section):
         "Learn from the validation rows too. True: train afresh on all rows, for the chosen "
         "number of epochs. `briefly`: go on from the chosen epoch.",
     )
-    adversarial: Annotated[float, Field(ge=0, le=10)] = setting(
-        0.0,
-        "Also learn each batch with the embedding table moved the worst way, by this share of the "
-        "length of the batch's vectors.",
-    )
     teacher: Text | None = setting(
         None, "A run whose probabilities are learnt beside the labels (`rnn distill`)."
     )

@@ -23,9 +23,9 @@ GELU_ZERO = 16  # the byte that stands for 0 after a GELU, which is hardly ever 
 
 
 class Heads(NamedTuple):
-    count: int
+    number: int
     width: int  # of each
-    windows: str  # their number, as a list of one
+    windows: str  # how many, as a list of one
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Blocks:
         """`x` has each token's query, key and value. `bias` is added to the scores, which are
         (windows, heads, queries, keys). `angles` are for rotary positions."""
         g = self.graph
-        shape = g("Concat", heads.windows, [-1, 3, heads.count, heads.width], axis=0)
+        shape = g("Concat", heads.windows, [-1, 3, heads.number, heads.width], axis=0)
         by_head = g("Transpose", g("Reshape", x, shape), perm=[2, 0, 3, 1, 4])
         parts = self.split(by_head, 3, axis=0)  # each (1, windows, heads, length, width)
         parts[0] = g("Mul", parts[0], np.float32(heads.width**-0.5))
@@ -88,7 +88,7 @@ class Blocks:
         scores = g("MatMul", query, g("Transpose", key, perm=[0, 1, 2, 4, 3]))
         mixed = g.to_float(g("MatMul", g("Softmax", g("Add", scores, bias)), value))
         by_token = g("Transpose", mixed, perm=[0, 1, 3, 2, 4])
-        return g("Reshape", by_token, [-1, heads.count * heads.width])
+        return g("Reshape", by_token, [-1, heads.number * heads.width])
 
     def _rotated(self, x: str, angles: np.ndarray) -> str:
         """`angles` is (the longest window, half a head's width)."""

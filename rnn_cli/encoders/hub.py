@@ -108,7 +108,9 @@ class ModelFiles:
         with self._asking_hub():
             if is_offline():
                 raise ConnectionError("it is not in the cache, and RNN_OFFLINE is set")
-            fetch = partial(hub.hf_hub_download, self.name, name, revision=self._wanted_revision)
+            fetch: Any = partial(
+                hub.hf_hub_download, self.name, name, revision=self._wanted_revision
+            )
             if hub.try_to_load_from_cache(self.name, name, revision=self._wanted_revision):
                 return None  # the cache knows that there is no such file
             try:

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from rnn_cli.config.schema import Config
 from rnn_cli.model import HAS_GPU
-from rnn_cli.model.adversarial import AdversarialSequential
 from rnn_cli.model.builder import Network
 from rnn_cli.model.fused import Fused, fuse
 from rnn_cli.system.threads import thread_count
@@ -34,11 +33,7 @@ def on_engine(network: Network, config: Config) -> keras.Sequential:
     if config.training.engine == "auto" and (obstacle := _obstacle(config)):
         log.info("Using stock Keras: %s.", obstacle)
     body = fuse(network.body) if _uses_kernels(config) else network.body
-    if not config.training.adversarial:
-        return network.sequential([*body, network.head])
-    source = network.model.inputs[0]
-    layers = [keras.Input(source.shape[1:], dtype=source.dtype), *body, network.head]
-    return AdversarialSequential(layers, network.table.embeddings, config.training.adversarial)
+    return network.sequential([*body, network.head])
 
 
 def copy_frozen_tables(model: keras.Sequential) -> None:

@@ -28,7 +28,7 @@ NEWER_KEYS = (
     *("data.extra", "data.unlabelled", "data.format", "data.header"),
     *("data.multi_label", "data.class_names", "tokenizer.rules"),
     *("features.letter_case", "features.pairs", "features.encoder_layers", "data.classes"),
-    *("training.cross_validate", "training.learn_names", "training.adversarial"),
+    *("training.cross_validate", "training.learn_names"),
     *("features.encoder", "embedding.in_8_bits", "model.linear", "training.teacher"),
 )
 # With these, the confidence is what it was: the probability, times the root of the share of known

@@ -51,7 +51,7 @@ def audit_request(
     if config:
         raise RnnError("--run brings its own settings. Change any of them with --set.")
     predictor = SavedPredictor(open_run(Path(run)))
-    unused = {"training.teacher": None, "data.unlabelled": [], "data.classes": []}
+    unused: dict[str, Any] = {"training.teacher": None, "data.unlabelled": [], "data.classes": []}
     settings = load_config(predictor.run.config, unused)
     if data.source is None:
         corpus = corpus_of(predictor.run)

@@ -9,6 +9,7 @@ import json
 import os
 import unicodedata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import regex
@@ -43,7 +44,7 @@ class Model:
             from tokenizers import Tokenizer
 
             self.encoder = onnxruntime.InferenceSession(folder / "encoder.onnx")
-            self.pieces = Tokenizer.from_file(str(folder / "pieces.json"))
+            self.pieces: Any = Tokenizer.from_file(str(folder / "pieces.json"))
             if hasattr(self.pieces, "compile"):  # from tokenizers 1.0
                 self.pieces = self.pieces.compile()
 

@@ -6,6 +6,7 @@ First: pip install "numpy>=2" "onnxruntime>=1.32" "tokenizers>=0.20"
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -19,7 +20,7 @@ from rnn_cli.export.scripts.answers import as_prediction, main, named_outputs
 
 class Model:
     def __init__(self, folder: Path) -> None:
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
         if hasattr(self.tokenizer, "compile"):  # from tokenizers 1.0
             self.tokenizer = self.tokenizer.compile()
         self.labels = json.loads((folder / "labels.json").read_bytes())

@@ -132,12 +132,9 @@ class RatingDisplay(Display):
 
     def report(self, rows: Examples, answers: "Ratings", explain: Explain) -> dict[str, Any]:
         truth = np.array(rows.values)
-        misses = [
-            Miss(
-                *(self.number(numbers[row]) for numbers in (truth, *answers)),
-                explain(rows.texts[row], "value"),
-            )
-            for row in np.argsort(-np.abs(truth - answers.value), kind="stable")[:MISSES_SHOWN]
-        ]
+        misses = []
+        for row in np.argsort(-np.abs(truth - answers.value), kind="stable")[:MISSES_SHOWN]:
+            true, value, low, high = (self.number(numbers[row]) for numbers in (truth, *answers))
+            misses.append(Miss(true, value, low, high, explain(rows.texts[row], "value")))
         points = np.column_stack([truth, answers.value])[:: len(truth) // POINTS_DRAWN + 1]
         return {"misses": misses, "points": points.tolist()}
