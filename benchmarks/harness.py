@@ -101,6 +101,26 @@ def labelled_sets(data: Path) -> dict[str, dict[str, Path]]:
     return few | {name: {"data": data / name} for name in whole}
 
 
+def tagged_sets(data: Path) -> dict[str, dict[str, Path]]:
+    names = ("mit-restaurant", "snips", "atis", "resume-zh", "cluener", "wnut17")
+    sets = {name: {"data": data / name} for name in (*names, "ud-english-partut")}
+    # CLUENER's test labels are not public, so papers score its `dev` part.
+    sets["cluener"] = {"data": data / "cluener/train.json", "test": data / "cluener/dev.json"}
+    return sets
+
+
+def rated_sets(data: Path) -> dict[str, dict[str, Any]]:
+    return {
+        "sst5-ratings": {"data": data / "sst5", "overrides": {"data.task": "regression"}},
+        "emobank": {"data": data / "emobank"},
+    }
+
+
+def all_sets(data: Path) -> dict[str, dict[str, Any]]:
+    more = {name: {"data": data / name} for name in ("sst5", "cr", "chnsenticorp", "goemotions")}
+    return labelled_sets(data) | tagged_sets(data) | rated_sets(data) | more
+
+
 def trained(out: Path, config: str | None, seed: int, **arguments: Any) -> dict[str, Any]:
     """A run that is there already is used again, so that benchmarks can share their models."""
     import rnn_cli

@@ -19,7 +19,9 @@ from rnn_cli.readers import imdb
 from tests import toy
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path for path in (*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {
+    path.name: path for path in (*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md")))
+}
 NOT_KEYS = (
     *(".json", ".onnx", ".keras", ".safetensors"),
     *(".fit", ".predict", ".evaluate", ".pick", ".keras_model", ".encode"),
@@ -52,8 +54,13 @@ def test_each_command_has_examples_and_its_options_are_documented(name):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_links_keys_and_configs_exist(name):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text_of(name)):
-        assert (PAGES[name].parent / target).exists()
+    prose = re.sub(r"```.*?```|`[^`\n]*\]\([^`\n]*`", "", text_of(name), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        page = PAGES[name].parent / target if target else PAGES[name]
+        assert page.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
     mentioned = re.findall(rf"`((?:{'|'.join(SECTIONS)})\.\w+)", text_of(name))
     assert {key for key in mentioned if not key.endswith(NOT_KEYS)} <= {*KEYS}
     for block in blocks(name, "yaml"):

@@ -130,7 +130,8 @@ class SparseAdam(Adam):
 def _once_a_row(gradient: Any) -> Any:
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
-    if gradient.indices.op.type == "SparseSegmentMeanGradV2":  # which names each row once
+    source = getattr(gradient.indices, "op", None)  # an eager tensor has none
+    if source and source.type == "SparseSegmentMeanGradV2":  # which names each row once
         return gradient
     rows, places = tf.unique(gradient.indices)
     sums = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))

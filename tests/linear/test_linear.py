@@ -69,7 +69,7 @@ def test_tf_idf_is_scikit_learns():
 def test_keras_and_onnx_give_the_blend_that_was_calibrated(task, features, bert):
     features = {"encoder": str(bert)} if features == "encoder" else features
     prepared, data = prepared_for({"model.linear": True, "features": features}, task)
-    network = build_network(prepared.config, prepared.plan, prepared.task)
+    network = build_network(prepared.config, prepared.plan)
     texts = data.featurizer.encode(TEXTS)
     batch = texts.batch(np.arange(len(TEXTS)))
     shares = [0.5, 2.0, 0.7][: 1 + len(data.linear)]

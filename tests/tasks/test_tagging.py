@@ -18,7 +18,8 @@ from rnn_cli.readers.tagged.tags import joined, spans_of_tags
 from rnn_cli.tasks.tagging.scores import span_scores
 from tests import toy
 from tests.conftest import trained
-from tests.serving.test_server import answer_to, in_this_process
+from tests.serving.test_page import answer_to
+from tests.serving.test_server import in_this_process
 
 SMALL = {"model.units": 16, "embedding.size": 16}
 ANY_TEXT = st.lists(

@@ -41,7 +41,7 @@ def test_the_threshold_is_the_lowest_that_reaches_the_precision(caplog):
     thresholds = [threshold_for_precision(Claims(scores, right), p) for p in (1, 0.65, 0.5)]
     assert thresholds == [0.9, 0.7, 0.6]
     assert "too few to aim at" in caplog.text
-    assert "only for texts like them" in caplog.text
+    assert "On new texts like them" in caplog.text
     assert threshold_for_precision(Claims(scores, right & False), 0.5) > 1
     caplog.clear()
     threshold_for_precision(Claims(np.full(2000, 0.9), np.ones(2000)), 0.95)
