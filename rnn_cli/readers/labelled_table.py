@@ -93,6 +93,9 @@ def _rated_rows(
 ) -> Examples:
     if label[1:]:
         raise RnnError(f"{table.name}: regression predicts one column, not {listing(label)}.")
+    rows = list(rows)
+    while rows and numbers.is_summary(joined_text(rows[-1], text)):
+        left_out.add("summing up the table", rows.pop())
     cells = [row.cells.get(label[0]) for row in rows]
     cells = [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in cells]
     kept = []

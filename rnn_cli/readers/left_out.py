@@ -26,7 +26,7 @@ class LeftOut:
     def report(self, rows_kept: int) -> None:
         for reason, numbers in self.numbers.items():
             count = counted(len(numbers), "row")
-            places = listing(numbers, 5)
+            places = listing(sorted(numbers), 5)
             log.warning("%s: left out %s %s (at %s).", self.table_name, count, reason, places)
         if not rows_kept:
             raise NoLabelsError(f"{self.table_name} has no labelled texts.")

@@ -11,6 +11,7 @@ from rnn_cli.readers.table import Unusable, cell_text
 
 LEAST_NUMERIC = 0.8  # of a column's filled cells, for it to be taken for numbers unasked
 LARGEST = 1e30  # an export computes in float32
+SUMMARY_WORDS = ("total", "grand total", "sum", "average", "mean", "合计", "总计", "平均", "平均值")
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -38,6 +39,11 @@ def are_continuous(cells: Sequence[Any]) -> bool:
 def are_numbers(cells: Sequence[Any]) -> bool:
     texts = [text for text in map(_plain, cells) if text]
     return bool(texts) and sum(map(_is_number, texts)) >= LEAST_NUMERIC * len(texts)
+
+
+def is_summary(text: str) -> bool:
+    """Whether a sheet's last row, with this as its text, sums up the rows above it."""
+    return _plain(text).rstrip(":") in SUMMARY_WORDS
 
 
 def parsed_numbers(source: str, cells: Sequence[Any]) -> list[float | Unusable]:

@@ -45,6 +45,13 @@ def test_continuous_labels_are_numbers_however_they_are_written(spelt):
     assert read(map(spelt, FRACTIONS)).values == pytest.approx(FRACTIONS)
 
 
+def test_rows_that_sum_up_a_sheet_are_not_learnt(caplog):
+    rows = [("Average", 3.0), *((f"text {n}", value) for n, value in enumerate(FRACTIONS))]
+    toy.write_csv(Path("rows.csv"), [*rows, ("Total", 951.5), ("平均：", 2.5)], ("text", "score"))
+    assert read_parts(DataConfig(source="rows.csv")).train.values == [3.0, *FRACTIONS]
+    assert "2 rows summing up the table (at 33, 34)" in caplog.text
+
+
 def test_cells_that_are_no_number_are_counted_and_named(caplog):
     assert read([*FRACTIONS, "n/a", "", "inf", "n/a"]).values == FRACTIONS
     assert "3 rows whose label is no number, such as 'n/a', 'inf' (at 32, 34, 35)" in caplog.text
