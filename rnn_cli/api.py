@@ -63,7 +63,7 @@ class Model(SavedPredictor):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the whole model, and needs the folder no more."""
-        return vars(self) | {"_keras_file": self._keras_file}
+        return super().__getstate__() | {"_keras_file": self._keras_file}
 
 
 def load(run: PathLike | None = None) -> Model:

@@ -4,7 +4,6 @@ For each n-gram length a position gets, for each output of the model, the smooth
 that output among the training texts that hold the n-gram, and then how many such texts there are.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -14,7 +13,7 @@ import numpy as np
 from rnn_cli.errors import RnnError
 from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens, PieceGraph, Saved
 from rnn_cli.system.storage import FileReader, mapped_array
-from rnn_cli.system.threads import run_shared
+from rnn_cli.system.threads import run_shared, thread_count
 from rnn_cli.text.ngrams import KEY_MULTIPLIER
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
@@ -22,6 +21,8 @@ from rnn_cli.text.tokens import Tokens
 KEYS_FILE = "evidence-keys.npy"
 COUNTS_FILE = "evidence-counts.npy"
 NUMBERS_AT_ONCE = 100_000  # so that the arithmetic stays in the CPU's cache
+POSITIONS_AT_ONCE = 1_000_000  # of training texts; counting takes some 100 bytes for each
+LOOKED_UP_AT_ONCE = 200_000
 WORTH_AN_INDEX = 50_000  # positions
 MAX_NUMBERS = 1_500_000_000
 # What `auto` allows. Past a hundred channels, longer n-grams add more noise than evidence.
@@ -79,18 +80,26 @@ class Evidence(Feature):
         totals = tallies.sum(axis=0)
         priors = (totals[:-1] + 1) / (totals[-1] + 2)
         features = np.empty((lengths.sum(), self.longest, len(totals)), np.float16)
-        keys = list(ngram_keys(texts.tokens, self.longest))
-        counts = [np.empty(0)] * self.longest
+        counted: list[tuple[np.ndarray, np.ndarray]] = []
+        # N-grams that end in different tokens differ, so each set of last tokens is counted alone.
+        sets = max(thread_count(), len(features) // POSITIONS_AT_ONCE)
+        set_of_entry = (np.arange(len(texts.tokens.lexicon)) % sets).astype(np.uint16)
+        set_of_position = set_of_entry[texts.tokens.entries.values]
 
-        def work(job: int) -> None:
-            order = self.longest - 1 - job  # the longest n-grams are the most work
-            counted = count_out_of_fold(keys[order], lengths, tallies, texts.folds)
-            keys[order], counts[order], in_other_folds = counted
-            features[:, order] = count_features(in_other_folds, priors)
+        def work(number: int) -> None:
+            places = np.flatnonzero(set_of_position == number)
+            sizes = np.diff(np.searchsorted(places, np.cumsum(lengths)), prepend=0)
+            found = np.empty((len(places), *features.shape[1:]), np.float16)
+            for order, own in enumerate(ngram_keys(texts.tokens, places, sizes, self.longest)):
+                distinct, sums, in_other_folds = count_out_of_fold(own, sizes, tallies, texts.folds)
+                found[:, order] = count_features(in_other_folds, priors)
+                counted.append((distinct, sums))
+            features[places] = found
 
-        run_shared(work, self.longest)
-        all_keys = np.concatenate(keys)
-        all_counts = np.concatenate(counts)
+        run_shared(work, sets)
+        all_keys = np.concatenate([distinct for distinct, _ in counted])
+        all_counts = np.concatenate([sums for _, sums in counted])
+        counted.clear()
         kept = np.argsort(all_keys)
         if not texts.is_true.all():
             kept = kept[all_counts[kept, -1] > 0]
@@ -127,19 +136,22 @@ class Evidence(Feature):
 
     def features(self, tokens: Tokens) -> np.ndarray:
         """(positions, channels) for texts that were not counted."""
-        positions = len(tokens.entries.values)
-        features = np.zeros((positions, self.longest, self.counts.shape[1]), np.float16)
-        keys = list(ngram_keys(tokens, self.longest))
+        entries = tokens.entries
+        features = np.zeros((len(entries.values), self.longest, self.counts.shape[1]), np.float16)
+        by_entry = self._features_of(tokens.hashes)  # a single token's are the same anywhere
+        ends = np.cumsum(entries.lengths)
 
-        def work(job: int) -> None:
-            if order := self.longest - 1 - job:
-                features[:, order] = self._features_of(keys[order])
-            else:  # a single token's are the same wherever it stands
-                by_entry = self._features_of(tokens.hashes)
-                features[:, order] = by_entry.take(tokens.entries.values, axis=0)
+        def work(number: int) -> None:
+            start = number * LOOKED_UP_AT_ONCE
+            stop = min(start + LOOKED_UP_AT_ONCE, len(features))
+            sizes = np.diff(ends.clip(start, stop), prepend=start)
+            features[start:stop, 0] = by_entry.take(entries.values[start:stop], axis=0)
+            keys = ngram_keys(tokens, np.arange(start, stop), sizes, self.longest)
+            for order in range(1, self.longest):
+                features[start:stop, order] = self._features_of(keys[order])
 
-        run_shared(work, self.longest)
-        return features.reshape(positions, self.width)
+        run_shared(work, -(-len(features) // LOOKED_UP_AT_ONCE))
+        return features.reshape(len(features), self.width)
 
     def _features_of(self, keys: np.ndarray) -> np.ndarray:
         places = np.minimum(self._search(keys), len(self.keys) - 1)
@@ -166,17 +178,29 @@ class Evidence(Feature):
         return np.uint64(64 - bits), np.cumsum(sizes, dtype=np.int32) - sizes.astype(np.int32)
 
 
-def ngram_keys(tokens: Tokens, longest: int) -> Iterator[np.ndarray]:
-    """For each length, a rolling 64-bit hash of the n-gram that ends at each position."""
-    keys = hashes = tokens.hashes[tokens.entries.values]
-    yield keys
-    text_starts = tokens.entries.starts[tokens.entries.lengths > 0]
-    for length in range(2, longest + 1):
-        keys = np.roll(keys, 1)
-        keys[text_starts] = length  # stands for whatever lies before a text
-        keys *= np.uint64(KEY_MULTIPLIER)
-        keys += hashes
-        yield keys
+def ngram_keys(
+    tokens: Tokens, places: np.ndarray, sizes: np.ndarray, longest: int
+) -> list[np.ndarray]:
+    """For each length, a 64-bit hash of the n-gram that ends at each of these positions.
+
+    `places` rise, and `sizes` says how many of them lie in each text.
+    """
+    entries = tokens.entries
+    tokens_before = places - np.repeat(entries.starts, sizes)
+    hashes = [
+        tokens.hashes.take(entries.values.take(places - back, mode="clip"))
+        for back in range(longest)
+    ]
+    all_keys = []
+    for length in range(1, longest + 1):
+        keys = hashes[length - 1]
+        for back in reversed(range(length - 1)):
+            keys = keys * np.uint64(KEY_MULTIPLIER)
+            # A small number stands for whatever lies before a text.
+            keys[tokens_before <= back] = (length - back) * KEY_MULTIPLIER % 2**64
+            keys += hashes[back]
+        all_keys.append(keys)
+    return all_keys
 
 
 def count_features(counts: np.ndarray, priors: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """The one inference path: `predict`, `evaluate`, explanations and the server all come here."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import islice
 from operator import add
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,13 +24,26 @@ from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import Claims, Prediction, RawOutput
 from rnn_cli.text.batching import like_length_batches
 
+if TYPE_CHECKING:
+    from rnn_cli.inference.fused_graph import FusedGraph
+
 TEXTS_AT_ONCE = 10_000
 OUTPUTS_AT_ONCE = 1_000_000
 BATCH_SIZE = 256
 BATCH_POSITIONS = 16_000
 # Memory follows positions times channels, and evidence can have thousands of those.
-PART_NUMBERS = 20_000_000
+PART_NUMBERS = 30_000_000
+NUMBERS_FOR_IDS = 8  # what the work on a position takes, beside its features
 BATCH_NUMBERS = 8_000_000
+WORTH_THE_KERNELS = 500_000  # positions; loading the kernels takes up to a second
+
+
+@contextmanager
+def _blaming_the_graph() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise RnnError(f"{ONNX} failed on this input. Is it from another run? {error}") from error
 
 
 @dataclass
@@ -124,7 +138,9 @@ class Predictor:
             if tokens.located
             else np.minimum(tokens.entries.lengths, featurizer.max_length)
         )
-        numbers = lengths * (1 + sum(feature.numbers_held for feature in featurizer.features))
+        numbers = lengths * (
+            NUMBERS_FOR_IDS + sum(feature.numbers_held for feature in featurizer.features)
+        )
         part_of = np.cumsum(numbers) // PART_NUMBERS
         if not part_of.any():
             yield featurizer.transform(tokens, cache)
@@ -142,20 +158,35 @@ class Predictor:
         positions = min(BATCH_POSITIONS, BATCH_NUMBERS // width)
         batches = like_length_batches(inputs.lengths, BATCH_SIZE, max_positions=positions)
         logits = [np.empty(0)] * len(batches)
+        is_large = inputs.lengths.sum() >= WORTH_THE_KERNELS
+        fused = self._fused_graph if is_large else None
 
         def work(number: int) -> None:
-            logits[number] = self.output("logits", inputs.batch(batches[number]))
+            batch = inputs.batch(batches[number])
+            with _blaming_the_graph():
+                logits[number] = (
+                    fused.logits(batch) if fused else self.model("logits", tokens=batch)
+                )
 
         run_shared(work, len(batches))
         return inputs.gathered(batches, logits, outputs)
 
     def output(self, name: str, batch: np.ndarray) -> np.ndarray:
-        try:
+        with _blaming_the_graph():
             return self.model(name, tokens=batch)
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise RnnError(
-                f"{ONNX} failed on this input. Is it from another run? {error}"
-            ) from error
+
+    @cached_property
+    def _fused_graph(self) -> "FusedGraph | None":
+        if self.task.head.tags:
+            return None
+        from rnn_cli.inference.fused_graph import fuse_graph
+
+        with _blaming_the_graph():
+            return fuse_graph(self.model.graph)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The kernels are compiled for this machine."""
+        return {name: value for name, value in vars(self).items() if name != "_fused_graph"}
 
     @property
     def texts_at_once(self) -> int:

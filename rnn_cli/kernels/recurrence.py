@@ -68,8 +68,7 @@ class Recurrence:
         leading = (batch, time) if self.all_states else (batch,)
         out = aligned_zeros(int(np.prod(leading)), directions * self.padded_units)
         self._run_forward(x, out)
-        unpadded = out.reshape(*leading, directions, self.padded_units)[..., : self.units]
-        return unpadded.reshape(*leading, directions * self.units)
+        return self._unpadded(out, leading)
 
     def backward(self, d_out: np.ndarray, wanted: int) -> list[np.ndarray]:
         """The gradient of the first `wanted` features of `x`, then that of each weight."""
@@ -117,12 +116,16 @@ class Recurrence:
         """Tapes are kept between batches: fresh memory costs a page fault for every 4 KB."""
         if len(self.tapes) == directions and len(self.tapes[0].x) >= rows:
             return
+        self.tapes = [self._new_tape(rows * 5 // 4, features) for _ in range(directions)]
+
+    def _new_tape(self, rows: int, features: int) -> Tape:
         memory = self.padded_units if self.cell.has_memory else 0
         widths = (features, self.sums, self.padded_units, memory)
-        self.tapes = [
-            Tape(*(aligned_empty(rows * 5 // 4, width) for width in widths))
-            for _ in range(directions)
-        ]
+        return Tape(*(aligned_empty(rows, width) for width in widths))
+
+    def _unpadded(self, out: np.ndarray, leading: tuple[int, ...]) -> np.ndarray:
+        by_direction = out.reshape(*leading, -1, self.padded_units)
+        return by_direction[..., : self.units].reshape(*leading, -1)
 
     def _scratch(self) -> Scratch:
         """The calling thread's own."""
@@ -171,6 +174,30 @@ class Recurrence:
             gates(packed.state[: self.units], states),
             biases[0] if inputs == states else biases,
         ]
+
+
+class FrozenRecurrence(Recurrence):
+    """For prediction. Several threads may call it at once, each with a batch of its own."""
+
+    def __init__(self, cell: str, weights: Sequence[np.ndarray], *, all_states: bool) -> None:
+        super().__init__(cell, len(weights[0]), len(weights[1]), all_states=all_states)
+        self.weights = [self._pack(*weights[at : at + 3]) for at in range(0, len(weights), 3)]
+
+    def states(self, x: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """What `forward` gives, but left unwritten past each text's end."""
+        (batch, time, _) = x.shape
+        layout, _ = _lay_out(lengths, time, self.all_states, self.bias_rows)
+        # No gradient will need the tape, so each group writes over the last one's, in the cache.
+        layout.starts[:] = 0
+        tape = self._new_tape((time + 1) * GROUP, self.padded_features)
+        x = pad_columns(x).reshape(batch * time, self.padded_features)
+        keep = pad_columns(np.ones((batch, self.features), np.float32))
+        leading = (batch, time) if self.all_states else (batch,)
+        out = aligned_empty(int(np.prod(leading)), len(self.weights) * self.padded_units)
+        groups = np.arange(len(layout.starts))
+        for direction, weights in enumerate(self.weights):
+            self.run_forward(groups, layout, direction, weights, tape, x, keep, out)
+        return self._unpadded(out, leading)
 
 
 @cache

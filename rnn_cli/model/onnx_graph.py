@@ -14,14 +14,7 @@ from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
 from rnn_cli.model.recurrent import cell_name, directions, unwrapped
 from rnn_cli.model.tag_head import TagHead
-from rnn_cli.system.onnx_builder import END, INT32, Graph
-
-# The operator, Keras's gates in ONNX's order, and the attributes that make it Keras's cell.
-OPERATORS: dict[str, tuple[str, list[int], dict[str, int]]] = {
-    "simple_rnn": ("RNN", [0], {}),
-    "lstm": ("LSTM", [0, 3, 1, 2], {}),
-    "gru": ("GRU", [0, 1, 2], {"linear_before_reset": 1}),
-}
+from rnn_cli.system.onnx_builder import END, INT32, RECURRENT_OPERATORS, Graph
 
 
 def add_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) -> str:
@@ -73,7 +66,7 @@ def _max_pooling(graph: Graph, layer: MaskedMaxPooling1D, x: str) -> str:
 
 def _recurrent(graph: Graph, layer: keras.layers.Layer, x: str) -> str:
     rnns = directions(layer)
-    operator, gate_order, attributes = OPERATORS[cell_name(rnns[0])]
+    operator, gate_order, attributes = RECURRENT_OPERATORS[cell_name(rnns[0])]
 
     def reordered(weight: np.ndarray) -> np.ndarray:
         gates = np.split(weight, len(gate_order), axis=-1)

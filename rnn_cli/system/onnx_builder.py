@@ -1,7 +1,7 @@
 """Writes an ONNX graph as calls: `graph("Add", x, y)` adds a node and names its result."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -16,6 +16,19 @@ FLOAT = TensorProto.FLOAT
 FLOAT16 = TensorProto.FLOAT16
 INT32 = TensorProto.INT32
 INT64 = TensorProto.INT64
+
+
+class RecurrentOperator(NamedTuple):
+    name: str
+    gate_order: list[int]  # Keras's gates, in ONNX's order
+    attributes: dict[str, int]  # that make it Keras's cell
+
+
+RECURRENT_OPERATORS = {
+    "simple_rnn": RecurrentOperator("RNN", [0], {}),
+    "lstm": RecurrentOperator("LSTM", [0, 3, 1, 2], {}),
+    "gru": RecurrentOperator("GRU", [0, 1, 2], {"linear_before_reset": 1}),
+}
 
 
 class Graph:

@@ -4,8 +4,9 @@ import html
 import string
 import unicodedata
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens, collect
 
 WORTH_COMPILED_CODE = 1_000_000  # characters
+TEXTS_AT_ONCE = 30_000  # the work takes many times the memory of its result
 
 HTML_TAG = r"</?[A-Za-z][^<>]*>|<!--[^<>]*-->"
 _PICTURE = r"\p{Extended_Pictographic}"
@@ -97,9 +99,13 @@ class Splitter:
         known_rules = self.patterns == Patterns.current(settings)
         if not (by_word and known_rules and sum(map(len, texts)) >= WORTH_COMPILED_CODE):
             return collect(map(self, texts))
+        starts = range(0, len(texts), TEXTS_AT_ONCE)
+        return reduce(add, (self._by_stretches(texts[at : at + TEXTS_AT_ONCE]) for at in starts))
+
+    def _by_stretches(self, texts: Sequence[str]) -> Tokens:
         from rnn_cli.text.stretches import distinct_stretches
 
-        stretches, parts = distinct_stretches(texts, HTML_TAG if settings.strip_html else None)
+        stretches, parts = distinct_stretches(texts, HTML_TAG if self.settings.strip_html else None)
         tokens = collect(map(self._split_without_tags, stretches))
         values = []
         lengths = []

@@ -13,7 +13,7 @@ from pyarrow import compute
 from rnn_cli.system.threads import run_shared, thread_count
 from rnn_cli.text.ragged import Ragged
 
-TEXTS_AT_ONCE = 15_000  # the work takes many times the memory of its result
+TEXTS_IN_A_PART = 3_000
 
 
 def distinct_stretches(texts: Sequence[str], blanked: str | None) -> tuple[list[str], list[Ragged]]:
@@ -21,7 +21,7 @@ def distinct_stretches(texts: Sequence[str], blanked: str | None) -> tuple[list[
 
     Matches of the pattern `blanked` count as spaces.
     """
-    size = min(-(-len(texts) // thread_count()), TEXTS_AT_ONCE)
+    size = min(-(-len(texts) // thread_count()), TEXTS_IN_A_PART)
     parts: list[Any] = [texts[start : start + size] for start in range(0, len(texts), size)]
 
     def work(number: int) -> None:
@@ -38,6 +38,7 @@ def distinct_stretches(texts: Sequence[str], blanked: str | None) -> tuple[list[
         for numbered, (_, lengths) in zip(joined, parts, strict=True)
     ]
     stretches = b" ".join(joined[0].dictionary.to_pylist()).decode("utf-8", "surrogatepass")
+    pa.default_memory_pool().release_unused()
     return stretches.split(" "), numbers
 
 

@@ -42,7 +42,9 @@ class Tokens:
 
     def counts(self) -> dict[str, int]:
         """The commonest first; ties in the order of the lexicon."""
-        counts = np.bincount(self.entries.values, minlength=len(self.lexicon))[1:]
+        counts = np.zeros(len(self.lexicon), np.int64)
+        np.add.at(counts, self.entries.values, 1)  # `bincount` would copy them all into 64 bits
+        counts = counts[1:]
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         return {self.lexicon[entry + 1]: int(counts[entry]) for entry in order.tolist()}
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from rnn_cli import RnnError
 from rnn_cli.config import schema
+from rnn_cli.inference.fused_graph import fuse_graph
 from rnn_cli.model.builder import build_network
 from rnn_cli.model.finished import FinishedModel
 from rnn_cli.model.loading import load_network
@@ -30,6 +31,11 @@ def assert_runtimes_agree_whatever_the_padding(overrides, task="binary"):
     expected = network.model(batch).numpy()
     assert np.isfinite(expected).all()
     assert session.run(["probabilities"], {"tokens": batch})[0] == pytest.approx(expected, abs=1e-5)
+    if fused := fuse_graph(graph):
+        logits = session.run(["logits"], {"tokens": batch})[0]
+        assert fused.logits(batch) == pytest.approx(logits, abs=1e-5)
+    else:
+        assert overrides["model.merge_mode"] != "concat"
     for row, own in zip(batch, expected, strict=True):
         alone = row[None, : np.count_nonzero(row if row.ndim == 1 else row[:, 0])]
         assert network.model(alone).numpy()[0] == pytest.approx(own, abs=1e-5)

@@ -99,6 +99,17 @@ def test_the_default_is_the_newest_finished_run(lstm_run, cli):
 
 
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
+def test_many_texts_get_the_saved_graphs_answers_from_the_kernels(fixture, monkeypatch):
+    model = rnn_cli.load(fixture / "run")
+    texts = [each["text"] for each in json.loads((fixture / "predictions.json").read_bytes())]
+    expected = model.raw_output(texts).logits
+    monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_THE_KERNELS", 0)
+    assert model.raw_output(texts).logits == pytest.approx(expected, abs=1e-4)
+    assert vars(model)["_fused_graph"]
+    assert pickle.loads(pickle.dumps(model)).predict(texts) == model.predict(texts)
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 def test_a_run_of_every_released_format_still_opens(fixture, cli):
     """These folders are never regenerated: a release wrote them, so they must open as they are."""
     shutil.copytree(fixture, ".", dirs_exist_ok=True)

@@ -135,7 +135,8 @@ def test_splitting_in_bulk_gives_the_same_ids(texts, punctuation, strip_html, ru
     split = Splitter(TokenizerConfig(punctuation=punctuation, strip_html=strip_html, rules=rules))
     with (
         patch("rnn_cli.text.splitter.WORTH_COMPILED_CODE", 0),
-        patch("rnn_cli.text.stretches.TEXTS_AT_ONCE", 2),
+        patch("rnn_cli.text.stretches.TEXTS_IN_A_PART", 2),
+        patch("rnn_cli.text.splitter.TEXTS_AT_ONCE", 3),
     ):
         bulk = split.all(texts)
         one_by_one = collect(map(split, texts))

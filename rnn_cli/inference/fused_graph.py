@@ -1,0 +1,101 @@
+"""A saved graph with its recurrence and pooling on the fused kernels, for scoring many texts.
+
+They are several times as fast as onnxruntime's, but take a second to load. What comes before and
+after them still runs on onnxruntime, and every weight is read from the graph.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.utils import Extractor
+
+from rnn_cli.kernels.pooling import Pool
+from rnn_cli.kernels.recurrence import FrozenRecurrence
+from rnn_cli.system.onnx_builder import INT32, RECURRENT_OPERATORS, declare
+from rnn_cli.system.onnx_model import OnnxModel
+
+CELL_OF = {operator.name: cell for cell, operator in RECURRENT_OPERATORS.items()}
+POOLING_OF = {"ReduceMax": "max", "Div": "mean"}  # by the last operator of each
+
+
+@dataclass(frozen=True)
+class FusedGraph:
+    before: OnnxModel  # from the tokens to the recurrence's input and each text's length
+    before_outputs: list[str]
+    recurrence: FrozenRecurrence
+    pooling: list[str]
+    after: OnnxModel  # from the tokens and the pooled states to the logits
+    after_input: str
+
+    def logits(self, batch: np.ndarray) -> np.ndarray:
+        x, lengths = self.before.outputs(self.before_outputs, tokens=batch)
+        # The kernels check no bounds, and the graph may be anyone's.
+        lengths = lengths.reshape(len(x)).clip(0, x.shape[1]).astype(np.int64)
+        states = self.recurrence.states(x, lengths)
+        if self.pooling:
+            states = Pool(self.pooling).forward(states, lengths)
+        return self.after("logits", tokens=batch, **{self.after_input: states})
+
+
+def fuse_graph(graph: bytes) -> FusedGraph | None:
+    """For a model of whole texts. Of several recurrent layers, only the last is fused.
+
+    None if its directions are merged in any way but side by side.
+    """
+    model = onnx.load_from_string(graph)
+    nodes = list(model.graph.node)
+    recurrent = [node for node in nodes if node.op_type in CELL_OF][-1]
+    later = nodes[nodes.index(recurrent) + 1 :]
+    operators = [node.op_type for node in later]
+    if operators[:2] != ["Transpose", "Reshape"]:
+        return None
+
+    maker = {output: node for node in nodes for output in node.output}
+    x = maker[recurrent.input[0]].input[0]  # before it is transposed to (time, batch, features)
+    lengths = recurrent.input[4]
+    pooled = later[operators.index("Gemm")].input[0]
+    pooling = []
+    if maker[pooled].op_type == "Concat":
+        pooling = [POOLING_OF[maker[part].op_type] for part in maker[pooled].input]
+    recurrence = FrozenRecurrence(
+        CELL_OF[recurrent.op_type], _keras_weights(model, recurrent), all_states=bool(pooling)
+    )
+
+    model.graph.value_info.extend(
+        [
+            declare(x, "batch", "time", "features"),
+            declare(lengths, "batch", kind=INT32),
+            declare(pooled, "batch", "states"),
+        ]
+    )
+    extractor = Extractor(model)
+    before = extractor.extract_model(["tokens"], [x, lengths])
+    after = extractor.extract_model(["tokens", pooled], ["logits"])
+    return FusedGraph(
+        before=OnnxModel(before.SerializeToString()),
+        before_outputs=[x, lengths],
+        recurrence=recurrence,
+        pooling=pooling,
+        after=OnnxModel(after.SerializeToString()),
+        after_input=pooled,
+    )
+
+
+def _keras_weights(model: Any, recurrent: Any) -> list[np.ndarray]:
+    """The kernel, the recurrent kernel and the bias of each direction."""
+    cell = CELL_OF[recurrent.op_type]
+    keras_order = np.argsort(RECURRENT_OPERATORS[cell].gate_order)
+
+    def reordered(weight: np.ndarray) -> np.ndarray:
+        gates = np.split(weight, len(keras_order), axis=-1)
+        return np.concatenate([gates[gate] for gate in keras_order], axis=-1)
+
+    constants = {constant.name: constant for constant in model.graph.initializer}
+    stacked = (numpy_helper.to_array(constants[name]) for name in recurrent.input[1:4])
+    weights = []
+    for kernel, recurrent_kernel, biases in zip(*stacked, strict=True):
+        weights += map(reordered, (kernel.T, recurrent_kernel.T, biases.reshape(2, -1)))
+    return weights
