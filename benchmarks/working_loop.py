@@ -1,4 +1,7 @@
-"""Not sure, audit and pick: working_loop.py DATA RUNS [unsure|audit|pick]..., after accuracy.py"""
+"""Not sure, audit and pick: working_loop.py DATA RUNS [unsure|confidence|audit|pick]...
+
+Run it after accuracy.py, whose runs it uses.
+"""
 
 import random
 import sys
@@ -31,6 +34,18 @@ def unsure(data: Path, runs: Path) -> None:
             areas.append(roc_auc_score([1] * len(inside) + [0] * len(outside), confidence))
         shares = (percent(each[key] for each in selective) for key in ("precision", "coverage"))
         print_row(kind, *shares, percent(areas))
+
+
+def confidence(data: Path, runs: Path) -> None:
+    e5 = {"features.encoder": "intfloat/e5-small-v2"}
+    kinds = {"default": (None, {}), "pretrained": ("pretrained", {}), "e5": ("pretrained", e5)}
+    print_header("Calibration error", *kinds)
+    for name in ("banking77", "nlupp-banking"):
+        results = [
+            trained(runs / f"{name}-{kind}-0", config, 0, data=data / name, overrides=overrides)
+            for kind, (config, overrides) in kinds.items()
+        ]
+        print_row(name, *(f"{result['test']['confidence_error']:.3f}" for result in results))
 
 
 def changed_among_suspects(data: Path, config: str | None, seed: int) -> float:
@@ -86,6 +101,6 @@ def pick(data: Path, runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"unsure": unsure, "audit": audit, "pick": pick}
+    parts = {"unsure": unsure, "confidence": confidence, "audit": audit, "pick": pick}
     for name in sys.argv[3:] or parts:
         parts[name](Path(sys.argv[1]), Path(sys.argv[2]))

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 MOST_WEIGHTS = 4_000_000  # of one bag
 FEWEST_FEATURES = 5_000
+# In few rows most words occur once. Their subwords recur, so those count for more than they do.
+FEW_ROWS = 300
+TOKENS_WEIGHT_IN_FEW_ROWS = 0.6
 
 
 @dataclass(frozen=True)
@@ -115,9 +118,11 @@ class TfidfPath(LinearPath):
                 bags.append(tfidf)
                 matrices.append(matrix)
         ones = sparse.csr_array(np.ones((len(data.rows), 1)))
-        features = sparse.hstack([*matrices, ones], "csr")
+        scale = _tokens_weight(matrices)
+        features = sparse.hstack([scale * matrices[0], *matrices[1:], ones], "csr")
         weights = data.task.fit_sparse(features, data.rows, data.row_weights)
         *by_bag, bias = np.split(weights, np.cumsum([len(bag.keys) for bag in bags]))
+        by_bag[0] *= scale
         return cls(list(zip(bags, by_bag, strict=True)), bias[0])
 
     @property
@@ -141,6 +146,14 @@ class TfidfPath(LinearPath):
             tfidf.product_in_graph(graph, batch, (share * weights).astype(np.float16))
             for tfidf, weights in self.bags
         ]
+
+
+def _tokens_weight(matrices: list[Any]) -> float:
+    """Beside the subwords' 1. Chinese texts have subwords only where they have a Latin word."""
+    if len(matrices) == 1 or matrices[0].shape[0] > FEW_ROWS:
+        return 1.0
+    has_subwords = matrices[1].sum(axis=1) > 0
+    return TOKENS_WEIGHT_IN_FEW_ROWS if has_subwords.mean() > 0.9 else 1.0
 
 
 def _counts(inputs: ModelInputs, words: int, of_subwords: bool) -> tuple[np.ndarray, Any]:
