@@ -1,7 +1,7 @@
-"""Test scores beside TF-IDF, fastText and a sentence encoder: accuracy.py DATA RUNS [imdb|configs]
+"""Test scores beside the rivals': accuracy.py DATA RUNS [TABLE [SEED]...]
 
 DATA holds the sets that docs/accuracy.md lists. The runs are kept in RUNS, where this and the other
-benchmarks find them again. `imdb` scores best.yaml, and `configs` the small bundled configs.
+benchmarks find them again. TABLE is short, tagging, ratings, large, imdb or configs.
 """
 
 import sys
@@ -9,19 +9,26 @@ from pathlib import Path
 
 from harness import (
     SEEDS,
+    all_sets,
     labelled_sets,
     measure,
     one_for_each_core,
     percent,
     print_header,
     print_row,
+    rated_sets,
     rival,
+    tagged_sets,
     trained,
 )
 
 import rnn_cli
 
 CONFIGS = {"pretrained": "pretrained.yaml", "default": None}
+FOR_LARGE = (
+    *("sst5", "sst5-ratings", "cr", "banking77-10"),
+    *("thucnews", "chnsenticorp", "wnut17", "cluener"),
+)
 SMALL = ("simple_rnn", "lstm", "gru", "bidirectional", "conv_rnn", "stacked_lstm", "char", "ngram")
 
 
@@ -35,56 +42,92 @@ def fast_text(*paths: object) -> str:
     return percent([measure(rival("fast_text.py", *paths)).json["micro_f1"]])
 
 
-def short_texts(data: Path, runs: Path) -> None:
+def test_scores(pool, sets: dict, runs: Path, seeds: list[int], configs: dict = CONFIGS) -> dict:
+    """For each set and config, the test metrics of each seed."""
+    jobs = {
+        (name, kind): [
+            pool.submit(trained, runs / f"{name}-{kind}-{seed}", config, seed, **parts)
+            for seed in seeds
+        ]
+        for name, parts in sets.items()
+        for kind, config in configs.items()
+    }
+    return {key: [job.result()["test"] for job in own_jobs] for key, own_jobs in jobs.items()}
+
+
+def beside_baseline(sets: dict, runs: Path, seeds: list[int], keys: list[str]) -> None:
+    with one_for_each_core() as pool:
+        tests = test_scores(pool, sets, runs, seeds)
+    print_header("Data", "Score", "`pretrained.yaml`", "No config", "`--baseline`")
+    for name in sets:
+        model = rnn_cli.load(runs / f"{name}-default-{seeds[0]}")
+        baseline = model.evaluate(baseline=True)["baseline"]
+        for key in filter(tests[name, "default"][0].get, keys):
+            ours = (percent(test[key] for test in tests[name, kind]) for kind in CONFIGS)
+            print_row(name, key, *ours, percent([baseline[key]]) if baseline.get(key) else "")
+
+
+def tagging(data: Path, runs: Path, seeds: list[int]) -> None:
+    beside_baseline(tagged_sets(data), runs, seeds, ["span_f1", "accuracy"])
+
+
+def ratings(data: Path, runs: Path, seeds: list[int]) -> None:
+    beside_baseline(rated_sets(data), runs, seeds, ["pearson", "interval_coverage"])
+
+
+def large(data: Path, runs: Path, seeds: list[int]) -> None:
+    sets = {name: all_sets(data)[name] for name in FOR_LARGE}
+    with one_for_each_core() as pool:
+        tests = test_scores(pool, sets, runs, seeds, {"large": "large.yaml"})
+    print_header("Data", "Score", "`large.yaml`")
+    for (name, _), by_seed in tests.items():
+        key = next(filter(by_seed[0].get, ("span_f1", "pearson", "accuracy")))
+        print_row(name, key, percent(test[key] for test in by_seed))
+
+
+def short_texts(data: Path, runs: Path, seeds: list[int]) -> None:
     sets = labelled_sets(data)
     with one_for_each_core() as pool:
-        jobs = {
-            (name, kind, seed): pool.submit(
-                trained, runs / f"{name}-{kind}-{seed}", config, seed, **parts
-            )
-            for seed in SEEDS
-            for name, parts in sets.items()
-            for kind, config in CONFIGS.items()
-        }
-        scores = {key: job.result()["test"]["micro_f1"] for key, job in jobs.items()}
+        tests = test_scores(pool, sets, runs, seeds)
         rivals = {
             name: (
-                pool.submit(linear_rivals, runs / f"{name}-pretrained-0"),
+                pool.submit(linear_rivals, runs / f"{name}-pretrained-{seeds[0]}"),
                 pool.submit(fast_text, *parts.values()),
             )
             for name, parts in sets.items()
         }
         print_header("Data", "`pretrained.yaml`", "No config", "Encoder + LR", "TF-IDF", "fastText")
         for name, (linear, fast) in rivals.items():
-            ours = (percent(scores[name, kind, seed] for seed in SEEDS) for kind in CONFIGS)
+            ours = (percent(test["micro_f1"] for test in tests[name, kind]) for kind in CONFIGS)
             print_row(name, *ours, *linear.result(), fast.result())
 
 
-def imdb(data: Path, runs: Path) -> None:
+def imdb(data: Path, runs: Path, seeds: list[int]) -> None:
     variants = {"imdb": {}, "imdb-unlabelled": {"unlabelled": data / "imdb-unlabelled.csv.xz"}}
     with one_for_each_core() as pool:
         jobs = {
             name: [
                 pool.submit(trained, runs / f"{name}-{seed}", "best", seed, **more)
-                for seed in SEEDS
+                for seed in seeds
             ]
             for name, more in variants.items()
         }
         print_header("`best.yaml`", "Validation", "Test")
-        for name, seeds in jobs.items():
+        for name, own_jobs in jobs.items():
             splits = ("validation", "test")
             print_row(
-                name, *(percent(j.result()[split]["accuracy"] for j in seeds) for split in splits)
+                name,
+                *(percent(j.result()[split]["accuracy"] for j in own_jobs) for split in splits),
             )
         print_header("TF-IDF", "fastText")
-        linear = pool.submit(linear_rivals, runs / "imdb-0")
+        linear = pool.submit(linear_rivals, runs / f"imdb-{seeds[0]}")
         fast = pool.submit(fast_text, "imdb")
         print_row(*linear.result(), fast.result())
 
 
-def small_configs(data: Path, runs: Path) -> None:
+def small_configs(data: Path, runs: Path, seeds: list[int]) -> None:
     with one_for_each_core() as pool:
-        jobs = {name: pool.submit(trained, runs / name, name, 0) for name in SMALL}
+        jobs = {name: pool.submit(trained, runs / name, name, seeds[0]) for name in SMALL}
         print_header("Config", "Validation", "Test")
         for name, job in jobs.items():
             scores = (
@@ -94,5 +137,8 @@ def small_configs(data: Path, runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    table = {"": short_texts, "imdb": imdb, "configs": small_configs}["".join(sys.argv[3:])]
-    table(Path(sys.argv[1]), Path(sys.argv[2]))
+    data, runs, *rest = sys.argv[1:]
+    table, *seeds = rest or ["short"]
+    tables = {"short": short_texts, "tagging": tagging, "ratings": ratings, "large": large}
+    tables |= {"imdb": imdb, "configs": small_configs}
+    tables[table](Path(data), Path(runs), list(map(int, seeds or SEEDS)))

@@ -276,7 +276,7 @@ class TrainingConfig(Section):
     )
     cross_validate: bool | Literal["auto"] = setting(
         False,
-        "In place of validation rows, hold out each row in turn, and then learn from them all. "
+        "Beside the validation rows, hold out each other row in turn, and calibrate on all. "
         "`auto`: up to 1,000 labelled rows, unless you name or size the validation rows yourself.",
     )
     learn_names: bool = setting(

@@ -203,6 +203,11 @@ def check_labels(source: str, rows: Examples, descriptions: Examples | None = No
         return
     if rows.spans is not None:
         _check_span_types(source, rows.schema().span_types)
+        if any(rows.labels) and not all(rows.labels):
+            raise RnnError(
+                f"{source}: some rows have an intent, and {rows.labels.count(()):,} have none. "
+                "Give every row one, or remove them all."
+            )
     if rows.values is not None and len(set(rows.values)) < 2:
         raise RnnError(f"{source} has the same number in every row. Check data.label.")
     if rows.task == "classification" or any(rows.labels):

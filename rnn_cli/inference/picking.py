@@ -8,9 +8,11 @@ from itertools import compress, islice
 from typing import Any, NamedTuple, TypeVar
 
 from rnn_cli.data.identity import text_hashes
+from rnn_cli.data.labels import FEW_ROWS_A_CLASS
 from rnn_cli.errors import RnnError, counted
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.rows import LABELLED_TEXTS, was_trained_on
+from rnn_cli.tasks.base import Priorities
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +60,24 @@ def _candidates(
         # Reversed, so that of equal texts the first stays.
         fresh = [(source, text) for source, text in reversed(chunk) if text.strip()]
         texts = [text for _, text in fresh]
-        worth, groups = predictor.task.priorities(predictor.answer(texts, cache=True))
+        worth, groups = _priorities(predictor, texts)
         yield {
             key: _Candidate(worth[row], groups[row], *fresh[row])
             for row, key in enumerate(text_hashes(texts).tolist())
         }
+
+
+def _priorities(predictor: SavedPredictor, texts: list[str]) -> Priorities:
+    """A run from class names takes its first labels as typical of their classes. Close calls are
+    not, and would lead it astray. So it picks at random among the texts of each guessed class."""
+    task = predictor.task
+    record = predictor.run.data
+    answers = predictor.answer(texts, cache=True)
+    has_few_labels = record.train + record.validation < FEW_ROWS_A_CLASS * len(task.names)
+    if not (record.descriptions and has_few_labels):
+        return task.priorities(answers)
+    by_chance = text_hashes(texts) / 2**64
+    return Priorities(CROWDING * by_chance, task.as_examples(texts, answers).labels)
 
 
 def _varied(candidates: list[_Candidate]) -> Iterator[_Candidate]:

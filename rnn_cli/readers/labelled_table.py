@@ -35,7 +35,7 @@ def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> D
     task = settings.task or schema.task
     table, rows = annotation_tools.lone_question_as_label(table, list(table.rows), settings.label)
     if task in (None, "tagging"):
-        table, rows = as_sentences(table, rows)
+        table, rows = as_sentences(table, rows, settings)
     left_out = LeftOut(table.name)
     rows = _filled_rows(table, rows, left_out)
     if columns := span_columns(table, rows, settings, task):
@@ -94,7 +94,7 @@ def _rated_rows(
     if label[1:]:
         raise RnnError(f"{table.name}: regression predicts one column, not {listing(label)}.")
     rows = list(rows)
-    while rows and numbers.is_summary(joined_text(rows[-1], text)):
+    while rows and numbers.is_summary(joined_text(rows[-1], text), rows[-1].cells.values()):
         left_out.add("summing up the table", rows.pop())
     cells = [row.cells.get(label[0]) for row in rows]
     cells = [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in cells]

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rnn_cli.errors import RnnError, listing, shorten
@@ -41,9 +41,10 @@ def are_numbers(cells: Sequence[Any]) -> bool:
     return bool(texts) and sum(map(_is_number, texts)) >= LEAST_NUMERIC * len(texts)
 
 
-def is_summary(text: str) -> bool:
-    """Whether a sheet's last row, with this as its text, sums up the rows above it."""
-    return _plain(text).rstrip(":") in SUMMARY_WORDS
+def is_summary(text: str, cells: Iterable[Any]) -> bool:
+    """Whether a sheet's last row, with this text among these cells, sums up the rows above it."""
+    captions = [text] if text.strip() else cells
+    return any(_plain(caption).rstrip(":") in SUMMARY_WORDS for caption in captions)
 
 
 def parsed_numbers(source: str, cells: Sequence[Any]) -> list[float | Unusable]:
@@ -102,6 +103,14 @@ def _decimal_mark(source: str, texts: set[str]) -> str:
         raise RnnError(
             f"{source}: the comma in {doubtful[0]!r} may part thousands or decimals. Save the "
             "numbers without thousands separators, and with a decimal point."
+        )
+    pointed = sorted(text for text in fits["."] if "." in text)
+    hundreds = [int(text) for text in fits["."] if re.fullmatch(r"[1-9]\d\d", text)]
+    # Beside 975, is 1.250 a little more or far less?
+    if pointed and hundreds and all((_parsed(text, ".") or 0) < max(hundreds) for text in pointed):
+        raise RnnError(
+            f"{source}: the point in {pointed[0]!r} may part thousands or decimals. Save the "
+            "numbers without thousands separators, and with other than three decimals."
         )
     return "."
 

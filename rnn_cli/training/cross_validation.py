@@ -36,7 +36,7 @@ def cross_validate(
 ) -> list[HeldOut]:
     """Of the training rows, fold after fold. Every fold learns the validation rows.
 
-    There are none if the rows are too few to part. The network is left as it was made.
+    There are none if the rows are too few to part. The network keeps the last fold's weights.
     """
     train = prepared.train
     fold_of = folds(train.rows, prepared.config.data.seed, count)
@@ -46,6 +46,7 @@ def cross_validate(
     results = []
     for number, fold in enumerate(used, 1):
         progress.fold_begins(number, len(used))
+        trainer.start_afresh()
         others = train.where(fold_of != fold) + prepared.validation
         stage = learn_labels(prepared, others, train.where(fold_of == fold))
         # A fold that chose its own epoch would flatter itself, so it does so only to stop early.
@@ -54,5 +55,4 @@ def cross_validate(
         else:
             logits = trainer.fit(stage, prepared.epochs, progress).validation_logits
         results.append(stage.held_out(logits))
-        trainer.start_afresh()
     return results

@@ -87,7 +87,7 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
         known = train + Part(weak.rows, prepared.weak_tokens)
         row_weights = np.append(row_weights, weak.weights).astype(np.float32)
     taught = known + prepared.guessed
-    is_true = np.repeat([True, False], [len(known), len(prepared.guessed)])
+    is_true = np.repeat([True, False], [len(known), len(prepared.guessed)])  # weak labels too
     fold_numbers = folds(taught.rows, config.data.seed)
     labelled = LabelledTokens(
         taught.tokens, task.tallies(taught.rows, taught.tokens), is_true, fold_numbers

@@ -67,6 +67,7 @@ def train_model(
     other_folds = []
     if is_cross_validated(job):
         other_folds = cross_validate(prepared, trainer, FURTHER_FOLDS, progress)
+        trainer.start_afresh()
         # So few rows would choose an epoch by luck, and then flatter it.
         stage = replace(stage, validation=replace(stage.validation, chooses_epoch=False))
     progress.fit_begins()

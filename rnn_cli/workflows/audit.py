@@ -14,7 +14,7 @@ from rnn_cli.data.examples import Examples, Origin
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_parts
-from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.folder import KEPT_ROWS, open_run
 from rnn_cli.runs.rows import corpus_of
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import HeldOut
@@ -55,6 +55,10 @@ def audit_request(
     settings = load_config(predictor.run.config, unused)
     if data.source is None:
         corpus = corpus_of(predictor.run)
+        if corpus.record.kept:  # the rows' first source is gone, and its numbering with it
+            file = str(predictor.run.path / KEPT_ROWS)
+            origins = [Origin(file, number) for number in range(1, len(corpus.labelled) + 1)]
+            corpus = replace(corpus, labelled=replace(corpus.labelled, origins=origins))
         del overrides["data.test_split"]
     else:
         overrides |= data.as_settings()

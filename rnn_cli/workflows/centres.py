@@ -15,7 +15,7 @@ OWN_SHARE = 0.2  # of a text's own vector at each hop
 MOVES = 2  # with more, a small class wanders into a large one
 SHARPNESS = 30  # turns cosines into logits
 NAME_PULL = 0.5  # of a class's name on its centre, where its texts have 1
-ROW_PULL = 0.3  # of each true row, where the name has 1
+ROW_PULL = 0.15  # of each true row, where the name has 1
 SIZE_BIAS = 0.7  # of the logarithm of a class's size, in its logits
 TEXTS_AT_ONCE = 1_000
 

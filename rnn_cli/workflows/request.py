@@ -43,7 +43,7 @@ class Request:
         config = with_absolute_paths(config)
         if teacher := Teacher.named_in(config):
             corpus = teacher.with_a_fair_test(corpus)
-        config = _without_idle_settings(config, corpus)
+        config = _as_it_applies_to(config, corpus)
         if config.data.unlabelled:
             corpus = corpus.with_unlabelled(read_unlabelled(config.data, corpus.record.columns))
         if not encoder:
@@ -112,8 +112,8 @@ def _open_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEnc
     return load_config(config, found), PretrainedEncoder.open(files, layers)
 
 
-def _without_idle_settings(config: Config, corpus: Corpus) -> Config:
-    """Warns of them. Where the run will hold the rows, config.yaml finds those beside itself."""
+def _as_it_applies_to(config: Config, corpus: Corpus) -> Config:
+    """Warns of settings that have no effect. If the run will hold the rows, it names that copy."""
     if corpus.record.kept and len(corpus.labelled):
         config = load_config(config, {"data.source": KEPT_ROWS, "data.extra": []})
     for idle in list(idle_settings(config)):

@@ -161,8 +161,11 @@ class Teacher:
             "teacher": running_costs(self.model, texts),
             "student": running_costs(student, texts),
         }
+        own_score = None
+        if test := corpus.test:  # which need not be the rows that its own run was scored on
+            own_score = self.model.task.score(test, self.model.answer(test.texts, cache=True))
         return {
-            "teacher": self.model.run.metrics["test"],
+            "teacher": own_score,
             "costs": costs,
             "pretrained": student.run.config.pretrained or self.model.run.pretrained,
         }

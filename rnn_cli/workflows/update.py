@@ -66,7 +66,7 @@ def compared_with(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, 
 
 
 def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> Corpus:
-    """New texts are split as the old ones were, but a test or validation file stays as it is.
+    """New texts are split as the old ones were, but a part that came as a file takes none of them.
 
     Texts whose hashes are among the `seen` have been learnt from, so none becomes a test row.
     """
@@ -92,7 +92,9 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
     labelled += added
     check_labels(new.name, labelled, old.descriptions)
     if new.test:
-        test += new.test.where(~np.isin(new.test.hashes, np.union1d(seen, labelled.hashes)))
+        test += new.test.where(
+            ~np.isin(new.test.hashes, np.union1d(seen, (labelled + test).hashes))
+        )
     matched = match_labels(test, (labelled + old.descriptions).schema()) if test else None
     name = f"{old.record.name} + {new.name}"
     columns = old.record.columns if len(old.labelled) else list(new.columns)
@@ -135,6 +137,10 @@ def _relabelled(rows: Examples, newer: Examples) -> Examples:
     """A text takes the last label that it has among the `newer` rows."""
     newest = {key: len(rows) + row for row, key in enumerate(newer.hashes.tolist())}
     chosen = [newest.get(key, row) for row, key in enumerate(rows.hashes.tolist())]
+    if rows.values is not None:  # several people may have rated one text, and each rating counts
+        repeated = set(zip(newer.hashes.tolist(), newer.values or (), strict=True))
+        pairs = enumerate(zip(rows.hashes.tolist(), rows.values, strict=True))
+        chosen = [row if pair in repeated else chosen[row] for row, pair in pairs]
     relabelled = (rows + newer).take(chosen)
     # The old form of a text stays, unless spans point into the new one.
     return relabelled if rows.spans is not None else replace(relabelled, texts=rows.texts)

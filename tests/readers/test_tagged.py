@@ -7,7 +7,8 @@ import pytest
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.readers.reading import read_parts
+from rnn_cli.readers.reading import load_corpus, read_parts
+from tests import toy
 
 TEXTS = ["fly to New York today", "Ada left"]
 SPANS = [((7, 15, "LOC"), (16, 21, "DAY")), ((0, 3, "PER"),)]
@@ -53,6 +54,8 @@ FILES = {
     "windows.conll": "\ufeff" + columns(between="\n\n").replace("\n", "\r\n"),
     "titled.conll": "My tagged sentences\n\n" + columns(),
     "token-rows.csv": "word,tag\n" + columns(line="{},{}", between=",\n"),
+    "token-ids.csv": "id,word,tag\n1,fly,O\n2,to,O\n3,New,B-LOC\n4,York,I-LOC\n5,today,B-DAY\n,,\n"
+    "1,Ada,B-PER\n2,left,O\n",
     "doccano.jsonl": lines(lambda text, spans, _: {"id": 1, "text": text, "label": spans}),
     "prodigy.jsonl": lines(
         lambda text, spans, _: {"text": text, "spans": offsets(spans), "answer": "accept"}
@@ -117,3 +120,41 @@ def test_a_faulty_span_is_named_with_its_row(spans, problem):
     rows = [{"text": "Ada left", "label": own} for own in ([[0, 3, "A"]], spans)]
     with pytest.raises(RnnError, match=f"row 2: .*{problem}"):
         read("a.jsonl", "\n".join(map(json.dumps, rows)))
+
+
+def token_rows(ner="B-PER", word="left"):
+    rows = "".join(f"{n},Ada,B-PER,B-NP\n{n},went,O,B-VP\n{n},.,O,O\n" for n in range(20))
+    Path("t.csv").write_text(f"sentence_id,word,ner,chunk\n{rows}20,Ada,{ner},O\n20,{word},O,O\n")
+    return read_parts(DataConfig(source="t.csv", label="ner")).train
+
+
+def test_token_rows_take_the_named_tags_and_survive_an_odd_token():
+    rows = token_rows(word="10 000")
+    assert set(rows.spans) == {((0, 3, "PER"),)}
+    assert rows.texts[-1] == "Ada 10 000"
+
+
+@pytest.mark.parametrize("tag", ["", "PER"])
+def test_an_odd_tag_among_token_rows_is_named(tag):
+    with pytest.raises(RnnError, match="row 62: expected a tag"):
+        token_rows(ner=tag)
+
+
+def test_tags_without_a_type_make_whole_spans():
+    rows = read("bare.conll", "Ann\tB\nLee\tI\nsaw\tO\nAda\tB\n\n" * 6)
+    assert rows.spans[0] == ((0, 7, "entity"), (12, 15, "entity"))
+
+
+def test_comments_are_passed_over():
+    word = "1\tGo\tgo\tVERB\t_\t_\t0\troot\t_\t_\n"
+    assert read("a.conllu", "# newdoc\n# newpar\n" + f"{word}\n" * 20).texts == ["Go"] * 20
+    rasa = "nlu:\n- intent: greet  # hellos\n  examples: |\n    - hi\n"
+    assert read("nlu.yml", rasa).labels == [("greet",)]
+
+
+def test_files_with_and_without_intents_are_not_mixed():
+    rows = [{"text": f"to {n}", "entities": [[0, 2, "x"]]} for n in range(20)]
+    toy.write_jsonl(Path("a.jsonl"), [row | {"intent": "ab"[n % 2]} for n, row in enumerate(rows)])
+    toy.write_jsonl(Path("b.jsonl"), rows)
+    with pytest.raises(RnnError, match="20 have none"):
+        load_corpus(DataConfig(source="a.jsonl", extra=["b.jsonl"]))

@@ -12,12 +12,14 @@ from sklearn import metrics
 import rnn_cli
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Examples
+from rnn_cli.data.corpus import split_dataset
+from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.readers.reading import read_parts
 from rnn_cli.tasks import task_for
 from rnn_cli.tasks.base import Blend, HeldOut
 from rnn_cli.tasks.regression.task import Ratings
+from rnn_cli.workflows.update import grown
 from tests import toy
 
 FRACTIONS = [n / 8 + 0.01 for n in range(-15, 15)]
@@ -50,6 +52,23 @@ def test_rows_that_sum_up_a_sheet_are_not_learnt(caplog):
     toy.write_csv(Path("rows.csv"), [*rows, ("Total", 951.5), ("平均：", 2.5)], ("text", "score"))
     assert read_parts(DataConfig(source="rows.csv")).train.values == [3.0, *FRACTIONS]
     assert "2 rows summing up the table (at 33, 34)" in caplog.text
+    numbered_rows = [(number, *row) for number, row in enumerate(rows[1:])]
+    toy.write_csv(Path("ids.csv"), [*numbered_rows, ("Total", "", 951.5)], ("id", "text", "score"))
+    assert read_parts(DataConfig(source="ids.csv")).train.values == FRACTIONS
+
+
+def test_an_update_keeps_each_rating_of_a_text_and_each_test_row_once():
+    def rated(*rows):
+        texts, values = map(list, zip(*rows, strict=True))
+        return Examples(texts, [()] * len(rows), values=values)
+
+    settings = DataConfig(validation_split=0)
+    test = rated(("t", 1), ("u", 2))
+    old = split_dataset(Dataset("old", rated(("a", 1), ("a", 2), ("b", 4)), test), settings)
+    new = Dataset("new", rated(("a", 1), ("a", 2), ("b", 5), ("c", 1), ("c", 3)), test)
+    corpus = grown(old, new, settings, old.labelled.hashes)
+    assert corpus.labelled.values == [1, 2, 5, 1, 3]
+    assert corpus.test.texts == ["t", "u"]
 
 
 def test_cells_that_are_no_number_are_counted_and_named(caplog):
@@ -64,6 +83,8 @@ def test_cells_that_are_no_number_are_counted_and_named(caplog):
         (["1,234.5", "2,000", "3"], [1234.5, 2000, 3]),
         (["1.234,5", "2.000", "3"], [1234.5, 2000, 3]),
         (["1 234,5", "2,5", "2,25", "2.5"], [1234.5, 2.5, 2.25, 2.5]),
+        (["1.250", "2.000", "975"], "may part thousands or decimals"),
+        (["1.250", "2.125", "5"], [1.25, 2.125, 5]),
         (["1,234", "2,000", "3"], "may part thousands or decimals"),
     ],
 )
@@ -174,12 +195,23 @@ def test_pick_update_and_audit(rating_run, cli):
     assert abs(result["paired"][0]["difference"]) < 0.05
     worst = cli.json("audit", "--run", result["run"])["suspects"][0]
     assert (worst["text"], worst["label"]) == (rows[0]["text"], rows[0]["label"])
+    named_line = Path(worst["file"]).read_text().splitlines()[worst["row"] - 1]
+    assert json.loads(named_line)["text"] == worst["text"]
 
 
 def test_a_student_learns_the_numbers(rating_run, monkeypatch):
     monkeypatch.setattr("rnn_cli.workflows.teacher.ENOUGH_TEXTS", 1_500)
     result = rnn_cli.distill(rating_run, overrides={"model.units": 16, "training.epochs": 4})
     assert result["test"]["pearson"] > 0.9
+
+
+@pytest.mark.slow
+def test_a_teacher_is_scored_on_its_students_test_rows(rating_run, monkeypatch):
+    monkeypatch.setattr("rnn_cli.workflows.teacher.ENOUGH_TEXTS", 100)
+    train, test = (toy.write_csv(Path(f"{n}.csv"), toy.ratings(40, seed=n)) for n in (5, 6))
+    settings = {"training.teacher": rating_run, "training.epochs": 1, "data.task": "regression"}
+    result = rnn_cli.train("lstm", data=train, test=test, overrides=settings)
+    assert result["teacher"]["mae"] == rnn_cli.load(rating_run).evaluate(test)["mae"]
 
 
 def test_the_estimator_on_an_encoder(bert):

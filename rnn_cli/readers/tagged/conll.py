@@ -181,6 +181,8 @@ def _without_titles(
 
 
 def _token_and_tag(name: str, number: int, line: str, layout: Layout) -> tuple[str, str] | None:
+    if layout.is_conllu and line.startswith("#"):
+        return None  # such as "# newpar", which elsewhere would be a token and its tag
     fields = _fields(line)
     bare = line.rstrip("\n")
     token_is_a_space = bare[0] in " \t" if layout.token == 0 else bare[-1] in " \t"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rnn_cli.data.spans import unmarked
 from rnn_cli.readers.table import Row, Table
 
-_HEADING = re.compile(r"\s*(?:##|-)\s*(intent|synonym|regex|lookup)\s*:\s*(.*?)\s*$")
+_HEADING = re.compile(r"\s*(?:##|-)\s*(intent|synonym|regex|lookup)\s*:\s*(.*?)(?:\s+#\s.*)?\s*$")
 _EXAMPLE = re.compile(r"\s*[-*+]\s+(.*\S)")
 _OTHER_SECTION = re.compile(r"(?!nlu:)\w+:")
 

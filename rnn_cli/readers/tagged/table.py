@@ -16,7 +16,7 @@ from rnn_cli.readers.left_out import LeftOut
 from rnn_cli.readers.table import SAMPLE_ROWS, UNANNOTATED, UNNAMED, Row, Table, Unusable, cell_text
 from rnn_cli.readers.tagged import cells as span_cells
 from rnn_cli.readers.tagged.cells import BadSpanError
-from rnn_cli.readers.tagged.tags import are_prefixed, joined, spans_of_tags
+from rnn_cli.readers.tagged.tags import are_prefixed, joined, spans_of_tags, with_bare_tags_joined
 
 log = logging.getLogger(__name__)
 
@@ -158,11 +158,13 @@ def tagged_dataset(
         kept = [(row, found) for row, found in kept if found.intent]
     left_out.report(len(kept))
 
+    texts = [found.text for _, found in kept]
+    spans = [found.spans for _, found in kept]
     examples = Examples(
-        texts=[found.text for _, found in kept],
+        texts=texts,
         labels=[(found.intent,) if found.intent else () for _, found in kept],
         origins=[Origin(row.file or table.name, row.number) for row, _ in kept],
-        spans=[found.spans for _, found in kept],
+        spans=with_bare_tags_joined(texts, spans) if columns.tokens else spans,
     )
     is_named = not (table.is_made_up or UNNAMED.fullmatch(text_column) or columns.tokens)
     return Dataset(

@@ -11,6 +11,7 @@ from rnn_cli.data.spans import Span, Spans
 _PREFIXED = re.compile(r"([BIESMLU])[-_](.+)", re.IGNORECASE)
 _OPENS = "BSU"
 _CLOSES = "ESLU"
+UNNAMED_TYPE = "entity"
 _han = regex.compile(r"\p{Han}")
 _chinese = regex.compile(r"[\p{Han}\u3000-\u303f\uff00-\uffef]")
 
@@ -51,7 +52,7 @@ def spans_of_tags(tokens: Sequence[str], starts: Sequence[int], tags: Sequence[s
     spans: list[Span] = []
     is_open = False
     for token, start, tag in zip(tokens, starts, tags, strict=True):
-        if is_outside(tag) or tag == "_":
+        if is_outside(tag) or tag in ("_", ""):
             is_open = False
             continue
         match = _PREFIXED.fullmatch(tag)
@@ -63,3 +64,20 @@ def spans_of_tags(tokens: Sequence[str], starts: Sequence[int], tags: Sequence[s
             spans.append(Span(start, start + len(token), label))
         is_open = prefix not in _CLOSES
     return tuple(spans)
+
+
+def with_bare_tags_joined(texts: list[str], spans: list[Spans]) -> list[Spans]:
+    """Data with one type of span may have the tags B, I and O, which only the whole of it tells
+    from parts of speech. Any other spans come back as they are."""
+    if {span.label for own in spans for span in own} not in ({"B"}, {"B", "I"}):
+        return spans
+    result = []
+    for text, own in zip(texts, spans, strict=True):
+        whole: list[Span] = []
+        for span in own:
+            if span.label == "I" and whole and not text[whole[-1].end : span.start].strip():
+                whole[-1] = whole[-1]._replace(end=span.end)
+            else:
+                whole.append(span._replace(label=UNNAMED_TYPE))
+        result.append(tuple(whole))
+    return result

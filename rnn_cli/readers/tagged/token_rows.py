@@ -2,9 +2,12 @@
 
 import logging
 from dataclasses import replace
+from itertools import pairwise
+from statistics import fmean
 
-from rnn_cli.errors import RnnError
-from rnn_cli.readers.columns import name_key
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.errors import RnnError, shorten
+from rnn_cli.readers.columns import asked_columns, name_key
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank
 from rnn_cli.readers.tagged.tags import are_prefixed, is_outside
 
@@ -12,25 +15,28 @@ log = logging.getLogger(__name__)
 
 TOKEN_NAMES = ("word", "words", "token", "tokens", "form", "text", "char")
 SENTENCE_NAMES = ("sentence#", "sentenceid", "sentence", "sentid", "sentenceidx", "docid", "id")
+MOSTLY = 0.9  # of a column's cells; a few odd ones do not change what it is
 
 
-def as_sentences(table: Table, rows: list[Row]) -> tuple[Table, list[Row]]:
+def as_sentences(table: Table, rows: list[Row], settings: DataConfig) -> tuple[Table, list[Row]]:
     """Any other table comes back as it is. An empty row or a new id ends a sentence."""
     sample = [row for row in rows[:SAMPLE_ROWS] if not is_blank(row.cells.values())]
-
-    def cells(column: str) -> list[str]:
-        return [cell_text(row.cells.get(column)).strip() for row in sample]
-
-    tags = [c for c in table.columns if are_prefixed(cells(c)) and any(map(is_outside, cells(c)))]
+    cells = {
+        column: [cell_text(row.cells.get(column)).strip() for row in sample]
+        for column in table.columns
+    }
+    tags = [column for column in table.columns if _are_tags(cells[column])]
     by_key = {name_key(column): column for column in table.columns if column not in tags}
     token = next(
         (by_key[name] for name in TOKEN_NAMES if name in by_key), next(iter(by_key.values()), None)
     )
-    if not (tags and token) or any(" " in cell for cell in cells(token)):
+    if tags and settings.text:
+        token = asked_columns(table, settings.text, "text")[0]
+    if not (tags and token) or fmean(" " not in cell for cell in cells[token]) < MOSTLY:
         return table, rows
-    sentence = next((by_key[name] for name in SENTENCE_NAMES if name in by_key), None)
-    if sentence and len(set(cells(sentence))) == len(sample):
-        sentence = None  # it numbers the rows
+    tag = asked_columns(table, settings.label, "label")[0] if settings.label else tags[-1]
+    ids = (by_key[name] for name in SENTENCE_NAMES if name in by_key)
+    sentence = next((column for column in ids if not _numbers_the_rows(cells[column])), None)
 
     sentences: list[Row] = []
     current_id = ""
@@ -39,17 +45,37 @@ def as_sentences(table: Table, rows: list[Row]) -> tuple[Table, list[Row]]:
         if is_blank(row.cells.values()):
             has_ended = has_ended or not sentence
             continue
+        own_tag = cell_text(row.cells.get(tag)).strip()
+        if not own_tag or (tag in tags and not _is_tag(own_tag)):
+            raise RnnError(
+                f"{table.name}, row {row.number}: expected a tag such as B-PER or O under "
+                f"{tag!r}; found {shorten(own_tag)!r}."
+            )
         own_id = cell_text(row.cells.get(sentence)).strip() if sentence else ""
         if has_ended or own_id not in ("", current_id):
             sentences.append(Row(row.number, {"tokens": [], "tags": []}))
         has_ended = False
         current_id = own_id or current_id
         sentences[-1].cells["tokens"].append(cell_text(row.cells.get(token)) or " ")
-        sentences[-1].cells["tags"].append(cell_text(row.cells.get(tags[-1])).strip())
+        sentences[-1].cells["tags"].append(own_tag)
     if len(sentences) == 1:
         raise RnnError(
             f"{table.name} has a token and its tag in each row, but nothing parts the sentences. "
             "Put an empty row after each, or number them in a column called sentence_id."
         )
-    log.info("%s: a token from %r and its tag from %r in each row.", table.name, token, tags[-1])
+    log.info("%s: a token from %r and its tag from %r in each row.", table.name, token, tag)
     return replace(table, columns=["tokens", "tags"], is_made_up=True), sentences
+
+
+def _is_tag(cell: str) -> bool:
+    return is_outside(cell) or are_prefixed([cell])
+
+
+def _are_tags(cells: list[str]) -> bool:
+    inside = [cell for cell in cells if cell and not is_outside(cell)]
+    return any(map(is_outside, cells)) and bool(inside) and fmean(map(_is_tag, inside)) >= MOSTLY
+
+
+def _numbers_the_rows(ids: list[str]) -> bool:
+    """Through the file or through each sentence, where a sentence's id would repeat."""
+    return sum(first != second for first, second in pairwise(ids)) >= MOSTLY * (len(ids) - 1)
