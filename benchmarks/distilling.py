@@ -1,4 +1,4 @@
-"""Teacher, student and fastText: distilling.py DATA RUNS [scores|costs]..., after accuracy.py"""
+"""Teacher, student and fastText: distilling.py DATA RUNS [scores|costs|large]..."""
 
 import sys
 from pathlib import Path
@@ -28,11 +28,11 @@ def files(data: Path, runs: Path, name: str) -> tuple[Path, Path, Path]:
     return labelled, folder / "train.csv", folder / "test.csv"
 
 
-def student(data: Path, runs: Path, name: str, seed: int) -> dict:
+def student(data: Path, runs: Path, name: str, seed: int, config: str = "pretrained") -> dict:
     labelled, unlabelled, test = files(data, runs, name)
-    teacher = runs / f"{name}-pretrained-{seed}"
-    out = runs / f"{name}-student-{seed}"
-    trained(teacher, "pretrained.yaml", seed, data=labelled, test=test)
+    teacher = runs / f"{name}-{config}-{seed}"
+    out = runs / f"{name}-{config}-student-{seed}"
+    trained(teacher, config, seed, data=labelled, test=test)
     if out.exists():
         return rnn_cli.train(resume=out)
     return rnn_cli.distill(
@@ -40,9 +40,25 @@ def student(data: Path, runs: Path, name: str, seed: int) -> dict:
     )
 
 
-def scores(data: Path, runs: Path) -> None:
+def write_sample(data: Path, runs: Path) -> None:
     labelled, whole, _ = files(data, runs, SETS[-1])
     pd.read_csv(whole).sample(1_000, random_state=0).to_csv(labelled, index=False)
+
+
+def large(data: Path, runs: Path) -> None:
+    """What a student keeps of a base-size encoder's lead over no config."""
+    name = SETS[-1]
+    labelled, _, test = files(data, runs, name)
+    result = student(data, runs, name, 0, "large")
+    plain = trained(runs / f"{name}-default-0", None, 0, data=labelled, test=test)
+    print_header("No config", "Teacher", "Student", "Teacher, MB", "Student, MB")
+    accuracies = (
+        percent([m["accuracy"]]) for m in (plain["test"], result["teacher"], result["test"])
+    )
+    print_row(*accuracies, *(f"{each['bytes'] / 1e6:.1f}" for each in result["costs"].values()))
+
+
+def scores(data: Path, runs: Path) -> None:
     with one_for_each_core() as pool:
         jobs = {
             (n, seed): pool.submit(student, data, runs, n, seed) for seed in SEEDS for n in SETS
@@ -59,7 +75,7 @@ def costs(data: Path, runs: Path) -> None:
     print_header("Data", "Model", "MB", "Texts a second", "Test")
     for name in SETS:
         labelled, _, test = files(data, runs, name)
-        for kind in ("pretrained", "student", "fastText"):
+        for kind in ("pretrained", "pretrained-student", "fastText"):
             if kind == "fastText":
                 found = measure(rival("fast_text.py", labelled, test)).json
             else:
@@ -73,5 +89,9 @@ def costs(data: Path, runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[3:] or ("scores", "costs"):
-        {"scores": scores, "costs": costs}[part](Path(sys.argv[1]), Path(sys.argv[2]))
+    data, runs = map(Path, sys.argv[1:3])
+    parts = {"scores": scores, "costs": costs, "large": large}
+    runs.mkdir(exist_ok=True)
+    write_sample(data, runs)
+    for part in sys.argv[3:] or parts:
+        parts[part](data, runs)

@@ -29,7 +29,7 @@ by_task:
     training: {label_smoothing: 0}
   tagging:
     tokenizer: {strip_html: true, min_count: 2, max_length: 200}
-    features: {subwords: [2, 4], letter_case: true, pairs: true}
+    features: {subwords: [2, 4], letter_case: true, pairs: true, encoder_layers: auto}
     embedding: {kind: cooccurrence, dropout: 0.3, word_dropout: 0.3}
     model: {units: [96], input_dropout: 0.3, linear: false}
     training: {optimizer: sparse_adam, learning_rate: 0.006, clip_norm: 5, label_smoothing: 0}
