@@ -215,6 +215,8 @@ def _validate(settings: dict[str, Setting]) -> Config:
     document: dict[str, Any] = {}
     for key, (value, _) in settings.items():
         section, _, name = key.partition(".")
+        if isinstance(value, Path):
+            value = str(value)
         if name:
             document.setdefault(section, {})[name] = value
         else:

@@ -95,7 +95,7 @@ def _keras_weights(model: Any, recurrent: Any) -> list[np.ndarray]:
 
     constants = {constant.name: constant for constant in model.graph.initializer}
     stacked = (numpy_helper.to_array(constants[name]) for name in recurrent.input[1:4])
-    weights = []
+    weights: list[np.ndarray] = []
     for kernel, recurrent_kernel, biases in zip(*stacked, strict=True):
         weights += map(reordered, (kernel.T, recurrent_kernel.T, biases.reshape(2, -1)))
     return weights

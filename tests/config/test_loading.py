@@ -117,6 +117,10 @@ def test_a_setting_without_effect_gets_a_notice():
     ]
 
 
+def test_python_may_give_a_path_for_a_file():
+    assert load_config(None, {"data.source": Path("rows.csv")}).data.source == "rows.csv"
+
+
 def test_a_huge_model_is_refused():
     with pytest.raises(RnnError, match="the limit is 200,000,000"):
         plan_network(
