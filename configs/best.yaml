@@ -1,4 +1,4 @@
-# The most accurate model for long documents.
+# For long documents: the most accurate model that downloads nothing.
 tokenizer:
   punctuation: keep
   strip_html: true

@@ -1,4 +1,4 @@
-# The most accurate model for sentences, intents and short reviews, Chinese too.
+# For sentences, intents and short reviews: the most accurate model that downloads nothing.
 tokenizer:
   punctuation: keep
   chinese: characters     # the recurrence and the evidence find the words

@@ -114,7 +114,7 @@ def _print_selective(selective: dict[str, Any]) -> None:
 
     say(f"With the run's threshold: {described(selective)}.")
     if needed := selective["needed"]:
-        say(f"The threshold that these texts need: {described(needed)}.")
+        say(f"With the lowest threshold that reaches it on these texts: {described(needed)}.")
     else:
         say("No threshold reaches that precision on these texts.")
     if unknown := selective["unknown_rows"]:

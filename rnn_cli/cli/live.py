@@ -72,7 +72,9 @@ class LiveProgress(Bar):
         if self.shows_details:
             median = counted(summary.median_length, "token")
             lengths = f"median {median}, longest {summary.longest:,}, {summary.cut_share:.1%} cut"
-            tokens = f"{summary.vocabulary:,} ids, {summary.unknown_share:.1%} unknown"
+            part = "validation" if summary.rows["validation"] else "training"
+            unknown = f"{summary.unknown_share:.1%} of the {part} texts' tokens are unknown"
+            tokens = f"{summary.vocabulary:,} ids; {unknown}"
             lines += [("Lengths", lengths), ("Tokens", tokens)]
         for title, line in lines:
             say(f"{title:<8} {line}", err=True)

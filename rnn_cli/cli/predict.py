@@ -33,7 +33,7 @@ CHUNK_CHARACTERS = 12_000_000
     "--threshold",
     type=options.Share(0, 1, min_open=True),
     metavar="T",
-    help="For multi-label: give every label from this probability, in place of the run's own.",
+    help="For multi-label: give every label whose probability is at least this.",
 )
 @click.option(
     "--pick", type=click.IntRange(1), metavar="N", help="Give only the N rows most worth labelling."

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rnn_cli.cli.terminal import print_table, say
-from rnn_cli.errors import command_line, counted, shorten
+from rnn_cli.errors import command_line, counted, listing, shorten
 from rnn_cli.runs.files import task_of
 from rnn_cli.runs.folder import Run, open_run
 from rnn_cli.tasks.display import Display, Table
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SIGNIFICANT = 0.05
 WORTH_SAYING = 0.01  # a share of the texts
 CLASSES_SHOWN = 20
+SMALL_CLASS = 0.2  # of the share that a class would have if all were equally large
 
 
 def display_of(run: str) -> Display:
@@ -28,12 +29,10 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
     """Of a finished training: the score, what it means, what was left out, and what to do next."""
     run = open_run(Path(result["run"]))
     display = task_of(run).display
-    if metrics := result["test"] or result["validation"]:
+    if result["test"] or result["validation"]:
         _print_scores(display, result)
-        guess, _ = display.guessing(metrics)
-        say(f"Compare that with {guess}.")
     elif "classes" in result:
-        _print_classes(result["classes"])
+        print_classes(result["classes"])
     else:
         say("No labelled row was held out, so there is no score.")
     print_blocks(display.decision_rules())
@@ -53,8 +52,10 @@ def _print_scores(display: Display, result: dict[str, Any]) -> None:
     held_out = "Cross-validated" if result.get("cross_validated") else "Validation"
     if not result["test"]:
         print_headline(display, held_out, result["validation"], None, result["pretrained"])
+        say(display.comparison(result["validation"]))
         return
     print_headline(display, "Test", result["test"], result["note"], result["pretrained"])
+    say(display.comparison(result["test"]))
     if result.get("cross_validated"):  # on four times the rows, so it is the steadier figure
         print_headline(display, held_out, result["validation"], None, bold=False)
 
@@ -67,7 +68,7 @@ def print_headline(
     pretrained: str | None = None,
     bold: bool = True,
 ) -> None:
-    caveat = ". So few rows mean little." if metrics["examples"] < HANDFUL else ""
+    caveat = ". That is too few rows to rely on." if metrics["examples"] < HANDFUL else ""
     say(f"{split} {display.result(metrics)}{caveat}", bold=bold)
     if note:
         say(note)
@@ -75,7 +76,7 @@ def print_headline(
         say(f"With pretrained weights: {pretrained}")
 
 
-def _print_classes(classes: list[dict[str, Any]]) -> None:
+def print_classes(classes: list[dict[str, Any]]) -> None:
     say("With no labelled rows there is no score. The model sorts the texts like this:", bold=True)
     texts_shown = 3 if len(classes) <= 10 else 1
     rows = []
@@ -86,6 +87,12 @@ def _print_classes(classes: list[dict[str, Any]]) -> None:
     print_table(("Class", "Share", "Typical texts"), rows)
     if hidden := len(classes[CLASSES_SHOWN:]):
         say(f"The report has the other {hidden:,}.")
+    least_share = SMALL_CLASS / len(classes)
+    if small := [each["label"] for each in classes if each["share"] < least_share]:
+        say(
+            f"Very few texts went to {listing(small, 3)}. If you expect more, describe each "
+            "class in a --classes file, add unlabelled texts, or label some as below."
+        )
 
 
 def _print_next_step(run: Run) -> None:

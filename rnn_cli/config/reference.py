@@ -45,7 +45,7 @@ def _values(schema: dict[str, Any]) -> str:
         "minimum": "from",
         "exclusiveMinimum": "above",
         "maximum": "to",
-        "exclusiveMaximum": "below",
+        "exclusiveMaximum": "to less than",
     }
     bounds = [f"{word} {schema[key]:,}" for key, word in words.items() if key in schema]
     return " ".join([kind, *bounds])

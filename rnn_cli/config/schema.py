@@ -62,7 +62,7 @@ class DataConfig(Section):
     source: Text = setting("imdb", "`imdb`, or a file or folder of labelled texts (`--data`).")
     extra: Texts = setting((), "More labelled files to add to it (a repeated `--data`).")
     unlabelled: Texts = setting(
-        (), "Files of texts for the vocabulary, co-occurrence and a teacher (`--unlabelled`)."
+        (), "Files of [texts without labels](configuring.md#unlabelled-texts) (`--unlabelled`)."
     )
     classes: Texts = setting(
         (), "The names of the classes, or one file of them, to start without labels (`--classes`)."
@@ -91,7 +91,7 @@ class DataConfig(Section):
     )
     multi_label: bool | None = setting(
         None,
-        "True: a row without a label is an example of none. False: such a row is left out, and "
+        "True: an empty label means that no label applies. False: such a row is left out, and "
         "every cell is one class. Null: as the labels look.",
     )
     class_names: bool = setting(True, "Name numbered classes as a Hugging Face Parquet file does.")
@@ -129,7 +129,7 @@ class TokenizerConfig(Section):
     )
     strip_html: bool = setting(False, "Remove HTML tags and resolve entities such as `&amp;`.")
     rules: Annotated[int, Field(ge=1, le=2), WHOLE] = setting(
-        2, "The edition of the splitting rules. 1 parts emoji, and leaves Thai and kana unsplit."
+        2, "Which splitting rules. Those of 1 split emoji sequences, and not Thai or kana."
     )
     index: Annotated[Index, any_spelling(Index)] = setting(
         "frequency", "Number tokens by frequency, or by a stable hash into `num_words` ids."
@@ -276,7 +276,7 @@ class TrainingConfig(Section):
     )
     cross_validate: bool | Literal["auto"] = setting(
         False,
-        "Beside the validation rows, hold out each other row in turn, and calibrate on all. "
+        "Cross-validate in four folds, one of them the validation rows, and calibrate on all. "
         "`auto`: up to 1,000 labelled rows, unless you name or size the validation rows yourself.",
     )
     learn_names: bool = setting(

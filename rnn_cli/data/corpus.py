@@ -97,12 +97,13 @@ class Corpus:
         is_scored = np.isin(hashes, scored.hashes)
         is_learnt = np.isin(hashes, self.train.hashes)
         texts = list(compress(texts, ~(is_scored | is_learnt)))
-        log.info(
-            "%s. Left out: %s that are validation or test texts, and %s that are training texts.",
-            counted(len(texts), "unlabelled text"),
-            f"{is_scored.sum():,}",
-            f"{(is_learnt & ~is_scored).sum():,}",
-        )
+        notice = f"{counted(len(texts), 'unlabelled text')}."
+        if is_scored.any() or is_learnt.any():
+            notice += (
+                f" Left out: {is_scored.sum():,} that are validation or test texts, and "
+                f"{(is_learnt & ~is_scored).sum():,} that are training texts."
+            )
+        log.info("%s", notice)
         record = replace(self.record, unlabelled=len(texts), unlabelled_fingerprint=digest(texts))
         return replace(self, record=record, unlabelled=texts)
 

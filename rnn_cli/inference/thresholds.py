@@ -63,7 +63,7 @@ def threshold_for_precision(claims: Claims, precision: float) -> float:
             np.ceil(safer * 1e4) / 1e4,
         )
     if low < precision - SHORTFALL:
-        log.warning("The held-out rows are too few to aim at %g. Label more rows.", precision)
+        log.warning("The held-out rows are too few to be sure of %g. Label more rows.", precision)
     return threshold
 
 

@@ -31,7 +31,7 @@ def compiled(name: str, *functions: Kernel) -> list[Kernel]:
         numba.config.CACHE_DIR = str(folder)
         try:
             if not folder.exists():
-                log.info("Compiling the %s kernels for this CPU. This happens once.", name)
+                log.info("Compiling the %s code for this CPU. This happens once.", name)
             folder.mkdir(parents=True, exist_ok=True)
             for kernel, function in zip(kernels, functions, strict=True):
                 kernel._cache = _CheckedCache(function)

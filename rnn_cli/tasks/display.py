@@ -98,6 +98,11 @@ class Display(ABC):
     def guessing(self, metrics: Metrics) -> tuple[str, bool]:
         """What a blind guess scores on these rows, and whether the model does better."""
 
+    def comparison(self, metrics: Metrics) -> str:
+        """The line after the score, which says what to hold it against."""
+        guess, _ = self.guessing(metrics)
+        return f"Compare that with {guess}."
+
     @abstractmethod
     def details(self, metrics: Metrics) -> Iterator[str | Table]:
         """For `rnn evaluate`."""
@@ -152,6 +157,11 @@ class Display(ABC):
     @abstractmethod
     def report(self, rows: Examples, answers: Any, explain: Explain) -> dict[str, Any]:
         """What its part of the report needs beside the metrics, such as the worst mistakes."""
+
+
+def interval_note(low: float, high: float) -> str:
+    """Resampling rows that are all right gives an interval of no width, which proves nothing."""
+    return f" (95% interval {low:.4f} to {high:.4f})" if low < high else ""
 
 
 def largest_first(sizes: Counter[str]) -> str:

@@ -35,7 +35,7 @@ class Progress:
             log.warning("%s", warning)
 
     def fold_begins(self, number: int, folds: int) -> None:
-        log.info("Cross-validating: fold %d of %d.", number, folds)
+        log.info("Cross-validating: extra training %d of %d.", number, folds)
 
     def fit_begins(self) -> None: ...
 

@@ -83,7 +83,7 @@ def train_model(
         epochs = fitted.best.number
         rate = 1.0
         if job.config.training.refit == "briefly":
-            progress.refit_begins(f"Going on from epoch {epochs}")
+            progress.refit_begins(f"Training epoch {epochs}'s model a little further")
             stage = _with_validation_rows(prepared)
             epochs = max(round(BRIEF_EPOCHS * epochs), 1)
             rate = BRIEF_RATE

@@ -79,7 +79,7 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
     after = labelled + test
     changed = sum(before.answer(row) != after.answer(row) for row in range(len(before)))
     added = _relabelled(added.where(~np.isin(added.hashes, before.hashes)), added)
-    log.info("%s new, and %s labelled again.", counted(len(added), "row"), f"{changed:,}")
+    log.info("%s new, and %s relabelled.", counted(len(added), "row"), f"{changed:,}")
     if classes := [name for name in label_names(added) if name not in old_names]:
         log.info("New classes: %s.", listing(classes))
 

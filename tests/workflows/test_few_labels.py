@@ -7,6 +7,7 @@ import pytest
 
 import rnn_cli
 from rnn_cli import RnnError
+from rnn_cli.cli.scores import print_classes
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import name_as_text
 from rnn_cli.readers.classes import read_classes
@@ -101,7 +102,7 @@ def test_from_names_to_picked_labels_to_a_student(bert, cli, monkeypatch):
     shown = cli("train", "--from", "zero", "--data", picking[-1], "--out", "one")
     assert "Cross-validated accuracy" in shown.stdout
     assert "on 20 texts" in shown.stdout
-    assert "So few rows mean little" in shown.stdout
+    assert "too few rows to rely on" in shown.stdout
     new = toy.write_csv(Path("new.csv"), toy.reviews(90, seed=1, classes=toy.TOPICS))
     before, after = (rnn_cli.load(run).evaluate(new)["accuracy"] for run in ("zero", "one"))
     assert after >= before > 0.45  # chance is a third, and the toy encoder's weights are random
@@ -157,3 +158,10 @@ def test_a_threshold_is_for_multi_label_models(short_text_run, lstm_run, cli):
     assert len(cli.json(*predict, short_text_run, "--threshold", 1e-9)["labels"]) == 3
     assert "Threshold" in cli("evaluate", "--run", short_text_run).stdout
     assert "is for multi-label" in cli.error(*predict, lstm_run, "--threshold", 0.3)
+
+
+@pytest.mark.parametrize(("share", "is_named"), [(0.02, True), (0.3, False)])
+def test_a_class_that_gets_hardly_a_text_is_pointed_out(share, is_named, capsys):
+    shares = {"sport": 1 - share, "science": share}
+    print_classes([{"label": name, "share": own, "typical": []} for name, own in shares.items()])
+    assert ("Very few texts went to 'science'" in capsys.readouterr().out) == is_named

@@ -40,7 +40,7 @@ def test_the_threshold_is_the_lowest_that_reaches_the_precision(caplog):
     right = np.array([1, 0, 1, 1, 0, 1], bool)
     thresholds = [threshold_for_precision(Claims(scores, right), p) for p in (1, 0.65, 0.5)]
     assert thresholds == [0.9, 0.7, 0.6]
-    assert "too few to aim at" in caplog.text
+    assert "too few to be sure of" in caplog.text
     assert "On new texts like them" in caplog.text
     assert threshold_for_precision(Claims(scores, right & False), 0.5) > 1
     caplog.clear()

@@ -14,7 +14,7 @@ import numpy as np
 from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.tasks.scores import sigmoid
 
-REASONS = ("a close call between labels", "too many unknown words", "unlike the training texts")
+REASONS = ("another label is possible", "too many unknown words", "unlike the training texts")
 RARE = 0.02  # the share of held-out texts that count as strange
 # What the weights usually are, and how far from that they may be, before any row is seen: the
 # slope, the offset, that of the known share, and that of one standard deviation of similarity.

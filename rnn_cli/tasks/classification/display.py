@@ -19,6 +19,7 @@ from rnn_cli.tasks.display import (
     Field,
     Score,
     Table,
+    interval_note,
     largest_first,
     text_width,
 )
@@ -74,13 +75,12 @@ class ClassDisplay(Display):
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
         sizes = _class_sizes(rows)
-        how_many = "any number for a text" if self.task.multi_label else "one for each text"
-        lines = [
-            (
-                "Classes",
-                f"{len(self.task.names)}, {how_many}. Rows of each: {largest_first(sizes) or 0}",
-            )
-        ]
+        line = str(len(self.task.names))
+        if self.task.multi_label:
+            line += ", of which a text may have several"
+        if listed := largest_first(sizes):
+            line += f". Rows of each: {listed}"
+        lines = [("Classes", line)]
         if self.is_scale:
             lines.append(("Tip", "If these numbers are a scale, add --set data.task=regression."))
         return lines
@@ -125,7 +125,7 @@ class ClassDisplay(Display):
         texts = counted(metrics["examples"], "text")
         line = f"{self.headline.title} {self.headline.of(metrics)} on {texts}"
         if interval := metrics.get(f"{self.headline.key}_interval"):  # older runs lack micro-F1's
-            line += f" (95% interval {interval[0]:.4f} to {interval[1]:.4f})"
+            line += interval_note(*interval)
         if self.task.multi_label:
             line += f"; {metrics['accuracy']:.1%} of the texts have every label right"
         if "mae" in metrics:

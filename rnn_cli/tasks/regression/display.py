@@ -64,7 +64,7 @@ class RatingDisplay(Display):
         line = f"from {low} to {high}, median {median}"
         if self.task.scale.tail:
             line += ". A few lie far out, so they are learnt on a logarithmic scale"
-        return [("Numbers", line)]
+        return [("Labels", line)]
 
     def result(self, metrics: Metrics) -> str:
         low, high = metrics["pearson_interval"]
@@ -75,9 +75,8 @@ class RatingDisplay(Display):
 
     def guessing(self, metrics: Metrics) -> tuple[str, bool]:
         guess = metrics["guessing_the_mean"]["mae"]
-        return f"always guessing the mean (on average {self.number(guess)} off)", metrics[
-            "mae"
-        ] < guess
+        is_better = metrics["mae"] < guess
+        return f"always guessing the mean (on average {self.number(guess)} off)", is_better
 
     def details(self, metrics: Metrics) -> Iterator[str | Table]:
         yield (

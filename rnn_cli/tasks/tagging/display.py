@@ -10,7 +10,16 @@ from pydantic import BaseModel
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.spans import INTENT_MARK, NO_LABEL, Span, marked_up
 from rnn_cli.errors import counted, listing, shorten
-from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table, largest_first
+from rnn_cli.tasks.display import (
+    Column,
+    Display,
+    Explain,
+    Field,
+    Score,
+    Table,
+    interval_note,
+    largest_first,
+)
 from rnn_cli.tasks.scores import Metrics, described_difference, per_class_table
 from rnn_cli.tasks.tagging.scores import MISTAKE_KINDS, mistakes
 
@@ -82,10 +91,9 @@ class TagDisplay(Display):
             yield f"Too few spans to learn and score well (under {FEW_SPANS}): {listing(rare, 5)}."
 
     def result(self, metrics: Metrics) -> str:
-        low, high = metrics["span_f1_interval"]
         line = (
             f"span F1 {metrics['span_f1']:.4f} on {counted(metrics['spans'], 'span')} in "
-            f"{counted(metrics['examples'], 'text')} (95% interval {low:.4f} to {high:.4f})"
+            f"{counted(metrics['examples'], 'text')}{interval_note(*metrics['span_f1_interval'])}"
         )
         return line + (
             f", and intent accuracy {metrics['accuracy']:.4f}" if "accuracy" in metrics else ""
@@ -93,6 +101,9 @@ class TagDisplay(Display):
 
     def guessing(self, metrics: Metrics) -> tuple[str, bool]:
         return "finding no span at all (0)", metrics["span_f1"] > 0 or not metrics["spans"]
+
+    def comparison(self, metrics: Metrics) -> str:
+        return "To compare that with CRFsuite, run: rnn evaluate --baseline"
 
     def details(self, metrics: Metrics) -> Iterator[str | Table]:
         others = [
