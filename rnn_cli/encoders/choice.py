@@ -23,17 +23,22 @@ class HubModel(NamedTuple):
 
 SMALL_ENGLISH = HubModel("sentence-transformers/all-MiniLM-L6-v2", 91)
 SMALL_MULTILINGUAL = HubModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 471)
+CHINESE_BERT = HubModel("google-bert/bert-base-chinese", 412)
 # By the value of `features.encoder`, and then by the texts' language.
 Choice = dict[str | None, HubModel]
 CHOICES: dict[str, Choice] = {
     "auto": {"English": SMALL_ENGLISH, "Chinese": SMALL_MULTILINGUAL, None: SMALL_MULTILINGUAL},
     "auto_large": {
         "English": HubModel("sentence-transformers/all-mpnet-base-v2", 438),
-        "Chinese": HubModel("google-bert/bert-base-chinese", 412),
+        "Chinese": CHINESE_BERT,
         None: HubModel("FacebookAI/xlm-roberta-base", 1_116),
     },
 }
-LARGE_FOR_TAGS: Choice = {"English": HubModel("FacebookAI/roberta-base", 499)}  # it sees capitals
+FOR_TAGS: dict[str, Choice] = {
+    # The multilingual model finds no more Chinese entities than no encoder, and is no smaller.
+    "auto": {"Chinese": CHINESE_BERT},
+    "auto_large": {"English": HubModel("FacebookAI/roberta-base", 499)},  # it sees capitals
+}
 # A few rows of a class teach too little to read XLM-R, which is no sentence model.
 LARGE_FOR_FEW_ROWS: Choice = {None: SMALL_MULTILINGUAL}
 # Common in English, and no common words of other languages in Latin letters.
@@ -51,8 +56,8 @@ SAMPLE = 1_000
 def encoder_files(named: str, texts: Sequence[str], rows: Examples | None = None) -> ModelFiles:
     """An architecture that is not supported is refused before its weights are downloaded."""
     if choices := CHOICES.get(named):
-        if named == "auto_large" and rows and rows.task == "tagging":
-            choices = {**choices, **LARGE_FOR_TAGS}
+        if rows and rows.task == "tagging":
+            choices = {**choices, **FOR_TAGS[named]}
         elif named == "auto_large" and rows and has_few_of_each(rows):
             choices = {**choices, **LARGE_FOR_FEW_ROWS}
         language = language_of(texts)

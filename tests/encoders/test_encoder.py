@@ -12,6 +12,7 @@ import pytest
 
 import rnn_cli
 from rnn_cli import RnnError
+from rnn_cli.data.examples import Examples
 from rnn_cli.encoders import cache, choice, reading
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.encoders.reading import read_vectors
@@ -149,6 +150,21 @@ def test_a_long_job_says_so_first(bert, reads, monkeypatch, caplog):
 )
 def test_the_language_chooses_the_encoder(text, language):
     assert choice.language_of([text] * 3) == language
+
+
+@pytest.mark.parametrize(
+    ("size", "text", "spans", "expected"),
+    [
+        ("auto", "今天天气很好", None, "multilingual-MiniLM"),
+        ("auto", "今天天气很好", [()], "bert-base-chinese"),
+        ("auto", "fly to the sea", [()], "all-MiniLM"),
+        ("auto_large", "fly to the sea", [()], "roberta-base"),
+    ],
+)
+def test_tags_may_get_another_encoder_than_classes(size, text, spans, expected, monkeypatch):
+    monkeypatch.setattr(choice, "ModelFiles", lambda name, key: name)
+    monkeypatch.setattr(choice, "family_of", lambda files: None)
+    assert expected in choice.encoder_files(size, [text], Examples([text], [("a",)], spans=spans))
 
 
 def test_another_architecture_and_pickled_weights_are_refused(tmp_path):

@@ -15,7 +15,10 @@ from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.tasks.scores import sigmoid
 
 REASONS = ("another label is possible", "too many unknown words", "unlike the training texts")
-RARE = 0.02  # the share of held-out texts that count as strange
+# The shares of held-out texts that count as strange, by their words and by their topic.
+RARE_WORDS = 0.02
+RARE_TOPIC = 0.05
+FALL_BY_TOPIC = 0.75  # of the confidence's logarithm, for each standard deviation stranger still
 # What the weights usually are, and how far from that they may be, before any row is seen: the
 # slope, the offset, that of the known share, and that of one standard deviation of similarity.
 USUAL_WEIGHTS = np.array([1.0, 0.0, 2.0, 0.5])
@@ -53,9 +56,12 @@ class Confidence:
             prior = (((weights - USUAL_WEIGHTS) / WEIGHT_DOUBTS) ** 2).sum() / 2
             return np.logaddexp(0, signs @ weights).sum() + prior
 
-        bounds = [(0.2, 3), (-10, 10), (0, 10), (0, 3)]
+        # No held-out text is off topic, so those understate the last weight. It may only rise.
+        bounds = [(0.2, 3), (-10, 10), (0, 10), (USUAL_WEIGHTS[3], 3)]
         weights = minimize(surprise, USUAL_WEIGHTS, bounds=bounds).x.tolist()
-        least_similarity = min(np.quantile(similarity, RARE), similarity.mean() - 1.5 * spread)
+        least_similarity = min(
+            np.quantile(similarity, RARE_TOPIC), similarity.mean() - 1.5 * spread
+        )
         least_similarity = max(float(least_similarity), 0.01)
         return cls(
             slope=weights[0],
@@ -64,9 +70,9 @@ class Confidence:
             usual_known=float(known.mean()),
             similarity_weight=weights[3] / spread,
             usual_similarity=float(similarity.mean()),
-            least_known=float(np.clip(np.quantile(known, RARE), 0.05, 0.75)),
+            least_known=float(np.clip(np.quantile(known, RARE_WORDS), 0.05, 0.75)),
             least_similarity=least_similarity,
-            steepness=max(1.5 * least_similarity / spread, 1.0),
+            steepness=max(FALL_BY_TOPIC * least_similarity / spread, 1.0),
         )
 
     def of(self, probability: Any, familiarity: Familiarity) -> tuple[Any, Any]:
