@@ -132,6 +132,23 @@ def test_a_run_of_every_released_format_still_opens(fixture, cli):
     assert load_config("run/config.yaml").model == model.run.config.model
 
 
+@pytest.mark.parametrize("name", ["tagger-format-3", "rating-format-3"])
+def test_a_released_tagger_and_rating_model_still_open(name, cli):
+    def approximately(value):
+        return json.loads(
+            json.dumps(value), parse_float=lambda x: pytest.approx(float(x), abs=1e-4)
+        )
+
+    shutil.copytree(FIXTURES / name, ".", dirs_exist_ok=True)
+    expected = json.loads(Path("predictions.json").read_bytes())
+    model = rnn_cli.load("run")
+    assert model.predict([each["text"] for each in expected]) == approximately(expected)
+    score = model.task.display.headline.key
+    assert model.evaluate()[score] == pytest.approx(model.run.metrics["test"][score], abs=1e-4)
+    assert "model.onnx" in cli.json("export", "--run", "run", "--out", "shipped")["files"]
+    assert model.keras_model().weights
+
+
 def test_an_unfinished_run_of_format_1_resumes_on_its_own_split():
     """Its rows repeat, so today's rule would split them otherwise."""
     shutil.copytree(FIXTURES / "unfinished-format-1", ".", dirs_exist_ok=True)
