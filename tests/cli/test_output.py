@@ -34,7 +34,7 @@ def test_a_terminal_gets_a_bar_and_a_short_result(cli, on_a_terminal):
     assert "Layer" not in shown.stderr
     assert "Epoch" not in shown.stderr
     openings = [line.split()[0] for line in shown.stdout.splitlines()]
-    assert openings == ["Test", "Cross-validated", "Compare", "Left", "Saved", "Next:"]
+    assert openings == ["Test", "Compare", "Cross-validated", "Left", "Saved", "Next:"]
     assert "commonest class (50.0%)" in shown.stdout
 
 

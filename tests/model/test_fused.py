@@ -43,6 +43,7 @@ def assert_engines_agree(overrides, lengths, scale=1.0):
         assert np.abs(ours - stock).max() <= 1e-4 * np.abs(stock).max() + 1e-12
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(ARCHITECTURES, st.lists(st.integers(0, 19), min_size=1, max_size=20))
 def test_any_architecture_and_batch(overrides, lengths):

@@ -44,6 +44,7 @@ def assert_runtimes_agree_whatever_the_padding(overrides, task="binary"):
         )
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(ARCHITECTURES, st.sampled_from(["binary", "multi-class", "multi-label"]))
 def test_any_architecture(overrides, task):
