@@ -129,7 +129,9 @@ class TokenizerConfig(Section):
     )
     strip_html: bool = setting(False, "Remove HTML tags and resolve entities such as `&amp;`.")
     rules: Annotated[int, Field(ge=1, le=2), WHOLE] = setting(
-        2, "Which splitting rules. Those of 1 split emoji sequences, and not Thai or kana."
+        2,
+        "The version of the splitting rules. 2 keeps an emoji whole, and splits Thai and Japanese "
+        "kana. 1 does neither, and is for the oldest runs.",
     )
     index: Annotated[Index, any_spelling(Index)] = setting(
         "frequency", "Number tokens by frequency, or by a stable hash into `num_words` ids."
@@ -291,7 +293,9 @@ class TrainingConfig(Section):
         None, "A run whose probabilities are learnt beside the labels (`rnn distill`)."
     )
     engine: Annotated[Engine, any_spelling(Engine)] = setting(
-        "auto", "The fused CPU kernels, stock Keras, or the kernels wherever they apply."
+        "auto",
+        "`fused` trains on rnn's fast CPU kernels, and `keras` on stock Keras. `auto` uses the "
+        "kernels wherever they apply.",
     )
     seed: Seed = setting(0, "Seeds the weights, the shuffling and dropout.")
 
