@@ -96,8 +96,8 @@ def _print_scores(display: "Display", metrics: dict[str, Any]) -> None:
     if selective := metrics.get("selective"):
         _print_selective(selective)
     print_blocks(display.details(metrics))
-    if baselines := [found for key, found in metrics.items() if key.endswith("baseline")]:
-        models = {"This run": metrics} | {found["model"]: found for found in baselines}
+    if rivals := display.rivals(metrics):
+        models = {"This run": metrics} | rivals
         rows = [(name, *(s.of(found) for s in display.scores)) for name, found in models.items()]
         say()
         print_table(("Model", *(score.heading for score in display.scores)), rows)

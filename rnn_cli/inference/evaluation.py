@@ -4,9 +4,10 @@ import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from rnn_cli.config.loading import load_config, reading_settings
+from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import match_labels
 from rnn_cli.errors import RnnError
@@ -23,6 +24,12 @@ from rnn_cli.tasks.scores import Metrics
 log = logging.getLogger(__name__)
 
 
+class RowsToScore(NamedTuple):
+    rows: Examples
+    note: str | None  # to show with their score
+    corpus: Corpus | None = None  # the run's own, if it was read to find them
+
+
 def evaluate_run(
     predictor: SavedPredictor,
     source: Any,
@@ -34,7 +41,7 @@ def evaluate_run(
     run = predictor.run
     task = predictor.task
     threshold = predictor.threshold(precision, None)
-    rows, note = rows_to_score(run, task, source, overrides, precision is not None)
+    rows, note, corpus = rows_to_score(run, task, source, overrides, precision is not None)
     answers = predictor.answer(rows.texts, cache=True)
     metrics: Metrics = {"run": str(run.path), "note": note, "pretrained": run.pretrained}
     metrics |= task.score(rows, answers)
@@ -49,15 +56,16 @@ def evaluate_run(
         }
     if baseline:
         log.info("Fitting the baseline on the run's training rows.")
-        data = BaselineData(corpus_of(run), rows, run.config.training, predictor.featurizer)
+        corpus = corpus or corpus_of(run)
+        data = BaselineData(corpus, rows, run.config.training, predictor.featurizer)
         metrics |= task.baselines(data)
     return metrics
 
 
 def rows_to_score(
     run: Run, task: Task, source: Any, overrides: Mapping[str, Any], may_be_foreign: bool = False
-) -> tuple[Examples, str | None]:
-    """Also returns a note to show with their score. `may_be_foreign`: of unknown classes alone."""
+) -> RowsToScore:
+    """With `may_be_foreign`, they may all be of classes that the model lacks."""
     overrides = dict(overrides)
     named = [overrides.pop(key, None) for key in ("data.test", "data.source")]
     source = (named[0] or named[1]) if source is None else source
@@ -72,7 +80,8 @@ def rows_to_score(
         if not run.data.test:
             raise RnnError(f"{run.path} was trained without a test set. Name one with --data.")
         own_settings = load_config(run.config, overrides).data if overrides else None
-        return cast(Examples, corpus_of(run, own_settings).test), run.data.note
+        corpus = corpus_of(run, own_settings)
+        return RowsToScore(cast(Examples, corpus.test), run.data.note, corpus)
 
     schema = task.schema(run.data.columns)
     dataset = read_dataset(settings, source, schema)
@@ -83,7 +92,7 @@ def rows_to_score(
         rows.fingerprint() == run.data.fingerprint or (same_file and not dataset.test)
     ):
         log.warning("The model was trained on this data, so this score flatters it.")
-    return match_labels(rows, schema, may_be_foreign), dataset.note
+    return RowsToScore(match_labels(rows, schema, may_be_foreign), dataset.note)
 
 
 def count_seen(run: Run, rows: Examples) -> int | None:

@@ -26,7 +26,7 @@ def compare_runs(runs: Sequence[Run], data: Any, overrides: Mapping[str, Any]) -
         if len(runs) < 2:
             raise RnnError("--data compares runs on the same rows, so name at least two.")
         models = list(map(SavedPredictor, runs))
-        scored = [rows_to_score(each.run, each.task, data, overrides)[0] for each in models]
+        scored = [rows_to_score(each.run, each.task, data, overrides).rows for each in models]
         paired["paired"] = paired_differences(models, scored)
     elif not same_data:
         log.warning("These runs have different data or test rows, so their scores do not compare.")

@@ -107,6 +107,10 @@ class Display(ABC):
     def details(self, metrics: Metrics) -> Iterator[str | Table]:
         """For `rnn evaluate`."""
 
+    def rivals(self, metrics: Metrics) -> dict[str, Metrics]:
+        """The scores of simpler models on the same rows, by name."""
+        return {found["model"]: found for key, found in metrics.items() if key.endswith("baseline")}
+
     @abstractmethod
     def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
         """`Task.difference` in words: its size and interval, and any lines of detail."""

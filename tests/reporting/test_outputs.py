@@ -30,6 +30,7 @@ def test_the_report_opens_offline_on_a_phone(run, scheme, page, request):
     assert is_white == (scheme == "light")
     score = json.loads((folder / "metrics.json").read_bytes())["test"]["micro_f1"]
     assert page.inner_text(".lead dd") == f"{score:.1%}"
+    assert "100.0% to 100.0%" not in page.inner_text(".lead")
     assert page.evaluate(toy.LOWEST_CONTRAST) >= 4.5
     assert page.locator("figure svg").count() == 5
 

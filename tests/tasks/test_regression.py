@@ -165,6 +165,10 @@ def test_predicting_explaining_and_gates(rating_run, cli):
     assert "ridge regression" in scores["baseline"]["model"]
     failed = cli("evaluate", *run, "--fail-under", "mae=1", "--fail-under", "pearson=0.5", code=3)
     assert "Always the mean" in failed.stdout
+    beside = cli("evaluate", *run, "--baseline")
+    assert beside.stdout.count("This run") == beside.stdout.count("Always the mean") == 1
+    notices = beside.stderr.splitlines()
+    assert len(notices) == len(set(notices))
     assert failed.stderr.count("Failed") == failed.stderr.count("over 1.") == 1
     report = (rating_run / "report.html").read_text()
     assert report.count('class="dot"') == scores["examples"]

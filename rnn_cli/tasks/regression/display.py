@@ -9,7 +9,7 @@ import numpy as np
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.errors import counted
-from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table
+from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table, interval_note
 from rnn_cli.tasks.scores import Metrics
 
 if TYPE_CHECKING:
@@ -67,10 +67,10 @@ class RatingDisplay(Display):
         return [("Labels", line)]
 
     def result(self, metrics: Metrics) -> str:
-        low, high = metrics["pearson_interval"]
+        interval = interval_note(*metrics["pearson_interval"])
         return (
-            f"Pearson's r {metrics['pearson']:.4f} on {counted(metrics['examples'], 'text')} "
-            f"(95% interval {low:.4f} to {high:.4f}); on average {self.number(metrics['mae'])} off"
+            f"Pearson's r {metrics['pearson']:.4f} on {counted(metrics['examples'], 'text')}"
+            f"{interval}; on average {self.number(metrics['mae'])} off"
         )
 
     def guessing(self, metrics: Metrics) -> tuple[str, bool]:
@@ -83,10 +83,9 @@ class RatingDisplay(Display):
             f"The 90% ranges hold {metrics['interval_coverage']:.1%} of the true values, and are "
             f"{self.number(metrics['interval_width'])} wide on average."
         )
-        models = {"This run": metrics, "Always the mean": metrics["guessing_the_mean"]}
-        shown = self.scores[:-1]
-        rows = [[name, *(score.of(found) for score in shown)] for name, found in models.items()]
-        yield Table(["Model", *(score.heading for score in shown)], rows)
+
+    def rivals(self, metrics: Metrics) -> dict[str, Metrics]:
+        return super().rivals(metrics) | {"Always the mean": metrics["guessing_the_mean"]}
 
     def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
         low, high = pair["interval"]
