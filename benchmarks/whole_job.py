@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+import pandas as pd
 from harness import measure, new_folder, print_header, print_row, rival
 
 from rnn_cli.readers.imdb import load_imdb
@@ -68,9 +69,12 @@ def main(data: Path, checkout: Path, rounds: int, wanted: list[str], scratch: Pa
             csv.writer(file).writerows([("text", "label"), *pairs])
     files = ("--data", train, "--test", test)
     few = data / "clinc150"
+    sample = scratch / "500.csv"
+    pd.read_csv(data / "agnews/train.csv").sample(500, random_state=0).to_csv(sample, index=False)
     encoder = ("train", "--config", "pretrained", "--data")
     jobs = {
         **{n: ("train", "--data", data / n) for n in ("banking77", "waimai", "nlupp-banking")},
+        "500-rows": ("train", "--data", sample),
         **{n: ("train", "--config", n, *files) for n in ("best", "lstm", "fast")},
         "predict-text": ("predict", "--run", "@lstm", "--text", "A wonderful film"),
         "predict-file": ("predict", test, "--run", "@best", "--out", "@out.csv"),

@@ -1,5 +1,6 @@
 """Gives every row an answer from a model that never saw it."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 1_000  # for `auto`. Past this, the validation rows alone tell enough
 FURTHER_FOLDS = 3  # beside the validation rows
+ROWS_THAT_NEED_EVERY_EPOCH = 160
 
 
 def is_cross_validated(job: Job) -> bool:
@@ -31,8 +33,16 @@ def is_cross_validated(job: Job) -> bool:
     return is_small and not (is_users_choice or job.pseudo_labelled is not None)
 
 
+def further_fold_epochs(prepared: Prepared) -> int:
+    """Those folds only calibrate, and a few hundred rows are fitted in half the epochs."""
+    if prepared.config.training.epochs != "auto":
+        return prepared.epochs
+    share = np.clip(ROWS_THAT_NEED_EVERY_EPOCH / max(len(prepared.train), 1), 0.5, 1)
+    return math.ceil(share * prepared.epochs)
+
+
 def cross_validate(
-    prepared: Prepared, trainer: "Trainer", count: int, progress: Progress
+    prepared: Prepared, trainer: "Trainer", count: int, epochs: int, progress: Progress
 ) -> list[HeldOut]:
     """Of the training rows, fold after fold. Every fold learns the validation rows.
 
@@ -51,8 +61,8 @@ def cross_validate(
         stage = learn_labels(prepared, others, train.where(fold_of == fold))
         # A fold that chose its own epoch would flatter itself, so it does so only to stop early.
         if prepared.config.training.patience is None:
-            logits = trainer.fit_in_one_go(stage, prepared.epochs, progress)
+            logits = trainer.fit_in_one_go(stage, epochs, progress)
         else:
-            logits = trainer.fit(stage, prepared.epochs, progress).validation_logits
+            logits = trainer.fit(stage, epochs, progress).validation_logits
         results.append(stage.held_out(logits))
     return results

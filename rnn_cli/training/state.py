@@ -15,12 +15,21 @@ from rnn_cli.training.progress import Epoch
 
 log = logging.getLogger(__name__)
 
+SECONDS_BETWEEN_CHECKPOINTS = 3
+
 
 @dataclass
 class TrainingState:
     score_key: str | None  # that chooses the best epoch. None: the last is taken
     history: list[Epoch] = field(default_factory=list)
     best_weights: list[np.ndarray] = field(default_factory=list)
+    saved_epochs: int = 0  # in the last checkpoint that this process wrote
+
+    @property
+    def is_worth_saving(self) -> bool:
+        """On few rows a checkpoint takes a good part of an epoch's time, and little is at stake."""
+        unsaved_seconds = sum(epoch.seconds for epoch in self.history[self.saved_epochs :])
+        return not self.saved_epochs or unsaved_seconds >= SECONDS_BETWEEN_CHECKPOINTS
 
     @property
     def best(self) -> Epoch:
@@ -47,6 +56,7 @@ class TrainingState:
         if self.best is not self.history[-1]:
             arrays |= {f"best_{n}": weight for n, weight in enumerate(self.best_weights)}
         write_arrays(path, arrays)
+        self.saved_epochs = len(self.history)
 
     def restore(self, path: Path, model: Any, variables: Sequence[Any]) -> None:
         try:

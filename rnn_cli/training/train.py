@@ -17,7 +17,12 @@ from rnn_cli.runs.folder import checkpoint_path
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks.base import HeldOut
 from rnn_cli.training.calibration import Calibration, calibrate
-from rnn_cli.training.cross_validation import FURTHER_FOLDS, cross_validate, is_cross_validated
+from rnn_cli.training.cross_validation import (
+    FURTHER_FOLDS,
+    cross_validate,
+    further_fold_epochs,
+    is_cross_validated,
+)
 from rnn_cli.training.job import Job
 from rnn_cli.training.lock import training_lock
 from rnn_cli.training.preparation import Prepared, prepare
@@ -66,7 +71,8 @@ def train_model(
     checkpoint = checkpoint_path(checkpoints)
     other_folds = []
     if is_cross_validated(job):
-        other_folds = cross_validate(prepared, trainer, FURTHER_FOLDS, progress)
+        fold_epochs = further_fold_epochs(prepared)
+        other_folds = cross_validate(prepared, trainer, FURTHER_FOLDS, fold_epochs, progress)
         trainer.start_afresh()
         # So few rows would choose an epoch by luck, and then flatter it.
         stage = replace(stage, validation=replace(stage.validation, chooses_epoch=False))

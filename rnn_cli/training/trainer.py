@@ -1,4 +1,4 @@
-"""The training loop: `model.fit` for each epoch, then validation and a checkpoint."""
+"""The training loop: `model.fit` for each epoch, then validation and perhaps a checkpoint."""
 
 import logging
 import time
@@ -103,7 +103,7 @@ class Trainer:
     ) -> Fitted:
         """Goes on from the network's weights, and leaves the best epoch's in it.
 
-        A `checkpoint` that exists is taken up, and it is rewritten after each epoch. `rate` is a
+        A `checkpoint` that exists is taken up, and it is rewritten between epochs. `rate` is a
         share of the configured learning rate.
         """
         stock = self.network.model
@@ -135,7 +135,7 @@ class Trainer:
                 if not all(np.isfinite(weight).all() for weight in weights):
                     raise diverged(number)
                 state.add(Epoch(number, scores, time.perf_counter() - started), weights)
-                if checkpoint:
+                if checkpoint and state.is_worth_saving:
                     state.save(checkpoint, variables)
                 watcher.epoch_done(state.history[-1])
 

@@ -85,7 +85,7 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
     prepared = prepare(replace(request, corpus=replace(corpus, labelled=rows)).job())
     progress.model_planned(request.config, [])
     trainer = start_trainer(prepared)
-    held_out = cross_validate(prepared, trainer, FOLDS, progress)
+    held_out = cross_validate(prepared, trainer, FOLDS, prepared.epochs, progress)
     if len(held_out) < 2:
         raise RnnError("Too few rows to cross-validate: two classes need at least two each.")
     judged = calibrate(prepared, trainer.task, HeldOut.joined(held_out))

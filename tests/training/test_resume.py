@@ -37,8 +37,10 @@ class Interrupt(Progress):
 
 
 @pytest.mark.parametrize("epochs", [1, 4, 5], ids=["early", "before the refit", "in the refit"])
+@pytest.mark.parametrize("seconds", [0, 1_000], ids=["saving every epoch", "saving only the first"])
 @pytest.mark.slow
-def test_a_resumed_run_is_the_unbroken_one(epochs, reviews, unbroken, cli):
+def test_a_resumed_run_is_the_unbroken_one(epochs, seconds, reviews, unbroken, cli, monkeypatch):
+    monkeypatch.setattr("rnn_cli.training.state.SECONDS_BETWEEN_CHECKPOINTS", seconds)
     with pytest.raises(KeyboardInterrupt):
         train(reviews, "run", Interrupt(epochs))
     assert "rnn train --resume run" in cli.error("evaluate", "--run", "run")
@@ -85,6 +87,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(reviews, unbroken, monkeypa
         def epoch_done(self, epoch, epochs):
             patch.setattr("numpy.savez", full)
 
+    monkeypatch.setattr("rnn_cli.training.state.SECONDS_BETWEEN_CHECKPOINTS", 0)
     with monkeypatch.context() as patch, pytest.raises(rnn_cli.RnnError, match="No space left"):
         train(reviews, "run", FillDisk())
     rnn_cli.train(resume="run")

@@ -12,6 +12,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import name_as_text
 from rnn_cli.readers.classes import read_classes
 from rnn_cli.training import cross_validation
+from rnn_cli.training.preparation import prepare
 from rnn_cli.workflows.centres import Known, Pool, unit
 from rnn_cli.workflows.configuring import Sources, configure
 from tests import toy
@@ -165,3 +166,14 @@ def test_a_class_that_gets_hardly_a_text_is_pointed_out(share, is_named, capsys)
     shares = {"sport": 1 - share, "science": share}
     print_classes([{"label": name, "share": own, "typical": []} for name, own in shares.items()])
     assert ("Very few texts went to 'science'" in capsys.readouterr().out) == is_named
+
+
+@pytest.mark.parametrize(
+    ("rows", "epochs", "expected"), [(100, "auto", 24), (600, "auto", 12), (600, 10, 10)]
+)
+def test_further_folds_of_many_rows_take_half_the_epochs_unless_those_are_set(
+    rows, epochs, expected
+):
+    data = toy.write_csv(Path("rows.csv"), toy.reviews(rows))
+    job = configure(None, Sources(data), {"training.epochs": epochs}).job()
+    assert cross_validation.further_fold_epochs(prepare(job)) == expected
