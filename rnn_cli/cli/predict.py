@@ -15,6 +15,7 @@ from rnn_cli.errors import RnnError, command_line, counted, listing
 if TYPE_CHECKING:
     from rnn_cli.readers.table import Row
     from rnn_cli.readers.unlabelled import TextRows
+    from rnn_cli.tasks.base import Prediction
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +71,7 @@ def predict(
     from rnn_cli.cli.predictions import Shown, open_writer
     from rnn_cli.readers.unlabelled import plain_inputs, read_inputs
     from rnn_cli.system.decoding import STANDARD_INPUT
+    from rnn_cli.system.threads import map_two_at_a_time
 
     if texts and (file or overrides):
         raise RnnError("--text takes neither a FILE nor --set, which says how to read one.")
@@ -94,23 +96,30 @@ def predict(
 
     empty = 0
     to_label = predictor.task.display.columns_to_label(predictor.trained_columns) if pick else []
-    chunks = _chunks(inputs, predictor.texts_at_once, piped=not texts and file == STANDARD_INPUT)
+    is_piped = not texts and file == STANDARD_INPUT
+    chunks = _chunks(inputs, predictor.texts_at_once, is_piped)
     if pick:
         from rnn_cli.inference import picking
 
         numbered = ((row, inputs.text_of(row)) for row in inputs.rows)
         chunks = iter([[row for row, _ in picking.pick(predictor, numbered, pick)]])
     shown = Shown(predictor.task.display, explain, sure_from is not None, to_label)
+
+    def predicted(rows: list["Row"]) -> tuple[list["Row"], list["Prediction"]]:
+        chunk = list(map(inputs.text_of, rows))
+        found = predictor.predict(chunk, explain, min_confidence=sure_from, threshold=threshold)
+        return rows, found
+
+    # A pipe's answers must not wait for later input. Slow work keeps every core busy by itself,
+    # and on another thread Ctrl-C could not stop it.
+    is_slow = explain or any(feature.cost for feature in predictor.featurizer.features)
+    in_turn = is_piped or is_slow
     with open_writer(out, as_json, inputs, shown) as writer:
-        for rows in chunks:
-            chunk = list(map(inputs.text_of, rows))
-            predictions = predictor.predict(
-                chunk, explain, min_confidence=sure_from, threshold=threshold
-            )
+        for rows, predictions in (map if in_turn else map_two_at_a_time)(predicted, chunks):
             for row, prediction in zip(rows, predictions, strict=True) if pick else ():
                 prediction["row"] = row.number
             writer.write([row.cells for row in rows], predictions)
-            empty += sum(not text.strip() for text in chunk)
+            empty += sum(not inputs.text_of(row).strip() for row in rows)
     if out and pick:
         log.info(
             "Wrote %s to %s, for you to label. Fill in %s, and then: %s",

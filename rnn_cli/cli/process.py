@@ -29,6 +29,8 @@ def start_tensorflow(config: "Config") -> None:
 
     tf.get_logger().setLevel("ERROR")
     set_threads(config)
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # gives back what preparing the texts has left idle
 
 
 @cache

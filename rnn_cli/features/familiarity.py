@@ -8,7 +8,6 @@ import numpy as np
 
 from rnn_cli.features.featurizer import Featurizer, ModelInputs
 from rnn_cli.text.pieces import CONTINUES, is_unknown
-from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.vocabulary import OOV_ID
 
 
@@ -39,7 +38,7 @@ def measure_familiarity(featurizer: Featurizer, inputs: ModelInputs) -> Familiar
     entries = (inputs.whole if inputs.windows else inputs.tokens).entries
 
     def count(flags: np.ndarray) -> np.ndarray:
-        return Ragged(flags.astype(np.int32).take(entries.values), entries.lengths).sums()
+        return entries.count(flags[entries.values])
 
     similarity = np.ones(len(inputs.whole))
     for feature in featurizer.features:

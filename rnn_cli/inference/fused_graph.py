@@ -12,6 +12,7 @@ import onnx
 from onnx import numpy_helper
 from onnx.utils import Extractor
 
+from rnn_cli.config.plan import InputSizes
 from rnn_cli.kernels.pooling import Pool
 from rnn_cli.kernels.recurrence import FrozenRecurrence
 from rnn_cli.system.onnx_builder import INT32, RECURRENT_OPERATORS, declare
@@ -19,6 +20,7 @@ from rnn_cli.system.onnx_model import OnnxModel
 
 CELL_OF = {operator.name: cell for cell, operator in RECURRENT_OPERATORS.items()}
 POOLING_OF = {"ReduceMax": "max", "Div": "mean"}  # by the last operator of each
+MOST_SUMS_BY_ID = 20_000_000  # numbers that may be worked out ahead, for all ids together
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,22 @@ class FusedGraph:
     after_input: str
 
     def logits(self, batch: np.ndarray) -> np.ndarray:
-        x, lengths = self.before.outputs(self.before_outputs, tokens=batch)
-        # The kernels check no bounds, and the graph may be anyone's.
-        lengths = lengths.reshape(len(x)).clip(0, x.shape[1]).astype(np.int64)
-        states = self.recurrence.states(x, lengths)
+        if self.recurrence.takes_ids:
+            channels = np.atleast_3d(batch)  # (batch, time, [id, features])
+            ids = channels[..., 0]
+            lengths = np.count_nonzero(ids, axis=1)
+            states = self.recurrence.states(channels[..., 1:], lengths, ids)
+        else:
+            x, lengths = self.before.outputs(self.before_outputs, tokens=batch)
+            # The kernels check no bounds, and the graph may be anyone's.
+            lengths = lengths.reshape(len(x)).clip(0, x.shape[1]).astype(np.int64)
+            states = self.recurrence.states(x, lengths)
         if self.pooling:
             states = Pool(self.pooling).forward(states, lengths)
         return self.after("logits", tokens=batch, **{self.after_input: states})
 
 
-def fuse_graph(graph: bytes) -> FusedGraph | None:
+def fuse_graph(graph: bytes, sizes: InputSizes) -> FusedGraph | None:
     """For a model of whole texts. Of several recurrent layers, only the last is fused.
 
     None if its directions are merged in any way but side by side.
@@ -60,9 +68,6 @@ def fuse_graph(graph: bytes) -> FusedGraph | None:
     pooling = []
     if maker[pooled].op_type == "Concat":
         pooling = [POOLING_OF[maker[part].op_type] for part in maker[pooled].input]
-    recurrence = FrozenRecurrence(
-        CELL_OF[recurrent.op_type], _keras_weights(model, recurrent), all_states=bool(pooling)
-    )
 
     model.graph.value_info.extend(
         [
@@ -72,16 +77,35 @@ def fuse_graph(graph: bytes) -> FusedGraph | None:
         ]
     )
     extractor = Extractor(model)
-    before = extractor.extract_model(["tokens"], [x, lengths])
+    before = OnnxModel(extractor.extract_model(["tokens"], [x, lengths]).SerializeToString())
     after = extractor.extract_model(["tokens", pooled], ["logits"])
+
+    weights = _keras_weights(model, recurrent)
+    sums = sum(kernel.shape[1] for kernel in weights[::3])
+    earlier = {node.op_type for node in nodes[: nodes.index(recurrent)]}
+    is_fed_by_table = not sizes.subword_slots and earlier.isdisjoint({"Conv", *CELL_OF})
+    table = None
+    if is_fed_by_table and sizes.words * (sums + sizes.numbers) <= MOST_SUMS_BY_ID:
+        table = _embedding_table(before, x, sizes)
+    cell = CELL_OF[recurrent.op_type]
+    recurrence = FrozenRecurrence(cell, weights, all_states=bool(pooling), table=table)
     return FusedGraph(
-        before=OnnxModel(before.SerializeToString()),
+        before=before,
         before_outputs=[x, lengths],
         recurrence=recurrence,
         pooling=pooling,
         after=OnnxModel(after.SerializeToString()),
         after_input=pooled,
     )
+
+
+def _embedding_table(before: OnnxModel, x: str, sizes: InputSizes) -> np.ndarray:
+    """(ids, size): what the recurrence is given for a text of every id, less the features."""
+    text = np.arange(sizes.words, dtype=np.int32)[None]
+    if sizes.numbers:
+        text = np.pad(text[..., None].astype(np.float32), [(0, 0), (0, 0), (0, sizes.numbers)])
+    (inputs,) = before(x, tokens=text)
+    return inputs[:, : inputs.shape[1] - sizes.numbers]
 
 
 def _keras_weights(model: Any, recurrent: Any) -> list[np.ndarray]:

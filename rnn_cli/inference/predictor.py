@@ -141,10 +141,13 @@ class Predictor:
         numbers = lengths * (
             NUMBERS_FOR_IDS + sum(feature.numbers_held for feature in featurizer.features)
         )
-        part_of = np.cumsum(numbers) // PART_NUMBERS
-        if not part_of.any():
+        total = int(numbers.sum())
+        if total < PART_NUMBERS:
             yield featurizer.transform(tokens, cache)
             return
+        # Parts of one size, since a small last one would not be worth the kernels.
+        parts = total // PART_NUMBERS + 1
+        part_of = np.cumsum(numbers) * parts // (total + 1)
         for part in np.unique(part_of):
             yield featurizer.transform(
                 tokens.take(np.flatnonzero(part_of == part)).compact(), cache
@@ -182,7 +185,7 @@ class Predictor:
         from rnn_cli.inference.fused_graph import fuse_graph
 
         with _blaming_the_graph():
-            return fuse_graph(self.model.graph)
+            return fuse_graph(self.model.graph, self.featurizer.sizes)
 
     def __getstate__(self) -> dict[str, Any]:
         """The kernels are compiled for this machine."""

@@ -38,6 +38,7 @@ class Layout(NamedTuple):
     time: int  # the batch's padded length
     all_states: bool  # whether every step is output, or only each text's last
     bias_rows: np.ndarray  # (batch × time,): each position's bias; empty if all share one
+    stride: int = GROUP  # tape rows from a step to the next; with 0, each writes over the last
 
 
 class Weights(NamedTuple):
@@ -98,7 +99,7 @@ def make_forward(cell: Cell) -> Callable[..., None]:
             if has_memory:
                 clear(tape.c[start : start + GROUP])
             for step in range(lengths[0]):
-                first = start + step * GROUP
+                first = start + step * layout.stride
                 now = slice(first, first + GROUP)
 
                 for seat in range(GROUP):
@@ -113,7 +114,7 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                     bias_row = layout.bias_rows[position] if by_token and step < length else 0
                     for at in range(0, slots * units, LANES):
                         store(tape.gates, first + seat, at, load(weights.bias, bias_row, at))
-                if not by_token:
+                if features:
                     add_product(tape.gates[now, fed_by_input], tape.x[now], weights.input)
                 add_product(
                     tape.gates[now, fed_by_state], tape.h[now], weights.state[:, fed_by_state]
@@ -121,10 +122,11 @@ def make_forward(cell: Cell) -> Callable[..., None]:
 
                 for seat in range(GROUP):
                     row = first + seat
+                    next_row = row + layout.stride
                     text = texts[seat]
                     length = lengths[seat]
                     if step >= length:
-                        clear(tape.h[row + GROUP : row + GROUP + 1])
+                        clear(tape.h[next_row : next_row + 1])
                         continue
                     position = text * layout.time + (length - 1 - step if direction else step)
                     for at in range(0, units, LANES):
@@ -132,9 +134,9 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                         c = load(tape.c, row, at) if has_memory else zeros()
                         activations, h, c = step_forward(sums, load(tape.h, row, at), c)
                         store_each(tape.gates, row, at, units, activations)
-                        store(tape.h, row + GROUP, at, h)
+                        store(tape.h, next_row, at, h)
                         if has_memory:
-                            store(tape.c, row + GROUP, at, c)
+                            store(tape.c, next_row, at, c)
                         if layout.all_states:
                             store(out, position, direction * units + at, h)
                         elif step == length - 1:

@@ -49,9 +49,12 @@ class Ragged:
 
     def where(self, keep: np.ndarray) -> "Ragged":
         """Only the positions marked in `keep`."""
-        dropped = np.flatnonzero(~keep)
-        dropped_so_far = np.searchsorted(dropped, self.starts + self.lengths)
-        return Ragged(self.values[keep], self.lengths - np.diff(dropped_so_far, prepend=0))
+        return Ragged(self.values[keep], self.count(keep))
+
+    def count(self, marked: np.ndarray) -> np.ndarray:
+        """(sequences,): of the marked positions. It takes little memory where most are marked."""
+        others_so_far = np.searchsorted(np.flatnonzero(~marked), self.starts + self.lengths)
+        return self.lengths - np.diff(others_so_far, prepend=0)
 
     def truncated(self, limit: int, where: Cut) -> "Ragged":
         kept = np.minimum(self.lengths, limit)

@@ -74,9 +74,11 @@ class Splitter:
     def __init__(self, settings: TokenizerConfig, patterns: Patterns | None = None) -> None:
         self.settings = settings
         self.patterns = patterns or Patterns.current(settings)
-        token, self._html_tag, self._invisible = map(regex.compile, self.patterns)
-        # Else it gives up the GIL at every match, and waits for it while TensorFlow is imported.
+        token, html_tag, invisible = map(regex.compile, self.patterns)
+        # Else each gives up the GIL at every match, and waits for it while TensorFlow is imported.
         self._find = partial(token.findall, concurrent=False)
+        self._blank_tags = partial(html_tag.sub, " ", concurrent=False)
+        self._without_invisible = partial(invisible.sub, "", concurrent=False)
         # The short cut through ASCII text is known to give what these rules give, and no others.
         self._has_short_cut = self.patterns.token == Patterns.current(settings).token
         keep = settings.punctuation == "keep"
@@ -88,9 +90,7 @@ class Splitter:
         return Splitter, (self.settings, self.patterns)
 
     def __call__(self, text: str) -> list[str]:
-        if self.settings.strip_html:
-            text = self._html_tag.sub(" ", text)
-        return self._split_without_tags(text)
+        return self._split_without_tags(self._without_tags(text))
 
     def all(self, texts: Sequence[str]) -> Tokens:
         """What a call gives for each, with the lexicon in order of first appearance."""
@@ -105,7 +105,7 @@ class Splitter:
     def _by_stretches(self, texts: Sequence[str]) -> Tokens:
         from rnn_cli.text.stretches import distinct_stretches
 
-        stretches, parts = distinct_stretches(texts, HTML_TAG if self.settings.strip_html else None)
+        stretches, parts = distinct_stretches(texts, self._without_tags)
         tokens = collect(map(self._split_without_tags, stretches))
         values = []
         lengths = []
@@ -114,6 +114,9 @@ class Splitter:
             values.append(entries.values)
             lengths.append(Ragged(entries.lengths, numbers.lengths).sums())
         return Tokens(tokens.lexicon, Ragged(np.concatenate(values), np.concatenate(lengths)))
+
+    def _without_tags(self, text: str) -> str:
+        return self._blank_tags(text) if self.settings.strip_html else text
 
     def _split_without_tags(self, text: str) -> list[str]:
         text = self._normalise(text)
@@ -125,8 +128,8 @@ class Splitter:
         if self.settings.strip_html and "&" in text:
             text = html.unescape(_endless_number.sub(r"&#\1", text))
         if not text.isascii():
-            text = _endless_marks.sub(r"\1", text)
-            text = self._invisible.sub("", unicodedata.normalize("NFKC", text)).replace("’", "'")
+            text = _endless_marks.sub(r"\1", text, concurrent=False)
+            text = self._without_invisible(unicodedata.normalize("NFKC", text)).replace("’", "'")
             if self.settings.lowercase and self.settings.rules > 1:
                 text = text.replace("İ", "i")  # `lower` would leave a second dot above it
         return text.lower() if self.settings.lowercase else text

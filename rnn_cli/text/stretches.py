@@ -3,7 +3,7 @@
 No token spans a space, so the slow rules need only see each distinct stretch between two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,29 +16,30 @@ from rnn_cli.text.ragged import Ragged
 TEXTS_IN_A_PART = 3_000
 
 
-def distinct_stretches(texts: Sequence[str], blanked: str | None) -> tuple[list[str], list[Ragged]]:
+def distinct_stretches(
+    texts: Sequence[str], prepared: Callable[[str], str]
+) -> tuple[list[str], list[Ragged]]:
     """The stretches in order of first appearance, and the texts, in parts, as their numbers.
 
-    Matches of the pattern `blanked` count as spaces.
+    Each text is `prepared` only when its part's turn comes, so that few copies exist at once.
     """
+    pool = pa.system_memory_pool()  # Arrow's own would keep what it frees from NumPy
     size = min(-(-len(texts) // thread_count()), TEXTS_IN_A_PART)
     parts: list[Any] = [texts[start : start + size] for start in range(0, len(texts), size)]
 
     def work(number: int) -> None:
-        array = _as_bytes(parts[number])
-        if blanked:
-            array = compute.replace_substring_regex(array, blanked, " ")
-        lists = compute.split_pattern(array, " ")
-        parts[number] = lists.flatten().dictionary_encode(), np.diff(_integers(lists.offsets))
+        array = _as_bytes(list(map(prepared, parts[number])))
+        lists = compute.split_pattern(array, " ", memory_pool=pool)
+        numbered = compute.dictionary_encode(lists.flatten(), memory_pool=pool)
+        parts[number] = numbered, np.diff(_integers(lists.offsets))
 
     run_shared(work, len(parts))
-    joined = pa.chunked_array([numbered for numbered, _ in parts]).unify_dictionaries().chunks
+    joined = pa.chunked_array([numbered for numbered, _ in parts]).unify_dictionaries(pool).chunks
     numbers = [
         Ragged(_integers(numbered.indices), lengths.astype(np.int64))
         for numbered, (_, lengths) in zip(joined, parts, strict=True)
     ]
     stretches = b" ".join(joined[0].dictionary.to_pylist()).decode("utf-8", "surrogatepass")
-    pa.default_memory_pool().release_unused()
     return stretches.split(" "), numbers
 
 

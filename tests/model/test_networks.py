@@ -31,7 +31,7 @@ def assert_runtimes_agree_whatever_the_padding(overrides, task="binary"):
     expected = network.model(batch).numpy()
     assert np.isfinite(expected).all()
     assert session.run(["probabilities"], {"tokens": batch})[0] == pytest.approx(expected, abs=1e-5)
-    if fused := fuse_graph(graph):
+    if fused := fuse_graph(graph, featurizer.sizes):
         logits = session.run(["logits"], {"tokens": batch})[0]
         assert fused.logits(batch) == pytest.approx(logits, abs=1e-5)
     else:
