@@ -251,6 +251,11 @@ class ModelConfig(Section):
         "`auto`: up to 2 million training tokens.",
     )
 
+    @property
+    def state_size(self) -> int:
+        """Of the last recurrent layer, in all its directions."""
+        return self.units[-1] * (1 + self.bidirectional)
+
 
 class TrainingConfig(Section):
     """How the weights are fitted."""

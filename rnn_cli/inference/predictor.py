@@ -1,8 +1,9 @@
 """The one inference path: `predict`, `evaluate`, explanations and the server all come here."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import islice
 from operator import add
@@ -35,7 +36,11 @@ BATCH_POSITIONS = 16_000
 PART_NUMBERS = 30_000_000
 NUMBERS_FOR_IDS = 8  # what the work on a position takes, beside its features
 BATCH_NUMBERS = 8_000_000
-WORTH_THE_KERNELS = 500_000  # positions; loading the kernels takes up to a second
+WORTH_THE_KERNELS = 500_000  # positions at once
+# Positions times the recurrent state's size. Loading the kernels takes about two seconds, which
+# they win back on this much work.
+WORTH_LOADING_THEM = 120_000_000
+KERNELS_MODULE = "rnn_cli.kernels.recurrence"
 
 
 @contextmanager
@@ -53,6 +58,8 @@ class Predictor:
     task: Task
     featurizer: Featurizer
     model: OnnxModel
+    state_size: int = 0  # of the last recurrent layer, in both directions
+    _positions_asked_for: int = field(default=0, init=False, repr=False, compare=False)
 
     def predict(
         self,
@@ -138,6 +145,7 @@ class Predictor:
             if tokens.located
             else np.minimum(tokens.entries.lengths, featurizer.max_length)
         )
+        self._positions_asked_for += int(lengths.sum())
         numbers = lengths * (
             NUMBERS_FOR_IDS + sum(feature.numbers_held for feature in featurizer.features)
         )
@@ -161,8 +169,7 @@ class Predictor:
         positions = min(BATCH_POSITIONS, BATCH_NUMBERS // width)
         batches = like_length_batches(inputs.lengths, BATCH_SIZE, max_positions=positions)
         logits = [np.empty(0)] * len(batches)
-        is_large = inputs.lengths.sum() >= WORTH_THE_KERNELS
-        fused = self._fused_graph if is_large else None
+        fused = self._fused_graph if self._kernels_pay(inputs) else None
 
         def work(number: int) -> None:
             batch = inputs.batch(batches[number])
@@ -177,6 +184,12 @@ class Predictor:
     def output(self, name: str, batch: np.ndarray) -> np.ndarray:
         with _blaming_the_graph():
             return self.model(name, tokens=batch)
+
+    def _kernels_pay(self, inputs: ModelInputs) -> bool:
+        if inputs.lengths.sum() < WORTH_THE_KERNELS:
+            return False
+        work = self._positions_asked_for * self.state_size
+        return KERNELS_MODULE in sys.modules or work >= WORTH_LOADING_THEM
 
     @cached_property
     def _fused_graph(self) -> "FusedGraph | None":
@@ -206,7 +219,8 @@ class SavedPredictor(Predictor):
     def __init__(self, run: Run) -> None:
         task = task_of(run)
         featurizer = load_featurizer(run)
-        super().__init__(task, featurizer, run.read(ONNX, lambda p: OnnxModel(p.read_bytes())))
+        model = run.read(ONNX, lambda path: OnnxModel(path.read_bytes()))
+        super().__init__(task, featurizer, model, run.config.model.state_size)
         self.run = run
         self._validation_claims = validation_claims(run)
         run.warn_of_damage(unless_read=FOR_PREDICTION)

@@ -110,6 +110,7 @@ def train_model(
             calibration.task.with_head(trainer.network.head),
             stage.featurizer,
             OnnxModel(model.to_onnx()),
+            job.config.model.state_size,
         ),
         model=model,
         learnt_rows=learnt_rows,

@@ -104,9 +104,24 @@ def test_many_texts_get_the_saved_graphs_answers_from_the_kernels(fixture, monke
     texts = [each["text"] for each in json.loads((fixture / "predictions.json").read_bytes())]
     expected = model.raw_output(texts).logits
     monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_THE_KERNELS", 0)
+    monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_LOADING_THEM", 0)
     assert model.raw_output(texts).logits == pytest.approx(expected, abs=1e-4)
     assert vars(model)["_fused_graph"]
     assert pickle.loads(pickle.dumps(model)).predict(texts) == model.predict(texts)
+
+
+def test_the_kernels_load_only_once_enough_work_has_been_asked_for(lstm_run, monkeypatch):
+    model = rnn_cli.load(lstm_run)
+    texts = ["a good film"] * 10
+    positions = model.featurizer.encode(texts).lengths.sum()
+    work = positions * model.run.config.model.units[-1]
+    monkeypatch.setattr("rnn_cli.inference.predictor.KERNELS_MODULE", "not loaded")
+    monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_THE_KERNELS", positions)
+    monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_LOADING_THEM", 2 * work)
+    model.predict(texts)
+    assert "_fused_graph" not in vars(model)
+    model.predict(texts)
+    assert vars(model)["_fused_graph"]
 
 
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
