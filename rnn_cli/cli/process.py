@@ -19,7 +19,7 @@ OPTIONAL_FOR_KERAS = ("matplotlib", "pandas", "scipy.signal", "sklearn")
 
 def collect_seldom() -> None:
     """Imports make many lasting objects, which Python would walk again after every few hundred."""
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
 
 
 def start_tensorflow(config: "Config") -> None:
