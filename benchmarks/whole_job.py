@@ -16,6 +16,8 @@ from harness import measure, new_folder, print_header, print_row, rival
 
 from rnn_cli.readers.imdb import load_imdb
 
+# The shorter a command, the more of a shared machine's noise is in one timing.
+PREDICTION_ROUNDS = {"predict-text": 31, "predict-file": 3, "encoder-text": 3}
 # Runs the command, and reports the wall time of its calls into the training kernels.
 TIMED = """
 import sys, time
@@ -97,7 +99,7 @@ def main(data: Path, checkout: Path, rounds: int, wanted: list[str], scratch: Pa
     for name in wanted or jobs:
         theirs = []
         mine = []
-        for _ in range(3 if name.endswith(("text", "file")) else rounds):
+        for _ in range(PREDICTION_ROUNDS.get(name, rounds)):
             mine.append(ours(*jobs[name], keep=name))
             if name in peers or not name.startswith("encoder"):
                 theirs.append(peers[name]() if name in peers else old(*jobs[name], keep=name))

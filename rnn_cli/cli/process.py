@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 OPTIONAL_FOR_KERAS = ("matplotlib", "pandas", "scipy.signal", "sklearn")
 
 
-def collect_seldom() -> None:
-    """Imports make many lasting objects, which Python would walk again after every few hundred."""
+def shorten_start_up() -> None:
+    # Imports make many lasting objects, which Python would walk again after every few hundred.
     gc.set_threshold(200_000)
+    # Else pydantic searches every installed package for plugins, of which no command uses any.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 def start_tensorflow(config: "Config") -> None:

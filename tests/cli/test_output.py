@@ -109,7 +109,7 @@ def test_the_thread_count_reaches_the_tokenizer(monkeypatch):
 def test_windows_does_not_expand_a_text(monkeypatch):
     passed = {}
     monkeypatch.setattr(click.Group, "main", lambda self, **options: passed.update(options))
-    monkeypatch.setattr(command_line.process, "collect_seldom", lambda: None)
+    monkeypatch.setattr(command_line.process, "shorten_start_up", lambda: None)
     monkeypatch.setattr(sys, "getfilesystemencoding", lambda: "utf-8")
     command_line.main()
     assert passed["windows_expand_args"] is False
