@@ -1,7 +1,8 @@
 """From no labels to 25 a class: few_labels.py DATA RUNS TABLE [SET]...
 
 TABLE is curve, setfit, picture, first or uneven. Each draw's scores are kept in RUNS, so the
-same command goes on after a stop.
+same command goes on after a stop. `picture` draws the scores of `curve` and `setfit`, and needs
+the rivals' Python for its matplotlib.
 """
 
 import json
