@@ -7,12 +7,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 SEEDS = (0, 1, 2)
 RIVALS = Path(__file__).parent / "rivals"
@@ -131,10 +133,18 @@ def trained(out: Path, config: str | None, seed: int, **arguments: Any) -> dict[
     return rnn_cli.train(config, out=out, overrides=overrides, **arguments)
 
 
-def one_for_each_core() -> ProcessPoolExecutor:
-    """For scores, which no thread count changes. Nothing in it may be timed."""
-    os.environ |= {"RNN_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
-    return ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=start_worker)
+@contextmanager
+def one_for_each_core() -> Iterator[ProcessPoolExecutor]:
+    """For scores, which no thread count changes. Nothing in it may be timed.
+
+    The variables are put back afterwards, so that a later timing has all the cores.
+    """
+    one_thread = {"RNN_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    with (
+        patch.dict(os.environ, one_thread),
+        ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=start_worker) as pool,
+    ):
+        yield pool
 
 
 def start_worker() -> None:
