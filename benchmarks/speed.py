@@ -49,10 +49,9 @@ def compare(name: str, data: Path, passes: int) -> None:
     """`passes` counts an epoch's real tokens: three for each in training, one in validation."""
     config, units, epochs = MODELS[name]
     model = load_config(config).model
-    directions = 1 + model.bidirectional
     _, gates, _ = CELLS[model.cell]
-    gigaflop = 2 * passes * directions * gates * units * (32 + units) / 1e9
-    shape = (data, model.cell, units, directions, epochs)
+    gigaflop = 2 * passes * model.directions * gates * units * (32 + units) / 1e9
+    shape = (data, model.cell, units, model.directions, epochs)
 
     def ours(**settings: object) -> list[object]:
         command = ("train", "--config", config, "--out", new_folder(data), "--json")

@@ -126,7 +126,7 @@ def _first_width(model: ModelConfig) -> int:
     """Columns in the input weights of the layer after the embedding, over all taps or gates."""
     if model.conv:
         return model.conv[0].kernel_size * model.conv[0].filters
-    return CELLS[model.cell][1] * model.units[0] * (1 + model.bidirectional)
+    return CELLS[model.cell][1] * model.units[0] * model.directions
 
 
 def _convolutions(model: ModelConfig, width: int) -> Iterator[Planned]:
@@ -149,7 +149,7 @@ def _recurrences(model: ModelConfig, width: int, for_each_token: bool) -> Iterat
         )
         options = {"units": units, "return_sequences": all_states, "name": f"{model.cell}_{number}"}
         options |= {"dropout": model.input_dropout, "recurrent_dropout": model.recurrent_dropout}
-        parameters = (1 + model.bidirectional) * gates * (width + units + biases) * units
+        parameters = model.directions * gates * (width + units + biases) * units
         width = units * (2 if merge_mode == "concat" else 1)
         yield Planned(kind, width, options, parameters, all_states, merge_mode)
 

@@ -252,9 +252,13 @@ class ModelConfig(Section):
     )
 
     @property
+    def directions(self) -> int:
+        return 2 if self.bidirectional else 1
+
+    @property
     def state_size(self) -> int:
         """Of the last recurrent layer, in all its directions."""
-        return self.units[-1] * (1 + self.bidirectional)
+        return self.units[-1] * self.directions
 
 
 class TrainingConfig(Section):
