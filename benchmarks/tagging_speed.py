@@ -8,14 +8,13 @@ from pathlib import Path
 from harness import RIVALS, measure, percent, print_header, print_row, rival, rnn
 
 import rnn_cli
-from rnn_cli.runs.rows import corpus_of
 
 train, test = (Path(sys.argv[1], "mit-restaurant", f"{part}.bio") for part in ("train", "test"))
 print_header("Tagger", "Span F1", "Whole job, s", "Tokens a second")
 with tempfile.TemporaryDirectory() as out:
     job = measure(rnn("train", "--data", train, "--test", test, "--out", out, "--json"))
     model = rnn_cli.load(out)
-    texts = corpus_of(model.run).test.texts
+    texts = model.run.corpus().test.texts
     model.predict(texts)
     started = time.perf_counter()
     model.predict(texts)

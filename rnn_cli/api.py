@@ -44,9 +44,9 @@ class Model(SavedPredictor):
     def pick(self, texts: Any, count: int) -> list[Prediction]:
         """The texts most worth labelling, each with its `row`, counted from 1."""
         from rnn_cli.inference.picking import pick
-        from rnn_cli.readers.memory import texts_in
+        from rnn_cli.readers.memory import inputs_in
 
-        chosen = pick(self, enumerate(texts_in(texts, self.trained_columns), 1), count)
+        chosen = pick(self, enumerate(inputs_in(texts, self.trained_columns).texts, 1), count)
         predictions = self.predict([text for _, text in chosen])
         return [{"row": row} | each for (row, _), each in zip(chosen, predictions, strict=True)]
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from rnn_cli.config.schema import SECTIONS
 from rnn_cli.data.labels import label_key
 from rnn_cli.errors import RnnError
-from rnn_cli.readers.memory import FeaturesAndLabels, is_missing, texts_in
+from rnn_cli.readers.memory import FeaturesAndLabels, inputs_in, is_missing
 from rnn_cli.readers.table import cell_text
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import train_model
@@ -49,7 +49,7 @@ class _Estimator(BaseEstimator):
 
     def _answer(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.predictor_.answer(list(texts_in(X, self.text_columns_, may_guess=False)))
+        return self.predictor_.answer(inputs_in(X, self.text_columns_, may_guess=False))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

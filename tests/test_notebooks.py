@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 import rnn_cli
 from rnn_cli import RnnClassifier, RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import ColumnSchema
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.readers.memory import dataset_in
 from tests import toy
 

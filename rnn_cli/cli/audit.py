@@ -108,7 +108,8 @@ def _print_findings(result: "Audit", out: Path | None) -> None:
     print_headline(display, "Cross-validated", findings["cross_validation"], None)
     suspects = findings["suspects"]
     rest = f"{out} has them all" if out else "--out FILE.csv writes them all"
-    say(f"{counted(len(suspects), 'doubtful row')}" + f"; {rest}." * bool(suspects))
+    count = counted(len(suspects), "doubtful row")
+    say(f"{count}; {rest}." if suspects else count)
     if suspects:
         worst = [_cells(result, suspect) for suspect in suspects[:SUSPECTS_SHOWN]]
         rows = [

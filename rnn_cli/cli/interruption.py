@@ -22,7 +22,9 @@ def stoppable(command_to_go_on: Callable[[], str | None]) -> Iterator[None]:
     def stop(number: int, frame: Any) -> None:
         command = command_to_go_on()
         message = f"Stopped. To go on: {printable(command)}\n" if command else "Stopped.\n"
-        os.write(2, (CLEAR_LINE_AND_SHOW_CURSOR * os.isatty(2) + message).encode())
+        if os.isatty(2):
+            message = CLEAR_LINE_AND_SHOW_CURSOR + message
+        os.write(2, message.encode())
         os._exit(128 + number)
 
     before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}

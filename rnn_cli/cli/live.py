@@ -12,8 +12,8 @@ from rnn_cli.cli.process import begin_import, start_tensorflow
 from rnn_cli.cli.terminal import print_table, say
 from rnn_cli.config.schema import Config
 from rnn_cli.errors import counted
+from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.training.progress import Epoch, Progress
-from rnn_cli.training.summary import DataSummary
 
 BAR_WIDTH = 24
 

@@ -11,7 +11,8 @@ from typing import TextIO
 
 from rnn_cli.errors import RnnError
 from rnn_cli.readers.annotation_tools import is_pick_file
-from rnn_cli.runs.folder import MANIFEST, open_run
+from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.run import MANIFEST
 from rnn_cli.system.storage import atomic, cache_dir, digest, file_digest
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}

@@ -82,8 +82,7 @@ def predict(
     predictor = api.load(run)
     file = file or STANDARD_INPUT
     sure_from = predictor.threshold(precision, min_confidence)
-    if threshold is not None:
-        predictor.task.deciding_from(threshold)  # refuses before anything is written
+    predictor.task_deciding_from(threshold)  # refuses before anything is written
     settings = predictor.run.config.data
     if out:
         check_output(out, [file], map(Path, settings.paths), is_for_labels=bool(pick))
@@ -106,7 +105,7 @@ def predict(
     shown = Shown(predictor.task.display, explain, sure_from is not None, to_label)
 
     def predicted(rows: list["Row"]) -> tuple[list["Row"], list["Prediction"]]:
-        chunk = list(map(inputs.text_of, rows))
+        chunk = inputs.inputs_of(rows)
         found = predictor.predict(chunk, explain, min_confidence=sure_from, threshold=threshold)
         return rows, found
 

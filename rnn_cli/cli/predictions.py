@@ -4,6 +4,7 @@ import csv
 import math
 import sys
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,7 +41,7 @@ class Shown(NamedTuple):
     to_label: list[str]  # the label columns to fill in, for picked rows, which also have numbers
 
 
-class Writer:
+class Writer(ABC):
     def __init__(self, file: TextIO, shown: Shown) -> None:
         self.file = file
         self.shown = shown
@@ -52,8 +53,8 @@ class Writer:
             self.write_one(cells, prediction)
         self.file.flush()
 
-    def write_one(self, cells: Cells, prediction: Prediction) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def write_one(self, cells: Cells, prediction: Prediction) -> None: ...
 
 
 @contextmanager

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from rnn_cli.cli.terminal import print_table, say
 from rnn_cli.errors import command_line, counted, listing, shorten
 from rnn_cli.runs.files import task_of
-from rnn_cli.runs.folder import Run, open_run
+from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.run import Run
 from rnn_cli.tasks.display import Display, Table
 from rnn_cli.tasks.scores import HANDFUL, Metrics
 
 if TYPE_CHECKING:
-    from rnn_cli.training.summary import DataSummary
+    from rnn_cli.reporting.summary import DataSummary
 
 SIGNIFICANT = 0.05
 WORTH_SAYING = 0.01  # a share of the texts

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from rnn_cli.config.schema import Side
     from rnn_cli.inference.stages import Stages
-    from rnn_cli.runs.folder import Run
+    from rnn_cli.runs.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -87,11 +87,11 @@ def tokenize(
 def _stages(
     file: Path, source: str | None, run: "Run | None", overrides: dict[str, Any], padding: "Side"
 ) -> "Stages":
-    from rnn_cli.config.checks import idle_settings
     from rnn_cli.config.loading import load_config, reading_settings
     from rnn_cli.inference.stages import Stages, untrained_stages
     from rnn_cli.readers.unlabelled import read_inputs
     from rnn_cli.runs.files import load_featurizer
+    from rnn_cli.tasks import settings_without_effect
 
     changes = (
         {}
@@ -103,7 +103,7 @@ def _stages(
     config = run.config if run else load_config(source, changes)
     reading = {} if run else {"data.text": config.data.text, "data.encoding": config.data.encoding}
     reading |= {key: value for key, value in overrides.items() if key not in changes}
-    for idle in idle_settings(config):
+    for idle in settings_without_effect(config):
         if idle.key.startswith("tokenizer."):
             log.warning("%s", idle)
     rows = read_inputs(file, reading_settings(reading), run.data.columns if run else ())
@@ -128,11 +128,11 @@ def _print_array(array: "np.ndarray", as_json: bool) -> None:
     if as_json:
         click.echo("[", nl=False)
         for number, row in enumerate(array):
-            click.echo(", " * bool(number) + json_line(row.tolist()), nl=False)
+            click.echo((", " if number else "") + json_line(row.tolist()), nl=False)
         click.echo("]")
         return
     say(f"Shape {array.shape}", err=True)
     rounded = array.astype(float).round(4) if array.dtype.kind == "f" else array
     for text in rounded:
-        lines = [str(row.tolist()) for row in text] if text.ndim == 2 else [str(text.tolist())]
-        click.echo("\n".join(lines) + "\n" * (text.ndim == 2))
+        lines = [*map(str, text.tolist()), ""] if text.ndim == 2 else [str(text.tolist())]
+        click.echo("\n".join(lines))

@@ -42,14 +42,6 @@ def contradictions(config: Config) -> Iterator[tuple[str, str]]:
             )
         if embedding.kind == "one_hot":
             yield f"features.{name}", "a one-hot input has no room for it; change embedding.kind."
-    if config.data.task == "tagging":
-        if tokenizer.ngram_range != (1, 1):
-            yield (
-                "tokenizer.ngram_range",
-                "a tagger gives each token a tag, so it takes no n-grams.",
-            )
-        if any(block.pool_size > 1 for block in config.model.conv):
-            yield "model.conv", "a tagger needs a state for every token; set pool_size to 1."
     if training.teacher and training.refit == "briefly":
         yield "training.refit", "going on briefly would leave the teacher out; use true or false."
     if config.data.classes and not config.features.encoder:
@@ -71,7 +63,7 @@ class IdleSetting(NamedTuple):
 
 
 def idle_settings(config: Config) -> Iterator[IdleSetting]:
-    """Each setting that is off its default and yet changes nothing."""
+    """Those that would have no effect if they were set, whatever the task."""
     tokenizer = config.tokenizer
     kind = config.embedding.kind
     imdb = config.data.source == "imdb"
@@ -89,36 +81,11 @@ def idle_settings(config: Config) -> Iterator[IdleSetting]:
         ),
         (config.data.validation, ["data.validation_split"], "there is a validation set"),
         (
-            config.reads_pieces,
-            ["tokenizer.chinese", "tokenizer.punctuation"],
-            "the tokens are word pieces",
-        ),
-        (
-            config.features.encoder and config.reads_pieces,
-            ["tokenizer.lowercase"],
-            "the encoder has its own tokenizer",
-        ),
-        (
             kind not in ("cooccurrence", "pretrained", "huggingface")
             and not (config.training.teacher or config.data.classes),
             ["data.unlabelled"],
             "this config makes no use of unlabelled texts. Set embedding.kind=cooccurrence, "
             "or use `rnn distill`",
-        ),
-        (
-            config.data.task not in (None, "tagging"),
-            ["features.letter_case", "features.pairs"],
-            "it is for tagging",
-        ),
-        (
-            config.data.task == "tagging",
-            ["model.linear", "training.class_weights", "training.label_smoothing"],
-            "it does not apply to spans",
-        ),
-        (
-            config.data.task == "regression",
-            ["training.class_weights", "training.label_smoothing"],
-            "it does not apply to numbers",
         ),
         (not config.features.encoder, ["features.encoder_layers"], "features.encoder is null"),
         (tokenizer.level == "char", ["tokenizer.chinese"], "tokenizer.level is char"),
@@ -133,9 +100,6 @@ def idle_settings(config: Config) -> Iterator[IdleSetting]:
         (not config.model.bidirectional, ["model.merge_mode"], "model.bidirectional is false"),
         (unvalidated, ["training.patience", "training.refit"], "data.validation_split is 0"),
     ]
-    values = config.flat()
-    defaults = Config().flat()
     for applies, keys, reason in rules:
-        for key in keys:
-            if applies and values[key] not in (defaults[key], None):
-                yield IdleSetting(key, reason)
+        if applies:
+            yield from (IdleSetting(key, reason) for key in keys)

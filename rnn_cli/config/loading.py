@@ -10,9 +10,10 @@ from pydantic import ValidationError
 from rnn_cli.config.checks import READING_KEYS, contradictions
 from rnn_cli.config.messages import describe, suggest_key
 from rnn_cli.config.schema import KEYS, SECTIONS, Config, DataConfig, TaskName
+from rnn_cli.config.stored import is_a_runs_own, upgrade_stored_config
 from rnn_cli.config.yaml_text import NULLS, dump_yaml, parse_yaml
 from rnn_cli.errors import RnnError, did_you_mean, listing
-from rnn_cli.system.decoding import detect_encoding, read_text, user_path
+from rnn_cli.system.decoding import read_text, user_path
 
 MAX_CONFIG_BYTES = 100_000
 MAX_EXTENDS = 20
@@ -101,7 +102,7 @@ def with_absolute_paths(config: Config) -> Config:
 def _path_keys(values: Mapping[str, Any]) -> set[str]:
     """Several classes are names, even if a folder is called the same."""
     are_names = isinstance(classes := values.get("data.classes"), list | tuple) and len(classes) > 1
-    return values.keys() & {*PATH_KEYS, *["data.classes"] * (not are_names)}
+    return values.keys() & (PATH_KEYS if are_names else (*PATH_KEYS, "data.classes"))
 
 
 def _anchored(value: Any, folder: Path) -> Any:
@@ -158,9 +159,11 @@ def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[s
         raise RnnError(f"{chain[0]}: 'extends' goes past the limit of {MAX_EXTENDS} files.")
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise RnnError(f"{path}: over the limit of {MAX_CONFIG_BYTES:,} bytes for a config.")
-    document = parse_yaml(read_text(path, detect_encoding(path).encoding), str(path)) or {}
+    document = parse_yaml(read_text(path), str(path)) or {}
     if not isinstance(document, dict):
         raise RnnError(f"{path}: expected sections such as 'model:'. See `rnn configs lstm`.")
+    if is_a_runs_own(path):
+        upgrade_stored_config(document)
     parent = document.pop("extends", None)
     if parent is not None and not isinstance(parent, str):
         raise RnnError(f"{path}: extends: expected one file or bundled name.")

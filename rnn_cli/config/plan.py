@@ -4,12 +4,16 @@ The builder makes Keras layers of this plan. It needs no TensorFlow itself, so a
 large is refused at once.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rnn_cli.config.schema import CellName, Config, ModelConfig, Pooling
 from rnn_cli.errors import RnnError
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import CellName, Config, ModelConfig, Pooling
 
 MAX_PARAMETERS = 200_000_000
 # Keras's name for each cell, its gates, and its biases for each gate.
@@ -39,16 +43,6 @@ class InputSizes:
 
 
 @dataclass(frozen=True)
-class Head:
-    """What a task asks of the last layer."""
-
-    units: int  # for the whole text
-    activation: str = "linear"  # as Keras names it
-    loss: str = ""  # a class in `keras.losses`; a tagger's is its CRF's
-    tags: int = 0  # scores for each token
-
-
-@dataclass(frozen=True)
 class Planned:
     kind: str
     width: int  # of its output
@@ -58,11 +52,28 @@ class Planned:
     merge_mode: str | None = None  # set if it reads in both directions
 
     def describe(self) -> dict[str, Any]:
+        axes = "batch, time" if self.has_time else "batch"
         return {
             "layer": f"Bidirectional({self.kind})" if self.merge_mode else self.kind,
-            "output": f"(batch, {'time, ' * self.has_time}{self.width})",
+            "output": f"({axes}, {self.width})",
             "parameters": self.parameters,
         }
+
+
+@dataclass(frozen=True)
+class Head:
+    """What a task asks of the last layer."""
+
+    units: int
+    activation: str = "linear"  # as Keras names it
+    loss: str | None = None  # a class in `keras.losses`. None: the layer has its `own_loss`
+    for_each_token: bool = False  # as against one output for the whole text
+
+    def planned(self, width: int) -> Planned:
+        """After a layer of that width."""
+        options = {"units": self.units, "activation": self.activation, "name": "head"}
+        parameters = (width + 1) * self.units
+        return Planned("Dense", self.units, options, parameters, has_time=self.for_each_token)
 
 
 @dataclass(frozen=True)
@@ -81,13 +92,13 @@ def plan_network(
     """`vector_size` is that of starting vectors which bring their own."""
     body = list(_embedding(config, inputs, vector_size))
     body += _convolutions(config.model, body[-1].width)
-    body += _recurrences(config.model, body[-1].width, for_each_token=bool(wanted.tags))
-    if not wanted.tags:
+    body += _recurrences(config.model, body[-1].width, wanted.for_each_token)
+    if not wanted.for_each_token:
         body += _pooling(config.model, body[-1].width)
     if rate := config.model.dropout:
         options = {"rate": rate, "name": "dropout"}
-        body.append(Planned("Dropout", body[-1].width, options, has_time=bool(wanted.tags)))
-    head = _head(wanted, body[-1].width)
+        body.append(Planned("Dropout", body[-1].width, options, has_time=wanted.for_each_token))
+    head = wanted.planned(body[-1].width)
     if (parameters := sum(layer.parameters for layer in (*body, head))) > MAX_PARAMETERS:
         raise RnnError(
             f"This model would have {parameters:,} weights; the limit is {MAX_PARAMETERS:,}. "
@@ -159,12 +170,3 @@ def _pooling(model: ModelConfig, width: int) -> Iterator[Planned]:
         width *= len(parts)
         options = {"mode": model.pooling, "name": "pooling"}
         yield Planned("GlobalPooling1D", width, options, has_time=False)
-
-
-def _head(wanted: Head, width: int) -> Planned:
-    if not wanted.tags:
-        options = {"units": wanted.units, "activation": wanted.activation, "name": "head"}
-        return Planned("Dense", wanted.units, options, (width + 1) * wanted.units, has_time=False)
-    options = {"tags": wanted.tags, "intents": wanted.units, "name": "head"}
-    parameters = (width + 1 + wanted.tags) * wanted.tags + (2 * width + 1) * wanted.units
-    return Planned("TagHead", wanted.tags + wanted.units, options, parameters)

@@ -128,11 +128,6 @@ class TokenizerConfig(Section):
         "drop", "Drop punctuation, or keep each mark as a token."
     )
     strip_html: bool = setting(False, "Remove HTML tags and resolve entities such as `&amp;`.")
-    rules: Annotated[int, Field(ge=1, le=2), WHOLE] = setting(
-        2,
-        "The version of the splitting rules. 2 keeps an emoji whole, and splits Thai and Japanese "
-        "kana. 1 does neither, and is for the oldest runs.",
-    )
     index: Annotated[Index, any_spelling(Index)] = setting(
         "frequency", "Number tokens by frequency, or by a stable hash into `num_words` ids."
     )
@@ -333,16 +328,6 @@ class Config(Section):
     def pretrained(self) -> str | None:
         has_vectors = self.embedding.kind in ("pretrained", "huggingface")
         return self.features.encoder or (self.embedding.path if has_vectors else None)
-
-    @property
-    def tags_tokens(self) -> bool:
-        return self.data.task == "tagging"
-
-    @property
-    def reads_pieces(self) -> bool:
-        """A tagger's tokens are words, whose places in the text are known."""
-        wants_pieces = self.features.encoder or self.tokenizer.level == "piece"
-        return bool(wants_pieces) and not self.tags_tokens
 
     def flat(self) -> dict[str, Any]:
         """Every setting but `search`, by its dotted key."""

@@ -1,7 +1,6 @@
 """The data of one run, in named parts: training, validation, test and unlabelled."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,17 +10,14 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import ColumnSchema, Dataset, Examples
+from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.identity import text_hashes
-from rnn_cli.data.labels import label_names, match_labels, numbers_in, unify_spellings
 from rnn_cli.data.splits import hold_out
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.system.storage import digest
 
 log = logging.getLogger(__name__)
-
-MAX_CLASSES = 2_000
-MAX_SPAN_TYPES = 300
 
 
 @dataclass(frozen=True)
@@ -169,14 +165,8 @@ def split_as_recorded(dataset: Dataset, settings: DataConfig, record: DataRecord
 
 
 def _tidied(dataset: Dataset, settings: DataConfig) -> Examples:
-    known = dataset.descriptions.schema() if dataset.descriptions else ColumnSchema()
-    rows = unify_spellings(dataset.labelled, known)
-    asked_for_several = settings.label_separator or settings.multi_label
-    if rows.multi_label and not asked_for_several and {*map(len, rows.labels)} == {1}:
-        rows = replace(rows, multi_label=False)  # lists, but of one label each
-    if rows.spans is not None and len(label_names(rows)) == 1:
-        log.info("Every row has the same intent, so only the spans are learnt.")
-        rows = replace(rows, labels=[()] * len(rows))
+    known = dataset.descriptions.target.schema() if dataset.descriptions else ColumnSchema()
+    rows = replace(dataset.labelled, target=dataset.labelled.target.tidied(settings, known))
     check_labels(dataset.name, rows, dataset.descriptions)
     return rows
 
@@ -190,56 +180,18 @@ def _without_test_rows(
         test = rows.where(is_test)
         rows = rows.where(~is_test)
     known = rows + dataset.descriptions if dataset.descriptions else rows
-    return rows, match_labels(test, known.schema()) if test else None
+    return rows, test.as_test_for(known.target.schema()) if test else None
 
 
 def check_labels(source: str, rows: Examples, descriptions: Examples | None = None) -> None:
-    if descriptions:  # which were checked, and make any number of rows enough
-        if others := [name for name in label_names(rows) if name not in label_names(descriptions)]:
-            log.warning(
-                "%s has labels that are not among the classes: %s. They are learnt too.",
-                source,
-                listing(others),
-            )
-        return
-    if rows.spans is not None:
-        _check_span_types(source, rows.schema().span_types)
-        if any(rows.labels) and not all(rows.labels):
-            raise RnnError(
-                f"{source}: some rows have an intent, and {rows.labels.count(()):,} have none. "
-                "Give every row one, or remove them all."
-            )
-    if rows.values is not None and len(set(rows.values)) < 2:
-        raise RnnError(f"{source} has the same number in every row. Check data.label.")
-    if rows.task == "classification" or any(rows.labels):
-        _check_classes(source, rows)
-
-
-def _check_span_types(source: str, types: Sequence[str]) -> None:
-    if not types:
-        raise RnnError(f"{source} has no span in any text. Check data.label.")
-    if len(types) > MAX_SPAN_TYPES:
-        raise RnnError(
-            f"{source} has {len(types):,} types of span ({listing(types, 3)}); the limit is "
-            f"{MAX_SPAN_TYPES}. Check data.label."
+    if not descriptions:  # which were checked, and make any number of rows enough
+        rows.target.check(source)
+    elif others := [name for name in rows.target.names if name not in descriptions.target.names]:
+        log.warning(
+            "%s has labels that are not among the classes: %s. They are learnt too.",
+            source,
+            listing(others),
         )
-
-
-def _check_classes(source: str, rows: Examples) -> None:
-    counts = Counter(label for labels in rows.labels for label in labels)
-    if len(counts) < (1 if rows.multi_label else 2):
-        found = f"only one class, {listing(counts)}" if counts else "no labels"
-        raise RnnError(f"{source} has {found}. Add rows of another class, or check data.label.")
-    advice = "Check data.label, or data.label_separator if a cell holds several."
-    if numbers_in(counts):
-        advice = "To learn them as numbers on a scale, set data.task=regression."
-    if len(counts) > MAX_CLASSES:
-        raise RnnError(
-            f"{source} has {len(counts):,} different labels ({listing(counts, 3)}); the limit is "
-            f"{MAX_CLASSES:,}. {advice}"
-        )
-    if not rows.multi_label and max(counts.values()) == 1:
-        raise RnnError(f"{source}: no label occurs twice ({listing(counts, 3)}). {advice}")
 
 
 def _hold_out(

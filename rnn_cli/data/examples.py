@@ -1,21 +1,20 @@
-"""Labelled texts, as a source gave them."""
+"""Labelled rows, as a source gave them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from rnn_cli.data.identity import text_hashes
-from rnn_cli.data.spans import Span, Spans
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.targets import ColumnSchema, Target, target_of_records
 from rnn_cli.errors import RnnError
 from rnn_cli.system.storage import digest
 
-# The fields of `Examples` that have an entry for each row, unless they are None.
-COLUMNS = ("texts", "labels", "spans", "values", "origins", "soft_labels", "folds")
+SomeTarget = TypeVar("SomeTarget", bound=Target)
 
 
 class Origin(NamedTuple):
@@ -25,77 +24,78 @@ class Origin(NamedTuple):
     row: int  # as a spreadsheet would show it
 
 
+class RowInfo(NamedTuple):
+    """What may be known of a row beside its inputs and its label. No model is given any of it."""
+
+    origin: Origin | None = None
+    group: str | None = None  # such as its customer
+    time: float | None = None
+    fold: int | None = None  # for the evidence, where it must share one with other rows
+    soft_label: Any = None  # another model's answer, to learn in place of the label
+
+
 @dataclass(frozen=True)
-class Examples:
-    texts: list[str]
-    labels: list[tuple[str, ...]]  # exactly one class each, unless `multi_label`
-    multi_label: bool = False
-    origins: list[Origin] | None = None
-    spans: list[Spans] | None = None  # for tagging, where `labels` has each row's intent or nothing
-    values: list[float] | None = None  # for regression, where `labels` are empty
-    soft_labels: list[np.ndarray] | None = None  # probabilities to learn in place of `labels`
-    folds: list[int] | None = None  # for the evidence, where rows must share one with others
+class Examples(Generic[SomeTarget]):
+    inputs: Inputs
+    target: SomeTarget
+    info: list[RowInfo]
+
+    @classmethod
+    def of(cls, inputs: Inputs | Iterable[str], target: SomeTarget) -> "Examples[SomeTarget]":
+        """From named inputs, or from plain texts."""
+        if not isinstance(inputs, Inputs):
+            inputs = Inputs.of_texts(inputs)
+        return cls(inputs, target, [RowInfo()] * len(inputs))
 
     def __len__(self) -> int:
-        return len(self.texts)
+        return len(self.inputs)
 
-    def __add__(self, other: "Examples") -> "Examples":
-        if self.task != other.task and len(self) and len(other):
-            raise RnnError(f"Cannot join data for {self.task} with data for {other.task}.")
+    def __add__(self, other: "Examples") -> "Examples[SomeTarget]":
         if not len(other):
             return self
         if not len(self):
             return other
-        joined: dict[str, Any] = {}
-        for name in COLUMNS:
-            first = getattr(self, name)
-            second = getattr(other, name)
-            joined[name] = None if first is None or second is None else first + second
-        return Examples(multi_label=self.multi_label or other.multi_label, **joined)
+        if self.task != other.task:
+            raise RnnError(f"Cannot join data for {self.task} with data for {other.task}.")
+        inputs = self.inputs + other.inputs
+        return Examples(inputs, self.target + other.target, self.info + other.info)
 
-    def take(self, rows: Iterable[int]) -> "Examples":
+    def take(self, rows: Iterable[int]) -> "Examples[SomeTarget]":
         rows = list(rows)
-        columns: dict[str, Any] = {
-            name: [column[row] for row in rows]
-            for name in COLUMNS
-            if (column := getattr(self, name)) is not None
-        }
-        part = replace(self, **columns)
+        part = Examples(
+            self.inputs.take(rows), self.target.take(rows), [self.info[n] for n in rows]
+        )
         if "hashes" in vars(self):
             vars(part)["hashes"] = self.hashes[rows]
         return part
 
-    def where(self, keep: np.ndarray) -> "Examples":
+    def where(self, keep: np.ndarray) -> "Examples[SomeTarget]":
         return self.take(np.flatnonzero(keep).tolist())
+
+    def with_info(self, name: str, values: Iterable[Any]) -> "Examples[SomeTarget]":
+        """With a new value for each row in that field of `RowInfo`."""
+        pairs = zip(self.info, values, strict=True)
+        return replace(self, info=[info._replace(**{name: value}) for info, value in pairs])
+
+    @property
+    def texts(self) -> list[str]:
+        return self.inputs.texts
 
     @property
     def task(self) -> str:
         """As `data.task` names it."""
-        if self.values is not None:
-            return "regression"
-        return "classification" if self.spans is None else "tagging"
+        return self.target.task
 
     @cached_property
     def hashes(self) -> np.ndarray:
         return text_hashes(self.texts)
 
     def fingerprint(self) -> str:
-        classes = ("\0".join(labels) for labels in self.labels)
-        spans = (repr(list(map(tuple, own))) for own in self.spans or ())
-        return digest([*self.texts, *classes, *spans, *map(repr, self.values or ())])
+        return digest([*self.texts, *self.target.fingerprint_parts()])
 
     def answer(self, row: int) -> Any:
         """What a row is labelled with, in the form that a prediction has."""
-        if self.values is not None:
-            return self.values[row]
-        if self.spans is not None:
-            entities = [span.as_json(self.texts[row]) for span in self.spans[row]]
-            return (
-                {"entities": entities, "label": self.labels[row][0]}
-                if self.labels[row]
-                else entities
-            )
-        return sorted(self.labels[row]) if self.multi_label else self.labels[row][0]
+        return self.target.answer(row, self.texts[row])
 
     def conflicts(self) -> list[list[int]]:
         """The rows of each text that occurs again under another label."""
@@ -109,50 +109,22 @@ class Examples:
             if any(self.answer(row) != self.answer(rows[0]) for row in rows)
         ]
 
+    def as_test_for(self, known: ColumnSchema, may_be_foreign: bool = False) -> "Examples":
+        """In the training data's spelling. With `may_be_foreign`, every label may be a new one."""
+        target = self.target.conformed("The test set", known)
+        target.check_known(known, may_be_foreign)
+        return replace(self, target=target)
+
     def to_records(self) -> list[dict[str, Any]]:
         """For JSON Lines, which `from_records` and `rnn train --data` both read."""
-        records = []
-        for row, (text, labels) in enumerate(zip(self.texts, self.labels, strict=True)):
-            record: dict[str, Any] = {"text": text}
-            if self.multi_label:
-                record["labels"] = list(labels)
-            elif labels:
-                record["label"] = labels[0]
-            if self.spans is not None:
-                record["entities"] = [span.as_json(text) for span in self.spans[row]]
-            if self.values is not None:
-                record["value"] = self.values[row]
-            records.append(record)
-        return records
+        return [
+            inputs | self.target.record(row, self.texts[row])
+            for row, inputs in enumerate(self.inputs.rows())
+        ]
 
     @classmethod
     def from_records(cls, records: Sequence[dict[str, Any]]) -> "Examples":
-        labels = [
-            (row["label"],) if "label" in row else tuple(row.get("labels", ())) for row in records
-        ]
-        keys = records[0].keys() if records else ()
-        rows = cls([row["text"] for row in records], labels, "labels" in keys)
-        if "value" in keys:
-            return replace(rows, values=[float(row["value"]) for row in records])
-        if "entities" in keys:
-            return replace(rows, spans=[tuple(map(Span.from_json, r["entities"])) for r in records])
-        return rows
-
-    def schema(self, columns: Sequence[Any] = ()) -> "ColumnSchema":
-        """How to read rows that go with these."""
-        classes = in_natural_order(label for labels in self.labels for label in labels)
-        span_types = in_natural_order(span.label for spans in self.spans or () for span in spans)
-        return ColumnSchema(columns, self.multi_label, classes, self.task, span_types)
-
-
-class ColumnSchema(NamedTuple):
-    """How the training data was read, for the data that goes with it."""
-
-    columns: Sequence[Any] = ()  # for its texts, then its labels: each a name or a list of them
-    multi_label: bool | None = None
-    classes: Sequence[str] = ()  # that a trained model has
-    task: str | None = None
-    span_types: Sequence[str] = ()
+        return Examples.of([row["text"] for row in records], target_of_records(records))
 
 
 @dataclass(frozen=True)
@@ -168,7 +140,7 @@ class Dataset:
 
     @property
     def schema(self) -> ColumnSchema:
-        return ColumnSchema(self.columns, self.train.multi_label, task=self.train.task)
+        return self.train.target.schema()._replace(columns=self.columns)
 
     @property
     def labelled(self) -> Examples:
@@ -191,14 +163,3 @@ class Dataset:
         train = self.train + other.train
         left_out = self.left_out + other.left_out
         return replace(self, train=train, validation=validation, test=test, left_out=left_out)
-
-
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """A sort key that puts 2 before 10."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return [(len(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
-
-
-def in_natural_order(names: Iterable[str]) -> tuple[str, ...]:
-    """Each once."""
-    return tuple(sorted(sorted(set(names)), key=natural_order))

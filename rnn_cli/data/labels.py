@@ -1,19 +1,16 @@
-"""The classes: which spellings are the same one."""
+"""The names of classes and of types of span: their order, and which spellings are the same."""
 
 import logging
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
-from rnn_cli.data.examples import ColumnSchema, Examples, in_natural_order
 from rnn_cli.data.identity import unguarded
 from rnn_cli.errors import RnnError, listing
 
 log = logging.getLogger(__name__)
 
-FEW_ROWS_A_CLASS = 30
 LEAK_SAMPLE = 200
 LEAK_ROWS = 20
 
@@ -24,21 +21,8 @@ def label_key(label: str) -> str:
     return re.sub(r"^(-?(?:0|[1-9]\d*))[.,]00?$", r"\1", key)
 
 
-def unify_spellings(examples: Examples, known: ColumnSchema = ColumnSchema()) -> Examples:
-    """Give each class and each type of span one spelling: the `known` one, or its commonest."""
-    spelling = _spellings((label for labels in examples.labels for label in labels), known.classes)
-    labels = [tuple(dict.fromkeys(spelling[label] for label in row)) for row in examples.labels]
-    if examples.spans is None:
-        return replace(examples, labels=labels)
-    types = _spellings((span.label for row in examples.spans for span in row), known.span_types)
-    spans = [
-        tuple(span._replace(label=types[span.label]) for span in row) for row in examples.spans
-    ]
-    return replace(examples, labels=labels, spans=spans)
-
-
-def _spellings(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    counts = Counter(labels)
+def one_spelling_each(counts: Counter[str], known: Iterable[str]) -> dict[str, str]:
+    """For each spelling, the one to use: the `known` one, or else the commonest."""
     chosen: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], len(label))):
         chosen.setdefault(label_key(label), label)
@@ -54,8 +38,15 @@ def _spellings(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     return spelling
 
 
-def label_names(examples: Examples) -> tuple[str, ...]:
-    return in_natural_order(label for row in examples.labels for label in row)
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts 2 before 10."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [(len(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
+
+
+def in_natural_order(names: Iterable[str]) -> tuple[str, ...]:
+    """Each once."""
+    return tuple(sorted(sorted(set(names)), key=natural_order))
 
 
 def name_as_text(label: str) -> str:
@@ -95,30 +86,8 @@ def _has_word(text: str, word: str) -> bool:
     return bool(re.search(rf"(?<![a-z0-9]){word}(?![a-z0-9])", text.casefold().replace("_", " ")))
 
 
-def has_few_of_each(rows: Examples) -> bool:
-    """Whether its classes have so few rows that knowledge from elsewhere matters most."""
-    classes = max(len(label_names(rows)), 1)
-    return rows.task == "classification" and len(rows) < FEW_ROWS_A_CLASS * classes
-
-
-def match_labels(test: Examples, known: ColumnSchema, may_be_foreign: bool = False) -> Examples:
-    """Test rows in the training data's spelling. A label new to the model counts as a mistake."""
-    test = unify_spellings(test, known)
-    if test.task == "classification":
-        if not known.multi_label and any(len(labels) != 1 for labels in test.labels):
-            raise RnnError(
-                "Some test rows have several labels or none, but the model gives one each."
-            )
-    elif not known.classes:
-        test = replace(test, labels=[()] * len(test))  # intents, which the model does not give
-    _check_known([label for row in test.labels for label in row], known.classes, may_be_foreign)
-    types = [span.label for row in test.spans or () for span in row]
-    _check_known(types, known.span_types, may_be_foreign)
-    return replace(test, multi_label=bool(known.multi_label))
-
-
-def _check_known(labels: list[str], names: Sequence[str], may_be_foreign: bool) -> None:
-    counts = Counter(labels)
+def check_known(counts: Counter[str], names: Sequence[str], may_be_foreign: bool) -> None:
+    """Of a test set's labels. With `may_be_foreign`, they may all be new to the model."""
     unseen = [label for label in counts if label not in names]
     if unseen and len(unseen) == len(counts) and not may_be_foreign:
         raise RnnError(

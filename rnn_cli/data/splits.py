@@ -32,14 +32,13 @@ def hold_out(examples: Examples, share: float, seed: int) -> np.ndarray:
 
 
 def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
-    """A fold number for each row."""
-    if examples.folds is not None:
-        return np.array(examples.folds, np.int64)
+    """A fold number for each row. One that was given its fold keeps it."""
     numbers = np.zeros(len(examples), np.int64)
     firsts = _first_rows(examples)
     for rows in _dealt_classes(examples, firsts, seed):
         numbers[rows] = np.arange(len(rows)) * count // len(rows)
-    return numbers[firsts]
+    dealt = zip(examples.info, numbers[firsts], strict=True)
+    return np.array([fold if info.fold is None else info.fold for info, fold in dealt], np.int64)
 
 
 def _first_rows(examples: Examples) -> np.ndarray:
@@ -51,7 +50,7 @@ def _first_rows(examples: Examples) -> np.ndarray:
 def _dealt_classes(examples: Examples, firsts: np.ndarray, seed: int) -> list[np.ndarray]:
     """Each class's first rows, its runs shuffled. A text of several labels goes with the rarest."""
     labels_of: dict[int, set[str]] = defaultdict(set)
-    for first, labels in zip(firsts.tolist(), examples.labels, strict=True):
+    for first, labels in zip(firsts.tolist(), examples.target.strata(), strict=True):
         labels_of[first].update(labels)
     counts = Counter(label for labels in labels_of.values() for label in labels)
     classes = defaultdict(list)

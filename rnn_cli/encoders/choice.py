@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import has_few_of_each
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.errors import RnnError, listing, unreadable_as
 
@@ -34,13 +33,7 @@ CHOICES: dict[str, Choice] = {
         None: HubModel("FacebookAI/xlm-roberta-base", 1_116),
     },
 }
-FOR_TAGS: dict[str, Choice] = {
-    # The multilingual model finds no more Chinese entities than no encoder, and is no smaller.
-    "auto": {"Chinese": CHINESE_BERT},
-    "auto_large": {"English": HubModel("FacebookAI/roberta-base", 499)},  # it sees capitals
-}
-# A few rows of a class teach too little to read XLM-R, which is no sentence model.
-LARGE_FOR_FEW_ROWS: Choice = {None: SMALL_MULTILINGUAL}
+
 # Common in English, and no common words of other languages in Latin letters.
 ENGLISH_WORDS = {
     *("the", "and", "you", "your", "my", "what", "how", "why", "when", "which", "that", "this"),
@@ -53,15 +46,11 @@ MOST_KANA = 0.05
 SAMPLE = 1_000
 
 
-def encoder_files(named: str, texts: Sequence[str], rows: Examples | None = None) -> ModelFiles:
+def encoder_files(named: str, texts: Sequence[str], choices: dict[str, Choice]) -> ModelFiles:
     """An architecture that is not supported is refused before its weights are downloaded."""
-    if choices := CHOICES.get(named):
-        if rows and rows.task == "tagging":
-            choices = {**choices, **FOR_TAGS[named]}
-        elif named == "auto_large" and rows and has_few_of_each(rows):
-            choices = {**choices, **LARGE_FOR_FEW_ROWS}
+    if named in choices:
         language = language_of(texts)
-        model = choices[language]
+        model = choices[named][language]
         described = language or "neither all English nor Chinese"
         log.info("The texts are %s, so the encoder is %s (%d MB).", described, *model)
         named = model.name
@@ -73,8 +62,8 @@ def encoder_files(named: str, texts: Sequence[str], rows: Examples | None = None
 def automatic_layer(files: ModelFiles, rows: Examples) -> int:
     """The top of a model serves what it was trained for. That suits only a sentence model's, and
     only where the rows are too few to learn to read the richer layers below."""
-    depth = family_of(files).shape_in(files.json("config.json")).depth
-    if files.is_sentence_model and has_few_of_each(rows):
+    depth = family_of(files).dimensions_in(files.json("config.json")).depth
+    if files.is_sentence_model and rows.target.has_few_of_each:
         return depth
     return max(round(depth * 2 / 3), 1)
 
@@ -110,5 +99,5 @@ def family_of(files: ModelFiles) -> "type[Family]":
                 f"{expected!r} is supported."
             )
     with unreadable_as(files.path("config.json"), "an encoder's settings"):
-        family.shape_in(config)
+        family.dimensions_in(config)
     return family

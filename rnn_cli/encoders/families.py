@@ -11,7 +11,7 @@ from rnn_cli.encoders.blocks import Blocks, Heads
 
 
 @dataclass(frozen=True)
-class Shape:
+class Dimensions:
     """An encoder's sizes, as its config.json has them."""
 
     width: int
@@ -35,13 +35,15 @@ class Family(ABC):
     first_position: ClassVar = 0
 
     @classmethod
-    def shape_in(cls, config: dict[str, Any]) -> Shape:
+    def dimensions_in(cls, config: dict[str, Any]) -> Dimensions:
         width, heads, depth = (int(config[key]) for key in cls.size_keys)
-        return Shape(width, heads, depth, config["max_position_embeddings"] - cls.first_position)
+        return Dimensions(
+            width, heads, depth, config["max_position_embeddings"] - cls.first_position
+        )
 
     @cached_property
-    def shape(self) -> Shape:
-        return self.shape_in(self.config)
+    def dimensions(self) -> Dimensions:
+        return self.dimensions_in(self.config)
 
     @abstractmethod
     def embed(self, ids: str) -> str:
@@ -55,12 +57,12 @@ class Family(ABC):
         return x
 
     def _as_rows(self, x: str) -> str:
-        return self.blocks.graph("Reshape", x, [-1, self.shape.width])
+        return self.blocks.graph("Reshape", x, [-1, self.dimensions.width])
 
     @cached_property
     def heads(self) -> Heads:
         windows = self.blocks.graph.size(self.padding_bias, 0)
-        return Heads(self.shape.heads, self.shape.width // self.shape.heads, windows)
+        return Heads(self.dimensions.heads, self.dimensions.width // self.dimensions.heads, windows)
 
     def _by_distance(self, table: np.ndarray) -> str:
         """The padding's bias and another, from (2 × longest - 1, heads) for each distance."""

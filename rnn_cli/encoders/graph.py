@@ -89,7 +89,7 @@ def _read_in_windows(blocks: Blocks, reading: Reading) -> None:
         if number + 1 in reading.layers:
             chosen.append(encoder.output(x))
 
-    width = encoder.shape.width
+    width = encoder.dimensions.width
     by_window = g("Reshape", g("Mean", *chosen), g("Concat", g("Shape", ids), [width], axis=0))
     by_text = g("Concat", g.size("ids", 0), [-1, width], axis=0)
     joined = g("Reshape", g("Slice", by_window, [1], [-1], [1]), by_text)
@@ -104,7 +104,7 @@ def _dense_inputs(exact: Blocks, ids: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _serialised(blocks: Blocks, reading: Reading) -> bytes:
-    width = reading.family.shape_in(reading.config).width
+    width = reading.family.dimensions_in(reading.config).width
     return blocks.graph.serialised([_ids()], [declare("vectors", "batch", "time", width)])
 
 

@@ -37,7 +37,7 @@ class ModelFiles:
         for look in (self._local,) if self.folder else (self._local, self._download):
             if found := next(filter(None, map(look, choices)), None):
                 return found
-        pickles = " Pickled weights (.bin, .pt) are never read." * (WEIGHTS in choices)
+        pickles = " Pickled weights (.bin, .pt) are never read." if WEIGHTS in choices else ""
         missing = f"{self.name} has no {choices[0]}.{pickles}"
         if not self.folder and choices[0] == "config.json":  # so it is no model at all
             missing = self._explained(FileNotFoundError("it has no config.json"))

@@ -1,5 +1,7 @@
 """Puts texts through an encoder, each only once."""
 
+from __future__ import annotations
+
 import hashlib
 import logging
 import time
@@ -8,16 +10,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rnn_cli.config.schema import Side
 from rnn_cli.encoders.cache import VectorCache, lasting_cache
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.system.progress_bar import progress_bar
 from rnn_cli.system.threads import run_shared, thread_count
 from rnn_cli.text.ragged import Ragged
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import Side
 
 log = logging.getLogger(__name__)
 

@@ -72,7 +72,7 @@ def _disarm_special_tokens(document: dict[str, Any], pieces: set[str]) -> None:
     special = {token["content"] for token in added if token["special"]}
     # One that is outside the vocabulary takes the next free id, so it must keep its place.
     document["added_tokens"] = [
-        token | {"content": NEVER_IN_TEXT * token["special"] + token["content"]}
+        token | {"content": NEVER_IN_TEXT + token["content"]} if token["special"] else token
         for token in added
         if not (token["special"] and token["content"] in pieces)
     ]

@@ -1,19 +1,15 @@
 """What another program needs to run a model, and a card that describes it."""
 
 import json
-import re
 from pathlib import Path
 
 from rnn_cli.errors import RnnError
+from rnn_cli.export.runtime import runtime_files, script
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting.rendering import render
 from rnn_cli.runs.files import LABELS, ONNX, TOKENIZER
 from rnn_cli.system.storage import write_bytes
-from rnn_cli.text.locating import LocatingSplitter
 from rnn_cli.text.pieces import PieceSplitter
-
-SCRIPTS = Path(__file__).parent / "scripts"
-OWN_IMPORT = re.compile(r"^from rnn_cli\.export\.scripts\.(\w+) import (?:\([^)]*\)|.*)\n", re.M)
 
 
 def export_model(predictor: SavedPredictor, out: Path, threshold: float | None) -> list[str]:
@@ -45,31 +41,21 @@ def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
 
     run = predictor.run
     split = predictor.featurizer.split
-    document = run.document(LABELS) | predictor.task.save()
-    labels = {LABELS: json.dumps(document, ensure_ascii=False, indent=1).encode()}
+    files = {
+        LABELS: _as_json({"task": predictor.task.name, **predictor.task.save()}),
+        "predict.py": script(),
+    }
     if isinstance(split, PieceSplitter):
-        return {
+        return files | {
             TOKENIZER: split.definition.encode(),
-            **labels,
             ONNX: portable_graph(predictor, split),
-            "predict.py": _script("from_pieces.py"),
         }
     tables = [name for feature in predictor.featurizer.features for name in feature.file_names]
-    copied = {name: run.read(name, Path.read_bytes) for name in (TOKENIZER, ONNX, *tables)}
-    decision = {"decision.onnx": decision_graph(predictor.task)}
-    script = "for_tagging.py" if isinstance(split, LocatingSplitter) else "from_words.py"
-    return copied | labels | decision | {"predict.py": _script(script)}
+    files |= {name: run.read(name, Path.read_bytes) for name in (ONNX, *tables)}
+    files[TOKENIZER] = _as_json(run.document(TOKENIZER))
+    files["decision.onnx"] = decision_graph(predictor.task)
+    return files | runtime_files()
 
 
-def _script(name: str) -> bytes:
-    """With the code that it imports from this package pasted in, so that it stands alone."""
-    script = (SCRIPTS / name).read_text("utf-8")
-    shared_code = []
-    for module in OWN_IMPORT.findall(script):
-        top, _, code = (SCRIPTS / f"{module}.py").read_text("utf-8").partition("# Shared\n")
-        imports = re.findall(r"^(?:import|from) .*\n", top, re.M)
-        missing = "".join(line for line in imports if line not in script)
-        script = script.replace("import json\n", f"import json\n{missing}", 1)
-        shared_code.append(code.strip())
-    pasted = "\n\n\n".join([*shared_code, "class Model:"])
-    return OWN_IMPORT.sub("", script).replace("class Model:", pasted).encode()
+def _as_json(document: object) -> bytes:
+    return json.dumps(document, ensure_ascii=False, indent=1).encode(errors="backslashreplace")

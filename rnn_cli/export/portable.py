@@ -1,10 +1,10 @@
 """The graphs of an export, which do in ONNX what the featurizer and the task do in Python."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from rnn_cli.features.base import PieceGraph
+from rnn_cli.features.base import PieceGraph, PortableFeature
 from rnn_cli.features.familiarity import Familiarity, word_flags
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.inference.predictor import Predictor
@@ -40,7 +40,7 @@ def portable_graph(predictor: Predictor, split: PieceSplitter) -> bytes:
 
     channels = [_own_ids(into, featurizer)]
     similarity = None
-    for feature in featurizer.features:
+    for feature in cast(list[PortableFeature], featurizer.features):
         channels.append(feature.add_to_graph(into))
         similarity = feature.similarity_in_graph(graph, channels[-1]) or similarity
     tokens = graph("Concat", *channels, axis=2)

@@ -1,17 +1,19 @@
 """What a feature must do. Each adds channels to the network's input, beside a token's id."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from rnn_cli.config.schema import Config, Side
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.system.storage import FileReader, Files
 from rnn_cli.text.tokens import Tokens
 
 if TYPE_CHECKING:
+    from rnn_cli.config.schema import Config, Side
     from rnn_cli.system.onnx_builder import Graph
 
 
@@ -100,13 +102,6 @@ class Feature(ABC):
     @abstractmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self: ...
 
-    def add_to_graph(self, into: PieceGraph) -> str:
-        """`transform`, as nodes. Returns their float (batch, time, width), zeros for padding.
-
-        A feature that only taggers have needs none, since their tokens are never pieces.
-        """
-        raise NotImplementedError
-
     def knows(self, lexicon: list[str]) -> np.ndarray | None:
         """Which of these tokens it understands, if that is not up to the vocabulary."""
         return None
@@ -114,6 +109,14 @@ class Feature(ABC):
     def similarity(self, channels: Any) -> np.ndarray | None:
         """(texts,): from 0 to 1, how like the training texts these are, if it can tell."""
         return None
+
+
+class PortableFeature(Feature):
+    """One that works on word pieces too, and so can become part of an export's one graph."""
+
+    @abstractmethod
+    def add_to_graph(self, into: PieceGraph) -> str:
+        """`transform`, as nodes. Returns their float (batch, time, width), zeros for padding."""
 
     def similarity_in_graph(self, graph: "Graph", channels: str) -> str | None:
         return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.encoders.reading import Standard, TokenVectors, read_vectors
-from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens, PieceGraph, Saved
+from rnn_cli.features.base import FeatureSetup, LabelledTokens, PieceGraph, PortableFeature, Saved
 from rnn_cli.system.storage import FileReader, mapped_array
 from rnn_cli.text.pieces import is_unknown
 from rnn_cli.text.ragged import Ragged
@@ -23,7 +23,7 @@ TEXTS_AT_ONCE = 1_000
 
 
 @dataclass(frozen=True)
-class EncoderVectors(Feature):
+class EncoderVectors(PortableFeature):
     encoder: PretrainedEncoder
     by_word: bool  # if the tokens are words, each has its first piece's vector
     # (some training texts, width): their mean vectors, to tell how strange a new text is.
@@ -42,7 +42,7 @@ class EncoderVectors(Feature):
 
     @classmethod
     def fit(cls, setup: FeatureSetup) -> Self | None:
-        return cls(setup.encoder, setup.config.tags_tokens) if setup.encoder else None
+        return cls(setup.encoder, by_word=bool(setup.tokens.located)) if setup.encoder else None
 
     def learn(self, texts: LabelledTokens) -> tuple[Self, TokenVectors]:
         vectors = self.transform(texts.tokens, cache=True)
@@ -87,7 +87,7 @@ class EncoderVectors(Feature):
         from rnn_cli.system.tracing import Traced
 
         graph = into.graph
-        vectors = graph.include(self.encoder.portable_graph(), {"ids": into.ids}) + "vectors"
+        vectors = graph.include(self.encoder.model.graph, {"ids": into.ids}) + "vectors"
         rounded = graph("Cast", graph("Cast", vectors, to=FLOAT16), to=FLOAT)  # as in training
         if self.standard:
             rounded = self.standard.applied_to(Traced(graph, rounded)).name

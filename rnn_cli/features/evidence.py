@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from rnn_cli.errors import RnnError
-from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens, PieceGraph, Saved
+from rnn_cli.features.base import FeatureSetup, LabelledTokens, PieceGraph, PortableFeature, Saved
 from rnn_cli.system.storage import FileReader, mapped_array
 from rnn_cli.system.threads import run_shared, thread_count
 from rnn_cli.text.ngrams import KEY_MULTIPLIER
@@ -32,7 +32,7 @@ AUTO_LONGEST = 3
 
 
 @dataclass(frozen=True)
-class Evidence(Feature):
+class Evidence(PortableFeature):
     longest: int
     priors: np.ndarray  # (outputs,): each output's share of the training texts
     keys: np.ndarray  # (n-grams,) uint64, sorted
@@ -57,7 +57,7 @@ class Evidence(Feature):
         if longest == "auto":
             channels = min(AUTO_CHANNELS, AUTO_NUMBERS // max(setup.positions, 1))
             longest = min(AUTO_LONGEST, channels // (outputs + 1))
-        if not longest or setup.config.tags_tokens:
+        if not longest:
             return None
         if setup.positions * longest * (outputs + 1) > MAX_NUMBERS:
             raise RnnError(
@@ -121,13 +121,17 @@ class Evidence(Feature):
         return cls(entry["longest"], np.array(entry["priors"]), keys, counts)
 
     def add_to_graph(self, into: PieceGraph) -> str:
+        from rnn_cli.system.onnx_builder import END, INT64
+        from rnn_cli.system.tracing import Traced
+
         graph = into.graph
-        hashes = graph("Gather", into.pieces.hashes.view(np.int64), into.entries)
-        multiplier = np.uint64(KEY_MULTIPLIER).view(np.int64)
-        keys = [hashes]
-        for length in range(2, self.longest + 1):
-            before = graph("Slice", graph("Pad", keys[-1], [0, 1, 0, 0], length), [0], [-1], [1])
-            keys.append(graph("Add", graph("Mul", before, multiplier), hashes))
+        own_hashes = graph("Gather", into.pieces.hashes.view(np.int64), into.entries)
+        hashes = []
+        for back in range(self.longest):
+            moved = graph("Pad", own_hashes, [0, back, 0, 0])
+            hashes.append(Traced(graph, graph("Slice", moved, [0], [-back or END], [1]), INT64))
+        tokens_before = Traced(graph, graph.count_to(graph.size(own_hashes, 1)), INT64)
+        keys = [key.name for key in keys_of_ngrams(hashes, tokens_before)]
         # The place of an unseen n-gram is -1: the last row, of zeros.
         table = np.pad(count_features(self.counts, self.priors), [(0, 1), (0, 0)])
         stacked = graph("Concat", *(graph("Unsqueeze", key, [2]) for key in keys), axis=2)
@@ -191,14 +195,18 @@ def ngram_keys(
         tokens.hashes.take(entries.values.take(places - back, mode="clip"))
         for back in range(longest)
     ]
+    return keys_of_ngrams(hashes, tokens_before)
+
+
+def keys_of_ngrams(hashes: list[Any], tokens_before: Any) -> list[Any]:
+    """From the hashes of the tokens 0, 1, ... steps back. Also traced into an export's graph."""
     all_keys = []
-    for length in range(1, longest + 1):
+    for length in range(1, len(hashes) + 1):
         keys = hashes[length - 1]
         for back in reversed(range(length - 1)):
-            keys = keys * np.uint64(KEY_MULTIPLIER)
             # A small number stands for whatever lies before a text.
-            keys[tokens_before <= back] = (length - back) * KEY_MULTIPLIER % 2**64
-            keys += hashes[back]
+            keys = np.where(tokens_before > back, keys, np.uint64(length - back))
+            keys = keys * np.uint64(KEY_MULTIPLIER) + hashes[back]
         all_keys.append(keys)
     return all_keys
 

@@ -1,14 +1,15 @@
 """The whole way from texts to the network's input."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from rnn_cli.config.plan import InputSizes
-from rnn_cli.config.schema import Config, Side, TokenizerConfig
-from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.features.base import Channels, Feature, FeatureSetup, LabelledTokens
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.evidence import Evidence
@@ -16,13 +17,16 @@ from rnn_cli.features.letter_case import LetterCase
 from rnn_cli.features.pairs import Pairs
 from rnn_cli.features.subwords import Subwords
 from rnn_cli.features.tag_evidence import TagEvidence
-from rnn_cli.text.locating import LocatingSplitter, token_pattern
+from rnn_cli.text.locating import LocatingSplitter
 from rnn_cli.text.pieces import PieceSplitter
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.splitter import Splitter
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
 from rnn_cli.text.windows import Windows
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import Side, TokenizerConfig
 
 # In the order of their channels: ids first, since the embedding layer looks those up.
 FEATURES: tuple[type[Feature], ...] = (
@@ -135,9 +139,9 @@ class Featurizer:
     def find(self, kind: type[SomeFeature]) -> SomeFeature | None:
         return next((feature for feature in self.features if isinstance(feature, kind)), None)
 
-    def with_features(self, setup: FeatureSetup) -> "Featurizer":
+    def with_features(self, kinds: Sequence[type[Feature]], setup: FeatureSetup) -> "Featurizer":
         featurizer = self
-        for kind in FEATURES:
+        for kind in kinds:
             if feature := kind.fit(replace(setup, table_rows=featurizer.sizes.subwords)):
                 featurizer = replace(featurizer, features=(*featurizer.features, feature))
         return featurizer
@@ -156,8 +160,16 @@ class Featurizer:
             inputs.channels[feature.key] = channels
         return replace(self, features=tuple(features)), inputs
 
-    def encode(self, texts: Sequence[str], cache: bool = False) -> ModelInputs:
-        return self.transform(self.split.all(texts), cache)
+    def tokens_of(self, inputs: Inputs) -> Tokens:
+        return self.split.all(inputs.texts)
+
+    def encode(self, inputs: Inputs, cache: bool = False) -> ModelInputs:
+        return self.transform(self.tokens_of(inputs), cache)
+
+    def lengths_read(self, tokens: Tokens) -> np.ndarray:
+        """Located tokens are all read, in windows. Any other long text is cut."""
+        lengths = tokens.entries.lengths
+        return lengths if tokens.located else np.minimum(lengths, self.max_length)
 
     def transform(self, tokens: Tokens, cache: bool = False) -> ModelInputs:
         """With `cache`, these texts will come again, so slow work is worth keeping."""
@@ -187,19 +199,3 @@ class Featurizer:
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
         """How many the model would see of each."""
         return self.ids_only(self.split.all(texts)).lengths
-
-
-def make_splitter(
-    config: Config, texts: Sequence[str], encoder: PretrainedEncoder | None
-) -> AnySplitter:
-    if config.tags_tokens:
-        # Every token needs a tag, so none may be dropped, and none is a piece.
-        level = "char" if config.tokenizer.level == "char" else "word"
-        unknown = config.tokenizer.oov_token or "<unk>"
-        settings = config.tokenizer.model_copy(update={"level": level, "oov_token": unknown})
-        return LocatingSplitter(settings, token_pattern(settings, texts))
-    if encoder:
-        return encoder.splitter(config.tokenizer)
-    if config.tokenizer.level == "piece":
-        return PieceSplitter.learnt(config.tokenizer, texts)
-    return Splitter(config.tokenizer)

@@ -11,13 +11,13 @@ from rnn_cli.features.subwords import ByEntry
 from rnn_cli.system.storage import FileReader
 from rnn_cli.text.tokens import Tokens
 
-# A channel for each: 1 where it matches the whole of a token's shape, such as "Aa" for "Paris".
-SHAPES = ("a", "Aa", "A", ".*aA.*", "0", ".*0.*", "[^Aa0]+", ".+[^Aa0].*")
+# A channel for each: 1 where it matches the whole of a token's `case_pattern`, such as "Aa" for "Paris".
+CASE_PATTERNS = ("a", "Aa", "A", ".*aA.*", "0", ".*0.*", "[^Aa0]+", ".+[^Aa0].*")
 
 
 @dataclass(frozen=True)
 class LetterCase(Feature):
-    shapes: tuple[str, ...] = SHAPES
+    shapes: tuple[str, ...] = CASE_PATTERNS
 
     key = "letter_case"
 
@@ -27,11 +27,11 @@ class LetterCase(Feature):
 
     @classmethod
     def fit(cls, setup: FeatureSetup) -> Self | None:
-        return cls() if setup.config.features.letter_case and setup.config.tags_tokens else None
+        return cls() if setup.config.features.letter_case else None
 
     def transform(self, tokens: Tokens, cache: bool) -> ByEntry:
         written = tokens.written
-        shapes = list(map(shape_of, written.lexicon))
+        shapes = list(map(case_pattern, written.lexicon))
         flags = {
             s: [bool(re.fullmatch(pattern, s)) for pattern in self.shapes] for s in set(shapes)
         }
@@ -45,7 +45,7 @@ class LetterCase(Feature):
         return cls(tuple(entry["shapes"]))
 
 
-def shape_of(word: str) -> str:
+def case_pattern(word: str) -> str:
     """A for a run of capitals, a for other letters, 0 for digits; any other character stays."""
     kinds = (
         "A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in word

@@ -35,7 +35,7 @@ class Pairs(Feature):
 
     @classmethod
     def fit(cls, setup: FeatureSetup) -> Self | None:
-        if not (setup.config.features.pairs and setup.config.tags_tokens):
+        if not setup.config.features.pairs:
             return None
         keys, counts = np.unique(
             [keys_around(setup.tokens, *reach) for reach in AROUND], return_counts=True

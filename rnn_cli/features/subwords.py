@@ -1,18 +1,22 @@
 """Character n-grams of a word, which give typos and unseen words a vector."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from rnn_cli.config.schema import Side
-from rnn_cli.features.base import Feature, FeatureSetup, PieceGraph, Saved
+from rnn_cli.features.base import FeatureSetup, PieceGraph, PortableFeature, Saved
 from rnn_cli.system.storage import FileReader
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import Side
 
 SUBWORDS_PER_WORD = 24  # all 3- to 5-grams of a nine-letter word
 MAX_SUBWORDS = 30_000
@@ -31,7 +35,7 @@ class ByEntry:
 
 
 @dataclass(frozen=True)
-class Subwords(Feature):
+class Subwords(PortableFeature):
     sizes: tuple[int, int]
     ids: dict[str, int]  # from 1; 0 fills a word's unused slots
 

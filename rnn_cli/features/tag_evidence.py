@@ -42,8 +42,6 @@ class TagEvidence(Feature):
 
     @classmethod
     def fit(cls, setup: FeatureSetup) -> Self | None:
-        if not setup.config.tags_tokens:
-            return None
         numbers = max(setup.positions, 1) * (setup.tally_width + 1)
         longest = setup.config.features.evidence
         if longest == "auto":

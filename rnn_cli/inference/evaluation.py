@@ -1,24 +1,19 @@
 """Scores a finished run, on its own test set or on new data."""
 
 import logging
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from rnn_cli.config.loading import load_config, reading_settings
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import match_labels
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
 from rnn_cli.readers.reading import read_dataset
-from rnn_cli.runs.folder import Run
-from rnn_cli.runs.rows import LABELLED_TEXTS, corpus_of, was_trained_on
-from rnn_cli.system.decoding import user_path
+from rnn_cli.runs.run import Run
 from rnn_cli.tasks import Task
-from rnn_cli.tasks.baselines import BaselineData
+from rnn_cli.tasks.capabilities import BaselineData, HasBaselines, HasConfidence, require
 from rnn_cli.tasks.scores import Metrics
 
 log = logging.getLogger(__name__)
@@ -42,23 +37,23 @@ def evaluate_run(
     task = predictor.task
     threshold = predictor.threshold(precision, None)
     rows, note, corpus = rows_to_score(run, task, source, overrides, precision is not None)
-    answers = predictor.answer(rows.texts, cache=True)
+    answers = predictor.answer(rows.inputs, cache=True)
     metrics: Metrics = {"run": str(run.path), "note": note, "pretrained": run.pretrained}
     metrics |= task.score(rows, answers)
     metrics["seen_in_training"] = count_seen(run, rows)
     if precision and threshold:
         classes = set(task.schema(()).classes)
-        claims = task.claims(rows, answers)
+        claims = require(task, HasConfidence, "--precision").claims(rows, answers)
         needed = lowest_threshold(claims, precision)
         metrics["selective"] = selective_scores(claims, threshold) | {
             "needed": selective_scores(claims, needed) if needed <= 1 else None,
-            "unknown_rows": sum(not {*labels} <= classes for labels in rows.labels),
+            "unknown_rows": sum(not {*labels} <= classes for labels in rows.target.strata()),
         }
     if baseline:
         log.info("Fitting the baseline on the run's training rows.")
-        corpus = corpus or corpus_of(run)
+        corpus = corpus or run.corpus()
         data = BaselineData(corpus, rows, run.config.training, predictor.featurizer)
-        metrics |= task.baselines(data)
+        metrics |= require(task, HasBaselines, "--baseline").baselines(data)
     return metrics
 
 
@@ -80,26 +75,18 @@ def rows_to_score(
         if not run.data.test:
             raise RnnError(f"{run.path} was trained without a test set. Name one with --data.")
         own_settings = load_config(run.config, overrides).data if overrides else None
-        corpus = corpus_of(run, own_settings)
+        corpus = run.corpus(own_settings)
         return RowsToScore(cast(Examples, corpus.test), run.data.note, corpus)
 
     schema = task.schema(run.data.columns)
     dataset = read_dataset(settings, source, schema)
     rows = dataset.test or dataset.train
-    is_path = isinstance(source, str | os.PathLike)
-    same_file = is_path and user_path(source).resolve() == Path(run.config.data.source).resolve()
-    if not run.has(LABELLED_TEXTS) and (
-        rows.fingerprint() == run.data.fingerprint or (same_file and not dataset.test)
-    ):
-        log.warning("The model was trained on this data, so this score flatters it.")
-    return RowsToScore(match_labels(rows, schema, may_be_foreign), dataset.note)
+    return RowsToScore(rows.as_test_for(schema, may_be_foreign), dataset.note)
 
 
 def count_seen(run: Run, rows: Examples) -> int | None:
-    """How many of these texts the model was trained on, if its folder says."""
-    if (is_seen := was_trained_on(run, rows.texts)) is None:
-        return None
-    if seen := int(is_seen.sum()):
+    """How many of these texts the model was trained on."""
+    if seen := run.count_trained_on(rows.texts):
         log.warning(
             "The model was trained on %s of these %s texts (%.1f%%), which flatters this score.",
             f"{seen:,}",

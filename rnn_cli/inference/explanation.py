@@ -39,7 +39,7 @@ def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) 
     ]
     seen = [n for n, (left, right) in enumerate(words) if right <= cut[0] or left >= cut[1]]
     if seen:
-        gap = " " * (0 < cut[0] < cut[1] < len(text))
+        gap = " " if 0 < cut[0] < cut[1] < len(text) else ""
         shift = cut[1] - cut[0] - len(gap)
         spans = [words[n] for n in seen]
         moved = [(a - shift, b - shift) if a >= cut[1] else (a, b) for a, b in spans]

@@ -8,11 +8,15 @@ from itertools import compress, islice
 from typing import Any, NamedTuple, TypeVar
 
 from rnn_cli.data.identity import text_hashes
-from rnn_cli.data.labels import FEW_ROWS_A_CLASS
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.targets.classes import FEW_ROWS_A_CLASS
 from rnn_cli.errors import RnnError, counted
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.runs.rows import LABELLED_TEXTS, was_trained_on
-from rnn_cli.tasks.base import Priorities
+from rnn_cli.tasks.capabilities import (
+    Priorities,
+    SuggestsLabels,
+    require,
+)
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +55,9 @@ def _candidates(
     predictor: SavedPredictor, rows: Iterator[tuple[Any, str]]
 ) -> Iterator[dict[int, _Candidate]]:
     """A chunk at a time, by the hash of their texts."""
-    if not predictor.run.has(LABELLED_TEXTS):
-        log.warning("This older run does not know its training texts, so it may pick them again.")
     while chunk := list(islice(rows, min(CHUNK_ROWS, predictor.texts_at_once))):
-        is_known = was_trained_on(predictor.run, [text for _, text in chunk])
-        if is_known is not None:
-            chunk = list(compress(chunk, ~is_known))
+        is_known = predictor.run.was_trained_on([text for _, text in chunk])
+        chunk = list(compress(chunk, ~is_known))
         # Reversed, so that of equal texts the first stays.
         fresh = [(source, text) for source, text in reversed(chunk) if text.strip()]
         texts = [text for _, text in fresh]
@@ -70,14 +71,15 @@ def _candidates(
 def _priorities(predictor: SavedPredictor, texts: list[str]) -> Priorities:
     """A run from class names takes its first labels as typical of their classes. Close calls are
     not, and would lead it astray. So it picks at random among the texts of each guessed class."""
-    task = predictor.task
+    task = require(predictor.task, SuggestsLabels, "--pick")
+    inputs = Inputs.of_texts(texts)
     record = predictor.run.data
-    answers = predictor.answer(texts, cache=True)
+    answers = predictor.answer(inputs, cache=True)
     has_few_labels = record.train + record.validation < FEW_ROWS_A_CLASS * len(task.names)
     if not (record.descriptions and has_few_labels):
         return task.priorities(answers)
     by_chance = text_hashes(texts) / 2**64
-    return Priorities(CROWDING * by_chance, task.as_examples(texts, answers).labels)
+    return Priorities(CROWDING * by_chance, task.as_examples(inputs, answers).target.labels)
 
 
 def _varied(candidates: list[_Candidate]) -> Iterator[_Candidate]:

@@ -1,28 +1,35 @@
 """The one inference path: `predict`, `evaluate`, explanations and the server all come here."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from itertools import islice
-from operator import add
+from operator import add, or_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.features.familiarity import Familiarity, measure_familiarity
 from rnn_cli.features.featurizer import Featurizer, ModelInputs
 from rnn_cli.inference.explanation import BUDGET, Explanation, explain_text
 from rnn_cli.inference.thresholds import threshold_for_precision
-from rnn_cli.readers.memory import texts_in
-from rnn_cli.runs.files import FOR_PREDICTION, ONNX, load_featurizer, task_of, validation_claims
-from rnn_cli.runs.folder import Run
+from rnn_cli.readers.memory import inputs_in
+from rnn_cli.runs.files import FOR_PREDICTION, ONNX, load_featurizer, task_of
+from rnn_cli.runs.run import Run
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.system.threads import run_shared
 from rnn_cli.tasks import Task
-from rnn_cli.tasks.base import Claims, Prediction, RawOutput
+from rnn_cli.tasks.base import Prediction, RawOutput
+from rnn_cli.tasks.capabilities import (
+    Claims,
+    Explains,
+    HasConfidence,
+    HasThreshold,
+    require,
+)
 from rnn_cli.text.batching import like_length_batches
 
 if TYPE_CHECKING:
@@ -75,30 +82,36 @@ class Predictor:
         `explain` may name the label to explain, in place of the likeliest. `threshold` is the
         probability from which a multi-label model gives a label, in place of its own.
         """
+        if explain:
+            explaining = require(self.task, Explains, "--explain")
         if isinstance(explain, str) and explain not in self.task.names:
             raise RnnError(f"Cannot explain {explain!r}: the model has no such label.")
         sure_from = self.threshold(precision, min_confidence)
-        task = self.task if threshold is None else self.task.deciding_from(threshold)
+        task = self.task_deciding_from(threshold)
         predictions: list[Prediction] = []
-        remaining = texts_in(texts, self.trained_columns)
-        while chunk := list(islice(remaining, self.texts_at_once)):
-            predictions += task.as_json(chunk, task.decode(self.raw_output(chunk)), sure_from)
+        for chunk in inputs_in(texts, self.trained_columns).in_chunks(self.texts_at_once):
+            found = task.as_json(chunk.texts, task.decode(self.raw_output(chunk)), sure_from)
+            predictions += map(or_, chunk.rows(), found)
         for prediction in predictions if explain else ():
-            likeliest = self.task.label_to_explain(prediction)
+            likeliest = explaining.label_to_explain(prediction)
             label = explain if isinstance(explain, str) else likeliest
             words, read, ignored, cut = self.explain(prediction["text"], label)
             prediction |= {"explained_label": label, "explanation": words}
             prediction |= {"read": read, "ignored": ignored} | ({"cut": cut} if cut else {})
         return predictions
 
+    def task_deciding_from(self, threshold: float | None) -> Task:
+        if threshold is None:
+            return self.task
+        return require(self.task, HasThreshold, "--threshold").deciding_from(threshold)
+
     def threshold(self, precision: float | None, min_confidence: float | None) -> float | None:
         """The confidence below which a prediction is unsure."""
         if precision is None and min_confidence is None:
             return None
-        if not self.task.has_confidence:
-            raise RnnError(
-                f"--precision and --min-confidence do not apply to a {self.task.name} model."
-            )
+        require(
+            self.task, HasConfidence, "--min-confidence" if precision is None else "--precision"
+        )
         if precision is None:
             return min_confidence
         if min_confidence is not None:
@@ -111,40 +124,38 @@ class Predictor:
     def explain(self, text: str, label: str, budget: int = BUDGET) -> Explanation:
         """A weight for each word, positive where it speaks for `label`."""
 
+        task = require(self.task, Explains, "--explain")
+
         def score(texts: list[str]) -> np.ndarray:
-            logits = np.vstack([self.logits(part) for part in self._parts(texts, cache=False)])
-            return self.task.explained_score(logits, label)
+            parts = self._parts(Inputs.of_texts(texts), cache=False)
+            return task.explained_score(np.vstack(list(map(self.logits, parts))), label)
 
         return explain_text(text, self.featurizer, score, budget)
 
     def encode(self, texts: Any) -> np.ndarray:
         """The network's input for these texts, as one batch."""
-        inputs = self.featurizer.encode(list(texts_in(texts, self.trained_columns)))
+        inputs = self.featurizer.encode(inputs_in(texts, self.trained_columns))
         return inputs.batch(np.arange(len(inputs)))
 
-    def answer(self, texts: Sequence[str], cache: bool = False) -> Any:
+    def answer(self, inputs: Inputs, cache: bool = False) -> Any:
         """The task's answers. With `cache`, as for a test set, slow features are kept on disk."""
-        return self.task.decode(self.raw_output(texts, cache))
+        return self.task.decode(self.raw_output(inputs, cache))
 
-    def raw_output(self, texts: Sequence[str], cache: bool = False) -> RawOutput:
+    def raw_output(self, inputs: Inputs, cache: bool = False) -> RawOutput:
         logits = []
         familiarity = []
         offsets: list[Any] = []
-        for part in self._parts(texts, cache):
+        for part in self._parts(inputs, cache):
             logits.append(self.logits(part))
             familiarity.append(measure_familiarity(self.featurizer, part))
             offsets.append(part.offsets)
         places = offsets[0] and reduce(add, offsets)
         return RawOutput(np.concatenate(logits), Familiarity.joined(familiarity), places)
 
-    def _parts(self, texts: Sequence[str], cache: bool) -> Iterator[ModelInputs]:
+    def _parts(self, inputs: Inputs, cache: bool) -> Iterator[ModelInputs]:
         featurizer = self.featurizer
-        tokens = featurizer.split.all(texts)
-        lengths = (
-            tokens.entries.lengths
-            if tokens.located
-            else np.minimum(tokens.entries.lengths, featurizer.max_length)
-        )
+        tokens = featurizer.tokens_of(inputs)
+        lengths = featurizer.lengths_read(tokens)
         self._positions_asked_for += int(lengths.sum())
         numbers = lengths * (
             NUMBERS_FOR_IDS + sum(feature.numbers_held for feature in featurizer.features)
@@ -193,7 +204,7 @@ class Predictor:
 
     @cached_property
     def _fused_graph(self) -> "FusedGraph | None":
-        if self.task.head.tags:
+        if self.task.head.for_each_token:
             return None
         from rnn_cli.inference.fused_graph import fuse_graph
 
@@ -222,15 +233,14 @@ class SavedPredictor(Predictor):
         model = run.read(ONNX, lambda path: OnnxModel(path.read_bytes()))
         super().__init__(task, featurizer, model, run.config.model.state_size)
         self.run = run
-        self._validation_claims = validation_claims(run)
+        self._validation_claims = run.validation_claims()
         run.warn_of_damage(unless_read=FOR_PREDICTION)
 
     def validation_claims(self) -> Claims:
         if self._validation_claims is None:
-            why = "an earlier rnn wrote it" if self.run.data.validation else "it had no such rows"
             raise RnnError(
-                f"{self.run.path} lacks the validation scores that --precision needs: {why}. "
-                "Use --min-confidence, or train again."
+                f"{self.run.path} lacks the validation scores that --precision needs. "
+                "Use --min-confidence, or train again with validation rows."
             )
         return self._validation_claims
 

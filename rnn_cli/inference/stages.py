@@ -10,8 +10,9 @@ from rnn_cli.config.schema import Config, Side
 from rnn_cli.encoders.choice import encoder_files
 from rnn_cli.encoders.tokenizer import tokenizer_of
 from rnn_cli.errors import RnnError
-from rnn_cli.features.featurizer import AnySplitter, Featurizer, ModelInputs, make_splitter
-from rnn_cli.text.pieces import PieceSplitter
+from rnn_cli.features.featurizer import Featurizer, ModelInputs
+from rnn_cli.tasks import setup_for
+from rnn_cli.text.pieces import Pieces
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
 
@@ -97,12 +98,13 @@ class Stages:
 
 def untrained_stages(config: Config, texts: list[str], padding: Side) -> Stages:
     """With a vocabulary from these texts themselves."""
-    split: AnySplitter
-    named = config.features.encoder
-    if named and config.reads_pieces:  # its weights need not be fetched for this
-        split = PieceSplitter.adapted(config.tokenizer, tokenizer_of(encoder_files(named, texts)))
-    else:
-        split = make_splitter(config, texts, None)
+    setup = setup_for(config)
+    setup.check(config)
+    pieces = None
+    if config.features.encoder and setup.reads_pieces:  # its weights need not be fetched for this
+        files = encoder_files(config.features.encoder, texts, setup.encoders(None))
+        pieces = Pieces.bare(tokenizer_of(files))
+    split = setup.splitter(config, texts, pieces)
     tokens = split.all(texts)
     vocabulary = Vocabulary.fit(split.settings, tokens.counts(), even_cut=False)
     return Stages(Featurizer(split, vocabulary), tokens, padding)

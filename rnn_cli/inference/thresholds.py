@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.errors import RnnError
-from rnn_cli.tasks.base import Claims
+from rnn_cli.tasks.capabilities import Claims
 from rnn_cli.tasks.scores import wilson_interval
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import numpy as np
 from rnn_cli.config.plan import InputSizes
 from rnn_cli.data.examples import Examples
 from rnn_cli.features.featurizer import ModelInputs
-from rnn_cli.tasks import Task
+from rnn_cli.tasks.capabilities import HasLinearPaths
 
 if TYPE_CHECKING:
     from rnn_cli.system.onnx_builder import Graph
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class LinearData:
-    task: Task
+    task: HasLinearPaths
     sizes: InputSizes
     inputs: ModelInputs
     rows: Examples

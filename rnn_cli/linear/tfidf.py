@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 MOST_WEIGHTS = 4_000_000  # of one bag
 FEWEST_FEATURES = 5_000
 # In few rows most words occur once. Their subwords recur, so those count for more than they do.
-FEW_ROWS = 300
-TOKENS_WEIGHT_IN_FEW_ROWS = 0.6
+ROWS_FOR_WORDS_TO_RECUR = 300
+WEIGHT_OF_RARE_TOKENS = 0.6
 
 
 @dataclass(frozen=True)
@@ -150,10 +150,10 @@ class TfidfPath(LinearPath):
 
 def _tokens_weight(matrices: list[Any]) -> float:
     """Beside the subwords' 1. Chinese texts have subwords only where they have a Latin word."""
-    if len(matrices) == 1 or matrices[0].shape[0] > FEW_ROWS:
+    if len(matrices) == 1 or matrices[0].shape[0] > ROWS_FOR_WORDS_TO_RECUR:
         return 1.0
     has_subwords = matrices[1].sum(axis=1) > 0
-    return TOKENS_WEIGHT_IN_FEW_ROWS if has_subwords.mean() > 0.9 else 1.0
+    return WEIGHT_OF_RARE_TOKENS if has_subwords.mean() > 0.9 else 1.0
 
 
 def _counts(inputs: ModelInputs, words: int, of_subwords: bool) -> tuple[np.ndarray, Any]:

@@ -49,6 +49,11 @@ class Network:
             return keras.Sequential([keras.Input(shape, dtype=dtype), *layers], name=name)
 
     @property
+    def has_dense_head(self) -> bool:
+        """Any other head gives its logits as they are, and has a loss of its own."""
+        return isinstance(self.head, keras.layers.Dense)
+
+    @property
     def table(self) -> keras.layers.Embedding:
         return self.body[0].words if isinstance(self.body[0], PackedEmbedding) else self.body[0]
 

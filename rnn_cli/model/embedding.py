@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from rnn_cli.model.masked import Shape, saveable
+from rnn_cli.model.masked import TensorShape, saveable
 
 
 @saveable
@@ -32,7 +32,7 @@ class PackedEmbedding(keras.layers.Layer):
         self.dropout = keras.layers.Dropout(dropout)
         self.word_dropout = keras.layers.Dropout(word_dropout, noise_shape=(None, None, 1))
 
-    def build(self, input_shape: Shape) -> None:
+    def build(self, input_shape: TensorShape) -> None:
         self.words.build()
         if self.subwords is not None:
             self.subwords.build()
@@ -74,7 +74,7 @@ class PackedEmbedding(keras.layers.Layer):
     def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> Any:
         return keras.ops.not_equal(inputs[..., 0], 0)
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         evidence = input_shape[2] - 1 - self.subword_slots
         return *input_shape[:2], self.words.output_dim + evidence
 

@@ -10,7 +10,6 @@ from rnn_cli.linear import LinearPath
 from rnn_cli.model.builder import Network
 from rnn_cli.model.linear_layers import SummedPaths, linear_layer
 from rnn_cli.model.onnx_graph import add_layers
-from rnn_cli.model.tag_head import TagHead
 from rnn_cli.system.onnx_builder import FLOAT, INT32, Graph, declare
 from rnn_cli.tasks.base import Blend
 
@@ -27,7 +26,7 @@ class FinishedModel:
 
     def to_keras(self) -> keras.Sequential:
         network = self.network
-        if isinstance(network.head, TagHead):
+        if not network.has_dense_head:
             return network.model
         activation = network.head.activation
         head = keras.layers.Dense(
@@ -48,20 +47,21 @@ class FinishedModel:
 
     def to_onnx(self) -> bytes:
         """It takes what the Keras model takes, and gives `logits` and each token's `embedding`.
-        Unless it is a tagger's, it also gives the `probabilities`."""
+        With a Dense head, it also gives the `probabilities`."""
         graph = Graph()
         network = self.network
         states = add_layers(graph, network.body, "tokens")
-        shape = [
-            "batch",
-            *["time"] * isinstance(network.head, TagHead),
-            network.model.outputs[0].shape[-1],
-        ]
+        *axes, width = network.model.outputs[0].shape
+        shape = [*("batch", "time")[: len(axes)], width]
         outputs = [declare("logits", *shape), declare("embedding", "batch", "time", "size")]
-        if isinstance(network.head, TagHead):
+        if not network.has_dense_head:
             graph("Identity", add_layers(graph, [network.head], states), name="logits")
         else:
-            parts = [graph("Gemm", states, *self._head_weights())]
+            kernel, bias = self._head_weights()
+            if "time" in shape:  # Gemm takes only matrices
+                parts = [graph("MatMul", states, kernel), graph.constant(bias)]
+            else:
+                parts = [graph("Gemm", states, kernel, bias)]
             for path, share in self._paths():
                 parts += path.add_to_graph(graph, "tokens", share)
             logits = graph("Sum", *parts, name="logits")

@@ -13,7 +13,7 @@ from rnn_cli.kernels.pooling import Pool
 from rnn_cli.kernels.recurrence import Recurrence
 from rnn_cli.kernels.stack import Stack
 from rnn_cli.model.embedding import PackedEmbedding
-from rnn_cli.model.masked import MaskedGlobalPooling1D, Shape
+from rnn_cli.model.masked import MaskedGlobalPooling1D, TensorShape
 from rnn_cli.model.recurrent import cell_name, directions, unwrapped
 
 MERGES = {"sum": tf.add, "mul": tf.multiply, "ave": lambda first, second: (first + second) / 2}
@@ -136,7 +136,7 @@ class Fused(Layer):
     def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> Any:
         return self._input_mask(inputs, mask) if self.keeps_time else None
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         shape = self.recurrent.compute_output_shape((*input_shape[:2], None))
         return shape if self.pooling is None else self.pooling.compute_output_shape(shape)
 

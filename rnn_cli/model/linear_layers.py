@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from rnn_cli.linear.base import LayerRecipe
-from rnn_cli.model.masked import Shape, saveable
+from rnn_cli.model.masked import TensorShape, saveable
 
 
 @saveable
@@ -27,7 +27,7 @@ class Bag(keras.layers.Layer):
         self.idf = self.add_weight((features,), **fixed)
         self.kernel = self.add_weight((features, outputs), dtype="float16", **fixed)
 
-    def build(self, input_shape: Shape) -> None:
+    def build(self, input_shape: TensorShape) -> None:
         self.is_packed = len(input_shape) == 3
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
@@ -56,7 +56,7 @@ class Bag(keras.layers.Layer):
         ids = tf.cast(inputs[..., 0] if self.is_packed else inputs, tf.int64)
         return tf.concat([ids, ids[:, :-1] * self.words + ids[:, 1:]], axis=1)
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         return input_shape[0], self.outputs
 
     def get_config(self) -> dict[str, Any]:
@@ -72,7 +72,7 @@ class MeanVector(keras.layers.Dense):
         super().__init__(**kwargs)
         self.width = width
 
-    def build(self, input_shape: Shape) -> None:
+    def build(self, input_shape: TensorShape) -> None:
         super().build((None, self.width))
         self.input_spec = None
 
@@ -80,7 +80,7 @@ class MeanVector(keras.layers.Dense):
         total = tf.reduce_sum(inputs[..., -self.width :], axis=1)
         return super().call(tf.math.l2_normalize(total, axis=1))
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         return input_shape[0], self.units
 
     def get_config(self) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class SummedPaths(keras.layers.Layer):
         super().__init__(**kwargs)
         self.paths = list(paths)
 
-    def build(self, input_shape: Shape) -> None:
+    def build(self, input_shape: TensorShape) -> None:
         for path in self.paths:
             if not path.built:
                 path.build(input_shape)
@@ -103,7 +103,7 @@ class SummedPaths(keras.layers.Layer):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return tf.add_n([path(inputs) for path in self.paths])
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         return self.paths[-1].compute_output_shape(input_shape)
 
     def get_config(self) -> dict[str, Any]:

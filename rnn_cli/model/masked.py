@@ -11,7 +11,7 @@ import tensorflow as tf
 from rnn_cli.config.plan import POOLED_PARTS
 from rnn_cli.config.schema import Pooling
 
-Shape = tuple[Any, ...]  # None for a free axis
+TensorShape = tuple[Any, ...]  # None for a free axis
 saveable = keras.saving.register_keras_serializable("rnn")
 
 
@@ -29,7 +29,7 @@ class KeepMask(keras.layers.Wrapper):
     def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> Any:
         return mask
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         return self.layer.compute_output_shape(input_shape)
 
 
@@ -63,7 +63,7 @@ class MaskedMaxPooling1D(keras.layers.Layer):
     def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> Any:
         return mask[:, :: self.pool_size]
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         return input_shape[0], None, input_shape[2]
 
     def get_config(self) -> dict[str, Any]:
@@ -93,7 +93,7 @@ class MaskedGlobalPooling1D(keras.layers.Layer):
     def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> None:
         return None
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         return input_shape[0], input_shape[2] * len(self.parts)
 
     def get_config(self) -> dict[str, Any]:

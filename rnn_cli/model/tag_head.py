@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from rnn_cli.kernels.crf import crf_loss
-from rnn_cli.model.masked import MaskedGlobalPooling1D, Shape, saveable
+from rnn_cli.model.masked import MaskedGlobalPooling1D, TensorShape, saveable
 from rnn_cli.tasks.tagging.tags import with_forbidden_moves
 
 
@@ -27,7 +27,7 @@ class TagHead(keras.layers.Layer):
         self.intent = keras.layers.Dense(intents, name="intent") if intents else None
         self.transitions = self.add_weight((tags, tags), initializer="zeros", name="transitions")
 
-    def build(self, input_shape: Shape) -> None:
+    def build(self, input_shape: TensorShape) -> None:
         self.scores.build(input_shape)
         if self.intent is not None:
             self.intent.build((None, 2 * input_shape[2]))
@@ -40,7 +40,7 @@ class TagHead(keras.layers.Layer):
         intent = self.intent(self.pooling(states, mask=mask))  # (batch, intents)
         return tf.concat([scores, intent[:, None] + tf.zeros_like(scores[..., :1])], axis=2)
 
-    def crf_loss(self, targets: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    def own_loss(self, targets: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         """The mean over the batch. `targets` are as `outputs`, but for one column in place of the
         tags': each token's tag plus 1, and 0 for padding."""
 
@@ -65,7 +65,7 @@ class TagHead(keras.layers.Layer):
     def compute_mask(self, states: tf.Tensor, mask: Any = None) -> None:
         return None
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         return *input_shape[:2], self.tags + self.intents
 
     def get_config(self) -> dict[str, Any]:

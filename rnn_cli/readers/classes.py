@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import MAX_CLASSES
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import name_as_text, unify_spellings
+from rnn_cli.data.labels import name_as_text
+from rnn_cli.data.targets.classes import MAX_CLASSES, Classes
 from rnn_cli.errors import RnnError, listing
 from rnn_cli.readers.columns import LABEL_NAMES, name_key
 from rnn_cli.readers.delimited import ragged_rows
@@ -43,7 +43,7 @@ def read_classes(settings: DataConfig) -> Examples:
         )
     described = list(dict.fromkeys(described))
     texts = [text for text, _ in described]
-    return unify_spellings(Examples(texts, [(label,) for _, label in described]))
+    return Examples.of(texts, Classes([(label,) for _, label in described]).respelt())
 
 
 def _file_rows(path: Path, settings: DataConfig) -> list[list[str]]:

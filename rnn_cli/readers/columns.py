@@ -88,7 +88,7 @@ def text_and_label_columns(
     label = asked_columns(table, asked[1], "label") or _known(table, known_label)
     if wants_numbers and (numeric := [c for c in others if are_numbers(_values(sample, c))]):
         others = numeric
-    usual_names = LABEL_NAMES + SCORE_NAMES * wants_numbers
+    usual_names = (*LABEL_NAMES, *SCORE_NAMES) if wants_numbers else LABEL_NAMES
     label = label or names_in(_by_name(table, others, usual_names, "label"))
     text = text_columns(table, sample, asked[0], known_text, label)
     others = [column for column in table.columns if column not in (*text, *label)]

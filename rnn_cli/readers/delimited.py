@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 
-from rnn_cli.readers.grid import MAX_COLUMNS, Record, Shape, named_header, to_table
+from rnn_cli.readers.grid import MAX_COLUMNS, Record, TableHints, named_header, to_table
 from rnn_cli.readers.table import Table, is_blank
 from rnn_cli.system.decoding import MAX_LINE_LENGTH
 
@@ -15,18 +15,20 @@ OPENING_LINES = 30
 ONE_COLUMN = "\x1f"  # a separator that does not occur
 
 
-def read_delimited(name: str, lines: Iterator[str], shape: Shape, delimiter: str | None) -> Table:
-    sample = list(islice(lines, shape.ahead))
+def read_delimited(
+    name: str, lines: Iterator[str], hints: TableHints, delimiter: str | None
+) -> Table:
+    sample = list(islice(lines, hints.ahead))
     stated = re.fullmatch(r'"?sep=([^\n"])"?[\t,;|]*\n?', sample[0], re.I) if sample else None
     if stated:
         delimiter = stated[1]
         sample = sample[1:]
-    delimiter = delimiter or _find_delimiter(sample, shape)
+    delimiter = delimiter or _find_delimiter(sample, hints)
     # Typed by hand as "label, text": only then is a space after the separator not part of a cell.
     first = next((line for line in sample if delimiter in line), "")
     spaced = first.count(f"{delimiter} ") == first.count(delimiter) > 0
     records = _records(chain(sample, lines), delimiter, spaced, first_number=2 if stated else 1)
-    return to_table(name, records, shape, delimiter)
+    return to_table(name, records, hints, delimiter)
 
 
 def ragged_rows(lines: Sequence[str]) -> Iterator[Sequence[str]]:
@@ -36,10 +38,10 @@ def ragged_rows(lines: Sequence[str]) -> Iterator[Sequence[str]]:
     return (record.cells for record in _records(lines, delimiter, spaced=True))
 
 
-def has_header(lines: Sequence[str], shape: Shape) -> bool:
+def has_header(lines: Sequence[str], hints: TableHints) -> bool:
     """Whether the opening lines of a text file are a table's, and not texts that look like one."""
     for delimiter in DELIMITERS:
-        if header := _header(_filled_records(lines[:OPENING_LINES], delimiter), shape):
+        if header := _header(_filled_records(lines[:OPENING_LINES], delimiter), hints):
             # "Question, where is my card" has a column's name in it, but is prose.
             prose = any(cell[:1] == " " or len(cell.split()) > 3 for cell in header.cells)
             if delimiter == "\t" or not prose:
@@ -56,31 +58,31 @@ def is_regular(lines: Sequence[str], delimiters: str = DELIMITERS, least_width: 
     return False
 
 
-def _find_delimiter(sample: Sequence[str], shape: Shape) -> str:
-    fitness = {delimiter: _fitness(sample, delimiter, shape) for delimiter in DELIMITERS}
+def _find_delimiter(sample: Sequence[str], hints: TableHints) -> str:
+    fitness = {delimiter: _fitness(sample, delimiter, hints) for delimiter in DELIMITERS}
     best = max(DELIMITERS, key=fitness.__getitem__)
     named, regularity = fitness[best]
     # Under a lone "text", commas belong to the texts, however regular they are.
-    one_column = best == "," and _opens_with_name(sample, shape)
+    one_column = best == "," and _opens_with_name(sample, hints)
     return best if named or (regularity > 0.5 and not one_column) else ONE_COLUMN
 
 
-def _opens_with_name(sample: Sequence[str], shape: Shape) -> bool:
+def _opens_with_name(sample: Sequence[str], hints: TableHints) -> bool:
     records = _filled_records(sample, ONE_COLUMN)
-    return bool(records and named_header(records, shape))
+    return bool(records and named_header(records, hints))
 
 
-def _fitness(sample: Sequence[str], delimiter: str, shape: Shape) -> tuple[bool, float]:
+def _fitness(sample: Sequence[str], delimiter: str, hints: TableHints) -> tuple[bool, float]:
     """Whether it yields a header, and the share of rows that it gives the commonest width."""
     records = _filled_records(sample, delimiter)
     widths = Counter(len(record.cells) for record in records if len(record.cells) > 1)
     if not widths:
         return False, 0
-    return _header(records, shape) is not None, max(widths.values()) / len(records)
+    return _header(records, hints) is not None, max(widths.values()) / len(records)
 
 
-def _header(records: Sequence[Record], shape: Shape) -> Record | None:
-    header = named_header(records, shape) if records else None
+def _header(records: Sequence[Record], hints: TableHints) -> Record | None:
+    header = named_header(records, hints) if records else None
     return header if header and len(header.cells) > 1 else None
 
 

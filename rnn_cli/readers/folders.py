@@ -6,19 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-from rnn_cli.data.examples import natural_order
+from rnn_cli.data.labels import natural_order
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.readers.formats import SUFFIXES, check_readable
 from rnn_cli.readers.parts import PARTS
 from rnn_cli.readers.table import Row, Table
-from rnn_cli.system.decoding import (
-    SAMPLE_BYTES,
-    detect_encoding,
-    guess_encoding,
-    read_lines,
-    read_text,
-)
-from rnn_cli.system.unpacking import OPENERS, is_hidden
+from rnn_cli.system.decoding import encoding_of, read_lines, read_text
+from rnn_cli.system.unpacking import OPENERS, is_hidden, unpacked
 
 log = logging.getLogger(__name__)
 
@@ -189,20 +183,15 @@ def _class_folders(root: Path, paths: Sequence[Path], encoding: str | None) -> T
         elif len(files) <= 3 and (_parallel_pair(files) or _slot_files(files)):
             raise RnnError(f"{folder} holds texts and their labels, so it is no class. Name it.")
         classes |= dict.fromkeys(files, folder.name)
-    encodings = dict.fromkeys(classes, encoding) if encoding else _encodings(root, list(classes))
-    rows = (_row(file, 1, read_text(file, encodings[file]), name) for file, name in classes.items())
+    # Short files say too little one by one, so they are judged together.
+    encoding = encoding or encoding_of(b"\n".join(map(_bytes_in, classes)), root)
+    rows = (_row(file, 1, read_text(file, encoding), name) for file, name in classes.items())
     return _table(root, rows)
 
 
-def _encodings(root: Path, files: list[Path]) -> dict[Path, str]:
-    """Short files say too little one by one, so those that are not Unicode are judged together."""
-    guesses = {file: detect_encoding(file) for file in files}
-    legacy = [file for file, guess in guesses.items() if not guess.encoding.startswith("utf")]
-    joint = guess_encoding(b"\n".join(guesses[file].sample for file in legacy)[:SAMPLE_BYTES])
-    joint.announce(f"{counted(len(legacy), 'file')} in {root}")
-    return {file: guess.encoding for file, guess in guesses.items()} | dict.fromkeys(
-        legacy, joint.encoding
-    )
+def _bytes_in(path: Path) -> bytes:
+    with unpacked(path) as stream:
+        return stream.read()
 
 
 def _files_below(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from rnn_cli.data.spans import MARKUP
 from rnn_cli.errors import RnnError
 from rnn_cli.readers import delimited, lines, objects
 from rnn_cli.readers.columns import names_in
-from rnn_cli.readers.grid import Shape, to_table
+from rnn_cli.readers.grid import TableHints, to_table
 from rnn_cli.readers.table import SAMPLE_ROWS, Table
 from rnn_cli.readers.tagged import conll, rasa
 from rnn_cli.system.decoding import MAX_LINE_LENGTH, STANDARD_INPUT, read_lines
@@ -51,20 +51,20 @@ def open_table(
     kind: str | None = (
         settings.format if settings.format in (*TEXT_FORMATS, "excel", "parquet") else None
     )
-    hints = [
-        hint for each in (settings.text, settings.label, *known_columns) for hint in names_in(each)
+    names = [
+        name for each in (settings.text, settings.label, *known_columns) for name in names_in(each)
     ]
     # A pipe is judged by its first line alone, so that an answer need not wait for more.
-    shape = Shape(hints, settings.header, 1 if piped and not settings.text else SAMPLE_ROWS)
+    hints = TableHints(names, settings.header, 1 if piped and not settings.text else SAMPLE_ROWS)
     if (kind or by_suffix) == "excel":
         from rnn_cli.readers.workbooks import sheet_records
 
         warn_of_idle_settings(name, settings, "encoding")
-        return to_table(name, sheet_records(path, settings.sheet, MAX_DATA_BYTES), shape)
+        return to_table(name, sheet_records(path, settings.sheet, MAX_DATA_BYTES), hints)
     if (kind or by_suffix) == "parquet":
         warn_of_idle_settings(name, settings, "encoding", "sheet", "header")
         check_readable(path, whole)
-        return objects.parquet_table(path, shape, settings.class_names)
+        return objects.parquet_table(path, hints, settings.class_names)
 
     longest = MAX_DATA_BYTES if by_suffix == "json" else MAX_LINE_LENGTH
     # A packed file tells its size only once it is unpacked. An overlong line shows sooner.
@@ -82,9 +82,9 @@ def open_table(
         return conll.conll_table(name, chain(opening, rest), settings.label, labelled)
     if kind == "rasa":
         return rasa.rasa_table(name, chain(opening, rest), labelled)
-    found = kind or _text_format(opening, by_suffix, shape, labelled, wants_table)
+    found = kind or _text_format(opening, by_suffix, hints, labelled, wants_table)
     warn_of_idle_settings(name, settings, "sheet")
-    return _text_table(name, found, chain(opening, rest), shape, labelled)
+    return _text_table(name, found, chain(opening, rest), hints, labelled)
 
 
 def _opening(lines: Iterator[str], count: int) -> list[str]:
@@ -132,14 +132,14 @@ def _tagged_format(opening: list[str], suffix: str, labelled: bool) -> str | Non
 
 
 def _text_format(
-    opening: list[str], by_suffix: str | None, shape: Shape, labelled: bool, wants_table: bool
+    opening: list[str], by_suffix: str | None, hints: TableHints, labelled: bool, wants_table: bool
 ) -> str:
     filled = [line for line in opening if line.strip()]
     if by_suffix in ("json", "jsonl"):
         return "jsonl" if objects.are_json_lines(filled, by_suffix) else "json"
     if filled and objects.is_json_object(filled[0]):
         return "jsonl"
-    if wants_table or delimited.has_header(opening, shape):
+    if wants_table or delimited.has_header(opening, hints):
         return "csv"
     if lines.is_fasttext(filled) and not delimited.is_regular(opening, ",;", least_width=3):
         return "fasttext"
@@ -156,13 +156,15 @@ def _are_marked_up(filled: list[str]) -> bool:
     return marked > len(filled) / 5 and not delimited.is_regular(filled)
 
 
-def _text_table(name: str, kind: str, text: Iterator[str], shape: Shape, labelled: bool) -> Table:
+def _text_table(
+    name: str, kind: str, text: Iterator[str], hints: TableHints, labelled: bool
+) -> Table:
     if kind in ("csv", "tsv"):
-        return delimited.read_delimited(name, text, shape, "\t" if kind == "tsv" else None)
+        return delimited.read_delimited(name, text, hints, "\t" if kind == "tsv" else None)
     if kind == "jsonl":
-        return objects.json_lines_table(name, text, shape)
+        return objects.json_lines_table(name, text, hints)
     if kind == "json":
-        return objects.json_table(name, text, shape, MAX_DATA_BYTES)
+        return objects.json_table(name, text, hints, MAX_DATA_BYTES)
     if kind == "label_first" or (kind == "fasttext" and not labelled):
         log.info("%s: read as %s, with the labels taken out of the texts.", name, kind)
     return lines.line_table(name, kind, text, labelled)

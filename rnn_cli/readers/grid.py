@@ -25,24 +25,24 @@ class Record(NamedTuple):
     cells: Sequence[Any]
 
 
-class Shape(NamedTuple):
+class TableHints(NamedTuple):
     """What is known of a table before it is read."""
 
-    hints: Sequence[str] = ()  # column names to expect beside the usual ones
+    columns: Sequence[str] = ()  # names to expect beside the usual ones
     header: bool | int | None = None  # `data.header`
     ahead: int = SAMPLE_ROWS  # rows that are read at once, to learn the rest
     rarely_has_header: bool = False
 
 
 def to_table(
-    name: str, records: Iterator[Record], shape: Shape, delimiter: str | None = None
+    name: str, records: Iterator[Record], hints: TableHints, delimiter: str | None = None
 ) -> Table:
     records = _within_limit(name, records)
-    sample = list(islice(records, max(shape.ahead, shape.header or 0)))
+    sample = list(islice(records, max(hints.ahead, hints.header or 0)))
     filled = [record for record in sample if not is_blank(record.cells)]
     if not filled:
         raise RnnError(f"{name} is empty.")
-    top, is_header = _top_row(name, filled, shape)
+    top, is_header = _top_row(name, filled, hints)
     if titles := filled.index(top):
         log.info("%s: skipped %s above the table.", name, counted(titles, "row"))
     if is_header:
@@ -64,23 +64,23 @@ def to_table(
     return Table(name, columns, rows, delimiter)
 
 
-def _top_row(name: str, filled: list[Record], shape: Shape) -> tuple[Record, bool]:
+def _top_row(name: str, filled: list[Record], hints: TableHints) -> tuple[Record, bool]:
     """The table's first row, and whether it is a header."""
-    if shape.header is False:
+    if hints.header is False:
         return filled[0], False
-    if shape.header and shape.header is not True:
-        if not (stated := [record for record in filled if record.number == shape.header]):
-            raise RnnError(f"{name}: data.header is {shape.header}, but that row is empty.")
+    if hints.header and hints.header is not True:
+        if not (stated := [record for record in filled if record.number == hints.header]):
+            raise RnnError(f"{name}: data.header is {hints.header}, but that row is empty.")
         return stated[0], True
-    if header := named_header(filled, shape):
+    if header := named_header(filled, hints):
         return header, True
     top = _first_full(filled)
     below = filled[filled.index(top) + 1 :]
     texts = [cell_text(cell).strip() for cell in top.cells]
-    if shape.header:
+    if hints.header:
         return top, True
     is_prose = any(len(text.split()) > 3 and not text.endswith(("?", ":")) for text in texts)
-    if len(texts) == 1 or _has_values(top, below) or (is_prose and shape.rarely_has_header):
+    if len(texts) == 1 or _has_values(top, below) or (is_prose and hints.rarely_has_header):
         log.info("%s seems to have no header; its columns are numbered from 1.", name)
         return top, False
     if is_prose and len(texts) <= 3:
@@ -92,9 +92,9 @@ def _top_row(name: str, filled: list[Record], shape: Shape) -> tuple[Record, boo
     return top, True
 
 
-def named_header(filled: Sequence[Record], shape: Shape) -> Record | None:
+def named_header(filled: Sequence[Record], hints: TableHints) -> Record | None:
     """The first row that names the columns, if only titles stand above it."""
-    expected = USUAL_NAMES | {name_key(hint) for hint in shape.hints if not hint.isdecimal()}
+    expected = USUAL_NAMES | {name_key(name) for name in hints.columns if not name.isdecimal()}
     one_column = Counter(_filled(record) for record in filled).most_common(1)[0][0] == 1
 
     def names_in(record: Record) -> int:
@@ -121,7 +121,8 @@ def named_header(filled: Sequence[Record], shape: Shape) -> Record | None:
                 or (full_above == 1 and _has_values(filled[place - 1], []))
             )
             is_near = full_above <= MAX_FULL_TITLE_ROWS or set_apart or narrower
-            count *= is_near and stands_out and not _has_values(record, filled[place + 1 :])
+            if not (is_near and stands_out) or _has_values(record, filled[place + 1 :]):
+                count = 0
         if count > most:
             best = record
             most = count

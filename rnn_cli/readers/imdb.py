@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.targets import Classes
 from rnn_cli.errors import RnnError
 from rnn_cli.readers.download import download
 from rnn_cli.system.storage import (
@@ -85,10 +86,13 @@ def _official(path: Path) -> Dataset:
             "RNN_IMDB must name aclImdb_v1.tar.gz or its unpacked folder."
         ) from error
     train, test = (
-        Examples(unpack_strings(arrays[half]), [(CLASSES[n],) for n in arrays[f"{half}_classes"]])
-        for half in HALVES
+        _reviews(unpack_strings(arrays[half]), arrays[f"{half}_classes"]) for half in HALVES
     )
     return Dataset("imdb", train, test)
+
+
+def _reviews(texts: list[str], classes: Iterable[int]) -> Examples:
+    return Examples.of(texts, Classes([(CLASSES[number],) for number in classes]))
 
 
 def _archive_reviews(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -143,11 +147,11 @@ def _stand_in(why: str) -> Dataset:
         )
     with path.open(encoding="utf-8", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["source"] == "imdb"]
-    reviews = Examples([row["text"] for row in rows], [(CLASSES[int(r["label"])],) for r in rows])
+    reviews = _reviews([row["text"] for row in rows], [int(row["label"]) for row in rows])
     train = []
     test = []
     for name in CLASSES:
-        of_class = [row for row, labels in enumerate(reviews.labels) if labels == (name,)]
+        of_class = [row for row, labels in enumerate(reviews.target.labels) if labels == (name,)]
         train += of_class[:-STAND_IN_TEST_ROWS]
         test += of_class[-STAND_IN_TEST_ROWS:]
     return Dataset(STAND_IN, reviews.take(train), reviews.take(test), STAND_IN_NOTE)

@@ -125,7 +125,8 @@ def joining_mark(cells: Sequence[Cell], known_to_be_several: bool) -> str | None
     if any(isinstance(cell, list) for cell in cells):
         return None
     values = {str(cell) for cell in cells if cell}
-    for mark in MARKS + " " * all(re.fullmatch(r"[\d ]+", value) for value in values):
+    are_numbers = all(re.fullmatch(r"[\d ]+", value) for value in values)
+    for mark in f"{MARKS} " if are_numbers else MARKS:
         joined = [[part.strip() for part in value.split(mark)] for value in values if mark in value]
         joined = [parts for parts in joined if all(parts)]
         uses = Counter(part for parts in joined for part in parts)

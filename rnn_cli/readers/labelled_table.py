@@ -1,13 +1,13 @@
 """A table's rows into examples, with a count of every row that is left out."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import ColumnSchema, Dataset, Examples, Origin
+from rnn_cli.data.examples import Dataset, Examples, Origin
 from rnn_cli.data.labels import label_key
 from rnn_cli.data.spans import NO_LABEL
+from rnn_cli.data.targets import Classes, ColumnSchema, Numbers, Target
 from rnn_cli.errors import RnnError, listing
 from rnn_cli.readers import annotation_tools, label_cells, numbers
 from rnn_cli.readers.columns import joined_text, text_and_label_columns
@@ -106,13 +106,13 @@ def _rated_rows(
         else:
             kept.append(row)
             values.append(value)
-    return replace(_examples(table, kept, text, [()] * len(kept)), values=values)
+    return _examples(table, kept, text, Numbers(values))
 
 
-def _examples(table: Table, rows: list[Row], text: list[str], labels: list[Any]) -> Examples:
+def _examples(table: Table, rows: list[Row], text: list[str], target: Target) -> Examples:
     texts = [joined_text(row, text).strip() for row in rows]
     origins = [Origin(row.file or table.name, row.number) for row in rows]
-    return Examples(texts, labels, origins=origins)
+    return Examples.of(texts, target).with_info("origin", origins)
 
 
 def _classified_rows(
@@ -137,8 +137,10 @@ def _classified_rows(
     for row, cell in zip(rows, cells, strict=True):
         if reason := _why_not(table, row, text, cell):
             left_out.add(reason, row)
-        elif cell or wants_none:
-            kept.append((row, tuple(cell) if isinstance(cell, list) else (cell,) * bool(cell)))
+        elif cell:
+            kept.append((row, tuple(cell) if isinstance(cell, list) else (cell,)))
+        elif wants_none:
+            kept.append((row, ()))
         else:
             left_out.add(UNANNOTATED if multi_label else "without a label", row)
     labels = [names for _, names in kept]
@@ -149,9 +151,7 @@ def _classified_rows(
         and not (settings.multi_label or settings.label_separator)
     ):
         _warn_if_single_label(table, kept)
-    return replace(
-        _examples(table, [row for row, _ in kept], text, labels), multi_label=multi_label
-    )
+    return _examples(table, [row for row, _ in kept], text, Classes(labels, multi_label))
 
 
 def _filled_rows(table: Table, every_row: list[Row], left_out: LeftOut) -> list[Row]:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import ColumnSchema, Dataset
+from rnn_cli.data.examples import Dataset
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, counted, shorten
 from rnn_cli.readers.table import Row, Table, cell_text, class_named
 
@@ -36,7 +38,7 @@ class FeaturesAndLabels:
         cells = (
             [row.cells for row in given.rows]
             if given
-            else [{"text": t} for t in texts_in(self.features)]
+            else [{"text": t} for t in _texts_in(self.features)]
         )
         if len(cells) != len(self.labels):
             raise RnnError(f"There are {len(cells):,} texts but {len(self.labels):,} labels.")
@@ -71,13 +73,17 @@ def dataset_in(data: Any, settings: DataConfig, schema: ColumnSchema) -> Dataset
     )
 
 
-def texts_in(
+def inputs_in(data: Any, trained_columns: Sequence[Any] = (), may_guess: bool = True) -> Inputs:
+    """Unless it `may_guess`, a table of several columns must have those that were trained on."""
+    if isinstance(data, Inputs):
+        return data
+    return Inputs.of_texts(_texts_in(data, trained_columns, may_guess))
+
+
+def _texts_in(
     data: Any, trained_columns: Sequence[Any] = (), may_guess: bool = True
 ) -> Iterator[str]:
-    """A missing value is an empty text, as it is in a file, and a warning counts those.
-
-    Unless it `may_guess`, a table of several columns must have those that were trained on.
-    """
+    """A missing value is an empty text, as it is in a file, and a warning counts those."""
     missing = 0
     for value in _text_values(data, trained_columns, may_guess):
         if is_missing(value):
@@ -138,7 +144,7 @@ def _table(data: Any) -> Table | None:
 def _pair_table(data: Any) -> Table | None:
     if not (isinstance(data, list | tuple) and len(data) == 2 and all(map(_is_sequence, data))):
         return None
-    texts = list(texts_in(data[0]))
+    texts = list(_texts_in(data[0]))
     labels = data[1]
     if hasattr(labels, "columns"):
         return None

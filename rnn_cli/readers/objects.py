@@ -10,7 +10,7 @@ from typing import Any
 from rnn_cli.errors import RnnError, listing, unreadable_as
 from rnn_cli.readers.annotation_tools import AnnotatedCells, flattened
 from rnn_cli.readers.columns import name_key
-from rnn_cli.readers.grid import Record, Shape, to_table
+from rnn_cli.readers.grid import Record, TableHints, to_table
 from rnn_cli.readers.parts import PARTS
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, class_named
 from rnn_cli.system.unpacking import unpacked
@@ -34,25 +34,25 @@ def _parsed(line: str) -> Any:
         return _JSON.decode(line.strip())
 
 
-def json_lines_table(name: str, lines: Iterable[str], shape: Shape) -> Table:
+def json_lines_table(name: str, lines: Iterable[str], hints: TableHints) -> Table:
     objects = (
         (number, _parse_json(name, line.strip(), number) if line.strip() else None)
         for number, line in enumerate(lines, 1)
     )
-    return _object_table(name, objects, shape)
+    return _object_table(name, objects, hints)
 
 
-def json_table(name: str, lines: Iterable[str], shape: Shape, limit: int) -> Table:
+def json_table(name: str, lines: Iterable[str], hints: TableHints, limit: int) -> Table:
     pieces = []
     size = 0
     for line in lines:
         pieces.append(line)
         if (size := size + len(line)) > limit:
             raise RnnError(f"{name}: over the limit of {limit:,} bytes. Save it as JSON Lines.")
-    return _document_table(name, _parse_json(name, "".join(pieces)), shape)
+    return _document_table(name, _parse_json(name, "".join(pieces)), hints)
 
 
-def _document_table(name: str, document: Any, shape: Shape) -> Table:
+def _document_table(name: str, document: Any, hints: TableHints) -> Table:
     named_parts = isinstance(document, dict) and [key for key in document if key.lower() in PARTS]
     if (
         named_parts
@@ -60,16 +60,16 @@ def _document_table(name: str, document: Any, shape: Shape) -> Table:
         and all(isinstance(document[k], list | dict) for k in named_parts)
     ):
         parts = {
-            key: _document_table(f"{name}, {key}", rows, shape) if key in named_parts else None
+            key: _document_table(f"{name}, {key}", rows, hints) if key in named_parts else None
             for key, rows in document.items()
             if rows
         }
         return Table(name, [], iter(()), parts=parts)
-    return _object_table(name, enumerate(_json_rows(name, document), 1), shape)
+    return _object_table(name, enumerate(_json_rows(name, document), 1), hints)
 
 
-def parquet_table(path: Path, shape: Shape, class_names: bool) -> Table:
-    return _object_table(str(path), enumerate(_parquet_rows(path, class_names), 1), shape)
+def parquet_table(path: Path, hints: TableHints, class_names: bool) -> Table:
+    return _object_table(str(path), enumerate(_parquet_rows(path, class_names), 1), hints)
 
 
 def _parquet_rows(path: Path, class_names: bool) -> Iterator[dict[str, Any]]:
@@ -91,16 +91,16 @@ def _class_names(feature: Any) -> list[str] | None:
     return inner.get("names") if inner.get("_type") == "ClassLabel" else None
 
 
-def _object_table(name: str, objects: Iterator[tuple[int, Any]], shape: Shape) -> Table:
+def _object_table(name: str, objects: Iterator[tuple[int, Any]], hints: TableHints) -> Table:
     """Numbered objects, lists or bare strings. None is a blank row."""
-    sample = list(islice(objects, shape.ahead))
+    sample = list(islice(objects, hints.ahead))
     items = [item for _, item in sample if item is not None]
     everything = chain(sample, objects)
     if not items:
         raise RnnError(f"{name} is empty.")
     if all(isinstance(item, list) for item in items):
         cells = (Record(n, item if isinstance(item, list) else [item]) for n, item in everything)
-        return to_table(name, cells, shape._replace(rarely_has_header=True))
+        return to_table(name, cells, hints._replace(rarely_has_header=True))
     columns: dict[str, str] = {}  # "Text" in one row and "text" in the next are one column
 
     def row(number: int, item: Any) -> Row:

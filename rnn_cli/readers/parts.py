@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from rnn_cli.data.examples import ColumnSchema, Dataset
+from rnn_cli.data.examples import Dataset
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, listing
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,8 @@ from typing import Any
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import Corpus, split_dataset
-from rnn_cli.data.examples import ColumnSchema, Dataset, Examples
+from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.targets import Classes, ColumnSchema
 from rnn_cli.readers.memory import dataset_in
 from rnn_cli.system.decoding import user_path
 
@@ -38,12 +39,12 @@ def read_parts(
     """
     sources = settings.model_dump() | (in_memory or {})
     if sources["source"] is None:
-        dataset = Dataset("class names", Examples([], []))
+        dataset = Dataset("class names", Examples.of([], Classes([])))
     else:
         first_name = name and name.partition(" + ")[0]
         dataset = read_dataset(settings, sources["source"], schema, first_name)
     for source in sources["extra"]:
-        multi_label = dataset.train.multi_label or None
+        multi_label = dataset.schema.multi_label or None
         later = schema._replace(
             columns=dataset.columns, multi_label=multi_label, task=dataset.train.task
         )

@@ -7,7 +7,8 @@ from operator import add
 from pathlib import Path
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import ColumnSchema, Dataset
+from rnn_cli.data.examples import Dataset
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError
 from rnn_cli.readers import folders
 from rnn_cli.readers.formats import open_table, warn_of_idle_settings
@@ -54,7 +55,7 @@ def _read_together(
     if layout == "shards":
         first, *others = [path for path in paths if folders.is_data(path)]
         dataset = _read([first], settings, schema)
-        multi_label = schema.multi_label or dataset.train.multi_label or None
+        multi_label = schema.multi_label or dataset.schema.multi_label or None
         later = schema._replace(columns=dataset.columns, multi_label=multi_label)
         return reduce(add, (_read([path], settings, later) for path in others), dataset)
     if layout == "slots" and (settings.task or schema.task) not in (None, "tagging"):

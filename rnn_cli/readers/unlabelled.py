@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.readers.columns import joined_text, text_columns
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, is_blank
@@ -27,6 +28,9 @@ class TextRows:
 
     def text_of(self, row: Row) -> str:
         return joined_text(row, self.text_columns)
+
+    def inputs_of(self, rows: Iterable[Row]) -> Inputs:
+        return Inputs.of_texts(map(self.text_of, rows))
 
     def texts(self) -> Iterator[str]:
         return map(self.text_of, self.rows)

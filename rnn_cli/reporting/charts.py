@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.inference.thresholds import precision_curve
-from rnn_cli.tasks.base import Claims
+from rnn_cli.tasks.capabilities import Claims
 
 # The plot's edges in a 340 × 215 view
 LEFT = 46

@@ -9,7 +9,7 @@ from rnn_cli.errors import RnnError
 from rnn_cli.inference.evaluation import count_seen, rows_to_score
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.files import task_of
-from rnn_cli.runs.folder import Run
+from rnn_cli.runs.run import Run
 from rnn_cli.tasks.base import Judged
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def paired_differences(
     results = []
     for model, examples in zip(models, rows, strict=True):
         count_seen(model.run, examples)
-        answers = model.answer(examples.texts, cache=True)
+        answers = model.answer(examples.inputs, cache=True)
         results.append(
             Judged(model.task.score(examples, answers), model.task.row_results(examples, answers))
         )

@@ -3,7 +3,7 @@
 import re
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from rnn_cli.config.loading import config_to_yaml
 from rnn_cli.data.examples import Examples
@@ -11,11 +11,10 @@ from rnn_cli.inference.explanation import pieces
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting import charts
 from rnn_cli.reporting.rendering import render
+from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.system.storage import write_text
+from rnn_cli.tasks.capabilities import HasConfidence
 from rnn_cli.tasks.scores import HANDFUL
-
-if TYPE_CHECKING:
-    from rnn_cli.training.summary import DataSummary
 
 EXPLANATION_BUDGET = 40_000  # positions for each mistake, which keeps the report within seconds
 SHOWN_PIECES = 1_000
@@ -29,7 +28,7 @@ class Scored(NamedTuple):
     answers: Any  # the task's
 
 
-def write_report(predictor: SavedPredictor, summary: "DataSummary", scored: Scored) -> None:
+def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored) -> None:
     """`scored` has the test rows, or else the held-out ones, or else none."""
     run = predictor.run
     task = predictor.task
@@ -40,7 +39,8 @@ def write_report(predictor: SavedPredictor, summary: "DataSummary", scored: Scor
         # The saved model may have learnt the held-out rows since, so it cannot explain those.
         explain = partial(_coloured, predictor) if split == "test" else _plain
         findings = task.display.report(*scored, explain)
-        coverage = charts.coverage_plot(task.claims(*scored)) if task.has_confidence else None
+        if isinstance(task, HasConfidence):
+            coverage = charts.coverage_plot(task.claims(*scored))
     page = render(
         "report.html",
         run=run,

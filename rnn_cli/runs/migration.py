@@ -1,36 +1,35 @@
-"""Everything that only earlier formats need. Other code sees a run as today's format has it."""
+"""Everything that only earlier formats need. Other code sees a run as today's format has it.
+
+The folder itself is left as it is, since it may be read-only, or in use by the rnn that wrote it.
+"""
 
 import json
 import logging
 import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from rnn_cli.config.schema import Config, DataConfig
+from rnn_cli.config.stored import upgrade_stored_config
 from rnn_cli.data.corpus import Corpus, DataRecord, split_as_recorded
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.identity import hashes_of
-from rnn_cli.data.labels import label_names
+from rnn_cli.data.identity import hashes_of, text_hashes
 from rnn_cli.data.splits import hold_out
+from rnn_cli.encoders.encoder import GRAPH_FILE
 from rnn_cli.errors import RnnError
+from rnn_cli.runs.run import CHECKPOINTS, FORMAT_VERSION, VALIDATION_TEXTS, Run
 from rnn_cli.system.storage import pack_strings, read_arrays, unpack_strings, write_arrays
-
-if TYPE_CHECKING:
-    from rnn_cli.runs.folder import Run
 
 log = logging.getLogger(__name__)
 
-# Settings that an earlier format lacked. A search from then goes on while these are unchanged.
-NEWER_KEYS = (
-    *("data.extra", "data.unlabelled", "data.format", "data.header"),
-    *("data.multi_label", "data.class_names", "tokenizer.rules"),
-    *("features.letter_case", "features.pairs", "features.encoder_layers", "data.classes"),
-    *("training.cross_validate", "training.learn_names"),
-    *("features.encoder", "embedding.in_8_bits", "model.linear", "training.teacher"),
-)
+T = TypeVar("T")
+NO_MATCH = "(?!)"
 # With these, the confidence is what it was: the probability, times the root of the share of known
 # words, times the similarity.
 PRODUCT_CONFIDENCE = {"margin": 1e-15, "least_known": 1.0, "least_similarity": 1.0}
@@ -38,57 +37,165 @@ PRODUCT_CONFIDENCE = {"margin": 1e-15, "least_known": 1.0, "least_similarity": 1
 EPOCH_KEYS = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy", "val_micro_f1", "seconds")
 
 
-def upgraded(name: str, document: Any, version: int) -> Any:
-    """A run's JSON file of that name."""
-    if name == "run.json":
-        document.setdefault("sources", {})
-        document["config"]["data"].setdefault("task", "classification")
-        if document["data"].get("validation_rows", []) is None:
-            del document["data"]["validation_rows"]
-        if version == 1:
-            document["config"]["tokenizer"].setdefault("rules", 1)
-    if name == "labels.json" and version < 3:
-        document |= {"own_thresholds": {}, "confidence": PRODUCT_CONFIDENCE}
-    if name == "tokenizer.json":
-        if version == 1:
-            document["settings"].setdefault("rules", 1)
-        if version == 2 and document["encoder"]:
-            document["encoder"].setdefault("weight_bits", 8)
-            document["encoder"].setdefault("by_word", False)
-            document["encoder"].setdefault("gives_sentence_vectors", True)  # so read as they are
-            document["encoder"].setdefault("standard", None)
-    return document
+@dataclass
+class OlderRun(Run):
+    has_first_splitting_rules: bool = False  # which differ from today's only outside ASCII
+
+    @classmethod
+    def upgraded(cls, path: Path, manifest: dict[str, Any]) -> Self:
+        config = manifest["config"]
+        rules = config["tokenizer"].get("rules", min(manifest["format_version"], 2))
+        upgrade_stored_config(config)
+        config["data"].setdefault("task", "classification")
+        manifest.setdefault("sources", {})
+        manifest.setdefault("checksums", {})
+        if manifest["data"].get("validation_rows", []) is None:
+            del manifest["data"]["validation_rows"]
+        return cls(path, manifest, has_first_splitting_rules=rules == 1)
+
+    @property
+    def version(self) -> int:
+        """It becomes today's when a resumed run finishes."""
+        return self.manifest["format_version"]
+
+    # Its files
+
+    def document(self, name: str) -> Any:
+        document = super().document(name)
+        with self.blaming(name):
+            if name == "tokenizer.json":
+                self._upgrade_tokenizer(document)
+            if name == "labels.json":
+                document = {"own_thresholds": {}, "confidence": PRODUCT_CONFIDENCE} | document
+            if name == "metrics.json":
+                self._upgrade_metrics(document)
+        return document
+
+    def _upgrade_tokenizer(self, document: dict[str, Any]) -> None:
+        document["settings"].pop("rules", None)
+        document.setdefault("located_tokens", None)
+        if document["patterns"] and self.has_first_splitting_rules:
+            document["patterns"].setdefault("dotted_i", NO_MATCH)
+        if encoder := document.get("encoder"):
+            encoder.setdefault("by_word", False)
+            encoder.setdefault("gives_sentence_vectors", True)  # so they are read as they are
+            encoder.setdefault("standard", None)
+
+    def _upgrade_metrics(self, document: dict[str, Any]) -> None:
+        document.setdefault("pretrained", self.config.pretrained)
+        for scores in map(document.get, ("test", "validation", "teacher")):
+            if scores and "micro_f1" in scores:
+                scores.setdefault("averaged_without_rows", [])
+            if scores and self.document("labels.json")["task"] == "multi-label":
+                scores.setdefault("micro_f1_interval", [scores["micro_f1"]] * 2)  # as for none
+
+    def read(self, name: str, parse: Callable[[Path], T]) -> T:
+        content = super().read(name, parse)
+        if name == GRAPH_FILE and self._has_wide_encoder_weights:
+            return cast(T, _with_unsigned_weights(cast(bytes, content)))
+        return content
+
+    @property
+    def _has_wide_encoder_weights(self) -> bool:
+        if self.version == FORMAT_VERSION:
+            return False
+        entry = (
+            self.manifest["sources"].get("encoder") or self.document("tokenizer.json")["encoder"]
+        )
+        return entry.get("weight_bits", 8) == 8
+
+    # Its rows
+
+    def _read_again(self, settings: DataConfig, rows_at_most: int | None) -> Corpus:
+        """Format 1 did not record its validation rows, and parted repeated texts to choose them."""
+        if "validation_rows" in self.manifest["data"]:
+            return super()._read_again(settings, rows_at_most)
+        dataset = _as_format_1_read(settings, self.data, rows_at_most)
+        corpus = split_as_recorded(dataset, settings, self.data)
+        all_different = Examples.of(map(str, range(len(corpus.labelled))), corpus.labelled.target)
+        is_validation = hold_out(all_different, settings.validation_split, settings.seed + 1)
+        record = replace(self.data, validation_rows=np.flatnonzero(is_validation).tolist())
+        return replace(corpus, is_validation=is_validation, record=record)
+
+    def labelled_hashes(self) -> np.ndarray:
+        """Format 1 stored none, and format 2 none of a teacher's. Then only the data tells."""
+        training = self.config.training
+        if self.version > 2 or (self.version == 2 and not training.teacher):
+            return super().labelled_hashes()
+        try:
+            corpus = self.corpus(may_have_grown=True)
+        except RnnError as error:
+            raise RnnError(
+                f"{self.path} is an older run, and needs its data to tell which rows it learnt. "
+                f"{error}"
+            ) from error
+        return (corpus.labelled if training.refit or training.teacher else corpus.train).hashes
+
+    @cached_property
+    def _hashes_if_known(self) -> np.ndarray | None:
+        try:
+            return self.labelled_hashes() if self.version == 1 else super().labelled_hashes()
+        except RnnError as error:
+            if self.version > 1:
+                raise
+            log.warning("Texts that the model was trained on will pass for new ones. %s", error)
+            return None
+
+    def was_trained_on(self, texts: Sequence[str]) -> np.ndarray:
+        if self._hashes_if_known is None:
+            return np.zeros(len(texts), bool)
+        found = np.isin(text_hashes(texts), self._hashes_if_known)
+        if self.version == 2:  # it told a text from its copy with an apostrophe or other line ends
+            found |= np.isin(hashes_of(t.strip().casefold() for t in texts), self._hashes_if_known)
+        return found
+
+    def count_trained_on(self, texts: Sequence[str]) -> int | None:
+        return None if self._hashes_if_known is None else super().count_trained_on(texts)
+
+    def mistakes(self) -> np.ndarray:
+        claims = self.validation_claims()
+        if claims is None or not claims.right.any():  # as a student of format 2 could record
+            return text_hashes([])
+        if self.has(VALIDATION_TEXTS):
+            return super().mistakes()
+        with suppress(RnnError):  # its data may be gone
+            return self.corpus(may_have_grown=True).validation.hashes[~claims.right]
+        return text_hashes([])
+
+    # Going on with it
+
+    def settings_to_resume(self, corpus: Corpus) -> Config:
+        """Also upgrades its checkpoints, or removes them if today's inputs would not fit them."""
+        checkpoints = list(self.path.glob(CHECKPOINTS))
+        if checkpoints and self._had_other_inputs(corpus):
+            log.info("An earlier rnn began this run on other inputs, so its training starts over.")
+            for path in checkpoints:
+                path.unlink()
+        for path in self.path.glob(CHECKPOINTS):
+            _upgrade_history(path)
+        self.has_first_splitting_rules = False
+        training = self.config.training
+        if self.version == 1 and training.epochs == "auto":
+            training = training.model_copy(
+                update={"epochs": _format_1_epochs(self, corpus.labelled)}
+            )
+        return self.config.model_copy(update={"training": training})
+
+    def _had_other_inputs(self, corpus: Corpus) -> bool:
+        if self.has_first_splitting_rules and not all(map(str.isascii, corpus.labelled.texts)):
+            return True
+        # Tokens of equal frequency were numbered in another order where these are set.
+        reads_pieces = self.config.features.encoder or self.config.tokenizer.level == "piece"
+        return self.version < 3 and bool(reads_pieces or corpus.unlabelled)
 
 
-def knows_its_texts(run: "Run") -> bool:
-    """Whether its folder has the hash of every text that it learnt, through a teacher too."""
-    return run.format_version > 2 or (run.format_version == 2 and not run.config.training.teacher)
-
-
-def learnt_rows(run: "Run", corpus: Corpus) -> Examples:
-    """Where the folder does not say. A student's teacher may have learnt the validation rows."""
-    training = run.config.training
-    return corpus.labelled if training.refit or training.teacher else corpus.train
-
-
-def hashes_as_stored(run: "Run", texts: list[str]) -> np.ndarray | None:
-    """Format 2 told a text from its copy with an apostrophe, or with other line ends."""
-    return hashes_of(text.strip().casefold() for text in texts) if run.format_version == 2 else None
-
-
-def corpus_of_earlier_format(
-    run: "Run", settings: DataConfig, rows_at_most: int | None
-) -> Corpus | None:
-    """Format 1 did not record its validation rows, and parted repeated texts in choosing them."""
-    if "validation_rows" in run.manifest["data"]:
-        return None
-    record = run.data
-    dataset = _as_format_1_read(settings, record, rows_at_most)
-    corpus = split_as_recorded(dataset, settings, record)
-    all_different = replace(corpus.labelled, texts=list(map(str, range(len(corpus.labelled)))))
-    is_validation = hold_out(all_different, settings.validation_split, settings.seed + 1)
-    record = replace(record, validation_rows=np.flatnonzero(is_validation).tolist())
-    return replace(corpus, is_validation=is_validation, record=record)
+def _upgrade_history(checkpoint: Path) -> None:
+    with suppress(Exception):  # a damaged one is named when the training reads it
+        arrays = read_arrays(checkpoint)
+        lines = [json.loads(line) for line in unpack_strings(arrays["history"])]
+        if isinstance(lines[0], list):
+            epochs = (dict(zip(EPOCH_KEYS, line, strict=True)) for line in lines)
+            write_arrays(checkpoint, arrays | {"history": pack_strings(map(json.dumps, epochs))})
 
 
 def _as_format_1_read(
@@ -114,37 +221,24 @@ def _as_format_1_read(
     return datasets[0]
 
 
-def ready_to_resume(run: "Run", corpus: Corpus) -> Config:
-    """Upgrades an unfinished run's checkpoints, and returns the settings to go on with."""
-    if run.format_version > 2:
-        return run.config
-    config = run.config
-    # Tokens of equal frequency were numbered in another order where these are set.
-    has_other_ids = (
-        config.features.encoder or config.tokenizer.level == "piece" or corpus.unlabelled
-    )
-    checkpoints = list(run.path.glob("checkpoint*.npz"))
-    if checkpoints and has_other_ids:
-        log.info("An earlier rnn began this run on other inputs, so its training starts over.")
-    for path in checkpoints:
-        if has_other_ids:
-            path.unlink()
-            continue
-        with suppress(Exception):  # a damaged one is named when the training reads it
-            arrays = read_arrays(path)
-            lines = [json.loads(line) for line in unpack_strings(arrays["history"])]
-            if isinstance(lines[0], list):
-                epochs = (dict(zip(EPOCH_KEYS, line, strict=True)) for line in lines)
-                write_arrays(path, arrays | {"history": pack_strings(map(json.dumps, epochs))})
-    if run.format_version == 1 and config.training.epochs == "auto":
-        epochs_then = {"epochs": _format_1_epochs(run, corpus.labelled)}
-        config = config.model_copy(
-            update={"training": config.training.model_copy(update=epochs_then)}
-        )
-    return config
-
-
-def _format_1_epochs(run: "Run", rows: Examples) -> int:
-    steps = 1_200 if rows.multi_label else min(300 + 18 * len(label_names(rows)), 3_000)
+def _format_1_epochs(run: Run, rows: Examples) -> int:
+    steps = 1_200 if rows.target.multi_label else min(300 + 18 * len(rows.target.names), 3_000)
     steps_in_an_epoch = math.ceil(run.data.train / run.config.training.batch_size)
     return min(max(round(steps / steps_in_an_epoch), 3), 100)
+
+
+def _with_unsigned_weights(graph: bytes) -> bytes:
+    """An encoder's signed weights of 8 whole bits overflow on some x86 CPUs. Shifted by 128, they
+    give the same products on any."""
+    import onnx
+    from onnx import numpy_helper
+
+    model = onnx.load_from_string(graph)
+    constants = {constant.name: constant for constant in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "MatMulIntegerToFloat":
+            weights = constants[node.input[1]]
+            shifted = numpy_helper.to_array(weights).astype(np.int16) + 128
+            weights.CopyFrom(numpy_helper.from_array(shifted.astype(np.uint8), weights.name))
+            node.input.append(node.input[4])  # the inputs' zero point, which is 128 too
+    return model.SerializeToString()

@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from starlette.requests import ClientDisconnect
 
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.tasks.display import TEMPLATES, Display
@@ -28,18 +29,34 @@ PAGE_POLICY = (
 )
 
 
-class PredictRequest(BaseModel):
+Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
+
+
+class Row(BaseModel):
+    """The model's inputs, by name."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    texts: list[Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]] = Field(
-        max_length=MAX_TEXTS, fail_fast=True
-    )
+    text: Text
+
+
+class PredictRequest(BaseModel):
+    """It has either `texts` or `rows`."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    texts: list[Text] = Field([], max_length=MAX_TEXTS, fail_fast=True)
+    rows: list[Row] = Field([], max_length=MAX_TEXTS, fail_fast=True)
     explain: bool = Field(
         False, description=f"Weigh each word, of {MAX_EXPLAINED_TEXTS} texts at most."
     )
     explain_label: str | None = Field(None, description="Explain this one, not the likeliest.")
     precision: float | None = Field(None, gt=0, le=1, description="As `rnn predict --precision`.")
     min_confidence: float | None = Field(None, ge=0, le=1, description="Below it, `unsure`.")
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.of_texts(self.texts) + Inputs.of_rows([dict(row) for row in self.rows])
 
 
 class Word(BaseModel):
@@ -82,7 +99,9 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
     run = predictor.run
     task = predictor.task
     workers = CapacityLimiter(PREDICTIONS_AT_ONCE)
-    body_schema = {"application/json": {"schema": PredictRequest.model_json_schema()}}
+    request_schema = PredictRequest.model_json_schema()
+    request_schema["properties"]["rows"]["items"] = request_schema.pop("$defs")["Row"]
+    body_schema = {"application/json": {"schema": request_schema}}
 
     @app.get("/", include_in_schema=False)
     async def show_page() -> HTMLResponse:
@@ -125,10 +144,10 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
                 limit = predictor.threshold(asked.precision, asked.min_confidence)
             explain = asked.explain_label or asked.explain
             predictions = []
-            for texts in _slices(asked.texts, 0 if explain else SLICE_CHARACTERS):
+            for inputs in _slices(asked.inputs, 0 if explain else SLICE_CHARACTERS):
                 if from_thread.run(request.is_disconnected):
                     return Response(status_code=CLIENT_LEFT)
-                predictions += predictor.predict(texts, explain, min_confidence=limit)
+                predictions += predictor.predict(inputs, explain, min_confidence=limit)
             return JSONResponse({"predictions": predictions})
 
         try:
@@ -139,12 +158,12 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
     return app
 
 
-def _slices(texts: list[str], characters: int) -> Iterator[list[str]]:
+def _slices(inputs: Inputs, characters: int) -> Iterator[Inputs]:
     """Work goes in steps, so that it can stop once nobody waits for it."""
     start = size = 0
-    for stop, text in enumerate(texts, 1):
-        if (size := size + len(text)) >= characters or stop == len(texts):
-            yield texts[start:stop]
+    for stop, text in enumerate(inputs.texts, 1):
+        if (size := size + len(text)) >= characters or stop == len(inputs):
+            yield inputs.take(range(start, stop))
             start = stop
             size = 0
 
@@ -172,6 +191,8 @@ def _parse(body: bytes) -> PredictRequest:
         first = error.errors(include_input=False)[0]
         where = ".".join(map(str, first["loc"]))[:100] or "body"
         raise HTTPException(422, f'{where}: {first["msg"]}. Send {{"texts": ["..."]}}.') from None
-    if (asked.explain or asked.explain_label) and len(asked.texts) > MAX_EXPLAINED_TEXTS:
+    if len(asked.model_fields_set & {"texts", "rows"}) != 1:
+        raise HTTPException(422, 'Send either {"texts": ["..."]} or {"rows": [{"text": "..."}]}.')
+    if (asked.explain or asked.explain_label) and len(asked.inputs) > MAX_EXPLAINED_TEXTS:
         raise HTTPException(422, f"explain takes at most {MAX_EXPLAINED_TEXTS} texts a request.")
     return asked

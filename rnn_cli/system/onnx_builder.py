@@ -126,16 +126,3 @@ def in_8_bits(values: np.ndarray, bits: int = 8) -> tuple[np.ndarray, np.ndarray
     largest = np.maximum(np.abs(values).max(axis=-1, keepdims=True), 1e-12).astype(np.float32)
     scales = largest / (2 ** (bits - 1) - 1)
     return np.rint(values / scales).astype(np.int8), scales
-
-
-def with_unsigned_weights(graph: bytes) -> bytes:
-    """The same integer products, on weights shifted by 128, which no CPU overflows on."""
-    model = onnx.load_from_string(graph)
-    constants = {constant.name: constant for constant in model.graph.initializer}
-    for node in model.graph.node:
-        if node.op_type == "MatMulIntegerToFloat":
-            weights = constants[node.input[1]]
-            shifted = numpy_helper.to_array(weights).astype(np.int16) + 128
-            weights.CopyFrom(numpy_helper.from_array(shifted.astype(np.uint8), weights.name))
-            node.input.append(node.input[4])  # the inputs' zero point, which is 128 too
-    return model.SerializeToString()

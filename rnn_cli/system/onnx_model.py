@@ -18,22 +18,16 @@ NO_EXTERNAL_DATA = ("session.model_external_initializers_file_folder_path", __fi
 class OnnxModel:
     """Safe to call from several threads. It pickles as its graph."""
 
-    def __init__(
-        self, graph: bytes, has_wide_weights: bool = False, runs_once: bool = False
-    ) -> None:
-        """Signed weights of 8 whole bits overflow on some x86 CPUs, except on a slower path."""
+    def __init__(self, graph: bytes, runs_once: bool = False) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # whole batches go to the cores, which wastes less
         options.enable_mem_pattern = False  # it would keep a plan for every shape of batch
         options.log_severity_level = 4
         options.add_session_config_entry(*NO_EXTERNAL_DATA)
-        if has_wide_weights:
-            options.add_session_config_entry("session.x64quantprecision", "1")
         if runs_once:  # optimising would take longer than it saves
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.add_session_config_entry("session.disable_prepacking", "1")
         self.graph = graph
-        self.has_wide_weights = has_wide_weights
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def __call__(self, output: str, **inputs: np.ndarray) -> np.ndarray:
@@ -44,7 +38,7 @@ class OnnxModel:
 
     @cached_property
     def digest(self) -> bytes:
-        return hashlib.sha256(self.graph).digest() + b"wide" * self.has_wide_weights
+        return hashlib.sha256(self.graph).digest()
 
-    def __reduce__(self) -> tuple[type, tuple[bytes, bool]]:
-        return OnnxModel, (self.graph, self.has_wide_weights)
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return OnnxModel, (self.graph,)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from rnn_cli.system.onnx_builder import FLOAT, Graph
+from rnn_cli.system.onnx_builder import FLOAT, INT64, Graph
 
 OPERATORS = {
     np.add: "Add",
@@ -29,19 +29,20 @@ OPERATORS = {
 
 
 class Traced(NDArrayOperatorsMixin):
-    """A float32 tensor, or the booleans of a comparison."""
+    """A float32 or int64 tensor, or the booleans of a comparison."""
 
     def __init__(self, graph: Graph, name: str, kind: int = FLOAT) -> None:
-        self.kind = kind  # for an output's declaration
+        self.kind = kind
         self.graph = graph
         self.name = name
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> "Traced":
-        names = [
-            each.name if isinstance(each, Traced) else np.asarray(each, np.float32)
-            for each in inputs
-        ]
-        return Traced(self.graph, self.graph(operator, *names, **attributes))
+        names = [each.name if isinstance(each, Traced) else self._constant(each) for each in inputs]
+        return Traced(self.graph, self.graph(operator, *names, **attributes), self.kind)
+
+    def _constant(self, value: Any) -> np.ndarray:
+        """An unsigned number keeps its bits, so that a hash wraps around as it does in NumPy."""
+        return np.asarray(value).astype(np.int64 if self.kind == INT64 else np.float32)
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> "Traced":
         return self.node(OPERATORS[function], *inputs)
@@ -60,7 +61,7 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(self.graph, self.graph("Gather", self.name, index[1], axis=1))
 
     def astype(self, kind: Any) -> "Traced":
-        return self.node("Cast", self, to=FLOAT)
+        return Traced(self.graph, self.graph.to_float(self.name))
 
     def max(self, axis: int, keepdims: bool = False) -> "Traced":
         return self._reduced("ReduceMax", axis, keepdims)

@@ -1,27 +1,27 @@
-"""What a task must say for itself: how it is learnt, decoded and scored."""
+"""What every task must say for itself: how it is learnt, decoded, scored and saved.
+
+What only some tasks can do is in `capabilities.py`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from rnn_cli.config.plan import Head
 from rnn_cli.config.schema import TrainingConfig
-from rnn_cli.data.examples import ColumnSchema, Examples
-from rnn_cli.errors import RnnError
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.features.featurizer import ModelInputs
 from rnn_cli.tasks.display import Display
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
-
-if TYPE_CHECKING:
-    from rnn_cli.tasks.baselines import BaselineData
 
 Answers = TypeVar("Answers")  # a task's predictions for many texts
 Prediction = dict[str, Any]  # for one text, as `rnn predict --json` prints it
@@ -63,29 +63,17 @@ class HeldOut:
         return RawOutput(logits, self.familiarity, self.offsets)
 
 
-class Claims(NamedTuple):
-    """Answers that can be right or wrong. A threshold on confidence is chosen from these."""
+class Judged(NamedTuple):
+    """A model on some rows, to compare with another on the same."""
 
-    confidence: np.ndarray
-    right: np.ndarray
-
-
-class Priorities(NamedTuple):
-    """For `--pick`. Each is for one text."""
-
-    worth: np.ndarray  # from 0 for a clear case to 1 for a toss-up
-    groups: Sequence[Any]  # picks are spread over these; None is in no group
+    metrics: Metrics
+    row_results: np.ndarray
 
 
 class Task(ABC, Generic[Answers]):
     name: ClassVar[str]
     epoch_score: ClassVar[str]  # the key in `epoch_scores` that chooses the epoch; higher is better
-    has_confidence: ClassVar[bool] = True
     names: tuple[str, ...] = ()  # of its labels
-
-    @classmethod
-    @abstractmethod
-    def suits(cls, rows: Examples) -> bool: ...
 
     @classmethod
     @abstractmethod
@@ -116,7 +104,7 @@ class Task(ABC, Generic[Answers]):
     @property
     def outputs(self) -> int:
         """The width of the logits."""
-        return self.head.tags + self.head.units
+        return self.head.units
 
     def with_head(self, head: Any) -> Self:
         """With whatever decoding needs of the trained layer's weights."""
@@ -129,14 +117,6 @@ class Task(ABC, Generic[Answers]):
     @abstractmethod
     def targets(self, rows: Examples, inputs: ModelInputs) -> np.ndarray | Ragged:
         """What the head should give."""
-
-    @property
-    def tally_width(self) -> int:
-        return self.outputs
-
-    @abstractmethod
-    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
-        """What the evidence counts: (rows, tally_width) of 0 or 1."""
 
     def token_warnings(self, rows: Examples, tokens: Tokens) -> Iterator[str]:
         return iter(())
@@ -155,18 +135,6 @@ class Task(ABC, Generic[Answers]):
     def epoch_scores(self, rows: Examples, raw: RawOutput) -> dict[str, float | None]:
         """`val_loss` and others, from the network's own logits. With no rows, each is None."""
 
-    def fit_sparse(self, features: Any, rows: Examples, weights: np.ndarray) -> np.ndarray:
-        """(columns, outputs): a linear model of a SciPy matrix, for the TF-IDF path."""
-        raise NotImplementedError
-
-    def fit_dense(self, features: np.ndarray, rows: Examples, weights: np.ndarray) -> np.ndarray:
-        """The same for centred vectors. The last column is all 1, and has no penalty."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
-        """What usually works, for paths of these names that learnt so many rows."""
-
     @abstractmethod
     def calibrated(
         self, held_out: HeldOut, expected: Blend, may_sharpen: bool
@@ -174,13 +142,6 @@ class Task(ABC, Generic[Answers]):
         """Unless it `may_sharpen`, the rows may only lower the network's confidence."""
 
     # Predicting
-
-    def deciding_from(self, threshold: float) -> Self:
-        """For `--threshold`."""
-        raise RnnError(
-            f"--threshold is for multi-label models, and this is a {self.name} one. To mark "
-            "doubtful answers, use --min-confidence."
-        )
 
     @abstractmethod
     def decode(self, raw: RawOutput) -> Answers: ...
@@ -200,52 +161,15 @@ class Task(ABC, Generic[Answers]):
     ) -> Iterator[Prediction]:
         """Below the `threshold`, an answer is unsure."""
 
-    @abstractmethod
-    def as_examples(self, texts: Sequence[str], answers: Answers) -> Examples:
-        """The answers as labels, for another model to learn or for a person to check."""
-
-    def softened(self, rows: Examples, answers: Answers) -> Examples:
-        """The rows, with their labels moved half way to a better model's answers."""
-        return rows
-
-    @abstractmethod
-    def label_to_explain(self, prediction: Prediction) -> str: ...
-
-    def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
-        """(texts,): what a word's weight is a change in."""
-        raise NotImplementedError
-
     # Judging
 
     @abstractmethod
     def score(self, rows: Examples, answers: Answers) -> Metrics: ...
-
-    def claims(self, rows: Examples, answers: Answers) -> Claims:
-        raise NotImplementedError
 
     @abstractmethod
     def row_results(self, rows: Examples, answers: Answers) -> np.ndarray:
         """(rows, ...): what `difference` needs to know of each row."""
 
     @abstractmethod
-    def difference(self, first: "Judged", second: "Judged") -> dict[str, Any]:
+    def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
         """How much better the second model is on the same rows, with an interval and a p-value."""
-
-    @abstractmethod
-    def doubt(self, rows: Examples, answers: Answers) -> np.ndarray:
-        """(rows,): how unlikely each row's label looks, up to 1. 0 where the model agrees."""
-
-    def confused_pairs(self, rows: Examples, answers: Answers) -> list[dict[str, Any]]:
-        return []
-
-    @abstractmethod
-    def priorities(self, answers: Answers) -> Priorities: ...
-
-    @abstractmethod
-    def baselines(self, data: "BaselineData") -> dict[str, Metrics]:
-        """Simpler models, fitted on the same rows, by their keys in `rnn evaluate --json`."""
-
-
-class Judged(NamedTuple):
-    metrics: Metrics
-    row_results: np.ndarray

@@ -1,20 +1,20 @@
 """The linear models that a network has to beat to earn its keep."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnn_cli.config.schema import TokenizerConfig, TrainingConfig
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.familiarity import Familiarity
-from rnn_cli.features.featurizer import Featurizer
-from rnn_cli.tasks.base import HeldOut, Task
+from rnn_cli.tasks.base import HeldOut
+from rnn_cli.tasks.capabilities import BaselineData, HasLinearPaths
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.text.splitter import Splitter
 
@@ -23,19 +23,6 @@ PATH = "baseline"
 
 # For training texts and other texts, a feature matrix each.
 Vectorize = Callable[[list[str], list[str]], tuple[Any, Any]]
-
-
-@dataclass(frozen=True)
-class BaselineData:
-    corpus: Corpus
-    test: Examples
-    settings: TrainingConfig
-    featurizer: Featurizer
-
-    @property
-    def learnt_rows(self) -> Examples:
-        """As many as the run had."""
-        return self.corpus.labelled if self.settings.refit else self.corpus.train
 
 
 class Learner(NamedTuple):
@@ -48,8 +35,10 @@ class Learners(NamedTuple):
     dense: Learner
 
 
-def linear_baselines(task: Task, data: BaselineData, learners: Learners) -> dict[str, Metrics]:
-    if len(set(data.corpus.train.labels)) < 2 and data.corpus.descriptions:
+def linear_baselines(
+    task: HasLinearPaths, data: BaselineData, learners: Learners
+) -> dict[str, Metrics]:
+    if data.corpus.descriptions and len(set(data.corpus.train.target.labels)) < 2:
         raise RnnError("This run has too few labelled rows for a baseline to learn from.")
     choices = [["words"]]
     if len(data.corpus.validation) and sum(map(len, data.corpus.train.texts)) <= MAX_CHARACTERS:
@@ -62,7 +51,9 @@ def linear_baselines(task: Task, data: BaselineData, learners: Learners) -> dict
         featurizer = replace(data.featurizer, features=(vectors,))
 
         def means(*parts: list[str]) -> Any:
-            encoded: list[Any] = [featurizer.encode(texts, cache=True) for texts in parts]
+            encoded: list[Any] = [
+                featurizer.encode(Inputs.of_texts(texts), cache=True) for texts in parts
+            ]
             return [inputs.channels[vectors.key].means for inputs in encoded]
 
         on_means = {"The encoder's mean vector": means}
@@ -71,7 +62,7 @@ def linear_baselines(task: Task, data: BaselineData, learners: Learners) -> dict
 
 
 def _best_of(
-    run_task: Task, data: BaselineData, choices: Mapping[str, Vectorize], learner: Learner
+    run_task: HasLinearPaths, data: BaselineData, choices: Mapping[str, Vectorize], learner: Learner
 ) -> Metrics:
     """Treated as the network was: chosen and calibrated on validation, fitted on the same rows."""
 

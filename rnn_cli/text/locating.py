@@ -3,20 +3,24 @@
 Tokens are found in the text as it was given, and only then normalised, so no offset can shift.
 """
 
+from __future__ import annotations
+
 import html
 import unicodedata
 from array import array
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import regex
 
-from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.splitter import EMOJI, HTML_TAG, UNSPACED
 from rnn_cli.text.tokens import Located, Tokens, collect
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import TokenizerConfig
 
 MOSTLY_CHINESE = 0.3  # of the characters
 SAMPLE = 500  # texts

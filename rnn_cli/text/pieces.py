@@ -1,5 +1,7 @@
 """Word pieces, by a tokenizer in Hugging Face's format: an encoder's, or one made for the texts."""
 
+from __future__ import annotations
+
 import html
 import json
 import os
@@ -7,18 +9,20 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import regex
 
-from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.errors import RnnError, needs_extra
 from rnn_cli.system.storage import FileReader
 from rnn_cli.system.threads import thread_count
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.splitter import HTML_TAG, Splitter
 from rnn_cli.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import TokenizerConfig
 
 UNKNOWN = "[UNK]"
 CONTINUES = "##"
@@ -51,56 +55,26 @@ HTML_STEPS = [_replacing(HTML_TAG, " "), *map(_resolving, ENTITIES)]
 _han = regex.compile(r"\p{Han}")
 
 
-class PieceSplitter:
+class Pieces:
     """`definition` is a tokenizer.json that neither pads, cuts nor adds marks."""
 
-    def __init__(self, settings: TokenizerConfig, definition: str) -> None:
-        self.settings = settings
+    def __init__(self, definition: str) -> None:
         self.definition = definition
+
+    @staticmethod
+    def bare(document: dict[str, Any], strip_html: bool = False) -> Pieces:
+        """From any tokenizer.json."""
+        document = {"decoder": None, "added_tokens": []} | document  # JavaScript's port needs both
+        document |= dict.fromkeys(("padding", "truncation", "post_processor"))
+        document["normalizer"] = _with_html_steps(document.get("normalizer"), strip_html)
+        return Pieces(json.dumps(document, ensure_ascii=False))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "tokenizer"}
 
     @cached_property
     def tokenizer(self) -> Any:
         return _compiled_once(self.definition)
-
-    @classmethod
-    def load(cls, settings: TokenizerConfig, read: FileReader) -> "PieceSplitter":
-        return cls(settings, read(PIECES_FILE, lambda path: path.read_text("utf-8")))
-
-    @classmethod
-    def adapted(cls, settings: TokenizerConfig, document: dict[str, Any]) -> "PieceSplitter":
-        document = {"decoder": None, "added_tokens": []} | document  # JavaScript's port needs both
-        document |= dict.fromkeys(("padding", "truncation", "post_processor"))
-        document["normalizer"] = _with_html_steps(document.get("normalizer"), settings.strip_html)
-        settings = settings.model_copy(update={"level": "piece"})
-        return cls(settings, json.dumps(document, ensure_ascii=False))
-
-    @classmethod
-    def learnt(cls, settings: TokenizerConfig, texts: Sequence[str]) -> "PieceSplitter":
-        """WordPiece over the common words, the common endings and every character."""
-        rules = {"level": "word", "chinese": "characters", "punctuation": "keep"}
-        words: Counter[str] = Counter()
-        for word, count in Splitter(settings.model_copy(update=rules)).all(texts).counts().items():
-            words.update(dict.fromkeys(filter(None, word.split("'")), count))
-        least = settings.least_count(words.total())
-        common = [word for word, count in words.most_common() if count >= least]
-        endings = Counter(
-            word[-size:]
-            for word in words
-            for size in range(2, min(LONGEST_ENDING + 1, len(word) - 2))
-        )
-        letters = sorted({"'", *chain.from_iterable(words)})
-        inner = [letter for letter in letters if not regex.match(r"[\p{Han}\p{P}]", letter)]
-        parts = [*inner, *(ending for ending, _ in endings.most_common(ENDINGS))]
-        pieces = [UNKNOWN, *letters, *(CONTINUES + part for part in parts)]
-        pieces = list(dict.fromkeys([*pieces, *common[: settings.num_words]]))
-        # Each step is one that the JavaScript port of the library has too.
-        bert = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
-        bert |= {"strip_accents": False, "lowercase": settings.lowercase}
-        normalizer = {"type": "Sequence", "normalizers": [{"type": "NFKC"}, bert]}
-        return cls.adapted(settings, word_piece_document(pieces, normalizer))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PieceSplitter, (self.settings, self.definition)
 
     def __call__(self, text: str) -> list[str]:
         return self.all([text]).tolist()[0]
@@ -143,6 +117,42 @@ class PieceSplitter:
         return Ragged(numbers[tokens.entries.values], tokens.entries.lengths)
 
 
+class PieceSplitter(Pieces):
+    def __init__(self, settings: TokenizerConfig, definition: str) -> None:
+        super().__init__(definition)
+        self.settings = settings
+
+    @classmethod
+    def adapted(cls, settings: TokenizerConfig, pieces: Pieces) -> PieceSplitter:
+        definition = Pieces.bare(json.loads(pieces.definition), settings.strip_html).definition
+        return cls(settings.model_copy(update={"level": "piece"}), definition)
+
+    @classmethod
+    def learnt(cls, settings: TokenizerConfig, texts: Sequence[str]) -> "PieceSplitter":
+        """WordPiece over the common words, the common endings and every character."""
+        rules = {"level": "word", "chinese": "characters", "punctuation": "keep"}
+        words: Counter[str] = Counter()
+        for word, count in Splitter(settings.model_copy(update=rules)).all(texts).counts().items():
+            words.update(dict.fromkeys(filter(None, word.split("'")), count))
+        least = settings.least_count(words.total())
+        common = [word for word, count in words.most_common() if count >= least]
+        endings = Counter(
+            word[-size:]
+            for word in words
+            for size in range(2, min(LONGEST_ENDING + 1, len(word) - 2))
+        )
+        letters = sorted({"'", *chain.from_iterable(words)})
+        inner = [letter for letter in letters if not regex.match(r"[\p{Han}\p{P}]", letter)]
+        parts = [*inner, *(ending for ending, _ in endings.most_common(ENDINGS))]
+        pieces = [UNKNOWN, *letters, *(CONTINUES + part for part in parts)]
+        pieces = list(dict.fromkeys([*pieces, *common[: settings.num_words]]))
+        # Each step is one that the JavaScript port of the library has too.
+        bert = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
+        bert |= {"strip_accents": False, "lowercase": settings.lowercase}
+        normalizer = {"type": "Sequence", "normalizers": [{"type": "NFKC"}, bert]}
+        return cls.adapted(settings, Pieces.bare(word_piece_document(pieces, normalizer)))
+
+
 def _with_html_steps(normalizer: dict[str, Any] | None, wanted: bool) -> dict[str, Any] | None:
     """A run's own tokenizer may have them already."""
     own_steps = [normalizer] if normalizer else []
@@ -150,6 +160,10 @@ def _with_html_steps(normalizer: dict[str, Any] | None, wanted: bool) -> dict[st
         own_steps = [step for step in normalizer["normalizers"] if step not in HTML_STEPS]
     steps = [*HTML_STEPS, *own_steps] if wanted else own_steps
     return {"type": "Sequence", "normalizers": steps} if steps else None
+
+
+def saved_definition(read: FileReader) -> str:
+    return read(PIECES_FILE, lambda path: path.read_text("utf-8"))
 
 
 def is_unknown(piece: str) -> bool:

@@ -1,11 +1,15 @@
 """Sequences of different lengths, stored end to end."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rnn_cli.config.schema import Cut, Side
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import Cut, Side
 
 
 @dataclass(frozen=True)

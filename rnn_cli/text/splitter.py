@@ -1,5 +1,7 @@
 """One text into its tokens."""
 
+from __future__ import annotations
+
 import html
 import string
 import unicodedata
@@ -7,14 +9,16 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import groupby
 from operator import add
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import regex
 
-from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens, collect
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import TokenizerConfig
 
 WORTH_COMPILED_CODE = 1_000_000  # characters
 TEXTS_AT_ONCE = 30_000  # the work takes many times the memory of its result
@@ -38,8 +42,10 @@ UNSPACED = (
     r"|[\p{Katakana}ー]+|\p{Hiragana}"
 )
 # As in the classic Keras Tokenizer, an apostrophe belongs to its word.
-_WORD_WITHOUT = r"(?:[^\W_\p{Han}\p{Pc}%s]|[\p{N}--\p{Han}]|')+"
-WORD = _WORD_WITHOUT % rf"{_SOUTH_EAST}\p{{Hiragana}}\p{{Katakana}}ー"
+WORD = (
+    rf"(?:[^\W_\p{{Han}}\p{{Pc}}{_SOUTH_EAST}\p{{Hiragana}}\p{{Katakana}}ー]"
+    r"|[\p{N}--\p{Han}]|')+"
+)
 CHINESE = {"words": r"\p{Han}+", "characters": r"\p{Han}"}
 # Emoji and currency signs carry meaning, so they stay when punctuation goes.
 MARK = {"drop": r"[\p{S}--\p{ASCII}]", "keep": r"[\p{S}\p{P}]"}
@@ -56,16 +62,13 @@ class Patterns(NamedTuple):
     token: str  # a match is a word, or at character level a character that is kept
     html_tag: str = HTML_TAG
     invisible: str = INVISIBLE
+    dotted_i: str = "İ"  # becomes a plain i, where `lower` would leave a second dot above it
 
     @classmethod
     def current(cls, settings: TokenizerConfig) -> "Patterns":
         chinese = CHINESE[settings.chinese]
         mark = MARK[settings.punctuation]
         character = rf"[\p{{L}}\p{{M}}\p{{N}}' ]|{mark}"
-        if settings.rules == 1:
-            word = rf"{_WORD_WITHOUT % ''}|{chinese}|{mark}"
-            token = word if settings.level == "word" else character
-            return cls(f"(?V1){token}", invisible=r"\p{Default_Ignorable_Code_Point}")
         word = rf"{WORD}|{chinese}|{EMOJI}|{UNSPACED}|{mark}"
         return cls("(?V1)" + (word if settings.level == "word" else f"{EMOJI}|{character}"))
 
@@ -74,11 +77,12 @@ class Splitter:
     def __init__(self, settings: TokenizerConfig, patterns: Patterns | None = None) -> None:
         self.settings = settings
         self.patterns = patterns or Patterns.current(settings)
-        token, html_tag, invisible = map(regex.compile, self.patterns)
+        token, html_tag, invisible, dotted_i = map(regex.compile, self.patterns)
         # Else each gives up the GIL at every match, and waits for it while TensorFlow is imported.
         self._find = partial(token.findall, concurrent=False)
         self._blank_tags = partial(html_tag.sub, " ", concurrent=False)
         self._without_invisible = partial(invisible.sub, "", concurrent=False)
+        self._with_plain_i = partial(dotted_i.sub, "i", concurrent=False)
         # The short cut through ASCII text is known to give what these rules give, and no others.
         self._has_short_cut = self.patterns.token == Patterns.current(settings).token
         keep = settings.punctuation == "keep"
@@ -97,7 +101,8 @@ class Splitter:
         settings = self.settings
         by_word = settings.level == "word" and settings.ngram_range == (1, 1)
         known_rules = self.patterns == Patterns.current(settings)
-        if not (by_word and known_rules and sum(map(len, texts)) >= WORTH_COMPILED_CODE):
+        is_much = len(texts) > 1 and sum(map(len, texts)) >= WORTH_COMPILED_CODE
+        if not (by_word and known_rules and is_much):
             return collect(map(self, texts))
         starts = range(0, len(texts), TEXTS_AT_ONCE)
         return reduce(add, (self._by_stretches(texts[at : at + TEXTS_AT_ONCE]) for at in starts))
@@ -130,8 +135,8 @@ class Splitter:
         if not text.isascii():
             text = _endless_marks.sub(r"\1", text, concurrent=False)
             text = self._without_invisible(unicodedata.normalize("NFKC", text)).replace("’", "'")
-            if self.settings.lowercase and self.settings.rules > 1:
-                text = text.replace("İ", "i")  # `lower` would leave a second dot above it
+            if self.settings.lowercase:
+                text = self._with_plain_i(text)
         return text.lower() if self.settings.lowercase else text
 
     def _words(self, text: str) -> list[str]:

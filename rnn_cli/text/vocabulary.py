@@ -1,11 +1,16 @@
 """Tokens to ids. Id 0 is padding."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.text.tokens import stable_hashes
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import TokenizerConfig
 
 OOV_ID = 1
 

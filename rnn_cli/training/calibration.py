@@ -6,6 +6,7 @@ from typing import Any
 from rnn_cli.data.examples import Examples
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import Blend, HeldOut
+from rnn_cli.tasks.capabilities import HasLinearPaths
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.training.preparation import Prepared
 
@@ -23,7 +24,9 @@ class Calibration:
 
 
 def calibrate(prepared: Prepared, task: Task, held_out: HeldOut) -> Calibration:
-    blend = task.expected_blend(list(held_out.logits), len(prepared.train))
+    blend = Blend([1.0])
+    if isinstance(task, HasLinearPaths):
+        blend = task.expected_blend(list(held_out.logits), len(prepared.train))
     if prepared.config.training.calibrate and len(held_out.rows):
         task, blend = task.calibrated(held_out, blend, prepared.validation_is_independent)
     return Calibration(task, blend, held_out.rows, task.decode(held_out.blended(blend)))

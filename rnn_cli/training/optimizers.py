@@ -53,8 +53,8 @@ class Schedule:
 def compile_model(model: keras.Model, schedule: Schedule, task: Task) -> None:
     settings = schedule.settings
     metrics = task.training_metrics(keras.ops)
-    if task.head.tags:
-        loss = model.layers[-1].crf_loss
+    if task.head.loss is None:
+        loss = model.layers[-1].own_loss
     else:
         loss = getattr(keras.losses, task.head.loss)(**task.loss_options(settings))
     model.compile(

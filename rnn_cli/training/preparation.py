@@ -11,8 +11,12 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.embeddings.starting import starting_vectors
 from rnn_cli.errors import RnnError
 from rnn_cli.features.base import FeatureSetup
-from rnn_cli.features.featurizer import Featurizer, make_splitter
-from rnn_cli.tasks import Task
+from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.tasks import Task, setup_for
+from rnn_cli.tasks.capabilities import (
+    HasEvidence,
+    HasLinearPaths,
+)
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
 from rnn_cli.training.job import Job, WeakLabels
@@ -72,9 +76,10 @@ def prepare(job: Job) -> Prepared:
     # start. `learn_labels` hides those ids for as long as the rows are held out.
     reserves_ids = config.training.refit == "briefly"
     weak_texts = job.weak_labels.texts if job.weak_labels else []
-    readable = [*corpus.train.texts, *corpus.validation.texts * reserves_ids]
-    readable += [*corpus.unlabelled, *weak_texts]
-    split = make_splitter(config, readable, job.encoder)
+    readable = corpus.train + corpus.validation if reserves_ids else corpus.train
+    texts = [*readable.texts, *corpus.unlabelled, *weak_texts]
+    task_setup = setup_for(config)
+    split = task_setup.splitter(config, texts, job.encoder and job.encoder.pieces)
 
     def part(rows: Examples | None) -> Part:
         rows = rows or corpus.train.take([])
@@ -91,13 +96,14 @@ def prepare(job: Job) -> Prepared:
     counts = known.counts()
     featurizer = Featurizer(split, Vocabulary.fit(split.settings, counts, even_cut=True))
     positions = int(featurizer.ids_only(train.tokens + weak_tokens).lengths.sum())
-    setup = FeatureSetup(config, known, positions, job.task.tally_width, job.encoder)
-    featurizer = featurizer.with_features(setup)
+    tally_width = job.task.tally_width if isinstance(job.task, HasEvidence) else 0
+    setup = FeatureSetup(config, known, positions, tally_width, job.encoder)
+    featurizer = featurizer.with_features(task_setup.features, setup)
     plan_network(config, featurizer.sizes, job.task.head)  # refuses a huge one at once
 
     vectors = starting_vectors(config.embedding, featurizer, known, config.training.seed)
     vector_size = None if vectors is None else vectors.shape[1]
-    linear = False if config.tags_tokens else config.model.linear
+    linear = config.model.linear if isinstance(job.task, HasLinearPaths) else False
     return Prepared(
         config=config,
         task=job.task,

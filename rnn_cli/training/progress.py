@@ -4,7 +4,7 @@ import logging
 from typing import Any, NamedTuple
 
 from rnn_cli.config.schema import Config
-from rnn_cli.training.summary import DataSummary
+from rnn_cli.reporting.summary import DataSummary
 
 log = logging.getLogger(__name__)
 

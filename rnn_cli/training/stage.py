@@ -19,6 +19,7 @@ from rnn_cli.features.featurizer import Featurizer, ModelInputs
 from rnn_cli.linear import PATHS, LinearPath
 from rnn_cli.linear.base import LinearData
 from rnn_cli.tasks.base import HeldOut, RawOutput
+from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.training.preparation import Part, Prepared
 
@@ -89,13 +90,14 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
     taught = known + prepared.guessed
     is_true = np.repeat([True, False], [len(known), len(prepared.guessed)])  # weak labels too
     fold_numbers = folds(taught.rows, config.data.seed)
-    labelled = LabelledTokens(
-        taught.tokens, task.tallies(taught.rows, taught.tokens), is_true, fold_numbers
-    )
+    tallies = np.zeros(len(taught.tokens.entries.values))  # which no feature counts
+    if isinstance(task, HasEvidence):
+        tallies = task.tallies(taught.rows, taught.tokens)
+    labelled = LabelledTokens(taught.tokens, tallies, is_true, fold_numbers)
     featurizer, inputs = prepared.featurizer.learn(labelled)
 
     linear: list[LinearPath] = []
-    if prepared.has_linear_paths and len(known):
+    if isinstance(task, HasLinearPaths) and prepared.has_linear_paths and len(known):
         own_inputs = inputs if is_true.all() else featurizer.transform(known.tokens, cache=True)
         data = LinearData(task, featurizer.sizes, own_inputs, known.rows, row_weights)
         linear = [path for kind in PATHS if (path := kind.fit(data))]

@@ -1,13 +1,13 @@
 """What to know of the data before training, and the warnings that save a wasted run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.errors import counted, shorten
 from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import OOV_ID
 from rnn_cli.training.job import Job
@@ -19,30 +19,13 @@ MANY_UNKNOWN = 0.3
 CUT_PARTS = {"pre": "beginning", "middle": "middle", "post": "end"}
 
 
-@dataclass(frozen=True)
-class DataSummary:
-    name: str
-    rows: dict[str, int]  # train, validation, test
-    left_out: int
-    labels: list[tuple[str, str]]  # as `Display.describe_labels` gives them
-    median_length: int
-    longest: int
-    lengths: np.ndarray  # of each training text, in tokens
-    cut_share: float  # of training texts, longer than `max_length`
-    vocabulary: int
-    unknown_share: float  # of the validation texts' tokens, or without those the training texts'
-    warnings: list[str]
-
-
 def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     corpus = job.corpus
     record = corpus.record
     featurizer = stage.validation.featurizer
     tokens = prepared.train.tokens if len(prepared.train) else stage.train.inputs.whole
     lengths = tokens.entries.lengths
-    cut_share = (
-        0 if prepared.train.tokens.located else float(np.mean(lengths > featurizer.max_length))
-    )
+    cut_share = float(np.mean(featurizer.lengths_read(tokens) < lengths))
     unknown_share = _unknown_share(prepared.validation.tokens or tokens, featurizer)
     warnings = [*job.task.display.label_warnings(corpus.labelled), *_duplicate_warnings(corpus)]
     warnings += job.task.token_warnings(prepared.train.rows, prepared.train.tokens)

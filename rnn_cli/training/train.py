@@ -13,6 +13,7 @@ import numpy as np
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.inference.predictor import Predictor
+from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.runs.folder import checkpoint_path
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks.base import HeldOut
@@ -28,7 +29,7 @@ from rnn_cli.training.lock import training_lock
 from rnn_cli.training.preparation import Prepared, prepare
 from rnn_cli.training.progress import Epoch, Progress
 from rnn_cli.training.stage import Stage, learn_labels
-from rnn_cli.training.summary import DataSummary, summarise
+from rnn_cli.training.summary import summarise
 
 if TYPE_CHECKING:
     from rnn_cli.model.finished import FinishedModel

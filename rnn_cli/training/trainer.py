@@ -77,7 +77,7 @@ class Trainer:
         body = keras.Sequential([layer for layer in self._model.layers if layer is not head])
 
         def batch_logits(batch: tf.Tensor) -> tf.Tensor:
-            if prepared.task.head.tags:
+            if not self.network.has_dense_head:
                 return self._model(batch, training=False)
             return body(batch, training=False) @ head.kernel + head.bias
 

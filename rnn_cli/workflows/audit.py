@@ -4,20 +4,21 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.data.corpus import split_dataset
-from rnn_cli.data.examples import Examples, Origin
+from rnn_cli.data.examples import Origin
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_parts
-from rnn_cli.runs.folder import KEPT_ROWS, open_run
-from rnn_cli.runs.rows import corpus_of
+from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.run import KEPT_ROWS
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import HeldOut
+from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.training.calibration import calibrate
 from rnn_cli.training.cross_validation import cross_validate
 from rnn_cli.training.lock import training_lock
@@ -54,11 +55,11 @@ def audit_request(
     unused: dict[str, Any] = {"training.teacher": None, "data.unlabelled": [], "data.classes": []}
     settings = load_config(predictor.run.config, unused)
     if data.source is None:
-        corpus = corpus_of(predictor.run)
+        corpus = predictor.run.corpus()
         if corpus.record.kept:  # the rows' first source is gone, and its numbering with it
             file = str(predictor.run.path / KEPT_ROWS)
             origins = [Origin(file, number) for number in range(1, len(corpus.labelled) + 1)]
-            corpus = replace(corpus, labelled=replace(corpus.labelled, origins=origins))
+            corpus = replace(corpus, labelled=corpus.labelled.with_info("origin", origins))
         del overrides["data.test_split"]
     else:
         overrides |= data.as_settings()
@@ -80,8 +81,8 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
         )
     corpus = request.corpus.without_validation()
     rows = corpus.labelled
-    origins = rows.origins or [Origin(corpus.record.name, n) for n in range(1, len(rows) + 1)]
-    rows = replace(rows, origins=origins)
+    origins = [info.origin or Origin(corpus.record.name, n) for n, info in enumerate(rows.info, 1)]
+    rows = rows.with_info("origin", origins)
     prepared = prepare(replace(request, corpus=replace(corpus, labelled=rows)).job())
     progress.model_planned(request.config, [])
     trainer = start_trainer(prepared)
@@ -90,17 +91,18 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
         raise RnnError("Too few rows to cross-validate: two classes need at least two each.")
     judged = calibrate(prepared, trainer.task, HeldOut.joined(held_out))
 
-    task = judged.task
+    task = require(judged.task, SuggestsLabels, "rnn audit")
+    judged_origins = [cast(Origin, info.origin) for info in judged.rows.info]
     doubt = task.doubt(judged.rows, judged.answers)
-    suggested = task.as_examples(judged.rows.texts, judged.answers)
+    suggested = task.as_examples(judged.rows.inputs, judged.answers)
     suspects = [
         {
-            "row": _origin(judged.rows, row).row,
+            "row": judged_origins[row].row,
             "text": judged.rows.texts[row],
             "label": judged.rows.answer(row),
             "suggested": suggested.answer(row),
             "score": float(doubt[row]),
-            "file": _origin(judged.rows, row).file,
+            "file": judged_origins[row].file,
         }
         for row in np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt)]
     ]
@@ -133,7 +135,3 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
         "files": list(dict.fromkeys(origin.file for origin in origins)),
     }
     return Audit(task, findings)
-
-
-def _origin(rows: Examples, row: int) -> Origin:
-    return rows.origins[row] if rows.origins else Origin("", row + 1)

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import has_few_of_each, name_as_text
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.labels import name_as_text
+from rnn_cli.data.targets import Classes
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.featurizer import MAX_TOKENS
 from rnn_cli.inference.predictor import Predictor
+from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.tasks.classification.single_label import MultiClass
+from rnn_cli.text.pieces import PieceSplitter
 from rnn_cli.training.job import Job, WeakLabels, Weighted
 from rnn_cli.workflows.centres import Known, Pool, softmax, unit
 
@@ -63,7 +67,8 @@ class NamesAndPool(WeakLabels):
                 self.descriptions + learnt
             )
         probabilities = softmax(logits)
-        guessed = Examples(self.pool_texts, [(self.classes[n],) for n in logits.argmax(axis=1)])
+        labels = Classes([(self.classes[n],) for n in logits.argmax(axis=1)])
+        guessed = Examples.of(self.pool_texts, labels)
         each = min(POOL_WORTH * len(self.classes) / len(guessed), 1)
         weights = np.append(np.ones(len(self.descriptions)), each * probabilities.max(axis=1) ** 3)
         return Weighted(self.descriptions + guessed, np.maximum(weights, 1e-4))
@@ -79,20 +84,20 @@ class NamesAndPool(WeakLabels):
     def _known(self, rows: Examples) -> Known:
         shape = (len(rows), self.pool.vectors.shape[1])
         vectors = np.array([self.vectors[text] for text in rows.texts], np.float32).reshape(shape)
-        return Known(vectors, MultiClass(self.classes).truth(rows.labels).astype(np.float32))
+        return Known(vectors, MultiClass(self.classes).truth(rows.target.labels).astype(np.float32))
 
 
 def with_class_names(job: Job) -> Job:
     corpus = job.corpus
     rows = corpus.labelled
-    descriptions = replace(corpus.descriptions, multi_label=rows.multi_label)
-    if not descriptions:
-        wanted = job.config.training.learn_names and has_few_of_each(rows)
-        names = _names_as_rows(job.task.names, rows.multi_label) if wanted else None
+    if not corpus.descriptions:
+        wanted = job.config.training.learn_names and rows.target.has_few_of_each
+        names = _names_as_rows(job.task.names, rows.target.multi_label) if wanted else None
         return replace(job, weak_labels=NamesAsRows(names)) if names else job
+    descriptions = corpus.descriptions
     has_enough_rows = len(rows) >= ENOUGH_ROWS_A_CLASS * len(job.task.names)
     without_pool = replace(job, corpus=replace(corpus, unlabelled=()))
-    if rows.multi_label or has_enough_rows or not (corpus.unlabelled and job.encoder):
+    if rows.target.multi_label or has_enough_rows or not (corpus.unlabelled and job.encoder):
         if not (len(rows) or corpus.unlabelled):
             log.warning("The names are all that there is to learn. Texts (--unlabelled) help much.")
         return replace(without_pool, weak_labels=NamesAsRows(descriptions))
@@ -113,8 +118,10 @@ def with_class_names(job: Job) -> Job:
 def shares_of_the_pool(predictor: Predictor, texts: list[str]) -> list[dict[str, Any]]:
     """For each class, the share of the texts that it gets and some that are typical of it."""
     texts = _sample(list(dict.fromkeys(texts)))
-    answers = predictor.answer(texts, cache=True)
-    labels = predictor.task.as_examples(texts, answers).labels
+    inputs = Inputs.of_texts(texts)
+    answers = predictor.answer(inputs, cache=True)
+    task = require(predictor.task, SuggestsLabels, "--classes")
+    labels = task.as_examples(inputs, answers).target.labels
     members: dict[str, list[str]] = {name: [] for name in predictor.task.names}
     for row in np.argsort(-answers.confidence, kind="stable"):
         for label in labels[row]:
@@ -128,7 +135,8 @@ def shares_of_the_pool(predictor: Predictor, texts: list[str]) -> list[dict[str,
 def _names_as_rows(names: tuple[str, ...], multi_label: bool) -> Examples | None:
     """All or none, since a row for only some classes would favour those."""
     texts = list(map(name_as_text, names))
-    return Examples(texts, [(name,) for name in names], multi_label) if all(texts) else None
+    labels = Classes([(name,) for name in names], multi_label)
+    return Examples.of(texts, labels) if all(texts) else None
 
 
 def _sample(texts: list[str]) -> list[str]:
@@ -139,6 +147,6 @@ def _sample(texts: list[str]) -> list[str]:
 def _mean_vectors(job: Job, encoder: PretrainedEncoder, texts: list[str]) -> np.ndarray:
     """Of the texts as training will cut them, so that each is read only once."""
     settings = job.config.tokenizer
-    tokens = encoder.splitter(settings).all(texts)
+    tokens = PieceSplitter.adapted(settings, encoder.pieces).all(texts)
     entries = tokens.entries.truncated(settings.max_length or MAX_TOKENS, settings.truncating)
     return EncoderVectors(encoder, False).transform(replace(tokens, entries=entries), True).means

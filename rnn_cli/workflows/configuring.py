@@ -11,9 +11,9 @@ from typing import Any
 from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.data.corpus import Corpus
-from rnn_cli.data.labels import has_few_of_each
 from rnn_cli.encoders.choice import CHOICES, language_of
 from rnn_cli.readers.reading import load_corpus
+from rnn_cli.tasks import SETUPS
 from rnn_cli.text.splitter import Splitter
 from rnn_cli.workflows.request import Request
 
@@ -25,7 +25,7 @@ LONG_TEXT = 80  # tokens
 MIDDLING_TEXT = 30
 MUCH_TEXT = 2_000_000
 SAMPLE = 1_000
-FEW_ROWS = 2_000
+ENOUGH_WITHOUT_AN_ENCODER = 2_000
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def configure(
 def suggest_an_encoder(corpus: Corpus) -> None:
     """To someone who named no config, and only where one is known to gain much."""
     rows = corpus.train
-    if len(rows) >= FEW_ROWS and not has_few_of_each(rows):
+    if len(rows) >= ENOUGH_WITHOUT_AN_ENCODER and not rows.target.has_few_of_each:
         return
     language = language_of(rows.texts)
     name, key = ("large", "auto_large") if language == "Chinese" else ("pretrained", "auto")
@@ -98,9 +98,10 @@ def _spelled(path: Any) -> Any:
 
 
 def _choose_config(corpus: Corpus) -> str:
-    if corpus.labelled.task == "tagging":
-        log.info("No --config, so using tagging.yaml: the texts have spans.")
-        return "tagging.yaml"
+    task = corpus.labelled.task
+    if name := SETUPS[task].default_config:
+        log.info("No --config, so using %s: the task is %s.", name, task)
+        return name
     split = Splitter(TokenizerConfig(chinese="characters"))
     texts = corpus.train.texts
     length = median(len(split(text)) for text in texts[:: len(texts) // SAMPLE + 1])

@@ -6,8 +6,7 @@ from typing import Any
 
 from rnn_cli.config.loading import load_config
 from rnn_cli.errors import RnnError
-from rnn_cli.runs.folder import Run
-from rnn_cli.runs.rows import corpus_of
+from rnn_cli.runs.run import Run
 from rnn_cli.workflows.configuring import Sources
 from rnn_cli.workflows.request import Request
 
@@ -22,7 +21,7 @@ def student_request(teacher: Run, unlabelled: Any, overrides: Mapping[str, Any] 
     settings = {k: value for k, value in teacher.config.flat().items() if k.startswith(INHERITED)}
     settings["data.classes"] = []  # the teacher labels the texts, so no encoder need read names
     settings["training.teacher"] = str(teacher.path.absolute())
-    corpus = corpus_of(teacher)
+    corpus = teacher.corpus()
     record = replace(corpus.record, unlabelled=0, unlabelled_fingerprint=None)
     config = load_config("student.yaml", settings | overrides)
     return Request.settled("student", config, replace(corpus, record=record))

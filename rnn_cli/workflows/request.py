@@ -5,21 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rnn_cli.config.checks import READING_KEYS, idle_settings
+from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config, with_absolute_paths
 from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.json_lines import write_rows
 from rnn_cli.encoders.choice import automatic_layer, encoder_files
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.errors import RnnError, listing
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_unlabelled
-from rnn_cli.runs.folder import KEPT_ROWS, KEPT_TEST_ROWS, Run
-from rnn_cli.runs.migration import ready_to_resume
-from rnn_cli.runs.rows import corpus_of, keep_rows
+from rnn_cli.runs.run import KEPT_ROWS, KEPT_TEST_ROWS, Run
 from rnn_cli.system.storage import write_files
-from rnn_cli.tasks import task_for
+from rnn_cli.tasks import settings_without_effect, setup_for
 from rnn_cli.training.job import Job
 from rnn_cli.workflows.class_names import with_class_names
 from rnn_cli.workflows.teacher import Teacher
@@ -40,6 +39,7 @@ class Request:
         cls, name: str, config: Config, corpus: Corpus, encoder: PretrainedEncoder | None = None
     ) -> "Request":
         """With all that a resumed run must find the same. An `encoder` spares opening one."""
+        setup_for(config).check(config)
         config = with_absolute_paths(config)
         if teacher := Teacher.named_in(config):
             corpus = teacher.with_a_fair_test(corpus)
@@ -54,7 +54,7 @@ class Request:
     def of_unfinished(cls, run: Run) -> "Request":
         """What `begin` wrote, or an error if anything that it rests on has changed."""
         sources = run.manifest["sources"]
-        corpus = corpus_of(run)
+        corpus = run.corpus()
         if run.config.data.unlabelled:
             corpus = corpus.with_unlabelled(read_unlabelled(run.config.data, run.data.columns))
             if corpus.record.unlabelled_fingerprint != run.data.unlabelled_fingerprint:
@@ -66,10 +66,11 @@ class Request:
             encoder: PretrainedEncoder | None = PretrainedEncoder.load(entry, run.read)
         else:
             _, encoder = _open_encoder(run.config, corpus)
-        return cls(run.path.name, ready_to_resume(run, corpus), corpus, encoder, teacher)
+        return cls(run.path.name, run.settings_to_resume(corpus), corpus, encoder, teacher)
 
     def with_config(self, config: Config) -> "Request":
         """On the same rows."""
+        setup_for(config).check(config)
         encoder = self.encoder
         if not config.features.same_encoder(self.config.features):
             config, encoder = _open_encoder(config, self.corpus)
@@ -78,8 +79,9 @@ class Request:
     def begin(self, folder: Path) -> Run:
         """Writes all that `--resume` needs."""
         sources: dict[str, Any] = {}
-        if self.corpus.record.kept:
-            keep_rows(folder, self.corpus)
+        for name, rows in ((KEPT_ROWS, self.corpus.labelled), (KEPT_TEST_ROWS, self.corpus.test)):
+            if rows and self.corpus.record.kept:
+                write_rows(folder / name, rows)
         if self.encoder:
             write_files(folder, self.encoder.files())
             sources["encoder"] = self.encoder.entry()
@@ -88,7 +90,8 @@ class Request:
         return Run.begin(folder, self.config, self.corpus.record, sources)
 
     def job(self) -> Job:
-        job = Job(self.config, task_for(self.corpus.with_descriptions), self.corpus, self.encoder)
+        task = setup_for(self.config).task_for(self.corpus.with_descriptions)
+        job = Job(self.config, task, self.corpus, self.encoder)
         return self.teacher.teach(job) if self.teacher else with_class_names(job)
 
 
@@ -104,19 +107,22 @@ def _open_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEnc
     if not config.features.encoder:
         return config, None
     texts = [*corpus.labelled.texts, *corpus.unlabelled] or corpus.descriptions.texts
-    files = encoder_files(config.features.encoder, texts, corpus.with_descriptions)
+    from rnn_cli.encoders.opening import open_encoder
+
+    choices = setup_for(config).encoders(corpus.with_descriptions)
+    files = encoder_files(config.features.encoder, texts, choices)
     layers = config.features.encoder_layers
     if layers == "auto":
         layers = (automatic_layer(files, corpus.with_descriptions),)
     found = {"features.encoder": files.pinned, "features.encoder_layers": layers}
-    return load_config(config, found), PretrainedEncoder.open(files, layers)
+    return load_config(config, found), open_encoder(files, layers)
 
 
 def _as_it_applies_to(config: Config, corpus: Corpus) -> Config:
     """Warns of settings that have no effect. If the run will hold the rows, it names that copy."""
     if corpus.record.kept and len(corpus.labelled):
         config = load_config(config, {"data.source": KEPT_ROWS, "data.extra": []})
-    for idle in list(idle_settings(config)):
+    for idle in settings_without_effect(config):
         was_inherited = config.training.teacher and idle.key.startswith("data.")
         if not was_inherited:
             log.warning("%s", idle)

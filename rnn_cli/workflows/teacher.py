@@ -14,16 +14,20 @@ import regex
 from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.identity import text_hashes
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.splits import FOLDS, folds
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.export.costs import running_costs
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.runs.files import ONNX, TOKENIZER, VALIDATION_TEXTS, validation_claims
+from rnn_cli.runs.files import ONNX, TOKENIZER
 from rnn_cli.runs.folder import open_run
-from rnn_cli.runs.rows import corpus_of, labelled_hashes, unlabelled_hashes
-from rnn_cli.system.storage import digest, file_digest, read_array
+from rnn_cli.system.storage import digest, file_digest
 from rnn_cli.tasks import Task
+from rnn_cli.tasks.capabilities import (
+    SuggestsLabels,
+    require,
+)
 from rnn_cli.training.job import Job
 
 log = logging.getLogger(__name__)
@@ -59,17 +63,11 @@ class Teacher:
 
     @cached_property
     def labelled_hashes(self) -> np.ndarray:
-        try:
-            return labelled_hashes(self.model.run)
-        except RnnError as error:
-            raise RnnError(
-                f"The teacher {self.model.run.path} is an older run, and needs its data to tell "
-                f"which rows it learnt. {error}"
-            ) from error
+        return self.model.run.labelled_hashes()
 
     @cached_property
     def unlabelled_hashes(self) -> np.ndarray:
-        return unlabelled_hashes(self.model.run)
+        return self.model.run.unlabelled_hashes()
 
     def check_unchanged(self, fingerprint: str | None) -> None:
         if fingerprint not in (None, self.fingerprint):
@@ -101,13 +99,14 @@ class Teacher:
         return replace(corpus, test=corpus.test.where(~is_leaked)).as_kept()
 
     def teach(self, job: Job) -> Job:
+        task = require(self.model.task, SuggestsLabels, "Distilling")
         self._check_labels(job.task)
         corpus = job.corpus
         if not (len(corpus.train) or corpus.unlabelled):
             raise RnnError("The teacher has no texts to teach from. Name some with --unlabelled.")
         # A copy shares the fold of its sources, so that its evidence cannot see their labels.
         fold_of = folds(corpus.labelled, job.config.data.seed)
-        labelled = replace(corpus.labelled, folds=fold_of.tolist())
+        labelled = corpus.labelled.with_info("fold", fold_of.tolist())
         sources = [*corpus.train.texts, *corpus.unlabelled]
         source_folds = [
             *fold_of[~corpus.is_validation].tolist(),
@@ -124,12 +123,13 @@ class Teacher:
         )
 
         def guesses(texts: list[str], in_folds: list[int]) -> Any:
-            rows = self.model.task.as_examples(texts, self.model.answer(texts, cache=True))
-            return replace(rows, folds=in_folds)
+            inputs = Inputs.of_texts(texts)
+            rows = task.as_examples(inputs, self.model.answer(inputs, cache=True))
+            return rows.with_info("fold", in_folds)
 
         scored = corpus.validation + corpus.test if corpus.test else corpus.validation
         perturbed = guesses(copies, copy_folds)
-        labelled = job.task.softened(labelled, self.model.answer(labelled.texts, cache=True))
+        labelled = task.softened(labelled, self.model.answer(labelled.inputs, cache=True))
         return replace(
             job,
             corpus=replace(corpus, labelled=labelled),
@@ -137,22 +137,6 @@ class Teacher:
             perturbed=perturbed.where(~np.isin(text_hashes(copies), scored.hashes)),
             validation_is_independent=self._is_independent_of(corpus),
         )
-
-    def mistakes(self) -> np.ndarray:
-        """The hashes of the texts that it got wrong while they were held out from it."""
-        run = self.model.run
-        if (claims := validation_claims(run)) is None:
-            return text_hashes([])
-        try:
-            if run.has(VALIDATION_TEXTS):
-                hashes = run.read(VALIDATION_TEXTS, read_array)
-            else:
-                hashes = corpus_of(run, may_have_grown=True).validation.hashes
-        except RnnError:  # an older run whose data is gone
-            return text_hashes([])
-        # An older student could record every row as wrong, which says nothing.
-        is_usable = len(hashes) == len(claims.right) and claims.right.any()
-        return hashes[~claims.right] if is_usable else text_hashes([])
 
     def beside(self, student: SavedPredictor, corpus: Corpus) -> dict[str, Any]:
         """What a student's metrics.json says of the two."""
@@ -163,7 +147,7 @@ class Teacher:
         }
         own_score = None
         if test := corpus.test:  # which need not be the rows that its own run was scored on
-            own_score = self.model.task.score(test, self.model.answer(test.texts, cache=True))
+            own_score = self.model.task.score(test, self.model.answer(test.inputs, cache=True))
         return {
             "teacher": own_score,
             "costs": costs,

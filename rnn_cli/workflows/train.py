@@ -13,11 +13,18 @@ from rnn_cli.data.identity import text_hashes
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting.report import Scored, write_report
 from rnn_cli.runs import files
-from rnn_cli.runs.folder import Run, new_run, open_run, write_config_copy
+from rnn_cli.runs.folder import new_run, open_run, write_config_copy
 from rnn_cli.runs.metrics import for_storing
-from rnn_cli.runs.rows import LABELLED_TEXTS, UNLABELLED_TEXTS
+from rnn_cli.runs.run import (
+    LABELLED_TEXTS,
+    UNLABELLED_TEXTS,
+    VALIDATION_SCORES,
+    VALIDATION_TEXTS,
+    Run,
+)
 from rnn_cli.system.storage import atomic, locked, write_array, write_bytes, write_json
 from rnn_cli.tasks import Task
+from rnn_cli.tasks.capabilities import HasConfidence
 from rnn_cli.tasks.scores import HANDFUL, Metrics
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import Trained, train_model
@@ -65,7 +72,7 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
     predictor = SavedPredictor(run)
     test = None
     if corpus.test:
-        test = Scored(corpus.test, predictor.answer(corpus.test.texts, cache=True))
+        test = Scored(corpus.test, predictor.answer(corpus.test.inputs, cache=True))
     metrics: dict[str, Any] = {
         "test": test and predictor.task.score(*test),
         "validation": trained.calibration.metrics,
@@ -94,7 +101,7 @@ def _save_model(folder: Path, trained: Trained) -> None:
         trained.model.to_keras().save(partial)
     write_bytes(folder / files.ONNX, trained.predictor.model.graph)
     files.save_featurizer(folder, trained.predictor.featurizer)
-    files.save_task(folder, trained.predictor.task, trained.model.blend)
+    files.save_task(folder, trained.predictor.task)
 
 
 def _save_what_it_learnt(folder: Path, trained: Trained, request: Request) -> None:
@@ -109,21 +116,23 @@ def _save_what_it_learnt(folder: Path, trained: Trained, request: Request) -> No
         write_array(folder / UNLABELLED_TEXTS, np.unique(unlabelled))
 
     held_out = trained.calibration
-    if not (len(held_out.rows) and held_out.task.has_confidence):
+    if not (len(held_out.rows) and isinstance(held_out.task, HasConfidence)):
         return
     confidence, right = held_out.task.claims(held_out.rows, held_out.answers)
     hashes = held_out.rows.hashes
     if teacher and len(right) == len(hashes):
         # Where the teacher learnt a row, the student is trusted on it no further than the teacher
         # was before it did.
-        was_mistaken = np.intersect1d(teacher.mistakes(), teacher.labelled_hashes)
+        was_mistaken = np.intersect1d(teacher.model.run.mistakes(), teacher.labelled_hashes)
         right = right & ~np.isin(hashes, was_mistaken)
-    write_array(folder / files.VALIDATION_SCORES, np.stack([confidence, right]))
-    write_array(folder / files.VALIDATION_TEXTS, hashes)
+    write_array(folder / VALIDATION_SCORES, np.stack([confidence, right]))
+    write_array(folder / VALIDATION_TEXTS, hashes)
 
 
 def _result(run: Run) -> Result:
-    counts = ["name", "train", "validation", "test", *["unlabelled"] * bool(run.data.unlabelled)]
+    counts = ["name", "train", "validation", "test"]
+    if run.data.unlabelled:
+        counts.append("unlabelled")
     shown = ("best_epoch", "validation", "cross_validated", "test", "classes", "teacher", "costs")
     return {
         "run": str(run.path),

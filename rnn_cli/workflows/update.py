@@ -16,16 +16,13 @@ from rnn_cli.config.loading import load_config
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import Corpus, check_labels
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.identity import unguarded
-from rnn_cli.data.labels import label_names, match_labels, unify_spellings
-from rnn_cli.data.spans import Span
 from rnn_cli.data.splits import hold_out
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_parts
 from rnn_cli.reporting.comparison import paired_differences
 from rnn_cli.runs.folder import open_run
-from rnn_cli.runs.rows import corpus_of, labelled_hashes, unlabelled_hashes
 from rnn_cli.workflows.configuring import Sources
 from rnn_cli.workflows.request import Request, own_encoder
 
@@ -44,14 +41,14 @@ def update_request(
         raise RnnError("--from keeps the run's test and validation rows, so it takes no others.")
     if "data.classes" in overrides:
         raise RnnError("--from keeps the run's classes. To add one, label some rows with it.")
-    old = corpus_of(run, may_have_grown=True)
+    old = run.corpus(may_have_grown=True)
     reading = {key: overrides.pop(key) for key in KEYS_OF_THE_NEW_DATA if key in overrides}
     config = load_config(run.config, overrides)
     if "data.source" not in reading and not in_memory:
         raise RnnError("--from needs the new rows: add --data FILE.")
     settings = load_config(None, {"data.label_separator": config.data.label_separator} | reading)
     new = read_parts(settings.data, in_memory, schema=earlier.task.schema(run.data.columns))
-    seen = np.union1d(labelled_hashes(run), unlabelled_hashes(run))
+    seen = np.union1d(run.labelled_hashes(), run.unlabelled_hashes())
 
     corpus = grown(old, new, config.data, seen)
     return Request.settled("update", config, corpus, own_encoder(earlier, config))
@@ -60,7 +57,7 @@ def update_request(
 def compared_with(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, Any]:
     """Adds how a run does against the one that it updates, on rows that neither learnt."""
     later = SavedPredictor(open_run(Path(result["run"])))
-    test = corpus_of(later.run).test
+    test = later.run.corpus().test
     paired = paired_differences([earlier, later], [test, test]) if test else []
     return result | {"from": str(earlier.run.path), "paired": paired}
 
@@ -70,8 +67,8 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
 
     Texts whose hashes are among the `seen` have been learnt from, so none becomes a test row.
     """
-    old_names = label_names(old.with_descriptions)
-    added = _like_the_old(new, old.with_descriptions)
+    known = old.with_descriptions.target.schema()
+    added = _like_the_old(new, known)
     old_test = old.test or old.labelled.take([])
     labelled = _relabelled(old.labelled, added)
     test = _relabelled(old_test, added)
@@ -80,7 +77,7 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
     changed = sum(before.answer(row) != after.answer(row) for row in range(len(before)))
     added = _relabelled(added.where(~np.isin(added.hashes, before.hashes)), added)
     log.info("%s new, and %s relabelled.", counted(len(added), "row"), f"{changed:,}")
-    if classes := [name for name in label_names(added) if name not in old_names]:
+    if classes := [name for name in added.target.schema().classes if name not in known.classes]:
         log.info("New classes: %s.", listing(classes))
 
     is_test = hold_out(added, settings.test_split if old.record.held_out else 0, settings.seed)
@@ -95,7 +92,7 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
         test += new.test.where(
             ~np.isin(new.test.hashes, np.union1d(seen, (labelled + test).hashes))
         )
-    matched = match_labels(test, (labelled + old.descriptions).schema()) if test else None
+    matched = test.as_test_for((labelled + old.descriptions).target.schema()) if test else None
     name = f"{old.record.name} + {new.name}"
     columns = old.record.columns if len(old.labelled) else list(new.columns)
     record = replace(
@@ -109,38 +106,25 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
     return Corpus(labelled, is_validation, matched, record).as_kept()
 
 
-def _like_the_old(new: Dataset, old: Examples) -> Examples:
-    rows = unify_spellings(new.labelled, old.schema())
-    if not any(old.labels):
-        rows = replace(rows, labels=[()] * len(rows))
-    elif not old.multi_label and {*map(len, rows.labels)} != {1}:
-        raise RnnError(
-            f"{new.name} has rows of several labels or none, but the run gives one each."
-        )
-    return replace(_unguarded(rows), multi_label=old.multi_label)
-
-
-def _unguarded(rows: Examples) -> Examples:
+def _like_the_old(new: Dataset, known: ColumnSchema) -> Examples:
     """The rows often come back from a CSV file of ours, where some cells had to be guarded."""
-    if rows.spans is None:
-        return replace(rows, texts=list(map(unguarded, rows.texts)))
-    texts = []
-    spans = []
-    for text, own in zip(rows.texts, rows.spans, strict=True):
-        cut = int(unguarded(text) == text[1:] != text and not (own and own[0].start == 0))
-        texts.append(text[cut:])
-        spans.append(tuple(Span(start - cut, end - cut, label) for start, end, label in own))
-    return replace(rows, texts=texts, spans=spans)
+    rows = new.labelled
+    texts, target = rows.target.conformed(new.name, known).unguarded(rows.texts)
+    return Examples(rows.inputs.with_texts(texts), target, rows.info)
 
 
 def _relabelled(rows: Examples, newer: Examples) -> Examples:
     """A text takes the last label that it has among the `newer` rows."""
     newest = {key: len(rows) + row for row, key in enumerate(newer.hashes.tolist())}
     chosen = [newest.get(key, row) for row, key in enumerate(rows.hashes.tolist())]
-    if rows.values is not None:  # several people may have rated one text, and each rating counts
-        repeated = set(zip(newer.hashes.tolist(), newer.values or (), strict=True))
-        pairs = enumerate(zip(rows.hashes.tolist(), rows.values, strict=True))
-        chosen = [row if pair in repeated else chosen[row] for row, pair in pairs]
+    if rows.target.repeats_may_differ:  # so a label that is given again stays, beside any others
+        given_again = set(_labelled_texts(newer))
+        pairs = enumerate(_labelled_texts(rows))
+        chosen = [row if pair in given_again else chosen[row] for row, pair in pairs]
     relabelled = (rows + newer).take(chosen)
-    # The old form of a text stays, unless spans point into the new one.
-    return relabelled if rows.spans is not None else replace(relabelled, texts=rows.texts)
+    inputs = relabelled.inputs if rows.target.points_into_text else rows.inputs
+    return Examples(inputs, relabelled.target, rows.info)
+
+
+def _labelled_texts(rows: Examples) -> list[tuple[int, Any]]:
+    return [(key, rows.answer(row)) for row, key in enumerate(rows.hashes.tolist())]

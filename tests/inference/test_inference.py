@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import rnn_cli
-from rnn_cli.runs.rows import corpus_of
 from rnn_cli.tasks.baselines import BaselineData
 from rnn_cli.tasks.classification import solvers
 from tests import toy
@@ -71,7 +70,7 @@ def test_a_long_text_is_explained_within_the_budget_and_only_where_it_is_read(
 
 
 def test_evaluate_counts_the_texts_that_the_model_was_trained_on(lstm_run, cli, tmp_path):
-    trained = corpus_of(rnn_cli.load(lstm_run).run).train
+    trained = rnn_cli.load(lstm_run).run.corpus().train
     rows = [
         (text.upper(), *labels) for text, labels in zip(trained.texts, trained.labels, strict=True)
     ]
@@ -87,7 +86,7 @@ def test_the_multi_label_baseline_tunes_its_threshold_as_the_network_does(
 ):
     """Margins that rank perfectly but are all below 0 are useless at a threshold of a half."""
     model = rnn_cli.load(short_text_run)
-    corpus = corpus_of(model.run)
+    corpus = model.run.corpus()
     truth = {len(rows): model.task.truth(rows.labels) for rows in (corpus.validation, corpus.test)}
     monkeypatch.setattr(solvers, "_margins", lambda *given: truth[given[-1].shape[0]] * 3.0 - 3.1)
     for calibrate, expected in ((True, 1), (False, 0)):

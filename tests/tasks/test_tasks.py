@@ -7,7 +7,8 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.inference.thresholds import safe_threshold
 from rnn_cli.tasks import Binary, MultiClass, MultiLabel
-from rnn_cli.tasks.base import Claims, RawOutput
+from rnn_cli.tasks.base import RawOutput
+from rnn_cli.tasks.capabilities import Claims
 from rnn_cli.tasks.classification.base import ClassAnswers
 from rnn_cli.tasks.classification.calibration import fit_blend
 from rnn_cli.tasks.classification.confidence import REASONS, Confidence

@@ -13,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 
 import rnn_cli
 from rnn_cli import RnnClassifier, RnnError
-from rnn_cli.runs.rows import corpus_of
 from rnn_cli.training.progress import Progress
 from tests import toy, toy_bert
 
@@ -23,7 +22,7 @@ FORMAT_1 = Path(__file__).parents[1] / "runs/fixtures/format-1"
 
 
 def corpus_in(run):
-    return corpus_of(rnn_cli.load(run).run)
+    return rnn_cli.load(run).run.corpus()
 
 
 def fill_in(path, column, values):

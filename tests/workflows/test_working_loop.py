@@ -11,8 +11,7 @@ from scipy.stats import binomtest
 
 import rnn_cli
 from rnn_cli.inference.thresholds import threshold_for_precision
-from rnn_cli.runs.rows import corpus_of
-from rnn_cli.tasks.base import Claims
+from rnn_cli.tasks.capabilities import Claims
 from rnn_cli.tasks.scores import paired_test
 from tests import toy
 
@@ -116,7 +115,7 @@ def test_picked_rows_are_close_calls_new_and_varied_and_can_be_trained_on(out, l
     from rnn_cli.config.schema import DataConfig
     from rnn_cli.readers.sources import read_source
 
-    learnt = corpus_of(rnn_cli.load(lstm_run).run).train.texts
+    learnt = rnn_cli.load(lstm_run).run.corpus().train.texts
     vague = [
         "a story about people in winter",
         "A story about people in winter!",
@@ -140,7 +139,7 @@ def test_picked_rows_are_close_calls_new_and_varied_and_can_be_trained_on(out, l
 
 
 def test_an_update_keeps_every_old_row_on_its_side(lstm_run, cli):
-    old = corpus_of(rnn_cli.load(lstm_run).run)
+    old = rnn_cli.load(lstm_run).run.corpus()
     again = [(old.train.texts[0].upper(), "fee"), (old.test.texts[0], "fee")]
     toy.write_csv(Path("a.csv"), toy.reviews(50, seed=7, classes={"fee": ["charge"]}))
     toy.write_csv(Path("b.csv"), again, ("review", "category"))
@@ -148,7 +147,7 @@ def test_an_update_keeps_every_old_row_on_its_side(lstm_run, cli):
     assert f"new is better than {lstm_run}" in result.stdout
     assert "Gained most, in points of F1: fee" in result.stdout
     Path("a.csv").unlink()
-    new = corpus_of(rnn_cli.load("new").run)
+    new = rnn_cli.load("new").run.corpus()
     for part in ("train", "validation", "test"):
         before = getattr(old, part)
         after = getattr(new, part)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import ColumnSchema, Dataset, Examples, Origin
+from rnn_cli.data.examples import Dataset, Examples, Origin
 from rnn_cli.data.spans import MARKUP, NO_LABEL, Spans, unmarked
+from rnn_cli.data.targets import Classes, ColumnSchema, Entities
 from rnn_cli.errors import RnnError, listing
 from rnn_cli.readers import annotation_tools
 from rnn_cli.readers.columns import LABEL_NAMES, asked_columns, name_key, text_columns
@@ -55,7 +56,7 @@ def span_columns(
         for c in table.columns
         if not c.startswith(("predicted_", "new_predicted_")) and c != "suggested"
     ]
-    for candidates in [asked or own, *([own] if asked and task else [])]:
+    for candidates in [asked, own] if asked and task else [asked or own]:
         if found := _columns_among(table, rows, candidates, task is not None):
             return found
     if len(table.columns) == 1 or task:
@@ -128,9 +129,9 @@ def tagged_dataset(
     intent_column = _intent_column(table, columns, settings)
     is_prodigy = "answer" in table.columns and columns.spans == "spans"
     if not table.is_made_up:
-        intents = f", intents from {intent_column!r}" if intent_column else ""
+        also = f", intents from {intent_column!r}" if intent_column else ""
         log.info(
-            "%s: texts from %r, spans from %r%s.", table.name, text_column, columns.spans, intents
+            "%s: texts from %r, spans from %r%s.", table.name, text_column, columns.spans, also
         )
     kept: list[tuple[Row, Tagged]] = []
     faults: list[str] = []
@@ -160,12 +161,11 @@ def tagged_dataset(
 
     texts = [found.text for _, found in kept]
     spans = [found.spans for _, found in kept]
-    examples = Examples(
-        texts=texts,
-        labels=[(found.intent,) if found.intent else () for _, found in kept],
-        origins=[Origin(row.file or table.name, row.number) for row, _ in kept],
-        spans=with_bare_tags_joined(texts, spans) if columns.tokens else spans,
-    )
+    if columns.tokens:
+        spans = with_bare_tags_joined(texts, spans)
+    intents = Classes([(found.intent,) if found.intent else () for _, found in kept])
+    origins = [Origin(row.file or table.name, row.number) for row, _ in kept]
+    examples = Examples.of(texts, Entities(spans, intents)).with_info("origin", origins)
     is_named = not (table.is_made_up or UNNAMED.fullmatch(text_column) or columns.tokens)
     return Dataset(
         table.name,

@@ -1,90 +1,56 @@
-"""What binary, multi-class and multi-label classification share.
+"""What binary, multi-class and multi-label classification share as tasks."""
 
-Logits and targets are (rows, outputs). Probabilities, truth and decisions are (rows, classes).
-`probabilities`, `decide` and `decode` are also traced into an export's graph.
-"""
-
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from rnn_cli.config.schema import TrainingConfig
-from rnn_cli.data.examples import ColumnSchema, Examples
-from rnn_cli.data.labels import label_names
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.targets import Classes, ColumnSchema
 from rnn_cli.features.featurizer import ModelInputs
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.base import (
-    Blend,
+from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
+from rnn_cli.tasks.baselines import linear_baselines
+from rnn_cli.tasks.capabilities import (
+    BaselineData,
     Claims,
-    HeldOut,
-    Judged,
-    Prediction,
+    Explains,
+    HasBaselines,
+    HasConfidence,
+    HasEvidence,
+    HasLinearPaths,
     Priorities,
-    RawOutput,
-    Task,
+    SuggestsLabels,
 )
 from rnn_cli.tasks.classification import calibration, solvers
 from rnn_cli.tasks.classification.confidence import REASONS, Confidence
+from rnn_cli.tasks.classification.decisions import ClassAnswers, Decisions
 from rnn_cli.tasks.classification.display import ClassDisplay
 from rnn_cli.tasks.classification.marking import Marked
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.text.tokens import Tokens
 
-if TYPE_CHECKING:
-    from rnn_cli.tasks.baselines import BaselineData
-
-
-class ClassAnswers(NamedTuple):
-    probabilities: np.ndarray  # (texts, classes)
-    confidence: np.ndarray  # (texts,)
-    reason: np.ndarray  # (texts,): the place among `REASONS` of what lowers it most
-
 
 @dataclass(frozen=True)
-class Classification(Task[ClassAnswers]):
-    names: tuple[str, ...] = ()
-    threshold: float = 0.5  # from which a label is given, where each is decided alone
-    own_thresholds: Mapping[str, float] = field(default_factory=dict)  # of labels that have one
+class Classification(
+    Decisions,
+    HasConfidence[ClassAnswers],
+    HasEvidence[ClassAnswers],
+    HasLinearPaths[ClassAnswers],
+    SuggestsLabels[ClassAnswers],
+    Explains[ClassAnswers],
+    HasBaselines[ClassAnswers],
+):
     confidence: Confidence = field(default_factory=Confidence)
 
     epoch_score = "val_micro_f1"  # with one label a text, that is accuracy
-    multi_label: ClassVar[bool] = False
-
-    @abstractmethod
-    def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def decide(self, probabilities: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def outcomes(self, values: np.ndarray) -> np.ndarray:
-        """Probabilities or truth as (independent questions, possible answers)."""
-
-    @abstractmethod
-    def stated(self, truth: np.ndarray, probabilities: np.ndarray) -> Claims:
-        """The probabilities that calibration is judged by, and whether each came true."""
-
-    @abstractmethod
-    def decision_probability(self, probabilities: np.ndarray) -> np.ndarray:
-        """(rows,): that a row's whole decision is right."""
-
-    @abstractmethod
-    def closeness(self, probabilities: np.ndarray) -> np.ndarray:
-        """(rows,): from 0 for a clear decision to 1 for a toss-up."""
-
-    def confusion_matrix(self, truth: np.ndarray, decided: np.ndarray) -> list[list[int]] | None:
-        return None
-
-    def with_thresholds(self, probabilities: np.ndarray, truth: np.ndarray) -> Self:
-        """The task as it decides best on these rows."""
-        return self
 
     @classmethod
-    def from_rows(cls, rows: Examples) -> Self:
-        return cls(label_names(rows))
+    def from_rows(cls, rows: Examples[Classes]) -> Self:
+        return cls(rows.target.names)
 
     @classmethod
     def load(cls, document: dict[str, Any]) -> Self:
@@ -105,46 +71,31 @@ class Classification(Task[ClassAnswers]):
         }
 
     @property
-    def thresholds(self) -> np.ndarray:
-        """(classes,)"""
-        return np.array([self.own_thresholds.get(name, self.threshold) for name in self.names])
-
-    @property
     def display(self) -> ClassDisplay:
         return ClassDisplay(self)
 
     def schema(self, columns: Sequence[Any]) -> ColumnSchema:
         return ColumnSchema(columns, self.multi_label, self.names, "classification")
 
-    def truth(self, labels: Sequence[tuple[str, ...]]) -> np.ndarray:
-        column = {name: index for index, name in enumerate(self.names)}
-        matrix = np.zeros((len(labels), len(self.names)), bool)
-        for row, names in enumerate(labels):
-            for name in names:
-                matrix[row, column[name]] = True
-        return matrix
+    def targets(self, rows: Examples[Classes], inputs: ModelInputs) -> np.ndarray:
+        targets = self.truth(rows.target.labels).astype(np.float32)
+        for row, info in enumerate(rows.info):
+            if info.soft_label is not None:
+                targets[row] = info.soft_label
+        return self.by_output(targets)
 
-    def by_output(self, by_class: np.ndarray) -> np.ndarray:
-        """A binary head has no unit for the first class."""
-        return by_class[:, -self.outputs :].astype(np.float32)
+    @property
+    def tally_width(self) -> int:
+        return self.outputs
 
-    def chosen(self, decided: Any) -> list[str]:
-        """The names in one row of decisions or truth."""
-        return [self.names[index] for index in np.flatnonzero(decided)]
+    def tallies(self, rows: Examples[Classes], tokens: Tokens) -> np.ndarray:
+        return self.by_output(self.truth(rows.target.labels))
 
-    def targets(self, rows: Examples, inputs: ModelInputs) -> np.ndarray:
-        if rows.soft_labels is None:
-            return self.tallies(rows, inputs.whole)
-        return self.by_output(np.reshape(rows.soft_labels, (len(rows), len(self.names))))
-
-    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
-        return self.by_output(self.truth(rows.labels))
-
-    def row_weights(self, rows: Examples, settings: TrainingConfig) -> np.ndarray:
+    def row_weights(self, rows: Examples[Classes], settings: TrainingConfig) -> np.ndarray:
         """With class weights, a row weighs as its rarest label; with no label, as the commonest."""
         if not settings.class_weights:
             return super().row_weights(rows, settings)
-        truth = self.truth(rows.labels)
+        truth = self.truth(rows.target.labels)
         rarity = 1 / np.maximum(truth.sum(axis=0), 1).astype(np.float32)
         weights = np.maximum((truth * rarity).max(axis=1), rarity.min())
         return weights / weights.mean()
@@ -160,10 +111,10 @@ class Classification(Task[ClassAnswers]):
 
         return {"accuracy": is_right}
 
-    def epoch_scores(self, rows: Examples, raw: RawOutput) -> dict[str, float | None]:
+    def epoch_scores(self, rows: Examples[Classes], raw: RawOutput) -> dict[str, float | None]:
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_accuracy", "val_micro_f1"))
-        truth = self.truth(rows.labels)
+        truth = self.truth(rows.target.labels)
         probabilities = self.probabilities(raw.logits)
         found = scores.of_decisions(truth, self.decide(probabilities))
         return {
@@ -172,14 +123,13 @@ class Classification(Task[ClassAnswers]):
             "val_micro_f1": found["micro_f1"],
         }
 
-    def log_loss(self, truth: np.ndarray, probabilities: np.ndarray) -> float:
-        return scores.cross_entropy(self.outcomes(truth), self.outcomes(probabilities))
+    def fit_sparse(self, features: Any, rows: Examples[Classes], weights: np.ndarray) -> np.ndarray:
+        return solvers.svm(features, self.by_output(self.truth(rows.target.labels)), weights)
 
-    def fit_sparse(self, features: Any, rows: Examples, weights: np.ndarray) -> np.ndarray:
-        return solvers.svm(features, self.by_output(self.truth(rows.labels)), weights)
-
-    def fit_dense(self, features: np.ndarray, rows: Examples, weights: np.ndarray) -> np.ndarray:
-        return solvers.logistic_regression(self, features, self.truth(rows.labels), weights)
+    def fit_dense(
+        self, features: np.ndarray, rows: Examples[Classes], weights: np.ndarray
+    ) -> np.ndarray:
+        return solvers.logistic_regression(self, features, self.truth(rows.target.labels), weights)
 
     def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
         return Blend(calibration.expected_shares(len(paths), rows / len(self.names)))
@@ -187,7 +137,7 @@ class Classification(Task[ClassAnswers]):
     def calibrated(
         self, held_out: HeldOut, expected: Blend, may_sharpen: bool
     ) -> tuple[Self, Blend]:
-        truth = self.truth(held_out.rows.labels)
+        truth = self.truth(held_out.rows.target.labels)
         blend = calibration.fit_blend(self, [*held_out.logits.values()], truth, expected.shares)
         if not may_sharpen:
             blend.shares[0] = min(blend.shares[0], 1.0)
@@ -220,35 +170,26 @@ class Classification(Task[ClassAnswers]):
                 prediction["reason"] = REASONS[answers.reason[row]]
             yield prediction
 
-    def as_examples(self, texts: Sequence[str], answers: ClassAnswers) -> Examples:
+    def as_examples(self, inputs: Inputs, answers: ClassAnswers) -> Examples[Classes]:
         labels = [tuple(self.chosen(row)) for row in self.decide(answers.probabilities)]
-        soft_labels = list(answers.probabilities.astype(np.float32))
-        return Examples(list(texts), labels, self.multi_label, soft_labels=soft_labels)
+        rows = Examples.of(inputs, Classes(labels, self.multi_label))
+        return rows.with_info("soft_label", answers.probabilities.astype(np.float32))
 
-    def softened(self, rows: Examples, answers: ClassAnswers) -> Examples:
-        return replace(
-            rows, soft_labels=list((self.truth(rows.labels) + answers.probabilities) / 2)
-        )
+    def softened(self, rows: Examples[Classes], answers: ClassAnswers) -> Examples:
+        half_way = (self.truth(rows.target.labels) + answers.probabilities) / 2
+        return rows.with_info("soft_label", half_way)
 
     def label_to_explain(self, prediction: Prediction) -> str:
         return max(self.names, key=prediction["probabilities"].__getitem__)
 
-    def against(self, rows: Examples, probabilities: np.ndarray) -> Marked:
-        """A label that the model lacks becomes a class of probability 0."""
-        unseen = sorted({name for names in rows.labels for name in names} - {*self.names})
-        task = replace(self, names=(*self.names, *unseen))
-        probabilities = np.pad(probabilities, [(0, 0), (0, len(unseen))])
-        decided = task.decide(probabilities) & (np.arange(len(task.names)) < len(self.names))
-        return Marked(task, task.truth(rows.labels), probabilities, decided)
+    def score(self, rows: Examples[Classes], answers: ClassAnswers) -> Metrics:
+        return Marked.of(self, rows.target, answers.probabilities).metrics(answers.confidence)
 
-    def score(self, rows: Examples, answers: ClassAnswers) -> Metrics:
-        return self.against(rows, answers.probabilities).metrics(answers.confidence)
-
-    def row_results(self, rows: Examples, answers: ClassAnswers) -> np.ndarray:
+    def row_results(self, rows: Examples[Classes], answers: ClassAnswers) -> np.ndarray:
         """Whether each row is right. One of a class that the model lacks never is."""
-        return self.against(rows, answers.probabilities).is_right
+        return Marked.of(self, rows.target, answers.probabilities).is_right
 
-    def claims(self, rows: Examples, answers: ClassAnswers) -> Claims:
+    def claims(self, rows: Examples[Classes], answers: ClassAnswers) -> Claims:
         return Claims(answers.confidence, self.row_results(rows, answers))
 
     def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
@@ -258,14 +199,15 @@ class Classification(Task[ClassAnswers]):
             "classes": scores.f1_changes(first.metrics["per_class"], second.metrics["per_class"]),
         }
 
-    def doubt(self, rows: Examples, answers: ClassAnswers) -> np.ndarray:
-        gaps = self.truth(rows.labels) - answers.probabilities
-        return (np.abs(gaps) if self.multi_label else gaps).max(axis=1) * ~self.row_results(
-            rows, answers
-        )
+    def doubt(self, rows: Examples[Classes], answers: ClassAnswers) -> np.ndarray:
+        gaps = self.truth(rows.target.labels) - answers.probabilities
+        largest = (np.abs(gaps) if self.multi_label else gaps).max(axis=1)
+        return np.where(self.row_results(rows, answers), 0, largest)
 
-    def confused_pairs(self, rows: Examples, answers: ClassAnswers) -> list[dict[str, Any]]:
-        return self.against(rows, answers.probabilities).confused_pairs()
+    def confused_pairs(
+        self, rows: Examples[Classes], answers: ClassAnswers
+    ) -> list[dict[str, Any]]:
+        return Marked.of(self, rows.target, answers.probabilities).confused_pairs()
 
     def priorities(self, answers: ClassAnswers) -> Priorities:
         """Close calls, spread over the pairs of classes that they lie between."""
@@ -273,7 +215,6 @@ class Classification(Task[ClassAnswers]):
         groups = [frozenset(pair) if len(self.names) > 2 else None for pair in likeliest_two]
         return Priorities(self.closeness(answers.probabilities), groups)
 
-    def baselines(self, data: "BaselineData") -> dict[str, Metrics]:
-        from rnn_cli.tasks.baselines import linear_baselines
+    def baselines(self, data: BaselineData) -> dict[str, Metrics]:
 
         return linear_baselines(self, data, solvers.sklearn_learners(self))

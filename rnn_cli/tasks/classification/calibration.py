@@ -1,15 +1,12 @@
 """Each path's share of the logits, chosen so that the probabilities come true."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rnn_cli.tasks.base import Blend
+from rnn_cli.tasks.classification.decisions import Decisions
 from rnn_cli.tasks.scores import cross_entropy
-
-if TYPE_CHECKING:
-    from rnn_cli.tasks.classification.base import Classification
 
 # By the number of paths: the shares of the network, TF-IDF and any mean vector, with very few rows
 # of a class and with very many. Held-out rows move them from there.
@@ -31,7 +28,7 @@ def expected_shares(paths: int, rows_of_a_class: float) -> list[float]:
 
 
 def fit_blend(
-    task: "Classification", paths: Sequence[np.ndarray], truth: np.ndarray, expected: list[float]
+    task: Decisions, paths: Sequence[np.ndarray], truth: np.ndarray, expected: list[float]
 ) -> Blend:
     """With few rows the shares stay near the `expected` ones.
 

@@ -5,13 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import gives_labels_away, numbers_in
 from rnn_cli.errors import counted, listing, shorten
+from rnn_cli.tasks.classification.decisions import ClassAnswers, Decisions
+from rnn_cli.tasks.classification.marking import Marked
 from rnn_cli.tasks.display import (
     Column,
     Display,
@@ -25,9 +27,6 @@ from rnn_cli.tasks.display import (
 )
 from rnn_cli.tasks.scores import Metrics, described_difference, per_class_table
 
-if TYPE_CHECKING:
-    from rnn_cli.tasks.classification.base import ClassAnswers, Classification
-
 ACCURACY = Score("accuracy", "accuracy")
 MICRO_F1 = Score("micro_f1", "micro-F1")
 MAE = Score("mae", "MAE", is_error=True)
@@ -35,7 +34,7 @@ MATRIX_CLASSES = 12
 PAIRS_SHOWN = 10
 MISTAKES_SHOWN = 8
 IMBALANCE = 10
-FEW_ROWS = 5
+SMALLEST_USEFUL_CLASS = 5
 RAREST_CHECKED = 20
 
 
@@ -51,14 +50,15 @@ class Mistake:
 
 @dataclass(frozen=True)
 class ClassDisplay(Display):
-    task: "Classification"
+    task: Decisions
 
     template = "classification"
     model_noun = "classifier"
 
     @property
     def scores(self) -> list[Score]:
-        return [ACCURACY, Score("macro_f1", "macro-F1"), MICRO_F1, *[MAE] * self.is_scale]
+        scores = [ACCURACY, Score("macro_f1", "macro-F1"), MICRO_F1]
+        return [*scores, MAE] if self.is_scale else scores
 
     @property
     def is_scale(self) -> bool:
@@ -74,7 +74,7 @@ class ClassDisplay(Display):
         return ["labels" if self.task.multi_label else "label"]
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
-        sizes = _class_sizes(rows)
+        sizes = rows.target.counts()
         line = str(len(self.task.names))
         if self.task.multi_label:
             line += ", of which a text may have several"
@@ -90,17 +90,18 @@ class ClassDisplay(Display):
             return
         own = sorted(self.task.own_thresholds.items(), key=lambda item: item[1])
         named = [f"{shorten(name, 30)!r} from {threshold:g}" for name, threshold in own[:5]]
-        named += [f"{len(own) - 5} more that `rnn evaluate` lists"] * (len(own) > 5)
+        if len(own) > 5:
+            named.append(f"{len(own) - 5} more that `rnn evaluate` lists")
         exceptions = f", but {', '.join(named)}" if own else ""
         yield f"A label is given from a probability of {self.task.threshold:g}{exceptions}."
 
     def label_warnings(self, rows: Examples) -> Iterator[str]:
         """Misreadings come first, since they may be the cause of the others."""
-        sizes = _class_sizes(rows)
+        sizes = rows.target.counts()
         if not sizes:
             return
         yield from _slips(sizes)
-        if gives_labels_away(rows.texts, rows.labels):
+        if gives_labels_away(rows.texts, rows.target.labels):
             yield (
                 "Nearly every text holds its own label's name, which alone would give the score. "
                 "If new texts will lack it, take it out, or read other columns (data.text)."
@@ -115,17 +116,16 @@ class ClassDisplay(Display):
                     f"{listing([rarest])} {fewest:,}. Watch macro-F1, and consider "
                     "training.class_weights."
                 )
-        if small := [name for name, count in sizes.items() if count < FEW_ROWS]:
+        if small := [name for name, count in sizes.items() if count < SMALLEST_USEFUL_CLASS]:
             yield (
-                f"Too few rows to split and score well (under {FEW_ROWS}): {listing(small, 5)}. "
+                f"Too few rows to split and score well (under {SMALLEST_USEFUL_CLASS}): {listing(small, 5)}. "
                 "Each class keeps at least one for training."
             )
 
     def result(self, metrics: Metrics) -> str:
         texts = counted(metrics["examples"], "text")
         line = f"{self.headline.title} {self.headline.of(metrics)} on {texts}"
-        if interval := metrics.get(f"{self.headline.key}_interval"):  # older runs lack micro-F1's
-            line += interval_note(*interval)
+        line += interval_note(*metrics[f"{self.headline.key}_interval"])
         if self.task.multi_label:
             line += f"; {metrics['accuracy']:.1%} of the texts have every label right"
         if "mae" in metrics:
@@ -166,7 +166,7 @@ class ClassDisplay(Display):
             yield Table(("True", "Predicted", "Rows"), rows[:PAIRS_SHOWN], title)
 
     def macro_f1_caveat(self, metrics: Metrics) -> str | None:
-        if not (names := metrics.get("averaged_without_rows")):
+        if not (names := metrics["averaged_without_rows"]):
             return None
         return (
             f"Macro-F1 averages in a 0 for {counted(len(names), 'class')} with predictions but no "
@@ -217,11 +217,11 @@ class ClassDisplay(Display):
             return {}
         return {"threshold": self.task.threshold, "thresholds": self.task.own_thresholds}
 
-    def report(self, rows: Examples, answers: "ClassAnswers", explain: Explain) -> dict[str, Any]:
+    def report(self, rows: Examples, answers: ClassAnswers, explain: Explain) -> dict[str, Any]:
         """The surest wrong decisions: a label given wrongly or, in multi-label data, missed."""
         task = self.task
         probabilities = answers.probabilities
-        truth = task.against(rows, probabilities).truth[:, : len(task.names)]
+        truth = Marked.of(task, rows.target, probabilities).truth[:, : len(task.names)]
         decided = task.decide(probabilities)
         is_wrong = decided != truth if task.multi_label else decided & ~truth
         sureness = np.abs(truth - probabilities) * is_wrong
@@ -231,8 +231,12 @@ class ClassDisplay(Display):
                 break
             column = int(sureness[row].argmax())
             mistake = Mistake(
-                true=rows.labels[row],
-                missed=[name for name in rows.labels[row] if name not in task.chosen(decided[row])],
+                true=rows.target.labels[row],
+                missed=[
+                    name
+                    for name in rows.target.labels[row]
+                    if name not in task.chosen(decided[row])
+                ],
                 added=task.chosen(decided[row] & ~truth[row]),
                 label=task.names[column],
                 probability=probabilities[row, column],
@@ -265,15 +269,13 @@ def _labels_with_probabilities(prediction: dict[str, Any]) -> str:
     return ", ".join(f"{label} {probabilities[label]:.2f}" for label in labels)
 
 
-def _class_sizes(rows: Examples) -> Counter[str]:
-    return Counter(label for labels in rows.labels for label in labels)
-
-
 def _slips(sizes: Counter[str]) -> Iterator[str]:
     letters = {name: re.sub(r"[\W_]", "", name.casefold()) or name for name in sizes}
     for rare, count in sizes.most_common()[: -RAREST_CHECKED - 1 : -1]:
-        common = {letters[name]: name for name, n in sizes.items() if n >= FEW_ROWS * count}
-        closeness = 0.8 if count < FEW_ROWS and not re.search(r"\d", rare) else 1
+        common = {
+            letters[name]: name for name, n in sizes.items() if n >= SMALLEST_USEFUL_CLASS * count
+        }
+        closeness = 0.8 if count < SMALLEST_USEFUL_CLASS and not re.search(r"\d", rare) else 1
         for near in difflib.get_close_matches(letters[rare], common, 1, closeness):
             yield (
                 f"The label {listing([rare])} ({counted(count, 'row')}) looks like "

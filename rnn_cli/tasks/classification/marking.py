@@ -1,15 +1,15 @@
 """A classifier's answers beside the truth, and the scores that follow."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnn_cli.data.labels import numbers_in
+from rnn_cli.data.targets import Classes
 from rnn_cli.tasks import scores
+from rnn_cli.tasks.classification.decisions import Decisions
 from rnn_cli.tasks.scores import Metrics
-
-if TYPE_CHECKING:
-    from rnn_cli.tasks.classification.base import Classification
 
 # Two classes are confused if this many rows, and this share of theirs, go to the other.
 CONFUSED_ROWS = 4
@@ -19,10 +19,19 @@ CONFUSED_SHARE = 0.08
 class Marked(NamedTuple):
     """The arrays are (rows, classes)."""
 
-    task: "Classification"
+    task: Decisions
     truth: np.ndarray
     probabilities: np.ndarray
     decided: np.ndarray
+
+    @classmethod
+    def of(cls, task: Decisions, truth: Classes, probabilities: np.ndarray) -> "Marked":
+        """A label that the model lacks becomes a class of probability 0."""
+        unseen = sorted(truth.counts().keys() - task.names)
+        wider = replace(task, names=(*task.names, *unseen))
+        probabilities = np.pad(probabilities, [(0, 0), (0, len(unseen))])
+        decided = wider.decide(probabilities) & (np.arange(len(wider.names)) < len(task.names))
+        return cls(wider, wider.truth(truth.labels), probabilities, decided)
 
     @property
     def is_right(self) -> np.ndarray:

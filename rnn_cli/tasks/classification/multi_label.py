@@ -6,10 +6,13 @@ from typing import Self
 import numpy as np
 
 from rnn_cli.config.plan import Head
-from rnn_cli.data.examples import Examples
 from rnn_cli.errors import RnnError
-from rnn_cli.tasks.base import Claims
+from rnn_cli.tasks.capabilities import (
+    Claims,
+    HasThreshold,
+)
 from rnn_cli.tasks.classification.base import Classification
+from rnn_cli.tasks.classification.decisions import ClassAnswers
 from rnn_cli.tasks.scores import sigmoid
 
 THRESHOLDS = np.linspace(0.1, 0.9, 33)
@@ -18,13 +21,9 @@ LOWEST_THRESHOLD = 0.05
 WORTH_JUDGING = 0.1  # a probability. The countless lower ones would hide any error in the rest
 
 
-class MultiLabel(Classification):
+class MultiLabel(Classification, HasThreshold[ClassAnswers]):
     name = "multi-label"
     multi_label = True
-
-    @classmethod
-    def suits(cls, rows: Examples) -> bool:
-        return rows.multi_label
 
     @property
     def head(self) -> Head:

@@ -1,21 +1,17 @@
 """Each text has exactly one class."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rnn_cli.config.plan import Head
-from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import label_names
-from rnn_cli.tasks.base import Claims
+from rnn_cli.tasks.capabilities import Claims
 from rnn_cli.tasks.classification.base import Classification
 from rnn_cli.tasks.scores import sigmoid
 
 
 class MultiClass(Classification):
     name = "multi-class"
-
-    @classmethod
-    def suits(cls, rows: Examples) -> bool:
-        return not rows.multi_label
 
     @property
     def head(self) -> Head:
@@ -61,9 +57,9 @@ class Binary(MultiClass):
 
     name = "binary"
 
-    @classmethod
-    def suits(cls, rows: Examples) -> bool:
-        return not rows.multi_label and len(label_names(rows)) == 2
+    @property
+    def outputs(self) -> int:
+        return 1
 
     @property
     def head(self) -> Head:
@@ -74,3 +70,7 @@ class Binary(MultiClass):
 
     def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
         return logits[:, 0] if label == self.names[1] else -logits[:, 0]
+
+
+def single_label_kind(names: Sequence[str]) -> type[MultiClass]:
+    return Binary if len(names) == 2 else MultiClass

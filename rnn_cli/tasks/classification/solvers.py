@@ -2,16 +2,14 @@
 
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.tasks.baselines import Learner, Learners
+from rnn_cli.tasks.classification.decisions import Decisions
 from rnn_cli.tasks.scores import cross_entropy
-
-if TYPE_CHECKING:
-    from rnn_cli.tasks.baselines import Learners
-    from rnn_cli.tasks.classification.base import Classification
 
 SVM_COST = 0.7
 LOGISTIC_COST = 30.0
@@ -25,7 +23,7 @@ def svm(features: Any, targets: np.ndarray, row_weights: np.ndarray) -> np.ndarr
 
 
 def logistic_regression(
-    task: "Classification", features: np.ndarray, truth: np.ndarray, row_weights: np.ndarray
+    task: Decisions, features: np.ndarray, truth: np.ndarray, row_weights: np.ndarray
 ) -> np.ndarray:
     """Under the task's own loss. On dense vectors it beats an SVM."""
     from scipy.optimize import minimize
@@ -53,22 +51,20 @@ def logistic_regression(
     return whiten @ fit.x.reshape(len(whiten), -1).astype(np.float32)
 
 
-def sklearn_learners(task: "Classification") -> "Learners":
+def sklearn_learners(task: Decisions) -> Learners:
     from sklearn.linear_model import LogisticRegression
     from sklearn.svm import LinearSVC
-
-    from rnn_cli.tasks.baselines import Learner, Learners
 
     on_sparse = partial(_margins, task, LinearSVC(random_state=0))
     on_dense = partial(_margins, task, LogisticRegression(C=LOGISTIC_COST, max_iter=1_000))
     return Learners(Learner("linear SVM", on_sparse), Learner("logistic regression", on_dense))
 
 
-def _margins(task: "Classification", model: Any, known: Any, rows: Examples, new: Any) -> Any:
+def _margins(task: Decisions, model: Any, known: Any, rows: Examples, new: Any) -> Any:
     from sklearn.base import clone
     from sklearn.multiclass import OneVsRestClassifier
 
-    truth = task.truth(rows.labels)
+    truth = task.truth(rows.target.labels)
     with warnings.catch_warnings(action="ignore"):  # of labels that every row has, or none
         if not task.multi_label and truth.any(axis=0).all():
             margins = clone(model).fit(known, truth.argmax(axis=1)).decision_function(new)

@@ -3,17 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.errors import counted
 from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table, interval_note
+from rnn_cli.tasks.regression.ranges import Ratings, Scale
 from rnn_cli.tasks.scores import Metrics
-
-if TYPE_CHECKING:
-    from rnn_cli.tasks.regression.task import Ratings, Regression
 
 PEARSON = Score("pearson", "Pearson's r")
 MISSES_SHOWN = 8
@@ -30,7 +28,7 @@ class Miss(NamedTuple):
 
 @dataclass(frozen=True)
 class RatingDisplay(Display):
-    task: "Regression"
+    scale: Scale
 
     template = "regression"
     model_noun = "rating model"
@@ -52,7 +50,7 @@ class RatingDisplay(Display):
     @property
     def decimals(self) -> int:
         """Enough to part the scale into some hundreds of steps, or thousands if it is skewed."""
-        scale = self.task.scale
+        scale = self.scale
         step = (scale.highest - scale.lowest) / (10_000 if scale.tail else 100)
         return max(math.ceil(-math.log10(step)), 0)
 
@@ -60,9 +58,9 @@ class RatingDisplay(Display):
         return f"{value:z{thousands}.{self.decimals}f}"
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
-        low, median, high = map(self.number, np.quantile(rows.values or [0], [0, 0.5, 1]))
+        low, median, high = map(self.number, np.quantile(rows.target.values, [0, 0.5, 1]))
         line = f"from {low} to {high}, median {median}"
-        if self.task.scale.tail:
+        if self.scale.tail:
             line += ". A few lie far out, so they are learnt on a logarithmic scale"
         return [("Labels", line)]
 
@@ -96,7 +94,7 @@ class RatingDisplay(Display):
         return size, [f"The mean absolute error changes by {pair['mae_difference']:+.4g}."]
 
     def terminal_columns(self) -> list[Column]:
-        scale = self.task.scale
+        scale = self.scale
         width = max(len(self.number(scale.lowest)), len(self.number(scale.highest)), 5)
 
         def as_range(found: dict[str, Any]) -> str:
@@ -125,11 +123,11 @@ class RatingDisplay(Display):
         }
 
     def page_settings(self) -> dict[str, Any]:
-        scale = self.task.scale
+        scale = self.scale
         return {"lowest": scale.lowest, "highest": scale.highest, "decimals": self.decimals}
 
-    def report(self, rows: Examples, answers: "Ratings", explain: Explain) -> dict[str, Any]:
-        truth = np.array(rows.values)
+    def report(self, rows: Examples, answers: Ratings, explain: Explain) -> dict[str, Any]:
+        truth = np.array(rows.target.values)
         misses = []
         for row in np.argsort(-np.abs(truth - answers.value), kind="stable")[:MISSES_SHOWN]:
             true, value, low, high = (self.number(numbers[row]) for numbers in (truth, *answers))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,14 @@ from rnn_cli.features.familiarity import Familiarity
 MOST_SKEW = 2.0  # past this, a few huge values would decide the whole fit
 OUTSIDE = 0.05  # of the rows, on each side of a range
 LEAST_WIDENING = 0.1  # in the logarithm of a range's width, for a text that is wholly unfamiliar
+
+
+class Ratings(NamedTuple):
+    """Each is (texts,)."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
 @dataclass(frozen=True)

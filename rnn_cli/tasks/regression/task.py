@@ -6,50 +6,52 @@ The network and the linear paths all predict the number in standard units, as (t
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from rnn_cli.config.plan import Head
-from rnn_cli.data.examples import ColumnSchema, Examples
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.targets import ColumnSchema, Numbers
 from rnn_cli.features.featurizer import ModelInputs
-from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, Priorities, RawOutput, Task
+from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
+from rnn_cli.tasks.baselines import Learner, Learners, linear_baselines
+from rnn_cli.tasks.capabilities import (
+    BaselineData,
+    Explains,
+    HasBaselines,
+    HasEvidence,
+    HasLinearPaths,
+    Priorities,
+    SuggestsLabels,
+)
 from rnn_cli.tasks.regression.display import RatingDisplay
-from rnn_cli.tasks.regression.ranges import Ranges, Scale
+from rnn_cli.tasks.regression.ranges import Ranges, Ratings, Scale
 from rnn_cli.tasks.scores import Metrics, bootstrap_interval, paired_bootstrap
 from rnn_cli.text.tokens import Tokens
-
-if TYPE_CHECKING:
-    from rnn_cli.tasks.baselines import BaselineData
 
 SPARSE_PENALTY = 2.0  # of ridge regression, on rows of about unit length
 DENSE_PENALTY = 1.0
 SHARE_DOUBT = 0.2  # the standard deviation of a path's share, before any row is seen
 
 
-class Ratings(NamedTuple):
-    """Each is (texts,)."""
-
-    value: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-
 @dataclass(frozen=True)
-class Regression(Task[Ratings]):
+class Regression(
+    HasEvidence[Ratings],
+    HasLinearPaths[Ratings],
+    SuggestsLabels[Ratings],
+    Explains[Ratings],
+    HasBaselines[Ratings],
+):
     scale: Scale
     ranges: Ranges
 
     name = "regression"
     epoch_score = "val_pearson"
-    has_confidence = False
 
     @classmethod
-    def suits(cls, rows: Examples) -> bool:
-        return rows.values is not None
-
-    @classmethod
-    def from_rows(cls, rows: Examples) -> Self:
+    def from_rows(cls, rows: Examples[Numbers]) -> Self:
         return cls(Scale.of(_values(rows)), Ranges())
 
     @classmethod
@@ -61,7 +63,7 @@ class Regression(Task[Ratings]):
 
     @property
     def display(self) -> RatingDisplay:
-        return RatingDisplay(self)
+        return RatingDisplay(self.scale)
 
     def schema(self, columns: Sequence[Any]) -> ColumnSchema:
         return ColumnSchema(columns, False, (), "regression")
@@ -73,36 +75,39 @@ class Regression(Task[Ratings]):
     def steps_to_learn(self, steps_in_an_epoch: int) -> int:
         return 420
 
-    def _standard(self, rows: Examples) -> np.ndarray:
+    def _standard(self, rows: Examples[Numbers]) -> np.ndarray:
         """(rows, 1)"""
         return self.scale.standard(_values(rows))[:, None]
 
-    def targets(self, rows: Examples, inputs: ModelInputs) -> np.ndarray:
-        soft = np.reshape(rows.soft_labels, -1) if rows.soft_labels else _values(rows)
-        return self.scale.standard(soft)[:, None].astype(np.float32)
+    def targets(self, rows: Examples[Numbers], inputs: ModelInputs) -> np.ndarray:
+        pairs = zip(rows.info, rows.target.values, strict=True)
+        values = [value if info.soft_label is None else info.soft_label for info, value in pairs]
+        return self.scale.standard(np.array(values))[:, None].astype(np.float32)
 
     @property
     def tally_width(self) -> int:
         return 2
 
-    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+    def tallies(self, rows: Examples[Numbers], tokens: Tokens) -> np.ndarray:
         """Whether each row is clearly low, and whether it is clearly high."""
         return (self._standard(rows) * [-1, 1] > 0.5).astype(np.float32)
 
-    def epoch_scores(self, rows: Examples, raw: RawOutput) -> dict[str, float | None]:
+    def epoch_scores(self, rows: Examples[Numbers], raw: RawOutput) -> dict[str, float | None]:
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_pearson"))
         pairs = np.hstack([self._standard(rows), raw.logits])
         return {"val_loss": float(np.mean(np.diff(pairs) ** 2)), "val_pearson": _pearson(pairs)}
 
-    def fit_sparse(self, features: Any, rows: Examples, weights: np.ndarray) -> np.ndarray:
+    def fit_sparse(self, features: Any, rows: Examples[Numbers], weights: np.ndarray) -> np.ndarray:
         from scipy.sparse.linalg import lsqr
 
         damping = SPARSE_PENALTY**0.5
         solution = lsqr(features, self._standard(rows)[:, 0], damping, atol=1e-4, btol=1e-4)[0]
         return solution[:, None].astype(np.float32)
 
-    def fit_dense(self, features: np.ndarray, rows: Examples, weights: np.ndarray) -> np.ndarray:
+    def fit_dense(
+        self, features: np.ndarray, rows: Examples[Numbers], weights: np.ndarray
+    ) -> np.ndarray:
         penalty = np.diag([DENSE_PENALTY] * (features.shape[1] - 1) + [0])
         solution = np.linalg.solve(
             features.T @ features + penalty, features.T @ self._standard(rows)
@@ -145,12 +150,11 @@ class Regression(Task[Ratings]):
         for text, value, low, high in zip(texts, *(part.tolist() for part in answers), strict=True):
             yield {"text": text, "value": value, "low": low, "high": high}
 
-    def as_examples(self, texts: Sequence[str], answers: Ratings) -> Examples:
-        values = answers.value.tolist()
-        return Examples(list(texts), [()] * len(texts), values=values, soft_labels=values)
+    def as_examples(self, inputs: Inputs, answers: Ratings) -> Examples[Numbers]:
+        return Examples.of(inputs, Numbers(answers.value.tolist()))
 
-    def softened(self, rows: Examples, answers: Ratings) -> Examples:
-        return replace(rows, soft_labels=list((_values(rows) + answers.value) / 2))
+    def softened(self, rows: Examples[Numbers], answers: Ratings) -> Examples:
+        return rows.with_info("soft_label", (_values(rows) + answers.value) / 2)
 
     def label_to_explain(self, prediction: Prediction) -> str:
         return "value"
@@ -158,7 +162,7 @@ class Regression(Task[Ratings]):
     def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
         return self.scale.original(logits[:, 0].astype(np.float64), may_exceed=True)
 
-    def score(self, rows: Examples, answers: Ratings) -> Metrics:
+    def score(self, rows: Examples[Numbers], answers: Ratings) -> Metrics:
         truth = _values(rows)
         pairs = self.row_results(rows, answers)
         slack = 1e-9 * (self.scale.highest - self.scale.lowest)
@@ -174,7 +178,7 @@ class Regression(Task[Ratings]):
             "guessing_the_mean": _errors(truth - self.scale.average),
         }
 
-    def row_results(self, rows: Examples, answers: Ratings) -> np.ndarray:
+    def row_results(self, rows: Examples[Numbers], answers: Ratings) -> np.ndarray:
         """(rows, [true, predicted])"""
         return np.column_stack([_values(rows), answers.value])
 
@@ -185,7 +189,7 @@ class Regression(Task[Ratings]):
             "mae_difference": second.metrics["mae"] - first.metrics["mae"],
         }
 
-    def doubt(self, rows: Examples, answers: Ratings) -> np.ndarray:
+    def doubt(self, rows: Examples[Numbers], answers: Ratings) -> np.ndarray:
         """For a label outside the range: the share of its miss that lies outside."""
         truth = _values(rows)
         outside = np.maximum(answers.low - truth, truth - answers.high).clip(0)
@@ -198,20 +202,18 @@ class Regression(Task[Ratings]):
         bands = np.clip(np.rint(value * 2), -2, 2)
         return Priorities((high - low) / (high - low + 2), bands.tolist())
 
-    def baselines(self, data: "BaselineData") -> dict[str, Metrics]:
+    def baselines(self, data: BaselineData) -> dict[str, Metrics]:
         from sklearn.linear_model import Ridge
 
-        from rnn_cli.tasks.baselines import Learner, Learners, linear_baselines
-
-        def logits(known: Any, rows: Examples, new: Any) -> np.ndarray:
+        def logits(known: Any, rows: Examples[Numbers], new: Any) -> np.ndarray:
             return Ridge().fit(known, self._standard(rows)[:, 0]).predict(new)[:, None]
 
         ridge = Learner("ridge regression", logits)
         return linear_baselines(self, data, Learners(ridge, ridge))
 
 
-def _values(rows: Examples) -> np.ndarray:
-    return np.array(rows.values or [], float)
+def _values(rows: Examples[Numbers]) -> np.ndarray:
+    return np.array(rows.target.values, float)
 
 
 def _errors(misses: np.ndarray) -> dict[str, float]:

@@ -3,29 +3,27 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pycrfsuite
 
-from rnn_cli.features.letter_case import shape_of
-from rnn_cli.tasks.baselines import BaselineData
+from rnn_cli.features.letter_case import case_pattern
+from rnn_cli.tasks.capabilities import BaselineData
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.tasks.tagging import tags as bio
+from rnn_cli.tasks.tagging.decoding import SpanDecoder
 from rnn_cli.tasks.tagging.scores import span_scores
 from rnn_cli.text.ragged import Ragged
-
-if TYPE_CHECKING:
-    from rnn_cli.tasks.tagging.task import Tagging
 
 SETTINGS = {"c1": 0.1, "c2": 0.1, "max_iterations": 60}
 REACH = 2  # tokens to either side
 
 
-def crfsuite_baseline(task: "Tagging", data: BaselineData) -> Metrics:
+def crfsuite_scores(decoder: SpanDecoder, data: BaselineData) -> Metrics:
     rows = data.learnt_rows
     tokens = data.featurizer.split.all(rows.texts)
-    tags = Ragged(task.tallies(rows, tokens), tokens.entries.lengths)
+    true_tags, _ = bio.tags_of(rows.target.spans, tokens.offsets, decoder.types)
+    tags = Ragged(true_tags, tokens.entries.lengths)
     trainer = pycrfsuite.Trainer(params=SETTINGS, verbose=False)
     for words, own_tags in zip(tokens.written.tolist(), tags.tolist(), strict=True):
         trainer.append(window_features(words), list(map(str, own_tags)))
@@ -39,17 +37,14 @@ def crfsuite_baseline(task: "Tagging", data: BaselineData) -> Metrics:
                 for words in tokens.written.tolist()
                 for tag in tagger.tag(window_features(words))
             ]
-    spans = task.decoder.spans_of(_made_legal(np.array(found, int), tokens.entries), tokens.offsets)
-    metrics = span_scores(data.test.texts, data.test.spans or [], spans)
-    return {"model": "CRFsuite", "train": len(rows)} | {
-        score.key: metrics[score.key] for score in task.display.scores if score.key in metrics
-    }
+    spans = decoder.spans_of(_made_legal(np.array(found, int), tokens.entries), tokens.offsets)
+    return span_scores(data.test.texts, data.test.target.spans, spans)
 
 
 def window_features(words: Sequence[str]) -> list[list[str]]:
     """The words, their shapes and pairs of them in a window of five, and the middle one's ends."""
     lower = ["<start>"] * REACH + [word.lower() for word in words] + ["<end>"] * REACH
-    shapes = [""] * REACH + [shape_of(word) for word in words] + [""] * REACH
+    shapes = [""] * REACH + [case_pattern(word) for word in words] + [""] * REACH
     rows = []
     for at in range(REACH, REACH + len(words)):
         row = ["bias"]

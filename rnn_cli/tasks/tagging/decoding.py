@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rnn_cli.data.spans import Span, Spans
-from rnn_cli.tasks.base import Claims, RawOutput
+from rnn_cli.tasks.base import RawOutput
+from rnn_cli.tasks.capabilities import Claims
+from rnn_cli.tasks.classification.decisions import ClassAnswers
 from rnn_cli.tasks.scores import platt_line, sigmoid
 from rnn_cli.tasks.tagging import tags as bio
 from rnn_cli.tasks.tagging.scores import f1_of, span_counts
@@ -19,10 +21,11 @@ LEAST_GAIN = 0.01  # in F1, and more on few spans, for such a bias to be taken
 SURE = 1e-6  # from 0 and 1, where a probability's log-odds are cut off
 
 
-class FoundSpans(NamedTuple):
+class TagAnswers(NamedTuple):
     spans: list[Spans]
     confidence: list[list[float]]  # of each span
     doubt: np.ndarray  # (texts,): 1 less the probability of the least sure tag
+    intents: ClassAnswers | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +47,7 @@ class SpanDecoder:
     def tag_biases(self) -> np.ndarray:
         return np.float32(self.outside_bias) * (np.arange(self.tags) == 0)
 
-    def decode(self, raw: RawOutput) -> FoundSpans:
+    def decode(self, raw: RawOutput) -> TagAnswers:
         """A span is as sure as its least sure tag, and as that it does not go on after its end."""
         from rnn_cli.kernels.crf import forward_backward
 
@@ -61,7 +64,7 @@ class SpanDecoder:
         doubt = np.zeros(len(offsets.lengths))
         np.maximum.at(doubt, offsets.owners, 1 - of_tags)
         by_text = _by_text(confidence.tolist(), runs, offsets)
-        return FoundSpans(self.spans_of(tags, offsets), by_text, doubt)
+        return TagAnswers(self.spans_of(tags, offsets), by_text, doubt)
 
     def spans_of(self, tags: np.ndarray, offsets: Ragged) -> list[Spans]:
         runs = bio.runs_in(tags)

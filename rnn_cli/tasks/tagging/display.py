@@ -1,9 +1,8 @@
 """A tagger's results in words."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -21,10 +20,8 @@ from rnn_cli.tasks.display import (
     largest_first,
 )
 from rnn_cli.tasks.scores import Metrics, described_difference, per_class_table
+from rnn_cli.tasks.tagging.decoding import TagAnswers
 from rnn_cli.tasks.tagging.scores import MISTAKE_KINDS, mistakes
-
-if TYPE_CHECKING:
-    from rnn_cli.tasks.tagging.task import TagAnswers, Tagging
 
 SPAN_F1 = Score("span_f1", "span F1")
 MISTAKES_SHOWN = 5  # of each kind
@@ -41,14 +38,11 @@ class ShownMistake(NamedTuple):
 
 @dataclass(frozen=True)
 class TagDisplay(Display):
-    task: "Tagging"
+    types: tuple[str, ...]
+    intents: Display | None
 
     template = "tagging"
     model_noun = "tagger"
-
-    @property
-    def intents(self) -> Display | None:
-        return self.task.intents.display if self.task.intents else None
 
     @property
     def scores(self) -> list[Score]:
@@ -77,17 +71,16 @@ class TagDisplay(Display):
         return self.answer_keys
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
-        sizes = _span_counts(rows)
+        sizes = rows.target.counts()
         line = f"{sizes.total():,} of {counted(len(sizes), 'type')}: {largest_first(sizes)}"
-        intents = (
-            [("Intents", line) for _, line in self.intents.describe_labels(rows)]
-            if self.intents
-            else []
-        )
-        return [("Spans", line), *intents]
+        lines = [("Spans", line)]
+        if self.intents:
+            of_intents = self.intents.describe_labels(replace(rows, target=rows.target.intents))
+            lines += [("Intents", line) for _, line in of_intents]
+        return lines
 
     def label_warnings(self, rows: Examples) -> Iterator[str]:
-        if rare := [name for name, count in _span_counts(rows).items() if count < FEW_SPANS]:
+        if rare := [name for name, count in rows.target.counts().items() if count < FEW_SPANS]:
             yield f"Too few spans to learn and score well (under {FEW_SPANS}): {listing(rare, 5)}."
 
     def result(self, metrics: Metrics) -> str:
@@ -141,14 +134,7 @@ class TagDisplay(Display):
         return own + (self.intents.unsure_columns(in_terminal) if self.intents else [])
 
     def pieces(self, prediction: dict[str, Any]) -> list[tuple[str, str | None]]:
-        noted = [
-            Span(
-                e["start"],
-                e["end"],
-                f"{e['label']} {e['confidence']:.2f}" + " unsure" * e.get("unsure", False),
-            )
-            for e in prediction["entities"]
-        ]
+        noted = [Span(e["start"], e["end"], _note(e)) for e in prediction["entities"]]
         return _pieces(prediction["text"], noted, 0, len(prediction["text"]))
 
     def answer_cell(self, text: str, answer: Any) -> str:
@@ -173,14 +159,14 @@ class TagDisplay(Display):
         return {"entities": entities, **(self.intents.fields() if self.intents else {})}
 
     def page_settings(self) -> dict[str, Any]:
-        return {"types": self.task.types}
+        return {"types": self.types}
 
-    def report(self, rows: Examples, answers: "TagAnswers", explain: Explain) -> dict[str, Any]:
+    def report(self, rows: Examples, answers: TagAnswers, explain: Explain) -> dict[str, Any]:
         """Of each kind, the mistakes in the texts whose tags the model was surest of."""
         shown: dict[str, list[ShownMistake]] = {kind: [] for kind in MISTAKE_KINDS}
         for row in answers.doubt.argsort(kind="stable"):
             text = rows.texts[row]
-            true = (rows.spans or [])[row]
+            true = rows.target.spans[row]
             for kind, *spans in mistakes(true, answers.spans[row]):
                 if len(shown[kind]) < MISTAKES_SHOWN:
                     start = min(span.start for span in spans if span) - CONTEXT
@@ -191,8 +177,9 @@ class TagDisplay(Display):
         return {"mistakes": shown}
 
 
-def _span_counts(rows: Examples) -> Counter[str]:
-    return Counter(span.label for spans in rows.spans or () for span in spans)
+def _note(entity: dict[str, Any]) -> str:
+    note = f"{entity['label']} {entity['confidence']:.2f}"
+    return f"{note} unsure" if entity.get("unsure") else note
 
 
 def _unsure_entities(prediction: dict[str, Any]) -> str:
@@ -204,10 +191,12 @@ def _unsure_entities(prediction: dict[str, Any]) -> str:
 def _pieces(text: str, spans: Any, start: int, end: int) -> list[tuple[str, str | None]]:
     """That stretch of the text, and of a span that reaches past it all of that span."""
     done = max(start, 0)
-    pieces: list[tuple[str, str | None]] = [("…", None)] * (start > 0)
+    pieces: list[tuple[str, str | None]] = [("…", None)] if start > 0 else []
     for span in spans:
         if span.end > start and span.start < end:
             pieces += [(text[done : span.start], None), (text[span.start : span.end], span.label)]
             done = span.end
-    pieces += [(text[done:end], None), *[("…", None)] * (max(done, end) < len(text))]
+    pieces.append((text[done:end], None))
+    if max(done, end) < len(text):
+        pieces.append(("…", None))
     return [piece for piece in pieces if piece[0]]

@@ -1,26 +1,22 @@
 """The CRF's decoding as ONNX nodes, so that an export gives tags and not mere scores."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from rnn_cli.system.onnx_builder import END, INT64, Graph, declare
 from rnn_cli.system.tracing import Traced
 from rnn_cli.tasks.base import RawOutput
+from rnn_cli.tasks.tagging.decoding import SpanDecoder
 from rnn_cli.tasks.tagging.tags import FORBIDDEN
 
-if TYPE_CHECKING:
-    from rnn_cli.tasks.tagging.task import Tagging
 
-
-def decode_in_graph(task: "Tagging", raw: RawOutput) -> dict[str, Any]:
+def decode_in_graph(decoder: SpanDecoder, raw: RawOutput) -> dict[str, Any]:
     """For one text, whose logits are (time, outputs). A span's confidence is its tokens' lowest."""
     logits = cast(Traced, raw.logits)
     graph = logits.graph
-    scores = graph(
-        "Add", graph("Slice", logits.name, [0], [task.tags], [1]), task.decoder.tag_biases
-    )
-    moves = task.decoder.moves.astype(np.float32)
+    scores = graph("Add", graph("Slice", logits.name, [0], [decoder.tags], [1]), decoder.tag_biases)
+    moves = decoder.moves.astype(np.float32)
 
     # Each tag of the best path is the one whose own best path scores highest.
     tags = graph("ArgMax", _through(graph, scores, moves, "ReduceMax"), axis=1)  # (time, 1)
@@ -39,16 +35,16 @@ def decode_in_graph(task: "Tagging", raw: RawOutput) -> dict[str, Any]:
         graph("Sub", np.float32(1), goes_on),
     )
     lowest = Traced(graph, graph("Min", of_tags, ends_here))[:, 0]
-    outputs = {
+    return {
         "tags": Traced(graph, graph("Squeeze", tags, [1]), kind=INT64),
-        "tag_confidence": task.decoder.calibrated_confidence(lowest),
+        "tag_confidence": decoder.calibrated_confidence(lowest),
     }
-    if task.intents:
-        means = graph("ReduceMean", graph("Slice", logits.name, [task.tags], [END], [1]), [0])
-        outputs |= task.intents.graph_outputs(
-            RawOutput(Traced(graph, means) * task.intent_scale, raw.familiarity)
-        )
-    return outputs
+
+
+def mean_of_columns(logits: Any, first: int) -> Any:
+    """(1, columns): of those from the `first` on, over a text's positions."""
+    graph = logits.graph
+    return Traced(graph, graph("ReduceMean", graph("Slice", logits.name, [first], [END], [1]), [0]))
 
 
 def _through(graph: Graph, scores: str, moves: np.ndarray, reduction: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
-from rnn_cli.data.examples import in_natural_order
+from rnn_cli.data.labels import in_natural_order
 from rnn_cli.data.spans import Span, Spans
 from rnn_cli.tasks import scores
 from rnn_cli.tasks.scores import Metrics

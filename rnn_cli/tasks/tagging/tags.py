@@ -57,14 +57,12 @@ def tags_of(
         for start, end, label in own:
             first = int(places[:, 1].searchsorted(start, "right"))
             stop = int(places[:, 0].searchsorted(end))
-            inexpressible += first >= stop or (places[first, 0], places[stop - 1, 1]) != (
-                start,
-                end,
-            )
+            if first >= stop or (places[first, 0], places[stop - 1, 1]) != (start, end):
+                inexpressible += 1
             if first < stop and label in numbers:
                 tags[row + first : row + stop] = 2 * numbers[label] + 2
                 tags[row + first] = 2 * numbers[label] + 1
-    return tags, int(inexpressible)
+    return tags, inexpressible
 
 
 def opened(tags: np.ndarray, lengths: np.ndarray) -> np.ndarray:

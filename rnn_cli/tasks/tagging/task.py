@@ -5,49 +5,58 @@ Logits are (positions, [tags, intent outputs]), text after text.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.config.plan import Head
-from rnn_cli.data.examples import ColumnSchema, Examples
-from rnn_cli.data.spans import Spans
-from rnn_cli.errors import RnnError
+from rnn_cli.config.plan import Head, Planned
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.targets import Classes, ColumnSchema, Entities
 from rnn_cli.features.featurizer import ModelInputs
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.base import (
-    Blend,
+from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
+from rnn_cli.tasks.capabilities import (
+    BaselineData,
     Claims,
-    HeldOut,
-    Judged,
-    Prediction,
+    HasBaselines,
+    HasConfidence,
+    HasEvidence,
     Priorities,
-    RawOutput,
-    Task,
+    SuggestsLabels,
 )
-from rnn_cli.tasks.classification.base import ClassAnswers, Classification
-from rnn_cli.tasks.classification.single_label import Binary, MultiClass
+from rnn_cli.tasks.classification.base import Classification
+from rnn_cli.tasks.classification.decisions import ClassAnswers
+from rnn_cli.tasks.classification.single_label import single_label_kind
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.tasks.tagging import tags as bio
-from rnn_cli.tasks.tagging.decoding import SURE, SpanDecoder, span_claims
+from rnn_cli.tasks.tagging.decoding import SURE, SpanDecoder, TagAnswers, span_claims
 from rnn_cli.tasks.tagging.display import TagDisplay
 from rnn_cli.tasks.tagging.scores import f1_of, span_counts, span_scores
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
 
-if TYPE_CHECKING:
-    from rnn_cli.tasks.baselines import BaselineData
 
+@dataclass(frozen=True, kw_only=True)
+class CrfHead(Head):
+    """Its units are each tag's score, and then the logits of any intent."""
 
-class TagAnswers(NamedTuple):
-    spans: list[Spans]
-    confidence: list[list[float]]  # of each span
-    doubt: np.ndarray  # (texts,): 1 less the probability of the least sure tag
-    intents: ClassAnswers | None
+    tags: int
+
+    def planned(self, width: int) -> Planned:
+        intents = self.units - self.tags
+        options = {"tags": self.tags, "intents": intents, "name": "head"}
+        parameters = (width + 1 + self.tags) * self.tags + (2 * width + 1) * intents
+        return Planned("TagHead", self.units, options, parameters)
 
 
 @dataclass(frozen=True, eq=False)
-class Tagging(Task[TagAnswers]):
+class Tagging(
+    HasConfidence[TagAnswers],
+    HasEvidence[TagAnswers],
+    SuggestsLabels[TagAnswers],
+    HasBaselines[TagAnswers],
+):
     decoder: SpanDecoder
     intents: Classification | None
     intent_scale: float = 1.0  # of its logits
@@ -68,16 +77,12 @@ class Tagging(Task[TagAnswers]):
         return self.decoder.tags
 
     @classmethod
-    def suits(cls, rows: Examples) -> bool:
-        return rows.spans is not None
-
-    @classmethod
-    def from_rows(cls, rows: Examples) -> Self:
-        schema = rows.schema()
+    def from_rows(cls, rows: Examples[Entities]) -> Self:
+        schema = rows.target.schema()
         tags = 1 + 2 * len(schema.span_types)
         decoder = SpanDecoder(tuple(schema.span_types), np.zeros((tags, tags)))
         names = tuple(schema.classes)
-        return cls(decoder, _intent_kind(names)(names) if names else None)
+        return cls(decoder, single_label_kind(names)(names) if names else None)
 
     @classmethod
     def load(cls, document: dict[str, Any]) -> Self:
@@ -88,7 +93,7 @@ class Tagging(Task[TagAnswers]):
             confidence_line=tuple(document["confidence_line"]),
         )
         names = document["names"]
-        intents = _intent_kind(names).load(document) if names else None
+        intents = single_label_kind(names).load(document) if names else None
         return cls(decoder, intents, document["intent_scale"])
 
     def save(self) -> dict[str, Any]:
@@ -104,7 +109,7 @@ class Tagging(Task[TagAnswers]):
 
     @property
     def display(self) -> TagDisplay:
-        return TagDisplay(self)
+        return TagDisplay(self.types, self.intents.display if self.intents else None)
 
     def schema(self, columns: Sequence[Any]) -> ColumnSchema:
         classes = self.intents.names if self.intents else ()
@@ -112,7 +117,8 @@ class Tagging(Task[TagAnswers]):
 
     @property
     def head(self) -> Head:
-        return Head(self.intents.outputs if self.intents else 0, tags=self.tags)
+        intents = self.intents.outputs if self.intents else 0
+        return CrfHead(self.tags + intents, for_each_token=True, tags=self.tags)
 
     def steps_to_learn(self, steps_in_an_epoch: int) -> int:
         return min(max(9 * steps_in_an_epoch, 1_000), 2_400)  # more epochs only memorise
@@ -120,14 +126,14 @@ class Tagging(Task[TagAnswers]):
     def with_head(self, head: Any) -> Self:
         return replace(self, decoder=replace(self.decoder, transitions=head.transitions.numpy()))
 
-    def targets(self, rows: Examples, inputs: ModelInputs) -> Ragged:
+    def targets(self, rows: Examples[Entities], inputs: ModelInputs) -> Ragged:
         """At each position its tag plus 1, and then the targets of its text's intent."""
         windows = inputs.windows
         assert windows is not None
         tags = windows.of(self.tallies(rows, inputs.whole))
         columns = [bio.opened(tags.values, tags.lengths)[:, None] + 1]
         if self.intents:
-            by_window = self.intents.targets(rows, inputs)[windows.owners]
+            by_window = self.intents.targets(_intent_rows(rows), inputs)[windows.owners]
             columns.append(np.repeat(by_window, tags.lengths, axis=0))
         return Ragged(np.hstack(columns).astype(np.float32), tags.lengths)
 
@@ -135,47 +141,44 @@ class Tagging(Task[TagAnswers]):
     def tally_width(self) -> int:
         return self.tags
 
-    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+    def tallies(self, rows: Examples[Entities], tokens: Tokens) -> np.ndarray:
         """(positions,): each token's tag."""
-        return bio.tags_of(rows.spans or [], tokens.offsets, self.types)[0]
+        return bio.tags_of(rows.target.spans, tokens.offsets, self.types)[0]
 
-    def token_warnings(self, rows: Examples, tokens: Tokens) -> Iterator[str]:
-        lost = bio.tags_of(rows.spans or [], tokens.offsets, self.types)[1]
+    def token_warnings(self, rows: Examples[Entities], tokens: Tokens) -> Iterator[str]:
+        lost = bio.tags_of(rows.target.spans, tokens.offsets, self.types)[1]
         if lost:
-            share = lost / sum(map(len, rows.spans or []))
+            share = lost / sum(map(len, rows.target.spans))
             yield (
                 f"{lost:,} of the training spans ({share:.2%}) start or end inside a token, so the "
                 "model cannot give them exactly. If they are many, set tokenizer.level=char."
             )
 
-    def epoch_scores(self, rows: Examples, raw: RawOutput) -> dict[str, float | None]:
+    def epoch_scores(self, rows: Examples[Entities], raw: RawOutput) -> dict[str, float | None]:
         from rnn_cli.kernels.crf import crf_loss
 
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_span_f1"))
-        true_tags = bio.tags_of(rows.spans or [], raw.offsets, self.types)[0]
+        true_tags = bio.tags_of(rows.target.spans, raw.offsets, self.types)[0]
         loss = crf_loss(
             raw.logits[:, : self.tags], raw.offsets.lengths, self.decoder.moves, true_tags
         )
         found: dict[str, float | None] = {"val_loss": loss.total / len(rows)}
-        found["val_span_f1"] = self.decoder.f1(rows.spans or [], raw)
+        found["val_span_f1"] = self.decoder.f1(rows.target.spans, raw)
         if self.intents:
-            of_intents = self.intents.epoch_scores(rows, self._intent_output(raw))
+            of_intents = self.intents.epoch_scores(_intent_rows(rows), self._intent_output(raw))
             found["val_accuracy"] = of_intents["val_accuracy"]
         return found
-
-    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
-        return Blend([1.0])
 
     def calibrated(
         self, held_out: HeldOut, expected: Blend, may_sharpen: bool
     ) -> tuple[Self, Blend]:
         rows = held_out.rows
         raw = held_out.blended(expected)
-        task = replace(self, decoder=self.decoder.calibrated(rows.spans or [], raw))
+        task = replace(self, decoder=self.decoder.calibrated(rows.target.spans, raw))
         if self.intents:
             logits = {"network": self._intent_output(raw).logits}
-            of_intents = HeldOut(rows, logits, held_out.familiarity)
+            of_intents = HeldOut(_intent_rows(rows), logits, held_out.familiarity)
             intents, blend = self.intents.calibrated(of_intents, expected, may_sharpen)
             task = replace(task, intents=intents, intent_scale=blend.shares[0])
         return task, expected
@@ -190,12 +193,16 @@ class Tagging(Task[TagAnswers]):
 
     def decode(self, raw: RawOutput) -> TagAnswers:
         intents = self.intents.decode(self._intent_output(raw)) if self.intents else None
-        return TagAnswers(*self.decoder.decode(raw), intents)
+        return self.decoder.decode(raw)._replace(intents=intents)
 
     def graph_outputs(self, raw: RawOutput) -> dict[str, Any]:
-        from rnn_cli.tasks.tagging.graph import decode_in_graph
+        from rnn_cli.tasks.tagging.graph import decode_in_graph, mean_of_columns
 
-        return decode_in_graph(self, raw)
+        outputs = decode_in_graph(self.decoder, raw)
+        if self.intents:
+            logits = mean_of_columns(raw.logits, self.tags) * self.intent_scale
+            outputs |= self.intents.graph_outputs(RawOutput(logits, raw.familiarity))
+        return outputs
 
     def graph_shape(self, output: str) -> tuple[str | int, ...]:
         if self.intents and output in ClassAnswers._fields:
@@ -219,47 +226,43 @@ class Tagging(Task[TagAnswers]):
             ]
             yield {"text": text, "entities": entities, **intent}
 
-    def as_examples(self, texts: Sequence[str], answers: TagAnswers) -> Examples:
-        if self.intents and answers.intents:
-            return replace(self.intents.as_examples(texts, answers.intents), spans=answers.spans)
-        return Examples(list(texts), [()] * len(texts), spans=answers.spans)
+    def as_examples(self, inputs: Inputs, answers: TagAnswers) -> Examples[Entities]:
+        if not (self.intents and answers.intents):
+            return Examples.of(inputs, Entities.without_intents(answers.spans))
+        intents = self.intents.as_examples(inputs, answers.intents)
+        return Examples(inputs, Entities(answers.spans, intents.target), intents.info)
 
-    def softened(self, rows: Examples, answers: TagAnswers) -> Examples:
-        return (
-            self.intents.softened(rows, answers.intents)
-            if self.intents and answers.intents
-            else rows
-        )
+    def softened(self, rows: Examples[Entities], answers: TagAnswers) -> Examples:
+        if not (self.intents and answers.intents):
+            return rows
+        return replace(rows, info=self.intents.softened(_intent_rows(rows), answers.intents).info)
 
-    def label_to_explain(self, prediction: Prediction) -> str:
-        raise RnnError("--explain does not apply to a tagger: its answer already marks the words.")
-
-    def score(self, rows: Examples, answers: TagAnswers) -> Metrics:
-        metrics = span_scores(rows.texts, rows.spans or [], answers.spans)
-        claims = span_claims(rows.spans or [], answers.spans, answers.confidence)
+    def score(self, rows: Examples[Entities], answers: TagAnswers) -> Metrics:
+        metrics = span_scores(rows.texts, rows.target.spans, answers.spans)
+        claims = span_claims(rows.target.spans, answers.spans, answers.confidence)
         if len(claims.right):
             metrics |= {
                 f"entity_{key}": value for key, value in scores.calibration(*claims).items()
             }
-        if self.intents and answers.intents and all(rows.labels):
-            metrics |= self.intents.score(rows, answers.intents)
-            frames = self.intents.row_results(rows, answers.intents)
+        if self.intents and answers.intents and all(rows.target.intents.labels):
+            metrics |= self.intents.score(_intent_rows(rows), answers.intents)
+            frames = self.intents.row_results(_intent_rows(rows), answers.intents)
             frames &= [
-                true == found for true, found in zip(rows.spans or [], answers.spans, strict=True)
+                true == found for true, found in zip(rows.target.spans, answers.spans, strict=True)
             ]
             metrics["frame_accuracy"] = float(frames.mean())
         return metrics
 
-    def claims(self, rows: Examples, answers: TagAnswers) -> Claims:
+    def claims(self, rows: Examples[Entities], answers: TagAnswers) -> Claims:
         """Every entity, and every intent."""
-        claims = span_claims(rows.spans or [], answers.spans, answers.confidence)
-        if not (self.intents and answers.intents and all(rows.labels)):
+        claims = span_claims(rows.target.spans, answers.spans, answers.confidence)
+        if not (self.intents and answers.intents and all(rows.target.intents.labels)):
             return claims
-        of_intents = self.intents.claims(rows, answers.intents)
+        of_intents = self.intents.claims(_intent_rows(rows), answers.intents)
         return Claims(*map(np.append, claims, of_intents))
 
-    def row_results(self, rows: Examples, answers: TagAnswers) -> np.ndarray:
-        return span_counts(rows.spans or [], answers.spans)
+    def row_results(self, rows: Examples[Entities], answers: TagAnswers) -> np.ndarray:
+        return span_counts(rows.target.spans, answers.spans)
 
     def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
         return {
@@ -268,19 +271,19 @@ class Tagging(Task[TagAnswers]):
             "classes": scores.f1_changes(first.metrics["per_entity"], second.metrics["per_entity"]),
         }
 
-    def doubt(self, rows: Examples, answers: TagAnswers) -> np.ndarray:
+    def doubt(self, rows: Examples[Entities], answers: TagAnswers) -> np.ndarray:
         """Where the two differ: how sure the model is of its own tags, or of another intent."""
         differs = [
-            true != found for true, found in zip(rows.spans or [], answers.spans, strict=True)
+            true != found for true, found in zip(rows.target.spans, answers.spans, strict=True)
         ]
-        doubt = np.maximum(1 - answers.doubt, SURE) * differs
+        doubt = np.where(differs, np.maximum(1 - answers.doubt, SURE), 0)
         if self.intents and answers.intents:
-            return np.maximum(doubt, self.intents.doubt(rows, answers.intents))
+            return np.maximum(doubt, self.intents.doubt(_intent_rows(rows), answers.intents))
         return doubt
 
-    def confused_pairs(self, rows: Examples, answers: TagAnswers) -> list[dict[str, Any]]:
+    def confused_pairs(self, rows: Examples[Entities], answers: TagAnswers) -> list[dict[str, Any]]:
         return (
-            self.intents.confused_pairs(rows, answers.intents)
+            self.intents.confused_pairs(_intent_rows(rows), answers.intents)
             if self.intents and answers.intents
             else []
         )
@@ -291,11 +294,13 @@ class Tagging(Task[TagAnswers]):
             worth = np.maximum(worth, self.intents.priorities(answers.intents).worth)
         return Priorities(worth, [None] * len(worth))
 
-    def baselines(self, data: "BaselineData") -> dict[str, Metrics]:
-        from rnn_cli.tasks.tagging.baseline import crfsuite_baseline
+    def baselines(self, data: BaselineData) -> dict[str, Metrics]:
+        from rnn_cli.tasks.tagging.baseline import crfsuite_scores
 
-        return {"baseline": crfsuite_baseline(self, data)}
+        metrics = crfsuite_scores(self.decoder, data)
+        shown = {s.key: metrics[s.key] for s in self.display.scores if s.key in metrics}
+        return {"baseline": {"model": "CRFsuite", "train": len(data.learnt_rows), **shown}}
 
 
-def _intent_kind(names: Sequence[str]) -> type[Binary] | type[MultiClass]:
-    return Binary if len(names) == 2 else MultiClass
+def _intent_rows(rows: Examples[Entities]) -> Examples[Classes]:
+    return Examples(rows.inputs, rows.target.intents, rows.info)

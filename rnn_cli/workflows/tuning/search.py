@@ -20,8 +20,8 @@ from optuna.trial import FrozenTrial, TrialState
 from rnn_cli.config.loading import config_to_yaml, load_config
 from rnn_cli.config.schema import Config
 from rnn_cli.errors import RnnError
-from rnn_cli.runs.folder import MANIFEST, RUNS
-from rnn_cli.runs.migration import NEWER_KEYS
+from rnn_cli.runs.folder import RUNS
+from rnn_cli.runs.run import MANIFEST
 from rnn_cli.system.storage import digest, locked, write_text
 from rnn_cli.training.preparation import prepare
 from rnn_cli.training.progress import Progress
@@ -35,6 +35,7 @@ from rnn_cli.workflows.tuning.trial import Outcome, Trial, failure
 log = logging.getLogger(__name__)
 
 STUDY = "study.db"
+PATH_KEYS = {"source", "validation", "test"}  # the data may move; its fingerprint stands for it
 RANDOM_TRIALS = 6
 # A trial is hopeless if, from its second epoch on, it trails most of at least four finished ones
 # as they stood after the same share of their own epochs.
@@ -59,7 +60,8 @@ class Search:
             raise RnnError("A search scores on validation rows; set data.validation_split above 0.")
         space = search_space(config, fixed)
         rows = (corpus.record.fingerprint, corpus.record.test_fingerprint or "")
-        identity = digest([config.model_dump_json(exclude=_not_identifying(config)), *rows, *space])
+        settings = config.model_dump_json(exclude={"data": PATH_KEYS}, exclude_defaults=True)
+        identity = digest([settings, *rows, *space])
         folder = out or RUNS / f"tune-{request.name}-{identity[:8]}"
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / STUDY).exists() and any(folder.glob("[!.]*")):
@@ -209,16 +211,3 @@ def _outcome(future: Future[Outcome]) -> Outcome:
         return future.result()
     except Exception as error:  # every worker that tried it died, or the cluster is gone
         return failure(error)
-
-
-def _not_identifying(config: Config) -> dict[str, set[str]]:
-    """The data may move, and its fingerprint stands for it. A newer setting counts only once it is
-    changed, so that an older search still goes on."""
-    values = config.flat()
-    defaults = Config().flat()
-    unchanged = [key for key in NEWER_KEYS if values[key] == defaults[key]]
-    sections: dict[str, set[str]] = {}
-    for key in ("data.source", "data.validation", "data.test", "data.task", *unchanged):
-        section, name = key.split(".")
-        sections.setdefault(section, set()).add(name)
-    return sections

@@ -1,0 +1,59 @@
+"""A model's files into a `PretrainedEncoder`."""
+
+from collections.abc import Sequence
+
+from rnn_cli.encoders.choice import family_of
+from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.encoders.graph import Reading, encoder_graph
+from rnn_cli.encoders.hub import ModelFiles
+from rnn_cli.encoders.tokenizer import marks_of, tokenizer_of
+from rnn_cli.errors import RnnError
+from rnn_cli.system.onnx_model import OnnxModel
+from rnn_cli.text.pieces import Pieces
+
+# Without VNNI, x86 adds two products of a byte and a weight in 16 bits. Wider weights overflow.
+SAFE_WEIGHT_BITS = 7
+LONGEST_WINDOW = 256  # attention costs the square of it
+# Any text shows which of a model's channels are large. It is the same for everyone, so that one
+# model gives one graph, whose vectors can be cached.
+SAMPLE_TEXT = (
+    "Why hasn't my card arrived? I ordered it on 3 May, and paid $12.50 for it. The film is slow, "
+    "but its last hour is a joy! Shares in Lisbon fell by 2% as the rain set in. Gracias, ça va. "
+    "这家酒店的房间很干净，服务也不错。球队昨天在北京赢了比赛，明天还要考试吗？"
+)
+
+
+def open_encoder(
+    files: ModelFiles, layers: Sequence[int] | None = None, quantised: bool = True
+) -> PretrainedEncoder:
+    config = files.json("config.json")
+    family = family_of(files)
+    dimensions = family.dimensions_in(config)
+    tokenizer = tokenizer_of(files)
+    pieces = Pieces.bare(tokenizer)
+    own_limit = files.sentence_settings.get("max_seq_length") or LONGEST_WINDOW
+    reading = Reading(
+        family=family,
+        config=config,
+        marks=marks_of(files.name, tokenizer),
+        longest=min(dimensions.positions, own_limit, LONGEST_WINDOW),
+        layers=_chosen_layers(layers, files, dimensions.depth),
+    )
+    weight_bits = SAFE_WEIGHT_BITS if quantised else 32
+    sample_ids = pieces.ids(pieces.all([SAMPLE_TEXT])).values
+    return PretrainedEncoder(
+        name=files.name,
+        revision=files.revision,
+        width=dimensions.width,
+        gives_sentence_vectors=files.is_sentence_model and reading.layers == (dimensions.depth,),
+        pieces=pieces,
+        model=OnnxModel(encoder_graph(files, reading, weight_bits, sample_ids)),
+    )
+
+
+def _chosen_layers(wanted: Sequence[int] | None, files: ModelFiles, depth: int) -> tuple[int, ...]:
+    if wanted is None:
+        return (depth,)
+    if max(wanted) > depth:
+        raise RnnError(f"features.encoder_layers: {files.name} has the layers 1 to {depth} only.")
+    return tuple(sorted(set(wanted)))

@@ -1,0 +1,224 @@
+"""One run: its manifest, `run.json`, which is written first and again last, and its files."""
+
+import json
+import logging
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rnn_cli.config.schema import Config, DataConfig
+from rnn_cli.data.corpus import Corpus, DataRecord, split_as_recorded
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.identity import text_hashes
+from rnn_cli.data.json_lines import read_rows
+from rnn_cli.errors import RnnError, command_line
+from rnn_cli.runs.metrics import from_stored
+from rnn_cli.system.storage import checksum, read_array, write_json
+from rnn_cli.tasks.capabilities import Claims
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 4
+MANIFEST = "run.json"
+CHECKPOINTS = "checkpoint*.npz"
+KEPT_ROWS = "rows.jsonl"
+KEPT_TEST_ROWS = "test-rows.jsonl"
+VALIDATION_SCORES = "validation-scores.npy"
+# Each holds `text_hashes`.
+VALIDATION_TEXTS = "validation-texts.npy"  # in the order of their scores
+LABELLED_TEXTS = "trained-texts.npy"  # whose labels the run learnt, itself or from another model
+UNLABELLED_TEXTS = "unlabelled-texts.npy"  # that it learnt from without their labels
+LIBRARIES = ("rnn-cli", "tensorflow", "keras", "numpy", "numba", "onnxruntime", "regex", "rjieba")
+
+T = TypeVar("T")
+
+
+@dataclass
+class Run:
+    path: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def begin(cls, path: Path, config: Config, data: DataRecord, sources: dict[str, Any]) -> "Run":
+        """Write all that `--resume` needs to start the run over.
+
+        `sources` pins what the run rests on beside its data, such as another run.
+        """
+        from importlib.metadata import version
+
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "started": _now(),
+            "finished": None,
+            "files": {},
+            "checksums": {},
+            "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+            "config": config.model_dump(mode="json"),
+            "data": asdict(data),
+            "sources": sources,
+        }
+        write_json(path / MANIFEST, manifest)
+        return cls(path, manifest)
+
+    @property
+    def finished(self) -> bool:
+        return self.manifest["finished"] is not None
+
+    @cached_property
+    def config(self) -> Config:
+        with blaming_file(self.path / MANIFEST):
+            return Config.model_validate(self.manifest["config"])
+
+    @cached_property
+    def data(self) -> DataRecord:
+        with blaming_file(self.path / MANIFEST):
+            return DataRecord(**self.manifest["data"])
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        with self.blaming("metrics.json"):
+            return from_stored(self.document("metrics.json"))
+
+    @cached_property
+    def history(self) -> list[dict[str, Any]]:
+        return self.document("history.json")
+
+    @property
+    def pretrained(self) -> str | None:
+        """The outside weights that its scores owe something to, through a teacher too."""
+        return self.metrics["pretrained"]
+
+    @property
+    def resume_command(self) -> str:
+        return command_line("rnn", "train", "--resume", str(self.path))
+
+    def corpus(self, settings: DataConfig | None = None, may_have_grown: bool = False) -> Corpus:
+        """The very rows that the run began with, or an error if its data has changed.
+
+        If the source `may_have_grown`, rows that were added at its end are passed over.
+        """
+        record = self.data
+        if not record.kept:
+            rows_then = record.train + record.validation + len(record.held_out)
+            return self._read_again(
+                settings or self.config.data, rows_then if may_have_grown else None
+            )
+        has_rows = record.train + record.validation > 0
+        labelled = self.read(KEPT_ROWS, read_rows) if has_rows else Examples.from_records([])
+        is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
+        test = self.read(KEPT_TEST_ROWS, read_rows) if record.test else None
+        return Corpus(labelled, is_validation, test, record)
+
+    def _read_again(self, settings: DataConfig, rows_at_most: int | None) -> Corpus:
+        from rnn_cli.readers.reading import read_parts
+
+        dataset = read_parts(settings, name=self.data.name).first_rows(rows_at_most)
+        return split_as_recorded(dataset, settings, self.data)
+
+    def settings_to_resume(self, corpus: Corpus) -> Config:
+        return self.config
+
+    def labelled_hashes(self) -> np.ndarray:
+        return self.read(LABELLED_TEXTS, read_array)
+
+    def unlabelled_hashes(self) -> np.ndarray:
+        if not self.has(UNLABELLED_TEXTS):
+            return text_hashes([])
+        return self.read(UNLABELLED_TEXTS, read_array)
+
+    def was_trained_on(self, texts: Sequence[str]) -> np.ndarray:
+        """Whether it learnt each text's label."""
+        return np.isin(text_hashes(texts), self.labelled_hashes())
+
+    def count_trained_on(self, texts: Sequence[str]) -> int | None:
+        return int(self.was_trained_on(texts).sum())
+
+    def validation_claims(self) -> Claims | None:
+        if not self.has(VALIDATION_SCORES):
+            return None
+        with self.blaming(VALIDATION_SCORES):
+            confidence, right = self.read(VALIDATION_SCORES, read_array)
+        return Claims(confidence, right > 0)
+
+    def mistakes(self) -> np.ndarray:
+        """The hashes of the texts that it got wrong while they were held out from it."""
+        if (claims := self.validation_claims()) is None:
+            return text_hashes([])
+        hashes = self.read(VALIDATION_TEXTS, read_array)
+        has_a_claim_a_text = len(hashes) == len(claims.right)
+        return hashes[~claims.right] if has_a_claim_a_text else text_hashes([])
+
+    def read(self, name: str, parse: Callable[[Path], T]) -> T:
+        """One of the run's files, or a message that names it."""
+        if problem := self._problem_with(name):
+            raise RnnError(f"{problem} Restore it from a copy, or train again.")
+        with self.blaming(name):
+            if (expected := self.manifest["checksums"].get(name)) and (
+                checksum(self.path / name) != expected
+            ):
+                raise ValueError("its checksum is wrong")
+            return parse(self.path / name)
+
+    def document(self, name: str) -> Any:
+        return self.read(name, read_json)
+
+    def has(self, name: str) -> bool:
+        return name in self.manifest["files"] or (self.path / name).exists()
+
+    def blaming(self, name: str) -> AbstractContextManager[None]:
+        return blaming_file(self.path / name)
+
+    def warn_of_damage(self, unless_read: tuple[str, ...]) -> None:
+        for name in self.manifest["files"]:
+            if not name.startswith(unless_read) and (problem := self._problem_with(name)):
+                log.warning("%s This command can do without it.", problem)
+
+    def _problem_with(self, name: str) -> str | None:
+        path = self.path / name
+        expected = self.manifest["files"].get(name)
+        if not path.is_file():
+            return f"{path} is missing."
+        if expected not in (None, path.stat().st_size):
+            return (
+                f"{path} is cut short or changed: {path.stat().st_size:,} bytes, not {expected:,}."
+            )
+        return None
+
+    def finish(self) -> None:
+        checkpoints = list(self.path.glob(CHECKPOINTS))
+        files = {
+            path.name: path.stat().st_size
+            for path in sorted(self.path.iterdir())
+            if path.name != MANIFEST and path not in checkpoints and not path.name.startswith(".")
+        }
+        self.manifest |= {"format_version": FORMAT_VERSION, "finished": _now(), "files": files}
+        self.manifest["checksums"] = {name: checksum(self.path / name) for name in files}
+        write_json(self.path / MANIFEST, self.manifest)
+        for checkpoint in checkpoints:
+            checkpoint.unlink()
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+@contextmanager
+def blaming_file(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except RnnError:
+        raise
+    except Exception as error:  # a file from anywhere can fail a parser in any way
+        reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:100]}"
+        raise RnnError(f"{path} is damaged ({reason}). Restore it, or train again.") from error
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")

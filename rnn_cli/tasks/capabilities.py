@@ -1,0 +1,141 @@
+"""What only some tasks can do. A task inherits from each that it has, and from no other."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeVar, cast
+
+import numpy as np
+
+from rnn_cli.config.schema import TrainingConfig
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.errors import RnnError
+from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.tasks.base import Answers, Blend, Prediction, Task
+from rnn_cli.tasks.scores import Metrics
+from rnn_cli.text.tokens import Tokens
+
+Capable = TypeVar("Capable", bound=Task)
+
+
+def require(task: Task, capability: Callable[..., Capable], asked_for: str) -> Capable:
+    """The task, if it has that capability. `asked_for` is the command or option that needs it."""
+    kind: Any = capability  # mypy takes no abstract class for a `type`
+    if not isinstance(task, kind):
+        noun = task.display.model_noun
+        raise RnnError(f"{asked_for} does not apply to this {noun}. {kind.purpose}")
+    return cast(Capable, task)
+
+
+class Claims(NamedTuple):
+    """Answers that can be right or wrong. A threshold on confidence is chosen from these."""
+
+    confidence: np.ndarray
+    right: np.ndarray
+
+
+class HasConfidence(Task[Answers]):
+    purpose = "It is for answers that are either right or wrong."
+
+    @abstractmethod
+    def claims(self, rows: Examples, answers: Answers) -> Claims: ...
+
+
+class HasThreshold(Task[Answers]):
+    purpose = "It is for multi-label models, which decide each label alone."
+
+    @abstractmethod
+    def deciding_from(self, threshold: float) -> Self: ...
+
+
+class HasEvidence(Task[Answers]):
+    """Its labels can be counted for each n-gram."""
+
+    @property
+    @abstractmethod
+    def tally_width(self) -> int: ...
+
+    @abstractmethod
+    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+        """What is counted, as in `LabelledTokens`."""
+
+
+class HasLinearPaths(Task[Answers]):
+    """Linear models can share the answer with its network."""
+
+    @abstractmethod
+    def fit_sparse(self, features: Any, rows: Examples, weights: np.ndarray) -> np.ndarray:
+        """(columns, outputs): a linear model of a SciPy matrix, for the TF-IDF path."""
+
+    @abstractmethod
+    def fit_dense(self, features: np.ndarray, rows: Examples, weights: np.ndarray) -> np.ndarray:
+        """The same for centred vectors. The last column is all 1, and has no penalty."""
+
+    @abstractmethod
+    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
+        """What usually works, for paths of these names that learnt so many rows."""
+
+
+class Priorities(NamedTuple):
+    """For `--pick`. Each is for one text."""
+
+    worth: np.ndarray  # from 0 for a clear case to 1 for a toss-up
+    groups: Sequence[Any]  # picks are spread over these; None is in no group
+
+
+class SuggestsLabels(Task[Answers]):
+    """For picking, auditing and distilling."""
+
+    purpose = "It is for models that learn from labels."
+
+    @abstractmethod
+    def as_examples(self, inputs: Inputs, answers: Answers) -> Examples:
+        """The answers as labels, for another model to learn or for a person to check."""
+
+    @abstractmethod
+    def softened(self, rows: Examples, answers: Answers) -> Examples:
+        """The rows, with their labels moved half way to a better model's answers."""
+
+    @abstractmethod
+    def priorities(self, answers: Answers) -> Priorities: ...
+
+    @abstractmethod
+    def doubt(self, rows: Examples, answers: Answers) -> np.ndarray:
+        """(rows,): how unlikely each row's label looks, up to 1. 0 where the model agrees."""
+
+    def confused_pairs(self, rows: Examples, answers: Answers) -> list[dict[str, Any]]:
+        return []
+
+
+class Explains(Task[Answers]):
+    purpose = "It weighs the words behind one answer for the whole text."
+
+    @abstractmethod
+    def label_to_explain(self, prediction: Prediction) -> str: ...
+
+    @abstractmethod
+    def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
+        """(texts,): what a word's weight is a change in."""
+
+
+@dataclass(frozen=True)
+class BaselineData:
+    corpus: Corpus
+    test: Examples
+    settings: TrainingConfig
+    featurizer: Featurizer
+
+    @property
+    def learnt_rows(self) -> Examples:
+        """As many as the run had."""
+        return self.corpus.labelled if self.settings.refit else self.corpus.train
+
+
+class HasBaselines(Task[Answers]):
+    purpose = "It fits a simpler model of the same task."
+
+    @abstractmethod
+    def baselines(self, data: BaselineData) -> dict[str, Metrics]:
+        """Simpler models, fitted on the same rows, by their keys in `rnn evaluate --json`."""

@@ -1,0 +1,87 @@
+"""From a classifier's logits to its probabilities and its labels.
+
+Logits and targets are (rows, outputs). Probabilities, truth and decisions are (rows, classes).
+`probabilities` and `decide` are also traced into an export's graph.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from rnn_cli.tasks import scores
+from rnn_cli.tasks.capabilities import Claims
+
+
+class ClassAnswers(NamedTuple):
+    probabilities: np.ndarray  # (texts, classes)
+    confidence: np.ndarray  # (texts,)
+    reason: np.ndarray  # (texts,): the place among `REASONS` of what lowers it most
+
+
+@dataclass(frozen=True)
+class Decisions(ABC):
+    names: tuple[str, ...] = ()
+    threshold: float = 0.5  # from which a label is given, where each is decided alone
+    own_thresholds: Mapping[str, float] = field(default_factory=dict)  # of labels that have one
+
+    multi_label: ClassVar[bool] = False
+
+    @property
+    def outputs(self) -> int:
+        return len(self.names)
+
+    @abstractmethod
+    def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def decide(self, probabilities: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def outcomes(self, values: np.ndarray) -> np.ndarray:
+        """Probabilities or truth as (independent questions, possible answers)."""
+
+    @abstractmethod
+    def stated(self, truth: np.ndarray, probabilities: np.ndarray) -> Claims:
+        """The probabilities that calibration is judged by, and whether each came true."""
+
+    @abstractmethod
+    def decision_probability(self, probabilities: np.ndarray) -> np.ndarray:
+        """(rows,): that a row's whole decision is right."""
+
+    @abstractmethod
+    def closeness(self, probabilities: np.ndarray) -> np.ndarray:
+        """(rows,): from 0 for a clear decision to 1 for a toss-up."""
+
+    def confusion_matrix(self, truth: np.ndarray, decided: np.ndarray) -> list[list[int]] | None:
+        return None
+
+    def with_thresholds(self, probabilities: np.ndarray, truth: np.ndarray) -> Self:
+        """The task as it decides best on these rows."""
+        return self
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """(classes,)"""
+        return np.array([self.own_thresholds.get(name, self.threshold) for name in self.names])
+
+    def truth(self, labels: Sequence[tuple[str, ...]]) -> np.ndarray:
+        column = {name: index for index, name in enumerate(self.names)}
+        matrix = np.zeros((len(labels), len(self.names)), bool)
+        for row, names in enumerate(labels):
+            for name in names:
+                matrix[row, column[name]] = True
+        return matrix
+
+    def by_output(self, by_class: np.ndarray) -> np.ndarray:
+        """A binary head has no unit for the first class."""
+        return by_class[:, -self.outputs :].astype(np.float32)
+
+    def chosen(self, decided: Any) -> list[str]:
+        """The names in one row of decisions or truth."""
+        return [self.names[index] for index in np.flatnonzero(decided)]
+
+    def log_loss(self, truth: np.ndarray, probabilities: np.ndarray) -> float:
+        return scores.cross_entropy(self.outcomes(truth), self.outcomes(probabilities))

@@ -1,0 +1,60 @@
+"""What a tagger makes of a config. Its tokens are words, whose places in the text are known."""
+
+from collections.abc import Iterator, Sequence
+
+from rnn_cli.config.checks import IdleSetting
+from rnn_cli.config.schema import Config
+from rnn_cli.data.examples import Examples
+from rnn_cli.encoders.choice import CHINESE_BERT, CHOICES, Choice, HubModel
+from rnn_cli.errors import RnnError
+from rnn_cli.features.encoder_vectors import EncoderVectors
+from rnn_cli.features.letter_case import LetterCase
+from rnn_cli.features.pairs import Pairs
+from rnn_cli.features.subwords import Subwords
+from rnn_cli.features.tag_evidence import TagEvidence
+from rnn_cli.tasks.base import Task
+from rnn_cli.tasks.setup import Setup
+from rnn_cli.tasks.tagging.task import Tagging
+from rnn_cli.text.locating import LocatingSplitter, token_pattern
+from rnn_cli.text.pieces import Pieces
+
+BETTER_ENCODERS: dict[str, Choice] = {
+    # The multilingual model finds no more Chinese entities than no encoder, and is no smaller.
+    "auto": {"Chinese": CHINESE_BERT},
+    "auto_large": {"English": HubModel("FacebookAI/roberta-base", 499)},  # it sees capitals
+}
+
+
+class TaggingSetup(Setup):
+    features = (Subwords, Pairs, LetterCase, TagEvidence, EncoderVectors)
+    reads_pieces = False
+    default_config = "tagging.yaml"
+
+    def task_for(self, rows: Examples) -> Task:
+        return Tagging.from_rows(rows)
+
+    def splitter(
+        self, config: Config, texts: Sequence[str], encoder_pieces: Pieces | None
+    ) -> LocatingSplitter:
+        """Every token needs a tag, so none may be dropped, and none is a piece."""
+        level = "char" if config.tokenizer.level == "char" else "word"
+        unknown = config.tokenizer.oov_token or "<unk>"
+        settings = config.tokenizer.model_copy(update={"level": level, "oov_token": unknown})
+        return LocatingSplitter(settings, token_pattern(settings, texts))
+
+    def encoders(self, rows: Examples | None) -> dict[str, Choice]:
+        return {size: choice | BETTER_ENCODERS[size] for size, choice in CHOICES.items()}
+
+    def check(self, config: Config) -> None:
+        if config.tokenizer.ngram_range != (1, 1):
+            raise RnnError(
+                "tokenizer.ngram_range: a tagger gives each token a tag, so it takes no n-grams."
+            )
+        if any(block.pool_size > 1 for block in config.model.conv):
+            raise RnnError(
+                "model.conv: a tagger needs a state for every token; set pool_size to 1."
+            )
+
+    def idle_settings(self, config: Config) -> Iterator[IdleSetting]:
+        for key in ("model.linear", "training.class_weights", "training.label_smoothing"):
+            yield IdleSetting(key, "it does not apply to spans")
