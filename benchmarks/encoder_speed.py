@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from harness import measure, percent, print_header, print_row, rival, rnn
 
-from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.encoders.hub import ModelFiles
+from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.encoders.reading import read_vectors
 from rnn_cli.system.onnx_builder import Graph, declare
 from rnn_cli.system.onnx_model import OnnxModel
@@ -50,7 +50,7 @@ def read(data: Path, scratch: Path) -> None:
         rows = pd.read_csv(data / source / "train.csv").drop_duplicates("text")
         rows = rows[rows["text"].str.len() < 250].sample(frac=1, random_state=0)[:count]
         rows.to_csv(scratch / "texts.csv", index=False)
-        encoder = PretrainedEncoder.open(ModelFiles(name, "features.encoder"), [layers])
+        encoder = open_encoder(ModelFiles(name, "features.encoder"), [layers])
         ids = encoder.pieces.ids(encoder.pieces.all(list(rows["text"])))
         started = time.perf_counter()
         read_vectors(encoder, ids, cache=False)

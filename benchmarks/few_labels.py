@@ -16,6 +16,7 @@ import pandas as pd
 from harness import measure, percent, print_header, print_row, rival, rnn, start_worker
 
 import rnn_cli
+from rnn_cli.data.inputs import Inputs
 
 SETS = {"banking77": "Banking77", "agnews": "AG News", "cr": "CR", "thucnews": "THUCNews"}
 SIZES = (2, 5, 10, 25)
@@ -44,12 +45,16 @@ def kept(file: Path, compute, *arguments) -> dict[str, float]:
 
 
 def accuracy(predictor, test: pd.DataFrame) -> float:
-    probabilities = predictor.answer(list(test["text"]), cache=True).probabilities
+    probabilities = predictor.answer(Inputs.of_texts(list(test["text"])), cache=True).probabilities
     return float(np.mean(np.take(predictor.task.names, probabilities.argmax(1)) == test["label"]))
 
 
 def mean_vectors(predictor, texts) -> np.ndarray:
-    return predictor.featurizer.encode(list(texts), cache=True).channels["encoder"].means
+    return (
+        predictor.featurizer.encode(Inputs.of_texts(list(texts)), cache=True)
+        .channels["encoder"]
+        .means
+    )
 
 
 def with_labels(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:

@@ -88,7 +88,7 @@ def write_imdb(folder: Path) -> Path:
     for name in ("train", "validation", "test"):
         rows = getattr(corpus, name)
         with (folder / f"{name}.jsonl").open("w") as file:
-            for text, (label,) in zip(rows.texts, rows.labels, strict=True):
+            for text, (label,) in zip(rows.texts, rows.target.labels, strict=True):
                 print(json.dumps({"text": text, "label": label}), file=file)
     return folder
 

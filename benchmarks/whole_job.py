@@ -67,7 +67,7 @@ def main(data: Path, checkout: Path, rounds: int, wanted: list[str], scratch: Pa
     test = scratch / "test.csv"
     for path, rows in ((train, imdb.train), (test, imdb.test)):
         with path.open("w", encoding="utf-8", newline="") as file:
-            pairs = zip(rows.texts, (label for (label,) in rows.labels), strict=True)
+            pairs = zip(rows.texts, (label for (label,) in rows.target.labels), strict=True)
             csv.writer(file).writerows([("text", "label"), *pairs])
     files = ("--data", train, "--test", test)
     few = data / "clinc150"

@@ -12,6 +12,7 @@ from harness import SEEDS, one_for_each_core, percent, print_header, print_row, 
 from sklearn.metrics import roc_auc_score
 
 import rnn_cli
+from rnn_cli.data.inputs import Inputs
 
 ROUNDS = 4
 PICKED = 200
@@ -30,7 +31,9 @@ def unsure(data: Path, runs: Path) -> None:
                 rnn_cli.load(runs / f"{n}-{kind}-{seed}") for n in ("banking77", "clinc150")
             )
             selective.append(banking.evaluate(precision=0.95)["selective"])
-            confidence = clinc.answer([*inside["text"], *outside["text"]], True).confidence
+            confidence = clinc.answer(
+                Inputs.of_texts([*inside["text"], *outside["text"]]), True
+            ).confidence
             areas.append(roc_auc_score([1] * len(inside) + [0] * len(outside), confidence))
         shares = (percent(each[key] for each in selective) for key in ("precision", "coverage"))
         print_row(kind, *shares, percent(areas))

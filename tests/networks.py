@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from rnn_cli.config import schema
 from rnn_cli.config.loading import load_config
 from rnn_cli.data.corpus import split_dataset
-from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.examples import Dataset
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.encoders.choice import encoder_files
-from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.model.builder import build_network
-from rnn_cli.tasks import TASKS, task_for
+from rnn_cli.tasks import KINDS
 from rnn_cli.training.job import Job
 from rnn_cli.training.preparation import prepare
 from rnn_cli.training.stage import learn_labels
@@ -24,20 +25,21 @@ TRAIN = toy.reviews(60, classes=toy.TOPICS)
 CELLS = get_args(schema.CellName)
 
 
-def job_for(config, rows, task=None, encoder=None):
+def job_for(config, rows, task, encoder=None):
     """All the rows are training rows."""
     settings = schema.DataConfig(validation_split=0, test_split=0)
     corpus = split_dataset(Dataset("rows", rows), settings)
-    return Job(config, TASKS[task].from_rows(rows) if task else task_for(rows), corpus, encoder)
+    kind = next(kind for kind in KINDS if kind.name == task)
+    return Job(config, kind.from_rows(rows), corpus, encoder)
 
 
 def prepared_for(overrides, task="binary"):
     """What is prepared without labels, and the stage that has learnt them."""
     config = load_config("lstm", {"embedding.size": 5, "tokenizer.max_length": None} | overrides)
     rows = [row for row in TRAIN if task != "binary" or row[1] != "fee"]
-    examples = Examples([r[0] for r in rows], [r[1:] for r in rows])
+    examples = toy.examples(rows)
     named = config.features.encoder
-    encoder = named and PretrainedEncoder.open(encoder_files(named, ()))
+    encoder = named and open_encoder(encoder_files(named, (), {}))
     prepared = prepare(job_for(config, examples, task, encoder))
     return prepared, learn_labels(prepared, prepared.train, prepared.validation)
 
@@ -58,7 +60,7 @@ def batch_of(featurizer, lengths):
     rng = np.random.default_rng(0)
     words = [*toy.FILLER, "card", "loans", "zebra"]
     texts = [" ".join(rng.choice(words, length)) for length in lengths]
-    return featurizer.encode(texts).batch(np.arange(len(texts)))
+    return featurizer.encode(Inputs.of_texts(texts)).batch(np.arange(len(texts)))
 
 
 CONV = st.fixed_dictionaries(

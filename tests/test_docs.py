@@ -14,7 +14,7 @@ from rnn_cli.cli import rnn
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.reference import reference_page
 from rnn_cli.config.schema import KEYS, SECTIONS
-from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.examples import Dataset
 from rnn_cli.readers import imdb
 from tests import toy
 
@@ -72,8 +72,7 @@ def test_links_keys_and_configs_exist(name):
 @pytest.mark.slow
 def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch):
     """On toy data in place of IMDB, so only what does not depend on the data is compared."""
-    texts, labels = zip(*toy.reviews(60), strict=True)
-    examples = Examples(list(texts), [(label,) for label in labels])
+    examples = toy.examples(toy.reviews(60))
     monkeypatch.setattr(imdb, "load_imdb", lambda name: Dataset("imdb", examples, examples))
     shutil.copytree(lstm_run, "runs/earlier")
     rows = toy.reviews(240)

@@ -44,7 +44,7 @@ HUB = datasets.Dataset.from_pandas(FRAME).class_encode_column("label")
 )
 def test_every_form_of_data_gives_the_same_rows(data):
     rows = dataset_in(data, DataConfig(), ColumnSchema()).train
-    assert (rows.texts, rows.labels) == (TEXTS, [(label,) for label in LABELS])
+    assert (rows.texts, rows.target.labels) == (TEXTS, [(label,) for label in LABELS])
 
 
 @pytest.mark.parametrize("data", [42, [], TEXTS, {"a": 1}, (TEXTS, LABELS[1:]), FRAME["review"]])

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import rnn_cli
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import command_line
 from rnn_cli.inference import predictor
 from tests import toy
@@ -122,7 +123,7 @@ def test_a_full_disk_under_the_kernel_cache(monkeypatch):
 def test_prediction_works_in_parts_of_bounded_numbers(best_run, monkeypatch):
     model = rnn_cli.load(best_run)
     texts = [text for text, _ in toy.reviews(200)]
-    expected = model.answer(texts)
+    expected = model.answer(Inputs.of_texts(texts))
     sizes = []
     logits = model.logits
     monkeypatch.setattr(predictor, "PART_NUMBERS", 2_000)
@@ -131,7 +132,7 @@ def test_prediction_works_in_parts_of_bounded_numbers(best_run, monkeypatch):
         "logits",
         lambda part: sizes.append(part.channels["evidence"].values.size) or logits(part),
     )
-    for ours, whole in zip(model.answer(texts), expected, strict=True):
+    for ours, whole in zip(model.answer(Inputs.of_texts(texts)), expected, strict=True):
         assert np.allclose(ours, whole, atol=1e-6)
     assert max(sizes) < 2_500 < sum(sizes) / 5
 

@@ -10,6 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.targets import Classes
+from rnn_cli.tasks import SETUPS
+
 FILLER = "the film was a story about people and their town in winter with music".split()  # noqa: SIM905
 WORDS = {"neg": ["awful", "boring", "dreadful"], "pos": ["great", "lovely", "superb"]}
 TOPICS = {"card": ["card", "visa"], "loan": ["loan", "mortgage"], "fee": ["fee", "charge"]}
@@ -24,11 +28,25 @@ def sentence(rng, *keywords):
     return " ".join(words)
 
 
+def nonsense(rng, words):
+    """A text that is like no other."""
+    return " ".join("".join(rng.choices("abcdefghiklmnoprstu", k=4)) for _ in range(words))
+
+
 def reviews(count=240, seed=0, classes=WORDS):
     rng = random.Random(seed)
     names = list(classes)
     labels = [names[row % len(names)] for row in range(count)]
     return [(sentence(rng, *rng.choices(classes[label], k=2)), label) for label in labels]
+
+
+def examples(rows):
+    """From pairs of a text and its class."""
+    return Examples.of([text for text, _ in rows], Classes([(label,) for _, label in rows]))
+
+
+def task_for(rows):
+    return SETUPS[rows.task].task_for(rows)
 
 
 def write_csv(path, rows, header=("text", "label"), encoding="utf-8", **dialect):

@@ -11,19 +11,19 @@ import numpy as np
 from rnn_cli.config.schema import DataConfig, TokenizerConfig
 from rnn_cli.data.examples import Examples
 from rnn_cli.readers.reading import load_corpus
-from rnn_cli.tasks import task_for
+from rnn_cli.tasks import SETUPS
 from rnn_cli.tasks.scores import of_decisions
 from rnn_cli.text.splitter import Splitter
 
 corpus = load_corpus(DataConfig(source=sys.argv[1], test="".join(sys.argv[2:]) or None))
-task = task_for(corpus.labelled)
+task = SETUPS["classification"].task_for(corpus.labelled)
 split = Splitter(TokenizerConfig(punctuation="keep", strip_html=True, chinese="characters"))
 
 
 def scores(train: Examples, test: Examples, epochs: int) -> dict[str, float]:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
         for row in np.random.default_rng(0).permutation(len(train)):
-            marks = [f"__label__{task.names.index(label)}" for label in train.labels[row]]
+            marks = [f"__label__{task.names.index(label)}" for label in train.target.labels[row]]
             print(*marks, *split(train.texts[row]), file=file, flush=True)
         loss = "softmax" if not task.multi_label else "ova"
         model = fasttext.train_supervised(
@@ -47,7 +47,7 @@ def scores(train: Examples, test: Examples, epochs: int) -> dict[str, float]:
         "texts_per_second": len(test) / (time.perf_counter() - started),
         "bytes": model.get_input_matrix().nbytes,
     }
-    return of_decisions(task.truth(test.labels), task.decide(probabilities)) | costs
+    return of_decisions(task.truth(test.target.labels), task.decide(probabilities)) | costs
 
 
 choices = (

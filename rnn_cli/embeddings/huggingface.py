@@ -5,7 +5,7 @@ import numpy as np
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.errors import RnnError
-from rnn_cli.text.pieces import BARE_SPACES, PieceSplitter, is_unknown
+from rnn_cli.text.pieces import BARE_SPACES, Pieces, PieceSplitter, is_unknown
 
 TABLE_ENDINGS = (
     *("word_embeddings.weight", "tok_embeddings.weight", "embed_tokens.weight"),
@@ -17,7 +17,7 @@ STATIC_TABLES = ("embeddings", "embedding.weight")  # model2vec's and sentence-t
 def huggingface_vectors(model: str, ids: dict[str, int], rows: int, size: int) -> np.ndarray:
     """(rows, size): each word's pieces averaged, then reduced to their principal components."""
     files = ModelFiles(model, "embedding.path")
-    split = PieceSplitter.adapted(TokenizerConfig(), files.json("tokenizer.json"))
+    split = PieceSplitter.adapted(TokenizerConfig(), Pieces.bare(files.json("tokenizer.json")))
     table = _input_table(files)
     if size > table.shape[1]:
         raise RnnError(f"embedding.size is {size}, but {model} has {table.shape[1]} at most.")

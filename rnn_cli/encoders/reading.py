@@ -39,7 +39,7 @@ class Standard(NamedTuple):
     factor: np.ndarray
 
     @classmethod
-    def of(cls, vectors: np.ndarray) -> "Standard":
+    def of(cls, vectors: np.ndarray) -> Standard:
         variances = vectors.var(axis=0)
         floor = 0.1 * np.median(variances) + 1e-6  # some channels never vary
         return cls(vectors.mean(axis=0), 1 / np.sqrt(variances + floor))

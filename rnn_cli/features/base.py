@@ -55,7 +55,7 @@ class Saved:
 class PieceGraph:
     """An export's graph as far as it is built. Its input is the ids of a tokenizer's pieces."""
 
-    graph: "Graph"
+    graph: Graph
     pieces: Tokens  # whose lexicon is "" for padding, and then every piece in the order of the ids
     ids: str  # (batch, time), -1 for padding
     entries: str  # (batch, time): rows of that lexicon
@@ -118,5 +118,5 @@ class PortableFeature(Feature):
     def add_to_graph(self, into: PieceGraph) -> str:
         """`transform`, as nodes. Returns their float (batch, time, width), zeros for padding."""
 
-    def similarity_in_graph(self, graph: "Graph", channels: str) -> str | None:
+    def similarity_in_graph(self, graph: Graph, channels: str) -> str | None:
         return None

@@ -139,14 +139,14 @@ class Featurizer:
     def find(self, kind: type[SomeFeature]) -> SomeFeature | None:
         return next((feature for feature in self.features if isinstance(feature, kind)), None)
 
-    def with_features(self, kinds: Sequence[type[Feature]], setup: FeatureSetup) -> "Featurizer":
+    def with_features(self, kinds: Sequence[type[Feature]], setup: FeatureSetup) -> Featurizer:
         featurizer = self
         for kind in kinds:
             if feature := kind.fit(replace(setup, table_rows=featurizer.sizes.subwords)):
                 featurizer = replace(featurizer, features=(*featurizer.features, feature))
         return featurizer
 
-    def learn(self, texts: LabelledTokens) -> tuple["Featurizer", ModelInputs]:
+    def learn(self, texts: LabelledTokens) -> tuple[Featurizer, ModelInputs]:
         """The featurizer once it has seen the labels, and these texts as inputs to train on."""
         inputs = self.ids_only(texts.tokens)
         tallies = inputs.windows.of(texts.tallies).values if inputs.windows else texts.tallies

@@ -11,7 +11,7 @@ from rnn_cli.features.subwords import ByEntry
 from rnn_cli.system.storage import FileReader
 from rnn_cli.text.tokens import Tokens
 
-# A channel for each: 1 where it matches the whole of a token's `case_pattern`, such as "Aa" for "Paris".
+# A channel for each: 1 where it matches a token's whole `case_pattern`. That of "Paris" is "Aa".
 CASE_PATTERNS = ("a", "Aa", "A", ".*aA.*", "0", ".*0.*", "[^Aa0]+", ".+[^Aa0].*")
 
 

@@ -12,11 +12,7 @@ from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.targets.classes import FEW_ROWS_A_CLASS
 from rnn_cli.errors import RnnError, counted
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.tasks.capabilities import (
-    Priorities,
-    SuggestsLabels,
-    require,
-)
+from rnn_cli.tasks.capabilities import Priorities, SuggestsLabels, require
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +67,7 @@ def _candidates(
 def _priorities(predictor: SavedPredictor, texts: list[str]) -> Priorities:
     """A run from class names takes its first labels as typical of their classes. Close calls are
     not, and would lead it astray. So it picks at random among the texts of each guessed class."""
-    task = require(predictor.task, SuggestsLabels, "--pick")
+    task: SuggestsLabels = require(predictor.task, SuggestsLabels, "--pick")
     inputs = Inputs.of_texts(texts)
     record = predictor.run.data
     answers = predictor.answer(inputs, cache=True)

@@ -23,13 +23,7 @@ from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.system.threads import run_shared
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import Prediction, RawOutput
-from rnn_cli.tasks.capabilities import (
-    Claims,
-    Explains,
-    HasConfidence,
-    HasThreshold,
-    require,
-)
+from rnn_cli.tasks.capabilities import Claims, Explains, HasConfidence, HasThreshold, require
 from rnn_cli.text.batching import like_length_batches
 
 if TYPE_CHECKING:
@@ -83,7 +77,7 @@ class Predictor:
         probability from which a multi-label model gives a label, in place of its own.
         """
         if explain:
-            explaining = require(self.task, Explains, "--explain")
+            explaining: Explains = require(self.task, Explains, "--explain")
         if isinstance(explain, str) and explain not in self.task.names:
             raise RnnError(f"Cannot explain {explain!r}: the model has no such label.")
         sure_from = self.threshold(precision, min_confidence)
@@ -124,7 +118,7 @@ class Predictor:
     def explain(self, text: str, label: str, budget: int = BUDGET) -> Explanation:
         """A weight for each word, positive where it speaks for `label`."""
 
-        task = require(self.task, Explains, "--explain")
+        task: Explains = require(self.task, Explains, "--explain")
 
         def score(texts: list[str]) -> np.ndarray:
             parts = self._parts(Inputs.of_texts(texts), cache=False)

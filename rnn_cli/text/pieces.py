@@ -128,7 +128,7 @@ class PieceSplitter(Pieces):
         return cls(settings.model_copy(update={"level": "piece"}), definition)
 
     @classmethod
-    def learnt(cls, settings: TokenizerConfig, texts: Sequence[str]) -> "PieceSplitter":
+    def learnt(cls, settings: TokenizerConfig, texts: Sequence[str]) -> PieceSplitter:
         """WordPiece over the common words, the common endings and every character."""
         rules = {"level": "word", "chinese": "characters", "punctuation": "keep"}
         words: Counter[str] = Counter()

@@ -30,14 +30,14 @@ class Ragged:
         spans = zip(self.starts, self.starts + self.lengths, strict=True)
         return [self.values[start:end].tolist() for start, end in spans]
 
-    def __add__(self, other: "Ragged") -> "Ragged":
+    def __add__(self, other: Ragged) -> Ragged:
         values = np.concatenate([self.values, other.values])
         return Ragged(values, np.concatenate([self.lengths, other.lengths]))
 
     def arrays(self) -> list[np.ndarray]:
         return np.split(self.values, np.cumsum(self.lengths))[:-1]
 
-    def take(self, rows: np.ndarray) -> "Ragged":
+    def take(self, rows: np.ndarray) -> Ragged:
         lengths = self.lengths.take(rows)
         shifts = self.starts.take(rows) + lengths
         shifts -= np.cumsum(lengths)
@@ -51,7 +51,7 @@ class Ragged:
         np.cumsum(self.values, axis=0, out=totals[1:])
         return totals[self.starts + self.lengths] - totals[self.starts]
 
-    def where(self, keep: np.ndarray) -> "Ragged":
+    def where(self, keep: np.ndarray) -> Ragged:
         """Only the positions marked in `keep`."""
         return Ragged(self.values[keep], self.count(keep))
 
@@ -60,7 +60,7 @@ class Ragged:
         others_so_far = np.searchsorted(np.flatnonzero(~marked), self.starts + self.lengths)
         return self.lengths - np.diff(others_so_far, prepend=0)
 
-    def truncated(self, limit: int, where: Cut) -> "Ragged":
+    def truncated(self, limit: int, where: Cut) -> Ragged:
         kept = np.minimum(self.lengths, limit)
         cut = self.lengths - kept
         if not cut.any():

@@ -65,7 +65,7 @@ class Patterns(NamedTuple):
     dotted_i: str = "İ"  # becomes a plain i, where `lower` would leave a second dot above it
 
     @classmethod
-    def current(cls, settings: TokenizerConfig) -> "Patterns":
+    def current(cls, settings: TokenizerConfig) -> Patterns:
         chinese = CHINESE[settings.chinese]
         mark = MARK[settings.punctuation]
         character = rf"[\p{{L}}\p{{M}}\p{{N}}' ]|{mark}"

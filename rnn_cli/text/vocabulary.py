@@ -22,7 +22,7 @@ class Vocabulary:
     hidden: frozenset[str] = frozenset()  # tokens that have an id, yet count as unknown
 
     @classmethod
-    def fit(cls, settings: TokenizerConfig, counts: dict[str, int], even_cut: bool) -> "Vocabulary":
+    def fit(cls, settings: TokenizerConfig, counts: dict[str, int], even_cut: bool) -> Vocabulary:
         if settings.index == "hash":
             return cls(settings, {})
         reserved = [settings.oov_token] if settings.oov_token else []
@@ -32,7 +32,7 @@ class Vocabulary:
             words = _cut_evenly(words, counts, room) if even_cut else words[:room]
         return cls(settings, {token: number for number, token in enumerate(reserved + words, 1)})
 
-    def knowing_only(self, counts: dict[str, int]) -> "Vocabulary":
+    def knowing_only(self, counts: dict[str, int]) -> Vocabulary:
         """With the same ids, but without the tokens that are too rare in these counts."""
         least = self.settings.least_count(sum(counts.values()))
         rare = {token for token in self.ids if counts.get(token, 0) < least}

@@ -13,10 +13,7 @@ from rnn_cli.errors import RnnError
 from rnn_cli.features.base import FeatureSetup
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.tasks import Task, setup_for
-from rnn_cli.tasks.capabilities import (
-    HasEvidence,
-    HasLinearPaths,
-)
+from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
 from rnn_cli.training.job import Job, WeakLabels
@@ -79,7 +76,7 @@ def prepare(job: Job) -> Prepared:
     readable = corpus.train + corpus.validation if reserves_ids else corpus.train
     texts = [*readable.texts, *corpus.unlabelled, *weak_texts]
     task_setup = setup_for(config)
-    split = task_setup.splitter(config, texts, job.encoder and job.encoder.pieces)
+    split = task_setup.splitter(config, texts, job.encoder.pieces if job.encoder else None)
 
     def part(rows: Examples | None) -> Part:
         rows = rows or corpus.train.take([])

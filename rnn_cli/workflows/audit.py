@@ -91,7 +91,7 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
         raise RnnError("Too few rows to cross-validate: two classes need at least two each.")
     judged = calibrate(prepared, trainer.task, HeldOut.joined(held_out))
 
-    task = require(judged.task, SuggestsLabels, "rnn audit")
+    task: SuggestsLabels = require(judged.task, SuggestsLabels, "rnn audit")
     judged_origins = [cast(Origin, info.origin) for info in judged.rows.info]
     doubt = task.doubt(judged.rows, judged.answers)
     suggested = task.as_examples(judged.rows.inputs, judged.answers)

@@ -120,7 +120,7 @@ def shares_of_the_pool(predictor: Predictor, texts: list[str]) -> list[dict[str,
     texts = _sample(list(dict.fromkeys(texts)))
     inputs = Inputs.of_texts(texts)
     answers = predictor.answer(inputs, cache=True)
-    task = require(predictor.task, SuggestsLabels, "--classes")
+    task: SuggestsLabels = require(predictor.task, SuggestsLabels, "--classes")
     labels = task.as_examples(inputs, answers).target.labels
     members: dict[str, list[str]] = {name: [] for name in predictor.task.names}
     for row in np.argsort(-answers.confidence, kind="stable"):

@@ -24,10 +24,7 @@ from rnn_cli.runs.files import ONNX, TOKENIZER
 from rnn_cli.runs.folder import open_run
 from rnn_cli.system.storage import digest, file_digest
 from rnn_cli.tasks import Task
-from rnn_cli.tasks.capabilities import (
-    SuggestsLabels,
-    require,
-)
+from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.training.job import Job
 
 log = logging.getLogger(__name__)
@@ -99,7 +96,7 @@ class Teacher:
         return replace(corpus, test=corpus.test.where(~is_leaked)).as_kept()
 
     def teach(self, job: Job) -> Job:
-        task = require(self.model.task, SuggestsLabels, "Distilling")
+        task: SuggestsLabels = require(self.model.task, SuggestsLabels, "Distilling")
         self._check_labels(job.task)
         corpus = job.corpus
         if not (len(corpus.train) or corpus.unlabelled):

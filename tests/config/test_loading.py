@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rnn_cli import RnnError
-from rnn_cli.config.checks import idle_settings
 from rnn_cli.config.loading import bundled_configs, config_to_yaml, load_config, parse_overrides
 from rnn_cli.config.plan import Head, InputSizes, plan_network
 from rnn_cli.config.schema import KEYS
+from rnn_cli.tasks import settings_without_effect
 
 
 def load(text, *assignments, encoding="utf-8"):
@@ -107,12 +107,12 @@ def test_any_encoding_and_line_end(encoding):
 @pytest.mark.parametrize("name", bundled_configs())
 def test_a_bundled_config_is_clean_and_survives_printing(name):
     config = load_config(name)
-    assert list(idle_settings(config)) == []
+    assert list(settings_without_effect(config)) == []
     assert load(config_to_yaml(config)) == config
 
 
 def test_a_setting_without_effect_gets_a_notice():
-    assert list(map(str, idle_settings(load("model: {merge_mode: sum}")))) == [
+    assert list(map(str, settings_without_effect(load("model: {merge_mode: sum}")))) == [
         "model.merge_mode has no effect: model.bidirectional is false."
     ]
 

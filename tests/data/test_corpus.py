@@ -7,15 +7,16 @@ from rnn_cli import RnnError
 from rnn_cli.config.schema import Config, DataConfig, TokenizerConfig
 from rnn_cli.data.corpus import split_as_recorded
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import label_names, unify_spellings
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.splits import folds, hold_out
+from rnn_cli.data.targets import Classes
 from rnn_cli.readers.reading import load_corpus, read_parts
-from rnn_cli.tasks import task_for
 from rnn_cli.training.job import Job
 from rnn_cli.training.preparation import prepare
 from rnn_cli.training.stage import learn_labels
 from rnn_cli.training.summary import summarise
 from tests import toy
+from tests.toy import task_for
 
 
 def load_again(settings, record):
@@ -40,14 +41,14 @@ def numbered(*labels):
 
 def test_the_splits_are_stratified_and_apart(corpus, caplog):
     split = corpus(numbered(*"a" * 200, *"b" * 50))
-    assert Counter(split.test.labels) == {("a",): 40, ("b",): 10}
-    assert Counter(split.validation.labels) == {("a",): 32, ("b",): 8}
+    assert Counter(split.test.target.labels) == {("a",): 40, ("b",): 10}
+    assert Counter(split.validation.target.labels) == {("a",): 32, ("b",): 8}
     assert len({*split.train.texts, *split.validation.texts, *split.test.texts}) == 250
     assert "50 rows (20%) are set aside" in caplog.text
 
 
 def test_neighbours_stay_together_and_yet_a_sorted_file_is_sampled_fairly():
-    examples = Examples(list(map(str, range(10_000))), [("a",)] * 10_000)
+    examples = toy.examples(numbered(*"a" * 10_000))
     held = hold_out(examples, 0.2, 0)
     assert np.count_nonzero(np.diff(held)) <= 20
     assert all(half.any() for half in np.split(held, 2))
@@ -75,7 +76,10 @@ def test_validation_rows_from_a_file_or_a_part_of_a_folder(name, tmp_path):
     named = toy.write_csv(folder / f"{name}.csv", [("held", "A"), ("back", "b")])
     settings = DataConfig(source=str(folder), validation=None if name else str(named))
     split = load_corpus(settings)
-    assert (split.validation.texts, split.validation.labels) == (["held", "back"], [("a",), ("b",)])
+    assert (split.validation.texts, split.validation.target.labels) == (
+        ["held", "back"],
+        [("a",), ("b",)],
+    )
     assert (len(split.train), len(split.test)) == (32, 8)
     assert load_again(settings, split.record).train == split.train
     toy.write_csv(named, [("other", "a")])
@@ -85,13 +89,13 @@ def test_validation_rows_from_a_file_or_a_part_of_a_folder(name, tmp_path):
 
 def test_spellings_of_one_label_are_merged_but_01_is_not_1(corpus, caplog):
     labels = ["Pos", "Pos", " pos", "POS ", "1", "1.0", "01", "01", "10", "2"] * 3
-    assert label_names(corpus(numbered(*labels)).labelled) == ("1", "2", "01", "10", "Pos")
+    assert corpus(numbered(*labels)).labelled.target.names == ("1", "2", "01", "10", "Pos")
     assert "labels changed: 9" in caplog.text
 
 
 def test_test_labels_take_the_training_spelling_and_new_ones_are_reported(corpus, caplog):
     split = corpus(numbered(*"ab" * 10), numbered("A", "c"))
-    assert split.test.labels == [("a",), ("c",)]
+    assert split.test.target.labels == [("a",), ("c",)]
     assert "Never seen in training: 'c'" in caplog.text
 
 
@@ -121,7 +125,7 @@ def test_the_same_rows_are_found_again_unless_the_file_has_changed(corpus):
 def test_the_summary_warns_of_what_would_waste_a_run(corpus):
     rows = [*numbered(*"a" * 60), ("same", "a"), ("same", "b"), *[("", "a")] * 20, ("z", "a/b")]
     split = corpus(rows, [("same", "a"), ("new", "b")])
-    assert {("b",), ("a/b",)} < set(split.train.labels)
+    assert {("b",), ("a/b",)} < set(split.train.target.labels)
     job = Job(Config(tokenizer=TokenizerConfig(max_length=1)), task_for(split.labelled), split)
     prepared = prepare(job)
     stage = learn_labels(prepared, prepared.train, prepared.validation)
@@ -134,5 +138,13 @@ def test_the_summary_warns_of_what_would_waste_a_run(corpus):
 
 
 def test_full_width_labels_are_the_same_class():
-    rows = Examples(["a"] * 4, [("1",), ("１",), ("pos",), ("ｐｏｓ",)])
-    assert unify_spellings(rows).labels == [("1",), ("1",), ("pos",), ("pos",)]
+    classes = Classes([("1",), ("１",), ("pos",), ("ｐｏｓ",)])
+    assert classes.respelt().labels == [("1",), ("1",), ("pos",), ("pos",)]
+
+
+def test_joined_rows_keep_a_column_that_one_side_lacks():
+    first = Examples.of(Inputs.of_rows([{"text": "a", "price": 3}]), Classes([("x",)]))
+    second = toy.examples([("b", "y")]).with_info("group", ["Ann"])
+    joined = first + second
+    assert list(joined.inputs.rows()) == [{"text": "a", "price": 3}, {"text": "b", "price": None}]
+    assert [info.group for info in joined.info] == [None, "Ann"]

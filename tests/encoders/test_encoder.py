@@ -12,10 +12,10 @@ import pytest
 
 import rnn_cli
 from rnn_cli import RnnError
-from rnn_cli.data.examples import Examples
 from rnn_cli.encoders import cache, choice, reading
-from rnn_cli.encoders.encoder import PretrainedEncoder
+from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.encoders.reading import read_vectors
+from rnn_cli.tasks import SETUPS
 from rnn_cli.text.ragged import Ragged
 from tests import toy, toy_bert
 from tests.conftest import trained
@@ -25,7 +25,7 @@ IDS = Ragged(np.concatenate(TEXTS).astype(int), np.array(list(map(len, TEXTS))))
 
 
 def encoder_in(folder, quantised=True):
-    return PretrainedEncoder.open(choice.encoder_files(str(folder), []), None, quantised)
+    return open_encoder(choice.encoder_files(str(folder), [], {}), None, quantised)
 
 
 @pytest.mark.parametrize(
@@ -50,11 +50,11 @@ def test_the_real_encoder_agrees_with_its_published_onnx_graph(monkeypatch):
 
     monkeypatch.delenv("RNN_OFFLINE")
     try:
-        files = choice.encoder_files(choice.SMALL_ENGLISH.name, [])
+        files = choice.encoder_files(choice.SMALL_ENGLISH.name, [], {})
         text = "My café card hasn't arrived!"
     except RnnError as error:
         pytest.skip(str(error))
-    exact = PretrainedEncoder.open(files, quantised=False)
+    exact = open_encoder(files, quantised=False)
     ids = exact.pieces.ids(exact.pieces.all([text]))
     marked = np.array([[101, *ids.values, 102]])
     oracle = onnxruntime.InferenceSession(
@@ -63,7 +63,7 @@ def test_the_real_encoder_agrees_with_its_published_onnx_graph(monkeypatch):
     inputs = {"input_ids": marked, "attention_mask": marked * 0 + 1, "token_type_ids": marked * 0}
     expected = oracle.run(None, inputs)[0][0, 1:-1]
     assert read_vectors(exact, ids, False).of_text(0) == pytest.approx(expected, abs=5e-3)
-    mean = read_vectors(PretrainedEncoder.open(files), ids, False).means[0]
+    mean = read_vectors(open_encoder(files), ids, False).means[0]
     assert mean @ expected.sum(axis=0) / np.linalg.norm(expected.sum(axis=0)) > 0.99
 
 
@@ -153,18 +153,18 @@ def test_the_language_chooses_the_encoder(text, language):
 
 
 @pytest.mark.parametrize(
-    ("size", "text", "spans", "expected"),
+    ("size", "text", "task", "expected"),
     [
-        ("auto", "今天天气很好", None, "multilingual-MiniLM"),
-        ("auto", "今天天气很好", [()], "bert-base-chinese"),
-        ("auto", "fly to the sea", [()], "all-MiniLM"),
-        ("auto_large", "fly to the sea", [()], "roberta-base"),
+        ("auto", "今天天气很好", "classification", "multilingual-MiniLM"),
+        ("auto", "今天天气很好", "tagging", "bert-base-chinese"),
+        ("auto", "fly to the sea", "tagging", "all-MiniLM"),
+        ("auto_large", "fly to the sea", "tagging", "roberta-base"),
     ],
 )
-def test_tags_may_get_another_encoder_than_classes(size, text, spans, expected, monkeypatch):
+def test_tags_may_get_another_encoder_than_classes(size, text, task, expected, monkeypatch):
     monkeypatch.setattr(choice, "ModelFiles", lambda name, key: name)
     monkeypatch.setattr(choice, "family_of", lambda files: None)
-    assert expected in choice.encoder_files(size, [text], Examples([text], [("a",)], spans=spans))
+    assert expected in choice.encoder_files(size, [text], SETUPS[task].encoders(None))
 
 
 def test_another_architecture_and_pickled_weights_are_refused(tmp_path):

@@ -10,11 +10,11 @@ from scipy.special import ndtr
 from rnn_cli import RnnError
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.encoders import blocks, choice
-from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.encoders.families import FAMILIES
+from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.encoders.tokenizer import tokenizer_of
 from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.text.pieces import PieceSplitter
+from rnn_cli.text.pieces import Pieces, PieceSplitter
 from tests import toy, toy_bert
 from tests.encoders.make_families import FOLDER, IDS, INNER_LAYER
 
@@ -22,7 +22,7 @@ from tests.encoders.make_families import FOLDER, IDS, INNER_LAYER
 def opened(family, layers=None, quantised=True):
     folder = Path(shutil.copytree(FOLDER / family, family, dirs_exist_ok=True))
     (folder / "vocab.txt").write_text("\n".join(toy_bert.PIECES[:40]))
-    return PretrainedEncoder.open(choice.encoder_files(family, []), layers, quantised)
+    return open_encoder(choice.encoder_files(family, [], {}), layers, quantised)
 
 
 def vectors(encoder, ids=IDS):
@@ -81,8 +81,8 @@ def test_layers_above_the_last_one_chosen_are_not_built():
 
 
 def split(folder, text, **settings):
-    document = tokenizer_of(choice.encoder_files(str(folder), []))
-    return PieceSplitter.adapted(TokenizerConfig(**settings), document)(text)
+    document = tokenizer_of(choice.encoder_files(str(folder), [], {}))
+    return PieceSplitter.adapted(TokenizerConfig(**settings), Pieces.bare(document))(text)
 
 
 def changed_tokenizer(folder, change):
@@ -109,7 +109,7 @@ def test_a_model_that_has_no_capitals_or_asks_for_none_gets_lower_case(tmp_path)
 
 def test_a_sentence_models_own_length_limit_is_the_window(tmp_path):
     (toy_bert.save(tmp_path) / "sentence_bert_config.json").write_text('{"max_seq_length": 6}')
-    encoder = PretrainedEncoder.open(choice.encoder_files(str(tmp_path), []), None, False)
+    encoder = open_encoder(choice.encoder_files(str(tmp_path), [], {}), None, False)
     assert encoder.gives_sentence_vectors
     assert vectors(encoder, IDS[:8])[0, 4:] == pytest.approx(toy_bert.vectors(IDS[4:8]), abs=1e-4)
 

@@ -61,11 +61,11 @@ def hub(bert, monkeypatch, tmp_path):
 
 def test_a_busy_mirror_is_asked_again_and_then_the_cache_serves(hub, monkeypatch):
     hub.busy = 2
-    files = encoder_files("toy/bert", [])
+    files = encoder_files("toy/bert", [], {})
     assert files.pinned == "toy/bert@" + "a" * 40
     assert not files.is_sentence_model  # a file that is not there is no error
     monkeypatch.setenv("RNN_OFFLINE", "1")
-    assert encoder_files("toy/bert", []).pinned == files.pinned
+    assert encoder_files("toy/bert", [], {}).pinned == files.pinned
 
 
 @pytest.mark.parametrize(
@@ -78,11 +78,11 @@ def test_a_busy_mirror_is_asked_again_and_then_the_cache_serves(hub, monkeypatch
 )
 def test_a_refusal_keeps_its_reason(hub, name, message):
     with pytest.raises(RnnError, match=message):
-        encoder_files(name, [])
+        encoder_files(name, [], {})
 
 
 def test_a_dead_hub_gets_remedies(hub):
     with socket.create_server(("127.0.0.1", 0)) as closed:
         hub.point_at(closed.getsockname()[1])
     with pytest.raises(RnnError, match=r"refused.*set HF_ENDPOINT to a mirror"):
-        encoder_files("toy/bert", [])
+        encoder_files("toy/bert", [], {})

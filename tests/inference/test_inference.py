@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rnn_cli
-from rnn_cli.tasks.baselines import BaselineData
+from rnn_cli.tasks.capabilities import BaselineData
 from rnn_cli.tasks.classification import solvers
 from tests import toy
 
@@ -72,7 +72,8 @@ def test_a_long_text_is_explained_within_the_budget_and_only_where_it_is_read(
 def test_evaluate_counts_the_texts_that_the_model_was_trained_on(lstm_run, cli, tmp_path):
     trained = rnn_cli.load(lstm_run).run.corpus().train
     rows = [
-        (text.upper(), *labels) for text, labels in zip(trained.texts, trained.labels, strict=True)
+        (text.upper(), *labels)
+        for text, labels in zip(trained.texts, trained.target.labels, strict=True)
     ]
     toy.write_csv(tmp_path / "mixed.csv", [*rows[:100], ("a new and lovely one", "pos")])
     result = cli("evaluate", "--run", lstm_run, "--data", "mixed.csv", "--json")
@@ -87,7 +88,9 @@ def test_the_multi_label_baseline_tunes_its_threshold_as_the_network_does(
     """Margins that rank perfectly but are all below 0 are useless at a threshold of a half."""
     model = rnn_cli.load(short_text_run)
     corpus = model.run.corpus()
-    truth = {len(rows): model.task.truth(rows.labels) for rows in (corpus.validation, corpus.test)}
+    truth = {
+        len(rows): model.task.truth(rows.target.labels) for rows in (corpus.validation, corpus.test)
+    }
     monkeypatch.setattr(solvers, "_margins", lambda *given: truth[given[-1].shape[0]] * 3.0 - 3.1)
     for calibrate, expected in ((True, 1), (False, 0)):
         settings = model.run.config.training.model_copy(update={"calibrate": calibrate})

@@ -8,6 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.kernels import svm
 from rnn_cli.linear.tfidf import Tfidf
 from rnn_cli.model.builder import build_network
@@ -53,7 +54,7 @@ def test_tf_idf_is_scikit_learns():
     tfidf, _ = Tfidf.fit(data.train.inputs, data.featurizer.sizes, False, 10**6)
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+")
     theirs = vectorizer.fit(texts).transform(TEXTS).toarray()
-    ours = tfidf.matrix(data.featurizer.encode(TEXTS)).toarray()
+    ours = tfidf.matrix(data.featurizer.encode(Inputs.of_texts(TEXTS))).toarray()
     assert ours @ ours.T == pytest.approx(theirs @ theirs.T, abs=1e-5)
     assert np.sort(ours) == pytest.approx(np.sort(theirs), abs=1e-5)
 
@@ -70,7 +71,7 @@ def test_keras_and_onnx_give_the_blend_that_was_calibrated(task, features, bert)
     features = {"encoder": str(bert)} if features == "encoder" else features
     prepared, data = prepared_for({"model.linear": True, "features": features}, task)
     network = build_network(prepared.config, prepared.plan)
-    texts = data.featurizer.encode(TEXTS)
+    texts = data.featurizer.encode(Inputs.of_texts(TEXTS))
     batch = texts.batch(np.arange(len(TEXTS)))
     shares = [0.5, 2.0, 0.7][: 1 + len(data.linear)]
     pooled = network.sequential(network.body)(batch).numpy()

@@ -19,8 +19,8 @@ from rnn_cli.readers import delimited, formats
 from rnn_cli.readers.reading import load_corpus, read_parts
 from rnn_cli.readers.sources import read_source
 from rnn_cli.readers.unlabelled import read_inputs
-from rnn_cli.tasks import task_for
 from tests.readers.test_sources import read, save, table
+from tests.toy import task_for
 
 TEXTS = [f"The parcel number {n} came{',' * (n % 2)} as it should" for n in range(12)]
 ONE = [(text, ("neg", "pos")[n % 2]) for n, text in enumerate(TEXTS)]
@@ -121,7 +121,7 @@ def test_a_mark_inside_a_name_is_no_separator_and_splitting_can_be_refused():
 def test_a_test_file_is_split_as_its_training_file_was():
     save(table([("one", "b|c")]), "test.csv")
     settings = DataConfig(source=str(save(cells("|".join))), test="test.csv")
-    assert read_parts(settings).test.labels == [("b", "c")]
+    assert read_parts(settings).test.target.labels == [("b", "c")]
 
 
 def test_an_empty_list_among_single_labels_names_the_setting(caplog):

@@ -10,8 +10,8 @@ from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.readers.reading import read_parts
 from rnn_cli.readers.unlabelled import read_inputs
-from rnn_cli.tasks import task_for
 from tests import toy
+from tests.toy import task_for
 
 ROWS = toy.reviews(60, classes={"billing": ["fee"], "login": ["password"], "shipping": ["parcel"]})
 
@@ -26,7 +26,7 @@ def warnings_of(rows):
 
 def test_labels_joined_by_line_breaks():
     rows = read(toy.write_csv(Path("a.csv"), [*ROWS, ("both", "billing\nlogin")]))
-    assert (rows.multi_label, rows.labels[-1]) == (True, ("billing", "login"))
+    assert (rows.target.multi_label, rows.target.labels[-1]) == (True, ("billing", "login"))
     unclear = read(toy.write_csv(Path("a.csv"), [*ROWS, ("both", "billing\nurgent\nold")]))
     assert """set data.label_separator='"\\n"'""" in warnings_of(unclear)
 
@@ -66,16 +66,16 @@ def test_label_studios_questions_go_by_their_names():
         return {"topic": {"taxonomy": [["support", label]]}}
 
     paths = [(f"support > {label}",) for _, label in ROWS]
-    assert read(label_studio(topic)).labels == paths
-    assert read("tasks.json", label="label").labels == paths
+    assert read(label_studio(topic)).target.labels == paths
+    assert read("tasks.json", label="label").target.labels == paths
     label_studio(lambda label: topic(label) | {"mood": {"choices": ["calm"]}})
     with pytest.raises(RnnError, match="the questions 'topic', 'mood'"):
         read("tasks.json")
-    assert read("tasks.json", label="topic").labels == paths
+    assert read("tasks.json", label="topic").target.labels == paths
     label_studio(
         lambda label: topic(label) | ({"reason": {"choices": ["slow"]}} if label == "login" else {})
     )
-    assert read("tasks.json").labels == paths
+    assert read("tasks.json").target.labels == paths
 
 
 def prodigy(names):
@@ -90,12 +90,12 @@ def prodigy(names):
 
 
 def test_prodigys_yes_or_no_questions():
-    assert prodigy(["login"]).labels == [
+    assert prodigy(["login"]).target.labels == [
         ("login" if name == "login" else "not login",) for _, name in ROWS
     ]
     rows = prodigy(["login", "billing"])
-    assert rows.multi_label
-    assert rows.labels == [(name,) * (name != "shipping") for _, name in ROWS]
+    assert rows.target.multi_label
+    assert rows.target.labels == [(name,) * (name != "shipping") for _, name in ROWS]
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16"])

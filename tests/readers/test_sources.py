@@ -44,7 +44,9 @@ def save(content, name="rows.csv"):
 
 def read(path, **settings):
     examples = read_source(Path(path), DataConfig(**settings)).train
-    return [(text, *labels) for text, labels in zip(examples.texts, examples.labels, strict=True)]
+    return [
+        (text, *labels) for text, labels in zip(examples.texts, examples.target.labels, strict=True)
+    ]
 
 
 FORMS = {

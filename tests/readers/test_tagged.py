@@ -82,7 +82,7 @@ def read(name, content=None):
 @pytest.mark.parametrize("name", FILES)
 def test_every_form_gives_the_same_spans(name):
     rows = read(name, FILES[name])
-    assert (rows.texts, rows.spans) == (TEXTS, SPANS)
+    assert (rows.texts, rows.target.spans) == (TEXTS, SPANS)
 
 
 def test_a_folder_of_slots_has_intents_too():
@@ -90,12 +90,12 @@ def test_a_folder_of_slots_has_intents_too():
     for name, content in {"seq.in": TEXTS, "seq.out": SCHEMES["BIO"], "label": "ab"}.items():
         Path("set", name).write_text("\n".join(content) + "\n")
     rows = read("set")
-    assert (rows.texts, rows.spans, rows.labels) == (TEXTS, SPANS, [("a",), ("b",)])
+    assert (rows.texts, rows.target.spans, rows.target.labels) == (TEXTS, SPANS, [("a",), ("b",)])
 
 
 def test_chinese_is_joined_without_spaces_and_a_space_may_be_a_token():
     rows = read("a.bmes", "在 O\n北 B-LOC\n京 M-LOC\n市 E-LOC\n  O\n2 O\n\n张 S-PER\n说 O\n")
-    assert (rows.texts, rows.spans) == (
+    assert (rows.texts, rows.target.spans) == (
         ["在北京市 2", "张说"],
         [((1, 4, "LOC"),), ((0, 1, "PER"),)],
     )
@@ -105,7 +105,7 @@ def test_conllu_gives_each_word_its_part_of_speech():
     words = [("1-2", "cannot", "_"), ("1", "can", "AUX"), ("2", "not", "PART")]
     body = "".join(f"{n}\t{word}\t{word}\t{tag}" + "\t_" * 6 + "\n" for n, word, tag in words)
     rows = read("a.conllu", f"# text = cannot\n{body}")
-    assert (rows.texts, rows.spans) == (["can not"], [((0, 3, "AUX"), (4, 7, "PART"))])
+    assert (rows.texts, rows.target.spans) == (["can not"], [((0, 3, "AUX"), (4, 7, "PART"))])
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def token_rows(ner="B-PER", word="left"):
 
 def test_token_rows_take_the_named_tags_and_survive_an_odd_token():
     rows = token_rows(word="10 000")
-    assert set(rows.spans) == {((0, 3, "PER"),)}
+    assert set(rows.target.spans) == {((0, 3, "PER"),)}
     assert rows.texts[-1] == "Ada 10 000"
 
 
@@ -142,14 +142,14 @@ def test_an_odd_tag_among_token_rows_is_named(tag):
 
 def test_tags_without_a_type_make_whole_spans():
     rows = read("bare.conll", "Ann\tB\nLee\tI\nsaw\tO\nAda\tB\n\n" * 6)
-    assert rows.spans[0] == ((0, 7, "entity"), (12, 15, "entity"))
+    assert rows.target.spans[0] == ((0, 7, "entity"), (12, 15, "entity"))
 
 
 def test_comments_are_passed_over():
     word = "1\tGo\tgo\tVERB\t_\t_\t0\troot\t_\t_\n"
     assert read("a.conllu", "# newdoc\n# newpar\n" + f"{word}\n" * 20).texts == ["Go"] * 20
     rasa = "nlu:\n- intent: greet  # hellos\n  examples: |\n    - hi\n"
-    assert read("nlu.yml", rasa).labels == [("greet",)]
+    assert read("nlu.yml", rasa).target.labels == [("greet",)]
 
 
 def test_files_with_and_without_intents_are_not_mixed():

@@ -95,7 +95,8 @@ def approximately(prediction, within=1e-5):
 def assert_export_reproduces_predict(run, cli):
     cli("export", "--run", run, "--out", "shipped")
     script = (
-        "import runpy, sys; sys.modules.update(rnn_cli=None, tensorflow=None, keras=None); "
+        "import runpy, sys; sys.modules.update(dict.fromkeys("
+        "'rnn_cli tensorflow keras pydantic scipy numba onnx yaml'.split())); "
         "runpy.run_path('shipped/predict.py', run_name='__main__')"
     )
     lines = subprocess.check_output([sys.executable, "-c", script, "shipped", *TEXTS]).splitlines()

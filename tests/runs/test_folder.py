@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import rnn_cli
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.runs.files import FOR_PREDICTION
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -102,10 +103,10 @@ def test_the_default_is_the_newest_finished_run(lstm_run, cli):
 def test_many_texts_get_the_saved_graphs_answers_from_the_kernels(fixture, monkeypatch):
     model = rnn_cli.load(fixture / "run")
     texts = [each["text"] for each in json.loads((fixture / "predictions.json").read_bytes())]
-    expected = model.raw_output(texts).logits
+    expected = model.raw_output(Inputs.of_texts(texts)).logits
     monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_THE_KERNELS", 0)
     monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_LOADING_THEM", 0)
-    assert model.raw_output(texts).logits == pytest.approx(expected, abs=1e-4)
+    assert model.raw_output(Inputs.of_texts(texts)).logits == pytest.approx(expected, abs=1e-4)
     assert vars(model)["_fused_graph"]
     assert pickle.loads(pickle.dumps(model)).predict(texts) == model.predict(texts)
 
@@ -113,7 +114,7 @@ def test_many_texts_get_the_saved_graphs_answers_from_the_kernels(fixture, monke
 def test_the_kernels_load_only_once_enough_work_has_been_asked_for(lstm_run, monkeypatch):
     model = rnn_cli.load(lstm_run)
     texts = ["a good film"] * 10
-    positions = model.featurizer.encode(texts).lengths.sum()
+    positions = model.featurizer.encode(Inputs.of_texts(texts)).lengths.sum()
     work = positions * model.run.config.model.units[-1]
     monkeypatch.setattr("rnn_cli.inference.predictor.KERNELS_MODULE", "not loaded")
     monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_THE_KERNELS", positions)
@@ -186,3 +187,8 @@ def test_the_export_of_a_format_2_encoder_needs_no_option_on_any_cpu(cli):
     for expected in json.loads((fixture / "predictions.json").read_bytes()):
         found = script.predict(expected["text"])["probabilities"]
         assert found == pytest.approx(expected["probabilities"], abs=0.02)
+
+
+def test_a_run_of_format_1_splits_texts_as_it_did():
+    split = rnn_cli.load(FIXTURES / "format-1/run").featurizer.split
+    assert split("ดีมาก İ 👍🏽") == ["ดีมาก", "i\u0307", "👍", "🏽"]

@@ -14,13 +14,14 @@ from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import split_dataset
 from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.targets import Numbers
 from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.readers.reading import read_parts
-from rnn_cli.tasks import task_for
 from rnn_cli.tasks.base import Blend, HeldOut
 from rnn_cli.tasks.regression.task import Ratings
 from rnn_cli.workflows.update import grown
 from tests import toy
+from tests.toy import task_for
 
 FRACTIONS = [n / 8 + 0.01 for n in range(-15, 15)]
 
@@ -32,7 +33,7 @@ def read(labels, header=("text", "score"), **settings):
 
 
 def numbered(values):
-    return Examples([str(n) for n in range(len(values))], [()] * len(values), values=list(values))
+    return Examples.of(map(str, range(len(values))), Numbers(list(values)))
 
 
 @pytest.mark.parametrize(
@@ -44,35 +45,35 @@ def numbered(values):
     ],
 )
 def test_continuous_labels_are_numbers_however_they_are_written(spelt):
-    assert read(map(spelt, FRACTIONS)).values == pytest.approx(FRACTIONS)
+    assert read(map(spelt, FRACTIONS)).target.values == pytest.approx(FRACTIONS)
 
 
 def test_rows_that_sum_up_a_sheet_are_not_learnt(caplog):
     rows = [("Average", 3.0), *((f"text {n}", value) for n, value in enumerate(FRACTIONS))]
     toy.write_csv(Path("rows.csv"), [*rows, ("Total", 951.5), ("平均：", 2.5)], ("text", "score"))
-    assert read_parts(DataConfig(source="rows.csv")).train.values == [3.0, *FRACTIONS]
+    assert read_parts(DataConfig(source="rows.csv")).train.target.values == [3.0, *FRACTIONS]
     assert "2 rows summing up the table (at 33, 34)" in caplog.text
     numbered_rows = [(number, *row) for number, row in enumerate(rows[1:])]
     toy.write_csv(Path("ids.csv"), [*numbered_rows, ("Total", "", 951.5)], ("id", "text", "score"))
-    assert read_parts(DataConfig(source="ids.csv")).train.values == FRACTIONS
+    assert read_parts(DataConfig(source="ids.csv")).train.target.values == FRACTIONS
 
 
 def test_an_update_keeps_each_rating_of_a_text_and_each_test_row_once():
     def rated(*rows):
         texts, values = map(list, zip(*rows, strict=True))
-        return Examples(texts, [()] * len(rows), values=values)
+        return Examples.of(texts, Numbers(values))
 
     settings = DataConfig(validation_split=0)
     test = rated(("t", 1), ("u", 2))
     old = split_dataset(Dataset("old", rated(("a", 1), ("a", 2), ("b", 4)), test), settings)
     new = Dataset("new", rated(("a", 1), ("a", 2), ("b", 5), ("c", 1), ("c", 3)), test)
     corpus = grown(old, new, settings, old.labelled.hashes)
-    assert corpus.labelled.values == [1, 2, 5, 1, 3]
+    assert corpus.labelled.target.values == [1, 2, 5, 1, 3]
     assert corpus.test.texts == ["t", "u"]
 
 
 def test_cells_that_are_no_number_are_counted_and_named(caplog):
-    assert read([*FRACTIONS, "n/a", "", "inf", "n/a"]).values == FRACTIONS
+    assert read([*FRACTIONS, "n/a", "", "inf", "n/a"]).target.values == FRACTIONS
     assert "3 rows whose label is no number, such as 'n/a', 'inf' (at 32, 34, 35)" in caplog.text
     assert "1 row without a label" in caplog.text
 
@@ -93,12 +94,12 @@ def test_thousands_are_told_from_decimals_or_asked_about(cells, expected):
         with pytest.raises(RnnError, match=expected):
             read(cells, task="regression")
     else:
-        assert read(cells, task="regression").values == expected
+        assert read(cells, task="regression").target.values == expected
 
 
 def test_numbered_labels_with_commas_between_are_not_taken_for_decimals():
     pairs = [f"{a},{b}" for a in range(1, 9) for b in range(a + 1, 9)]
-    assert read([*pairs, "1", "2", "1,2,3"]).multi_label
+    assert read([*pairs, "1", "2", "1,2,3"]).target.multi_label
     with pytest.raises(RnnError, match="one number, or two labels"):
         read([*pairs, "1", "2"])
 
@@ -109,7 +110,7 @@ def test_whole_numbers_stay_classes_and_gain_an_error_and_a_tip():
     assert "data.task=regression" in task.display.describe_labels(rows)[-1][1]
     always_two = HeldOut(rows, {"network": np.eye(4)[[1] * 5]}, Familiarity(*np.ones((3, 5))))
     assert task.score(rows, task.decode(always_two.blended(Blend([1]))))["mae"] == (1 + 6 + 8) / 5
-    assert read([1, 2, 5], task="regression").values == [1, 2, 5]
+    assert read([1, 2, 5], task="regression").target.values == [1, 2, 5]
 
 
 def test_the_scores_are_those_of_scipy_and_scikit_learn():

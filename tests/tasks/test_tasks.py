@@ -4,6 +4,7 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.targets import Classes
 from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.inference.thresholds import safe_threshold
 from rnn_cli.tasks import Binary, MultiClass, MultiLabel
@@ -17,7 +18,7 @@ from rnn_cli.tasks.scores import calibration
 
 def score(task, labels, probabilities):
     return task.score(
-        Examples([""] * len(labels), labels),
+        Examples.of([""] * len(labels), Classes(labels)),
         ClassAnswers(probabilities, probabilities.max(axis=1), None),
     )
 
@@ -83,7 +84,7 @@ def test_macro_f1_says_when_it_averages_in_a_class_without_rows():
 
 
 @pytest.mark.parametrize("kind", [Binary, MultiClass, MultiLabel])
-def test_the_temperature_undoes_overconfidence(kind):
+def test_the_networks_share_undoes_overconfidence(kind):
     rng = np.random.default_rng(0)
     task = kind(tuple("ab" if kind is Binary else "abc"))
     logits = rng.normal(0, 2, (20_000, task.outputs))
@@ -148,10 +149,10 @@ def test_confidence_is_a_probability_whatever_the_encoders_cosines(usual, spread
 
 
 def test_a_run_of_an_earlier_format_keeps_its_confidence():
-    from rnn_cli.runs.migration import upgraded
+    from rnn_cli.runs.migration import PRODUCT_CONFIDENCE
 
     old = {"task": "multi-class", "names": list("abc"), "threshold": 0.5}
-    task = MultiClass.load(upgraded("labels.json", old, 2))
+    task = MultiClass.load(old | {"own_thresholds": {}, "confidence": PRODUCT_CONFIDENCE})
     rng = np.random.default_rng(0)
     familiarity = Familiarity(np.full(99, 8), rng.integers(0, 9, 99), rng.random(99))
     answers = task.decode(RawOutput(rng.normal(0, 15, (99, 3)), familiarity))

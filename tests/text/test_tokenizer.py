@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnn_cli.config.schema import Config, FeaturesConfig, TokenizerConfig
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.features.base import FeatureSetup
 from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.features.subwords import Subwords
 from rnn_cli.text.batching import like_length_batches
 from rnn_cli.text.splitter import Splitter
 from rnn_cli.text.tokens import collect
@@ -23,7 +25,9 @@ def fitted(texts, for_training=False, subwords=None, **settings):
     features = FeaturesConfig(subwords=subwords)
     counts = tokens.counts()
     featurizer = Featurizer(Splitter(settings), Vocabulary.fit(settings, counts, for_training))
-    return featurizer.with_features(FeatureSetup(Config(features=features), tokens, 0, 0))
+    return featurizer.with_features(
+        [Subwords], FeatureSetup(Config(features=features), tokens, 0, 0)
+    )
 
 
 @given(st.lists(ENGLISH, max_size=6), ENGLISH, st.none() | st.integers(3, 9), st.booleans())
@@ -35,7 +39,7 @@ def test_agrees_with_the_classic_keras_tokenizer(texts, new_text, num_words, oov
     classic.fit_on_texts(texts)
     ours = fitted(texts, num_words=num_words, oov_token=oov_token)
     texts = [*texts, new_text]
-    assert ours.encode(texts).ids.tolist() == classic.texts_to_sequences(texts)
+    assert ours.encode(Inputs.of_texts(texts)).ids.tolist() == classic.texts_to_sequences(texts)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +74,7 @@ def test_the_ascii_shortcut_changes_nothing(text, punctuation):
 )
 def test_any_text_gives_a_batch_with_a_token_in_each_row(texts, level, index):
     featurizer = fitted(texts, level=level, index=index, num_words=6, max_length=5, strip_html=True)
-    batch = featurizer.encode(texts).batch(np.arange(len(texts)))
+    batch = featurizer.encode(Inputs.of_texts(texts)).batch(np.arange(len(texts)))
     assert batch[:, 0].all()
     assert batch.max() < featurizer.vocabulary.table_rows
     assert batch.shape[1] <= 5
@@ -79,25 +83,36 @@ def test_any_text_gives_a_batch_with_a_token_in_each_row(texts, level, index):
 @pytest.mark.parametrize(("side", "ids"), [("pre", [2, 3]), ("post", [1, 2])])
 def test_unknown_words_go_before_the_cut(side, ids):
     featurizer = fitted(["a b c"], max_length=2, truncating=side)
-    assert featurizer.encode(["", "x a b y c z", "x"]).ids.tolist() == [[], ids, []]
+    assert featurizer.encode(Inputs.of_texts(["", "x a b y c z", "x"])).ids.tolist() == [
+        [],
+        ids,
+        [],
+    ]
 
 
 def test_hashing_is_blake2b_and_so_the_same_in_every_process():
     import hashlib
 
     expected = int.from_bytes(hashlib.blake2b(b"cat", digest_size=8).digest(), "little") % 999 + 1
-    assert fitted([], index="hash", num_words=1000).encode(["cat"]).ids.tolist() == [[expected]]
+    assert fitted([], index="hash", num_words=1000).encode(
+        Inputs.of_texts(["cat"])
+    ).ids.tolist() == [[expected]]
 
 
 def test_in_sorted_data_unknown_does_not_come_to_mean_the_last_class():
     texts = [" ".join(f"{name}{n}" for n in range(100)) for name in ("neg", "pos")]
     featurizer = fitted(texts, for_training=True, num_words=102, oov_token="?")
-    assert [ids.count(1) for ids in featurizer.encode(texts).ids.tolist()] == [50, 50]
+    assert [ids.count(1) for ids in featurizer.encode(Inputs.of_texts(texts)).ids.tolist()] == [
+        50,
+        50,
+    ]
 
 
 def test_a_typo_shares_subwords_with_its_word():
     featurizer = fitted(["transfer money"], subwords=(3, 5), oov_token="?")
-    word, typo, other = featurizer.encode(["transfer transfre money"]).batch(np.arange(1))[0]
+    word, typo, other = featurizer.encode(Inputs.of_texts(["transfer transfre money"])).batch(
+        np.arange(1)
+    )[0]
     assert typo[0] == 1
     assert {*typo[1:]} - {0} < {*word[1:]}
     assert len({*typo[1:]} - {0}) == 12  # <tr tra ran ans nsf, and so on
@@ -129,10 +144,9 @@ PARTS = [
     ),
     st.sampled_from(["keep", "drop"]),
     st.booleans(),
-    st.sampled_from([1, 2]),
 )
-def test_splitting_in_bulk_gives_the_same_ids(texts, punctuation, strip_html, rules):
-    split = Splitter(TokenizerConfig(punctuation=punctuation, strip_html=strip_html, rules=rules))
+def test_splitting_in_bulk_gives_the_same_ids(texts, punctuation, strip_html):
+    split = Splitter(TokenizerConfig(punctuation=punctuation, strip_html=strip_html))
     with (
         patch("rnn_cli.text.splitter.WORTH_COMPILED_CODE", 0),
         patch("rnn_cli.text.stretches.TEXTS_IN_A_PART", 2),
@@ -164,10 +178,6 @@ SCOTLAND = "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f"
 )
 def test_scripts_without_spaces_and_emoji(text, tokens):
     assert Splitter(TokenizerConfig())(text) == tokens
-
-
-def test_the_first_rules_stay_as_they_were():
-    assert Splitter(TokenizerConfig(rules=1))("ดีมาก İ 👍🏽") == ["ดีมาก", "i\u0307", "👍", "🏽"]
 
 
 def test_endless_numbers_and_marks_are_cut_short():

@@ -1,4 +1,3 @@
-import json
 import random
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import tensorflow as tf
 
 import rnn_cli
 from rnn_cli.config.loading import bundled_configs, load_config
+from rnn_cli.readers.imdb import STAND_IN, load_imdb
 from rnn_cli.tasks import Binary
 from rnn_cli.text.batching import like_length_batches
 from rnn_cli.training.optimizers import Adam
@@ -31,10 +31,39 @@ def weights(result):
     return keras.saving.load_model(f"{result['run']}/model.keras").get_weights()
 
 
+@pytest.fixture(scope="module")
+def word_order(tmp_path_factory):
+    """Both classes have the same words, and a filler parts the two that decide.
+
+    So no linear path can tell them apart, nor can the evidence of any n-gram.
+    """
+    rng = random.Random(0)
+    rows = []
+    for number in range(400):
+        first, second = ("card", "loan") if number % 2 else ("loan", "card")
+        before, between, after = (" ".join(rng.choices(toy.FILLER, k=k)) for k in (2, 2, 2))
+        rows.append((f"{before} {first} {between} {second} {after}", first))
+    return toy.write_csv(tmp_path_factory.mktemp("data") / "order.csv", rows)
+
+
 @pytest.mark.parametrize("name", bundled_configs())
-def test_every_bundled_config_learns(name, reviews, bert):
+def test_every_bundled_config_learns_word_order(name, word_order, bert):
     on_a_toy = {"features__encoder": str(bert)} if load_config(name).features.encoder else {}
-    assert train(reviews, name, **on_a_toy)["test"]["accuracy"] > 0.85
+    result = train(word_order, name, training__cross_validate=False, **on_a_toy)
+    assert result["test"]["accuracy"] > 0.85
+
+
+def test_word_order_is_not_learnt_without_the_network(word_order):
+    result = train(word_order, "short_text", training__learning_rate=1e-12, training__epochs=1)
+    assert result["test"]["accuracy"] < 0.7
+
+
+def test_the_default_model_clears_a_floor_on_real_reviews():
+    """It scores about 0.84. Counting words alone gives 0.80, so this shows a broken path."""
+    reviews = load_imdb(STAND_IN)
+    few, test = (rows.take(range(0, len(rows), 10)) for rows in (reviews.train, reviews.test))
+    data, test = ((rows.texts, rows.target.labels) for rows in (few, test))
+    assert rnn_cli.train(data=data, test=test)["test"]["accuracy"] > 0.81
 
 
 @pytest.mark.parametrize(
@@ -104,6 +133,20 @@ def test_with_random_labels_and_doubled_texts_every_score_stays_at_chance(tmp_pa
     result = train(data, features__evidence=3, tokenizer__num_words=3, model__pooling="mean")
     assert max(epoch["accuracy"] for epoch in result["history"]) < 0.6  # the folds
     assert max(result[split]["accuracy"] for split in ("validation", "test")) < 0.62
+
+
+@pytest.mark.parametrize("config", ["short_text", "best"])
+def test_with_random_labels_the_default_configs_stay_at_chance(config, tmp_path):
+    """With their linear path, their cross-validation and their refit."""
+    rng = random.Random(0)
+    texts = [toy.nonsense(rng, 12) for _ in range(500)]
+    rows = [(text, rng.choice("ab")) for text in texts] * 2
+    rng.shuffle(rows)
+    result = train(toy.write_csv(tmp_path / "noise.csv", rows), config, model__units=16)
+    assert result["cross_validated"]
+    assert rnn_cli.load(result["run"]).run.metrics["refit_history"]
+    assert result["validation"]["accuracy"] < 0.58
+    assert result["test"]["accuracy"] < 0.64
 
 
 def test_the_schedule_spans_the_steps_that_the_cap_on_positions_makes(reviews, monkeypatch):
@@ -205,11 +248,12 @@ def test_auto_epochs_are_more_for_a_small_file():
     assert small > 10 > large > 1
 
 
-def test_the_saved_model_has_the_temperature_in_it(lstm_run):
+def test_the_saved_model_has_its_calibration_in_it(lstm_run):
     from rnn_cli.readers.reading import load_corpus
 
     model = rnn_cli.load(lstm_run)
-    assert json.loads((lstm_run / "labels.json").read_text())["temperature"] != 1
+    uncalibrated = model.run.history[model.run.metrics["best_epoch"] - 1]["val_loss"]
+    assert model.run.metrics["validation"]["loss"] != pytest.approx(uncalibrated, rel=0.05)
     rows = load_corpus(model.run.config.data).validation
-    again = model.evaluate((rows.texts, rows.labels))
+    again = model.evaluate((rows.texts, rows.target.labels))
     assert again["loss"] == pytest.approx(model.run.metrics["validation"]["loss"], rel=1e-3)

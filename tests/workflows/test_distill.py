@@ -14,6 +14,7 @@ from hypothesis import given, settings
 
 import rnn_cli
 from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.export.folder import export_model
 from rnn_cli.readers.reading import load_corpus
 from rnn_cli.training.progress import Progress
@@ -76,7 +77,9 @@ def test_a_student_is_an_ordinary_run_with_its_teachers_rows(student, encoder_ru
 
 
 def test_validation_rows_that_the_teacher_learnt_do_not_make_a_student_surer(student):
-    assert json.loads(Path(student["run"], "labels.json").read_bytes())["temperature"] >= 1
+    """Those rows are all right, so calibrating on them would lower the loss."""
+    assert student["validation"]["accuracy"] > 0.9
+    assert student["validation"]["loss"] >= student["history"][-1]["val_loss"] - 1e-4
 
 
 @pytest.mark.parametrize(("teacher", "kept"), [("lstm_run", 1), ("short_text_run", 3)])
@@ -144,7 +147,7 @@ def test_the_one_graph_takes_padded_batches_and_long_texts(exports):
         ids = [script.tokenizer.encode(text).ids for text in texts]
         batch = np.array([row + [-1] * (len(ids[2]) - len(row)) for row in ids])
         found = script.session.run(None, {"input_ids": batch})[0]
-        assert found == pytest.approx(model.answer(texts).probabilities, abs=0.02)
+        assert found == pytest.approx(model.answer(Inputs.of_texts(texts)).probabilities, abs=0.02)
 
 
 def test_a_students_vectors_are_stored_in_8_bits(exports):

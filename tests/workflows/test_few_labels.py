@@ -41,7 +41,9 @@ DESCRIBED = [
 def test_a_file_of_classes_as_people_save_it(name, content):
     Path(name).write_text(content)
     rows = read_classes(DataConfig(classes=name))
-    assert list(zip(rows.texts, (label for (label,) in rows.labels), strict=True)) == DESCRIBED
+    assert (
+        list(zip(rows.texts, (label for (label,) in rows.target.labels), strict=True)) == DESCRIBED
+    )
 
 
 def test_names_must_be_words_and_more_than_one():

@@ -46,7 +46,9 @@ def test_blank_rows_of_a_multi_label_pick_file_are_left_out_and_none_is_said(sho
     result = cli("train", "--from", short_text_run, "--data", "next.csv", *FLAGS, "--out", "new")
     assert "left out 5 rows not filled in; write (none)" in result.stderr
     rows = corpus_in("new").labelled + corpus_in("new").test
-    added = {t: labels for t, labels in zip(rows.texts, rows.labels, strict=True) if "zebra" in t}
+    added = {
+        t: labels for t, labels in zip(rows.texts, rows.target.labels, strict=True) if "zebra" in t
+    }
     assert [added.pop(row["text"]) for row in picked[:3]] == [("card", "fee"), (), ()]
     assert not added
 
@@ -61,7 +63,7 @@ def test_a_text_that_was_guarded_against_a_spreadsheet_comes_back_as_itself(cli)
     rnn_cli.train(from_run="old", data="back.csv", out="new")
     for part in ("labelled", "test"):
         before, after = (getattr(corpus_in(run), part) for run in ("old", "new"))
-        assert (after.texts, after.labels) == (before.texts, before.labels)
+        assert (after.texts, after.target.labels) == (before.texts, before.target.labels)
 
 
 def test_test_rows_that_a_teacher_learnt_are_not_scored(lstm_run, reviews, caplog):
@@ -71,12 +73,14 @@ def test_test_rows_that_a_teacher_learnt_are_not_scored(lstm_run, reviews, caplo
     assert 0 < result["test"]["examples"] < 48
     assert "so those are left out of the score" in caplog.text
     assert not {*corpus_in("student").test.texts} & {*learnt.texts}
-    seen = rnn_cli.load("student").evaluate((learnt.texts, learnt.labels))["seen_in_training"]
+    seen = rnn_cli.load("student").evaluate((learnt.texts, learnt.target.labels))[
+        "seen_in_training"
+    ]
     assert seen == len(learnt)
     other_rows = toy.write_csv(Path("other.csv"), toy.reviews(40, seed=8))
     with pytest.raises(RnnError, match="learnt all 154 test texts"):
         rnn_cli.train(
-            "lstm", data=other_rows, test=(learnt.texts, learnt.labels), overrides=settings
+            "lstm", data=other_rows, test=(learnt.texts, learnt.target.labels), overrides=settings
         )
 
 

@@ -135,7 +135,7 @@ def test_picked_rows_are_close_calls_new_and_varied_and_can_be_trained_on(out, l
         read_source(Path(out), DataConfig())
     labelled = Path(out).read_text("utf-8").replace(",,", ",pos,").replace("null", '"pos"')
     Path(out).write_text(labelled, "utf-8")
-    assert read_source(Path(out), DataConfig()).train.labels == [("pos",)] * 2
+    assert read_source(Path(out), DataConfig()).train.target.labels == [("pos",)] * 2
 
 
 def test_an_update_keeps_every_old_row_on_its_side(lstm_run, cli):
@@ -154,7 +154,7 @@ def test_an_update_keeps_every_old_row_on_its_side(lstm_run, cli):
         assert after.texts[: len(before)] == before.texts
         assert len(after) > len(before)
     assert len(new.labelled) + len(new.test) == 240 + 50
-    assert new.train.labels[0] == new.test.labels[0] == ("fee",)
+    assert new.train.target.labels[0] == new.test.target.labels[0] == ("fee",)
     assert rnn_cli.load("new").run.config.model == rnn_cli.load(lstm_run).run.config.model
 
 

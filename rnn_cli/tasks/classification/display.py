@@ -118,8 +118,8 @@ class ClassDisplay(Display):
                 )
         if small := [name for name, count in sizes.items() if count < SMALLEST_USEFUL_CLASS]:
             yield (
-                f"Too few rows to split and score well (under {SMALLEST_USEFUL_CLASS}): {listing(small, 5)}. "
-                "Each class keeps at least one for training."
+                f"Too few rows to split and score well (under {SMALLEST_USEFUL_CLASS}): "
+                f"{listing(small, 5)}. Each class keeps at least one for training."
             )
 
     def result(self, metrics: Metrics) -> str:

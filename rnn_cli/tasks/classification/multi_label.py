@@ -7,10 +7,7 @@ import numpy as np
 
 from rnn_cli.config.plan import Head
 from rnn_cli.errors import RnnError
-from rnn_cli.tasks.capabilities import (
-    Claims,
-    HasThreshold,
-)
+from rnn_cli.tasks.capabilities import Claims, HasThreshold
 from rnn_cli.tasks.classification.base import Classification
 from rnn_cli.tasks.classification.decisions import ClassAnswers
 from rnn_cli.tasks.scores import sigmoid
