@@ -27,7 +27,7 @@ def report(event, arguments):
         os._exit(0)
 sys.addaudithook(report)
 """
-SCRIPTS = Path(rnn_cli.__file__).parent / "export/scripts"
+SCRIPT = Path(rnn_cli.__file__).parent / "export/predict.py"
 
 
 @pytest.mark.parametrize(
@@ -35,8 +35,7 @@ SCRIPTS = Path(rnn_cli.__file__).parent / "export/scripts"
     [
         ("import rnn_cli.api", None),
         ("import rnn_cli.api", "0"),
-        (f"runpy.run_path({str(SCRIPTS / 'from_words.py')!r})", None),
-        (f"runpy.run_path({str(SCRIPTS / 'from_pieces.py')!r})", None),
+        (f"runpy.run_path({str(SCRIPT)!r})", None),
     ],
 )
 def test_telemetry_is_off_before_onnxruntime_loads(code, set_by_user, monkeypatch):

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_LENGTH = 20_000_000
+DETECTED_BYTES = 10_000_000  # a file's first accent may come late
 
 
 def user_path(name: str | os.PathLike[str]) -> Path:
@@ -57,14 +58,14 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def encoding_of(content: bytes, name: object) -> str:
-    guess = chardet.detect(content, compat_names=False)
+    guess = chardet.detect(content, max_bytes=DETECTED_BYTES, compat_names=False)
+    if guess["encoding"] in (None, "ascii", "utf-8", "utf-8-sig"):  # None: it has control codes
+        return "utf-8"
     if guess["confidence"] < chardet.MINIMUM_THRESHOLD:
         raise RnnError(
             f"{name} is not UTF-8, and its encoding cannot be told. Save it as UTF-8, or name it: "
             "--set data.encoding=cp1252 for most files from Windows, or gbk for Chinese ones."
         )
-    if guess["encoding"] in (None, "ascii", "utf-8", "utf-8-sig"):  # None: it has control codes
-        return "utf-8"
     log.info("Reading %s as %s (data.encoding overrides this).", name, guess["encoding"])
     return str(guess["encoding"])
 
@@ -78,7 +79,7 @@ def _open(path: Path) -> Iterator[io.BufferedReader]:
     """Its `peek` gives as much as chardet reads, and of a pipe what has arrived."""
     with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else unpacked(path) as stream:
         raw: Any = _Pipe(stream) if path == STANDARD_INPUT else stream
-        yield io.BufferedReader(raw, chardet.DEFAULT_MAX_BYTES + 1)
+        yield io.BufferedReader(raw, DETECTED_BYTES + 1)
 
 
 class _Pipe(io.RawIOBase):

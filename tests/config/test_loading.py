@@ -100,13 +100,15 @@ def test_an_error_names_the_file_that_holds_the_value():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
 def test_any_encoding_and_line_end(encoding):
-    config = load("# 外卖评论\r\ndata:\r\n  text: 评论内容\r\n", encoding=encoding)
+    config = load(
+        "# 外卖评论的分类，很快，好吃，味道足\r\ndata:\r\n  text: 评论内容\r\n", encoding=encoding
+    )
     assert config.data.text == "评论内容"
 
 
 @pytest.mark.parametrize("name", bundled_configs())
 def test_a_bundled_config_is_clean_and_survives_printing(name):
-    config = load_config(name)
+    config = load_config(name, {"data.task": "tagging"} if name == "tagging.yaml" else {})
     assert list(settings_without_effect(config)) == []
     assert load(config_to_yaml(config)) == config
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from scipy.special import ndtr
 
@@ -13,7 +14,6 @@ from rnn_cli.encoders import blocks, choice
 from rnn_cli.encoders.families import FAMILIES
 from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.encoders.tokenizer import tokenizer_of
-from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.text.pieces import Pieces, PieceSplitter
 from tests import toy, toy_bert
 from tests.encoders.make_families import FOLDER, IDS, INNER_LAYER
@@ -41,8 +41,12 @@ def test_each_family_agrees_with_transformers(family):
 
     padded = vectors(rounded, [IDS, [*IDS[:9], *[-1] * (len(IDS) - 9)]])
     assert np.array_equal(padded[1, :9], vectors(rounded, IDS[:9])[0])
-    careful = OnnxModel(rounded.model.graph, has_wide_weights=True)  # x64quantprecision
-    assert np.array_equal(careful("vectors", ids=IDS[None]), vectors(rounded))
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # which cannot overflow
+    (careful,) = onnxruntime.InferenceSession(rounded.model.graph, options).run(
+        None, {"ids": IDS[None]}
+    )
+    assert np.array_equal(careful, vectors(rounded))
 
 
 def test_every_family_gives_the_same_bits_in_webassembly():

@@ -338,10 +338,12 @@ def test_other_encodings(encoding, texts):
     assert read(save(table(rows).encode(encoding))) == rows
 
 
-def test_an_unsure_encoding_quotes_a_line(caplog):
-    read(save(table((f"{text} café", label) for text, label in ONE).encode() + b"caf\xc3,neg"))
-    assert "which is a guess: " in caplog.text
-    assert "cafÃ©" in caplog.text
+def test_an_unsure_encoding_is_refused_until_it_is_named():
+    rows = [("café was good", "pos"), ("naïve – bad", "neg")]
+    path = save(table(rows).encode("cp1252"))
+    with pytest.raises(RnnError, match=r"--set data\.encoding=cp1252"):
+        read(path)
+    assert read(path, encoding="cp1252") == rows
 
 
 def test_a_likely_misreading_is_the_first_warning():

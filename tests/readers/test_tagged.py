@@ -90,7 +90,11 @@ def test_a_folder_of_slots_has_intents_too():
     for name, content in {"seq.in": TEXTS, "seq.out": SCHEMES["BIO"], "label": "ab"}.items():
         Path("set", name).write_text("\n".join(content) + "\n")
     rows = read("set")
-    assert (rows.texts, rows.target.spans, rows.target.labels) == (TEXTS, SPANS, [("a",), ("b",)])
+    assert (rows.texts, rows.target.spans, rows.target.intents.labels) == (
+        TEXTS,
+        SPANS,
+        [("a",), ("b",)],
+    )
 
 
 def test_chinese_is_joined_without_spaces_and_a_space_may_be_a_token():

@@ -178,7 +178,7 @@ def test_work_stops_when_its_client_has_left(lstm_run, monkeypatch):
             )
             assert entered.wait(30)
         left.set()
-    assert calls == [["a"]]
+    assert [inputs.texts for inputs in calls] == [["a"]]
 
 
 def test_a_slow_upload_that_goes_on_is_answered(lstm_run, monkeypatch):
@@ -193,3 +193,12 @@ def test_a_slow_upload_that_goes_on_is_answered(lstm_run, monkeypatch):
             client.sendall(body[start : start + 200_000])
             time.sleep(0.6)
         assert b"200 OK" in client.recv(100)
+
+
+def test_rows_stand_in_for_texts(lstm_run):
+    from fastapi.testclient import TestClient
+
+    post = TestClient(create_app(rnn_cli.load(lstm_run))).post
+    by_text = post("/predict", json={"texts": ["superb"]}).json()
+    assert post("/predict", json={"rows": [{"text": "superb"}]}).json() == by_text
+    assert post("/predict", json={"rows": [], "texts": []}).status_code == 422

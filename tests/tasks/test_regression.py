@@ -159,7 +159,9 @@ def test_predicting_explaining_and_gates(rating_run, cli):
     weights = {word["token"]: word["weight"] for word in found["explanation"]}
     assert weights["superb"] > 10 > -5 > weights["boring"]
     assert "90% range" in cli("predict", *run, "--text", "lovely").stdout
-    assert "do not apply" in cli.error("predict", *run, "--text", "a", "--precision", 0.9)
+    assert "does not apply to this rating model" in cli.error(
+        "predict", *run, "--text", "a", "--precision", 0.9
+    )
 
     scores = cli.json("evaluate", *run, "--baseline", "--fail-under", "mae=12")
     assert scores["pearson"] > 0.95

@@ -146,7 +146,7 @@ def test_the_one_graph_takes_padded_batches_and_long_texts(exports):
     for model, script, _ in exports:
         ids = [script.tokenizer.encode(text).ids for text in texts]
         batch = np.array([row + [-1] * (len(ids[2]) - len(row)) for row in ids])
-        found = script.session.run(None, {"input_ids": batch})[0]
+        found = script.network.run(None, {"input_ids": batch})[0]
         assert found == pytest.approx(model.answer(Inputs.of_texts(texts)).probabilities, abs=0.02)
 
 
