@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from rnn_cli.config import schema
 from rnn_cli.config.loading import load_config
-from rnn_cli.data.corpus import split_dataset
 from rnn_cli.data.examples import Dataset
 from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.splitting import split_dataset
 from rnn_cli.encoders.choice import encoder_files
 from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.model.builder import build_network

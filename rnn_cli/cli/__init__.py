@@ -20,6 +20,7 @@ from rnn_cli.cli import (
     export,
     neighbours,
     predict,
+    preview,
     process,
     serve,
     tokenize,
@@ -53,8 +54,15 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(train.train, evaluate.evaluate, predict.predict, tokenize.tokenize, configs.configs),
-        *(neighbours.neighbours, audit.audit, compare.compare, tune.tune, distill.distill),
+        *(train.train, evaluate.evaluate, predict.predict, tokenize.tokenize, preview.preview),
+        *(
+            configs.configs,
+            neighbours.neighbours,
+            audit.audit,
+            compare.compare,
+            tune.tune,
+            distill.distill,
+        ),
         *(export.export, serve.serve),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

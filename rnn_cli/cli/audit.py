@@ -33,6 +33,7 @@ OTHERS_SHOWN = 10
     metavar="FILE",
     help="Write every suspect to a .csv, .tsv or .jsonl.",
 )
+@options.force
 @options.as_json
 def audit(
     data: tuple[str, ...],
@@ -40,6 +41,7 @@ def audit(
     config: str | None,
     overrides: dict[str, Any],
     out: Path | None,
+    force: bool,
     as_json: bool,
 ) -> None:
     """Find the rows whose labels are probably wrong, by cross-validation.
@@ -57,13 +59,13 @@ def audit(
 
     if out:
         delimiter_for(out)
-        check_output(out, map(Path, data))
+        check_output(out, map(Path, data), force=force)
     with stoppable(lambda: None):
         request = audit_request(
             config, Sources(data[0] if data else None, extra=data[1:]), run, overrides
         )
         if out:
-            check_output(out, [], map(Path, request.config.data.paths))
+            check_output(out, [], map(Path, request.config.data.paths), force)
         result = audit_labels(request, Bar())
     if out:
         _write_suspects(result, out)

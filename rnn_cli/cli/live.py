@@ -65,14 +65,11 @@ class LiveProgress(Bar):
 
     def data_ready(self, summary: DataSummary) -> None:
         self.summary = summary
-        rows = ", ".join(f"{count:,} {split}" for split, count in summary.rows.items())
-        has_rows = any(summary.rows.values())
-        lines = [("Data", f"{summary.name}: {rows if has_rows else 'no labelled rows'}")]
-        lines += summary.labels
+        lines = list(summary.lines)
         if self.shows_details:
             median = counted(summary.median_length, "token")
             lengths = f"median {median}, longest {summary.longest:,}, {summary.cut_share:.1%} cut"
-            part = "validation" if summary.rows["validation"] else "training"
+            part = "validation" if summary.record.validation else "training"
             unknown = f"{summary.unknown_share:.1%} of the {part} texts' tokens are unknown"
             tokens = f"{summary.vocabulary:,} ids; {unknown}"
             lines += [("Lengths", lengths), ("Tokens", tokens)]

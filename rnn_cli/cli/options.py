@@ -87,10 +87,13 @@ precision = click.option(
     "--precision",
     type=Share(0, 1, min_open=True),
     metavar="P",
-    help="Aim for this share of right answers, as 0.95, by marking doubtful texts unsure.",
+    help="Reach this share of right answers, as 0.95, by marking doubtful texts unsure.",
 )
 min_confidence = click.option(
     "--min-confidence", type=Share(0, 1), metavar="C", help="Below this, mark a text unsure."
+)
+force = click.option(
+    "--force", is_flag=True, help="Replace an --out file that is not as rnn wrote it."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 verbose = click.option(

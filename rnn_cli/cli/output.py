@@ -1,7 +1,6 @@
 """The file behind `--out`. It never replaces an input, or anything that holds a person's work."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,10 +9,9 @@ from pathlib import Path
 from typing import TextIO
 
 from rnn_cli.errors import RnnError
-from rnn_cli.readers.annotation_tools import is_pick_file
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import MANIFEST
-from rnn_cli.system.storage import atomic, cache_dir, digest, file_digest
+from rnn_cli.system.storage import atomic, cache_dir, file_digest
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
@@ -30,7 +28,7 @@ def delimiter_for(out: Path, as_json: bool = False) -> str | None:
 
 
 def check_output(
-    out: Path, inputs: Iterable[Path], data: Iterable[Path] = (), is_for_labels: bool = False
+    out: Path, inputs: Iterable[Path], data: Iterable[Path] = (), force: bool = False
 ) -> None:
     """`data` is what a run was trained and tested on."""
     target = out.resolve()
@@ -53,28 +51,17 @@ def check_output(
             raise RnnError(f"--out would overwrite part of a run, {out}. Name another file.")
     if not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
         raise RnnError(f"{out} is read-only. Name another file.")
-    if target.stat().st_size and not _is_stream(out):
-        _check_unedited(out, is_for_labels)
-
-
-def _check_unedited(out: Path, is_for_labels: bool) -> None:
-    """People fill labels into the files of `--pick` and of an audit, and correct predictions."""
-    try:
-        is_edited = _receipt(out).read_text() != file_digest(out)
-    except (OSError, ValueError):  # it was not written here, or has been moved
-        with out.open(encoding="utf-8-sig", errors="ignore") as file:
-            names = re.findall(r"\w+", file.readline(1_000_000))
-        is_edited = is_for_labels or is_pick_file(names) or {"row", "suggested"} <= {*names}
-    if is_edited:
+    has_content = target.stat().st_size and not _is_stream(out)
+    if has_content and not (force or _receipt(out).exists()):
         raise RnnError(
             f"{out} is not as rnn wrote it, and may hold someone's labels. Name another file, or "
-            "delete that one."
+            "replace it with --force."
         )
 
 
 def _receipt(out: Path) -> Path:
-    """It holds the digest of what was last written there."""
-    return cache_dir() / "outputs" / digest([str(out.resolve())])[:32]
+    """It exists if rnn has written these very bytes, under any name."""
+    return cache_dir() / "outputs" / file_digest(out)
 
 
 @contextmanager
@@ -90,8 +77,9 @@ def open_output(out: Path) -> Iterator[TextIO]:
             yield file
     if not _is_stream(out):
         with suppress(OSError):
-            _receipt(out).parent.mkdir(parents=True, exist_ok=True)
-            _receipt(out).write_text(file_digest(out))
+            receipt = _receipt(out)
+            receipt.parent.mkdir(parents=True, exist_ok=True)
+            receipt.touch()
 
 
 def _is_stream(out: Path) -> bool:

@@ -27,6 +27,7 @@ CHUNK_CHARACTERS = 12_000_000
 @click.option("--text", "texts", multiple=True, help="A text to predict for. May be repeated.")
 @options.run()
 @click.option("--out", type=options.PATH, metavar="FILE", help="Write a .csv, .tsv or .jsonl file.")
+@options.force
 @click.option("--explain", is_flag=True, help="Show how much each word contributed.")
 @options.precision
 @options.min_confidence
@@ -46,6 +47,7 @@ def predict(
     texts: tuple[str, ...],
     run: Path | None,
     out: Path | None,
+    force: bool,
     explain: bool,
     precision: float | None,
     min_confidence: float | None,
@@ -85,7 +87,7 @@ def predict(
     predictor.task_deciding_from(threshold)  # refuses before anything is written
     settings = predictor.run.config.data
     if out:
-        check_output(out, [file], map(Path, settings.paths), is_for_labels=bool(pick))
+        check_output(out, [file], map(Path, settings.paths), force)
     if texts:
         inputs = plain_inputs(texts)
     else:
@@ -129,6 +131,8 @@ def predict(
         )
     elif out:
         log.info("Wrote %s to %s.", counted(writer.count, "prediction"), out)
+    if predictor.familiarity_floor and (warning := predictor.familiarity_floor.warning()):
+        log.warning("%s", warning)
     if empty:
         log.warning("%s had no text, and got the model's blind guess.", counted(empty, "row"))
 

@@ -146,8 +146,8 @@ class TableWriter(Writer):
 
     def _text(self, prediction: Prediction) -> str:
         text = prediction["text"]
-        if (noted := self.shown.display.pieces(prediction)) is not None:
-            return "".join(self._noted(printable(piece), note) for piece, note in noted)
+        if (parts := self.shown.display.pieces(prediction)) is not None:
+            return "".join(noted(printable(part), note, self.coloured) for part, note in parts)
         if "explanation" not in prediction:
             return printable(shorten(text, TEXT_WIDTH))
         if not self.coloured:
@@ -155,22 +155,23 @@ class TableWriter(Writer):
         weighed = pieces(text, prediction["explanation"])
         return "".join(_shaded(printable(part), weight) for part, weight in weighed)
 
-    def _noted(self, piece: str, note: str | None) -> str:
-        if note is None:
-            return piece
-        if not self.coloured:
-            return f"[{piece}]({printable(note)})"
-        shade = NOTE_SHADES[zlib.crc32(note.split()[0].encode(errors="ignore")) % len(NOTE_SHADES)]
-        return click.style(f" {piece} ", fg=16, bg=shade) + click.style(
-            f" {printable(note)} ", fg=238, bg=shade, italic=True
-        )
-
     def _write_line(self, cells: list[str], text: str) -> None:
         padded = []
         for cell, column in zip(cells, self.columns, strict=True):
             gap = " " * (abs(column.width) - text_width(cell))
             padded.append(cell + gap if column.width < 0 else gap + cell)
         self.file.write("  ".join([*padded, text]) + "\n")
+
+
+def noted(piece: str, note: str | None, coloured: bool) -> str:
+    """A stretch of a text, such as an entity, with its note."""
+    if note is None:
+        return piece
+    if not coloured:
+        return f"[{piece}]({printable(note)})"
+    shade = NOTE_SHADES[zlib.crc32(note.split()[0].encode(errors="ignore")) % len(NOTE_SHADES)]
+    shown_note = click.style(f" {printable(note)} ", fg=238, bg=shade, italic=True)
+    return click.style(f" {piece} ", fg=16, bg=shade) + shown_note
 
 
 def _top_words(prediction: Prediction) -> str:

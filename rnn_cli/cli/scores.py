@@ -41,8 +41,8 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
         _print_beside_teacher(display, result)
     for pair in result.get("paired", ()):
         print_paired(display, result["from"], pair)
-    if summary and summary.left_out:
-        say(f"Left out: {counted(summary.left_out, 'row')}, for the reasons above.")
+    if summary and summary.record.left_out:
+        say(f"Left out: {counted(summary.record.left_out, 'row')}, for the reasons above.")
     if summary and summary.cut_share >= WORTH_SAYING:
         say(f"Cut short: {summary.cut_share:.0%} of the texts (tokenizer.max_length).")
     say(f"Saved {result['run']}. Open report.html there for more.")
@@ -122,6 +122,10 @@ def print_blocks(blocks: Iterable[str | Table]) -> None:
 
 
 def print_paired(display: Display, first: str, pair: dict[str, Any]) -> None:
+    if pair["too_few"]:
+        rows = counted(pair["examples"], "row")
+        say(f"Too few rows to compare {pair['run']} with {first}: {rows}, of {HANDFUL} needed.")
+        return
     is_better = (pair["difference"] > 0) != display.headline.is_error
     verdict = "better than" if is_better else "worse than"
     if pair["p_value"] >= SIGNIFICANT:

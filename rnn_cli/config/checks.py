@@ -8,6 +8,7 @@ from rnn_cli.config.schema import Config
 READING_KEYS = [
     *("data.format", "data.header", "data.text", "data.label", "data.label_separator"),
     *("data.multi_label", "data.class_names", "data.encoding", "data.sheet"),
+    *("data.group", "data.time", "data.day_first"),
 ]
 
 
@@ -18,6 +19,8 @@ def contradictions(config: Config) -> Iterator[tuple[str, str]]:
     training = config.training
     if config.data.label_separator and config.data.multi_label is False:
         yield "data.multi_label", "false does not go with data.label_separator."
+    if config.data.time and config.data.group_column:
+        yield "data.time", "the newest rows hold old groups too; set either it or data.group."
     if tokenizer.index == "hash" and tokenizer.num_words is None:
         yield "tokenizer.index", "hashing needs tokenizer.num_words, the number of ids."
     if tokenizer.oov_token and tokenizer.num_words == 2:
@@ -79,6 +82,7 @@ def idle_settings(config: Config) -> Iterator[IdleSetting]:
             ["data.test_split"],
             "there is a test set",
         ),
+        (not config.data.time, ["data.day_first"], "data.time is null"),
         (config.data.validation, ["data.validation_split"], "there is a validation set"),
         (
             kind not in ("cooccurrence", "pretrained", "huggingface")

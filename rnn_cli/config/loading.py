@@ -13,7 +13,7 @@ from rnn_cli.config.schema import KEYS, SECTIONS, Config, DataConfig, TaskName
 from rnn_cli.config.stored import is_a_runs_own, upgrade_stored_config
 from rnn_cli.config.yaml_text import NULLS, dump_yaml, parse_yaml
 from rnn_cli.errors import RnnError, did_you_mean, listing
-from rnn_cli.system.decoding import read_text, user_path
+from rnn_cli.system.decoding import is_file, read_text, user_path
 
 MAX_CONFIG_BYTES = 100_000
 MAX_EXTENDS = 20
@@ -132,23 +132,19 @@ def find_config(source: ConfigSource, extended_by: Path | None = None) -> Path:
     places = [extended_by.parent / path, path] if extended_by else [path]
     for place in places:
         # A local lstm.yaml that extends "lstm.yaml" means the bundled one.
-        if _is_file(place) and not (extended_by and place.samefile(extended_by)):
+        if is_file(place) and not (extended_by and place.samefile(extended_by)):
             return place
     bundled = bundled_configs()
     name = str(source).lower().removesuffix(".yaml") + ".yaml"
     if found := bundled.get(name):
         return found
-    if extended_by and any(map(_is_file, places)):
+    if extended_by and any(map(is_file, places)):
         return extended_by
     where = f"{extended_by}: extends: " if extended_by else ""
     raise RnnError(
         f"{where}'{source}' is neither a file nor a bundled config."
         f"{did_you_mean(name, bundled, closeness=0.75)} `rnn configs` lists the bundled ones."
     )
-
-
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113  (Path's version raises on an overlong name)
 
 
 def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[str, Setting]:

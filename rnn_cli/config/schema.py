@@ -45,6 +45,7 @@ Engine = Literal["auto", "fused", "keras"]
 
 
 SCARCE_TOKENS = 50_000
+NO_GROUP = "none"
 
 
 def setting(default: Any, description: str) -> Any:
@@ -97,11 +98,27 @@ class DataConfig(Section):
     class_names: bool = setting(True, "Name numbered classes as a Hugging Face Parquet file does.")
     encoding: Encoding | None = setting(None, "The files' text encoding. Null: detect it.")
     sheet: Text | None = setting(None, "The sheet of a workbook that has several with content.")
+    group: Text | None = setting(
+        None,
+        "A column, such as a customer's id, whose rows [stay in one part](data.md#splits). "
+        "Null: one that is plainly named so. `none`: no group.",
+    )
+    time: Text | None = setting(
+        None, "A column of dates. The newest rows are the test set, and those before validate."
+    )
+    day_first: bool | None = setting(
+        None, "Whether 03/04/2025 in that column is the 3rd of April. Null: as the dates show."
+    )
     validation_split: Fraction = setting(
         0.2, "Share of the training rows that chooses the epoch and calibrates. 0: do neither."
     )
     test_split: Fraction = setting(0.2, "Share held out for the test if the data has no test set.")
     seed: Seed = setting(0, "Chooses the validation and test rows.")
+
+    @property
+    def group_column(self) -> str | None:
+        """If one is named."""
+        return None if (self.group or "").lower() == NO_GROUP else self.group
 
     @property
     def paths(self) -> list[str]:

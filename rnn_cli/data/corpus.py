@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.examples import Examples
 from rnn_cli.data.identity import text_hashes
-from rnn_cli.data.splits import hold_out
-from rnn_cli.data.targets import ColumnSchema
-from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.errors import counted
 from rnn_cli.system.storage import digest
 
 log = logging.getLogger(__name__)
+
+PART_NAMES = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,9 @@ class DataRecord:
     unlabelled_fingerprint: str | None = None
     left_out: int = 0  # rows of the source that could not be used
     has_own_validation: bool = False  # as against rows that were split off
+    other_columns: dict[str, Any] = field(default_factory=dict)  # as in `OtherColumns`
+    inherited_test: int = 0  # under `--from`: so many of the first test rows were the old run's
+    split: str = ""  # how the parts were made, for people
     # From `--classes`: each class's name and descriptions, as `Examples.to_records` gives them.
     descriptions: list[dict[str, Any]] = field(default_factory=list)
 
@@ -67,6 +69,12 @@ class Corpus:
     def with_descriptions(self) -> Examples:
         """The labelled rows and those, which together have every class."""
         return self.labelled + self.descriptions
+
+    def row_parts(self) -> np.ndarray:
+        """(rows, [its text's hash, its place in `PART_NAMES`]): to find them again by."""
+        test = self.test or self.labelled.take([])
+        parts = np.append(self.is_validation, np.full(len(test), 2)).astype(np.uint64)
+        return np.column_stack([np.append(self.labelled.hashes, test.hashes), parts])
 
     def without_validation(self) -> "Corpus":
         """Its validation rows become training rows."""
@@ -102,105 +110,3 @@ class Corpus:
         log.info("%s", notice)
         record = replace(self.record, unlabelled=len(texts), unlabelled_fingerprint=digest(texts))
         return replace(self, record=record, unlabelled=texts)
-
-
-def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
-    """Holds out test rows and validation rows, unless the data brings its own."""
-    rows = _tidied(dataset, settings)
-    descriptions = dataset.descriptions or rows.take([])
-    may_go_without = bool(descriptions)
-    is_validation = np.arange(len(rows)) >= len(dataset.train)
-    is_test = np.zeros(len(rows), bool)
-    if dataset.test is None and settings.test_split:
-        spare = rows.where(~is_validation) if is_validation.any() else rows
-        is_test[~is_validation] = _hold_out(
-            spare, settings.test_split, settings.seed, "test", may_go_without
-        )
-    if is_test.any():
-        log.info(
-            "No test set was given, so %s (%.0f%%) are set aside as one.",
-            counted(int(is_test.sum()), "row"),
-            100 * settings.test_split,
-        )
-    labelled, test = _without_test_rows(rows, is_test, dataset)
-    is_validation = is_validation[~is_test]
-    if not is_validation.any():
-        share = settings.validation_split
-        is_validation = _hold_out(labelled, share, settings.seed + 1, "validation", may_go_without)
-    record = DataRecord(
-        name=dataset.name,
-        train=int((~is_validation).sum()),
-        validation=int(is_validation.sum()),
-        test=len(test or ()),
-        fingerprint=dataset.labelled.fingerprint(),
-        test_fingerprint=dataset.test.fingerprint() if dataset.test else None,
-        held_out=np.flatnonzero(is_test).tolist(),
-        columns=list(dataset.columns),
-        note=dataset.note,
-        validation_rows=np.flatnonzero(is_validation).tolist(),
-        left_out=dataset.left_out,
-        has_own_validation=dataset.validation is not None,
-        descriptions=descriptions.to_records(),
-    )
-    return Corpus(labelled, is_validation, test, record)
-
-
-def split_as_recorded(dataset: Dataset, settings: DataConfig, record: DataRecord) -> Corpus:
-    """The corpus of an earlier run, or an error if its data has changed."""
-    changed = None
-    if dataset.labelled.fingerprint() != record.fingerprint:
-        changed = " or ".join(filter(None, (settings.source, *settings.extra, settings.validation)))
-    elif (dataset.test.fingerprint() if dataset.test else None) != record.test_fingerprint:
-        changed = settings.test or settings.source
-    if changed:
-        raise RnnError(
-            f"{changed} has changed since this run began. Restore it, train again, or score a "
-            "file of new rows with `rnn evaluate --data FILE`."
-        )
-    rows = _tidied(dataset, settings)
-    is_test = np.isin(np.arange(len(rows)), record.held_out)
-    labelled, test = _without_test_rows(rows, is_test, dataset)
-    is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
-    return Corpus(labelled, is_validation, test, record)
-
-
-def _tidied(dataset: Dataset, settings: DataConfig) -> Examples:
-    known = dataset.descriptions.target.schema() if dataset.descriptions else ColumnSchema()
-    rows = replace(dataset.labelled, target=dataset.labelled.target.tidied(settings, known))
-    check_labels(dataset.name, rows, dataset.descriptions)
-    return rows
-
-
-def _without_test_rows(
-    rows: Examples, is_test: np.ndarray, dataset: Dataset
-) -> tuple[Examples, Examples | None]:
-    """The other rows, and the test set: those rows, or else the data's own."""
-    test = dataset.test
-    if is_test.any():
-        test = rows.where(is_test)
-        rows = rows.where(~is_test)
-    known = rows + dataset.descriptions if dataset.descriptions else rows
-    return rows, test.as_test_for(known.target.schema()) if test else None
-
-
-def check_labels(source: str, rows: Examples, descriptions: Examples | None = None) -> None:
-    if not descriptions:  # which were checked, and make any number of rows enough
-        rows.target.check(source)
-    elif others := [name for name in rows.target.names if name not in descriptions.target.names]:
-        log.warning(
-            "%s has labels that are not among the classes: %s. They are learnt too.",
-            source,
-            listing(others),
-        )
-
-
-def _hold_out(
-    rows: Examples, share: float, seed: int, purpose: str, may_go_without: bool
-) -> np.ndarray:
-    held = hold_out(rows, share, seed)
-    if share and not (held.any() or may_go_without):
-        raise RnnError(
-            f"Too few different texts ({len(set(rows.hashes))}) to spare any for {purpose}. "
-            f"Add rows, or go without: --set data.{purpose}_split=0"
-        )
-    return held

@@ -29,7 +29,9 @@ class RowInfo(NamedTuple):
 
     origin: Origin | None = None
     group: str | None = None  # such as its customer
-    time: float | None = None
+    time: float | None = None  # in seconds, if it is a date
+    part: str | None = None  # if its file marks it as train, validation or test
+    family: int | None = None  # as `with_families` finds it
     fold: int | None = None  # for the evidence, where it must share one with other rows
     soft_label: Any = None  # another model's answer, to learn in place of the label
 
@@ -75,7 +77,10 @@ class Examples(Generic[SomeTarget]):
     def with_info(self, name: str, values: Iterable[Any]) -> "Examples[SomeTarget]":
         """With a new value for each row in that field of `RowInfo`."""
         pairs = zip(self.info, values, strict=True)
-        return replace(self, info=[info._replace(**{name: value}) for info, value in pairs])
+        changed = replace(self, info=[info._replace(**{name: value}) for info, value in pairs])
+        if "hashes" in vars(self):
+            vars(changed)["hashes"] = self.hashes
+        return changed
 
     @property
     def texts(self) -> list[str]:
@@ -89,6 +94,19 @@ class Examples(Generic[SomeTarget]):
     @cached_property
     def hashes(self) -> np.ndarray:
         return text_hashes(self.texts)
+
+    @cached_property
+    def families(self) -> np.ndarray:
+        """Numbered from 0, in order. A row that was given none is in that of its own text."""
+        keys: list[Any] = [info.family for info in self.info]
+        if None in keys:
+            by_text = zip(keys, map(str, self.hashes.tolist()), strict=True)
+            keys = [text if family is None else family for family, text in by_text]
+        numbers: dict[Any, int] = {}
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+
+    def marked_as(self, part: str) -> np.ndarray:
+        return np.array([info.part == part for info in self.info], bool)
 
     def fingerprint(self) -> str:
         return digest([*self.texts, *self.target.fingerprint_parts()])
@@ -124,7 +142,18 @@ class Examples(Generic[SomeTarget]):
 
     @classmethod
     def from_records(cls, records: Sequence[dict[str, Any]]) -> "Examples":
-        return Examples.of([row["text"] for row in records], target_of_records(records))
+        inputs = Inputs.of_texts(row["text"] for row in records)
+        info = [RowInfo(group=row.get("group"), time=row.get("time")) for row in records]
+        return Examples(inputs, target_of_records(records), info)
+
+
+class OtherColumns(NamedTuple):
+    """A table's columns that are neither its texts nor its labels."""
+
+    group: str | None = None
+    time: str | None = None
+    part: str | None = None
+    unused: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -134,6 +163,7 @@ class Dataset:
     test: Examples | None = None
     note: str | None = None  # to be shown beside any score on `test`
     columns: Sequence[Any] = ()  # of a table, as in `ColumnSchema`
+    other_columns: OtherColumns = OtherColumns()
     validation: Examples | None = None
     left_out: int = 0  # rows of the source that could not be used
     descriptions: Examples | None = None  # of the classes, if the user named them
@@ -147,12 +177,10 @@ class Dataset:
         """The training rows, then those of any validation part."""
         return self.train + self.validation if self.validation else self.train
 
-    def first_rows(self, count: int | None) -> "Dataset":
-        """Without the training rows past so many labelled ones."""
-        if count is None:
-            return self
-        kept = min(count - len(self.validation or ()), len(self.train))
-        return replace(self, train=self.train.take(range(kept)))
+    @property
+    def rows_to_score(self) -> Examples:
+        """Its test part, or its rows that are marked as one, or else all."""
+        return self.test or self.train.where(self.train.marked_as("test")) or self.train
 
     def __add__(self, other: "Dataset") -> "Dataset":
         def joined(first: Examples | None, second: Examples | None) -> Examples | None:
@@ -162,4 +190,7 @@ class Dataset:
         test = joined(self.test, other.test)
         train = self.train + other.train
         left_out = self.left_out + other.left_out
-        return replace(self, train=train, validation=validation, test=test, left_out=left_out)
+        others = self.other_columns
+        others = others._replace(part=others.part or other.other_columns.part)
+        parts: dict[str, Any] = {"train": train, "validation": validation, "test": test}
+        return replace(self, **parts, left_out=left_out, other_columns=others)

@@ -8,7 +8,12 @@ from rnn_cli.system.storage import write_text
 
 
 def write_rows(path: Path, rows: Examples) -> None:
-    lines = (json.dumps(record, ensure_ascii=False) for record in rows.to_records())
+    records = rows.to_records()
+    for record, info in zip(records, rows.info, strict=True):
+        for key in ("group", "time"):
+            if getattr(info, key) is not None:
+                record[key] = getattr(info, key)
+    lines = (json.dumps(record, ensure_ascii=False) for record in records)
     write_text(path, "\n".join(lines) + "\n")
 
 

@@ -4,62 +4,103 @@ Each class is cut into consecutive runs, and the runs are dealt out at random. N
 are often about one subject (IMDB's are about one film), so they stay on one side and cannot
 flatter a score. There are many runs, so a file sorted by date or by length is still sampled fairly.
 
-A text that is repeated goes wherever its first row goes. On both sides, it would give its label
-away.
+What is dealt is not rows but their families, which `families.py` finds.
 """
 
-from collections import Counter, defaultdict
+import math
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.families import are_mostly_huge, in_huge_family
 
 RUNS_PER_CLASS = 50
 FOLDS = 10
 
 
 def hold_out(examples: Examples, share: float, seed: int) -> np.ndarray:
-    """A mask of that share of each class. Every class keeps at least one text."""
-    firsts = _first_rows(examples)
-    held = np.zeros(len(examples), bool)
+    """A mask of that share of each class. Every class keeps at least one family."""
+    if not (share and len(examples)):
+        return np.zeros(len(examples), bool)
+    families = examples.families
+    sizes = np.bincount(families)
+    # One huge family would be most of the score, so it is learnt.
+    is_learnt = np.zeros(len(sizes), bool)
+    if not are_mostly_huge(families):
+        is_learnt[families[in_huge_family(families)]] = True
+    classes = _class_counts(examples)
+    rows_left = classes.sum(axis=0)
+    is_held = np.zeros(len(sizes), bool)
     owed = 0.0  # carried over, so that rounding in small classes does not add up
-    for rows in _dealt_classes(examples, firsts, seed):
-        owed += share * len(rows)
-        count = min(max(round(owed), 0), int(np.ceil(share * len(rows))), len(rows) - 1)
-        held[rows[:count]] = True
-        owed -= count
-    return held[firsts]
+    for dealt in _dealt_classes(classes, seed):
+        dealt = dealt[~is_learnt[dealt]]
+        owed += share * sizes[dealt].sum()
+        room = math.ceil(share * sizes[dealt].sum())
+        for family in dealt.tolist():
+            if room <= 0 or owed <= 0.5:
+                break
+            cells = slice(*classes.indptr[family : family + 2])
+            own = classes.indices[cells]
+            if sizes[family] < 2 * owed and (rows_left[own] > classes.data[cells]).all():
+                is_held[family] = True
+                rows_left[own] -= classes.data[cells]
+                owed -= sizes[family]
+                room -= sizes[family]
+    return is_held[families]
+
+
+def newest(examples: Examples, share: float) -> np.ndarray:
+    """A mask of about that share. Rows of one time stay together, and undated ones are oldest."""
+    times = [-np.inf if info.time is None else info.time for info in examples.info]
+    _, ranks, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    if not share or len(sizes) < 2:
+        return np.zeros(len(examples), bool)
+    rows_after = len(examples) - np.cumsum(sizes)[:-1]
+    return ranks > np.abs(rows_after - share * len(examples)).argmin()
 
 
 def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
     """A fold number for each row. One that was given its fold keeps it."""
-    numbers = np.zeros(len(examples), np.int64)
-    firsts = _first_rows(examples)
-    for rows in _dealt_classes(examples, firsts, seed):
-        numbers[rows] = np.arange(len(rows)) * count // len(rows)
-    dealt = zip(examples.info, numbers[firsts], strict=True)
-    return np.array([fold if info.fold is None else info.fold for info, fold in dealt], np.int64)
+    if not len(examples):
+        return np.zeros(0, np.int64)
+    sizes = np.bincount(examples.families)
+    numbers = np.zeros(len(sizes), np.int64)
+    for place, dealt in enumerate(_dealt_classes(_class_counts(examples), seed)):
+        rows_before = np.cumsum(sizes[dealt]) - sizes[dealt]
+        first = place if len(dealt) < count else 0  # or tiny classes would all crowd into fold 0
+        numbers[dealt] = (first + rows_before * count // sizes[dealt].sum()) % count
+    by_row = zip(examples.info, numbers[examples.families].tolist(), strict=True)
+    return np.array([fold if info.fold is None else info.fold for info, fold in by_row], np.int64)
 
 
-def _first_rows(examples: Examples) -> np.ndarray:
-    """For each row, the first that has its text."""
-    _, firsts, groups = np.unique(examples.hashes, return_index=True, return_inverse=True)
-    return firsts[groups]
+def _class_counts(examples: Examples) -> Any:
+    """Sparse (families, classes): the rows of each. Rows without a class make one too."""
+    from scipy.sparse import csr_array
+
+    strata = [names or ("",) for names in examples.target.strata()]
+    names = list(chain.from_iterable(strata))
+    columns = {name: column for column, name in enumerate(sorted(set(names)))}
+    owners = np.repeat(examples.families, list(map(len, strata)))
+    return csr_array((np.ones(len(names), np.int64), (owners, [columns[name] for name in names])))
 
 
-def _dealt_classes(examples: Examples, firsts: np.ndarray, seed: int) -> list[np.ndarray]:
-    """Each class's first rows, its runs shuffled. A text of several labels goes with the rarest."""
-    labels_of: dict[int, set[str]] = defaultdict(set)
-    for first, labels in zip(firsts.tolist(), examples.target.strata(), strict=True):
-        labels_of[first].update(labels)
-    counts = Counter(label for labels in labels_of.values() for label in labels)
-    classes = defaultdict(list)
-    for row, names in labels_of.items():
-        classes[min(names, key=lambda label: (counts[label], label), default="")].append(row)
+def _dealt_classes(classes: Any, seed: int) -> list[np.ndarray]:
+    """Each class's families, its runs shuffled.
+
+    A family of several classes goes with the one of which it holds the largest share.
+    """
+    cells = classes.tocoo()
+    shares = cells.data / classes.sum(axis=0)[cells.col]
+    class_of = cells.col[np.lexsort((-shares, cells.row))[classes.indptr[:-1]]]
+    by_class = np.argsort(class_of, kind="stable")
+    members = np.split(by_class, np.flatnonzero(np.diff(class_of[by_class])) + 1)
+
     # All classes share one shuffle, so that what is near in the file stays together across them.
     rank = np.random.default_rng(seed).permutation(RUNS_PER_CLASS)
     dealt = []
-    for rows in classes.values():
-        runs = np.arange(len(rows)) * RUNS_PER_CLASS // len(rows)
-        dealt.append(np.array(rows)[np.argsort(rank[runs], kind="stable")])
+    for families in sorted(members, key=lambda families: families[0]):
+        runs = np.arange(len(families)) * RUNS_PER_CLASS // len(families)
+        dealt.append(families[np.argsort(rank[runs], kind="stable")])
     return dealt

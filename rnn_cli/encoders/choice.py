@@ -46,10 +46,17 @@ MOST_KANA = 0.05
 SAMPLE = 1_000
 
 
-def encoder_files(named: str, texts: Sequence[str], choices: dict[str, Choice]) -> ModelFiles:
-    """An architecture that is not supported is refused before its weights are downloaded."""
+def encoder_files(
+    named: str, texts: Sequence[str], choices: dict[str, Choice], names: Sequence[str] = ()
+) -> ModelFiles:
+    """With no texts, the classes' `names` tell the language.
+
+    An architecture that is not supported is refused before its weights are downloaded.
+    """
     if named in choices:
-        language = language_of(texts)
+        language = language_of(texts or names)
+        if not texts and all(map(str.isascii, names)):  # a name has no "the" to go by
+            language = "English"
         model = choices[named][language]
         described = language or "neither all English nor Chinese"
         log.info("The texts are %s, so the encoder is %s (%d MB).", described, *model)

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from rnn_cli.config.loading import load_config, reading_settings
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.families import with_families
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
@@ -76,11 +77,13 @@ def rows_to_score(
             raise RnnError(f"{run.path} was trained without a test set. Name one with --data.")
         own_settings = load_config(run.config, overrides).data if overrides else None
         corpus = run.corpus(own_settings)
-        return RowsToScore(cast(Examples, corpus.test), run.data.note, corpus)
+        if not corpus.test:
+            raise RnnError(f"The test texts of {run.path} are gone. Name others with --data.")
+        return RowsToScore(with_families(corpus.test), run.data.note, corpus)
 
     schema = task.schema(run.data.columns)
     dataset = read_dataset(settings, source, schema)
-    rows = dataset.test or dataset.train
+    rows = with_families(dataset.rows_to_score)
     return RowsToScore(rows.as_test_for(schema, may_be_foreign), dataset.note)
 
 

@@ -15,11 +15,14 @@ from rnn_cli.errors import RnnError
 from rnn_cli.features.familiarity import Familiarity, measure_familiarity
 from rnn_cli.features.featurizer import Featurizer, ModelInputs
 from rnn_cli.inference.explanation import BUDGET, Explanation, explain_text
+from rnn_cli.inference.learnt_guesses import LearntGuesses
+from rnn_cli.inference.strangeness import FamiliarityFloor
 from rnn_cli.inference.thresholds import threshold_for_precision
 from rnn_cli.readers.memory import inputs_in
 from rnn_cli.runs.files import FOR_PREDICTION, ONNX, load_featurizer, task_of
-from rnn_cli.runs.run import Run
+from rnn_cli.runs.run import FAMILIARITY, GUESSED_TEXTS, Run
 from rnn_cli.system.onnx_model import OnnxModel
+from rnn_cli.system.storage import read_array, read_arrays
 from rnn_cli.system.threads import run_shared
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import Prediction, RawOutput
@@ -60,6 +63,8 @@ class Predictor:
     featurizer: Featurizer
     model: OnnxModel
     state_size: int = 0  # of the last recurrent layer, in both directions
+    learnt_guesses: LearntGuesses | None = None
+    familiarity_floor: FamiliarityFloor | None = None
     _positions_asked_for: int = field(default=0, init=False, repr=False, compare=False)
 
     def predict(
@@ -84,7 +89,7 @@ class Predictor:
         task = self.task_deciding_from(threshold)
         predictions: list[Prediction] = []
         for chunk in inputs_in(texts, self.trained_columns).in_chunks(self.texts_at_once):
-            found = task.as_json(chunk.texts, task.decode(self.raw_output(chunk)), sure_from)
+            found = task.as_json(chunk.texts, self._decoded(task, chunk, cache=False), sure_from)
             predictions += map(or_, chunk.rows(), found)
         for prediction in predictions if explain else ():
             likeliest = explaining.label_to_explain(prediction)
@@ -133,7 +138,16 @@ class Predictor:
 
     def answer(self, inputs: Inputs, cache: bool = False) -> Any:
         """The task's answers. With `cache`, as for a test set, slow features are kept on disk."""
-        return self.task.decode(self.raw_output(inputs, cache))
+        return self._decoded(self.task, inputs, cache)
+
+    def _decoded(self, task: Task, inputs: Inputs, cache: bool) -> Any:
+        raw = self.raw_output(inputs, cache)
+        if self.familiarity_floor:
+            self.familiarity_floor.count(raw.familiarity)
+        answers = task.decode(raw)
+        if self.learnt_guesses and isinstance(task, HasConfidence):
+            return self.learnt_guesses.corrected(task, inputs.texts, answers)
+        return answers
 
     def raw_output(self, inputs: Inputs, cache: bool = False) -> RawOutput:
         logits = []
@@ -228,6 +242,12 @@ class SavedPredictor(Predictor):
         super().__init__(task, featurizer, model, run.config.model.state_size)
         self.run = run
         self._validation_claims = run.validation_claims()
+        if run.has(GUESSED_TEXTS):
+            self.learnt_guesses = run.read(GUESSED_TEXTS, lambda p: LearntGuesses(**read_arrays(p)))
+        if run.has(FAMILIARITY):
+            self.familiarity_floor = run.read(
+                FAMILIARITY, lambda p: FamiliarityFloor(*read_array(p))
+            )
         run.warn_of_damage(unless_read=FOR_PREDICTION)
 
     def validation_claims(self) -> Claims:

@@ -1,6 +1,7 @@
 """The confidence from which a model answers, and below which it calls a text unsure."""
 
 import logging
+import math
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,11 @@ log = logging.getLogger(__name__)
 ALWAYS_UNSURE = 1.000001
 LEAST_THRESHOLD = 1e-6  # so that a text with no known word is never sure
 SAFE_Z = 1.645  # for 95%, of which some is lost by taking the best of many thresholds
-SHORTFALL = 0.03  # below the precision asked for, that the validation rows must rule out
 
 
 def precision_curve(claims: Claims) -> tuple[np.ndarray, ...]:
     """Each distinct threshold, falling, with the precision and the number of rows it answers."""
-    confidence, right = claims
+    confidence, right, _ = claims
     order = np.argsort(-confidence, kind="stable")
     falling = confidence[order]
     answered = np.arange(1, len(order) + 1)
@@ -34,44 +34,42 @@ def lowest_threshold(claims: Claims, precision: float) -> float:
 
 
 def threshold_for_precision(claims: Claims, precision: float) -> float:
-    """From a run's held-out rows, with a notice of how far it can be trusted."""
+    """The lowest with which nine runs in ten reach it on new texts, from a run's held-out rows."""
     if not 0 < precision <= 1:
         raise RnnError(f"The precision is {precision}; expected a share such as 0.95.")
-    confidence, right = claims
-    threshold = lowest_threshold(claims, precision)
-    answered = right[confidence >= threshold]
-    if not len(answered):
-        log.warning("No confidence gave that precision on held-out rows, so every text is unsure.")
+    thresholds, precisions, answered = precision_curve(claims)
+    rows = zip(precisions, answered * claims.worth, strict=True)
+    lows = np.array([wilson_interval(*row, z=SAFE_Z)[0] for row in rows])
+    threshold = float(thresholds[lows >= precision].min(initial=ALWAYS_UNSURE))
+    if threshold > 1:
+        log.warning("Every answer is marked unsure. %s", _why_none(claims, precision))
         return threshold
-    low, high = wilson_interval(answered.mean(), len(answered))
+    is_right = claims.right[claims.confidence >= threshold]
     log.info(
-        "Texts with a confidence under %.2f are marked unsure. Of %s held-out rows, that leaves %s "
-        "answered, and %.1f%% of those answers are right. On new texts like them, expect %.0f%% to "
-        "%.0f%%.",
+        "Answers with a confidence under %.2f are marked unsure. Of %s held-out answers, that "
+        "leaves %s, and %.1f%% of those are right. The margin over %g is for new texts.",
         threshold,
-        f"{len(right):,}",
-        f"{len(answered):,}",
-        100 * answered.mean(),
-        np.floor(100 * low),
-        np.ceil(100 * high),
+        f"{len(claims.right):,}",
+        f"{len(is_right):,}",
+        100 * is_right.mean(),
+        precision,
     )
-    if (safer := safe_threshold(claims, precision)) <= 1:
-        log.info(
-            "So %g is an aim, missed about half the time. To reach it nine times in ten, use "
-            "--min-confidence %.4f.",
-            precision,
-            np.ceil(safer * 1e4) / 1e4,
-        )
-    if low < precision - SHORTFALL:
-        log.warning("The held-out rows are too few to be sure of %g. Label more rows.", precision)
     return threshold
 
 
-def safe_threshold(claims: Claims, precision: float) -> float:
-    """The lowest at which these rows make a lower precision unlikely."""
-    thresholds, precisions, answered = precision_curve(claims)
-    lows = [wilson_interval(*row, z=SAFE_Z)[0] for row in zip(precisions, answered, strict=True)]
-    return float(thresholds[np.array(lows) >= precision].min(initial=ALWAYS_UNSURE))
+def _why_none(claims: Claims, precision: float) -> str:
+    _, precisions, answered = precision_curve(claims)
+    is_above = precisions > precision
+    if precision == 1 or not is_above.any():
+        return f"No confidence gave over {precision:g} on held-out rows. Ask for less."
+    # Where the Wilson interval's lower end would meet the precision, if these shares held.
+    margins = precisions[is_above] - precision
+    needed = SAFE_Z**2 * precision * (1 - precision) / margins**2
+    factor = (needed / (answered[is_above] * claims.worth)).min()
+    return (
+        f"{len(claims.right):,} held-out answers are too few to be sure of {precision:g}; about "
+        f"{math.ceil(factor * len(claims.right)):,} are needed. Label more rows, or ask for less."
+    )
 
 
 def selective_scores(claims: Claims, threshold: float) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from rnn_cli.readers.columns import LABEL_NAMES, name_key
 from rnn_cli.readers.delimited import ragged_rows
 from rnn_cli.readers.formats import MAX_DATA_BYTES, SUFFIXES, check_readable, open_table
 from rnn_cli.readers.table import cell_text
-from rnn_cli.system.decoding import read_lines, user_path
+from rnn_cli.system.decoding import is_file, read_lines, user_path
 
 HEADINGS = {*LABEL_NAMES, "name", "classes", "名称"}
 
@@ -23,7 +23,7 @@ def read_classes(settings: DataConfig) -> Examples:
     """A row for each description, and for each name that is more than a code."""
     first, *others = settings.classes
     path = user_path(first)
-    if not others and (path.suffix.lower() in (*SUFFIXES, ".txt") or path.is_file()):
+    if not others and (path.suffix.lower() in (*SUFFIXES, ".txt") or is_file(path)):
         rows = _file_rows(path, settings)
     else:
         names = settings.classes if others else re.split("[,，、]", first)

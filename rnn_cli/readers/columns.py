@@ -31,12 +31,36 @@ SCORE_NAMES = ("score", "rating", "stars", "value", "评分", "分数", "星级"
 BOOKKEEPING = re.compile(
     r"(annotation|annotator|user|task|row|unique)?id|idx|index|annotator|leadtime|unnamed:0|(crea|upda)tedat|(new)*(row|probability|confidence|unsure|predicted(labels?|value))"
 )
+# Who or what a text comes from, or is about.
+SOURCE_NAMES = re.compile(
+    r"(user|author|customer|client|seller|vendor|host|reviewer|writer|speaker|sender|patient"
+    r"|student|member|account|product|shop|store|hotel|restaurant|movie|thread|conversation"
+    r"|用户|作者|客户|顾客|卖家|买家|商家|商品|产品|店铺|酒店|患者)(name|email|no|number|名|名称|编号)?"
+    r"|screenname|asin|sku"
+)
+# Any other id names a source too, unless it is of one of these.
+KIND_NAMES = re.compile(
+    r".*(label|class|category|type|status|topic|intent|lang|language|annotator)"
+)
 PROSE_WORDS = 3
 
 
 @lru_cache(maxsize=256)  # every row of a JSON file names its columns again
 def name_key(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def names_a_source(column: str) -> bool:
+    return bool(SOURCE_NAMES.fullmatch(name_key(column))) or _is_id_of_a_source(column)
+
+
+def _is_id_of_a_source(column: str) -> bool:
+    key = name_key(column)
+    stem = key.removesuffix("id")
+    if stem in ("", key):
+        return False
+    is_own_word = re.search(r"(?:[\s_.-](?i:id)|[^A-Z]I[Dd])$", column.strip())  # unlike "paid"
+    return bool(SOURCE_NAMES.fullmatch(stem) or (is_own_word and not KIND_NAMES.fullmatch(stem)))
 
 
 def names_in(asked: Any) -> list[str]:
@@ -58,7 +82,7 @@ def text_columns(
         return ["text"]
     if chosen := asked_columns(table, asked, "text") or _known(table, known):
         return chosen
-    candidates = [column for column in table.columns if column not in labels]
+    candidates = [column for column in table.columns if column not in (*labels, *table.reserved)]
     column = _by_name(table, candidates, TEXT_NAMES, "text") or _wordiest(table, sample, candidates)
     if names_in(known)[1:]:
         log.warning("%s lacks some of %s, which the model reads.", table.name, listing(known))
@@ -82,16 +106,26 @@ def text_and_label_columns(
     if table.is_made_up:
         return ["text"], ["label"]
     known_text, known_label = known or (None, None)
-    others = [
-        column for column in table.columns if column not in asked_columns(table, asked[0], "text")
-    ]
+    free = [column for column in table.columns if column not in table.reserved]
+    others = [column for column in free if column not in asked_columns(table, asked[0], "text")]
     label = asked_columns(table, asked[1], "label") or _known(table, known_label)
     if wants_numbers and (numeric := [c for c in others if are_numbers(_values(sample, c))]):
         others = numeric
     usual_names = (*LABEL_NAMES, *SCORE_NAMES) if wants_numbers else LABEL_NAMES
-    label = label or names_in(_by_name(table, others, usual_names, "label"))
+    if not label:
+        label = names_in(_by_name(table, others, usual_names, "label"))
+        scores = [
+            c for c in others if name_key(c) in SCORE_NAMES and are_numbers(_values(sample, c))
+        ]
+        is_plain = (
+            not label
+            or wants_numbers
+            or name_key(label[0]) in ("label", "labels", "target", "标签")
+        )
+        if scores and not (is_plain or known):
+            raise _which_target(table, [*label, *scores])
     text = text_columns(table, sample, asked[0], known_text, label)
-    others = [column for column in table.columns if column not in (*text, *label)]
+    others = [column for column in free if column not in (*text, *label)]
     candidates = [c for c in others if not wants_numbers or are_numbers(_values(sample, c))]
     label = label or _labels_by_shape(table, sample, candidates or others, known_label)
     if both := {*text} & {*label}:
@@ -120,7 +154,11 @@ def text_and_label_columns(
 def _labels_by_shape(
     table: Table, sample: Sequence[Row], others: list[str], known: Any
 ) -> list[str]:
-    plausible = [name for name in others if not BOOKKEEPING.fullmatch(name_key(name))]
+    plausible = [
+        name
+        for name in others
+        if not (BOOKKEEPING.fullmatch(name_key(name)) or _is_id_of_a_source(name))
+    ]
     repeating = [name for name in plausible if _repeats(_values(sample, name))]
     if len(others) == 1 and (not known or UNNAMED.fullmatch(others[0])):
         return others
@@ -131,8 +169,11 @@ def _labels_by_shape(
             "without labels use `rnn predict`."
         )
     scores = [name for name in plausible if are_continuous(_values(sample, name))]
-    if len(scores) == 1 and not repeating:
+    targets = [name for name in plausible if name in (*scores, *repeating)]
+    if scores and len(targets) == 1:
         return scores
+    if scores and not known:
+        raise _which_target(table, targets)
     flags = [name for name in plausible if all(map(is_flag, _values(sample, name) or ["?"]))]
     if len(repeating) != 1 and (len(flags) < 2 or {*repeating} - {*flags}):
         raise _unsure(table, "label")
@@ -141,7 +182,7 @@ def _labels_by_shape(
 
 def asked_columns(table: Table, asked: Any, role: str) -> list[str]:
     def find(name: str) -> str:
-        if column := _column_called(table, name):
+        if column := column_called(table, name):
             return column
         if name in map(str, range(1, len(table.columns) + 1)):
             return table.columns[int(name) - 1]
@@ -154,11 +195,11 @@ def asked_columns(table: Table, asked: Any, role: str) -> list[str]:
 
 
 def _known(table: Table, known: Any) -> list[str]:
-    found = list(filter(None, (_column_called(table, name) for name in names_in(known))))
+    found = list(filter(None, (column_called(table, name) for name in names_in(known))))
     return found if len(found) == len(names_in(known)) else []
 
 
-def _column_called(table: Table, name: str) -> str | None:
+def column_called(table: Table, name: str) -> str | None:
     alike = (column for column in table.columns if name_key(column) == name_key(name))
     return name if name in table.columns else next(alike, None)
 
@@ -186,6 +227,13 @@ def _wordiest(table: Table, sample: Sequence[Row], candidates: list[str]) -> str
 def _without_copy(column: str) -> str:
     """The second of two columns named "text" is called "text (2)"."""
     return re.sub(r" \(\d+\)$", "", column)
+
+
+def _which_target(table: Table, columns: list[str]) -> RnnError:
+    return RnnError(
+        f"{table.name}: any of {listing(columns)} could be what to predict. Name one with "
+        "--set data.label=NAME."
+    )
 
 
 def _unsure(table: Table, role: str) -> RnnError:

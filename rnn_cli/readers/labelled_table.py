@@ -1,19 +1,21 @@
 """A table's rows into examples, with a count of every row that is left out."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Dataset, Examples, Origin
+from rnn_cli.data.examples import Dataset, Examples, Origin, OtherColumns
 from rnn_cli.data.labels import label_key
 from rnn_cli.data.spans import NO_LABEL
 from rnn_cli.data.targets import Classes, ColumnSchema, Numbers, Target
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, command_line, listing
 from rnn_cli.readers import annotation_tools, label_cells, numbers
 from rnn_cli.readers.columns import joined_text, text_and_label_columns
 from rnn_cli.readers.label_cells import Cell
 from rnn_cli.readers.left_out import LeftOut
 from rnn_cli.readers.parts import join_parts
+from rnn_cli.readers.split_columns import split_columns, with_row_info
 from rnn_cli.readers.table import SAMPLE_ROWS, UNNAMED, Row, Table, Unusable, cell_text, is_blank
 from rnn_cli.readers.tagged.table import span_columns, tagged_dataset
 from rnn_cli.readers.tagged.token_rows import as_sentences
@@ -21,6 +23,7 @@ from rnn_cli.readers.tagged.token_rows import as_sentences
 log = logging.getLogger(__name__)
 
 NOT_FILLED_IN = Unusable.because(f"not filled in; write {NO_LABEL} for a text that has no label")
+PREVIEWED_RATINGS = {"text", "part", "value"}  # from `rnn preview --out`; they may be whole numbers
 UNANNOTATED = (
     "with no label, taken as not annotated; data.multi_label=false makes the data single-label, "
     "and true learns such rows as having no label"
@@ -38,9 +41,13 @@ def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> D
         table, rows = as_sentences(table, rows, settings)
     left_out = LeftOut(table.name)
     rows = _filled_rows(table, rows, left_out)
+    splitting = split_columns(table, rows, settings, schema)
+    table = replace(table, reserved=[name for name in splitting if isinstance(name, str)])
     if columns := span_columns(table, rows, settings, task):
-        return tagged_dataset(table, rows, columns, settings, schema, left_out)
-    return _labelled_dataset(table, rows, settings, schema, left_out)
+        dataset = tagged_dataset(table, rows, columns, settings, schema, left_out)
+    else:
+        dataset = _labelled_dataset(table, rows, settings, schema, left_out)
+    return with_row_info(dataset, table, rows, splitting, settings)
 
 
 def _labelled_dataset(
@@ -50,6 +57,8 @@ def _labelled_dataset(
     by_prodigy = annotation_tools.prodigy_label(table.columns, rows)
     asked = (settings.text, _asked_label(table, rows, settings, schema) or by_prodigy)
     task = settings.task or schema.task
+    if task is None and {*table.columns} == PREVIEWED_RATINGS:
+        task = "regression"
     text, label = text_and_label_columns(table, sample, asked, schema.columns, task == "regression")
     if by_prodigy and label != ["answer"]:
         rows = annotation_tools.prodigy_rows(table.name, rows, text, label[0])
@@ -63,7 +72,10 @@ def _labelled_dataset(
     # A number says nothing of the next file's columns, so only real names are remembered.
     unnamed = table.is_made_up or any(map(UNNAMED.fullmatch, (*text, *label)))
     columns = () if unnamed else tuple(names if names[1:] else names[0] for names in (text, label))
-    return Dataset(table.name, examples, columns=columns, left_out=left_out.count)
+    others = OtherColumns(unused=[name for name in table.columns if name not in (*text, *label)])
+    return Dataset(
+        table.name, examples, columns=columns, other_columns=others, left_out=left_out.count
+    )
 
 
 def _asked_label(table: Table, rows: list[Row], settings: DataConfig, schema: ColumnSchema) -> Any:
@@ -124,6 +136,8 @@ def _classified_rows(
     left_out: LeftOut,
 ) -> Examples:
     text, label = columns
+    if label[1:] and not schema.columns:
+        _check_flags(table, rows, label)
     cells = _label_cells(table, rows, label)
     cells, multi_label = _split_cells(table, cells, settings, schema)
 
@@ -175,6 +189,18 @@ def _repeats_header(row: Row) -> bool:
         cell_text(cell).strip() == ("" if UNNAMED.fullmatch(name) else name)
         for name, cell in row.cells.items()
     )
+
+
+def _check_flags(table: Table, rows: list[Row], columns: list[str]) -> None:
+    """Columns of classes, such as a team and a priority, are no one set of labels."""
+    for column in columns:
+        texts = {cell_text(row.cells.get(column)).strip() for row in rows} - {"", "-1"}
+        if odd := sorted(text for text in texts if not label_cells.is_flag(text)):
+            raise RnnError(
+                f"{table.name}: several label columns must each hold 0 or 1, but {column!r} has "
+                f"{listing(odd, 3)}. Train a run for each column, as in: "
+                + command_line("--set", f"data.label={column}")
+            )
 
 
 def _label_cells(table: Table, rows: list[Row], columns: list[str]) -> list[Cell]:

@@ -13,9 +13,9 @@ log = logging.getLogger(__name__)
 
 Part = TypeVar("Part")
 PARTS = {
-    **dict.fromkeys(("train", "training", "训练集"), "train"),
-    **dict.fromkeys(("dev", "val", "valid", "validation", "验证集"), "validation"),
-    **dict.fromkeys(("test", "testing", "测试集"), "test"),
+    **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
+    **dict.fromkeys(("dev", "val", "valid", "validation", "验证", "验证集"), "validation"),
+    **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
 }
 
 

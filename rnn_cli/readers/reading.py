@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import Corpus, split_dataset
+from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.splitting import split_dataset
 from rnn_cli.data.targets import Classes, ColumnSchema
 from rnn_cli.readers.memory import dataset_in
 from rnn_cli.system.decoding import user_path
@@ -44,18 +45,24 @@ def read_parts(
         first_name = name and name.partition(" + ")[0]
         dataset = read_dataset(settings, sources["source"], schema, first_name)
     for source in sources["extra"]:
+        settings = settings.model_copy(
+            update={"group": dataset.other_columns.group or settings.group}
+        )
         multi_label = dataset.schema.multi_label or None
         later = schema._replace(
             columns=dataset.columns, multi_label=multi_label, task=dataset.train.task
         )
         more = read_dataset(settings, source, later)
         dataset = replace(dataset + more, name=f"{dataset.name} + {more.name}")
+    settings = settings.model_copy(update={"group": None, "time": None})  # these are not split
     if sources["validation"] is not None:
         named = read_dataset(settings, sources["validation"], dataset.schema)
-        dataset = replace(dataset, validation=named.validation or named.train)
+        marked = named.train.where(named.train.marked_as("validation"))
+        rows = named.validation or marked or named.train
+        dataset = replace(dataset, validation=rows.with_info("part", [None] * len(rows)))
     if sources["test"] is not None:
         named = read_dataset(settings, sources["test"], dataset.schema)
-        dataset = replace(dataset, test=named.test or named.train, note=named.note)
+        dataset = replace(dataset, test=named.rows_to_score, note=named.note)
     return dataset
 
 

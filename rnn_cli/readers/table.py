@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -40,6 +40,7 @@ class Table:
     rows: Iterator[Row]  # read on demand; blank rows are among them
     delimiter: str | None = None
     is_made_up: bool = False  # whether the columns are ours, for a format that has none
+    reserved: Sequence[str] = ()  # columns that split the rows, and so hold no text or label
     parts: dict[str, Any] | None = None  # tables, in place of rows, by their names in the file
 
 

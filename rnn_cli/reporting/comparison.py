@@ -11,6 +11,7 @@ from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.files import task_of
 from rnn_cli.runs.run import Run
 from rnn_cli.tasks.base import Judged
+from rnn_cli.tasks.scores import HANDFUL
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def paired_differences(
             Judged(model.task.score(examples, answers), model.task.row_results(examples, answers))
         )
     return [
-        {"run": str(model.run.path), "examples": len(rows[0])}
+        {"run": str(model.run.path), "examples": len(rows[0]), "too_few": len(rows[0]) < HANDFUL}
         | model.task.difference(results[0], result)
         for model, result in zip(models[1:], results[1:], strict=True)
     ]

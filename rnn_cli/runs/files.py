@@ -5,7 +5,7 @@ from pathlib import Path
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.features.featurizer import FEATURES, Featurizer
 from rnn_cli.features.saving import featurizer_files, featurizer_from
-from rnn_cli.runs.run import VALIDATION_SCORES, Run
+from rnn_cli.runs.run import FAMILIARITY, GUESSED_TEXTS, VALIDATION_SCORES, Run
 from rnn_cli.system.storage import write_files, write_json
 from rnn_cli.tasks import Task, load_task
 from rnn_cli.text.pieces import PIECES_FILE
@@ -15,7 +15,7 @@ LABELS = "labels.json"
 ONNX = "model.onnx"
 KERAS = "model.keras"
 FOR_PREDICTION = (
-    *(TOKENIZER, LABELS, ONNX, PIECES_FILE, VALIDATION_SCORES),
+    *(TOKENIZER, LABELS, ONNX, PIECES_FILE, VALIDATION_SCORES, FAMILIARITY, GUESSED_TEXTS),
     *(name for kind in FEATURES for name in kind.file_names),
 )
 

@@ -6,6 +6,7 @@ The folder itself is left as it is, since it may be read-only, or in use by the 
 import json
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,13 +18,13 @@ import numpy as np
 
 from rnn_cli.config.schema import Config, DataConfig
 from rnn_cli.config.stored import upgrade_stored_config
-from rnn_cli.data.corpus import Corpus, DataRecord, split_as_recorded
+from rnn_cli.data.corpus import Corpus, DataRecord
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.identity import hashes_of, text_hashes
-from rnn_cli.data.splits import hold_out
+from rnn_cli.data.splitting import changed_source
 from rnn_cli.encoders.encoder import GRAPH_FILE
 from rnn_cli.errors import RnnError
-from rnn_cli.runs.run import CHECKPOINTS, FORMAT_VERSION, VALIDATION_TEXTS, Run
+from rnn_cli.runs.run import CHECKPOINTS, FORMAT_VERSION, VALIDATION_SCORES, VALIDATION_TEXTS, Run
 from rnn_cli.system.storage import pack_strings, read_arrays, unpack_strings, write_arrays
 
 log = logging.getLogger(__name__)
@@ -93,6 +94,8 @@ class OlderRun(Run):
         content = super().read(name, parse)
         if name == GRAPH_FILE and self._has_wide_encoder_weights:
             return cast(T, _with_unsigned_weights(cast(bytes, content)))
+        if name == VALIDATION_SCORES and self.version < 4:  # every claim was taken as independent
+            return cast(T, np.pad(cast(np.ndarray, content), [(0, 1), (0, 0)], constant_values=1))
         return content
 
     @property
@@ -106,16 +109,39 @@ class OlderRun(Run):
 
     # Its rows
 
-    def _read_again(self, settings: DataConfig, rows_at_most: int | None) -> Corpus:
-        """Format 1 did not record its validation rows, and parted repeated texts to choose them."""
-        if "validation_rows" in self.manifest["data"]:
-            return super()._read_again(settings, rows_at_most)
-        dataset = _as_format_1_read(settings, self.data, rows_at_most)
-        corpus = split_as_recorded(dataset, settings, self.data)
-        all_different = Examples.of(map(str, range(len(corpus.labelled))), corpus.labelled.target)
-        is_validation = hold_out(all_different, settings.validation_split, settings.seed + 1)
+    @property
+    def _recorded_its_validation_rows(self) -> bool:
+        return "validation_rows" in self.manifest["data"]
+
+    @property
+    def _rows_in_its_source(self) -> int:
+        return self.data.train + self.data.validation + len(self.data.held_out)
+
+    def _read_again(self, settings: DataConfig) -> Dataset:
+        if self._recorded_its_validation_rows:
+            return super()._read_again(settings)
+        return _as_format_1_read(super()._read_again, settings, self.data, self._rows_in_its_source)
+
+    def _split_as_recorded(self, dataset: Dataset, settings: DataConfig) -> Corpus:
+        corpus = super()._split_as_recorded(dataset, settings)
+        if self._recorded_its_validation_rows:
+            return corpus
+        is_validation = _format_1_validation(corpus.labelled, settings)
         record = replace(self.data, validation_rows=np.flatnonzero(is_validation).tolist())
         return replace(corpus, is_validation=is_validation, record=record)
+
+    def _row_parts(self, dataset: Dataset, settings: DataConfig) -> np.ndarray | None:
+        """It recorded its rows by their places, so those must still hold the same texts."""
+        dataset = _first_rows(dataset, self._rows_in_its_source)
+        if len(dataset.labelled) < self._rows_in_its_source:
+            return None
+        if not changed_source(dataset, settings, self.data):
+            return self._split_as_recorded(dataset, settings).row_parts()
+        if self.version == 1:
+            return None
+        corpus = self._split_as_recorded(dataset, settings)
+        is_in_place = np.isin(corpus.train.hashes, super().labelled_hashes()).all()
+        return corpus.row_parts() if is_in_place else None
 
     def labelled_hashes(self) -> np.ndarray:
         """Format 1 stored none, and format 2 none of a teacher's. Then only the data tells."""
@@ -123,7 +149,7 @@ class OlderRun(Run):
         if self.version > 2 or (self.version == 2 and not training.teacher):
             return super().labelled_hashes()
         try:
-            corpus = self.corpus(may_have_grown=True)
+            corpus = self.corpus()
         except RnnError as error:
             raise RnnError(
                 f"{self.path} is an older run, and needs its data to tell which rows it learnt. "
@@ -159,7 +185,7 @@ class OlderRun(Run):
         if self.has(VALIDATION_TEXTS):
             return super().mistakes()
         with suppress(RnnError):  # its data may be gone
-            return self.corpus(may_have_grown=True).validation.hashes[~claims.right]
+            return self.corpus().validation.hashes[~claims.right]
         return text_hashes([])
 
     # Going on with it
@@ -198,27 +224,49 @@ def _upgrade_history(checkpoint: Path) -> None:
             write_arrays(checkpoint, arrays | {"history": pack_strings(map(json.dumps, epochs))})
 
 
+def _first_rows(dataset: Dataset, count: int) -> Dataset:
+    """Without the training rows that were added at its end."""
+    kept = min(count - len(dataset.validation or ()), len(dataset.train))
+    return replace(dataset, train=dataset.train.take(range(kept)))
+
+
 def _as_format_1_read(
-    settings: DataConfig, record: DataRecord, rows_at_most: int | None
+    read: Callable[[DataConfig], Dataset], settings: DataConfig, record: DataRecord, rows: int
 ) -> Dataset:
     """It passed over a dev part and class names, split no label unasked, and kept empty lists."""
-    from rnn_cli.readers.reading import read_parts
-
     datasets = []
     errors = []
     for multi_label in (None, False, True):
         plain = settings.model_copy(update={"class_names": False, "multi_label": multi_label})
         try:
-            dataset = replace(read_parts(plain, name=record.name), validation=None)
+            datasets.append(replace(read(plain), validation=None))
         except RnnError as error:
             errors.append(error)
             continue
-        datasets.append(dataset.first_rows(rows_at_most))
-        if datasets[-1].train.fingerprint() == record.fingerprint:
+        if _first_rows(datasets[-1], rows).train.fingerprint() == record.fingerprint:
             return datasets[-1]
     if not datasets:
         raise errors[0]
     return datasets[0]
+
+
+def _format_1_validation(rows: Examples, settings: DataConfig) -> np.ndarray:
+    """Format 1 did not record these rows, so they are drawn again by its own rule."""
+    counts = rows.target.counts()
+    classes = defaultdict(list)
+    for row, names in enumerate(rows.target.labels):
+        classes[min(names, key=lambda name: (counts[name], name), default="")].append(row)
+    rank = np.random.default_rng(settings.seed + 1).permutation(50)
+    held = np.zeros(len(rows), bool)
+    owed = 0.0
+    for own in classes.values():
+        order = np.argsort(rank[np.arange(len(own)) * 50 // len(own)], kind="stable")
+        wanted = settings.validation_split * len(own)
+        owed += wanted
+        count = min(max(round(owed), 0), math.ceil(wanted), len(own) - 1)
+        held[np.array(own)[order[:count]]] = True
+        owed -= count
+    return held
 
 
 def _format_1_epochs(run: Run, rows: Examples) -> int:

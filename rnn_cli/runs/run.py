@@ -5,7 +5,7 @@ import logging
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +14,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rnn_cli.config.schema import Config, DataConfig
-from rnn_cli.data.corpus import Corpus, DataRecord, split_as_recorded
-from rnn_cli.data.examples import Examples
+from rnn_cli.data.corpus import Corpus, DataRecord
+from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.json_lines import read_rows
-from rnn_cli.errors import RnnError, command_line
+from rnn_cli.data.splitting import changed_source, split_as_recorded, split_by_texts
+from rnn_cli.data.targets import ColumnSchema
+from rnn_cli.errors import RnnError, command_line, counted
 from rnn_cli.runs.metrics import from_stored
 from rnn_cli.system.storage import checksum, read_array, write_json
 from rnn_cli.tasks.capabilities import Claims
@@ -31,6 +33,10 @@ CHECKPOINTS = "checkpoint*.npz"
 KEPT_ROWS = "rows.jsonl"
 KEPT_TEST_ROWS = "test-rows.jsonl"
 VALIDATION_SCORES = "validation-scores.npy"
+ROW_PARTS = "row-parts.npy"
+FAMILIES = "families.npy"  # of the labelled rows
+FAMILIARITY = "familiarity.npy"
+GUESSED_TEXTS = "guessed-texts.npz"
 # Each holds `text_hashes`.
 VALIDATION_TEXTS = "validation-texts.npy"  # in the order of their scores
 LABELLED_TEXTS = "trained-texts.npy"  # whose labels the run learnt, itself or from another model
@@ -99,28 +105,53 @@ class Run:
     def resume_command(self) -> str:
         return command_line("rnn", "train", "--resume", str(self.path))
 
-    def corpus(self, settings: DataConfig | None = None, may_have_grown: bool = False) -> Corpus:
-        """The very rows that the run began with, or an error if its data has changed.
-
-        If the source `may_have_grown`, rows that were added at its end are passed over.
-        """
+    def corpus(self, settings: DataConfig | None = None, must_be_same: bool = False) -> Corpus:
+        """The rows that the run began with. Labels that were corrected since are today's."""
         record = self.data
-        if not record.kept:
-            rows_then = record.train + record.validation + len(record.held_out)
-            return self._read_again(
-                settings or self.config.data, rows_then if may_have_grown else None
-            )
-        has_rows = record.train + record.validation > 0
-        labelled = self.read(KEPT_ROWS, read_rows) if has_rows else Examples.from_records([])
-        is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
-        test = self.read(KEPT_TEST_ROWS, read_rows) if record.test else None
-        return Corpus(labelled, is_validation, test, record)
+        if record.kept:
+            has_rows = record.train + record.validation > 0
+            labelled = self.read(KEPT_ROWS, read_rows) if has_rows else Examples.from_records([])
+            is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
+            test = self.read(KEPT_TEST_ROWS, read_rows) if record.test else None
+            return Corpus(labelled, is_validation, test, record)
 
-    def _read_again(self, settings: DataConfig, rows_at_most: int | None) -> Corpus:
+        settings = settings or self.config.data
+        dataset = self._read_again(settings)
+        if not (changed := changed_source(dataset, settings, record)):
+            return self._split_as_recorded(dataset, settings)
+        row_parts = None if must_be_same else self._row_parts(dataset, settings)
+        if row_parts is None or not np.isin(dataset.labelled.hashes, row_parts[:, 0]).any():
+            raise RnnError(
+                f"{changed} has changed since this run began. Restore it, train again, or score a "
+                "file of new rows with `rnn evaluate --data FILE`."
+            )
+        corpus = split_by_texts(dataset, settings, record, row_parts)
+        gone = len(row_parts) - len(corpus.labelled) - len(corpus.test or ())
+        log.warning(
+            "%s has changed since this run began. Each text keeps its part, with today's label.%s",
+            changed,
+            f" No longer there: {counted(gone, 'text')}." if gone else "",
+        )
+        return corpus
+
+    def _read_again(self, settings: DataConfig) -> Dataset:
         from rnn_cli.readers.reading import read_parts
 
-        dataset = read_parts(settings, name=self.data.name).first_rows(rows_at_most)
+        return read_parts(settings, name=self.data.name, schema=ColumnSchema(self.data.columns))
+
+    def _split_as_recorded(self, dataset: Dataset, settings: DataConfig) -> Corpus:
         return split_as_recorded(dataset, settings, self.data)
+
+    def _row_parts(self, dataset: Dataset, settings: DataConfig) -> np.ndarray | None:
+        return self.read(ROW_PARTS, read_array)
+
+    def corpus_to_resume(self) -> Corpus:
+        """With the very families that its folds were made of."""
+        corpus = self.corpus(must_be_same=True)
+        if not self.has(FAMILIES):
+            return corpus
+        families = self.read(FAMILIES, read_array).tolist()
+        return replace(corpus, labelled=corpus.labelled.with_info("family", families))
 
     def settings_to_resume(self, corpus: Corpus) -> Config:
         return self.config
@@ -144,8 +175,8 @@ class Run:
         if not self.has(VALIDATION_SCORES):
             return None
         with self.blaming(VALIDATION_SCORES):
-            confidence, right = self.read(VALIDATION_SCORES, read_array)
-        return Claims(confidence, right > 0)
+            confidence, right, worth = self.read(VALIDATION_SCORES, read_array)
+        return Claims(confidence, right > 0, float(worth[0]) if len(worth) else 1.0)
 
     def mistakes(self) -> np.ndarray:
         """The hashes of the texts that it got wrong while they were held out from it."""

@@ -27,6 +27,10 @@ def user_path(name: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111  (Path's version raises on "~nobody")
 
 
+def is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  (Path's version raises on an overlong name)
+
+
 def read_lines(
     path: Path, encoding: str | None = None, longest: int = MAX_LINE_LENGTH, lossy: bool = False
 ) -> Iterator[str]:

@@ -14,7 +14,7 @@ from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.tasks.base import Answers, Blend, Prediction, Task
-from rnn_cli.tasks.scores import Metrics
+from rnn_cli.tasks.scores import Metrics, independent_rows
 from rnn_cli.text.tokens import Tokens
 
 Capable = TypeVar("Capable", bound=Task)
@@ -34,6 +34,16 @@ class Claims(NamedTuple):
 
     confidence: np.ndarray
     right: np.ndarray
+    worth: float = 1.0  # of each, as evidence. Less where the claims of one family agree
+
+    @classmethod
+    def of(cls, confidence: np.ndarray, right: np.ndarray, families: np.ndarray) -> "Claims":
+        worth = independent_rows(right, families) / len(right) if len(right) else 1.0
+        return cls(confidence, right, worth)
+
+
+# From the number of each answer's text and its confidence, to its new confidence.
+ConfidenceChange = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class HasConfidence(Task[Answers]):
@@ -41,6 +51,9 @@ class HasConfidence(Task[Answers]):
 
     @abstractmethod
     def claims(self, rows: Examples, answers: Answers) -> Claims: ...
+
+    @abstractmethod
+    def with_confidence(self, answers: Answers, change: ConfidenceChange) -> Answers: ...
 
 
 class HasThreshold(Task[Answers]):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.errors import counted, shorten
+from rnn_cli.text.ragged import Ragged
 
 Metrics = dict[str, Any]
 HANDFUL = 30  # a score on fewer rows means little
@@ -69,7 +70,18 @@ def calibration(stated: np.ndarray, came_true: np.ndarray) -> Metrics:
     return {"calibration_error": gaps / max(len(stated), 1), "calibration": bins}
 
 
-def wilson_interval(share: float, count: int, z: float = 1.959964) -> list[float]:
+def independent_rows(is_right: np.ndarray, families: np.ndarray) -> float:
+    """What the rows are worth as evidence. Ten copies of a text are right or wrong together."""
+    sizes = np.bincount(families)
+    share = is_right.mean()
+    if share in (0, 1):
+        return float(len(families) ** 2 / np.square(sizes).sum())
+    by_family = np.square(np.bincount(families, is_right) - share * sizes).sum()
+    by_row = len(families) * share * (1 - share)
+    return float(len(families) * by_row / max(by_family, by_row))
+
+
+def wilson_interval(share: float, count: float, z: float = 1.959964) -> list[float]:
     """95%, and sound near 0 and 1 and for small counts."""
     centre = share + z**2 / (2 * count)
     reach = z * (share * (1 - share) / count + z**2 / (4 * count**2)) ** 0.5
@@ -97,9 +109,13 @@ def paired_test(first: np.ndarray, second: np.ndarray, z: float = 1.959964) -> d
     }
 
 
-def bootstrap_interval(score: Callable[[np.ndarray], float], rows: np.ndarray) -> list[float]:
-    """95%, of a score that is no plain share, from the same rows drawn again and again."""
-    return np.quantile([score(rows[draw]) for draw in _draws(len(rows))], [0.025, 0.975]).tolist()
+def bootstrap_interval(
+    score: Callable[[np.ndarray], float], rows: np.ndarray, families: np.ndarray
+) -> list[float]:
+    """95%, of a score that is no plain share, from the same families drawn again and again."""
+    members = Ragged(np.argsort(families, kind="stable"), np.bincount(families))
+    draws = (members.take(draw).values for draw in _draws(len(members.lengths)))
+    return np.quantile([score(rows[draw]) for draw in draws], [0.025, 0.975]).tolist()
 
 
 def paired_bootstrap(

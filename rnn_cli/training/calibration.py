@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import Blend, HeldOut
 from rnn_cli.tasks.capabilities import HasLinearPaths
@@ -17,6 +18,7 @@ class Calibration:
     blend: Blend
     rows: Examples  # that were held out; there may be none
     answers: Any  # the task's, for those rows
+    familiarity: Familiarity
 
     @property
     def metrics(self) -> Metrics | None:
@@ -29,4 +31,5 @@ def calibrate(prepared: Prepared, task: Task, held_out: HeldOut) -> Calibration:
         blend = task.expected_blend(list(held_out.logits), len(prepared.train))
     if prepared.config.training.calibrate and len(held_out.rows):
         task, blend = task.calibrated(held_out, blend, prepared.validation_is_independent)
-    return Calibration(task, blend, held_out.rows, task.decode(held_out.blended(blend)))
+    answers = task.decode(held_out.blended(blend))
+    return Calibration(task, blend, held_out.rows, answers, held_out.familiarity)

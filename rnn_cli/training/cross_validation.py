@@ -30,6 +30,8 @@ def is_cross_validated(job: Job) -> bool:
     share = job.config.data.validation_split
     is_users_choice = record.has_own_validation or share != DataConfig().validation_split
     is_small = 0 < len(job.corpus.labelled) <= MOST_ROWS
+    if job.config.data.time:  # a fold would be judged by a model that knows its future
+        return False
     return is_small and not (is_users_choice or job.pseudo_labelled is not None)
 
 

@@ -43,3 +43,9 @@ class Job:
     # False if that other model knew the validation rows' labels. They then cannot choose the
     # epoch, and may only lower the model's confidence.
     validation_is_independent: bool = True
+
+    @property
+    def guessed_texts(self) -> list[str]:
+        """Those that are learnt with a label that no person gave."""
+        weak = self.weak_labels.texts if self.weak_labels else []
+        return [*weak, *(self.pseudo_labelled.texts if self.pseudo_labelled else ())]

@@ -1,13 +1,10 @@
 """What to know of the data before training, and the warnings that save a wasted run."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from rnn_cli.data.corpus import Corpus
-from rnn_cli.errors import counted, shorten
+from rnn_cli.errors import counted
 from rnn_cli.features.featurizer import Featurizer
-from rnn_cli.reporting.summary import DataSummary
+from rnn_cli.reporting.summary import DataSummary, data_lines, row_warnings
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import OOV_ID
 from rnn_cli.training.job import Job
@@ -21,13 +18,12 @@ CUT_PARTS = {"pre": "beginning", "middle": "middle", "post": "end"}
 
 def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     corpus = job.corpus
-    record = corpus.record
     featurizer = stage.validation.featurizer
     tokens = prepared.train.tokens if len(prepared.train) else stage.train.inputs.whole
     lengths = tokens.entries.lengths
     cut_share = float(np.mean(featurizer.lengths_read(tokens) < lengths))
     unknown_share = _unknown_share(prepared.validation.tokens or tokens, featurizer)
-    warnings = [*job.task.display.label_warnings(corpus.labelled), *_duplicate_warnings(corpus)]
+    warnings = row_warnings(corpus, job.task.display)
     warnings += job.task.token_warnings(prepared.train.rows, prepared.train.tokens)
     if empty := np.count_nonzero(lengths == 0):
         warnings.append(f"Empty, or without a token: {counted(int(empty), 'training text')}.")
@@ -44,10 +40,8 @@ def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
             "or set features.subwords."
         )
     return DataSummary(
-        name=record.name,
-        rows={"train": record.train, "validation": record.validation, "test": record.test},
-        left_out=record.left_out,
-        labels=job.task.display.describe_labels(corpus.labelled),
+        record=corpus.record,
+        lines=data_lines(corpus, job.task.display),
         median_length=int(np.median(lengths)),
         longest=int(lengths.max()),
         lengths=lengths,
@@ -62,22 +56,3 @@ def _unknown_share(tokens: Tokens, featurizer: Featurizer) -> float:
     vocabulary = featurizer.vocabulary
     is_unknown = vocabulary.look_up(tokens.lexicon) == (OOV_ID if vocabulary.has_oov else 0)
     return np.count_nonzero(is_unknown[tokens.entries.values]) / max(len(tokens.entries.values), 1)
-
-
-def _duplicate_warnings(corpus: Corpus) -> Iterator[str]:
-    texts = (corpus.labelled.texts[rows[0]] for rows in corpus.labelled.conflicts())
-    if conflicts := list(filter(None, texts)):
-        yield (
-            f"Duplicates with conflicting labels: {counted(len(conflicts), 'text')}, "
-            f"such as {shorten(conflicts[0], 40)!r}."
-        )
-    others = (
-        ("test", corpus.test, corpus.labelled),
-        ("validation", corpus.validation, corpus.train),
-    )
-    for name, rows, learnt in others:
-        if rows and (shared := int(np.isin(rows.hashes, learnt.hashes).sum())):
-            yield (
-                f"Also in the training data: {counted(shared, f'{name} text')} "
-                f"({shared / len(rows):.1%}), which may flatter the score."
-            )

@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 
 from rnn_cli.config.loading import ConfigSource, load_config
-from rnn_cli.data.corpus import split_dataset
 from rnn_cli.data.examples import Origin
+from rnn_cli.data.splitting import split_dataset
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_parts
@@ -56,7 +56,7 @@ def audit_request(
     settings = load_config(predictor.run.config, unused)
     if data.source is None:
         corpus = predictor.run.corpus()
-        if corpus.record.kept:  # the rows' first source is gone, and its numbering with it
+        if predictor.run.data.kept:  # the rows' first source is gone, and its numbering with it
             file = str(predictor.run.path / KEPT_ROWS)
             origins = [Origin(file, number) for number in range(1, len(corpus.labelled) + 1)]
             corpus = replace(corpus, labelled=corpus.labelled.with_info("origin", origins))

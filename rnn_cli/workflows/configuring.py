@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from rnn_cli.config.loading import ConfigSource, load_config
-from rnn_cli.config.schema import TokenizerConfig
+from rnn_cli.config.schema import Config, TokenizerConfig
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.encoders.choice import CHOICES, language_of
 from rnn_cli.readers.reading import load_corpus
@@ -58,6 +58,13 @@ class Sources:
 def configure(
     source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any] | None
 ) -> Request:
+    return Request.settled(*read_and_choose(source, data, overrides))
+
+
+def read_and_choose(
+    source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any] | None
+) -> tuple[str, Config, Corpus]:
+    """The config's name, the config and the rows. Nothing else is opened yet."""
     overrides = {**(overrides or {}), **data.as_settings()}
     source = source or ("pretrained.yaml" if overrides.get("data.classes") else None)
     config = load_config(source or CANDIDATES[0], overrides)
@@ -70,7 +77,7 @@ def configure(
     config = load_config(source, overrides | {"data.task": corpus.labelled.task})
     if data.in_memory():
         corpus = replace(corpus, record=replace(corpus.record, kept=True))
-    return Request.settled(Path(source).stem, config, corpus)
+    return Path(source).stem, config, corpus
 
 
 def suggest_an_encoder(corpus: Corpus) -> None:

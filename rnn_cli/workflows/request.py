@@ -2,21 +2,24 @@
 
 import logging
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config, with_absolute_paths
-from rnn_cli.config.schema import Config
+from rnn_cli.config.schema import NO_GROUP, Config
 from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.families import with_families
 from rnn_cli.data.json_lines import write_rows
 from rnn_cli.encoders.choice import automatic_layer, encoder_files
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.errors import RnnError, listing
 from rnn_cli.features.encoder_vectors import EncoderVectors
+from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_unlabelled
-from rnn_cli.runs.run import KEPT_ROWS, KEPT_TEST_ROWS, Run
+from rnn_cli.runs.run import FAMILIES, KEPT_ROWS, KEPT_TEST_ROWS, ROW_PARTS, Run
 from rnn_cli.system.storage import write_files
 from rnn_cli.tasks import settings_without_effect, setup_for
 from rnn_cli.training.job import Job
@@ -43,6 +46,8 @@ class Request:
         config = with_absolute_paths(config)
         if teacher := Teacher.named_in(config):
             corpus = teacher.with_a_fair_test(corpus)
+        if any(info.family is None for info in corpus.labelled.info):  # as another run's rows
+            corpus = replace(corpus, labelled=with_families(corpus.labelled))
         config = _as_it_applies_to(config, corpus)
         if config.data.unlabelled:
             corpus = corpus.with_unlabelled(read_unlabelled(config.data, corpus.record.columns))
@@ -54,7 +59,7 @@ class Request:
     def of_unfinished(cls, run: Run) -> "Request":
         """What `begin` wrote, or an error if anything that it rests on has changed."""
         sources = run.manifest["sources"]
-        corpus = run.corpus()
+        corpus = run.corpus_to_resume()
         if run.config.data.unlabelled:
             corpus = corpus.with_unlabelled(read_unlabelled(run.config.data, run.data.columns))
             if corpus.record.unlabelled_fingerprint != run.data.unlabelled_fingerprint:
@@ -82,6 +87,8 @@ class Request:
         for name, rows in ((KEPT_ROWS, self.corpus.labelled), (KEPT_TEST_ROWS, self.corpus.test)):
             if rows and self.corpus.record.kept:
                 write_rows(folder / name, rows)
+        rows_record = {ROW_PARTS: self.corpus.row_parts(), FAMILIES: self.corpus.labelled.families}
+        write_files(folder, rows_record)
         if self.encoder:
             write_files(folder, self.encoder.files())
             sources["encoder"] = self.encoder.entry()
@@ -89,9 +96,18 @@ class Request:
             sources["teacher"] = self.teacher.fingerprint
         return Run.begin(folder, self.config, self.corpus.record, sources)
 
+    @property
+    def guesses_labels(self) -> bool:
+        """For the unlabelled texts, to learn those too."""
+        return bool(self.teacher or self.corpus.descriptions)
+
     def job(self) -> Job:
         task = setup_for(self.config).task_for(self.corpus.with_descriptions)
-        job = Job(self.config, task, self.corpus, self.encoder)
+        corpus = self.corpus
+        if self.guesses_labels:
+            texts = compress(corpus.unlabelled, ~is_withheld(corpus.unlabelled))
+            corpus = replace(corpus, unlabelled=list(texts))
+        job = Job(self.config, task, corpus, self.encoder)
         return self.teacher.teach(job) if self.teacher else with_class_names(job)
 
 
@@ -106,11 +122,11 @@ def _open_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEnc
     """Also returns the config, naming the very model that was found."""
     if not config.features.encoder:
         return config, None
-    texts = [*corpus.labelled.texts, *corpus.unlabelled] or corpus.descriptions.texts
+    texts = [*corpus.labelled.texts, *corpus.unlabelled]
     from rnn_cli.encoders.opening import open_encoder
 
     choices = setup_for(config).encoders(corpus.with_descriptions)
-    files = encoder_files(config.features.encoder, texts, choices)
+    files = encoder_files(config.features.encoder, texts, choices, corpus.descriptions.texts)
     layers = config.features.encoder_layers
     if layers == "auto":
         layers = (automatic_layer(files, corpus.with_descriptions),)
@@ -131,6 +147,12 @@ def _as_it_applies_to(config: Config, corpus: Corpus) -> Config:
     if corpus.record.kept:
         unread = {key: Config().flat()[key] for key in ("data.validation", *READING_KEYS)}
         unread["data.label_separator"] = config.data.label_separator
+        if corpus.record.other_columns.get("group"):
+            unread["data.group"] = "group"  # as the kept rows call it
+        elif config.data.group and not config.data.group_column:
+            unread["data.group"] = NO_GROUP
+        if corpus.record.other_columns.get("time"):
+            unread["data.time"] = "time"
         config = load_config(
             config, unread | {"data.test": KEPT_TEST_ROWS if corpus.test else None}
         )

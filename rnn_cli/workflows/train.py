@@ -4,25 +4,39 @@ import logging
 import os
 import time
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rnn_cli.data.families import with_families
 from rnn_cli.data.identity import text_hashes
-from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.inference.learnt_guesses import LearntGuesses, is_withheld
+from rnn_cli.inference.predictor import Predictor, SavedPredictor
+from rnn_cli.inference.strangeness import FamiliarityFloor
 from rnn_cli.reporting.report import Scored, write_report
 from rnn_cli.runs import files
 from rnn_cli.runs.folder import new_run, open_run, write_config_copy
 from rnn_cli.runs.metrics import for_storing
 from rnn_cli.runs.run import (
+    FAMILIARITY,
+    GUESSED_TEXTS,
     LABELLED_TEXTS,
     UNLABELLED_TEXTS,
     VALIDATION_SCORES,
     VALIDATION_TEXTS,
     Run,
 )
-from rnn_cli.system.storage import atomic, locked, write_array, write_bytes, write_json
+from rnn_cli.system.storage import (
+    atomic,
+    locked,
+    write_array,
+    write_arrays,
+    write_bytes,
+    write_json,
+)
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.capabilities import HasConfidence
 from rnn_cli.tasks.scores import HANDFUL, Metrics
@@ -32,6 +46,8 @@ from rnn_cli.workflows.class_names import shares_of_the_pool
 from rnn_cli.workflows.request import Request
 
 log = logging.getLogger(__name__)
+
+LEARNT_SAMPLE = 1_000
 
 Result = dict[str, Any]
 
@@ -64,15 +80,17 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
     corpus = request.corpus
     progress.run_started(run.resume_command)
     write_config_copy(run)
-    trained = train_model(request.job(), progress, callbacks, run.path)
+    job = request.job()
+    trained = train_model(job, progress, callbacks, run.path)
     _save_model(run.path, trained)
     _save_what_it_learnt(run.path, trained, request)
-
+    if request.guesses_labels:
+        _save_learnt_guesses(run.path, trained.predictor, job.guessed_texts, corpus.unlabelled)
     # The test goes through the saved files, so it scores what `evaluate` and `predict` will use.
     predictor = SavedPredictor(run)
     test = None
     if corpus.test:
-        test = Scored(corpus.test, predictor.answer(corpus.test.inputs, cache=True))
+        test = Scored(with_families(corpus.test), predictor.answer(corpus.test.inputs, cache=True))
     metrics: dict[str, Any] = {
         "test": test and predictor.task.score(*test),
         "validation": trained.calibration.metrics,
@@ -116,17 +134,35 @@ def _save_what_it_learnt(folder: Path, trained: Trained, request: Request) -> No
         write_array(folder / UNLABELLED_TEXTS, np.unique(unlabelled))
 
     held_out = trained.calibration
+    if len(held_out.rows):
+        floor = FamiliarityFloor.of(held_out.familiarity)
+        write_array(folder / FAMILIARITY, np.array([floor.known_share, floor.similarity]))
     if not (len(held_out.rows) and isinstance(held_out.task, HasConfidence)):
         return
-    confidence, right = held_out.task.claims(held_out.rows, held_out.answers)
+    confidence, right, worth = held_out.task.claims(held_out.rows, held_out.answers)
     hashes = held_out.rows.hashes
     if teacher and len(right) == len(hashes):
         # Where the teacher learnt a row, the student is trusted on it no further than the teacher
         # was before it did.
         was_mistaken = np.intersect1d(teacher.model.run.mistakes(), teacher.labelled_hashes)
         right = right & ~np.isin(hashes, was_mistaken)
-    write_array(folder / VALIDATION_SCORES, np.stack([confidence, right]))
+    write_array(
+        folder / VALIDATION_SCORES, np.stack([confidence, right, np.full(len(right), worth)])
+    )
     write_array(folder / VALIDATION_TEXTS, hashes)
+
+
+def _save_learnt_guesses(
+    folder: Path, predictor: Predictor, guessed: list[str], unlabelled: Sequence[str]
+) -> None:
+    withheld = list(compress(unlabelled, is_withheld(unlabelled)))
+    learnt = sorted({*guessed} & {*unlabelled})
+    if not (withheld and learnt and isinstance(predictor.task, HasConfidence)):
+        return
+    sample = learnt[:: len(learnt) // LEARNT_SAMPLE + 1]
+    answers = (predictor.answer(Inputs.of_texts(texts), cache=True) for texts in (sample, withheld))
+    guesses = LearntGuesses.measured(predictor.task, learnt, *answers)
+    write_arrays(folder / GUESSED_TEXTS, guesses._asdict())
 
 
 def _result(run: Run) -> Result:
@@ -137,6 +173,7 @@ def _result(run: Run) -> Result:
     return {
         "run": str(run.path),
         "data": {key: getattr(run.data, key) for key in counts},
+        "split": run.data.split,
         "note": run.data.note,
         "pretrained": run.pretrained,
         "history": run.history,

@@ -1,6 +1,6 @@
 """`--from`: a run's settings, on its rows and newly labelled ones.
 
-No old text changes sides, so the two runs compare.
+No old text changes sides, so the two runs compare. Only under `data.time` do the parts move on.
 """
 
 import logging
@@ -14,15 +14,26 @@ import numpy as np
 from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import Corpus, check_labels
-from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.splits import hold_out
+from rnn_cli.data.corpus import PART_NAMES, Corpus, DataRecord
+from rnn_cli.data.examples import Dataset, Examples, OtherColumns
+from rnn_cli.data.families import with_families
+from rnn_cli.data.splitting import (
+    TEST,
+    TRAIN,
+    UNKNOWN,
+    VALIDATION,
+    announce_columns,
+    check_labels,
+    described_split,
+    held_out_for,
+)
 from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_parts
 from rnn_cli.reporting.comparison import paired_differences
 from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.run import Run
 from rnn_cli.workflows.configuring import Sources
 from rnn_cli.workflows.request import Request, own_encoder
 
@@ -41,69 +52,143 @@ def update_request(
         raise RnnError("--from keeps the run's test and validation rows, so it takes no others.")
     if "data.classes" in overrides:
         raise RnnError("--from keeps the run's classes. To add one, label some rows with it.")
-    old = run.corpus(may_have_grown=True)
     reading = {key: overrides.pop(key) for key in KEYS_OF_THE_NEW_DATA if key in overrides}
     config = load_config(run.config, overrides)
-    if "data.source" not in reading and not in_memory:
+    splitting = _splitting_settings(run, reading)
+    old = run.corpus(load_config(run.config, splitting).data)
+    was_corrected = old.record.fingerprint != run.data.fingerprint or (
+        old.record.test_fingerprint != run.data.test_fingerprint
+    )
+    if "data.source" in reading or in_memory:
+        carried = {"data.label_separator": config.data.label_separator}
+        settings = load_config(None, carried | reading | splitting).data
+        new = read_parts(settings, in_memory, schema=earlier.task.schema(run.data.columns))
+    elif was_corrected:
+        others = OtherColumns(**old.record.other_columns)
+        new = Dataset("corrections", old.labelled.take([]), other_columns=others)
+    else:
         raise RnnError("--from needs the new rows: add --data FILE.")
-    settings = load_config(None, {"data.label_separator": config.data.label_separator} | reading)
-    new = read_parts(settings.data, in_memory, schema=earlier.task.schema(run.data.columns))
+    config = load_config(config, splitting)
     seen = np.union1d(run.labelled_hashes(), run.unlabelled_hashes())
-
     corpus = grown(old, new, config.data, seen)
     return Request.settled("update", config, corpus, own_encoder(earlier, config))
 
 
+def _splitting_settings(run: Run, reading: dict[str, Any]) -> dict[str, Any]:
+    """The run's own, under the names that its first file had, unless they are set anew."""
+    columns = OtherColumns(**run.data.other_columns)
+    own = run.config.data
+    settings: dict[str, Any] = {"data.group": columns.group or own.group, "data.time": columns.time}
+    if reading.get("data.time"):
+        settings["data.group"] = None
+    settings["data.day_first"] = own.day_first
+    return settings | {key: reading[key] for key in settings if key in reading}
+
+
 def compared_with(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, Any]:
-    """Adds how a run does against the one that it updates, on rows that neither learnt."""
+    """Adds how a run does against the one that it updates, on the old test rows.
+
+    New rows would be unfair: `--pick` chose them as hard, or the old model filled in their labels.
+    Under `data.time`, the old test rows are learnt now, so the newest rows serve.
+    """
     later = SavedPredictor(open_run(Path(result["run"])))
     test = later.run.corpus().test
-    paired = paired_differences([earlier, later], [test, test]) if test else []
+    if test and later.run.config.data.time:
+        test = test.where(~earlier.run.was_trained_on(test.texts))
+    elif test:
+        test = test.take(range(later.run.data.inherited_test))
+    paired = paired_differences([earlier, later], [with_families(test)] * 2) if test else []
     return result | {"from": str(earlier.run.path), "paired": paired}
 
 
 def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> Corpus:
-    """New texts are split as the old ones were, but a part that came as a file takes none of them.
-
-    Texts whose hashes are among the `seen` have been learnt from, so none becomes a test row.
-    """
+    """Texts whose hashes are among the `seen` have been learnt from, so none is drawn to test."""
     known = old.with_descriptions.target.schema()
-    added = _like_the_old(new, known)
-    old_test = old.test or old.labelled.take([])
-    labelled = _relabelled(old.labelled, added)
-    test = _relabelled(old_test, added)
-    before = old.labelled + old_test
-    after = labelled + test
+    before = old.labelled + old.test if old.test else old.labelled
+    given = _like_the_old(new, known) if len(new.labelled) else before.take([])
+    after = _relabelled(before, given)
     changed = sum(before.answer(row) != after.answer(row) for row in range(len(before)))
-    added = _relabelled(added.where(~np.isin(added.hashes, before.hashes)), added)
+    added = _relabelled(given.where(~np.isin(given.hashes, before.hashes)), given)
+    if new.test:
+        unseen = new.test.where(
+            ~np.isin(new.test.hashes, np.union1d(seen, (before + added).hashes))
+        )
+        added += unseen.with_info("part", ["test"] * len(unseen))
     log.info("%s new, and %s relabelled.", counted(len(added), "row"), f"{changed:,}")
     if classes := [name for name in added.target.schema().classes if name not in known.classes]:
         log.info("New classes: %s.", listing(classes))
 
-    is_test = hold_out(added, settings.test_split if old.record.held_out else 0, settings.seed)
-    is_test &= ~np.isin(added.hashes, seen)
-    test += added.where(is_test)
-    added = added.where(~is_test)
-    share = 0 if settings.validation else settings.validation_split
-    is_validation = np.append(old.is_validation, hold_out(added, share, settings.seed + 1))
-    labelled += added
-    check_labels(new.name, labelled, old.descriptions)
-    if new.test:
-        test += new.test.where(
-            ~np.isin(new.test.hashes, np.union1d(seen, (labelled + test).hashes))
+    rows = with_families(after + added)
+    others = new.other_columns
+    others = others._replace(group=others.group or old.record.other_columns.get("group"))
+    announce_columns(rows, others, settings)
+    old_parts = old.row_parts()[:, 1].astype(int)
+    if settings.time:
+        parts = _parts_by_time(rows, old_parts, old.record, settings)
+        split = described_split(
+            rows, dict.fromkeys(("test", "validation"), False), others, settings
         )
+    else:
+        parts = _parts_beside_the_old(rows, old_parts, old.record, settings, seen)
+        split = "the old rows keep their parts, and the new ones are split as those were"
+    labelled = rows.where(parts != TEST)
+    check_labels(new.name, labelled, old.descriptions)
+    test = rows.where(parts == TEST)
     matched = test.as_test_for((labelled + old.descriptions).target.schema()) if test else None
-    name = f"{old.record.name} + {new.name}"
-    columns = old.record.columns if len(old.labelled) else list(new.columns)
     record = replace(
         old.record,
-        name=name,
-        columns=columns,
+        name=f"{old.record.name} + {new.name}",
+        columns=old.record.columns if len(old.labelled) else list(new.columns),
         unlabelled=0,
         unlabelled_fingerprint=None,
         left_out=new.left_out,
+        other_columns=others._asdict(),
+        split=split,
+        inherited_test=len(old.test or ()),
     )
-    return Corpus(labelled, is_validation, matched, record).as_kept()
+    return Corpus(labelled, parts[parts != TEST] == VALIDATION, matched, record).as_kept()
+
+
+def _parts_beside_the_old(
+    rows: Examples, old_parts: np.ndarray, old: DataRecord, settings: DataConfig, seen: np.ndarray
+) -> np.ndarray:
+    """A new row goes where its file or an old row of its family says, or else is drawn."""
+    count = len(old_parts)
+    part_of_family = np.full(len(rows), UNKNOWN)
+    for part in (TEST, VALIDATION, TRAIN):  # the last wins: one learnt row spoils the family
+        part_of_family[rows.families[:count][old_parts == part]] = part
+    parts = part_of_family[rows.families]
+    for part, name in enumerate(PART_NAMES):
+        parts[rows.marked_as(name)] = part
+    parts[:count] = old_parts
+    was_seen = np.isin(rows.families, rows.families[np.isin(rows.hashes, seen)])
+    if old.held_out:  # a part that came as a file takes no drawn rows
+        _draw(parts, TEST, (parts == UNKNOWN) & ~was_seen, rows, settings)
+    if not settings.validation:
+        _draw(parts, VALIDATION, parts == UNKNOWN, rows, settings)
+    return np.where(parts == UNKNOWN, TRAIN, parts)
+
+
+def _parts_by_time(
+    rows: Examples, old_parts: np.ndarray, old: DataRecord, settings: DataConfig
+) -> np.ndarray:
+    """Or rows newer than the test set would be learnt. A part that came as a file stays."""
+    parts = np.full(len(rows), UNKNOWN)
+    for part, is_drawn in ((TEST, bool(old.held_out)), (VALIDATION, not old.has_own_validation)):
+        if not is_drawn:
+            parts[np.flatnonzero(old_parts == part)] = part
+    if old.held_out:
+        _draw(parts, TEST, parts == UNKNOWN, rows, settings)
+    if not old.has_own_validation:
+        _draw(parts, VALIDATION, parts == UNKNOWN, rows, settings)
+    return np.where(parts == UNKNOWN, TRAIN, parts)
+
+
+def _draw(
+    parts: np.ndarray, part: int, is_spare: np.ndarray, rows: Examples, settings: DataConfig
+) -> None:
+    is_drawn = held_out_for(PART_NAMES[part], rows.where(is_spare), settings)
+    parts[np.flatnonzero(is_spare)[is_drawn]] = part
 
 
 def _like_the_old(new: Dataset, known: ColumnSchema) -> Examples:

@@ -57,7 +57,11 @@ def test_an_output_is_replaced_only_while_it_is_as_it_was_written(lstm_run, cli)
         assert "may hold someone's labels" in cli.error(*predict, name)
         assert Path(name).read_text() == edited
     toy.write_csv(Path("mine.csv"), [("superb", "pos")])
-    assert "may hold someone's labels" in cli.error(*predict, "mine.csv", "--pick", 1)
+    assert "may hold someone's labels" in cli.error(*predict, "mine.csv")
+    cli(*predict, "mine.csv", "--force")
+    Path("mine.csv").rename("renamed.csv")
+    cli(*predict, "renamed.csv", "--pick", 1)
+    assert "overwrite the input" in cli.error(*predict, "pool.txt", "--force")
 
 
 def test_two_labels_keep_the_columns_in_line(short_text_run, cli):

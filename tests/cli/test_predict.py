@@ -48,7 +48,9 @@ def test_a_single_column_with_commas_in_its_texts(cli, lstm_run):
 def test_a_failure_midway_leaves_the_old_output(cli, lstm_run):
     Path("new.jsonl").write_text('{"text": "a"}\n' * 3000 + "{broken\n")
     Path("out.csv").write_text("old")
-    assert "line 3001" in cli.error("predict", "new.jsonl", "--run", lstm_run, "--out", "out.csv")
+    assert "line 3001" in cli.error(
+        "predict", "new.jsonl", "--run", lstm_run, "--out", "out.csv", "--force"
+    )
     assert Path("out.csv").read_text() == "old"
 
 

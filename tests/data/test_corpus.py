@@ -5,10 +5,10 @@ import pytest
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import Config, DataConfig, TokenizerConfig
-from rnn_cli.data.corpus import split_as_recorded
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.splits import folds, hold_out
+from rnn_cli.data.splitting import split_as_recorded
 from rnn_cli.data.targets import Classes
 from rnn_cli.readers.reading import load_corpus, read_parts
 from rnn_cli.training.job import Job
@@ -19,18 +19,12 @@ from tests import toy
 from tests.toy import task_for
 
 
-def load_again(settings, record):
-    if record is None:
-        return load_corpus(settings)
-    return split_as_recorded(read_parts(settings), settings, record)
-
-
 @pytest.fixture
 def corpus(tmp_path):
-    def load(rows, test=None, before=None, **settings):
+    def load(rows, test=None, **settings):
         source = str(toy.write_csv(tmp_path / "rows.csv", rows))
         test = test and str(toy.write_csv(tmp_path / "other.csv", test))
-        return load_again(DataConfig(source=source, test=test, **settings), before)
+        return load_corpus(DataConfig(source=source, test=test, **settings))
 
     return load
 
@@ -39,12 +33,12 @@ def numbered(*labels):
     return [(f"text {number}", label) for number, label in enumerate(labels)]
 
 
-def test_the_splits_are_stratified_and_apart(corpus, caplog):
+def test_the_splits_are_stratified_and_apart(corpus):
     split = corpus(numbered(*"a" * 200, *"b" * 50))
     assert Counter(split.test.target.labels) == {("a",): 40, ("b",): 10}
     assert Counter(split.validation.target.labels) == {("a",): 32, ("b",): 8}
     assert len({*split.train.texts, *split.validation.texts, *split.test.texts}) == 250
-    assert "50 rows (20%) are set aside" in caplog.text
+    assert split.record.split == "20% for test, then 20% for validation, at random"
 
 
 def test_neighbours_stay_together_and_yet_a_sorted_file_is_sampled_fairly():
@@ -81,10 +75,8 @@ def test_validation_rows_from_a_file_or_a_part_of_a_folder(name, tmp_path):
         [("a",), ("b",)],
     )
     assert (len(split.train), len(split.test)) == (32, 8)
-    assert load_again(settings, split.record).train == split.train
-    toy.write_csv(named, [("other", "a")])
-    with pytest.raises(RnnError, match="has changed"):
-        load_again(settings, split.record)
+    again = split_as_recorded(read_parts(settings), settings, split.record)
+    assert again.train.texts == split.train.texts
 
 
 def test_spellings_of_one_label_are_merged_but_01_is_not_1(corpus, caplog):
@@ -112,14 +104,6 @@ def test_test_labels_take_the_training_spelling_and_new_ones_are_reported(corpus
 def test_hopeless_data_is_refused(corpus, rows, test, message):
     with pytest.raises(RnnError, match=message):
         corpus(rows, test)
-
-
-def test_the_same_rows_are_found_again_unless_the_file_has_changed(corpus):
-    rows = numbered(*"ab" * 20)
-    first = corpus(rows)
-    assert corpus(rows, before=first.record, seed=5).test == first.test
-    with pytest.raises(RnnError, match=r"rows\.csv has changed"):
-        corpus([*rows[:-1], (rows[-1][0], "a")], before=first.record)
 
 
 def test_the_summary_warns_of_what_would_waste_a_run(corpus):

@@ -12,8 +12,8 @@ from sklearn import metrics
 import rnn_cli
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import split_dataset
 from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.splitting import split_dataset
 from rnn_cli.data.targets import Numbers
 from rnn_cli.features.familiarity import Familiarity
 from rnn_cli.readers.reading import read_parts

@@ -6,7 +6,7 @@ from sklearn import metrics as reference
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.targets import Classes
 from rnn_cli.features.familiarity import Familiarity
-from rnn_cli.inference.thresholds import safe_threshold
+from rnn_cli.inference.thresholds import threshold_for_precision
 from rnn_cli.tasks import Binary, MultiClass, MultiLabel
 from rnn_cli.tasks.base import RawOutput
 from rnn_cli.tasks.capabilities import Claims
@@ -18,7 +18,7 @@ from rnn_cli.tasks.scores import calibration
 
 def score(task, labels, probabilities):
     return task.score(
-        Examples.of([""] * len(labels), Classes(labels)),
+        Examples.of(map(str, range(len(labels))), Classes(labels)),
         ClassAnswers(probabilities, probabilities.max(axis=1), None),
     )
 
@@ -112,7 +112,7 @@ def test_labels_that_are_too_unlikely_get_a_bias_and_the_error_shows_them():
     blend = fit_blend(task, [too_low], truth, [1])
 
     def error(logits):
-        return calibration(*task.stated(truth, task.probabilities(logits)))["calibration_error"]
+        return calibration(*task.stated(truth, task.probabilities(logits))[:2])["calibration_error"]
 
     assert error(too_low) > 0.2
     assert error(blend.shares[0] * too_low + blend.bias) < 0.03
@@ -165,6 +165,6 @@ def test_the_safe_threshold_holds_nine_times_in_ten():
     population = rng.beta(3, 0.5, 100_000)
     held = []
     for confidence in rng.choice(population, (200, 600)):
-        threshold = safe_threshold(Claims(confidence, rng.random(600) < confidence), 0.95)
+        threshold = threshold_for_precision(Claims(confidence, rng.random(600) < confidence), 0.95)
         held.append(threshold > 1 or population[population >= threshold].mean() >= 0.95)
     assert 0.9 <= np.mean(held) < 1

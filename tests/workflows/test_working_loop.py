@@ -34,17 +34,17 @@ def test_confidence_falls_with_unknown_words_and_is_0_with_none_known(run, reque
     assert "unsure" not in model.predict([known])[0]
 
 
-def test_the_threshold_is_the_lowest_that_reaches_the_precision(caplog):
-    scores = np.array([0.9, 0.8, 0.7, 0.6, 0.6, 0.0])
-    right = np.array([1, 0, 1, 1, 0, 1], bool)
-    thresholds = [threshold_for_precision(Claims(scores, right), p) for p in (1, 0.65, 0.5)]
-    assert thresholds == [0.9, 0.7, 0.6]
-    assert "too few to be sure of" in caplog.text
-    assert "On new texts like them" in caplog.text
-    assert threshold_for_precision(Claims(scores, right & False), 0.5) > 1
-    caplog.clear()
-    threshold_for_precision(Claims(np.full(2000, 0.9), np.ones(2000)), 0.95)
-    assert "too few" not in caplog.text
+def test_the_threshold_leaves_a_margin_and_says_how_many_rows_that_needs(caplog):
+    confidence = np.linspace(1, 0.5, 1000)
+    right = np.arange(1000) < 800
+    threshold = threshold_for_precision(Claims(confidence, right), 0.95)
+    assert 0.96 < right[confidence >= threshold].mean() < 0.97
+    assert threshold_for_precision(Claims(confidence[:20], right[:20]), 0.95) > 1
+    assert "20 held-out answers are too few to be sure of 0.95; about 52 are needed" in caplog.text
+    assert threshold_for_precision(Claims(confidence[:52], right[:52]), 0.95) < 1
+    assert threshold_for_precision(Claims(confidence[:52], right[:52], worth=0.5), 0.95) > 1
+    assert threshold_for_precision(Claims(confidence, ~right), 0.5) > 1
+    assert "No confidence gave over 0.5" in caplog.text
 
 
 def test_unsure_in_each_output(lstm_run, cli):
@@ -144,8 +144,8 @@ def test_an_update_keeps_every_old_row_on_its_side(lstm_run, cli):
     toy.write_csv(Path("a.csv"), toy.reviews(50, seed=7, classes={"fee": ["charge"]}))
     toy.write_csv(Path("b.csv"), again, ("review", "category"))
     result = cli("train", "--from", lstm_run, "--data", "a.csv", "--data", "b.csv", "--out", "new")
-    assert f"new is better than {lstm_run}" in result.stdout
-    assert "Gained most, in points of F1: fee" in result.stdout
+    assert f"new is not clearly different from {lstm_run}" in result.stdout
+    assert f"on the same {len(old.test)} rows" in result.stdout
     Path("a.csv").unlink()
     new = rnn_cli.load("new").run.corpus()
     for part in ("train", "validation", "test"):

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any, Self
 
+import numpy as np
+
 from rnn_cli.data.targets.base import ColumnSchema, Target
 from rnn_cli.errors import RnnError
+
+MOST_STRETCHES = 12
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,12 @@ class Numbers(Target):
         return ColumnSchema(multi_label=False, task=self.task)
 
     def strata(self) -> Sequence[tuple[str, ...]]:
-        return [()] * len(self.values)
+        """Stretches of the range, so that a rare rating at either end has its own."""
+        distinct, stretch = np.unique(self.values, return_inverse=True)
+        if len(distinct) > MOST_STRETCHES:
+            edges = np.quantile(self.values, [0.02, *np.arange(1, 10) / 10, 0.98])
+            stretch = np.searchsorted(edges, self.values)
+        return [(str(number),) for number in stretch.tolist()]
 
     def check(self, source: str) -> None:
         if len(set(self.values)) < 2:

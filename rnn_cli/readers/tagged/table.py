@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Dataset, Examples, Origin
+from rnn_cli.data.examples import Dataset, Examples, Origin, OtherColumns
 from rnn_cli.data.spans import MARKUP, NO_LABEL, Spans, unmarked
 from rnn_cli.data.targets import Classes, ColumnSchema, Entities
 from rnn_cli.errors import RnnError, listing
@@ -166,11 +166,13 @@ def tagged_dataset(
     intents = Classes([(found.intent,) if found.intent else () for _, found in kept])
     origins = [Origin(row.file or table.name, row.number) for row, _ in kept]
     examples = Examples.of(texts, Entities(spans, intents)).with_info("origin", origins)
+    used = (text_column, columns.spans, intent_column, "text" if table.is_made_up else None)
     is_named = not (table.is_made_up or UNNAMED.fullmatch(text_column) or columns.tokens)
     return Dataset(
         table.name,
         examples,
         columns=(text_column, columns.spans) if is_named else (),
+        other_columns=OtherColumns(unused=[c for c in table.columns if c not in used]),
         left_out=left_out.count,
     )
 

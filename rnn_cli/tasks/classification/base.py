@@ -17,6 +17,7 @@ from rnn_cli.tasks.baselines import linear_baselines
 from rnn_cli.tasks.capabilities import (
     BaselineData,
     Claims,
+    ConfidenceChange,
     Explains,
     HasBaselines,
     HasConfidence,
@@ -183,14 +184,19 @@ class Classification(
         return max(self.names, key=prediction["probabilities"].__getitem__)
 
     def score(self, rows: Examples[Classes], answers: ClassAnswers) -> Metrics:
-        return Marked.of(self, rows.target, answers.probabilities).metrics(answers.confidence)
+        marked = Marked.of(self, rows.target, answers.probabilities)
+        return marked.metrics(answers.confidence, rows.families)
 
     def row_results(self, rows: Examples[Classes], answers: ClassAnswers) -> np.ndarray:
         """Whether each row is right. One of a class that the model lacks never is."""
         return Marked.of(self, rows.target, answers.probabilities).is_right
 
     def claims(self, rows: Examples[Classes], answers: ClassAnswers) -> Claims:
-        return Claims(answers.confidence, self.row_results(rows, answers))
+        return Claims.of(answers.confidence, self.row_results(rows, answers), rows.families)
+
+    def with_confidence(self, answers: ClassAnswers, change: ConfidenceChange) -> ClassAnswers:
+        texts = np.arange(len(answers.confidence))
+        return answers._replace(confidence=change(texts, answers.confidence))
 
     def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
         return {

@@ -37,22 +37,23 @@ class Marked(NamedTuple):
     def is_right(self) -> np.ndarray:
         return (self.decided == self.truth).all(axis=1)
 
-    def metrics(self, confidence: np.ndarray) -> Metrics:
+    def metrics(self, confidence: np.ndarray, families: np.ndarray) -> Metrics:
         """`accuracy` is the share of rows with exactly the right labels."""
         task, truth, probabilities, decided = self
         hits = truth & decided
         metrics: Metrics = {"examples": len(truth), **scores.of_decisions(truth, decided)}
         if task.multi_label:
             counts = np.column_stack([hits.sum(axis=1), truth.sum(axis=1) + decided.sum(axis=1)])
-            metrics["micro_f1_interval"] = scores.bootstrap_interval(_micro_f1, counts)
+            metrics["micro_f1_interval"] = scores.bootstrap_interval(_micro_f1, counts, families)
         elif numbers := numbers_in(task.names):
             true, given = (np.take(numbers, each.argmax(axis=1)) for each in (truth, decided))
             metrics["mae"] = float(np.abs(true - given).mean())
         by_class = scores.per_class(hits.sum(axis=0), truth.sum(axis=0), decided.sum(axis=0))
+        worth = scores.independent_rows(self.is_right, families)
         return metrics | {
-            "accuracy_interval": scores.wilson_interval(metrics["accuracy"], len(truth)),
+            "accuracy_interval": scores.wilson_interval(metrics["accuracy"], worth),
             "loss": task.log_loss(truth, probabilities),
-            **scores.calibration(*task.stated(truth, probabilities)),
+            **scores.calibration(*task.stated(truth, probabilities)[:2]),
             "confidence_error": scores.calibration(confidence, self.is_right)["calibration_error"],
             "per_class": dict(zip(task.names, by_class, strict=True)),
             "averaged_without_rows": task.chosen(decided.any(axis=0) & ~truth.any(axis=0)),

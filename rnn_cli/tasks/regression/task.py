@@ -171,7 +171,7 @@ class Regression(
             "examples": len(truth),
             **_errors(truth - answers.value),
             "pearson": _pearson(pairs),
-            "pearson_interval": bootstrap_interval(_pearson, pairs),
+            "pearson_interval": bootstrap_interval(_pearson, pairs, rows.families),
             "spearman": _pearson(np.column_stack([_ranks(truth), _ranks(answers.value)])),
             "interval_coverage": float(is_covered.mean()),
             "interval_width": float((answers.high - answers.low).mean()),

@@ -38,7 +38,7 @@ def crfsuite_scores(decoder: SpanDecoder, data: BaselineData) -> Metrics:
                 for tag in tagger.tag(window_features(words))
             ]
     spans = decoder.spans_of(_made_legal(np.array(found, int), tokens.entries), tokens.offsets)
-    return span_scores(data.test.texts, data.test.target.spans, spans)
+    return span_scores(data.test, spans)
 
 
 def window_features(words: Sequence[str]) -> list[list[str]]:

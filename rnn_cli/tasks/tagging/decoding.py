@@ -83,7 +83,7 @@ class SpanDecoder:
         least_gain = max(LEAST_GAIN, 0.3 / max(sum(map(len, truth)), 1) ** 0.5)
         decoder = best if best.f1(truth, raw) > self.f1(truth, raw) + least_gain else self
         found = decoder.decode(raw)
-        confidence, right = span_claims(truth, found.spans, found.confidence)
+        confidence, right, _ = span_claims(truth, found.spans, found.confidence)
         return replace(decoder, confidence_line=platt_line(_log_odds(confidence), right))
 
     def f1(self, truth: list[Spans], raw: RawOutput) -> float:

@@ -178,6 +178,8 @@ class TagDisplay(Display):
 
 
 def _note(entity: dict[str, Any]) -> str:
+    if "confidence" not in entity:  # a row's own
+        return entity["label"]
     note = f"{entity['label']} {entity['confidence']:.2f}"
     return f"{note} unsure" if entity.get("unsure") else note
 

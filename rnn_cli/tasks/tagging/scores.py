@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
+from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import in_natural_order
 from rnn_cli.data.spans import Span, Spans
 from rnn_cli.tasks import scores
@@ -33,7 +34,9 @@ def f1_of(counts: np.ndarray) -> float:
     return float(2 * right / max(true + predicted, 1))
 
 
-def span_scores(texts: Sequence[str], true: Sequence[Spans], predicted: Sequence[Spans]) -> Metrics:
+def span_scores(rows: Examples, predicted: Sequence[Spans]) -> Metrics:
+    texts = rows.texts
+    true = rows.target.spans
     counts = span_counts(true, predicted)
     right, in_truth, given = counts.sum(axis=0).tolist()
     pairs = list(zip(true, predicted, strict=True))
@@ -52,7 +55,7 @@ def span_scores(texts: Sequence[str], true: Sequence[Spans], predicted: Sequence
         "examples": len(texts),
         "spans": in_truth,
         "span_f1": f1_of(counts),
-        "span_f1_interval": scores.bootstrap_interval(f1_of, counts),
+        "span_f1_interval": scores.bootstrap_interval(f1_of, counts, rows.families),
         "span_precision": right / max(given, 1),
         "span_recall": right / max(in_truth, 1),
         "token_accuracy": float(tokens[0] / max(tokens[1], 1)),

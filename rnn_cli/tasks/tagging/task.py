@@ -19,6 +19,7 @@ from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
 from rnn_cli.tasks.capabilities import (
     BaselineData,
     Claims,
+    ConfidenceChange,
     HasBaselines,
     HasConfidence,
     HasEvidence,
@@ -238,11 +239,12 @@ class Tagging(
         return replace(rows, info=self.intents.softened(_intent_rows(rows), answers.intents).info)
 
     def score(self, rows: Examples[Entities], answers: TagAnswers) -> Metrics:
-        metrics = span_scores(rows.texts, rows.target.spans, answers.spans)
+        metrics = span_scores(rows, answers.spans)
         claims = span_claims(rows.target.spans, answers.spans, answers.confidence)
         if len(claims.right):
             metrics |= {
-                f"entity_{key}": value for key, value in scores.calibration(*claims).items()
+                f"entity_{key}": value
+                for key, value in scores.calibration(claims.confidence, claims.right).items()
             }
         if self.intents and answers.intents and all(rows.target.intents.labels):
             metrics |= self.intents.score(_intent_rows(rows), answers.intents)
@@ -256,10 +258,21 @@ class Tagging(
     def claims(self, rows: Examples[Entities], answers: TagAnswers) -> Claims:
         """Every entity, and every intent."""
         claims = span_claims(rows.target.spans, answers.spans, answers.confidence)
-        if not (self.intents and answers.intents and all(rows.target.intents.labels)):
-            return claims
-        of_intents = self.intents.claims(_intent_rows(rows), answers.intents)
-        return Claims(*map(np.append, claims, of_intents))
+        families = np.repeat(rows.families, list(map(len, answers.spans)))
+        columns = [claims.confidence, claims.right, families]
+        if self.intents and answers.intents and all(rows.target.intents.labels):
+            own = self.intents.claims(_intent_rows(rows), answers.intents)
+            columns = list(map(np.append, columns, (own.confidence, own.right, rows.families)))
+        return Claims.of(*columns)
+
+    def with_confidence(self, answers: TagAnswers, change: ConfidenceChange) -> TagAnswers:
+        counts = np.array(list(map(len, answers.confidence)), int)
+        by_span = Ragged(np.array([value for own in answers.confidence for value in own]), counts)
+        changed = Ragged(change(by_span.owners, by_span.values), counts)
+        intents = answers.intents
+        if self.intents and intents:
+            intents = self.intents.with_confidence(intents, change)
+        return answers._replace(confidence=changed.tolist(), intents=intents)
 
     def row_results(self, rows: Examples[Entities], answers: TagAnswers) -> np.ndarray:
         return span_counts(rows.target.spans, answers.spans)

@@ -1,0 +1,97 @@
+import logging
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rnn_cli.cli import options
+from rnn_cli.cli.terminal import json_line, print_json, printable, say
+from rnn_cli.errors import RnnError, counted, listing, shorten
+
+if TYPE_CHECKING:
+    from rnn_cli.workflows.preview import Preview
+
+log = logging.getLogger(__name__)
+
+TEXT_WIDTH = 100
+LABEL_WIDTH = 40
+
+
+@click.command()
+@options.training_data
+@options.validation
+@options.test
+@options.config("A YAML file or a bundled config.  [default: chosen from the data]")
+@options.overrides("Change one setting, as in data.label=rating.")
+@click.option("--out", type=options.PATH, metavar="FILE", help="Write every row to a .jsonl file.")
+@options.force
+@options.as_json
+def preview(
+    data: tuple[str, ...],
+    validation: str | None,
+    test: str | None,
+    config: str | None,
+    overrides: dict[str, Any],
+    out: Path | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Show how `rnn train` would read and split the data, without training.
+
+    \b
+    Examples:
+      rnn preview --data reviews.csv
+      rnn preview --data reviews.csv --set data.group=customer --out rows.jsonl
+    """
+    from rnn_cli.cli.output import check_output, delimiter_for, open_output
+    from rnn_cli.workflows import preview
+    from rnn_cli.workflows.configuring import Sources
+
+    if out and out.suffix and delimiter_for(out):
+        raise RnnError(f"--out {out}: expected a name that ends in .jsonl.")
+    sources = Sources(data[0] if data else None, validation, test, data[1:])
+    found = preview.preview(config, sources, overrides)
+    if out:
+        check_output(out, map(Path, found.paths), force=force)
+        with open_output(out) as file:
+            file.writelines(json_line(row) + "\n" for row in found.rows)
+        log.info("Wrote %s to %s.", counted(len(found.rows), "row"), out)
+    if as_json:
+        print_json(found.as_json())
+    else:
+        _print_preview(found)
+
+
+def _print_preview(found: "Preview") -> None:
+    from rnn_cli.cli.predictions import noted
+    from rnn_cli.readers.columns import names_in
+    from rnn_cli.reporting.summary import data_lines
+    from rnn_cli.tasks.display import text_width
+
+    shown = found.as_json()
+    display = found.task.display
+    lines = [("Task", shown["task"])]
+    used = {role: names for role, names in shown["columns"].items() if names and role != "unused"}
+    if used:
+        roles = (f"{role}: {listing(names_in(names))}" for role, names in used.items())
+        lines.append(("Columns", "; ".join(roles)))
+    for title, line in (*lines, *data_lines(found.corpus, display)):
+        say(f"{title:<8} {line}")
+    for warning in shown["warnings"]:
+        log.warning("%s", warning)
+
+    labels = [printable(shorten(_label_of(row), LABEL_WIDTH)) for row in shown["rows"]]
+    width = max(map(text_width, labels), default=0)
+    say()
+    for row, label in zip(shown["rows"], labels, strict=True):
+        pieces = display.pieces(row) or [(shorten(row["text"], TEXT_WIDTH), None)]
+        text = "".join(noted(printable(piece), note, sys.stdout.isatty()) for piece, note in pieces)
+        gap = " " * (width - text_width(label))
+        click.echo(f"{row['part']:<10}  {label}{gap}  {text}")
+
+
+def _label_of(row: dict[str, Any]) -> str:
+    if "labels" in row:
+        return ", ".join(row["labels"]) or "(none)"
+    return str(row.get("label", row.get("value", "")))

@@ -1,0 +1,78 @@
+"""Which texts are near-copies of each other, in time linear in their number.
+
+Two are if they share most of their pairs of neighbouring words. MinHash finds the few pairs of
+texts that may, and only those are compared.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rnn_cli.system.threads import run_shared
+
+TEXTS_AT_ONCE = 2_000
+LEAST_AGREEMENT = 0.55  # of the hashes, for two texts to be worth comparing
+_TAG_OR_LINK = re.compile(r"#\S|@\S|https?://")
+MOST_TAGS = 12
+
+
+class Likeness(NamedTuple):
+    least: float  # Jaccard's
+    fold_numbers: bool  # so that copies may differ in a reference number, a date or an amount
+
+
+def clusters(texts: Sequence[str], likeness: Likeness) -> np.ndarray:
+    """A number for each text. Those that a chain of near-copies joins have the same."""
+    from scipy.sparse import csgraph, csr_array
+
+    from rnn_cli.kernels.word_pairs import jaccard, word_pairs
+
+    texts = list(map(_without_closing_tags, texts))
+    pairs = _candidates(texts, likeness.fold_numbers)
+    if len(pairs):
+        involved, places = np.unique(pairs, return_inverse=True)
+        keys, ends = word_pairs([texts[n] for n in involved], likeness.fold_numbers)
+        pairs = pairs[jaccard(keys, ends, places.reshape(pairs.shape)) >= likeness.least]
+    links = csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), (len(texts), len(texts)))
+    return csgraph.connected_components(links, directed=False)[1]
+
+
+def _without_closing_tags(text: str) -> str:
+    """A short post that recurs with other hashtags or another link would be unlike itself."""
+    if not _TAG_OR_LINK.search(text, max(len(text) - 200, 0)):
+        return text
+    parts = text.rsplit(None, MOST_TAGS)
+    while len(parts) > 2 and _TAG_OR_LINK.match(parts[-1]):
+        parts.pop()
+    return " ".join(parts)
+
+
+def _candidates(texts: Sequence[str], fold_numbers: bool) -> np.ndarray:
+    """(pairs, 2). Texts that share a band are put in a row, and each meets only the next."""
+    from rnn_cli.kernels.word_pairs import HASHES, min_hashes, word_pairs
+
+    hashes = np.empty((len(texts), HASHES), np.uint16)
+    has_words = np.empty(len(texts), bool)
+
+    def work(number: int) -> None:
+        part = slice(number * TEXTS_AT_ONCE, (number + 1) * TEXTS_AT_ONCE)
+        keys, ends = word_pairs(texts[part], fold_numbers)
+        hashes[part] = min_hashes(keys, ends)
+        has_words[part] = np.diff(ends, prepend=0) > 0
+
+    run_shared(work, -(-len(texts) // TEXTS_AT_ONCE))
+    rows = np.flatnonzero(has_words)
+    hashes = hashes[rows]
+    # Four hashes make a band. Texts that are 80% alike share one of the 16 all but once in 5,000.
+    bands = np.ascontiguousarray(hashes.view(np.uint64).T)
+    found = []
+    for band, next_band in zip(bands, np.roll(bands, 1, axis=0), strict=True):
+        order = np.lexsort((next_band, band))  # so that the most alike are neighbours
+        shares_band = band[order[:-1]] == band[order[1:]]
+        first = order[:-1][shares_band]
+        second = order[1:][shares_band]
+        agrees = (hashes[first] == hashes[second]).mean(axis=1) >= LEAST_AGREEMENT
+        found.append(np.column_stack([first, second])[agrees])
+    return rows[np.unique(np.concatenate(found), axis=0)]

@@ -1,0 +1,138 @@
+"""Each text's pairs of neighbouring words as hashes, and how many of them two texts share.
+
+Splitting rows needs these before any tokenizer is chosen, so a word is simply a run of letters and
+digits, or one character of a script that has no spaces.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from rnn_cli.kernels.compiling import Kernel, compiled
+
+SEPARATOR = 0
+LETTER = 1
+DIGIT = 2
+WHOLE_WORD = 3  # a Chinese character, or half of an emoji
+UNSPACED = ((0x0E00, 0x0EFF), (0x2600, 0x27BF), (0x3040, 0x9FFF), (0xD800, 0xDFFF))
+ANY_NUMBER = np.uint64(1)
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+HASHES = 64
+
+
+def word_pairs(texts: Sequence[str], fold_numbers: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The uint32 keys of all the texts, and where each text's keys end. A lone word is a pair.
+
+    With `fold_numbers`, all words that hold a digit are the same word.
+    """
+    encoded = [text.encode("utf-16-le", "surrogatepass") for text in texts]
+    characters = np.frombuffer(b"".join(encoded), np.uint16)
+    ends = np.cumsum([len(text) // 2 for text in encoded], dtype=np.int64)
+    keys = np.empty(len(characters), np.uint32)
+    count = _kernels()[0](characters, *_character_tables(), fold_numbers, keys, ends)
+    return keys[:count], ends
+
+
+def min_hashes(keys: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """(texts, HASHES): two texts agree in about the share of these that they do in their keys."""
+    multipliers = np.random.default_rng(0).integers(2**32, size=HASHES, dtype=np.uint32) | 1
+    least = np.full((len(ends), HASHES), 2**32 - 1, np.uint32)
+    _kernels()[1](keys, ends, multipliers, least)
+    return least.astype(np.uint16)
+
+
+def jaccard(keys: np.ndarray, ends: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """For each pair of texts, the keys that both have over those that either has."""
+    owners = np.repeat(np.arange(len(ends), dtype=np.uint64), np.diff(ends, prepend=0))
+    owned = np.sort(owners << np.uint64(32) | keys)
+    owned = owned[np.append(True, owned[1:] != owned[:-1])]
+    starts = np.searchsorted(owned, np.arange(len(ends) + 1, dtype=np.uint64) << np.uint64(32))
+    shared = np.zeros(len(pairs), np.int64)
+    _kernels()[2](owned.astype(np.uint32), starts, np.ascontiguousarray(pairs, np.int64), shared)
+    return shared / (np.diff(starts)[pairs].sum(axis=1) - shared)
+
+
+@cache
+def _character_tables() -> tuple[np.ndarray, np.ndarray]:
+    """The kind and the lower case of each UTF-16 code."""
+    characters = np.arange(2**16, dtype=np.uint32).view("U1")
+    kinds = np.where(np.strings.isalpha(characters), LETTER, SEPARATOR).astype(np.uint8)
+    kinds[np.strings.isdecimal(characters)] = DIGIT
+    for first, last in UNSPACED:
+        kinds[first : last + 1] = WHOLE_WORD
+    return kinds, np.strings.lower(characters).astype("U1").view(np.uint32).astype(np.uint64)
+
+
+def _pair_keys(
+    characters: np.ndarray,
+    kinds: np.ndarray,
+    lower: np.ndarray,
+    fold_numbers: bool,
+    keys: np.ndarray,
+    ends: np.ndarray,
+) -> int:
+    """`ends` come in characters, and are left in keys."""
+    count = 0
+    at = 0
+    for text in range(len(ends)):
+        first_key = count
+        before = np.uint64(0)
+        while at < ends[text]:
+            kind = kinds[characters[at]]
+            word = lower[characters[at]]
+            has_digit = kind == DIGIT
+            at += 1
+            if kind == SEPARATOR:
+                continue
+            while kind != WHOLE_WORD and at < ends[text]:
+                following = kinds[characters[at]]
+                if following in (SEPARATOR, WHOLE_WORD):
+                    break
+                has_digit |= following == DIGIT
+                word = word * MULTIPLIER + lower[characters[at]]
+                at += 1
+            if fold_numbers and has_digit:
+                word = ANY_NUMBER
+            if before and not (word == ANY_NUMBER and before == ANY_NUMBER):  # 1,250 is one
+                mixed = (before ^ before >> np.uint64(29)) * MULTIPLIER * MULTIPLIER ^ word
+                keys[count] = mixed * MULTIPLIER >> np.uint64(32)
+                count += 1
+            before = word
+        if before and count == first_key:
+            keys[count] = before * MULTIPLIER >> np.uint64(32)
+            count += 1
+        ends[text] = count
+    return count
+
+
+def _keep_least(
+    keys: np.ndarray, ends: np.ndarray, multipliers: np.ndarray, least: np.ndarray
+) -> None:
+    start = 0
+    for text in range(len(ends)):
+        own = least[text]
+        for at in range(start, ends[text]):
+            key = keys[at]
+            for number in range(len(multipliers)):
+                own[number] = min(own[number], np.uint32(key * multipliers[number]))
+        start = ends[text]
+
+
+def _count_shared(
+    keys: np.ndarray, starts: np.ndarray, pairs: np.ndarray, shared: np.ndarray
+) -> None:
+    """Each text's keys are distinct and sorted."""
+    for number in range(len(pairs)):
+        left = starts[pairs[number, 0]]
+        right = starts[pairs[number, 1]]
+        while left < starts[pairs[number, 0] + 1] and right < starts[pairs[number, 1] + 1]:
+            gap = np.int64(keys[left]) - np.int64(keys[right])
+            shared[number] += gap == 0
+            left += gap <= 0
+            right += gap >= 0
+
+
+@cache
+def _kernels() -> list[Kernel]:
+    return compiled("near-copy", _pair_keys, _keep_least, _count_shared)
