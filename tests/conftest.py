@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import random
 import shutil
 from pathlib import Path
 
@@ -102,7 +103,11 @@ def best_run(tmp_path_factory):
     """Multi-class, with Chinese and hostile words, and some wrong labels."""
     classes = toy.TOPICS | {toy.HOSTILE: ["好吃", "味道"]}
     rows = toy.reviews(320, classes=classes)
-    rows += [(f"{toy.HOSTILE} visa card{'.' * n}", "loan" if n % 2 else "card") for n in range(60)]
+    rng = random.Random(0)
+    rows += [
+        (f"{toy.HOSTILE} {toy.sentence(rng, 'visa', 'card')}", label)
+        for label in ["card", "loan"] * 30
+    ]
     data = toy.write_csv(tmp_path_factory.mktemp("data") / "topics.csv", rows)
     return trained(tmp_path_factory, "best.yaml", data, **{"tokenizer.strip_html": False})
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.families import with_families
 from rnn_cli.data.identity import text_hashes
 from rnn_cli.errors import counted
 from rnn_cli.system.storage import digest
@@ -75,6 +76,21 @@ class Corpus:
         test = self.test or self.labelled.take([])
         parts = np.append(self.is_validation, np.full(len(test), 2)).astype(np.uint64)
         return np.column_stack([np.append(self.labelled.hashes, test.hashes), parts])
+
+    def row_families(self) -> np.ndarray:
+        """In the same order. The test rows are numbered apart."""
+        test = self.test or self.labelled.take([])
+        return np.append(self.labelled.families, test.families).astype(np.int32)
+
+    def with_every_family(self) -> "Corpus":
+        """Rows that were never split, such as a test file's, have none yet."""
+
+        def completed(rows: Examples) -> Examples:
+            return with_families(rows) if any(info.family is None for info in rows.info) else rows
+
+        return replace(
+            self, labelled=completed(self.labelled), test=self.test and completed(self.test)
+        )
 
     def without_validation(self) -> "Corpus":
         """Its validation rows become training rows."""

@@ -79,7 +79,7 @@ def rows_to_score(
         corpus = run.corpus(own_settings)
         if not corpus.test:
             raise RnnError(f"The test texts of {run.path} are gone. Name others with --data.")
-        return RowsToScore(with_families(corpus.test), run.data.note, corpus)
+        return RowsToScore(corpus.test, run.data.note, corpus)
 
     schema = task.schema(run.data.columns)
     dataset = read_dataset(settings, source, schema)

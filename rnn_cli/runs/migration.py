@@ -94,8 +94,9 @@ class OlderRun(Run):
         content = super().read(name, parse)
         if name == GRAPH_FILE and self._has_wide_encoder_weights:
             return cast(T, _with_unsigned_weights(cast(bytes, content)))
-        if name == VALIDATION_SCORES and self.version < 4:  # every claim was taken as independent
-            return cast(T, np.pad(cast(np.ndarray, content), [(0, 1), (0, 0)], constant_values=1))
+        if name == VALIDATION_SCORES:  # in which every claim was taken as independent
+            scores = cast(np.ndarray, content)
+            return cast(T, np.pad(scores, [(0, 3 - len(scores)), (0, 0)], constant_values=1))
         return content
 
     @property

@@ -34,7 +34,7 @@ KEPT_ROWS = "rows.jsonl"
 KEPT_TEST_ROWS = "test-rows.jsonl"
 VALIDATION_SCORES = "validation-scores.npy"
 ROW_PARTS = "row-parts.npy"
-FAMILIES = "families.npy"  # of the labelled rows
+FAMILIES = "families.npy"
 FAMILIARITY = "familiarity.npy"
 GUESSED_TEXTS = "guessed-texts.npz"
 # Each holds `text_hashes`.
@@ -113,12 +113,12 @@ class Run:
             labelled = self.read(KEPT_ROWS, read_rows) if has_rows else Examples.from_records([])
             is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
             test = self.read(KEPT_TEST_ROWS, read_rows) if record.test else None
-            return Corpus(labelled, is_validation, test, record)
+            return self._with_its_families(Corpus(labelled, is_validation, test, record))
 
         settings = settings or self.config.data
         dataset = self._read_again(settings)
         if not (changed := changed_source(dataset, settings, record)):
-            return self._split_as_recorded(dataset, settings)
+            return self._with_its_families(self._split_as_recorded(dataset, settings))
         row_parts = None if must_be_same else self._row_parts(dataset, settings)
         if row_parts is None or not np.isin(dataset.labelled.hashes, row_parts[:, 0]).any():
             raise RnnError(
@@ -145,13 +145,15 @@ class Run:
     def _row_parts(self, dataset: Dataset, settings: DataConfig) -> np.ndarray | None:
         return self.read(ROW_PARTS, read_array)
 
-    def corpus_to_resume(self) -> Corpus:
-        """With the very families that its folds were made of."""
-        corpus = self.corpus(must_be_same=True)
+    def _with_its_families(self, corpus: Corpus) -> Corpus:
+        """So that its folds and its intervals come out the same, with no search for copies."""
         if not self.has(FAMILIES):
             return corpus
         families = self.read(FAMILIES, read_array).tolist()
-        return replace(corpus, labelled=corpus.labelled.with_info("family", families))
+        count = len(corpus.labelled)
+        labelled = corpus.labelled.with_info("family", families[:count])
+        test = corpus.test and corpus.test.with_info("family", families[count:])
+        return replace(corpus, labelled=labelled, test=test)
 
     def settings_to_resume(self, corpus: Corpus) -> Config:
         return self.config

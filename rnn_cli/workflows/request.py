@@ -10,7 +10,6 @@ from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config, with_absolute_paths
 from rnn_cli.config.schema import NO_GROUP, Config
 from rnn_cli.data.corpus import Corpus
-from rnn_cli.data.families import with_families
 from rnn_cli.data.json_lines import write_rows
 from rnn_cli.encoders.choice import automatic_layer, encoder_files
 from rnn_cli.encoders.encoder import PretrainedEncoder
@@ -20,7 +19,7 @@ from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_unlabelled
 from rnn_cli.runs.run import FAMILIES, KEPT_ROWS, KEPT_TEST_ROWS, ROW_PARTS, Run
-from rnn_cli.system.storage import write_files
+from rnn_cli.system.storage import write_array, write_files
 from rnn_cli.tasks import settings_without_effect, setup_for
 from rnn_cli.training.job import Job
 from rnn_cli.workflows.class_names import with_class_names
@@ -46,8 +45,7 @@ class Request:
         config = with_absolute_paths(config)
         if teacher := Teacher.named_in(config):
             corpus = teacher.with_a_fair_test(corpus)
-        if any(info.family is None for info in corpus.labelled.info):  # as another run's rows
-            corpus = replace(corpus, labelled=with_families(corpus.labelled))
+        corpus = corpus.with_every_family()
         config = _as_it_applies_to(config, corpus)
         if config.data.unlabelled:
             corpus = corpus.with_unlabelled(read_unlabelled(config.data, corpus.record.columns))
@@ -59,7 +57,7 @@ class Request:
     def of_unfinished(cls, run: Run) -> "Request":
         """What `begin` wrote, or an error if anything that it rests on has changed."""
         sources = run.manifest["sources"]
-        corpus = run.corpus_to_resume()
+        corpus = run.corpus(must_be_same=True)
         if run.config.data.unlabelled:
             corpus = corpus.with_unlabelled(read_unlabelled(run.config.data, run.data.columns))
             if corpus.record.unlabelled_fingerprint != run.data.unlabelled_fingerprint:
@@ -87,8 +85,8 @@ class Request:
         for name, rows in ((KEPT_ROWS, self.corpus.labelled), (KEPT_TEST_ROWS, self.corpus.test)):
             if rows and self.corpus.record.kept:
                 write_rows(folder / name, rows)
-        rows_record = {ROW_PARTS: self.corpus.row_parts(), FAMILIES: self.corpus.labelled.families}
-        write_files(folder, rows_record)
+        write_array(folder / ROW_PARTS, self.corpus.row_parts())
+        write_array(folder / FAMILIES, self.corpus.row_families())
         if self.encoder:
             write_files(folder, self.encoder.files())
             sources["encoder"] = self.encoder.entry()

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.data.families import with_families
 from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.inference.learnt_guesses import LearntGuesses, is_withheld
@@ -90,7 +89,7 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
     predictor = SavedPredictor(run)
     test = None
     if corpus.test:
-        test = Scored(with_families(corpus.test), predictor.answer(corpus.test.inputs, cache=True))
+        test = Scored(corpus.test, predictor.answer(corpus.test.inputs, cache=True))
     metrics: dict[str, Any] = {
         "test": test and predictor.task.score(*test),
         "validation": trained.calibration.metrics,

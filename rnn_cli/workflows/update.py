@@ -97,7 +97,7 @@ def compared_with(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, 
         test = test.where(~earlier.run.was_trained_on(test.texts))
     elif test:
         test = test.take(range(later.run.data.inherited_test))
-    paired = paired_differences([earlier, later], [with_families(test)] * 2) if test else []
+    paired = paired_differences([earlier, later], [test, test]) if test else []
     return result | {"from": str(earlier.run.path), "paired": paired}
 
 

@@ -184,7 +184,7 @@ def test_a_run_against_itself_is_no_different(lstm_run, cli):
         lstm_run,
         lstm_run,
         "--data",
-        toy.write_csv(Path("a.csv"), toy.reviews(20, 4)),
+        toy.write_csv(Path("a.csv"), toy.reviews(40, 4)),
     )
     (pair,) = cli.json(*compare)["paired"]
     assert (pair["difference"], pair["p_value"]) == (0, 1)

@@ -1,0 +1,122 @@
+"""Whether a reported score holds on new texts: new_texts.py DATA RUNS [scores|precision|pool]..."""
+
+import random
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import one_for_each_core, print_header, print_row, trained
+
+import rnn_cli
+
+DRAWS = 20
+DRAWN_ROWS = 2_500
+AIM = 0.95
+
+
+def table(data: Path, name: str, label: str = "label", text: str = "text") -> pd.DataFrame:
+    frame = pd.read_csv(data / name / "train.csv", keep_default_na=False)
+    return frame.rename(columns={label: "label", text: "text"}).sample(frac=1, random_state=0)
+
+
+def tickets(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows = table(data, "banking77", "category")
+    rows = rows[rows["label"].isin(rows["label"].unique()[:10])]
+    rng = random.Random(0)
+    copies = pd.concat([rows[:200]] * 10 + [rows[200:]])
+    copies["text"] = [f"{text} Ref {rng.randrange(10**6)}" for text in copies["text"]]
+    return copies[:2_000].sample(frac=1, random_state=0), copies[2_000:]
+
+
+def random_labels(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows = table(data, "agnews")[:2_600]
+    rows["label"] = np.random.default_rng(0).choice(["a", "b"], len(rows))
+    copies = rows[:600].assign(text=rows["text"][:600].str.replace(" ", "  ", n=1))
+    return pd.concat([rows[:600], copies]).sample(frac=1, random_state=0), rows[600:]
+
+
+def hosts(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows = table(data, "airbnb-nyc", "log_price", "name")[["text", "host_id", "label"]]
+    rows = rows[rows.groupby("host_id")["text"].transform("size").between(5, 40)]
+    is_new = rows["host_id"].isin(rows["host_id"].unique()[::3])
+    return rows[~is_new], rows[is_new]
+
+
+def hashtags(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows = table(data, "emobank")
+    words = [re.findall(r"\w+", text)[-1:] or ["mood"] for text in rows["text"][:1_500]]
+    tagged = rows[:1_500].assign(text=rows["text"][:1_500] + [f" #{word}" for (word,) in words])
+    return pd.concat([rows[:1_500], tagged]).sample(frac=1, random_state=0), rows[1_500:]
+
+
+def reported_and_new(data: Path, runs: Path, build, seed: int) -> list[str]:
+    old, new = build(data)
+    out = runs / f"{build.__name__}-{seed}"
+    reported = trained(out, None, seed, data=old, overrides={"data.seed": seed})["test"]
+    found = rnn_cli.load(out).evaluate(new)
+    key = "pearson" if "pearson" in found else "accuracy"
+    low, high = reported[f"{key}_interval"]
+    held = f"{found['interval_coverage']:.1%}" if key == "pearson" else ""
+    return [f"{reported[key]:.3f} ({low:.3f} to {high:.3f})", f"{found[key]:.3f}", held]
+
+
+def scores(data: Path, runs: Path) -> None:
+    with one_for_each_core() as pool:
+        jobs = {
+            (build.__name__, seed): pool.submit(reported_and_new, data, runs, build, seed)
+            for build in (tickets, random_labels, hosts, hashtags)
+            for seed in range(3)
+        }
+        print_header("Data", "Seed", "Reported", "On new texts", "Ranges that hold")
+        for (name, seed), job in jobs.items():
+            print_row(name, seed, *job.result())
+
+
+SETS = {"banking77": {"label": "category"}, "trec": {}, "waimai": {"text": "review"}}
+
+
+def one_draw(data: Path, runs: Path, name: str, seed: int) -> dict:
+    """Trains on some of the training rows, and is judged on the others."""
+    rows = table(data, name, **SETS[name]).sample(frac=1, random_state=seed)
+    out = runs / f"draw-{name}-{seed}"
+    trained(out, None, seed, data=rows[:DRAWN_ROWS], overrides={"data.test_split": 0})
+    return rnn_cli.load(out).evaluate(rows[DRAWN_ROWS:], precision=AIM)["selective"]
+
+
+def precision(data: Path, runs: Path) -> None:
+    with one_for_each_core() as pool:
+        jobs = {n: [pool.submit(one_draw, data, runs, n, s) for s in range(DRAWS)] for n in SETS}
+        print_header("Data", "Reached", "Missed", "Answered nothing", "Share answered")
+        for name, draws in jobs.items():
+            found = [job.result() for job in draws]
+            reached = [each["precision"] >= AIM for each in found if each["coverage"]]
+            coverage = np.mean([each["coverage"] for each in found])
+            counts = (sum(reached), reached.count(False), DRAWS - len(reached))
+            print_row(name, *counts, f"{coverage:.0%}")
+
+
+def pool(data: Path, runs: Path) -> None:
+    """A run from class names, on its own unlabelled texts and on new ones."""
+    own = table(data, "agnews")[:2_000]
+    new = pd.read_csv(data / "agnews/test.csv")[:2_000]
+    own[["text"]].to_csv(runs / "pool.csv", index=False)
+    print_header("Labels", "Texts", "Accuracy", "Mean confidence", "Precision at 0.9", "Answered")
+    for count in (20, 60, 200):
+        out = runs / f"pool-{count}"
+        settings = {"classes": sorted({*own["label"]}), "unlabelled": runs / "pool.csv"}
+        trained(out, None, 0, data=own[:count], overrides={"data.test_split": 0}, **settings)
+        for name, rows in (("its pool", own[count:]), ("new", new)):
+            found = pd.DataFrame(rnn_cli.load(out).predict(rows["text"], precision=0.9))
+            is_right = found["label"] == list(rows["label"])
+            is_sure = ~found["unsure"]
+            figures = (is_right, found["confidence"], is_right[is_sure], is_sure)
+            print_row(count, name, *(f"{figure.mean():.3f}" for figure in figures))
+
+
+if __name__ == "__main__":
+    parts = {"scores": scores, "precision": precision, "pool": pool}
+    Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
+    for name in sys.argv[3:] or parts:
+        parts[name](Path(sys.argv[1]), Path(sys.argv[2]))
