@@ -16,13 +16,15 @@ DRAWN_ROWS = 2_500
 AIM = 0.95
 
 
-def table(data: Path, name: str, label: str = "label", text: str = "text") -> pd.DataFrame:
+def table(
+    data: Path, name: str, label: str = "label", text: str = "text", seed: int = 0
+) -> pd.DataFrame:
     frame = pd.read_csv(data / name / "train.csv", keep_default_na=False)
-    return frame.rename(columns={label: "label", text: "text"}).sample(frac=1, random_state=0)
+    return frame.rename(columns={label: "label", text: "text"}).sample(frac=1, random_state=seed)
 
 
-def tickets(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    rows = table(data, "banking77", "category")
+def tickets(data: Path, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows = table(data, "banking77", "category", seed=seed)
     rows = rows[rows["label"].isin(rows["label"].unique()[:10])]
     rng = random.Random(0)
     copies = pd.concat([rows[:200]] * 10 + [rows[200:]])
@@ -30,29 +32,29 @@ def tickets(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     return copies[:2_000].sample(frac=1, random_state=0), copies[2_000:]
 
 
-def random_labels(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    rows = table(data, "agnews")[:2_600]
+def random_labels(data: Path, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows = table(data, "agnews", seed=seed)[:2_600]
     rows["label"] = np.random.default_rng(0).choice(["a", "b"], len(rows))
     copies = rows[:600].assign(text=rows["text"][:600].str.replace(" ", "  ", n=1))
     return pd.concat([rows[:600], copies]).sample(frac=1, random_state=0), rows[600:]
 
 
-def hosts(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    rows = table(data, "airbnb-nyc", "log_price", "name")[["text", "host_id", "label"]]
+def hosts(data: Path, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows = table(data, "airbnb-nyc", "log_price", "name", seed)[["text", "host_id", "label"]]
     rows = rows[rows.groupby("host_id")["text"].transform("size").between(5, 40)]
     is_new = rows["host_id"].isin(rows["host_id"].unique()[::3])
     return rows[~is_new], rows[is_new]
 
 
-def hashtags(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    rows = table(data, "emobank")
+def hashtags(data: Path, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows = table(data, "emobank", seed=seed)
     words = [re.findall(r"\w+", text)[-1:] or ["mood"] for text in rows["text"][:1_500]]
     tagged = rows[:1_500].assign(text=rows["text"][:1_500] + [f" #{word}" for (word,) in words])
     return pd.concat([rows[:1_500], tagged]).sample(frac=1, random_state=0), rows[1_500:]
 
 
 def reported_and_new(data: Path, runs: Path, build, seed: int) -> list[str]:
-    old, new = build(data)
+    old, new = build(data, seed)
     out = runs / f"{build.__name__}-{seed}"
     reported = trained(out, None, seed, data=old, overrides={"data.seed": seed})["test"]
     found = rnn_cli.load(out).evaluate(new)
@@ -79,7 +81,7 @@ SETS = {"banking77": {"label": "category"}, "trec": {}, "waimai": {"text": "revi
 
 def one_draw(data: Path, runs: Path, name: str, seed: int) -> dict:
     """Trains on some of the training rows, and is judged on the others."""
-    rows = table(data, name, **SETS[name]).sample(frac=1, random_state=seed)
+    rows = table(data, name, **SETS[name], seed=seed)
     out = runs / f"draw-{name}-{seed}"
     trained(out, None, seed, data=rows[:DRAWN_ROWS], overrides={"data.test_split": 0})
     return rnn_cli.load(out).evaluate(rows[DRAWN_ROWS:], precision=AIM)["selective"]
@@ -100,7 +102,7 @@ def precision(data: Path, runs: Path) -> None:
 def pool(data: Path, runs: Path) -> None:
     """A run from class names, on its own unlabelled texts and on new ones."""
     own = table(data, "agnews")[:2_000]
-    new = pd.read_csv(data / "agnews/test.csv")[:2_000]
+    new = table(data, "agnews")[2_000:]
     own[["text"]].to_csv(runs / "pool.csv", index=False)
     print_header("Labels", "Texts", "Accuracy", "Mean confidence", "Precision at 0.9", "Answered")
     for count in (20, 60, 200):

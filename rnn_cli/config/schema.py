@@ -300,7 +300,8 @@ class TrainingConfig(Section):
     cross_validate: bool | Literal["auto"] = setting(
         False,
         "Cross-validate in four folds, one of them the validation rows, and calibrate on all. "
-        "`auto`: up to 1,000 labelled rows, unless you name or size the validation rows yourself.",
+        "`auto`: up to 1,000 labelled rows, or 5,000 in as many groups or sets of near-copies, "
+        "unless you name, size or date the validation rows yourself.",
     )
     learn_names: bool = setting(
         False, "Where classes have few rows and readable names, learn each name as one more row."

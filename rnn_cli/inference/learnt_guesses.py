@@ -14,11 +14,14 @@ from rnn_cli.tasks.capabilities import HasConfidence
 
 WITHHELD_SHARE = 0.1
 MOST_WITHHELD = 400
+FEWEST_TO_SPARE_ANY = 20
 RANKS = np.linspace(0, 1, 21)
 
 
 def is_withheld(texts: Sequence[str]) -> np.ndarray:
     """By the text alone, so that its copies are withheld with it."""
+    if len(texts) < FEWEST_TO_SPARE_ANY:
+        return np.zeros(len(texts), bool)
     share = min(WITHHELD_SHARE, MOST_WITHHELD / max(len(texts), 1))
     return text_hashes(texts) / 2**64 < share
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from rnn_cli.training.trainer import Trainer
 
 
-MOST_ROWS = 1_000  # for `auto`. Past this, the validation rows alone tell enough
+# For `auto`. Past so many families, the validation rows alone tell enough.
+MOST_FAMILIES = 1_000
+MOST_ROWS = 5_000
 FURTHER_FOLDS = 3  # beside the validation rows
 ROWS_THAT_NEED_EVERY_EPOCH = 160
 
@@ -29,7 +31,8 @@ def is_cross_validated(job: Job) -> bool:
     record = job.corpus.record
     share = job.config.data.validation_split
     is_users_choice = record.has_own_validation or share != DataConfig().validation_split
-    is_small = 0 < len(job.corpus.labelled) <= MOST_ROWS
+    rows = job.corpus.labelled
+    is_small = 0 < len(rows) <= MOST_ROWS and rows.families.max() < MOST_FAMILIES
     if job.config.data.time:  # a fold would be judged by a model that knows its future
         return False
     return is_small and not (is_users_choice or job.pseudo_labelled is not None)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from rnn_cli.data.targets import Classes
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.featurizer import MAX_TOKENS
+from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import Predictor
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.tasks.classification.single_label import MultiClass
@@ -50,8 +52,9 @@ class NamesAndPool(WeakLabels):
 
     classes: tuple[str, ...]
     descriptions: Examples
-    pool_texts: list[str]
+    pool_texts: list[str]  # those that are learnt
     pool: Pool
+    is_learnt: np.ndarray  # for each text of the pool
     vectors: dict[str, np.ndarray]  # the mean vector of each description and labelled text
 
     @property
@@ -66,6 +69,7 @@ class NamesAndPool(WeakLabels):
             logits = logits / (1 + 2 * say) + 3 * say * self._fitted_logits(
                 self.descriptions + learnt
             )
+        logits = logits[self.is_learnt]
         probabilities = softmax(logits)
         labels = Classes([(self.classes[n],) for n in logits.argmax(axis=1)])
         guessed = Examples.of(self.pool_texts, labels)
@@ -111,7 +115,10 @@ def with_class_names(job: Job) -> Job:
     pool = Pool.of(_mean_vectors(job, job.encoder, pool_texts), len(job.task.names))
     texts = [*descriptions.texts, *rows.texts]
     vectors = dict(zip(texts, _mean_vectors(job, job.encoder, texts), strict=True))
-    weak_labels = NamesAndPool(job.task.names, descriptions, pool_texts, pool, vectors)
+    withheld = set(compress(corpus.unlabelled, is_withheld(corpus.unlabelled)))
+    is_learnt = np.array([text not in withheld for text in pool_texts])
+    learnt = list(compress(pool_texts, is_learnt))
+    weak_labels = NamesAndPool(job.task.names, descriptions, learnt, pool, is_learnt, vectors)
     return replace(without_pool, weak_labels=weak_labels)
 
 

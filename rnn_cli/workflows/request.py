@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from rnn_cli.encoders.choice import automatic_layer, encoder_files
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.errors import RnnError, listing
 from rnn_cli.features.encoder_vectors import EncoderVectors
-from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.reading import read_unlabelled
 from rnn_cli.runs.run import FAMILIES, KEPT_ROWS, KEPT_TEST_ROWS, ROW_PARTS, Run
@@ -94,18 +92,9 @@ class Request:
             sources["teacher"] = self.teacher.fingerprint
         return Run.begin(folder, self.config, self.corpus.record, sources)
 
-    @property
-    def guesses_labels(self) -> bool:
-        """For the unlabelled texts, to learn those too."""
-        return bool(self.teacher or self.corpus.descriptions)
-
     def job(self) -> Job:
         task = setup_for(self.config).task_for(self.corpus.with_descriptions)
-        corpus = self.corpus
-        if self.guesses_labels:
-            texts = compress(corpus.unlabelled, ~is_withheld(corpus.unlabelled))
-            corpus = replace(corpus, unlabelled=list(texts))
-        job = Job(self.config, task, corpus, self.encoder)
+        job = Job(self.config, task, self.corpus, self.encoder)
         return self.teacher.teach(job) if self.teacher else with_class_names(job)
 
 

@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from rnn_cli.data.splits import FOLDS, folds
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.export.costs import running_costs
 from rnn_cli.features.encoder_vectors import EncoderVectors
+from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.files import ONNX, TOKENIZER
 from rnn_cli.runs.folder import open_run
@@ -98,7 +100,8 @@ class Teacher:
     def teach(self, job: Job) -> Job:
         task: SuggestsLabels = require(self.model.task, SuggestsLabels, "Distilling")
         self._check_labels(job.task)
-        corpus = job.corpus
+        texts = job.corpus.unlabelled
+        corpus = replace(job.corpus, unlabelled=list(compress(texts, ~is_withheld(texts))))
         if not (len(corpus.train) or corpus.unlabelled):
             raise RnnError("The teacher has no texts to teach from. Name some with --unlabelled.")
         # A copy shares the fold of its sources, so that its evidence cannot see their labels.

@@ -83,8 +83,7 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
     trained = train_model(job, progress, callbacks, run.path)
     _save_model(run.path, trained)
     _save_what_it_learnt(run.path, trained, request)
-    if request.guesses_labels:
-        _save_learnt_guesses(run.path, trained.predictor, job.guessed_texts, corpus.unlabelled)
+    _save_learnt_guesses(run.path, trained.predictor, job.guessed_texts, corpus.unlabelled)
     # The test goes through the saved files, so it scores what `evaluate` and `predict` will use.
     predictor = SavedPredictor(run)
     test = None
