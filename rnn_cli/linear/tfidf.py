@@ -18,6 +18,9 @@ FEWEST_FEATURES = 5_000
 # In few rows most words occur once. Their subwords recur, so those count for more than they do.
 ROWS_FOR_WORDS_TO_RECUR = 300
 WEIGHT_OF_RARE_TOKENS = 0.6
+# Of the texts. Chinese ones have subwords only in a stray number or Latin word, which would then
+# count for as much as the whole text.
+LEAST_WITH_SUBWORDS = 0.8
 
 
 @dataclass(frozen=True)
@@ -114,11 +117,12 @@ class TfidfPath(LinearPath):
         matrices = []
         for of_subwords in (False, True) if data.sizes.subwords else (False,):
             tfidf, matrix = Tfidf.fit(data.inputs, data.sizes, of_subwords, most)
-            if len(tfidf.keys):
+            if not of_subwords or np.mean(matrix.sum(axis=1) > 0) >= LEAST_WITH_SUBWORDS:
                 bags.append(tfidf)
                 matrices.append(matrix)
         ones = sparse.csr_array(np.ones((len(data.rows), 1)))
-        scale = _tokens_weight(matrices)
+        has_rare_words = len(bags) > 1 and len(data.rows) <= ROWS_FOR_WORDS_TO_RECUR
+        scale = WEIGHT_OF_RARE_TOKENS if has_rare_words else 1.0
         features = sparse.hstack([scale * matrices[0], *matrices[1:], ones], "csr")
         weights = data.task.fit_sparse(features, data.rows, data.row_weights)
         *by_bag, bias = np.split(weights, np.cumsum([len(bag.keys) for bag in bags]))
@@ -146,14 +150,6 @@ class TfidfPath(LinearPath):
             tfidf.product_in_graph(graph, batch, (share * weights).astype(np.float16))
             for tfidf, weights in self.bags
         ]
-
-
-def _tokens_weight(matrices: list[Any]) -> float:
-    """Beside the subwords' 1. Chinese texts have subwords only where they have a Latin word."""
-    if len(matrices) == 1 or matrices[0].shape[0] > ROWS_FOR_WORDS_TO_RECUR:
-        return 1.0
-    has_subwords = matrices[1].sum(axis=1) > 0
-    return WEIGHT_OF_RARE_TOKENS if has_subwords.mean() > 0.9 else 1.0
 
 
 def _counts(inputs: ModelInputs, words: int, of_subwords: bool) -> tuple[np.ndarray, Any]:

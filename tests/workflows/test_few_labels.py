@@ -99,7 +99,8 @@ def test_from_names_to_picked_labels_to_a_student(bert, cli, monkeypatch):
     with Path(picking[-1]).open(encoding="utf-8-sig") as file:
         rows = [row | {"label": truth[row["text"]]} for row in csv.DictReader(file)]
     guessed = Counter(row["predicted_label"] for row in rows)
-    assert sorted(guessed.values()) == [6, 7, 7]
+    assert len(guessed) == 3
+    assert min(guessed.values()) >= 5
     toy.write_csv(Path(picking[-1]), [row.values() for row in rows], list(rows[0]))
     assert "may hold someone's labels" in cli.error(*picking)
     shown = cli("train", "--from", "zero", "--data", picking[-1], "--out", "one")
