@@ -77,7 +77,9 @@ class Examples(Generic[SomeTarget]):
     def with_info(self, name: str, values: Iterable[Any]) -> "Examples[SomeTarget]":
         """With a new value for each row in that field of `RowInfo`."""
         pairs = zip(self.info, values, strict=True)
-        changed = replace(self, info=[info._replace(**{name: value}) for info, value in pairs])
+        at = RowInfo._fields.index(name)  # `_replace` would take a second on 250,000 rows
+        info = [RowInfo(*own[:at], value, *own[at + 1 :]) for own, value in pairs]
+        changed = replace(self, info=info)
         if "hashes" in vars(self):
             vars(changed)["hashes"] = self.hashes
         return changed

@@ -13,7 +13,9 @@ import numpy as np
 from rnn_cli.system.threads import run_shared
 
 TEXTS_AT_ONCE = 2_000
-LEAST_AGREEMENT = 0.55  # of the hashes, for two texts to be worth comparing
+# Of the hashes, for two texts to be worth comparing. Those that are 80% alike fall under it once in
+# a thousand times.
+LEAST_AGREEMENT = 0.64
 _TAG_OR_LINK = re.compile(r"#\S|@\S|https?://")
 MOST_TAGS = 12
 
@@ -27,21 +29,17 @@ def clusters(texts: Sequence[str], likeness: Likeness) -> np.ndarray:
     """A number for each text. Those that a chain of near-copies joins have the same."""
     from scipy.sparse import csgraph, csr_array
 
-    from rnn_cli.kernels.word_pairs import jaccard, word_pairs
-
     texts = list(map(_without_closing_tags, texts))
     pairs = _candidates(texts, likeness.fold_numbers)
-    if len(pairs):
-        involved, places = np.unique(pairs, return_inverse=True)
-        keys, ends = word_pairs([texts[n] for n in involved], likeness.fold_numbers)
-        pairs = pairs[jaccard(keys, ends, places.reshape(pairs.shape)) >= likeness.least]
+    pairs = pairs[_likenesses(texts, pairs, likeness.fold_numbers) >= likeness.least]
     links = csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), (len(texts), len(texts)))
     return csgraph.connected_components(links, directed=False)[1]
 
 
 def _without_closing_tags(text: str) -> str:
     """A short post that recurs with other hashtags or another link would be unlike itself."""
-    if not _TAG_OR_LINK.search(text, max(len(text) - 200, 0)):
+    last_word = text[-200:].rsplit(None, 1)[-1:]
+    if not (last_word and _TAG_OR_LINK.match(last_word[0])):
         return text
     parts = text.rsplit(None, MOST_TAGS)
     while len(parts) > 2 and _TAG_OR_LINK.match(parts[-1]):
@@ -69,10 +67,32 @@ def _candidates(texts: Sequence[str], fold_numbers: bool) -> np.ndarray:
     bands = np.ascontiguousarray(hashes.view(np.uint64).T)
     found = []
     for band, next_band in zip(bands, np.roll(bands, 1, axis=0), strict=True):
-        order = np.lexsort((next_band, band))  # so that the most alike are neighbours
+        # By the band and then by the next, so that the most alike are neighbours.
+        order = np.argsort(
+            _in_32_bits(band) << np.uint64(32) | _in_32_bits(next_band), kind="stable"
+        )
         shares_band = band[order[:-1]] == band[order[1:]]
         first = order[:-1][shares_band]
         second = order[1:][shares_band]
         agrees = (hashes[first] == hashes[second]).mean(axis=1) >= LEAST_AGREEMENT
-        found.append(np.column_stack([first, second])[agrees])
-    return rows[np.unique(np.concatenate(found), axis=0)]
+        found.append((np.minimum(first, second) * len(rows) + np.maximum(first, second))[agrees])
+    return rows[np.column_stack(np.divmod(np.unique(np.concatenate(found)), max(len(rows), 1)))]
+
+
+def _in_32_bits(band: np.ndarray) -> np.ndarray:
+    return (band ^ band >> np.uint64(32)) & np.uint64(2**32 - 1)
+
+
+def _likenesses(texts: Sequence[str], pairs: np.ndarray, fold_numbers: bool) -> np.ndarray:
+    from rnn_cli.kernels.word_pairs import jaccard, word_pairs
+
+    found = np.empty(len(pairs))
+
+    def work(number: int) -> None:
+        part = slice(number * TEXTS_AT_ONCE, (number + 1) * TEXTS_AT_ONCE)
+        involved, places = np.unique(pairs[part], return_inverse=True)
+        keys, ends = word_pairs([texts[n] for n in involved], fold_numbers)
+        found[part] = jaccard(keys, ends, places.reshape(-1, 2))
+
+    run_shared(work, -(-len(pairs) // TEXTS_AT_ONCE))
+    return found
