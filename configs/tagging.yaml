@@ -1,6 +1,6 @@
 # Entities, slots or parts of speech, and any intent with them. Chinese too.
 tokenizer:
-  strip_html: true
+  strip_html: true        # for `&amp;` and the like. A tagger reads all between < and >
   num_words: 50000
   min_count: 2            # so that training meets unknown words too
   max_length: 200         # a longer text is read in windows of this many tokens

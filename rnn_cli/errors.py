@@ -1,10 +1,11 @@
 """The one error that users see, and the phrases that its messages share."""
 
 import difflib
+import json
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -37,6 +38,15 @@ def counted(count: int, noun: str) -> str:
 def command_line(*arguments: str) -> str:
     """To paste into this system's shell. cmd.exe keeps single quotes as part of a word."""
     return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(arguments)
+
+
+def set_option(key: str, value: str | Sequence[str]) -> str:
+    """The option that gives a setting this value, ready to paste."""
+    is_plain = (
+        isinstance(value, str) and not value.startswith(("[", "{", '"', "'")) and "\n" not in value
+    )
+    written = value if is_plain else json.dumps(value, ensure_ascii=False)
+    return command_line("--set", f"{key}={written}")
 
 
 @contextmanager

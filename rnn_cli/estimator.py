@@ -24,6 +24,11 @@ class _Estimator(BaseEstimator):
         self.config = config
         self.overrides = overrides
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        overrides = (self.overrides or {}) if deep else {}
+        settings = {key.replace(".", "__"): value for key, value in overrides.items() if "." in key}
+        return super().get_params(deep) | settings
+
     def set_params(self, **params: Any) -> Self:
         settings = {
             name.replace("__", "."): params.pop(name)
@@ -72,15 +77,19 @@ class RnnClassifier(ClassifierMixin, _Estimator):
         if multi_label:
             _check_target(y.tolist(), "multilabel-indicator")
             classes = np.arange(y.shape[1])
+            names = _names(classes)
             labels = y.astype(int).tolist()
         else:
             present = [label for label in y.ravel() if not is_missing(label)]
             _check_target(present, "binary", "multiclass")
             classes = np.unique(present)
+            names = _names(classes)
+            name_of = dict(zip(classes.tolist(), names, strict=True))
             # In a list, a name is taken as it is, whatever marks it holds.
-            labels = [None if is_missing(label) else [_name(label)] for label in y.ravel()]
+            labels = [None if is_missing(label) else [name_of[label]] for label in y.ravel()]
         self._train(X, labels, {"data.multi_label": multi_label})
         self.classes_ = classes
+        self.class_names_ = names
         self.multi_label_ = multi_label
         return self
 
@@ -96,12 +105,8 @@ class RnnClassifier(ClassifierMixin, _Estimator):
 
     def _by_class(self, by_name: np.ndarray) -> np.ndarray:
         """From the model's order into that of `classes_`. A class that it never met gets 0."""
-        names = [_name(label) for label in self.classes_]
-        places = {label_key(name): place for place, name in enumerate(names)}
-        places |= {name: place for place, name in enumerate(names)}
-        result = np.zeros((len(by_name), len(names)))
-        for column, name in enumerate(self.predictor_.task.names):
-            result[:, places[name if name in places else label_key(name)]] = by_name[:, column]
+        result = np.zeros((len(by_name), len(self.classes_)))
+        result[:, list(map(self.class_names_.index, self.predictor_.task.names))] = by_name
         return result
 
     def __sklearn_tags__(self) -> Tags:
@@ -130,8 +135,11 @@ class RnnRegressor(RegressorMixin, _Estimator):
         return np.column_stack([answers.low, answers.high])
 
 
-def _name(label: Any) -> str:
-    return cell_text(label.item() if isinstance(label, np.generic) else label).strip()
+def _names(classes: np.ndarray) -> list[str]:
+    """Numbers, if a file's reader would take two of the classes for one, as it would A and a."""
+    names = [cell_text(label).strip() for label in classes.tolist()]
+    are_distinct = all(names) and len(set(map(label_key, names))) == len(names)
+    return names if are_distinct else list(map(str, range(len(names))))
 
 
 def _check_target(y: list[Any], *kinds: str) -> None:

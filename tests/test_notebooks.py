@@ -166,3 +166,11 @@ rnn_cli.train("lstm", data={str(reviews)!r})
 assert [n for n, (old, new) in enumerate(zip(before, state())) if old != new] == []
 """
     subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", script], check=True)
+
+
+def test_an_estimator_reports_its_settings_and_keeps_classes_that_differ_in_case():
+    estimator = RnnClassifier("lstm", toy.QUICK).set_params(model__cell="gru")
+    assert estimator.get_params()["model__cell"] == "gru"
+    texts, labels = zip(*toy.reviews(120), strict=True)
+    estimator.fit(texts, [{"pos": "A", "neg": "a"}[label] for label in labels])
+    assert estimator.predict(["superb great", "awful boring"]).tolist() == ["A", "a"]

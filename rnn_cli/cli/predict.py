@@ -23,8 +23,9 @@ CHUNK_CHARACTERS = 12_000_000
 
 
 @click.command()
-@click.argument("file", type=options.PATH, required=False)
+@click.argument("paths", type=options.PATH, nargs=-1, metavar="[PATH]...")
 @click.option("--text", "texts", multiple=True, help="A text to predict for. May be repeated.")
+@click.option("--whole", is_flag=True, help="Take each file as one text, not a text on each line.")
 @options.run()
 @click.option("--out", type=options.PATH, metavar="FILE", help="Write a .csv, .tsv or .jsonl file.")
 @options.force
@@ -40,11 +41,12 @@ CHUNK_CHARACTERS = 12_000_000
 @click.option(
     "--pick", type=click.IntRange(1), metavar="N", help="Give only the N rows most worth labelling."
 )
-@options.overrides("How to read FILE, as in data.text=review.")
+@options.overrides("How to read a file, as in data.text=review.")
 @options.as_json
 def predict(
-    file: Path | None,
+    paths: tuple[Path, ...],
     texts: tuple[str, ...],
+    whole: bool,
     run: Path | None,
     out: Path | None,
     force: bool,
@@ -58,12 +60,14 @@ def predict(
 ) -> None:
     """Give new texts their class, their entities or their rating.
 
-    FILE holds a text on each line, or is a table. With - or no FILE, standard input is read.
+    A file holds a text on each line, or is a table. In a folder, each text file is one text. With
+    - or no PATH, standard input is read.
 
     \b
     Examples:
       rnn predict --text "A wonderful film" --explain
       rnn predict new.csv --out predictions.csv
+      rnn predict letters/ --json
       rnn predict new.csv --precision 0.95
       rnn predict pool.csv --pick 200 --out to-label.csv
       cat texts.txt | rnn predict - --json
@@ -71,33 +75,34 @@ def predict(
     from rnn_cli import api
     from rnn_cli.cli.output import check_output
     from rnn_cli.cli.predictions import Shown, open_writer
-    from rnn_cli.readers.unlabelled import plain_inputs, read_inputs
+    from rnn_cli.readers.unlabelled import plain_inputs, read_several
     from rnn_cli.system.decoding import STANDARD_INPUT
     from rnn_cli.system.threads import map_two_at_a_time
 
-    if texts and (file or overrides):
+    if texts and (paths or overrides):
         raise RnnError("--text takes neither a FILE nor --set, which says how to read one.")
-    if not texts and not file and sys.stdin.isatty():
+    if not texts and not paths and sys.stdin.isatty():
         raise RnnError('Nothing to classify. Give --text "...", a FILE, or - to type texts.')
-    if file and file != STANDARD_INPUT and not file.suffix and not os.path.lexists(file):
-        raise RnnError(f"{file} does not exist. To classify a text, put --text before it.")
+    for path in paths:
+        if path != STANDARD_INPUT and not path.suffix and not os.path.lexists(path):
+            raise RnnError(f"{path} does not exist. To classify a text, put --text before it.")
     predictor = api.load(run)
-    file = file or STANDARD_INPUT
+    paths = paths or (STANDARD_INPUT,)
     sure_from = predictor.threshold(precision, min_confidence)
     predictor.task_deciding_from(threshold)  # refuses before anything is written
     settings = predictor.run.config.data
     if out:
-        check_output(out, [file], map(Path, settings.paths), force)
+        check_output(out, paths, map(Path, settings.paths), force)
     if texts:
         inputs = plain_inputs(texts)
     else:
         from rnn_cli.config.loading import reading_settings
 
-        inputs = read_inputs(file, reading_settings(overrides), predictor.run.data.columns)
+        inputs = read_several(paths, reading_settings(overrides), predictor.run.data.columns, whole)
 
     empty = 0
     to_label = predictor.task.display.columns_to_label(predictor.trained_columns) if pick else []
-    is_piped = not texts and file == STANDARD_INPUT
+    is_piped = not texts and STANDARD_INPUT in paths
     chunks = _chunks(inputs, predictor.texts_at_once, is_piped)
     if pick:
         from rnn_cli.inference import picking
@@ -153,6 +158,7 @@ def _chunks(inputs: "TextRows", most: int, piped: bool) -> Iterator[list["Row"]]
 
 
 def _pipe_is_idle() -> bool:
-    with suppress(OSError, ValueError):  # Windows can ask this of sockets only
+    with suppress(OSError, ValueError):
         return not select.select([sys.stdin], [], [], 0)[0]
-    return sys.stdin.isatty()
+    # Windows can ask that of sockets only. Unless it is a file, a caller may be waiting.
+    return not sys.stdin.seekable()

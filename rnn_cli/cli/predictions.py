@@ -18,7 +18,7 @@ from rnn_cli.data.identity import guarded
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.inference.explanation import pieces
 from rnn_cli.readers.table import cell_text
-from rnn_cli.readers.unlabelled import TextRows
+from rnn_cli.readers.unlabelled import FileRows, TextRows
 from rnn_cli.tasks.base import Prediction
 from rnn_cli.tasks.display import Column, Display, text_width
 
@@ -62,7 +62,7 @@ def open_writer(out: Path | None, as_json: bool, rows: TextRows, shown: Shown) -
     if out is None and as_json:
         yield JsonWriter(sys.stdout, shown._replace(to_label=[]), rows)
     elif out is None:
-        yield TableWriter(sys.stdout, shown)
+        yield TableWriter(sys.stdout, shown, rows)
     else:
         delimiter = delimiter_for(out, as_json)
         with open_output(out) as file:
@@ -127,10 +127,13 @@ class CsvWriter(Writer):
 
 
 class TableWriter(Writer):
-    def __init__(self, file: TextIO, shown: Shown) -> None:
+    def __init__(self, file: TextIO, shown: Shown, rows: TextRows) -> None:
         super().__init__(file, shown)
         self.coloured = file.isatty()
         self.columns = shown.display.terminal_columns()
+        if isinstance(rows, FileRows):
+            width = min(max(map(text_width, rows.columns_by_file)), 40)
+            self.columns.insert(0, Column("File", lambda found: found["file"], -width))
         if shown.unsure:
             self.columns += shown.display.unsure_columns(in_terminal=True)
         if shown.to_label:
@@ -138,7 +141,7 @@ class TableWriter(Writer):
         self._write_line([column.title for column in self.columns], "Text")
 
     def write_one(self, cells: Cells, prediction: Prediction) -> None:
-        row = [printable(column.cell(prediction)) for column in self.columns]
+        row = [printable(column.cell(cells | prediction)) for column in self.columns]
         self._write_line(row, self._text(prediction))
         if "explanation" in prediction:
             words = f"{self.shown.display.explained(prediction)}: {_top_words(prediction)}"

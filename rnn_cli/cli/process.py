@@ -40,16 +40,18 @@ def begin_import() -> threading.Thread:
     """TensorFlow loads on one core while the texts are prepared on the others."""
     import scipy.sparse  # noqa: F401  (both threads need it, and must not race through it)
 
-    quieten_tensorflow()
+    set_tensorflow_variables()
     _keep_freed_memory()
     thread = threading.Thread(target=_import_tensorflow, daemon=True)
     thread.start()
     return thread
 
 
-def quieten_tensorflow() -> None:
-    """Also in processes that this one starts. A fatal error still shows."""
+def set_tensorflow_variables() -> None:
+    """They also reach the processes that this one starts. A fatal error still shows."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Or the first process would take a GPU's whole memory, and leave none for a search's workers.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
 def leave(end: SystemExit) -> NoReturn:

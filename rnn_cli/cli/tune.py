@@ -55,7 +55,7 @@ def tune(
       rnn tune --config lstm.yaml --data reviews.csv --workers 2 --timeout 600
     """
     from rnn_cli.cli.live import LiveProgress
-    from rnn_cli.cli.process import quieten_tensorflow, start_tensorflow
+    from rnn_cli.cli.process import set_tensorflow_variables, start_tensorflow
     from rnn_cli.cli.scores import print_result
     from rnn_cli.workflows.configuring import Sources, configure
 
@@ -70,7 +70,7 @@ def tune(
         data = Sources(first, sources["validation"], sources["test"], extra)
         request = configure(sources["config"], data, sources["overrides"])
         with Search.open(out, request, fixed=sources["overrides"]) as search:
-            quieten_tensorflow()
+            set_tensorflow_variables()
             if not (workers or scheduler):
                 start_tensorflow(request.config)
             with open_executor(workers, scheduler) as executor:

@@ -8,7 +8,7 @@ from rnn_cli.config.schema import Config
 READING_KEYS = [
     *("data.format", "data.header", "data.text", "data.label", "data.label_separator"),
     *("data.multi_label", "data.class_names", "data.encoding", "data.sheet"),
-    *("data.group", "data.time", "data.day_first"),
+    *("data.group", "data.time", "data.day_first", "data.offsets", "data.decimal_mark"),
 ]
 
 

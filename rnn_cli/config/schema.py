@@ -27,6 +27,10 @@ Format = Literal[
     "class_folders", "class_files", "parallel", "shards", "conll", "rasa", "slots",
 ]  # fmt: skip
 TaskName = Literal["classification", "regression", "tagging"]
+Offsets = Literal[
+    "characters", "characters_inclusive", "utf16", "utf16_inclusive", "tokens", "tokens_inclusive"
+]  # fmt: skip
+DecimalMark = Literal["point", "comma"]
 Level = Literal["word", "char", "piece"]
 Chinese = Literal["words", "characters"]
 Punctuation = Literal["drop", "keep"]
@@ -95,6 +99,14 @@ class DataConfig(Section):
         "True: an empty label means that no label applies. False: such a row is left out, and "
         "every cell is one class. Null: as the labels look.",
     )
+    offsets: Annotated[Offsets, any_spelling(Offsets)] | None = setting(
+        None,
+        "What spans' offsets count, and whether the end is the span's own last place "
+        "(`_inclusive`). Null: as the spans show.",
+    )
+    decimal_mark: Annotated[DecimalMark, any_spelling(DecimalMark)] | None = setting(
+        None, "Of labels that are numbers. Null: as the numbers show."
+    )
     class_names: bool = setting(True, "Name numbered classes as a Hugging Face Parquet file does.")
     encoding: Encoding | None = setting(None, "The files' text encoding. Null: detect it.")
     sheet: Text | None = setting(None, "The sheet of a workbook that has several with content.")
@@ -144,7 +156,9 @@ class TokenizerConfig(Section):
     punctuation: Annotated[Punctuation, any_spelling(Punctuation)] = setting(
         "drop", "Drop punctuation, or keep each mark as a token."
     )
-    strip_html: bool = setting(False, "Remove HTML tags and resolve entities such as `&amp;`.")
+    strip_html: bool = setting(
+        False, "Resolve entities such as `&amp;`, and except for a tagger, remove HTML tags."
+    )
     index: Annotated[Index, any_spelling(Index)] = setting(
         "frequency", "Number tokens by frequency, or by a stable hash into `num_words` ids."
     )

@@ -40,6 +40,7 @@ class DataRecord:
     left_out: int = 0  # rows of the source that could not be used
     has_own_validation: bool = False  # as against rows that were split off
     other_columns: dict[str, Any] = field(default_factory=dict)  # as in `OtherColumns`
+    notation: str | None = None  # as in `ColumnSchema`
     inherited_test: int = 0  # under `--from`: so many of the first test rows were the old run's
     split: str = ""  # how the parts were made, for people
     # From `--classes`: each class's name and descriptions, as `Examples.to_records` gives them.

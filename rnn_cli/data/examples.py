@@ -78,7 +78,7 @@ class Examples(Generic[SomeTarget]):
         """With a new value for each row in that field of `RowInfo`."""
         pairs = zip(self.info, values, strict=True)
         at = RowInfo._fields.index(name)  # `_replace` would take a second on 250,000 rows
-        info = [RowInfo(*own[:at], value, *own[at + 1 :]) for own, value in pairs]
+        info = [RowInfo._make((*own[:at], value, *own[at + 1 :])) for own, value in pairs]
         changed = replace(self, info=info)
         if "hashes" in vars(self):
             vars(changed)["hashes"] = self.hashes
@@ -166,13 +166,14 @@ class Dataset:
     note: str | None = None  # to be shown beside any score on `test`
     columns: Sequence[Any] = ()  # of a table, as in `ColumnSchema`
     other_columns: OtherColumns = OtherColumns()
+    notation: str | None = None  # as in `ColumnSchema`
     validation: Examples | None = None
     left_out: int = 0  # rows of the source that could not be used
     descriptions: Examples | None = None  # of the classes, if the user named them
 
     @property
     def schema(self) -> ColumnSchema:
-        return self.train.target.schema()._replace(columns=self.columns)
+        return self.train.target.schema()._replace(columns=self.columns, notation=self.notation)
 
     @property
     def labelled(self) -> Examples:

@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-# Rasa's: [Paris](city), [Paris](city:synonym) or [Paris]{"entity": "city"}.
-MARKUP = re.compile(r"\[([^\[\]]+)\](?:\(([^()\[\]:\n]+)(?::[^()\n]*)?\)|(\{[^{}]*\}))")
+# Rasa's: [Paris](city), [Paris](city:synonym) or [Paris]{"entity": "city"}, also in a list.
+MARKUP = re.compile(
+    r"\[([^\[\]]+)\](?:\(([^()\[\]:\n]+)(?::[^()\n]*)?\)|(\{[^{}]*\}|\[\{[^\[\]]*\}\]))"
+)
 INTENT_MARK = " => "  # in a CSV file of ours, between the marked text and its intent
 NO_LABEL = "(none)"  # for a cell where a blank would mean that it is not filled in yet
 
@@ -57,8 +59,16 @@ def unmarked(markup: str, known_text: str | None = None) -> tuple[str, Spans]:
     return text + markup[done:], tuple(spans)
 
 
+def type_with_role(name: Any, attributes: dict[str, Any]) -> str:
+    """Rasa's city in the role of origin is the type "city.origin"."""
+    parts = [name, *filter(None, map(attributes.get, ("role", "group")))]
+    return ".".join(str(part).strip() for part in parts)
+
+
 def _entity_in(attributes: str) -> str | None:
+    """Of several, the first."""
     try:
-        return str(json.loads(attributes)["entity"])
+        first = json.loads(attributes if attributes[0] == "[" else f"[{attributes}]")[0]
+        return type_with_role(first["entity"], first)
     except (ValueError, KeyError):
         return None

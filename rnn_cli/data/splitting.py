@@ -67,6 +67,7 @@ def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
         left_out=dataset.left_out,
         has_own_validation=has_own_validation,
         other_columns=others._asdict(),
+        notation=dataset.notation,
         split=described_split(rows, given, others, settings),
         descriptions=descriptions.to_records(),
     )

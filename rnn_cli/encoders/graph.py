@@ -29,7 +29,9 @@ class Reading:
 
     family: type[Family]
     config: dict[str, Any]
-    marks: tuple[int, int]  # the ids that open and close a window
+    opening: tuple[int, ...]  # the ids before each window: a mark, and any prompt
+    closing: int
+    pools_by_first: bool  # whether the first mark's vector stands for the text
     longest: int  # window, with those
     layers: tuple[int, ...]  # whose mean is wanted; the first is 1
 
@@ -71,13 +73,16 @@ def _plain_name(name: str) -> str:
 def _read_in_windows(blocks: Blocks, reading: Reading) -> None:
     g = blocks.graph
     time = g.size("ids", 1)
-    window = g("Min", time, [reading.longest - 2])
+    first = len(reading.opening)
+    window = g("Min", time, [reading.longest - first - 1])
     filling = g("Concat", [0, 0, 0], g("Mod", g("Neg", time), window), axis=0)
     ids = g("Reshape", g("Pad", "ids", filling, -1), g("Concat", [-1], window, axis=0))
-    last = g("Add", g("ReduceSum", g("Cast", g("GreaterOrEqual", ids, 0), to=INT64), [1]), 1)
-    ids = g("Pad", g("Max", ids, 0), [0, 1, 0, 1], reading.marks[0])  # (windows, window + 2)
+    last = g("Add", g("ReduceSum", g("Cast", g("GreaterOrEqual", ids, 0), to=INT64), [1]), first)
+    ids = g("Pad", g("Max", ids, 0), [0, 0, 0, 1], reading.closing)
+    for mark in reversed(reading.opening):
+        ids = g("Pad", ids, [0, 1, 0, 0], mark)  # in the end (windows, first + window + 1)
     places = g.count_to(g.size(ids, 1))
-    ids = g("Where", g("Equal", places, last), reading.marks[1], ids)
+    ids = g("Where", g("Equal", places, last), reading.closing, ids)
     is_padding = g("Unsqueeze", g("Cast", g("Greater", places, last), to=DOUBLE), [1, 2])
     padding_bias = g("Mul", is_padding, np.float64(-1e9))
 
@@ -91,9 +96,20 @@ def _read_in_windows(blocks: Blocks, reading: Reading) -> None:
 
     width = encoder.dimensions.width
     by_window = g("Reshape", g("Mean", *chosen), g("Concat", g("Shape", ids), [width], axis=0))
+    if reading.pools_by_first:
+        is_token = g("And", g("GreaterOrEqual", places, first), g("Less", places, last))
+        by_window = _with_mean_of_first(g, by_window, is_token)
     by_text = g("Concat", g.size("ids", 0), [-1, width], axis=0)
-    joined = g("Reshape", g("Slice", by_window, [1], [-1], [1]), by_text)
+    joined = g("Reshape", g("Slice", by_window, [first], [-1], [1]), by_text)
     g("Slice", joined, [0], time, [1], name="vectors")
+
+
+def _with_mean_of_first(g: Graph, by_window: str, is_token: str) -> str:
+    """Shifts the tokens' vectors so that their mean, which is what is read, is the first mark's."""
+    weights = g("Unsqueeze", g("Cast", is_token, to=DOUBLE), [2])  # (windows, length, 1)
+    total = g("ReduceSum", g("Mul", g("Cast", by_window, to=DOUBLE), weights), [1])
+    mean = g("Div", total, g("Max", g("ReduceSum", weights, [1]), np.float64(1)))
+    return g("Add", by_window, g("Sub", g("Slice", by_window, [0], [1], [1]), g.to_float(mean)))
 
 
 def _dense_inputs(exact: Blocks, ids: np.ndarray) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -49,7 +50,7 @@ class ModelFiles:
 
     def optional_json(self, name: str) -> dict[str, Any]:
         """Empty if the model has no such file, or if offline the cache has none."""
-        may_ask = not (self.folder or is_offline())
+        may_ask = not (self.folder or _is_hub_offline())
         return self.json(name) if self._local(name) or (may_ask and self._download(name)) else {}
 
     @cached_property
@@ -59,6 +60,30 @@ class ModelFiles:
     @property
     def is_sentence_model(self) -> bool:
         return bool(self.sentence_settings) or self.name.startswith(SENTENCE_MODELS)
+
+    @cached_property
+    def pooling(self) -> str:
+        """How a sentence model makes one vector of its tokens': "mean", "cls" or another."""
+        settings = self.optional_json("1_Pooling/config.json") if self.is_sentence_model else {}
+        modes = [
+            key.split("_")[2]
+            for key, is_on in settings.items()
+            if key.startswith("pooling_mode_") and is_on
+        ]
+        return str(settings.get("pooling_mode") or next(iter(modes), "mean"))
+
+    @cached_property
+    def prompt(self) -> str:
+        """What it was trained to find before each text."""
+        settings = (
+            self.optional_json("config_sentence_transformers.json")
+            if self.is_sentence_model
+            else {}
+        )
+        if name := settings.get("default_prompt_name"):
+            return str(settings["prompts"][name])
+        # Its model card asks for this for any use but search, and no file of its says so.
+        return "query: " if re.match(r"(multilingual-)?e5-", Path(self.name).name) else ""
 
     @cached_property
     def weight_files(self) -> list[Path]:
@@ -106,8 +131,10 @@ class ModelFiles:
         import huggingface_hub as hub
 
         with self._asking_hub():
-            if is_offline():
-                raise ConnectionError("it is not in the cache, and RNN_OFFLINE is set")
+            if _is_hub_offline():
+                raise ConnectionError(
+                    "it is not in the cache, and RNN_OFFLINE or HF_HUB_OFFLINE is set"
+                )
             fetch: Any = partial(
                 hub.hf_hub_download, self.name, name, revision=self._wanted_revision
             )
@@ -152,6 +179,12 @@ class ModelFiles:
             f"({reason}).{prefixed} Check the name and the network, set HF_ENDPOINT to a mirror, "
             f"or name a folder with its config.json, tokenizer.json and {WEIGHTS}."
         )
+
+
+def _is_hub_offline() -> bool:
+    from huggingface_hub import constants
+
+    return is_offline() or constants.HF_HUB_OFFLINE
 
 
 def _announce(file: str, model: str, size: int) -> None:

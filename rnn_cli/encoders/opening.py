@@ -32,12 +32,18 @@ def open_encoder(
     tokenizer = tokenizer_of(files)
     pieces = Pieces.bare(tokenizer)
     own_limit = files.sentence_settings.get("max_seq_length") or LONGEST_WINDOW
+    chosen_layers = _chosen_layers(layers, files, dimensions.depth)
+    is_sentence_layer = files.is_sentence_model and chosen_layers == (dimensions.depth,)
+    first_mark, last_mark = marks_of(files.name, tokenizer)
+    prompt = pieces.ids(pieces.all([files.prompt.strip()])).values.tolist()
     reading = Reading(
         family=family,
         config=config,
-        marks=marks_of(files.name, tokenizer),
+        opening=(first_mark, *prompt),
+        closing=last_mark,
+        pools_by_first=is_sentence_layer and files.pooling == "cls",
         longest=min(dimensions.positions, own_limit, LONGEST_WINDOW),
-        layers=_chosen_layers(layers, files, dimensions.depth),
+        layers=chosen_layers,
     )
     weight_bits = SAFE_WEIGHT_BITS if quantised else 32
     sample_ids = pieces.ids(pieces.all([SAMPLE_TEXT])).values
@@ -45,7 +51,7 @@ def open_encoder(
         name=files.name,
         revision=files.revision,
         width=dimensions.width,
-        gives_sentence_vectors=files.is_sentence_model and reading.layers == (dimensions.depth,),
+        gives_sentence_vectors=is_sentence_layer and files.pooling in ("mean", "cls"),
         pieces=pieces,
         model=OnnxModel(encoder_graph(files, reading, weight_bits, sample_ids)),
     )

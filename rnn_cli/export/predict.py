@@ -59,6 +59,8 @@ class Model:
         logits = inputs.gathered([windows], [logits], logits.shape[-1])
         if not len(logits):  # a tagger's, of a text without a token
             logits = np.zeros((1, logits.shape[1]), np.float32)
+        elif inputs.offsets is not None:  # no entity goes on past the end of a sentence
+            logits[inputs.offsets.values[:, 2] > 0, 2 : len(self.labels["tags"]) : 2] -= 10_000
         words, known_words, _ = np.array(measure_familiarity(self.featurizer, inputs), np.float32)
         outputs = run(self.decision, logits=logits, words=words, known_words=known_words)
         if inputs.offsets is None:
@@ -69,7 +71,7 @@ class Model:
 
     def entities(self, text: str, offsets: list, tags: Any, confidences: list) -> list[dict]:
         entities: list[dict] = []
-        for (start, end), tag, confidence in zip(offsets, tags, confidences, strict=False):
+        for (start, end, _), tag, confidence in zip(offsets, tags, confidences, strict=False):
             prefix, _, label = self.labels["tags"][tag].partition("-")
             if prefix == "B":
                 entities.append({"start": start, "label": label, "confidence": confidence})

@@ -12,6 +12,7 @@ from rnn_cli.system.storage import FileReader, mapped_array
 from rnn_cli.text.pieces import is_unknown
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.unspaced import with_runs_joined
 
 if TYPE_CHECKING:
     from rnn_cli.system.onnx_builder import Graph
@@ -30,7 +31,7 @@ class EncoderVectors(PortableFeature):
     reference_vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     # Some channels of a masked language model dwarf the others, and would drown them.
     standard: Standard | None = None
-
+    joins_unspaced: bool = True  # whether Thai and the like reach the encoder as they were written
     key = "encoder"
     file_names = (REFERENCE_FILE, *PretrainedEncoder.file_names)
     reads_unknown_words = True
@@ -63,15 +64,23 @@ class EncoderVectors(PortableFeature):
             return replace(vectors, standard=self.standard)
         words = tokens.written.entries
         ids = pieces.of_words(tokens.written.lexicon).take(words.values)  # each position's
+        own_pieces = ids.starts
+        if self.joins_unspaced:
+            ids, own_pieces = with_runs_joined(pieces, tokens, ids)
         sizes = Ragged(ids.lengths, words.lengths)
-        firsts = ids.starts - np.repeat(np.cumsum(sizes.sums()) - sizes.sums(), words.lengths)
+        firsts = own_pieces - np.repeat(np.cumsum(sizes.sums()) - sizes.sums(), words.lengths)
         vectors = read_vectors(self.encoder, Ragged(ids.values, sizes.sums()), cache)
         return replace(vectors, kept=Ragged(firsts, words.lengths), standard=self.standard)
 
     def save(self) -> Saved:
         files = {REFERENCE_FILE: self.reference_vectors, **self.encoder.files()}
         standard = self.standard and [part.tolist() for part in self.standard]
-        return Saved(self.encoder.entry() | {"by_word": self.by_word, "standard": standard}, files)
+        entry = {
+            "by_word": self.by_word,
+            "standard": standard,
+            "joins_unspaced": self.joins_unspaced,
+        }
+        return Saved(self.encoder.entry() | entry, files)
 
     @classmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self:
@@ -80,6 +89,7 @@ class EncoderVectors(PortableFeature):
             entry["by_word"],
             read(REFERENCE_FILE, mapped_array),
             entry["standard"] and Standard(*np.array(entry["standard"], np.float32)),
+            entry["joins_unspaced"],
         )
 
     def add_to_graph(self, into: PieceGraph) -> str:

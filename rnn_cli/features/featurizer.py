@@ -182,7 +182,7 @@ class Featurizer:
         """Drops the tokens that have no id, and cuts long texts. A tagger gets windows instead."""
         ids = self.vocabulary.look_up(tokens.lexicon)
         if tokens.located:
-            windows = Windows.over(tokens.entries, self.max_length)
+            windows = Windows.by_sentence(tokens.offsets, self.max_length)
             seen = tokens.rearranged(lambda ragged: windows.of(ragged.values))
             return ModelInputs(
                 seen, tokens, ids, self.vocabulary.blank_id, np.zeros(len(tokens), int), windows

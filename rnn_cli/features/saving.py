@@ -22,6 +22,7 @@ def featurizer_files(featurizer: Featurizer) -> tuple[dict[str, Any], Files]:
         "settings": featurizer.settings.model_dump(mode="json"),
         "patterns": split.patterns._asdict() if isinstance(split, Splitter) else None,
         "located_tokens": split.pattern if isinstance(split, LocatingSplitter) else None,
+        "sentence_end": split.sentence_end if isinstance(split, LocatingSplitter) else None,
         "max_length": featurizer.max_length,
         "blank_id": featurizer.vocabulary.blank_id,
         "vocabulary": featurizer.vocabulary.ids,
@@ -42,7 +43,7 @@ def featurizer_from(
 ) -> Featurizer:
     split: AnySplitter
     if pattern := document["located_tokens"]:
-        split = LocatingSplitter(settings, pattern)
+        split = LocatingSplitter(settings, pattern, document["sentence_end"])
     elif settings.level == "piece":
         split = PieceSplitter(settings, saved_definition(read))
     else:

@@ -81,7 +81,7 @@ def rows_to_score(
             raise RnnError(f"The test texts of {run.path} are gone. Name others with --data.")
         return RowsToScore(corpus.test, run.data.note, corpus)
 
-    schema = task.schema(run.data.columns)
+    schema = run.schema_for(task)
     dataset = read_dataset(settings, source, schema)
     rows = with_families(dataset.rows_to_score)
     return RowsToScore(rows.as_test_for(schema, may_be_foreign), dataset.note)

@@ -4,10 +4,13 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from rnn_cli.errors import RnnError, listing
+from rnn_cli.readers.columns import LABEL_NAMES, name_key
 from rnn_cli.readers.table import UNANNOTATED, Row, Table, Unusable, cell_text
+from rnn_cli.readers.tagged.cells import has_offsets
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +24,10 @@ PRODIGY_ANSWERS = {
 class AnnotatedCells(dict[str, Any]):
     """A row that knows which of its cells are an annotator's answers."""
 
-    def __init__(self, cells: dict[str, Any], questions: list[str]) -> None:
+    def __init__(self, cells: dict[str, Any], questions: list[str], remarks: set[str]) -> None:
         super().__init__(cells)
         self.questions = questions
+        self.remarks = remarks  # on what is not taken as it stands
 
 
 def flattened(cells: dict[str, Any]) -> dict[str, Any]:
@@ -38,26 +42,54 @@ def flattened(cells: dict[str, Any]) -> dict[str, Any]:
     ]
     # The one marked as the ground truth, or else the last.
     chosen = max(reversed(done), key=lambda each: bool(each.get("ground_truth")), default={})
+    answers, remarks = _answers_in(chosen)
+    others = [_answers_in(each)[0] for each in done if each is not chosen]
+    for question, answer in answers.items() if not chosen.get("ground_truth") else ():
+        given = [answer, *(other[question] for other in others if question in other)]
+        if given[1:] and all(isinstance(each, int | float) for each in given):
+            answers[question] = fmean(given)
+            remarks.add("have several ratings, whose mean is learnt")
+        elif any(each != answer for each in given):
+            remarks.add("have annotations that differ, of which the last is learnt")
+    # Whatever labels came in with the data are not the annotator's.
+    data = {
+        f"data.{key}" if _is_imported(key, value) or key in answers else key: value
+        for key, value in cells["data"].items()
+    }
+    own = {"annotation_id": chosen.get("id"), **data, **answers}
+    return AnnotatedCells(own, [question for question in answers if question != "spans"], remarks)
+
+
+def _is_imported(key: str, value: Any) -> bool:
+    return name_key(key) in (*LABEL_NAMES, "spans", "entities") or has_offsets(value)
+
+
+def _answers_in(annotation: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
+    """By question, with all spans under "spans". Also returns remarks on the rest."""
     answers: dict[str, Any] = {}
-    spans = []
-    for result in chosen.get("result") or ():
+    remarks = set()
+    for result in annotation.get("result") or ():
         question = str(result.get("from_name", "label")) if isinstance(result, dict) else ""
         match result:
+            case {"value": {"start": _, "end": _, "labels": _} as span}:
+                answers.setdefault("spans", []).append(span)
+            case {"value": {"start": _, "end": _}}:
+                remarks.add(f"answer {question!r} for single spans, which goes unused")
             case {"value": {"choices": list(choices)}}:
                 answers.setdefault(question, []).extend(choices)
             case {"value": {"taxonomy": list(paths)}}:
                 answers.setdefault(question, []).extend(map(_path_name, paths))
             case {"value": {"rating": number}} | {"value": {"number": number}}:
                 answers[question] = number
-            case {"value": {"start": _, "end": _, "labels": _} as span}:
-                spans.append(span)
-    # Whatever label came in with the data is not the annotator's.
-    data = {
-        f"data.{key}" if key == "label" or key in answers else key: value
-        for key, value in cells["data"].items()
-    }
-    own = {"annotation_id": chosen.get("id"), **data, **answers}
-    return AnnotatedCells(own | ({"spans": spans} if spans else {}), list(answers))
+            case {"type": kind}:
+                remarks.add(f"have a {kind}, which goes unused")
+    return answers, remarks
+
+
+def report_remarks(source: str, rows: Sequence[Row]) -> None:
+    remarks = Counter(remark for row in rows for remark in getattr(row.cells, "remarks", ()))
+    for remark, count in remarks.items():
+        log.warning("%s: %s of the tasks %s.", source, f"{count:,}", remark)
 
 
 def _path_name(path: Any) -> str:

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from rnn_cli.data.labels import gives_labels_away
-from rnn_cli.errors import RnnError, did_you_mean, listing
+from rnn_cli.errors import RnnError, command_line, did_you_mean, listing, set_option
 from rnn_cli.readers.label_cells import is_flag
 from rnn_cli.readers.numbers import are_continuous, are_numbers
 from rnn_cli.readers.table import UNNAMED, Row, Table, cell_text
@@ -142,10 +142,10 @@ def text_and_label_columns(
     ]
     if prose and not (asked[0] or known):
         log.warning(
-            "%s: %s holds text too, and goes unused. To read it: --set data.text=[%s]",
+            "%s: %s holds text too, and goes unused. To read it: %s",
             table.name,
             listing(prose),
-            ",".join(name for name in table.columns if name in (*text, *prose)),
+            set_option("data.text", [name for name in table.columns if name in (*text, *prose)]),
         )
     log.info("%s: texts from %s, labels from %s.", table.name, listing(text), listing(label))
     return text, label
@@ -239,7 +239,8 @@ def _which_target(table: Table, columns: list[str]) -> RnnError:
 def _unsure(table: Table, role: str) -> RnnError:
     return RnnError(
         f"{table.name}: cannot tell which column holds the {role}s. The columns are "
-        f"{listing(table.columns, 20)}. Name it with --set data.{role}=NAME, or several with [A,B]."
+        f"{listing(table.columns, 20)}. Name it with --set data.{role}=NAME, or several with "
+        + command_line("--set", f"data.{role}=[A,B]")
     )
 
 

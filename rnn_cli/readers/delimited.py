@@ -19,7 +19,7 @@ def read_delimited(
     name: str, lines: Iterator[str], hints: TableHints, delimiter: str | None
 ) -> Table:
     sample = list(islice(lines, hints.ahead))
-    stated = re.fullmatch(r'"?sep=([^\n"])"?[\t,;|]*\n?', sample[0], re.I) if sample else None
+    stated = re.fullmatch(r'"?sep=([^\n"])"?[\t,;|]*\r?\n?', sample[0], re.I) if sample else None
     if stated:
         delimiter = stated[1]
         sample = sample[1:]
@@ -27,8 +27,19 @@ def read_delimited(
     # Typed by hand as "label, text": only then is a space after the separator not part of a cell.
     first = next((line for line in sample if delimiter in line), "")
     spaced = first.count(f"{delimiter} ") == first.count(delimiter) > 0
-    records = _records(chain(sample, lines), delimiter, spaced, first_number=2 if stated else 1)
+    first_number = 2 if stated else 1
+    records = _records(chain(sample, lines), delimiter, spaced, first_number)
+    if _has_lone_quotes(sample, delimiter):
+        numbered = enumerate(chain(sample, lines), first_number)
+        records = (Record(number, _split_leniently(line, delimiter)) for number, line in numbered)
     return to_table(name, records, hints, delimiter)
+
+
+def _has_lone_quotes(sample: Sequence[str], delimiter: str) -> bool:
+    """As tokens. If each line is a whole row without their help, they quote nothing."""
+    if not any('"' in line.rstrip("\r\n").split(delimiter) for line in sample):
+        return False
+    return len({len(_split_leniently(line, delimiter)) for line in sample if line.strip()}) == 1
 
 
 def ragged_rows(lines: Sequence[str]) -> Iterator[Sequence[str]]:
@@ -103,6 +114,8 @@ def _records(
 
     def feed() -> Iterator[str]:
         for line in source:
+            # Files that were joined each bring their byte-order mark.
+            line = line if taken else line.removeprefix("\ufeff")
             taken.append(line)
             yield line
 
@@ -136,5 +149,5 @@ def _split_leniently(line: str, delimiter: str) -> list[str]:
     cell = re.compile(rf'(?:"((?:[^"]|"")*+)" *|([^{end}]*)){end}')
     return [
         match[2] if match[1] is None else match[1].replace('""', '"')
-        for match in cell.finditer(line.removesuffix("\n") + delimiter)
+        for match in cell.finditer(line.rstrip("\r\n") + delimiter)
     ]

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path, PurePath
 
 from rnn_cli.data.labels import natural_order
@@ -79,6 +80,11 @@ def layout_of(root: Path, paths: Sequence[Path], slots_too: bool = True) -> str:
     if any(path.is_dir() for path in paths):
         return "class_folders"
     files = list(filter(is_data, paths))
+    if any(file.suffix.lower() == ".ann" for file in files):
+        raise RnnError(
+            f"{root} is in brat's format, which is not read. Convert it to JSON Lines, with a "
+            'line for each text, as in {"text": "to Oslo", "entities": [[3, 7, "city"]]}.'
+        )
     if slots_too and _slot_files(files):
         return "slots"
     if _parallel_pair(files):
@@ -177,7 +183,9 @@ def _class_folders(root: Path, paths: Sequence[Path], encoding: str | None) -> T
         log.warning("%s: left out %s in no class folder.", root, counted(loose, "file"))
     classes: dict[Path, str] = {}
     for folder in folders:
-        files = _files_below(folder)
+        files = files_below(folder)
+        for file in files:
+            check_readable(file)
         if not files:
             log.warning("%s is empty, so it is not a class.", folder)
         elif len(files) <= 3 and (_parallel_pair(files) or _slot_files(files)):
@@ -194,13 +202,9 @@ def _bytes_in(path: Path) -> bytes:
         return stream.read()
 
 
-def _files_below(folder: Path) -> list[Path]:
-    files = [
-        f for entry in entries(folder) for f in (_files_below(entry) if entry.is_dir() else [entry])
-    ]
-    for file in files:
-        check_readable(file)
-    return files
+def files_below(folder: Path) -> list[Path]:
+    inside = (files_below(entry) if entry.is_dir() else [entry] for entry in entries(folder))
+    return list(chain.from_iterable(inside))
 
 
 def _lines(path: Path, encoding: str | None) -> list[str]:

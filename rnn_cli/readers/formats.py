@@ -1,6 +1,7 @@
 """The one way from a file to a `Table`, for labelled and unlabelled texts alike."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -14,7 +15,7 @@ from rnn_cli.readers.columns import names_in
 from rnn_cli.readers.grid import TableHints, to_table
 from rnn_cli.readers.table import SAMPLE_ROWS, Table
 from rnn_cli.readers.tagged import conll, rasa
-from rnn_cli.system.decoding import MAX_LINE_LENGTH, STANDARD_INPUT, read_lines
+from rnn_cli.system.decoding import MAX_LINE_LENGTH, STANDARD_INPUT, read_lines, with_newline
 from rnn_cli.system.unpacking import check_size, inner_name, unpacked
 
 log = logging.getLogger(__name__)
@@ -71,20 +72,24 @@ def open_table(
     checks_size_late = not piped and inner_name(path) != path and by_suffix != "json"
     if not piped:
         check_readable(path, whole and not checks_size_late)
-    rest = read_lines(path, settings.encoding, longest)
-    opening = _opening(rest, 1 if piped else SAMPLE_ROWS)
+    rest = read_lines(path, settings.encoding, longest, as_written=True)
+    written_opening = _opening(rest, 1 if piped else SAMPLE_ROWS)
+    opening = list(map(with_newline, written_opening))
+    written = chain(written_opening, rest)
     if checks_size_late:
         check_readable(path, whole)
     wants_table = bool(settings.text or settings.header)
     if kind is None and settings.task in (None, "tagging") and not piped:
         kind = _tagged_format(opening, _suffix(path), labelled)
     if kind == "conll":
-        return conll.conll_table(name, chain(opening, rest), settings.label, labelled)
+        return conll.conll_table(name, map(with_newline, written), settings.label, labelled)
     if kind == "rasa":
-        return rasa.rasa_table(name, chain(opening, rest), labelled)
+        return rasa.rasa_table(name, map(with_newline, written), labelled)
     found = kind or _text_format(opening, by_suffix, hints, labelled, wants_table)
     warn_of_idle_settings(name, settings, "sheet")
-    return _text_table(name, found, chain(opening, rest), hints, labelled)
+    if found in ("csv", "tsv"):  # a quoted cell keeps its line ends, which offsets may count
+        return delimited.read_delimited(name, written, hints, "\t" if found == "tsv" else None)
+    return _text_table(name, found, map(with_newline, written), hints, labelled)
 
 
 def _opening(lines: Iterator[str], count: int) -> list[str]:
@@ -153,14 +158,13 @@ def _text_format(
 def _are_marked_up(filled: list[str]) -> bool:
     """Texts with their [spans](type) in them, and no other label."""
     marked = sum(bool(MARKUP.search(line)) for line in filled)
-    return marked > len(filled) / 5 and not delimited.is_regular(filled)
+    without_prose_commas = [re.sub(r"[,;] ", " ", line) for line in filled]
+    return marked > len(filled) / 5 and not delimited.is_regular(without_prose_commas)
 
 
 def _text_table(
     name: str, kind: str, text: Iterator[str], hints: TableHints, labelled: bool
 ) -> Table:
-    if kind in ("csv", "tsv"):
-        return delimited.read_delimited(name, text, hints, "\t" if kind == "tsv" else None)
     if kind == "jsonl":
         return objects.json_lines_table(name, text, hints)
     if kind == "json":

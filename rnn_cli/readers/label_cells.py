@@ -47,6 +47,8 @@ def _parsed(value: Any) -> Cell:
     match unprinted(value.strip()) if isinstance(value, str) else value:
         case {"choices": list(inner)} | {"cats": dict(inner)}:  # Label Studio's and spaCy's
             return _parsed(inner)
+        case [{"rating": number}] | [{"number": number}]:  # in Label Studio's CSV
+            return _parsed(number)
         case dict(scores):
             return _likely(scores)
         case [{"label": _, "score": _}, *_] as scored:
@@ -120,7 +122,9 @@ def flagged(cells: dict[str, Any]) -> Cell:
     return [cell_text(value).strip() for name, value in cells.items() if texts[name]]  # or names
 
 
-def joining_mark(cells: Sequence[Cell], known_to_be_several: bool) -> str | None:
+def joining_mark(
+    cells: Sequence[Cell], known_to_be_several: bool, classes: Sequence[str]
+) -> str | None:
     """A mark joins labels if what it parts occurs elsewhere too, and some of that alone."""
     if any(isinstance(cell, list) for cell in cells):
         return None
@@ -135,4 +139,8 @@ def joining_mark(cells: Sequence[Cell], known_to_be_several: bool) -> str | None
             known_to_be_several or (uses.keys() & values and recurring >= 0.7 * len(uses))
         ):
             return mark
-    return None
+    # Names have spaces too, as "very good" beside "good", so nearly every word must be a label.
+    words = {
+        word for value in values if " " in value and value not in classes for word in value.split()
+    }
+    return " " if words and len(words & {*values, *classes}) >= 0.9 * len(words) else None

@@ -9,7 +9,7 @@ from rnn_cli.data.examples import Dataset, Examples, Origin, OtherColumns
 from rnn_cli.data.labels import label_key
 from rnn_cli.data.spans import NO_LABEL
 from rnn_cli.data.targets import Classes, ColumnSchema, Numbers, Target
-from rnn_cli.errors import RnnError, command_line, listing
+from rnn_cli.errors import RnnError, listing, set_option
 from rnn_cli.readers import annotation_tools, label_cells, numbers
 from rnn_cli.readers.columns import joined_text, text_and_label_columns
 from rnn_cli.readers.label_cells import Cell
@@ -17,7 +17,8 @@ from rnn_cli.readers.left_out import LeftOut
 from rnn_cli.readers.parts import join_parts
 from rnn_cli.readers.split_columns import split_columns, with_row_info
 from rnn_cli.readers.table import SAMPLE_ROWS, UNNAMED, Row, Table, Unusable, cell_text, is_blank
-from rnn_cli.readers.tagged.table import span_columns, tagged_dataset
+from rnn_cli.readers.tagged.rows import tagged_dataset
+from rnn_cli.readers.tagged.table import span_columns
 from rnn_cli.readers.tagged.token_rows import as_sentences
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,9 @@ def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> D
             table.name, table.parts, lambda t, schema: table_dataset(t, settings, schema), schema
         )
     task = settings.task or schema.task
-    table, rows = annotation_tools.lone_question_as_label(table, list(table.rows), settings.label)
+    rows = list(table.rows)
+    annotation_tools.report_remarks(table.name, rows)
+    table, rows = annotation_tools.lone_question_as_label(table, rows, settings.label)
     if task in (None, "tagging"):
         table, rows = as_sentences(table, rows, settings)
     left_out = LeftOut(table.name)
@@ -62,10 +65,11 @@ def _labelled_dataset(
     text, label = text_and_label_columns(table, sample, asked, schema.columns, task == "regression")
     if by_prodigy and label != ["answer"]:
         rows = annotation_tools.prodigy_rows(table.name, rows, text, label[0])
+    notation = None
     if task == "regression" or (
         task is None and _holds_scores(table, rows, label, settings, schema)
     ):
-        examples = _rated_rows(table, rows, text, label, left_out)
+        examples, notation = _rated_rows(table, rows, (text, label), settings, schema, left_out)
     else:
         examples = _classified_rows(table, rows, (text, label), settings, schema, left_out)
     left_out.report(len(examples))
@@ -74,7 +78,12 @@ def _labelled_dataset(
     columns = () if unnamed else tuple(names if names[1:] else names[0] for names in (text, label))
     others = OtherColumns(unused=[name for name in table.columns if name not in (*text, *label)])
     return Dataset(
-        table.name, examples, columns=columns, other_columns=others, left_out=left_out.count
+        table.name,
+        examples,
+        columns=columns,
+        other_columns=others,
+        notation=notation,
+        left_out=left_out.count,
     )
 
 
@@ -101,24 +110,34 @@ def _holds_scores(
 
 
 def _rated_rows(
-    table: Table, rows: list[Row], text: list[str], label: list[str], left_out: LeftOut
-) -> Examples:
+    table: Table,
+    rows: list[Row],
+    columns: tuple[list[str], list[str]],
+    settings: DataConfig,
+    schema: ColumnSchema,
+    left_out: LeftOut,
+) -> tuple[Examples, str | None]:
+    """Also returns their decimal mark."""
+    text, label = columns
     if label[1:]:
-        raise RnnError(f"{table.name}: regression predicts one column, not {listing(label)}.")
+        raise RnnError(
+            f"{table.name}: a run predicts one number, not {listing(label)}. Train a run for each "
+            f"column, as in: {set_option('data.label', label[0])}"
+        )
     rows = list(rows)
     while rows and numbers.is_summary(joined_text(rows[-1], text), rows[-1].cells.values()):
         left_out.add("summing up the table", rows.pop())
     cells = [row.cells.get(label[0]) for row in rows]
-    cells = [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in cells]
+    parsed, mark = numbers.parsed_numbers(table.name, cells, settings.decimal_mark, schema.notation)
     kept = []
     values: list[Any] = []
-    for row, value in zip(rows, numbers.parsed_numbers(table.name, cells), strict=True):
+    for row, value in zip(rows, parsed, strict=True):
         if reason := _why_not(table, row, text, value):
             left_out.add(reason, row)
         else:
             kept.append(row)
             values.append(value)
-    return _examples(table, kept, text, Numbers(values))
+    return _examples(table, kept, text, Numbers(values)), mark
 
 
 def _examples(table: Table, rows: list[Row], text: list[str], target: Target) -> Examples:
@@ -158,6 +177,10 @@ def _classified_rows(
         else:
             left_out.add(UNANNOTATED if multi_label else "without a label", row)
     labels = [names for _, names in kept]
+    several = [names for names in labels if names[1:]]
+    is_unasked = not (settings.task or schema.task)
+    if several and is_unasked and numbers.are_continuous([name for own in labels for name in own]):
+        raise numbers.several_numbers(table.name, several[0])
     _warn_of_swallowed_rows(table, rows, text[0], {name for names in labels for name in names})
     if (
         multi_label
@@ -199,7 +222,7 @@ def _check_flags(table: Table, rows: list[Row], columns: list[str]) -> None:
             raise RnnError(
                 f"{table.name}: several label columns must each hold 0 or 1, but {column!r} has "
                 f"{listing(odd, 3)}. Train a run for each column, as in: "
-                + command_line("--set", f"data.label={column}")
+                + set_option("data.label", column)
             )
 
 
@@ -223,7 +246,9 @@ def _split_cells(
         if any(isinstance(cell, list) and len({*cell}) > 1 for cell in cells):
             raise RnnError(f"{table.name}: some rows have several labels, but each must have one.")
         return cells, False
-    mark = settings.label_separator or label_cells.joining_mark(cells, bool(several))
+    mark = settings.label_separator or label_cells.joining_mark(
+        cells, bool(several), schema.classes
+    )
     if mark and not (settings.label_separator or several):
         log.info(
             "%s: %r joins several labels. If not, set data.multi_label=false.", table.name, mark

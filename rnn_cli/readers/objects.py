@@ -131,6 +131,11 @@ def _parse_json(name: str, text: str, first_line: int = 1) -> Any:
         ) from error
 
 
+def _is_row(item: Any) -> bool:
+    """An object, or spaCy's pair of a text and its annotations."""
+    return isinstance(item[-1] if isinstance(item, list) and len(item) == 2 else item, dict)
+
+
 def _json_rows(name: str, document: Any) -> list[Any]:
     """A list of rows, such a list under one key, or an object of columns as pandas writes it."""
     if not isinstance(document, dict):
@@ -143,7 +148,7 @@ def _json_rows(name: str, document: Any) -> list[Any]:
     nested = [
         key
         for key, value in document.items()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
+        if isinstance(value, list) and value and _is_row(value[0])
     ]
     if len(nested) > 1:
         raise RnnError(

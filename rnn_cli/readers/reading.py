@@ -50,7 +50,10 @@ def read_parts(
         )
         multi_label = dataset.schema.multi_label or None
         later = schema._replace(
-            columns=dataset.columns, multi_label=multi_label, task=dataset.train.task
+            columns=dataset.columns,
+            multi_label=multi_label,
+            task=dataset.train.task,
+            notation=dataset.notation,
         )
         more = read_dataset(settings, source, later)
         dataset = replace(dataset + more, name=f"{dataset.name} + {more.name}")

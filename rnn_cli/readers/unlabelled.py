@@ -15,9 +15,13 @@ from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.readers.columns import joined_text, text_columns
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, is_blank
-from rnn_cli.system.decoding import STANDARD_INPUT
+from rnn_cli.system.decoding import STANDARD_INPUT, read_text
+from rnn_cli.system.unpacking import check_size
 
 log = logging.getLogger(__name__)
+
+DOCUMENT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst", ".eml", ".html", ".htm", ".log")
+MAX_DOCUMENT_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -86,3 +90,64 @@ def table_inputs(
             log.info("%s: %s with line breaks, the first at row %d.", table.name, count, first)
 
     return TextRows(table.columns, columns, rows())
+
+
+@dataclass(frozen=True)
+class FileRows(TextRows):
+    """Of several files. Each row names its own."""
+
+    columns_by_file: dict[str, list[str]]  # that hold its texts
+
+    def text_of(self, row: Row) -> str:
+        return joined_text(row, self.columns_by_file[row.cells["file"]])
+
+
+def read_several(
+    paths: Sequence[Path], settings: DataConfig, trained_columns: Sequence[Any], whole: bool
+) -> TextRows:
+    """Each text file in a folder is one document, and with `whole` so is each file."""
+    if not (paths[1:] or whole or paths[0].is_dir()):
+        return read_inputs(paths[0], settings, trained_columns)
+    sources: dict[str, TextRows] = {}
+    for path in paths:
+        if path.is_dir() or whole:
+            files = _text_files_in(path) if path.is_dir() else [path]
+            sources |= {str(file): plain_inputs(_document(file, settings)) for file in files}
+        else:
+            sources[str(path)] = read_inputs(path, settings, trained_columns)
+
+    def renamed(column: str) -> str:
+        return "input_file" if column == "file" else column
+
+    rows = (
+        Row(row.number, {"file": file} | {renamed(name): cell for name, cell in row.cells.items()})
+        for file, source in sources.items()
+        for row in source.rows
+    )
+    columns = dict.fromkeys(renamed(name) for each in sources.values() for name in each.columns)
+    by_file = {file: list(map(renamed, each.text_columns)) for file, each in sources.items()}
+    texts = dict.fromkeys(chain.from_iterable(by_file.values()))
+    return FileRows(["file", *columns], list(texts), rows, by_file)
+
+
+def _document(path: Path, settings: DataConfig) -> Iterator[str]:
+    """Its line ends stay, so that offsets index the file's own text."""
+    from rnn_cli.readers.formats import check_readable
+
+    if path != STANDARD_INPUT:
+        check_readable(path, whole=False)
+        check_size(path, MAX_DOCUMENT_BYTES)
+    yield read_text(path, settings.encoding, as_written=True)
+
+
+def _text_files_in(folder: Path) -> list[Path]:
+    from rnn_cli.readers.folders import files_below
+
+    files = files_below(folder)
+    texts = [file for file in files if file.suffix.lower() in DOCUMENT_SUFFIXES]
+    others = [file.name for file in files if file.suffix.lower() not in DOCUMENT_SUFFIXES]
+    if not texts:
+        raise RnnError(f"{folder} has no text file, such as a .txt or .md. Name any table itself.")
+    if others:
+        log.warning("%s: passing over %s, which are no text files.", folder, listing(others, 5))
+    return texts

@@ -113,4 +113,4 @@ def _column(letters: bytes) -> int:
 
 
 def _with_line_breaks(cell: Any) -> Any:
-    return re.sub(r"(?:\r|_x000[dD]_)\n?", "\n", cell) if cell and isinstance(cell, str) else cell
+    return re.sub(r"_x000[dD]_", "\r", cell) if cell and isinstance(cell, str) else cell

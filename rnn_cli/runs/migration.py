@@ -6,6 +6,7 @@ The folder itself is left as it is, since it may be read-only, or in use by the 
 import json
 import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -48,6 +49,8 @@ class OlderRun(Run):
         rules = config["tokenizer"].get("rules", min(manifest["format_version"], 2))
         upgrade_stored_config(config)
         config["data"].setdefault("task", "classification")
+        if config["data"]["task"] == "tagging":
+            manifest["data"].setdefault("notation", "characters")
         manifest.setdefault("sources", {})
         manifest.setdefault("checksums", {})
         if manifest["data"].get("validation_rows", []) is None:
@@ -75,12 +78,14 @@ class OlderRun(Run):
     def _upgrade_tokenizer(self, document: dict[str, Any]) -> None:
         document["settings"].pop("rules", None)
         document.setdefault("located_tokens", None)
+        document.setdefault("sentence_end", None)
         if document["patterns"] and self.has_first_splitting_rules:
             document["patterns"].setdefault("dotted_i", NO_MATCH)
         if encoder := document.get("encoder"):
             encoder.setdefault("by_word", False)
             encoder.setdefault("gives_sentence_vectors", True)  # so they are read as they are
             encoder.setdefault("standard", None)
+            encoder.setdefault("joins_unspaced", False)
 
     def _upgrade_metrics(self, document: dict[str, Any]) -> None:
         document.setdefault("pretrained", self.config.pretrained)
@@ -120,8 +125,23 @@ class OlderRun(Run):
 
     def _read_again(self, settings: DataConfig) -> Dataset:
         if self._recorded_its_validation_rows:
-            return super()._read_again(settings)
-        return _as_format_1_read(super()._read_again, settings, self.data, self._rows_in_its_source)
+            return self._read_with_plain_line_ends(settings)
+        read = self._read_with_plain_line_ends
+        return _as_format_1_read(read, settings, self.data, self._rows_in_its_source)
+
+    def _read_with_plain_line_ends(self, settings: DataConfig) -> Dataset:
+        """A cell's CR was not kept. Spans point into the text that has it, so theirs stays."""
+        dataset = super()._read_again(settings)
+        if dataset.train.target.points_into_text or not changed_source(
+            dataset, settings, self.data
+        ):
+            return dataset
+        parts: dict[str, Any] = {}
+        for name in ("train", "validation", "test"):
+            if rows := getattr(dataset, name):
+                texts = (re.sub(r"\r\n?", "\n", text) for text in rows.texts)
+                parts[name] = replace(rows, inputs=rows.inputs.with_texts(texts))
+        return replace(dataset, **parts)
 
     def _split_as_recorded(self, dataset: Dataset, settings: DataConfig) -> Corpus:
         corpus = super()._split_as_recorded(dataset, settings)

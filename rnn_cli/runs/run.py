@@ -23,6 +23,7 @@ from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, command_line, counted
 from rnn_cli.runs.metrics import from_stored
 from rnn_cli.system.storage import checksum, read_array, write_json
+from rnn_cli.tasks import Task
 from rnn_cli.tasks.capabilities import Claims
 
 log = logging.getLogger(__name__)
@@ -137,7 +138,8 @@ class Run:
     def _read_again(self, settings: DataConfig) -> Dataset:
         from rnn_cli.readers.reading import read_parts
 
-        return read_parts(settings, name=self.data.name, schema=ColumnSchema(self.data.columns))
+        schema = ColumnSchema(self.data.columns, notation=self.data.notation)
+        return read_parts(settings, name=self.data.name, schema=schema)
 
     def _split_as_recorded(self, dataset: Dataset, settings: DataConfig) -> Corpus:
         return split_as_recorded(dataset, settings, self.data)
@@ -154,6 +156,10 @@ class Run:
         labelled = corpus.labelled.with_info("family", families[:count])
         test = corpus.test and corpus.test.with_info("family", families[count:])
         return replace(corpus, labelled=labelled, test=test)
+
+    def schema_for(self, task: Task) -> ColumnSchema:
+        """How to read more rows like its own."""
+        return task.schema(self.data.columns)._replace(notation=self.data.notation)
 
     def settings_to_resume(self, corpus: Corpus) -> Config:
         return self.config

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, cast
 
 import chardet
 
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import RnnError, listing
 from rnn_cli.system.unpacking import unpacked
 
 log = logging.getLogger(__name__)
@@ -32,14 +32,22 @@ def is_file(path: Path) -> bool:
 
 
 def read_lines(
-    path: Path, encoding: str | None = None, longest: int = MAX_LINE_LENGTH, lossy: bool = False
+    path: Path,
+    encoding: str | None = None,
+    longest: int = MAX_LINE_LENGTH,
+    lossy: bool = False,
+    as_written: bool = False,
 ) -> Iterator[str]:
-    """Stream a file's lines, or standard input's for `-`. Any line end comes out as a newline."""
+    """Stream a file's lines, or standard input's for `-`.
+
+    Unless they are wanted `as_written`, any line end comes out as a newline.
+    """
     name = "standard input" if path == STANDARD_INPUT else path
     with _open(path) as stream:
         encoding = encoding or encoding_of(stream.peek(), name)
         # Undecodable bytes become a marker, so that the message can name their line.
-        text = io.TextIOWrapper(stream, encoding, errors="replace" if lossy else "rnn.mark")
+        errors = "replace" if lossy else "rnn.mark"
+        text = io.TextIOWrapper(stream, encoding, errors, newline="" if as_written else None)
         try:
             for number, line in enumerate(iter(partial(text.readline, longest), ""), 1):
                 if len(line) == longest:
@@ -48,17 +56,26 @@ def read_lines(
                         "a line. Put one text on each line."
                     )
                 if _UNDECODABLE in line:
-                    raise UnicodeError(f"line {number}")
-                yield line.removeprefix("\ufeff")
+                    later = () if path == STANDARD_INPUT else enumerate(text, number + 1)
+                    damaged = [number, *(n for n, line in later if _UNDECODABLE in line)]
+                    raise UnicodeError(f"line{'s' if damaged[1:] else ''} {listing(damaged)}")
+                yield line if as_written and number > 1 else line.removeprefix("\ufeff")
         except UnicodeError as error:
             raise RnnError(
-                f"{name} is not {encoding} text ({error}). Save it as UTF-8, or name its encoding "
+                f"{name} is not {encoding} text ({error}). Mend it, or name its encoding "
                 "with --set data.encoding=NAME (such as gbk, big5 or cp1252)."
             ) from error
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    return "".join(read_lines(path, encoding, sys.maxsize))
+def read_text(path: Path, encoding: str | None = None, as_written: bool = False) -> str:
+    return "".join(read_lines(path, encoding, sys.maxsize, as_written=as_written))
+
+
+def with_newline(line: str) -> str:
+    """A line that was read as written, as it would otherwise be."""
+    if line.endswith(("\r\n", "\r")):
+        line = line.rstrip("\r\n") + "\n"
+    return line.removeprefix("\ufeff")
 
 
 def encoding_of(content: bytes, name: object) -> str:
@@ -68,7 +85,8 @@ def encoding_of(content: bytes, name: object) -> str:
     if guess["confidence"] < chardet.MINIMUM_THRESHOLD:
         raise RnnError(
             f"{name} is not UTF-8, and its encoding cannot be told. Save it as UTF-8, or name it: "
-            "--set data.encoding=cp1252 for most files from Windows, or gbk for Chinese ones."
+            "--set data.encoding=cp1252 for most files from Windows, or gbk for Chinese ones. "
+            "If it should be UTF-8, --set data.encoding=utf-8 names the damaged lines."
         )
     log.info("Reading %s as %s (data.encoding overrides this).", name, guess["encoding"])
     return str(guess["encoding"])

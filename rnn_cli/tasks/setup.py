@@ -21,6 +21,7 @@ class Setup(ABC):
     """As it stands, for a task that gives one answer for a whole text."""
 
     features: tuple[type[Feature], ...] = (Subwords, Evidence, EncoderVectors)  # as in `FEATURES`
+    splits_by_labelled_texts = False  # as against all that make the vocabulary
     reads_pieces = True  # where there is an encoder
     default_config: str | None = None  # None: it depends on the texts' length
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import html
 import unicodedata
 from array import array
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -16,8 +17,8 @@ import numpy as np
 import regex
 
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.splitter import EMOJI, HTML_TAG, UNSPACED
-from rnn_cli.text.tokens import Located, Tokens, collect
+from rnn_cli.text.splitter import EMOJI, UNSPACED
+from rnn_cli.text.tokens import NEW_SENTENCE, NO_ENTITY_GOES_ON, Located, Tokens, collect
 
 if TYPE_CHECKING:
     from rnn_cli.config.schema import TokenizerConfig
@@ -48,33 +49,95 @@ _WORDS = (
 _REPEATED_MARK = r"\.{2,}|-{2,}|`{2}|'{2}"
 _ONE_CHARACTER = rf"[^{_IGNORED}]\p{{M}}*"
 
+MARK = r"[\p{P}<>|`]"
+_ABBREVIATION = r"(?<!\S)\p{L}|\.\p{L}|\b(?i:mrs?|ms|dr|prof|st|mt|ft|jr|sr|inc|ltd|co|vs|no)"
+_CLOSING = r"[\"'”’)\]）」』]*"
+_SENTENCE_END = (
+    rf"(?:(?<!{_ABBREVIATION})\.+|[!?]+)(?={_CLOSING}\s)"
+    rf"|[.!?]+(?={_CLOSING}[ \t]*(?:[\r\n]|$))|[。！？]+"
+)
+_LAST_MARK = r"[.!?。！？]\W*$"
+_BLANK_LINE = r"\n[ \t\r]*\n|\r\r"
+# Of the marks that are passed over, those that join words do not end an entity.
+_PARTING_MARK = rf"&nbsp;(*SKIP)(*FAIL)|(?!(?<=\w)[-'’&]\w|(?<={_ABBREVIATION})\.){MARK}"
+FEW_TEXTS = 0.02
+MOST_WITH_SEVERAL = 0.15  # of the texts, for a model to count as one of single sentences
+
 
 def token_pattern(settings: TokenizerConfig, texts: Sequence[str]) -> str:
     """Mostly Chinese texts go character by character, their digits and letters too, as Chinese
     corpora are tagged."""
     sample = "".join(text[:500] for text in texts[:: len(texts) // SAMPLE + 1])
     is_chinese = len(regex.findall(r"\p{Han}", sample)) > MOSTLY_CHINESE * len(sample)
-    choices = [EMOJI, _ONE_CHARACTER]
+    words: list[str] = []
+    marks = [_ONE_CHARACTER]
     if not (is_chinese or settings.level == "char"):
-        *others, word = _WORDS
+        *words, word = _WORDS
         if settings.strip_html:
             word = word.replace("(?:", f"(?:{_ACCENTED_ENTITY}|", 1)
-        choices = [*others, word, EMOJI, UNSPACED, _REPEATED_MARK, _ONE_CHARACTER]
-    if settings.strip_html:
-        skipped = rf"(?:{HTML_TAG}|&nbsp;)(*SKIP)(*FAIL)"
-        choices = [skipped, *choices[:-1], _ENTITY, choices[-1]]
-    return "(?V1)" + "|".join(choices)
+        words += [word, UNSPACED]
+        marks.insert(0, _REPEATED_MARK)
+    entities = [_skipped("&nbsp;"), _ENTITY] if settings.strip_html else []
+    shown = regex.compile("(?V1)" + "|".join([*words, EMOJI, *entities, *marks]))
+    return "(?V1)" + "|".join([*words, EMOJI, *entities, *_strange_marks(shown, texts), *marks])
+
+
+def _strange_marks(token: regex.Pattern[str], texts: Sequence[str]) -> list[str]:
+    """Patterns that pass over the punctuation that these texts do not show.
+
+    The network has learnt that an unknown token is most likely a name.
+    """
+    shown: set[str] = set()
+    for text in texts:
+        if {*regex.findall(MARK, text)} - shown:
+            shown |= {found[0] for found in token.findall(text) if not regex.search(r"\w\w", found)}
+    known = "".join(f"\\U{ord(mark):08x}" for mark in sorted(shown) if regex.match(MARK, mark))
+    patterns = [f"[{MARK}--[{known}]]" if known else MARK]
+    if (
+        _share_with(_LAST_MARK, texts) < FEW_TEXTS
+    ):  # a full stop may still be known, from "st. louis"
+        patterns.append(_SENTENCE_END)
+    return list(map(_skipped, patterns))
+
+
+def _skipped(pattern: str) -> str:
+    return f"(?:{pattern})(*SKIP)(*FAIL)"
+
+
+def sentence_end_pattern(texts: Sequence[str]) -> str:
+    """Where a text is cut into the stretches that the network reads one by one.
+
+    A model that learnt from single sentences must get single sentences.
+    """
+    ends = [_BLANK_LINE]
+    if _share_with(rf"(?:{_SENTENCE_END})\W*\w", texts) <= MOST_WITH_SEVERAL:
+        ends.append(f"(?:{_SENTENCE_END}){_CLOSING}")
+    # Where sentences end with a mark, a line may end within one.
+    if _share_with(r"\S\s*[\r\n]\s*\S", texts) < FEW_TEXTS and _share_with(_LAST_MARK, texts) < 0.5:
+        ends.append(r"[\r\n]")
+    return "|".join(ends)
+
+
+def _share_with(pattern: str, texts: Sequence[str]) -> float:
+    sample = texts[:: len(texts) // SAMPLE + 1]
+    return sum(bool(regex.search(pattern, text)) for text in sample) / max(len(sample), 1)
 
 
 class LocatingSplitter:
-    def __init__(self, settings: TokenizerConfig, pattern: str) -> None:
+    def __init__(self, settings: TokenizerConfig, pattern: str, sentence_end: str | None) -> None:
+        """With no `sentence_end`, a text is read as one stretch."""
         self.settings = settings
         self.pattern = pattern
+        self.sentence_end = sentence_end
+        breaks = (
+            {NO_ENTITY_GOES_ON: _PARTING_MARK, NEW_SENTENCE: sentence_end} if sentence_end else {}
+        )
+        self._breaks = {kind: regex.compile(each) for kind, each in breaks.items()}
         self._token = regex.compile(pattern)
         self._ignored = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LocatingSplitter, (self.settings, self.pattern)
+        return LocatingSplitter, (self.settings, self.pattern, self.sentence_end)
 
     def __call__(self, text: str) -> list[str]:
         return self.all([text]).tolist()[0]
@@ -84,15 +147,29 @@ class LocatingSplitter:
 
         def found_in(text: str) -> list[str]:
             matches = list(self._token.finditer(text, concurrent=False))
-            for match in matches:
-                offsets.extend(match.span())
+            for match, kind in zip(matches, self._breaks_before(matches, text), strict=True):
+                offsets.extend((*match.span(), kind))
             return [match[0] for match in matches]
 
         raw = collect(map(found_in, texts))
         written = raw.mapped(self._normalised)
-        places = Ragged(np.asarray(offsets, np.int32).reshape(-1, 2), raw.entries.lengths)
+        places = Ragged(np.asarray(offsets, np.int32).reshape(-1, 3), raw.entries.lengths)
         tokens = written.mapped(_lowered) if self.settings.lowercase else written
         return replace(tokens, located=Located(places, written))
+
+    def _breaks_before(self, tokens: list[Any], text: str) -> list[int]:
+        kinds = [0] * len(tokens)
+        for kind, pattern in self._breaks.items():
+            for found in pattern.finditer(text, concurrent=False):
+                after = bisect_left(tokens, found.end(), key=lambda token: token.start())
+                if not 0 < after < len(tokens):
+                    continue
+                was_passed_over = tokens[after - 1].end() <= found.start()
+                if was_passed_over or (
+                    kind == NEW_SENTENCE and tokens[after - 1].end() <= found.end()
+                ):
+                    kinds[after] = kind
+        return kinds
 
     def _normalised(self, token: str) -> str:
         token = token[:LONGEST_TOKEN]

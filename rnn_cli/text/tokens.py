@@ -12,12 +12,16 @@ import numpy as np
 
 from rnn_cli.text.ragged import Ragged
 
+# The breaks before a token. 0 is none.
+NO_ENTITY_GOES_ON = 1
+NEW_SENTENCE = 2
+
 
 @dataclass(frozen=True)
 class Located:
     """What a tagger needs to know of its tokens besides."""
 
-    offsets: Ragged  # each token's [start, end] in its text
+    offsets: Ragged  # each token's [start, end] in its text, and any break before it
     written: "Tokens"  # before lower-casing
 
 

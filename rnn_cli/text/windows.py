@@ -1,10 +1,11 @@
 """A tagger reads a long text in overlapping windows, so that nothing is cut."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rnn_cli.text.ragged import Ragged
+from rnn_cli.text.tokens import NEW_SENTENCE
 
 MARGIN = 8  # a window's edges, each this part of it, are read for their context alone
 
@@ -14,6 +15,17 @@ class Windows:
     owners: np.ndarray  # (windows,): the text that each is part of
     positions: Ragged  # each window's, among all the positions of the texts
     is_own: np.ndarray  # for each of those: whether this window is the one that tags it
+
+    @classmethod
+    def by_sentence(cls, offsets: Ragged, size: int) -> "Windows":
+        """As `over`, but none reaches from one sentence into the next."""
+        inner_starts = np.flatnonzero(offsets.values[:, 2] == NEW_SENTENCE)
+        owners = np.append(np.arange(len(offsets.lengths)), offsets.owners[inner_starts])
+        starts = np.append(offsets.starts, inner_starts)
+        order = np.lexsort((starts, owners))
+        lengths = np.diff(starts[order], append=len(offsets.values))
+        windows = cls.over(Ragged(offsets.values, lengths), size)
+        return replace(windows, owners=owners[order][windows.owners])
 
     @classmethod
     def over(cls, texts: Ragged, size: int) -> "Windows":

@@ -76,6 +76,8 @@ def prepare(job: Job) -> Prepared:
     readable = corpus.train + corpus.validation if reserves_ids else corpus.train
     texts = [*readable.texts, *corpus.unlabelled, *weak_texts]
     task_setup = setup_for(config)
+    if task_setup.splits_by_labelled_texts:
+        texts = readable.texts
     split = task_setup.splitter(config, texts, job.encoder.pieces if job.encoder else None)
 
     def part(rows: Examples | None) -> Part:

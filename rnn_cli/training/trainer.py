@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rnn_cli.errors import RnnError
 from rnn_cli.model.builder import build_network  # first, as it chooses how TensorFlow starts
 from rnn_cli.model.engine import copy_frozen_tables, on_engine
 from rnn_cli.model.finished import FinishedModel
@@ -48,6 +49,11 @@ def quietly() -> Iterator[None]:
     try:
         with mask_warning_hidden():
             yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise RnnError(
+            "The GPU or the machine is out of memory. Lower training.batch_size or "
+            "tokenizer.max_length, or train on the CPU by setting CUDA_VISIBLE_DEVICES=-1."
+        ) from error
     finally:
         tf.get_logger().removeFilter(is_worth_showing)
 

@@ -65,7 +65,7 @@ def audit_request(
         overrides |= data.as_settings()
         reading = {key: value for key, value in overrides.items() if key.startswith("data.")}
         reading.setdefault("data.label_separator", settings.data.label_separator)
-        schema = predictor.task.schema(predictor.trained_columns)
+        schema = predictor.run.schema_for(predictor.task)
         new = load_config(None, reading).data
         corpus = split_dataset(read_parts(new, data.in_memory(), schema=schema), new)
         overrides = {key: value for key, value in overrides.items() if key not in reading}

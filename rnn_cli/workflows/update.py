@@ -62,7 +62,7 @@ def update_request(
     if "data.source" in reading or in_memory:
         carried = {"data.label_separator": config.data.label_separator}
         settings = load_config(None, carried | reading | splitting).data
-        new = read_parts(settings, in_memory, schema=earlier.task.schema(run.data.columns))
+        new = read_parts(settings, in_memory, schema=run.schema_for(earlier.task))
     elif was_corrected:
         others = OtherColumns(**old.record.other_columns)
         new = Dataset("corrections", old.labelled.take([]), other_columns=others)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rnn_cli.cli.predict import _pipe_is_idle
 from tests import toy
 
 
@@ -100,3 +101,16 @@ def test_rows_without_a_text_are_counted(lstm_run, cli):
 
 def test_a_text_given_as_the_file_gets_a_hint(lstm_run, cli):
     assert "put --text before it" in cli.error("predict", "--run", lstm_run, "很好吃")
+
+
+def test_a_pipe_that_cannot_be_asked_counts_as_idle(monkeypatch):
+    """As on Windows."""
+
+    def refuse(*arguments):
+        raise OSError
+
+    monkeypatch.setattr("select.select", refuse)
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as pipe, os.fdopen(writing, "w"):
+        monkeypatch.setattr("sys.stdin", pipe)
+        assert _pipe_is_idle()

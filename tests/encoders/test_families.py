@@ -138,3 +138,24 @@ def test_special_tokens_and_entities_in_a_text_are_text(tmp_path):
     assert split(tmp_path, "a&amp;b&#38;<br>c", strip_html=True) == ["a", "&", "b", "&", "c"]
     assert split(tmp_path, "&amp;lt;", strip_html=True) == ["&", "l", "##t", ";"]
     assert split(changed_tokenizer(tmp_path, as_unigram), "<s>") == ["<", "s", ">"]
+
+
+def sentence_model(folder, **files):
+    (toy_bert.save(folder) / "1_Pooling").mkdir()
+    for name, content in {"sentence_bert_config": {"do_lower_case": True}, **files}.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return open_encoder(choice.encoder_files(str(folder), [], {}), None, False)
+
+
+def test_a_models_prompt_stands_before_each_text(tmp_path):
+    prompts = {"prompts": {"query": "visa card "}, "default_prompt_name": "query"}
+    encoder = sentence_model(tmp_path, config_sentence_transformers=prompts)
+    prompt = encoder.pieces.ids(encoder.pieces.all(["visa card"])).values
+    expected = toy_bert.vectors(np.append(prompt, IDS[:5]))[2:]
+    assert vectors(encoder, IDS[:5])[0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_mean_vector_of_a_model_that_pools_by_its_first_mark_is_that_marks(tmp_path):
+    encoder = sentence_model(tmp_path, **{"1_Pooling/config": {"pooling_mode_cls_token": True}})
+    padded = vectors(encoder, [*IDS[:5], -1, -1])[0, :5]
+    assert padded.mean(axis=0) == pytest.approx(toy_bert.vectors(IDS[:5], marks=True)[0], abs=1e-4)

@@ -64,6 +64,9 @@ def test_a_busy_mirror_is_asked_again_and_then_the_cache_serves(hub, monkeypatch
     files = encoder_files("toy/bert", [], {})
     assert files.pinned == "toy/bert@" + "a" * 40
     assert not files.is_sentence_model  # a file that is not there is no error
+    with monkeypatch.context() as patch:
+        patch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        assert not encoder_files("toy/bert", [], {}).is_sentence_model
     monkeypatch.setenv("RNN_OFFLINE", "1")
     assert encoder_files("toy/bert", [], {}).pinned == files.pinned
 

@@ -16,6 +16,8 @@ class ColumnSchema(NamedTuple):
     classes: Sequence[str] = ()
     task: str | None = None
     span_types: Sequence[str] = ()
+    # Its `data.offsets` or `data.decimal_mark`, for a later file that could be read either way.
+    notation: str | None = None
 
 
 class Target(ABC):

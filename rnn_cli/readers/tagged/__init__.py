@@ -1,1 +1,1 @@
-"""Texts with spans. Every format becomes a table, and `table.py` reads the spans in its cells."""
+"""Texts with spans. Every format becomes a table, and `rows.py` reads the spans in its cells."""

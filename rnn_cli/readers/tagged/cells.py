@@ -1,13 +1,14 @@
 """The spans in one cell, in the shapes that annotation tools and data sets give them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from rnn_cli.data.identity import unguarded
-from rnn_cli.data.spans import INTENT_MARK, Span, Spans, unmarked
+from rnn_cli.data.spans import INTENT_MARK, Span, Spans, type_with_role, unmarked
 from rnn_cli.errors import shorten
 
 START_KEYS = ("start", "start_offset", "startOffset", "start_idx", "begin")
 END_KEYS = ("end", "end_offset", "endOffset", "end_idx")
+PAIR_KEYS = ("span", "offsets", "offset", "position")
 LABEL_KEYS = ("label", "labels", "entity", "type", "tag", "entity_group")
 
 
@@ -15,46 +16,68 @@ class BadSpanError(ValueError):
     """Its message lacks the row, which the caller adds."""
 
 
+class WrittenSpan(NamedTuple):
+    """As a file has it. What its offsets count is for `offsets.py` to find."""
+
+    start: int
+    end: int
+    label: str
+    quoted: str | None = None  # the text that the file says it holds
+
+
 def has_offsets(cell: Any) -> bool:
-    match cell:
-        case {"entities": list()}:
-            return True
-        case [[int(), int(), str(), *_], *_]:  # doccano's and spaCy's
-            return True
-        case [dict(first), *_]:
-            return all(
-                any(key in first for key in keys) for keys in (START_KEYS, END_KEYS, LABEL_KEYS)
-            )
-        case dict(by_type) if by_type:  # CLUENER's
-            places = [
-                p for found in by_type.values() if isinstance(found, dict) for p in found.values()
-            ]
-            return bool(places) and all(
-                isinstance(p, list) and p and isinstance(p[0], list) for p in places
-            )
-    return False
+    if isinstance(cell, dict) and isinstance(cell.get("entities"), list):
+        return True
+    if isinstance(cell, list) and cell and isinstance(cell[0], list):
+        return [type(value) for value in cell[0][:3]] == [int, int, str]
+    try:
+        return isinstance(cell, list | dict) and bool(
+            written_spans(cell[:1] if isinstance(cell, list) else cell)
+        )
+    except BadSpanError:
+        return False
 
 
-def offset_spans(text: str, cell: Any) -> Spans:
+def written_spans(cell: Any) -> list[WrittenSpan]:
     if isinstance(cell, dict) and isinstance(cell.get("entities"), list):
         cell = cell["entities"]
     try:
-        if isinstance(cell, dict):  # CLUENER's ends are inclusive
-            found = [
-                _checked(text, start, end + 1, label, quoted)
-                for label, by_text in cell.items()
-                for quoted, places in by_text.items()
-                for start, end in places
-            ]
-        else:
-            found = [_span(text, item) for item in cell]
-    except BadSpanError:
-        raise
-    except (TypeError, ValueError, AttributeError, IndexError, StopIteration):
+        if not isinstance(cell, dict):
+            return [span for item in cell for span in _spans_in(item)]
+        return [  # CLUENER's
+            WrittenSpan(int(start), int(end), label, quoted)
+            for label, by_text in cell.items()
+            for quoted, places in by_text.items()
+            for start, end in places
+        ]
+    except (TypeError, ValueError, AttributeError, LookupError, StopIteration):
         raise BadSpanError(
             f"expected spans, each with a start, an end and a label; found {shorten(repr(cell))}"
         ) from None
-    return tidied(text, found)
+
+
+def _spans_in(item: Any) -> list[WrittenSpan]:
+    """One, unless it has several labels or places. Those that then overlap are refused later."""
+    if isinstance(item, list):
+        return [WrittenSpan(int(item[0]), int(item[1]), str(item[2]).strip())]
+    labels = _first_of(item, LABEL_KEYS)
+    spans = []
+    for place in item.get("points", [item]):
+        has_pair = not any(key in place for key in START_KEYS)
+        start, end = (
+            _first_of(place, PAIR_KEYS)
+            if has_pair
+            else (_first_of(place, START_KEYS), _first_of(place, END_KEYS))
+        )
+        for label in labels if isinstance(labels, list) else [labels]:
+            spans.append(
+                WrittenSpan(int(start), int(end), type_with_role(label, item), place.get("text"))
+            )
+    return spans
+
+
+def _first_of(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    return next(item[key] for key in keys if key in item)
 
 
 def markup_spans(text: str, cell: str) -> tuple[Spans, str | None]:
@@ -87,39 +110,3 @@ def tidied(text: str, spans: list[Span] | Spans) -> Spans:
             names = [f"{shorten(text[s.start : s.end], 30)!r} ({s.label})" for s in (first, second)]
             raise BadSpanError(f"the spans {names[0]} and {names[1]} overlap. Keep one of the two")
     return tuple(ordered)
-
-
-def _span(text: str, item: Any) -> Span:
-    if not isinstance(item, dict):
-        return _checked(text, item[0], item[1], item[2], None)
-    start, end, label = (
-        next(item[k] for k in keys if k in item) for keys in (START_KEYS, END_KEYS, LABEL_KEYS)
-    )
-    if isinstance(label, list):
-        if len(label) != 1:
-            raise BadSpanError(f"a span has the labels {shorten(repr(label))}, where it needs one")
-        label = label[0]
-    return _checked(text, start, end, label, item.get("text"))
-
-
-def _checked(text: str, start: Any, end: Any, label: Any, quoted: str | None) -> Span:
-    start = int(start)
-    end = int(end)
-    if quoted is not None and text[start:end] != quoted:
-        # A browser counts an emoji as two, and some tools pass its offsets on.
-        units = text.encode("utf-16-le", "surrogatepass")
-        before = units[: 2 * start].decode("utf-16-le", "surrogatepass")
-        if text.startswith(quoted, len(before)) and len(
-            quoted.encode("utf-16-le", "surrogatepass")
-        ) == 2 * (end - start):
-            return Span(len(before), len(before) + len(quoted), str(label).strip())
-        if text[start:end].split() != quoted.replace("\\n", " ").split():
-            raise BadSpanError(
-                f"offsets {start} to {end} hold {shorten(text[start:end], 30)!r}, not "
-                f"{shorten(quoted, 30)!r}. They count characters from 0, and the end is exclusive"
-            )
-    if not 0 <= start < end <= len(text):
-        raise BadSpanError(
-            f"offsets {start} to {end} do not lie in its text of {len(text):,} characters"
-        )
-    return Span(start, end, str(label).strip())

@@ -8,14 +8,24 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from rnn_cli.errors import RnnError, counted, shorten
+from rnn_cli.errors import RnnError, counted, listing, shorten
+from rnn_cli.readers.columns import LABEL_NAMES, name_key
 from rnn_cli.readers.table import Row, Table
-from rnn_cli.readers.tagged.tags import are_prefixed, is_outside, joined
+from rnn_cli.readers.tagged.schemes import (
+    NO_VALUE,
+    OUTSIDE,
+    mark_places,
+    mark_spans,
+    outer_entities,
+)
+from rnn_cli.readers.tagged.tags import are_tokens, joined
 
 log = logging.getLogger(__name__)
 
 SAMPLE_LINES = 5_000
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+HEADINGS = ("word", "words", "token", "tokens", "form", "text", "char", "sentenceid", "id")
+TAG_HEADINGS = ("tag", "tags", "label", "labels", "ner", "pos", "upos")
 MOSTLY = 0.9
 MOST_TITLE_LINES = 5
 
@@ -25,7 +35,9 @@ class Layout:
     width: int
     token: int  # the column
     tag: int
-    is_prefixed: bool
+    layers: Sequence[int]  # the columns that mark spans
+    marks_places: bool  # whether its own tags do so with a prefix
+    has_places: bool  # whether each character has its place in its word after it, as 北0 京1
 
     @property
     def is_conllu(self) -> bool:
@@ -33,21 +45,24 @@ class Layout:
 
 
 def is_conll(opening: Sequence[str], labelled: bool) -> bool:
-    """Tags without prefixes look like any classes, so only sentences of single words tell."""
-    layout = _find_layout(opening, None)
-    rows = _rows(opening)
-    if layout is None or any(
-        " " in row[layout.token].strip()
-        for row in rows[1:]
-        if layout.token < len(row) == layout.width and not layout.is_conllu
-    ):
+    """As against a table. It has no prose, and an empty line after every few rows."""
+    if not (layout := _find_layout(opening, None)):
         return False
-    if layout.is_prefixed or layout.is_conllu:
+    if layout.is_conllu:
         return True
-    lengths = [len(lines) for _, lines in _sentences(enumerate(opening))]
-    is_regular = sum(len(row) == layout.width for row in rows) >= 0.98 * len(rows)
-    # Empty rows in a table of words and their classes would not come after every few.
-    return labelled and is_regular and len(lengths) >= 5 and 3 <= len(rows) / len(lengths) <= 100
+    rows = [row for row in _rows(opening) if len(row) == layout.width]
+    columns = list(zip(*rows, strict=True))
+    if not all(map(are_tokens, columns)):
+        return False
+    sentences = len(list(_sentences(enumerate(opening))))
+    if layout.tag in layout.layers:
+        has_header = name_key(rows[0][layout.token]) in HEADINGS and rows[0][layout.tag] != "O"
+        is_lone_sentence = not has_header and "O" in columns[layout.tag]
+        return is_lone_sentence or (sentences > 1 and len(rows) / sentences <= 100)
+    is_regular = len(rows) >= 0.98 * len(_rows(opening))
+    is_table = any(name_key(cell) in LABEL_NAMES[:5] for cell in rows[0])
+    is_parted = sentences >= 5 and 3 <= len(rows) / sentences <= 100
+    return labelled and is_regular and is_parted and not is_table
 
 
 def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool) -> Table:
@@ -64,6 +79,16 @@ def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool
             layout.token + 1,
             layout.tag + 1,
         )
+
+    if labelled and (others := [place + 1 for place in layout.layers if place != layout.tag]):
+        log.warning(
+            "%s: column %s has tags too, which go unused. To learn those: --set data.label=%d",
+            name,
+            listing(others),
+            others[0],
+        )
+    if layout.has_places:
+        log.info("%s: left out the number after each character, its place in its word.", name)
 
     def rows() -> Iterator[Row]:
         numbered = _without_titles(name, enumerate(chain(sample, lines), 1), layout)
@@ -87,18 +112,13 @@ def _fields(line: str) -> list[str]:
 
 
 def _is_remark(line: str) -> bool:
-    is_comment = line.startswith("#") and "\t" not in line and not _looks_like_a_token(line)
-    return is_comment or "-DOCSTART-" in line.upper()
-
-
-def _looks_like_a_token(line: str) -> bool:
-    """As "# O" and "#1 B-RANK" do, and "# text = Hello" does not."""
+    """A comment, such as "# text = Hello", unlike the tokens in "# O" and "#1 B-RANK"."""
+    if not line.startswith("#"):
+        return "-DOCSTART-" in line.upper()
     fields = _fields(line)
-    return (
-        "=" not in fields
-        and len(fields) > 1
-        and (len(fields) == 2 or is_outside(fields[-1]) or are_prefixed(fields[-1:]))
-    )
+    if len(fields) < 2 or " " in fields[0] or "=" in fields:
+        return True
+    return not ("\t" in line or len(fields) == 2 or fields[-1] == "O" or mark_places(fields[-1:]))
 
 
 def _rows(lines: Iterable[str]) -> list[list[str]]:
@@ -125,26 +145,17 @@ def _find_layout(lines: Sequence[str], tag: int | None) -> Layout | None:
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     is_counter = all(re.fullmatch(r"\d+(?:[-.]\d+)?", cell) for cell in columns[0][1:])
     first = 1 if is_counter and width > 2 else 0
-    prefixed = [place for place in range(first, width) if _is_tag_column(columns[place])]
-    if tag is None and prefixed:
-        # Of several, the last. GermEval's is for nested spans, and has next to none.
-        inside = {place: sum(not is_outside(cell) for cell in columns[place]) for place in prefixed}
-        tag = [place for place in prefixed if 10 * inside[place] >= max(inside.values())][-1]
+    layers = {n: columns[n] for n in range(first, width) if mark_spans(columns[n])}
+    if tag is None and layers:
+        tag = outer_entities(layers)
     elif tag is None and first and width == len(CONLLU_COLUMNS):
         tag = CONLLU_COLUMNS.index("upos")
     elif tag is None:
         tag = min((width - 1, first), key=lambda place: len(set(columns[place])))
     token = first + 1 if tag == first else first
-    return Layout(width, token, tag, tag in prefixed)
-
-
-def _is_tag_column(cells: Sequence[str]) -> bool:
-    fitting = [cell for cell in cells if is_outside(cell) or are_prefixed([cell])]
-    return (
-        len(fitting) >= MOSTLY * len(cells) - 1
-        and are_prefixed(fitting)
-        and any(cell[0] in "BISbis" for cell in fitting)
-    )
+    with_place = sum(bool(re.fullmatch(r"[\u3400-\u9fff]\d+", cell)) for cell in columns[token])
+    has_places = with_place > count / 2 and all(cell[1:].isdecimal() for cell in columns[token][1:])
+    return Layout(width, token, tag, list(layers), mark_places(columns[tag]), has_places)
 
 
 def _column_number(name: str, asked: Any) -> int | None:
@@ -159,11 +170,15 @@ def _column_number(name: str, asked: Any) -> int | None:
     return int(asked) - 1
 
 
-def _fits(fields: list[str], layout: Layout) -> bool:
+def _is_title(fields: list[str], layout: Layout) -> bool:
+    """Or a header."""
     if len(fields) != layout.width:
-        return False
+        return True
     tag = fields[layout.tag]
-    return not layout.is_prefixed or is_outside(tag) or are_prefixed([tag])
+    is_heading = name_key(fields[layout.token]) in HEADINGS and name_key(tag) in TAG_HEADINGS
+    return is_heading or (
+        layout.marks_places and not (tag in (*OUTSIDE, *NO_VALUE) or mark_places([tag]))
+    )
 
 
 def _without_titles(
@@ -172,7 +187,7 @@ def _without_titles(
     skipped = 0
     for number, line in lines:
         fields = _fields(line)
-        if _fits(fields, layout) or skipped == MOST_TITLE_LINES:
+        if not _is_title(fields, layout) or skipped == MOST_TITLE_LINES:
             if skipped:
                 log.info("%s: skipped %s above the tokens.", name, counted(skipped, "line"))
             return chain([(number, line)], lines)
@@ -188,12 +203,14 @@ def _token_and_tag(name: str, number: int, line: str, layout: Layout) -> tuple[s
     token_is_a_space = bare[0] in " \t" if layout.token == 0 else bare[-1] in " \t"
     if len(fields) == layout.width - 1 and token_is_a_space:
         fields.insert(layout.token, " ")
-    if not _fits(fields, layout):
-        example = "a tag such as B-PER or O" if layout.is_prefixed else "a tag"
+    if _is_title(fields, layout):
+        if line.startswith("#") and len(fields) != layout.width:
+            return None  # a comment with tabs in it
+        example = "a tag such as B-PER or O" if layout.marks_places else "a tag"
         raise RnnError(
             f"{name}, line {number}: expected {layout.width} columns, with {example} in column "
             f"{layout.tag + 1}; found {shorten(bare)!r}."
         )
     if layout.is_conllu and not fields[0].isdecimal():
         return None  # a contraction whose words follow, or an empty node
-    return fields[layout.token], fields[layout.tag]
+    return fields[layout.token][: 1 if layout.has_places else None], fields[layout.tag]

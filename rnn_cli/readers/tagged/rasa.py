@@ -1,14 +1,22 @@
 """Rasa's training data, in YAML or Markdown: examples under each intent, with marked entities."""
 
+import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from rnn_cli.data.spans import unmarked
+import yaml
+
+from rnn_cli.data.spans import MARKUP, unmarked
+from rnn_cli.errors import listing, unreadable_as
 from rnn_cli.readers.table import Row, Table
 
-_HEADING = re.compile(r"\s*(?:##|-)\s*(intent|synonym|regex|lookup)\s*:\s*(.*?)(?:\s+#\s.*)?\s*$")
+log = logging.getLogger(__name__)
+
+_HEADING = re.compile(r"\s*(?:##|-)\s*(\w+)\s*:\s*(.*\S)")
 _EXAMPLE = re.compile(r"\s*[-*+]\s+(.*\S)")
-_OTHER_SECTION = re.compile(r"(?!nlu:)\w+:")
+
+Example = tuple[int, str, str]  # its line, its intent and its marked text
 
 
 def is_rasa(opening: Sequence[str]) -> bool:
@@ -17,24 +25,55 @@ def is_rasa(opening: Sequence[str]) -> bool:
 
 
 def rasa_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
-    """Read line by line, since a YAML parser would lose the numbers of the examples' lines."""
+    content = list(lines)
+    is_yaml = any(line.startswith("nlu:") for line in content)
+    with unreadable_as(name, "Rasa's YAML"):
+        examples = list(_in_yaml("".join(content)) if is_yaml else _in_markdown(content))
     rows = []
-    intent = None
-    text_follows = False
-    for number, line in enumerate(lines, 1):
-        if heading := _HEADING.match(line):
-            intent = heading[2].strip("\"'") if heading[1] == "intent" else None
-        elif _OTHER_SECTION.match(line):
-            intent = None
-        elif intent and (example := _EXAMPLE.match(f"- {line}" if text_follows else line)):
-            markup = example[1].removeprefix("text: ")  # an example that has metadata
-            text_follows = markup == "|"
-            if not text_follows:
-                text, spans = unmarked(markup)
-                entities = [span.as_json(text) for span in spans]
-                rows.append(Row(number, {"text": text, "entities": entities, "label": intent}))
+    doubled = []
+    for number, intent, markup in examples:
+        text, spans = unmarked(markup)
+        entities = [span.as_json(text) for span in spans]
+        rows.append(Row(number, {"text": text, "entities": entities, "label": intent}))
+        if any(match[0].count('"entity"') > 1 for match in MARKUP.finditer(markup)):
+            doubled.append(number)
+    if doubled and labelled:
+        log.warning(
+            "%s: a span has one type, so only its first is learnt (at %s).", name, listing(doubled)
+        )
     columns = ["text", "label"] if labelled else ["text"]
     if labelled and any(row.cells["entities"] for row in rows):
         columns.append("entities")
     kept = (row._replace(cells={key: row.cells[key] for key in columns}) for row in rows)
     return Table(name, columns, kept, is_made_up=True)
+
+
+def _in_yaml(content: str) -> Iterator[Example]:
+    """From YAML's nodes, which know their lines and construct nothing."""
+    for block in _mapping(yaml.compose(content, Loader=yaml.BaseLoader))["nlu"].value:
+        entries = _mapping(block)
+        if not {"intent", "examples"} <= entries.keys():
+            continue
+        intent = entries["intent"].value
+        examples = entries["examples"]
+        if isinstance(examples, yaml.ScalarNode):
+            numbered = enumerate(examples.value.split("\n"), examples.start_mark.line + 2)
+            yield from ((n, intent, m[1]) for n, line in numbered if (m := _EXAMPLE.match(line)))
+            continue
+        for item in examples.value:
+            text = _mapping(item)["text"] if isinstance(item, yaml.MappingNode) else item
+            yield text.start_mark.line + 1, intent, text.value.strip()
+
+
+def _mapping(node: Any) -> dict[str, Any]:
+    return {key.value: value for key, value in node.value}
+
+
+def _in_markdown(lines: Iterable[str]) -> Iterator[Example]:
+    intent = None
+    for number, line in enumerate(lines, 1):
+        if line.startswith("##"):
+            heading = _HEADING.match(line)
+            intent = heading[2] if heading and heading[1] == "intent" else None
+        elif intent and (example := _EXAMPLE.match(line)):
+            yield number, intent, example[1]

@@ -3,13 +3,19 @@
 import logging
 from dataclasses import replace
 from itertools import pairwise
-from statistics import fmean
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.errors import RnnError, shorten
+from rnn_cli.errors import RnnError, listing, set_option, shorten
 from rnn_cli.readers.columns import asked_columns, name_key
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank
-from rnn_cli.readers.tagged.tags import are_prefixed, is_outside
+from rnn_cli.readers.tagged.schemes import (
+    NO_VALUE,
+    OUTSIDE,
+    mark_places,
+    mark_spans,
+    outer_entities,
+)
+from rnn_cli.readers.tagged.tags import are_tokens
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +31,23 @@ def as_sentences(table: Table, rows: list[Row], settings: DataConfig) -> tuple[T
         column: [cell_text(row.cells.get(column)).strip() for row in sample]
         for column in table.columns
     }
-    tags = [column for column in table.columns if _are_tags(cells[column])]
+    tags = [
+        column for column in table.columns if "O" in cells[column] and mark_spans(cells[column])
+    ]
     by_key = {name_key(column): column for column in table.columns if column not in tags}
     token = next(
         (by_key[name] for name in TOKEN_NAMES if name in by_key), next(iter(by_key.values()), None)
     )
     if tags and settings.text:
         token = asked_columns(table, settings.text, "text")[0]
-    if not (tags and token) or fmean(" " not in cell for cell in cells[token]) < MOSTLY:
+    if not (tags and token) or not are_tokens(cells[token]):
         return table, rows
-    tag = asked_columns(table, settings.label, "label")[0] if settings.label else tags[-1]
+    tag = (
+        asked_columns(table, settings.label, "label")[0]
+        if settings.label
+        else outer_entities({column: cells[column] for column in tags})
+    )
+    has_prefixes = mark_places(cells[tag])
     ids = (by_key[name] for name in SENTENCE_NAMES if name in by_key)
     sentence = next((column for column in ids if not _numbers_the_rows(cells[column])), None)
 
@@ -46,7 +59,9 @@ def as_sentences(table: Table, rows: list[Row], settings: DataConfig) -> tuple[T
             has_ended = has_ended or not sentence
             continue
         own_tag = cell_text(row.cells.get(tag)).strip()
-        if not own_tag or (tag in tags and not _is_tag(own_tag)):
+        if not own_tag or (
+            has_prefixes and not (own_tag in (*OUTSIDE, *NO_VALUE) or mark_places([own_tag]))
+        ):
             raise RnnError(
                 f"{table.name}, row {row.number}: expected a tag such as B-PER or O under "
                 f"{tag!r}; found {shorten(own_tag)!r}."
@@ -58,22 +73,23 @@ def as_sentences(table: Table, rows: list[Row], settings: DataConfig) -> tuple[T
         current_id = own_id or current_id
         sentences[-1].cells["tokens"].append(cell_text(row.cells.get(token)) or " ")
         sentences[-1].cells["tags"].append(own_tag)
+    if len(sentences) == 1 and not has_prefixes:  # words and their classes, one of them "O"
+        return table, rows
     if len(sentences) == 1:
         raise RnnError(
             f"{table.name} has a token and its tag in each row, but nothing parts the sentences. "
             "Put an empty row after each, or number them in a column called sentence_id."
         )
     log.info("%s: a token from %r and its tag from %r in each row.", table.name, token, tag)
+    if others := [column for column in tags if column != tag]:
+        option = set_option("data.label", others[0])
+        log.warning(
+            "%s: %s has tags too, which go unused. To learn those: %s",
+            table.name,
+            listing(others),
+            option,
+        )
     return replace(table, columns=["tokens", "tags"], is_made_up=True), sentences
-
-
-def _is_tag(cell: str) -> bool:
-    return is_outside(cell) or are_prefixed([cell])
-
-
-def _are_tags(cells: list[str]) -> bool:
-    inside = [cell for cell in cells if cell and not is_outside(cell)]
-    return any(map(is_outside, cells)) and bool(inside) and fmean(map(_is_tag, inside)) >= MOSTLY
 
 
 def _numbers_the_rows(ids: list[str]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import gives_labels_away, numbers_in
-from rnn_cli.errors import counted, listing, shorten
+from rnn_cli.errors import counted, listing, set_option, shorten
 from rnn_cli.tasks.classification.decisions import ClassAnswers, Decisions
 from rnn_cli.tasks.classification.marking import Marked
 from rnn_cli.tasks.display import (
@@ -285,13 +285,8 @@ def _slips(sizes: Counter[str]) -> Iterator[str]:
 
 def _joined_labels(sizes: Counter[str]) -> Iterator[str]:
     for name in sizes:
-        mark = re.search(r"[|;,，、；#/+&\n]", name)
+        mark = re.search(r"[|;,，、；#/+&\n]", name) or re.search(" ", name)
         if mark and name[: mark.start()].strip() in sizes and name[mark.end() :].strip("+#"):
-            setting = f"data.label_separator={_typed(mark[0])}"
-            yield f"If {listing([name])} is several labels, set {setting}."
+            option = set_option("data.label_separator", mark[0])
+            yield f"If {listing([name])} is several labels, add: {option}"
             return
-
-
-def _typed(mark: str) -> str:
-    """For `--set`, which reads a value in double quotes as YAML."""
-    return "'\"\\n\"'" if mark == "\n" else repr(mark)

@@ -90,7 +90,9 @@ class SpanDecoder:
         return f1_of(span_counts(truth, self.spans_of(self._best_tags(raw), raw.offsets)))
 
     def _tag_scores(self, raw: RawOutput) -> np.ndarray:
-        return raw.logits[:, : self.tags] + self.tag_biases
+        scores = raw.logits[:, : self.tags] + self.tag_biases
+        scores[raw.offsets.values[:, 2] > 0, 2::2] += bio.FORBIDDEN  # no span goes past a break
+        return scores
 
     def _best_tags(self, raw: RawOutput) -> np.ndarray:
         from rnn_cli.kernels.crf import viterbi

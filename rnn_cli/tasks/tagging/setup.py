@@ -15,7 +15,7 @@ from rnn_cli.features.tag_evidence import TagEvidence
 from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.setup import Setup
 from rnn_cli.tasks.tagging.task import Tagging
-from rnn_cli.text.locating import LocatingSplitter, token_pattern
+from rnn_cli.text.locating import LocatingSplitter, sentence_end_pattern, token_pattern
 from rnn_cli.text.pieces import Pieces
 
 BETTER_ENCODERS: dict[str, Choice] = {
@@ -28,6 +28,7 @@ BETTER_ENCODERS: dict[str, Choice] = {
 class TaggingSetup(Setup):
     features = (Subwords, Pairs, LetterCase, TagEvidence, EncoderVectors)
     reads_pieces = False
+    splits_by_labelled_texts = True  # only those teach what a mark means
     default_config = "tagging.yaml"
 
     def task_for(self, rows: Examples) -> Task:
@@ -40,7 +41,9 @@ class TaggingSetup(Setup):
         level = "char" if config.tokenizer.level == "char" else "word"
         unknown = config.tokenizer.oov_token or "<unk>"
         settings = config.tokenizer.model_copy(update={"level": level, "oov_token": unknown})
-        return LocatingSplitter(settings, token_pattern(settings, texts))
+        return LocatingSplitter(
+            settings, token_pattern(settings, texts), sentence_end_pattern(texts)
+        )
 
     def encoders(self, rows: Examples | None) -> dict[str, Choice]:
         return {size: choice | BETTER_ENCODERS[size] for size, choice in CHOICES.items()}

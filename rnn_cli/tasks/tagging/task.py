@@ -152,7 +152,8 @@ class Tagging(
             share = lost / sum(map(len, rows.target.spans))
             yield (
                 f"{lost:,} of the training spans ({share:.2%}) start or end inside a token, so the "
-                "model cannot give them exactly. If they are many, set tokenizer.level=char."
+                "model cannot give them exactly. `rnn preview` shows them. If they are meant to be "
+                "parts of words, set tokenizer.level=char."
             )
 
     def epoch_scores(self, rows: Examples[Entities], raw: RawOutput) -> dict[str, float | None]:

@@ -1,0 +1,167 @@
+"""What a file's offsets count. A way of counting is taken only if the file's spans bear it out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain
+from typing import get_args
+
+import numpy as np
+import regex
+
+from rnn_cli.config.schema import Offsets
+from rnn_cli.data.spans import Span, Spans
+from rnn_cli.errors import RnnError, set_option, shorten
+from rnn_cli.readers.tagged.cells import BadSpanError, WrittenSpan, tidied
+
+WAYS: tuple[str, ...] = get_args(Offsets)
+SAMPLE = 3_000  # rows
+LEAST_FITTING = 0.9  # of the spans. Annotators do mark parts of words
+LEAST_LEAD = 0.1  # of the spans that two ways read differently
+SHOWN_CONTEXT = 12
+
+# How well a span lies in its text.
+MISFIT = 0
+UNUSUAL = 1  # with a space or a mark at its edge, or it cuts a name short
+NEAT = 2
+
+# Of the scripts that have spaces between their words.
+_two_letters = regex.compile(
+    r"(?V1)[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Line_Break=SA}]]{2}"
+)
+
+
+@dataclass(frozen=True)
+class WrittenRow:
+    number: int
+    text: str
+    spans: list[WrittenSpan]
+    own_tokens: list[tuple[int, int]] | None = None  # their places, if the file lists them
+
+    def placed(self, span: WrittenSpan, way: str) -> Span | None:
+        """In code points. None if it does not lie in the text."""
+        unit, _, inclusive = way.partition("_")
+        end = span.end + 1 if inclusive else span.end
+        if not 0 <= span.start < end:
+            return None
+        if unit == "tokens":
+            if end > len(self._tokens):
+                return None
+            return Span(self._tokens[span.start][0], self._tokens[end - 1][1], span.label)
+        if unit == "utf16" and self._by_utf16:
+            first, stop = map(self._by_utf16.get, (span.start, end))
+            return None if first is None or stop is None else Span(first, stop, span.label)
+        return Span(span.start, end, span.label) if end <= len(self.text) else None
+
+    def fit(self, span: WrittenSpan, way: str) -> int:
+        if not (placed := self.placed(span, way)):
+            return MISFIT
+        inside = self.text[placed.start : placed.end]
+        if span.quoted is not None:
+            return (
+                NEAT if inside == span.quoted else UNUSUAL if _is_quoted(inside, span) else MISFIT
+            )
+        start = placed.start + len(inside) - len(inside.lstrip())
+        edges = (start, start + len(inside.strip()))
+        if not inside.strip() or any(at and _two_letters.match(self.text, at - 1) for at in edges):
+            return MISFIT
+        if not (inside[0].isalnum() and inside[-1].isalnum()):
+            return UNUSUAL
+        next_letter = self.text[placed.end + 1 : placed.end + 2]
+        cuts_a_name = inside.split()[-1].istitle() and next_letter.isupper()
+        return UNUSUAL if cuts_a_name and way.startswith("tokens") else NEAT
+
+    def read(self, way: str) -> Spans:
+        found = []
+        for span in self.spans:
+            offsets = f"offsets {span.start} to {span.end}"
+            if not (placed := self.placed(span, way)):
+                raise BadSpanError(
+                    f"{offsets} do not lie in its text of {len(self.text):,} characters"
+                )
+            inside = self.text[placed.start : placed.end]
+            if span.quoted is not None and not _is_quoted(inside, span):
+                raise BadSpanError(
+                    f"{offsets} hold {shorten(inside, 30)!r}, not {shorten(span.quoted, 30)!r}"
+                )
+            found.append(placed)
+        return tidied(self.text, found)
+
+    def shown(self, span: WrittenSpan, way: str) -> str:
+        if not (placed := self.placed(span, way)):
+            return "outside the text"
+        before = self.text[max(placed.start - SHOWN_CONTEXT, 0) : placed.start]
+        after = self.text[placed.end : placed.end + SHOWN_CONTEXT]
+        return repr(f"{before}[{shorten(self.text[placed.start : placed.end])}]{after}")
+
+    @cached_property
+    def _tokens(self) -> list[tuple[int, int]]:
+        return self.own_tokens or [word.span() for word in re.finditer(r"\S+", self.text)]
+
+    @cached_property
+    def _by_utf16(self) -> dict[int, int]:
+        """A browser counts an emoji as two. Empty if the text has no such character."""
+        if max(self.text, default="") <= "\uffff":
+            return {}
+        units = accumulate((2 if character > "\uffff" else 1 for character in self.text), initial=0)
+        return {unit: place for place, unit in enumerate(units)}
+
+
+def way_of_counting(source: str, rows: Sequence[WrittenRow], known: str | None) -> str:
+    """The `known` one is an earlier file's, and settles what this one leaves open."""
+    rows = [row for row in rows if row.spans]
+    rare = [row for row in rows if max(row.text, default="") > "\uffff"]  # only these tell UTF-16
+    sample = [*rows[:: len(rows) // SAMPLE + 1], *(rare[:SAMPLE] if len(rows) >= SAMPLE else ())]
+    spans = [(row, span) for row in sample for span in row.spans]
+    if not spans:
+        return known or WAYS[0]
+    fits = {way: np.array([row.fit(span, way) for row, span in spans]) for way in WAYS}
+    best = max(WAYS, key=lambda way: (fits[way].sum(), way == known))
+    if np.mean(fits[best] > MISFIT) < LEAST_FITTING and best != known:
+        row, span = spans[fits[best].argmin()]
+        if span.quoted is not None or not row.placed(span, best):
+            return best  # reading it names the fault
+        other = f"{best}_inclusive" if "_" not in best else best.partition("_")[0]
+        raise _which_way(source, "many spans start or end inside a word", row, span, best, other)
+
+    for way in WAYS:
+        differing = [
+            n
+            for n, (row, span) in enumerate(spans)
+            if row.placed(span, way) != row.placed(span, best)
+        ]
+        lead = (fits[best] - fits[way]).sum()
+        if not differing or lead >= LEAST_LEAD * len(differing) or best == known:
+            continue
+        if way == known:
+            return way
+        if (best, way) == ("tokens", "tokens_inclusive") and _has_one_token_spans(sample):
+            continue
+        raise _which_way(
+            source, "its offsets can be read in two ways", *spans[differing[0]], best, way
+        )
+    return best
+
+
+def _has_one_token_spans(rows: Sequence[WrittenRow]) -> bool:
+    """If their ends were inclusive, no entity would be one word long."""
+    return any(
+        span.end == span.start + 1 for span in chain.from_iterable(row.spans for row in rows)
+    )
+
+
+def _is_quoted(inside: str, span: WrittenSpan) -> bool:
+    return (
+        inside.split() == (span.quoted or "").replace("\\n", " ").split() or inside == span.quoted
+    )
+
+
+def _which_way(
+    source: str, problem: str, row: WrittenRow, span: WrittenSpan, *ways: str
+) -> RnnError:
+    readings = (f"{row.shown(span, way)} with {set_option('data.offsets', way)}" for way in ways)
+    return RnnError(
+        f"{source}: {problem}. In row {row.number}, {span.start} to {span.end} is "
+        f"{', and '.join(readings)}. Add the one that is right; if neither is, mend the offsets."
+    )

@@ -1,0 +1,97 @@
+"""The known ways to write tags. A file's tags all belong to one, or the file is refused."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from rnn_cli.errors import RnnError, listing
+
+Column = TypeVar("Column")
+
+# BIO and IOB1, BIOES, BMES and BILOU: as B-PER, as PER-B, or with no type at all.
+_PREFIXED = re.compile(r"(?P<place>[BIESMLU])[-_](?P<type>[^=|\s][^=|]*)", re.IGNORECASE)
+_SUFFIXED = re.compile(r"(?P<type>[^=|\s]+)[-_](?P<place>[BIESMLU])")
+_TYPELESS = re.compile(r"(?P<place>[BIESMLU])(?P<type>)")
+_NAME = re.compile(r"[^\W\d][^=|\s]*")
+OUTSIDE = ("O", "o", "0")
+NO_VALUE = ("_", "-", "")
+UNNAMED_TYPE = "entity"
+PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
+MOSTLY = 0.9
+LEAST_OUTSIDE = 0.25  # of bare tags, for O to mean outside and not a part of speech
+
+
+def in_one_scheme(source: str, tags: Counter[str]) -> dict[str, str | None]:
+    """Each tag as O or with a prefix. None is a token that was not annotated, as spaCy's "-"."""
+    has_outside = any(tag in tags for tag in OUTSIDE)
+    plain: dict[str, str | None] = dict.fromkeys(NO_VALUE, None if has_outside else "O")
+    plain |= dict.fromkeys(OUTSIDE, "O")
+    inside = Counter({tag: count for tag, count in tags.items() if tag not in plain})
+    if pattern := _pattern_of(inside):
+        matches = {tag: pattern.fullmatch(tag) for tag in inside}
+        _refuse_any(source, [tag for tag, match in matches.items() if not match], "as B-PER")
+        return plain | {
+            tag: f"{match['place'].upper()}-{match['type'] or UNNAMED_TYPE}"
+            for tag, match in matches.items()
+            if match
+        }
+    if 1 - inside.total() / max(tags.total(), 1) >= LEAST_OUTSIDE:  # a run of one tag is a span
+        odd = [tag for tag in inside if not _NAME.fullmatch(tag) or _PREFIXED.fullmatch(tag)]
+        _refuse_any(source, odd, "as PER")
+        return plain | {tag: f"I-{tag}" for tag in inside}
+    # Every token has a tag of its own, such as its part of speech, which may be a comma.
+    odd = [tag for tag in inside if re.search(r"\w[=|]|[=|]\w", tag) or tag.isdecimal()]
+    _refuse_any(source, odd, "as B-PER or NOUN")
+    return {tag: "O" if tag in ("_", "") else f"S-{tag}" for tag in tags}
+
+
+def _refuse_any(source: str, odd: list[str], example: str) -> None:
+    if odd:
+        raise RnnError(
+            f"{source}: expected tags of one scheme, {example}; found {listing(odd, 3)}. Give the "
+            "tags a column that holds nothing else, or name another with --set data.label=NAME."
+        )
+
+
+def _pattern_of(inside: Counter[str]) -> re.Pattern[str] | None:
+    """The one that most of these tags follow."""
+    if inside.keys() & {"B", "I"} and inside.keys() <= {*"BIESMLU"}:
+        return _TYPELESS
+    for pattern in (_PREFIXED, _SUFFIXED):
+        if (
+            sum(count for tag, count in inside.items() if pattern.fullmatch(tag))
+            > inside.total() / 2
+        ):
+            return pattern
+    return None
+
+
+def mark_places(tags: Iterable[str]) -> bool:
+    """Whether these say where each span begins, as B-PER does. A few odd ones change nothing."""
+    inside = Counter(tag for tag in tags if tag not in (*OUTSIDE, *NO_VALUE))
+    pattern = _pattern_of(inside)
+    if not pattern:
+        return False
+    return (
+        sum(n for tag, n in inside.items() if pattern.fullmatch(tag)) >= MOSTLY * inside.total() - 1
+    )
+
+
+def mark_spans(tags: Sequence[str]) -> bool:
+    """The same, or they are bare types beside many an O."""
+    outside = tags.count("O")
+    names = {*tags} - {"O"}
+    are_bare = outside >= LEAST_OUTSIDE * len(tags) and 0 < len(names) <= max(len(tags) / 10, 3)
+    return mark_places(tags) or are_bare
+
+
+def outer_entities(layers: Mapping[Column, Sequence[str]]) -> Column:
+    """Of several columns of tags: the one that covers most tokens, but not with phrases."""
+
+    def merit(column: Column) -> tuple[bool, int]:
+        inside = [tag for tag in layers[column] if tag not in (*OUTSIDE, *NO_VALUE)]
+        are_phrases = sum(tag[2:] in PHRASES for tag in inside) > len(inside) / 2
+        return not are_phrases, len(inside)
+
+    return max(layers, key=merit)
