@@ -81,7 +81,7 @@ def save(folder, old_names=False, **changes):
     return folder
 
 
-def vectors(ids):
+def vectors(ids, marks=False):
     """Of one window, as the paper has it."""
     w = weights()
     ids = [2, *ids, 3]
@@ -107,4 +107,4 @@ def vectors(ids):
             x + dense(wide * (1 + erf(wide / 2**0.5)) / 2, f"{layer}.output.dense"),
             f"{layer}.output",
         )
-    return x[1:-1]
+    return x if marks else x[1:-1]

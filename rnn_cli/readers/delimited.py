@@ -37,7 +37,8 @@ def read_delimited(
 
 def _has_lone_quotes(sample: Sequence[str], delimiter: str) -> bool:
     """As tokens. If each line is a whole row without their help, they quote nothing."""
-    if not any('"' in line.rstrip("\r\n").split(delimiter) for line in sample):
+    unclosed = [line.rstrip("\r\n").split(delimiter) for line in sample if line.count('"') % 2]
+    if len(sample) < 10 or not unclosed or not all('"' in cells for cells in unclosed):
         return False
     return len({len(_split_leniently(line, delimiter)) for line in sample if line.strip()}) == 1
 

@@ -75,7 +75,7 @@ def test_a_hugging_face_folder_gives_the_mean_of_each_words_pieces(tmp_path, cap
 
 
 def test_offline_a_model_that_is_not_cached_is_a_clear_error():
-    with pytest.raises(RnnError, match="RNN_OFFLINE is set"):
+    with pytest.raises(RnnError, match="RNN_OFFLINE or HF_HUB_OFFLINE is set"):
         vectors(kind="huggingface", path="nobody/nothing")
 
 

@@ -294,7 +294,7 @@ def test_several_text_columns_are_joined_and_found_again(caplog):
         )
     )
     assert read(path) == ONE
-    assert "--set data.text=[subject,body]" in caplog.text
+    assert 'data.text=["subject", "body"]' in caplog.text
     dataset = read_source(path, DataConfig(text=["subject", "body"]))
     assert dataset.train.texts[0] == f"About my order 0\n{TEXTS[0]}"
     new = save(table([("b", "s")], ("Body", "Subject")), "new.csv")

@@ -121,7 +121,7 @@ def test_an_accent_far_down_a_file_decides_its_encoding():
 def test_the_encoding_can_be_named_and_a_wrong_one_names_the_line():
     rows = [("好吃的餐廳", "好")] * 2
     assert read(save(table(rows).encode("big5")), encoding="big5") == rows
-    with pytest.raises(RnnError, match=r"not utf-8 text \(line 2\)"):
+    with pytest.raises(RnnError, match=r"not utf-8 text \(lines 2, 3\)"):
         read("rows.csv", encoding="utf-8")
 
 
@@ -196,7 +196,7 @@ def test_escapes_of_json_and_of_excel_are_resolved():
     for row in [("text", "label"), ("one_x000D_\ntwo", "a")]:
         book.active.append(row)
     book.save("rows.xlsx")
-    assert read("rows.xlsx") == [("one\ntwo", "a")]
+    assert read("rows.xlsx") == [("one\r\ntwo", "a")]
 
 
 @pytest.mark.parametrize(

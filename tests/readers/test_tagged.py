@@ -115,7 +115,7 @@ def test_conllu_gives_each_word_its_part_of_speech():
 @pytest.mark.parametrize(
     ("spans", "problem"),
     [
-        ([[0, 3, "A"], [2, 8, "B"]], "overlap"),
+        ([[0, 8, "A"], [4, 8, "B"]], "overlap"),
         ([[0, 99, "A"]], "do not lie in its text"),
         ([{"start": 1, "end": 4, "text": "Ada", "label": "A"}], "hold 'da ', not 'Ada'"),
     ],

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import get_args
 
 import numpy as np
@@ -23,7 +23,7 @@ SHOWN_CONTEXT = 12
 
 # How well a span lies in its text.
 MISFIT = 0
-UNUSUAL = 1  # with a space or a mark at its edge, or it cuts a name short
+UNUSUAL = 1  # with a space or a mark at its edge
 NEAT = 2
 
 # Of the scripts that have spaces between their words.
@@ -66,11 +66,12 @@ class WrittenRow:
         edges = (start, start + len(inside.strip()))
         if not inside.strip() or any(at and _two_letters.match(self.text, at - 1) for at in edges):
             return MISFIT
-        if not (inside[0].isalnum() and inside[-1].isalnum()):
-            return UNUSUAL
-        next_letter = self.text[placed.end + 1 : placed.end + 2]
-        cuts_a_name = inside.split()[-1].istitle() and next_letter.isupper()
-        return UNUSUAL if cuts_a_name and way.startswith("tokens") else NEAT
+        return NEAT if inside[0].isalnum() and inside[-1].isalnum() else UNUSUAL
+
+    def cuts_a_name(self, span: WrittenSpan) -> bool:
+        """As the tokens "Ann" of "Ann Lee" would."""
+        words = [self.text[slice(*place)] for place in self._tokens[span.end - 1 : span.end + 1]]
+        return len(words) == 2 and all(map(str.istitle, words))
 
     def read(self, way: str) -> Spans:
         found = []
@@ -136,19 +137,20 @@ def way_of_counting(source: str, rows: Sequence[WrittenRow], known: str | None) 
             continue
         if way == known:
             return way
-        if (best, way) == ("tokens", "tokens_inclusive") and _has_one_token_spans(sample):
+        if (best, way) == ("tokens", "tokens_inclusive") and _are_whole_names(spans):
             continue
+        if way.startswith("tokens") and not (best.startswith("tokens") or sample[0].own_tokens):
+            continue  # where a text opens with its entity, any small count of tokens fits too
         raise _which_way(
             source, "its offsets can be read in two ways", *spans[differing[0]], best, way
         )
     return best
 
 
-def _has_one_token_spans(rows: Sequence[WrittenRow]) -> bool:
-    """If their ends were inclusive, no entity would be one word long."""
-    return any(
-        span.end == span.start + 1 for span in chain.from_iterable(row.spans for row in rows)
-    )
+def _are_whole_names(spans: Sequence[tuple[WrittenRow, WrittenSpan]]) -> bool:
+    """With ends that are not inclusive. If they were, no entity would be one word long."""
+    has_single_words = any(span.end == span.start + 1 for _, span in spans)
+    return has_single_words and sum(row.cuts_a_name(span) for row, span in spans) < len(spans) / 2
 
 
 def _is_quoted(inside: str, span: WrittenSpan) -> bool:
