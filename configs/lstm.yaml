@@ -5,6 +5,7 @@ embedding: {kind: learned, size: 32}
 model:
   cell: lstm              # simple_rnn | lstm | gru
   units: [16]             # one entry a layer
+  gate_start: chrono      # chrono | keras
   pooling: last           # last | max | mean | max_mean
 training:
   epochs: 3

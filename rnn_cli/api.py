@@ -50,6 +50,13 @@ class Model(SavedPredictor):
         predictions = self.predict([text for _, text in chosen])
         return [{"row": row} | each for (row, _), each in zip(chosen, predictions, strict=True)]
 
+    def inspect(self, text: str) -> dict[str, Any]:
+        """What `rnn inspect --json` prints for one run. This loads TensorFlow."""
+        from rnn_cli.workflows.inspection import inspect_text, read_for_inspection
+
+        read_for_inspection(self, text)
+        return inspect_text(self, self.keras_model(), text)
+
     def keras_model(self) -> "keras.Sequential":
         """The trained network, which takes what `encode` gives. This loads TensorFlow."""
         from rnn_cli.model.loading import load_network

@@ -24,7 +24,7 @@ PAGES = {
 }
 NOT_KEYS = (
     *(".json", ".onnx", ".keras", ".safetensors"),
-    *(".fit", ".predict", ".evaluate", ".pick", ".keras_model", ".encode"),
+    *(".fit", ".predict", ".evaluate", ".pick", ".keras_model", ".encode", ".inspect"),
 )
 
 

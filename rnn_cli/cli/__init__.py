@@ -18,6 +18,7 @@ from rnn_cli.cli import (
     distill,
     evaluate,
     export,
+    inspect,
     neighbours,
     predict,
     preview,

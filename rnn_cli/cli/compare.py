@@ -37,10 +37,8 @@ def compare(
       rnn compare
       rnn compare runs/first runs/second --data held-back.csv
     """
-    from rnn_cli.cli.scores import display_of, print_paired
     from rnn_cli.reporting.comparison import compare_runs
     from rnn_cli.runs.folder import finished_runs, open_run
-    from rnn_cli.tasks.display import Score
 
     runs = [open_run(folder) for folder in folders] or finished_runs()[-NEWEST:]
     if not runs:
@@ -48,7 +46,14 @@ def compare(
     comparison = compare_runs(runs, data, overrides)
     if as_json:
         print_json(comparison)
-        return
+    else:
+        print_comparison(comparison)
+
+
+def print_comparison(comparison: dict[str, Any]) -> None:
+    from rnn_cli.cli.scores import display_of, print_paired
+    from rnn_cli.tasks.display import Score
+
     columns = comparison["runs"]
     settings = [
         (key, *(json_line(run["settings"][key]).strip('"') for run in columns))

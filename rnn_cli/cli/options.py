@@ -25,12 +25,15 @@ def _parse_overrides(ctx: click.Context, param: click.Parameter, values: Any) ->
 
 
 def config(help: str) -> Any:
-    return click.option("--config", type=click.Path(readable=False), metavar="FILE|NAME", help=help)
+    path = click.Path(readable=False)
+    return click.option(
+        "--config", type=path, metavar="FILE|NAME", multiple=True, callback=_once, help=help
+    )
 
 
 def _once(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
     if len(values) > 1:
-        raise click.BadParameter("this command reads one file or folder.")
+        raise click.BadParameter("this command takes only one.")
     return values[0] if values else None
 
 

@@ -4,11 +4,19 @@ import click
 
 from rnn_cli.cli import options
 from rnn_cli.cli.interruption import stoppable
-from rnn_cli.cli.terminal import print_json
+from rnn_cli.cli.terminal import print_json, say
 
 
 @click.command()
-@options.config("A YAML file or a bundled config.  [default: chosen from the data]")
+@click.option(
+    "--config",
+    "configs",
+    type=click.Path(readable=False),
+    metavar="FILE|NAME",
+    multiple=True,
+    help="A YAML file or a bundled config. Several are trained in turn, and compared.  "
+    "[default: chosen from the data]",
+)
 @options.training_data
 @options.validation
 @options.test
@@ -30,13 +38,16 @@ from rnn_cli.cli.terminal import print_json
 @click.option("--resume", type=options.PATH, metavar="DIR", help="Go on with an interrupted run.")
 @options.verbose
 @options.as_json
-def train(data: tuple[str, ...], verbose: bool, as_json: bool, **arguments: Any) -> None:
+def train(
+    configs: tuple[str, ...], data: tuple[str, ...], verbose: bool, as_json: bool, **arguments: Any
+) -> None:
     """Train a model, score it and save it in a run folder.
 
     \b
     Examples:
       rnn train --config lstm.yaml
       rnn train --config lstm.yaml --set model.cell=gru --set training.epochs=5
+      rnn train --config simple_rnn.yaml --config lstm.yaml --config gru.yaml
       rnn train --data reviews.csv
       rnn train --data reviews.csv --config pretrained.yaml
       rnn train --classes sport,politics,business --unlabelled news.csv
@@ -44,15 +55,36 @@ def train(data: tuple[str, ...], verbose: bool, as_json: bool, **arguments: Any)
       rnn train --resume runs/first
     """
     from rnn_cli import api
+    from rnn_cli.cli.compare import print_comparison
+    from rnn_cli.workflows.several import in_turn
+
+    arguments |= {"data": data[0] if data else None, "extra": data[1:]}
+    if not configs[1:]:
+        result = _train_one(verbose, as_json, config=configs[0] if configs else None, **arguments)
+        if as_json:
+            print_json(result)
+        return
+
+    results = []
+    for number, own in enumerate(in_turn(configs, arguments["overrides"], arguments["out"]), 1):
+        say(f"Training {own['config']}, {number} of {len(configs)}", err=True, bold=True)
+        results.append(_train_one(verbose, as_json, **arguments | own))
+        say(err=True)
+    comparison = api.compare(*(result["run"] for result in results))
+    if as_json:
+        print_json(comparison | {"results": results})
+    else:
+        print_comparison(comparison)
+
+
+def _train_one(verbose: bool, as_json: bool, **arguments: Any) -> dict[str, Any]:
+    from rnn_cli import api
     from rnn_cli.cli.live import LiveProgress
     from rnn_cli.cli.scores import print_result
 
     progress = LiveProgress(verbose, has_own_config=bool(arguments["config"]))
     with stoppable(lambda: progress.resume_command):
-        result = api.train(
-            data=data[0] if data else None, extra=data[1:], **arguments, _progress=progress
-        )
-    if as_json:
-        print_json(result)
-    else:
+        result = api.train(**arguments, _progress=progress)
+    if not as_json:
         print_result(result, progress.summary)
+    return result

@@ -81,6 +81,7 @@ class Plan:
     inputs: InputSizes
     body: list[Planned]
     head: Planned
+    longest_text: int = 0  # in the tokens that the network reads at once
 
     def describe(self) -> list[dict[str, Any]]:
         return [layer.describe() for layer in (*self.body, self.head)]

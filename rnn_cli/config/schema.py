@@ -41,6 +41,7 @@ EncoderLayers = Literal["auto"] | Depths | None
 Index = Literal["frequency", "hash"]
 EmbeddingKind = Literal["learned", "one_hot", "cooccurrence", "pretrained", "huggingface"]
 CellName = Literal["simple_rnn", "lstm", "gru"]
+GateStart = Literal["chrono", "keras"]
 MergeMode = Literal["concat", "sum", "ave", "mul"]
 Pooling = Literal["last", "max", "mean", "max_mean"]
 Optimizer = Literal["adam", "sparse_adam", "rmsprop", "sgd"]
@@ -257,6 +258,11 @@ class ModelConfig(Section):
     units: Annotated[
         tuple[Width, ...], Field(min_length=1, max_length=16), BeforeValidator(as_list)
     ] = setting((16,), "Units of each recurrent layer. A bare number means one layer.")
+    gate_start: Annotated[GateStart, any_spelling(GateStart)] = setting(
+        "chrono",
+        "The biases that an LSTM's or a GRU's gates start with. `chrono`: some units remember "
+        "across the longest text from the first step. `keras`: all forget within a few tokens.",
+    )
     bidirectional: bool = setting(False, "Read each text in both directions.")
     merge_mode: Annotated[MergeMode, any_spelling(MergeMode)] = setting(
         "concat", "How the two directions are joined."

@@ -11,3 +11,5 @@ def is_a_runs_own(path: Path) -> bool:
 def upgrade_stored_config(sections: dict[str, Any]) -> None:
     if isinstance(tokenizer := sections.get("tokenizer"), dict):
         tokenizer.pop("rules", None)  # the run has its patterns in tokenizer.json
+    if isinstance(model := sections.get("model"), dict):
+        model.setdefault("gate_start", "keras")

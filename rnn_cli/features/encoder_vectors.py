@@ -65,7 +65,7 @@ class EncoderVectors(PortableFeature):
         words = tokens.written.entries
         ids = pieces.of_words(tokens.written.lexicon).take(words.values)  # each position's
         own_pieces = ids.starts
-        if self.joins_unspaced:
+        if self.joins_unspaced and tokens.located:
             ids, own_pieces = with_runs_joined(pieces, tokens, ids)
         sizes = Ragged(ids.lengths, words.lengths)
         firsts = own_pieces - np.repeat(np.cumsum(sizes.sums()) - sizes.sums(), words.lengths)

@@ -22,12 +22,12 @@ def nearest_words(predictor: Predictor, word: str, count: int) -> list[tuple[str
     others = [
         t for t in featurizer.vocabulary.ids if t not in (*tokens, featurizer.settings.oov_token)
     ]
-    vectors = _unit_vectors(predictor, tokens + others)
+    vectors = unit_vectors(predictor, tokens + others)
     cosines = vectors[1:] @ vectors[0]
     return [(others[n], float(cosines[n])) for n in np.argsort(-cosines, kind="stable")[:count]]
 
 
-def _unit_vectors(predictor: Predictor, tokens: list[str]) -> np.ndarray:
+def unit_vectors(predictor: Predictor, tokens: list[str]) -> np.ndarray:
     encoded = predictor.featurizer.transform(collect([token] for token in tokens))
     parts = np.array_split(np.arange(len(tokens)), len(tokens) // WORDS_AT_ONCE + 1)
     vectors = np.vstack([predictor.output("embedding", encoded.batch(p))[:, 0] for p in parts])

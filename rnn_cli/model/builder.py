@@ -1,5 +1,6 @@
 """A plan into Keras layers: a body that sums a text up, and the task's head."""
 
+import math
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from rnn_cli.config.plan import InputSizes, Plan, Planned
 from rnn_cli.config.schema import Config
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import KeepMask, MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
-from rnn_cli.model.recurrent import CELL_LAYERS, directions, mask_warning_hidden
+from rnn_cli.model.recurrent import CELL_LAYERS, cell_name, directions, mask_warning_hidden
 from rnn_cli.model.tag_head import TagHead
 from rnn_cli.system.onnx_builder import in_8_bits
 
@@ -70,6 +71,9 @@ def build_network(config: Config, plan: Plan, vectors: np.ndarray | None = None)
         network = Network(plan.inputs, body, _layer(plan.head))
         table = network.table
         _ = network.model  # which draws the weights
+    if config.model.gate_start == "chrono":
+        steps = plan.longest_text // math.prod(block.pool_size for block in config.model.conv)
+        _start_gates_remembering(body, steps, config.training.seed)
     if vectors is not None:
         table.embeddings.assign(vectors)
     one_hot = config.embedding.kind == "one_hot"
@@ -97,6 +101,23 @@ def _layer(planned: Planned) -> Layer:
     if directions(layer) and planned.has_time:
         return KeepMask(layer, name=f"masked_{layer.name}")
     return layer
+
+
+def _start_gates_remembering(body: list[Layer], steps: int, seed: int) -> None:
+    """Tallec and Ollivier's "chrono" start (2018).
+
+    A forget gate whose bias is log(n) keeps its memory for about n steps, so each unit draws its
+    own n, up to the longest text. Keras starts that bias at 1, which forgets in three or four.
+    """
+    rng = np.random.default_rng(seed)
+    for rnn in (rnn for layer in body for rnn in directions(layer)):
+        keeping = np.log(rng.uniform(1, max(steps - 1, 2), rnn.units))
+        bias = rnn.cell.bias.numpy()
+        if cell_name(rnn) == "lstm":  # [input, forget, candidate, output]
+            bias[: 2 * rnn.units] = np.append(-keeping, keeping)
+        elif cell_name(rnn) == "gru":  # ([of the input, of the state], [update, reset, candidate])
+            bias[0, : rnn.units] = keeping
+        rnn.cell.bias.assign(bias)
 
 
 def _pass_rows_through(body: list[Layer]) -> None:

@@ -24,6 +24,7 @@ class Axis:
     title: str
     ticks: list[float]
     style: str  # a format spec for the ticks
+    is_logarithmic: bool = False  # then its values are the exponents of 10
 
     @classmethod
     def covering(cls, title: str, values: Sequence[float], style: str, finest: float) -> "Axis":
@@ -36,6 +37,9 @@ class Axis:
         first = math.floor(low / step + 1e-9)
         last = math.ceil(high / step - 1e-9)
         return cls(title, [step * n for n in range(first, max(last, first + 1) + 1)], style)
+
+    def label(self, tick: float) -> str:
+        return format(10.0**tick if self.is_logarithmic else tick, self.style)
 
     def share(self, value: float) -> float:
         return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
@@ -65,7 +69,7 @@ def learning_curve(
 ) -> Chart:
     lines = {
         name: [(row["epoch"], row[column]) for row in history]
-        for name, column in (("training", key), ("validation", f"val_{key}"))
+        for name, column in (("validation", f"val_{key}"), ("training", key))
         if history[0].get(column) is not None
     }
     values = [value for points in lines.values() for _, value in points]

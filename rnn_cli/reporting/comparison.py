@@ -19,6 +19,9 @@ log = logging.getLogger(__name__)
 def compare_runs(runs: Sequence[Run], data: Any, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """For each run its scores, time and size, and those settings that are not the same in all."""
     settings = [run.config.flat() for run in runs]
+    for run, own in zip(runs, settings, strict=True):
+        if not run.data.train + run.data.validation:  # it has only class names, and read no source
+            own["data.source"] = None
     differing = [key for key in settings[0] if any(s[key] != settings[0][key] for s in settings)]
     rows = [(run.data.fingerprint, run.data.test_fingerprint, run.data.held_out) for run in runs]
     same_data = all(other == rows[0] for other in rows)

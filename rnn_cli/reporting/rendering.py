@@ -27,7 +27,6 @@ def _environment() -> Environment:
     environment.filters |= {
         "percent": "{:.1%}".format,
         "commas": "{:,}".format,
-        "as_tick": format,
         "breakable": lambda name: Markup("_<wbr>").join(name.split("_")),  # escapes the parts
         "code": lambda text: f"`{' '.join(text.replace('`', ' ').split())}`",  # inert in Markdown
     }

@@ -70,7 +70,7 @@ def new_run(out: Path | None, name: str) -> Iterator[Path]:
     """An empty folder claimed for a run."""
     path = _make_folder(out, name)
     with locked(path):
-        _refuse_unless_empty(path)
+        refuse_unless_empty(path)
         try:
             yield path
         except RnnError:
@@ -94,7 +94,7 @@ def _make_folder(out: Path | None, name: str) -> Path:
     try:
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)
-            _refuse_unless_empty(out)
+            refuse_unless_empty(out)
             return out
         RUNS.mkdir(exist_ok=True)
         stem = f"{datetime.now():%Y%m%d-%H%M%S}-" + re.sub(r"[^\w.-]+", "-", name)
@@ -110,7 +110,7 @@ def _make_folder(out: Path | None, name: str) -> Path:
         ) from error
 
 
-def _refuse_unless_empty(path: Path) -> None:
+def refuse_unless_empty(path: Path) -> None:
     if any(not entry.name.startswith((".lock", ".partial-")) for entry in path.iterdir()):
         is_a_run = (path / MANIFEST).exists()
         resume = f", or go on with `{Run(path, {}).resume_command}`" if is_a_run else ""

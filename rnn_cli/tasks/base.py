@@ -161,8 +161,11 @@ class Task(ABC, Generic[Answers]):
     ) -> Iterator[Prediction]:
         """Below the `threshold`, an answer is unsure."""
 
-    # Judging
+    @abstractmethod
+    def answer_weights(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
+        """For one text: the number that stands for its answer, and its slope by each logit."""
 
+    # Judging
     @abstractmethod
     def score(self, rows: Examples, answers: Answers) -> Metrics: ...
 

@@ -13,9 +13,11 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.features.featurizer import Featurizer
-from rnn_cli.tasks.base import Answers, Blend, Prediction, Task
+from rnn_cli.tasks.base import Answers, Blend, Prediction, RawOutput, Task
 from rnn_cli.tasks.scores import Metrics, independent_rows
 from rnn_cli.text.tokens import Tokens
+
+SLOPE_STEP = 1e-5
 
 Capable = TypeVar("Capable", bound=Task)
 
@@ -131,6 +133,17 @@ class Explains(Task[Answers]):
     @abstractmethod
     def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
         """(texts,): what a word's weight is a change in."""
+
+    @abstractmethod
+    def shown_score(self, answers: Answers, label: str) -> np.ndarray:
+        """(texts,): the same as people read it, such as a probability."""
+
+    def answer_weights(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
+        label = self.label_to_explain(prediction)
+        steps = SLOPE_STEP * np.eye(self.outputs)
+        logits = raw.logits.astype(float)
+        rise = self.explained_score(logits + steps, label) - self.explained_score(logits, label)
+        return self.display.explained_score_title(label), rise[None] / SLOPE_STEP
 
 
 @dataclass(frozen=True)

@@ -147,6 +147,9 @@ class Display(ABC):
         """What the signs of its words' weights mean."""
         return f"for (+) and against (-) {prediction['explained_label']}"
 
+    def explained_score_title(self, label: str) -> str:
+        return f"the log-odds of {label!r}"
+
     def answer_cell(self, text: str, answer: Any) -> str:
         """`Examples.answer`, as a cell that `rnn train --data` reads back."""
         return "|".join(answer) if isinstance(answer, list) else str(answer)

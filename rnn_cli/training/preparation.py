@@ -1,7 +1,7 @@
 """The first half of the way from rows to arrays: all that needs no labels, and no TensorFlow."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -94,7 +94,8 @@ def prepare(job: Job) -> Prepared:
     known = (train.tokens + validation.tokens if reserves_ids else train.tokens) + unlabelled
     counts = known.counts()
     featurizer = Featurizer(split, Vocabulary.fit(split.settings, counts, even_cut=True))
-    positions = int(featurizer.ids_only(train.tokens + weak_tokens).lengths.sum())
+    lengths = featurizer.ids_only(train.tokens + weak_tokens).lengths
+    positions = int(lengths.sum())
     tally_width = job.task.tally_width if isinstance(job.task, HasEvidence) else 0
     setup = FeatureSetup(config, known, positions, tally_width, job.encoder)
     featurizer = featurizer.with_features(task_setup.features, setup)
@@ -102,12 +103,13 @@ def prepare(job: Job) -> Prepared:
 
     vectors = starting_vectors(config.embedding, featurizer, known, config.training.seed)
     vector_size = None if vectors is None else vectors.shape[1]
+    plan = plan_network(config, featurizer.sizes, job.task.head, vector_size)
     linear = config.model.linear if isinstance(job.task, HasLinearPaths) else False
     return Prepared(
         config=config,
         task=job.task,
         featurizer=featurizer,
-        plan=plan_network(config, featurizer.sizes, job.task.head, vector_size),
+        plan=replace(plan, longest_text=int(lengths.max(initial=0))),
         vectors=vectors,
         has_linear_paths=positions <= AUTO_LINEAR_POSITIONS if linear == "auto" else linear,
         train=train,

@@ -183,6 +183,9 @@ class Classification(
     def label_to_explain(self, prediction: Prediction) -> str:
         return max(self.names, key=prediction["probabilities"].__getitem__)
 
+    def shown_score(self, answers: ClassAnswers, label: str) -> np.ndarray:
+        return answers.probabilities[:, self.names.index(label)]
+
     def score(self, rows: Examples[Classes], answers: ClassAnswers) -> Metrics:
         marked = Marked.of(self, rows.target, answers.probabilities)
         return marked.metrics(answers.confidence, rows.families)

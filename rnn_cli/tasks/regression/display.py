@@ -112,6 +112,9 @@ class RatingDisplay(Display):
     def explained(self, prediction: dict[str, Any]) -> str:
         return "raised (+) and lowered (-) the number"
 
+    def explained_score_title(self, label: str) -> str:
+        return "the predicted number"
+
     def answer_cell(self, text: str, answer: Any) -> str:
         return np.format_float_positional(round(answer, self.decimals + 2), trim="-")
 

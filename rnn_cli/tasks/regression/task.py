@@ -162,6 +162,9 @@ class Regression(
     def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
         return self.scale.original(logits[:, 0].astype(np.float64), may_exceed=True)
 
+    def shown_score(self, answers: Ratings, label: str) -> np.ndarray:
+        return answers.value
+
     def score(self, rows: Examples[Numbers], answers: Ratings) -> Metrics:
         truth = _values(rows)
         pairs = self.row_results(rows, answers)

@@ -13,6 +13,7 @@ from rnn_cli.config.plan import Head, Planned
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.targets import Classes, ColumnSchema, Entities
+from rnn_cli.errors import shorten
 from rnn_cli.features.featurizer import ModelInputs
 from rnn_cli.tasks import scores
 from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
@@ -227,6 +228,18 @@ class Tagging(
                 for span, value in zip(spans, confidence, strict=True)
             ]
             yield {"text": text, "entities": entities, **intent}
+
+    def answer_weights(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
+        """Each token has an answer, so one is taken: that which opens the last entity."""
+        weights = np.zeros(raw.logits.shape)
+        if not prediction["entities"]:
+            weights[-1, 0] = 1
+            return "the score of O at the last token", weights
+        entity = prediction["entities"][-1]
+        tag = f"B-{entity['label']}"
+        position = raw.offsets.values[:, 0].searchsorted(entity["start"])
+        weights[position, bio.tag_names(self.types).index(tag)] = 1
+        return f"the score of {tag} at {shorten(entity['text'], 30)!r}", weights
 
     def as_examples(self, inputs: Inputs, answers: TagAnswers) -> Examples[Entities]:
         if not (self.intents and answers.intents):

@@ -1,0 +1,104 @@
+import logging
+import math
+import sys
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rnn_cli.cli import options
+from rnn_cli.cli.terminal import print_json, print_table, printable, say
+from rnn_cli.errors import RnnError, shorten
+
+if TYPE_CHECKING:
+    from rnn_cli.tasks.display import Display
+
+log = logging.getLogger(__name__)
+
+STEPS_SHOWN = 24
+BAR_CELLS = 12  # one for each power of ten
+
+
+@click.command()
+@click.option("--text", required=True, help="The text to follow through the network.")
+@click.option(
+    "--run",
+    "runs",
+    type=options.PATH,
+    metavar="DIR",
+    multiple=True,
+    help="A run folder. May be repeated, to compare.  [default: the newest under ./runs]",
+)
+@click.option("--out", type=options.PATH, metavar="FILE", help="Write a page, as an .html file.")
+@options.force
+@options.as_json
+def inspect(
+    text: str, runs: tuple[Path, ...], out: Path | None, force: bool, as_json: bool
+) -> None:
+    """Show what the network did with one text: its gates, its states and its gradient.
+
+    \b
+    Examples:
+      rnn inspect --text "Not a good film"
+      rnn inspect --text "Not a good film" --run runs/simple --run runs/lstm --out page.html
+    """
+    from rnn_cli import api
+    from rnn_cli.cli.output import check_output, open_output
+    from rnn_cli.reporting.inspection_page import inspection_page
+
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise RnnError(f"--out {out}: expected a name that ends in .html.")
+    if out:
+        check_output(out, [], force=force)
+    models = [api.load(run) for run in runs or [None]]
+    found = [model.inspect(text) for model in models]
+    displays = [model.task.display for model in models]
+    if as_json:
+        print_json({"runs": found})
+    for run, display in () if as_json else zip(found, displays, strict=True):
+        _print_run(run, display)
+    if out:
+        with open_output(out) as file:
+            file.write(inspection_page(text, found, displays))
+        log.info("Wrote %s. Open it in a browser.", out)
+    elif not as_json:
+        say("For every unit's numbers, as heat maps, add: --out page.html")
+
+
+def _print_run(run: dict[str, Any], display: "Display") -> None:
+    from rnn_cli.cli.predictions import noted
+    from rnn_cli.reporting.inspection_page import answer_line, layer_title, step_labels
+
+    say(f"{run['run']}  {answer_line(display, run['prediction'])}".rstrip(), bold=True)
+    if pieces := display.pieces(run["prediction"]):
+        coloured = sys.stdout.isatty()
+        click.echo("".join(noted(printable(piece), note, coloured) for piece, note in pieces))
+    if run["network_share"] < 1:
+        say(f"Linear models share this answer; {run['network_share']:.0%} of it is the network's.")
+    say(f"Gates are means over the units. The gradient is that of {run['gradient_of']}.")
+
+    labels = step_labels(run)
+    for layer in run["layers"]:
+        columns = {"Token": [shorten(label, 30) for label in labels]}
+        for name, steps in layer["gates"].items():
+            columns[name.title()] = [f"{fmean(units):.2f}" for units in steps]
+        columns["|State|"] = [f"{fmean(map(abs, units)):.2f}" for units in layer["state"]]
+        if run["answer_so_far"] and layer is run["layers"][-1]:
+            columns["Answer"] = [
+                f"{run['answer_so_far'][stop - 1]:.2f}" for _, stop in run["step_tokens"]
+            ]
+        largest = max(layer["gradient"])
+        columns["Gradient"] = [f"{each:.0e} {_bar(each, largest)}" for each in layer["gradient"]]
+        rows = list(zip(*columns.values(), strict=True))
+        if len(rows) > STEPS_SHOWN:
+            gap = (f"… {len(rows) - STEPS_SHOWN:,} more", *[""] * (len(columns) - 1))
+            rows[STEPS_SHOWN // 2 : -STEPS_SHOWN // 2] = [gap]
+        say()
+        say(layer_title(layer))
+        print_table(list(columns), rows)
+    say()
+
+
+def _bar(gradient: float, largest: float) -> str:
+    return "▇" * round(BAR_CELLS + math.log10(gradient / largest)) if gradient else ""

@@ -1,0 +1,149 @@
+"""A saved network, run one step at a time through its own Keras cells, with all that it computes."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnn_cli.model.linear_layers import SummedPaths  # first, as it chooses how TensorFlow starts
+from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
+from rnn_cli.model.recurrent import cell_name, directions, mask_warning_hidden, unwrapped
+
+# isort: split
+import keras
+import tensorflow as tf
+
+MERGES = {
+    "concat": lambda both: tf.concat(both, axis=-1),
+    "sum": tf.add_n,
+    "ave": lambda both: tf.add_n(both) / 2,
+    "mul": lambda both: both[0] * both[1],
+}
+
+
+class CellTrace(NamedTuple):
+    """One direction of one layer. The arrays are (steps, units), in the text's order."""
+
+    cell: str
+    layer: int  # from 1
+    direction: str
+    gates: dict[str, np.ndarray]
+    state: np.ndarray
+    memory: np.ndarray | None
+    gradient: np.ndarray  # (steps,): the length of the answer's, by that step's state and memory
+
+
+class Trace(NamedTuple):
+    vectors: np.ndarray  # (tokens, size): what the embedding gives
+    cells: list[CellTrace]
+    by_network: np.ndarray  # its part of the logits, without the head's bias
+    by_linear_paths: np.ndarray
+    logits: np.ndarray
+
+
+@dataclass
+class _Pass:
+    """One direction's tensors, each in its own order of reading."""
+
+    rnn: keras.layers.RNN
+    layer: int
+    inputs: tf.Tensor  # (steps, features)
+    # A zero is added to each state. The gradient by that zero is the gradient by the state.
+    probes: list[tf.Tensor]
+    states: list[tf.Tensor]
+
+
+class UnrolledNetwork:
+    def __init__(self, model: keras.Sequential) -> None:
+        first = model.layers[0]
+        network, *self._linear = first.paths if isinstance(first, SummedPaths) else [model]
+        self._embedding, *self._body, self._head = network.layers
+        self._loops: dict[int, Any] = {}
+
+    def trace(self, batch: np.ndarray, weights: np.ndarray) -> Trace:
+        """Of a batch of one text. Its answer is the sum of its logits times the `weights`."""
+        passes: list[_Pass] = []
+        with mask_warning_hidden(), tf.GradientTape() as tape:
+            vectors = x = tf.identity(self._embedding(batch))
+            for layer in self._body:
+                x = self._through(layer, x, passes, tape)
+            if isinstance(self._head, keras.layers.Dense):
+                by_network = (x @ self._head.kernel)[0]
+                bias = self._head.bias.numpy()
+            else:
+                by_network = self._head(x, mask=_no_padding(x))[0]
+                bias = 0
+            answer = tf.reduce_sum(by_network * weights.astype(np.float32))
+        gradients = tape.gradient(answer, [each.probes for each in passes])
+        linear = sum((path(batch).numpy()[0] for path in self._linear), np.zeros(weights.shape))
+        size = getattr(self._embedding, "words", self._embedding).output_dim
+        return Trace(
+            vectors=vectors.numpy()[0, :, :size],
+            cells=list(map(_cell_trace, passes, gradients)),
+            by_network=by_network.numpy(),
+            by_linear_paths=linear,
+            logits=by_network.numpy() + linear + bias,
+        )
+
+    def _through(self, layer: Any, x: tf.Tensor, passes: list[_Pass], tape: Any) -> tf.Tensor:
+        if isinstance(layer, MaskedConv1D | MaskedMaxPooling1D | MaskedGlobalPooling1D):
+            return layer(x, mask=_no_padding(x))
+        if not directions(layer):
+            return x  # dropout, which is only for training
+        number = passes[-1].layer + 1 if passes else 1
+        outputs = []
+        for rnn in directions(layer):
+            inputs = x[0, ::-1] if rnn.go_backwards else x[0]
+            count = 2 if cell_name(rnn) == "lstm" else 1
+            probes = [tf.zeros((len(inputs), rnn.units)) for _ in range(count)]
+            tape.watch(probes)
+            states = self._loop(rnn)(inputs, probes)
+            passes.append(_Pass(rnn, number, inputs, probes, states))
+            in_text_order = states[0][::-1] if rnn.go_backwards else states[0]
+            outputs.append(in_text_order if rnn.return_sequences else states[0][-1])
+        return MERGES[getattr(unwrapped(layer), "merge_mode", "concat")](outputs)[None]
+
+    def _loop(self, rnn: keras.layers.RNN) -> Any:
+        """Compiled, since a thousand steps from Python would take many seconds."""
+
+        def step(states: list[tf.Tensor], given: Any) -> list[tf.Tensor]:
+            x, probes = given
+            _, new_states = rnn.cell(x[None], [state[None] for state in states])
+            return [new[0] + probe for new, probe in zip(new_states, probes, strict=True)]
+
+        def loop(inputs: tf.Tensor, probes: list[tf.Tensor]) -> list[tf.Tensor]:
+            return tf.scan(step, (inputs, probes), [tf.zeros(rnn.units) for _ in probes])
+
+        compiled = tf.function(loop, autograph=False, reduce_retracing=True)
+        return self._loops.setdefault(id(rnn), compiled)
+
+
+def _no_padding(x: tf.Tensor) -> tf.Tensor:
+    return tf.ones(x.shape[:2], bool)
+
+
+def _cell_trace(own: _Pass, gradients: list[tf.Tensor]) -> CellTrace:
+    order = slice(None, None, -1 if own.rnn.go_backwards else 1)
+    state, *memory = (each.numpy() for each in own.states)
+    gates = _gates(own.rnn, own.inputs.numpy(), np.pad(state, [(1, 0), (0, 0)])[:-1])
+    by_unit = np.hstack(
+        [tf.convert_to_tensor(each).numpy() for each in gradients if each is not None]
+    )
+    return CellTrace(
+        cell=cell_name(own.rnn),
+        layer=own.layer,
+        direction="backward" if own.rnn.go_backwards else "forward",
+        gates={name: values[order] for name, values in gates.items()},
+        state=state[order],
+        memory=memory[0][order] if memory else None,
+        gradient=np.linalg.norm(by_unit.astype(float), axis=1)[order],
+    )
+
+
+def _gates(rnn: keras.layers.RNN, inputs: np.ndarray, before: np.ndarray) -> dict[str, np.ndarray]:
+    """A Keras cell does not give these out, so they are worked out from its weights."""
+    kernel, recurrent_kernel, bias = rnn.cell.get_weights()
+    sums = inputs @ kernel + before @ recurrent_kernel + np.atleast_2d(bias).sum(axis=0)
+    parts = np.split(tf.sigmoid(sums).numpy(), sums.shape[1] // rnn.units, axis=1)
+    places = {"lstm": {"input": 0, "forget": 1, "output": 3}, "gru": {"update": 0, "reset": 1}}
+    return {name: parts[place] for name, place in places.get(cell_name(rnn), {}).items()}

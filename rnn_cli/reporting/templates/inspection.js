@@ -1,0 +1,89 @@
+// Each heat map is a canvas with one pixel for each number, which the browser stretches.
+const NARROWEST_STEP = 16;
+const WIDEST_STEP = 56;
+const darkMode = matchMedia("(prefers-color-scheme: dark)");
+
+function element(tag, parent, text = "", className = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text, className }));
+}
+
+function colour(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(name).trim().split(" ").map(Number);
+}
+
+function paint(map, steps) {
+  const [above, below] = [colour("--blue"), colour("--orange")];
+  const image = new ImageData(steps, map.units);
+  map.numbers.forEach((number, at) => {
+    const pixel = 4 * ((at % map.units) * steps + Math.floor(at / map.units));
+    image.data.set(number < 0 ? below : above, pixel);
+    image.data[pixel + 3] = Math.abs(number) / 128;
+  });
+  map.canvas.getContext("2d").putImageData(image, 0, 0);
+}
+
+function showNumbers(output, board, step, unit) {
+  output.replaceChildren();
+  element("b", output, board.labels[step]);
+  element("span", output, board.ids ? ` token ${step + 1}, id ${board.ids[step]}` : ` step ${step + 1}`, "faint");
+  const table = element("table", output);
+  const addRow = (tag, name, ...cells) => {
+    const row = element("tr", table);
+    element(tag, row, name, "name");
+    cells.forEach((cell) => element(tag, row, cell));
+  };
+  addRow("th", "", `${board.ids ? "number" : "unit"} ${unit + 1}`, "mean");
+  for (const map of board.maps) {
+    const own = map.numbers.subarray(step * map.units, (step + 1) * map.units);
+    const mean = own.reduce((sum, number) => sum + number, 0) / map.units;
+    addRow("td", map.name, ...[own[unit], mean].map((number) => (number / 32767 * map.largest).toFixed(3)));
+  }
+  if (board.gradient) addRow("td", "gradient", "", board.gradient[step].toExponential(1));
+}
+
+function draw(place, board) {
+  const scroller = place.querySelector(".scroll");
+  const steps = board.labels.length;
+  const units = board.maps[0].units;
+  const width = Math.min(Math.max(Math.floor(scroller.clientWidth / steps), NARROWEST_STEP), WIDEST_STEP);
+  const sheet = element("div", scroller, "", "sheet");
+  sheet.style.setProperty("--step", `${width}px`);
+  for (const [labels, className] of [[board.labels, "steps"], [board.ids ?? [], "steps ids"]]) {
+    const row = element("div", sheet, "", className);
+    labels.forEach((label) => element("span", row, label));
+  }
+  for (const map of board.maps) {
+    map.numbers = new Int16Array(Uint8Array.from(atob(map.values), (byte) => byte.charCodeAt(0)).buffer);
+    element("small", sheet, map.name);
+    map.canvas = Object.assign(element("canvas", sheet), { width: steps, height: units });
+    map.canvas.style.cssText = `width: ${steps * width}px; height: ${units * Math.max(Math.floor(80 / units), 1)}px`;
+    paint(map, steps);
+    darkMode.addEventListener("change", () => paint(map, steps));
+  }
+
+  const cursor = element("div", sheet, "", "cursor");
+  let step = 0;
+  let unit = 0;
+  function choose(newStep, newUnit) {
+    step = Math.min(Math.max(newStep, 0), steps - 1);
+    unit = Math.min(Math.max(newUnit, 0), units - 1);
+    cursor.style.left = `${step * width}px`;
+    showNumbers(place.querySelector("output"), board, step, unit);
+  }
+  sheet.onpointermove = sheet.onpointerdown = (event) => {
+    const isOnMap = event.target instanceof HTMLCanvasElement;
+    const row = isOnMap ? Math.floor(event.offsetY / event.target.clientHeight * units) : unit;
+    choose(Math.floor((event.clientX - sheet.getBoundingClientRect().left) / width), row);
+  };
+  scroller.onkeydown = (event) => {
+    const move = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
+    if (!move) return;
+    event.preventDefault();
+    choose(step + move[0], unit + move[1]);
+    cursor.scrollIntoView({ block: "nearest", inline: "nearest" });
+  };
+  choose(0, 0);
+}
+
+const boards = JSON.parse(document.getElementById("boards").textContent);
+document.querySelectorAll(".board").forEach((place, number) => draw(place, boards[number]));

@@ -1,0 +1,150 @@
+"""`rnn inspect`: what a run's network did with one text."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rnn_cli.config.schema import ModelConfig
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.errors import RnnError
+from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.inference.neighbours import unit_vectors
+from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.tasks.base import RawOutput
+from rnn_cli.tasks.capabilities import Explains
+
+if TYPE_CHECKING:
+    from rnn_cli.model.unrolled import CellTrace, Trace
+
+MOST_TOKENS = 5_000
+COMMON_WORDS = 300
+PREFIXES_AT_ONCE = 50
+
+
+def read_for_inspection(model: SavedPredictor, text: str) -> ModelInputs:
+    """Before TensorFlow loads, so that a text that will not do is refused at once."""
+    inputs = model.featurizer.encode(Inputs.of_texts([text]))
+    if not inputs.lengths.any():
+        raise RnnError(f"For {model.run.path}, this text has no token, so there is nothing to see.")
+    if inputs.lengths.sum() > MOST_TOKENS:
+        raise RnnError(f"This text is over the limit of {MOST_TOKENS:,} tokens. Give a part of it.")
+    return inputs
+
+
+def inspect_text(model: SavedPredictor, keras_model: Any, text: str) -> dict[str, Any]:
+    """One entry of what `rnn inspect --json` prints under "runs"."""
+    from rnn_cli.model.unrolled import UnrolledNetwork
+
+    inputs = read_for_inspection(model, text)
+    (prediction,) = model.predict([text])
+    title, weights = model.task.answer_weights(
+        model.raw_output(Inputs.of_texts([text])), prediction
+    )
+
+    # A tagger reads a long text in windows, and each token is shown from the one that tags it.
+    network = UnrolledNetwork(keras_model)
+    is_shown = inputs.windows.is_own if inputs.windows else None
+    by_row: Sequence[np.ndarray] = list(weights)
+    if inputs.windows:
+        in_windows = inputs.windows.of(weights)
+        in_windows.values[~inputs.windows.is_own] = 0
+        by_row = in_windows.arrays()
+    traces = [
+        network.trace(inputs.batch(np.array([row])), by_row[row]) for row in range(len(inputs))
+    ]
+
+    def joined(parts: Sequence[np.ndarray]) -> list[Any]:
+        whole = np.concatenate(parts)
+        return (whole if is_shown is None else whole[is_shown]).tolist()
+
+    tokens = [inputs.tokens.lexicon[entry] for entry in joined([inputs.tokens.entries.values])]
+    cells = zip(*(trace.cells for trace in traces), strict=True)
+    return {
+        "run": str(model.run.path),
+        "prediction": prediction,
+        "tokens": tokens,
+        "ids": joined([inputs.ids.values]),
+        "vectors": joined([trace.vectors for trace in traces]),
+        "step_tokens": _covered_tokens(model.run.config.model, len(tokens)),
+        "layers": [_layer(by_window, joined) for by_window in cells],
+        "gradient_of": title,
+        "logits": joined([trace.logits for trace in traces]),
+        "network_share": _network_share(traces[0], by_row[0]),
+        "answer_so_far": _answer_so_far(model, inputs, prediction),
+        "word_map": _word_map(model, tokens),
+    }
+
+
+def _layer(by_window: Sequence["CellTrace"], joined: Any) -> dict[str, Any]:
+    first = by_window[0]
+    return {
+        "cell": first.cell,
+        "layer": first.layer,
+        "direction": first.direction,
+        "gates": {name: joined([each.gates[name] for each in by_window]) for name in first.gates},
+        "state": joined([each.state for each in by_window]),
+        "memory": None if first.memory is None else joined([each.memory for each in by_window]),
+        "gradient": joined([each.gradient for each in by_window]),
+    }
+
+
+def _covered_tokens(model: ModelConfig, tokens: int) -> list[tuple[int, int]]:
+    """For each step, the first token that it sees and the one after its last."""
+    steps = [(place, place + 1) for place in range(tokens)]
+    for block in model.conv:
+        before = (block.kernel_size - 1) // 2
+        reach = block.pool_size + block.kernel_size // 2
+        seen = (
+            steps[max(at - before, 0) : at + reach] for at in range(0, len(steps), block.pool_size)
+        )
+        steps = [(own[0][0], own[-1][1]) for own in seen]
+    return steps
+
+
+def _network_share(trace: "Trace", weights: np.ndarray) -> float:
+    """Of how far the network and the linear paths each move the answer."""
+    own, linear = (
+        abs((part * weights).sum()) for part in (trace.by_network, trace.by_linear_paths)
+    )
+    return float(own / (own + linear)) if linear else 1.0
+
+
+def _answer_so_far(
+    model: SavedPredictor, inputs: ModelInputs, prediction: dict[str, Any]
+) -> list[float] | None:
+    """What the model would say if the text ended after each token."""
+    task = model.task
+    if model.run.config.model.bidirectional or not isinstance(task, Explains):
+        return None
+    (whole,) = inputs.batch(np.arange(1))
+    logits = []
+    for start in range(0, len(whole), PREFIXES_AT_ONCE):
+        stop = min(start + PREFIXES_AT_ONCE, len(whole))
+        prefixes = np.repeat(whole[None, :stop], stop - start, axis=0)
+        prefixes[np.arange(stop) > np.arange(start, stop)[:, None]] = 0
+        logits.append(model.output("logits", prefixes))
+    answers = task.decode(RawOutput(np.vstack(logits), Familiarity(*np.ones((3, len(whole))))))
+    return task.shown_score(answers, task.label_to_explain(prediction)).tolist()
+
+
+def _word_map(model: SavedPredictor, tokens: list[str]) -> list[dict[str, Any]]:
+    """The commonest words and this text's, along the two directions in which they differ most."""
+    vocabulary = model.featurizer.vocabulary
+    own = [token for token in tokens if token in vocabulary.ids or not vocabulary.ids]
+    common = (token for token in vocabulary.ids if token != vocabulary.settings.oov_token)
+    words = list(dict.fromkeys([*own, *islice(common, COMMON_WORDS)]))
+    if len(words) < 3:
+        return []
+    vectors = unit_vectors(model, words)
+    vectors = np.pad(
+        vectors - vectors.mean(axis=0), [(0, 0), (0, 1)]
+    )  # in case they have one number
+    places = vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:2].T
+    in_text = set(own)
+    return [
+        {"token": word, "x": x, "y": y, "in_text": word in in_text}
+        for word, (x, y) in zip(words, places.tolist(), strict=True)
+    ]
