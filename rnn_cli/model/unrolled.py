@@ -1,4 +1,4 @@
-"""A saved network, run one step at a time through its own Keras cells, with all that it computes."""
+"""A saved network, run step by step through its own Keras cells, with all that it computes."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
