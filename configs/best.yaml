@@ -13,7 +13,14 @@ embedding:
   size: 58                # with two classes' six evidence inputs, a round 64
   trainable: false        # beside the evidence, learning the vectors only memorises the texts
   word_dropout: 0.1
-model: {cell: gru, units: [32], bidirectional: true, pooling: max_mean, dropout: 0.2, linear: auto}
+model:
+  cell: gru
+  units: [32]
+  bidirectional: true
+  pooling: max_mean
+  gate_start: keras       # pooling sees every step, and validation prefers it
+  dropout: 0.2
+  linear: auto
 training:
   epochs: auto
   batch_size: 64

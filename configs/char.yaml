@@ -7,4 +7,5 @@ model:
   cell: gru
   units: [32]
   pooling: max_mean
+  gate_start: keras       # chrono costs nine points on validation
 training: {epochs: 4, batch_size: 64}

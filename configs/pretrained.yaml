@@ -9,6 +9,7 @@ model:
   units: [64]
   bidirectional: true
   pooling: max_mean
+  gate_start: keras       # as in short_text.yaml
   input_dropout: 0.2
   dropout: 0.4
   linear: true

@@ -11,7 +11,14 @@ features:
   subwords: [3, 5]        # for typos and unseen words
   evidence: auto
 embedding: {kind: cooccurrence, size: 96, dropout: 0.3, word_dropout: 0.2}
-model: {cell: gru, units: [96], bidirectional: true, pooling: max_mean, dropout: 0.4, linear: auto}
+model:
+  cell: gru
+  units: [96]
+  bidirectional: true
+  pooling: max_mean
+  gate_start: keras       # pooling sees every step, and validation prefers it
+  dropout: 0.4
+  linear: auto
 training:
   epochs: auto
   batch_size: 64

@@ -1,7 +1,13 @@
 # What `rnn distill` trains: small, quick, and exported as one graph that runs anywhere.
 tokenizer: {level: piece, num_words: 30000, min_count: 2, max_length: 300, oov_token: "<unk>"}
 embedding: {kind: cooccurrence, size: 64, word_dropout: 0.05, in_8_bits: true}
-model: {cell: gru, units: [64], bidirectional: true, pooling: max_mean, dropout: 0.1}
+model:
+  cell: gru
+  units: [64]
+  bidirectional: true
+  pooling: max_mean
+  gate_start: keras       # pooling sees every step, and validation prefers it
+  dropout: 0.1
 training:
   epochs: 5
   batch_size: 64

@@ -11,7 +11,12 @@ features:
   pairs: true
   evidence: auto          # the tags that each 1-, 2- and 3-gram had in training
 embedding: {kind: cooccurrence, size: 64, dropout: 0.3, word_dropout: 0.3}
-model: {cell: gru, units: [96], bidirectional: true, dropout: 0.4}
+model:
+  cell: gru
+  units: [96]
+  bidirectional: true
+  dropout: 0.4
+  gate_start: keras       # a tag rests on the tokens near it, and validation prefers it
 training:
   epochs: auto
   batch_size: 32

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.files import KERAS
@@ -46,16 +47,18 @@ class Model(SavedPredictor):
         from rnn_cli.inference.picking import pick
         from rnn_cli.readers.memory import inputs_in
 
-        chosen = pick(self, enumerate(inputs_in(texts, self.trained_columns).texts, 1), count)
-        predictions = self.predict([text for _, text in chosen])
+        chosen = pick(self, enumerate(inputs_in(texts, self.schema).rows(), 1), count)
+        predictions = self.predict(Inputs.of_rows([inputs for _, inputs in chosen]))
         return [{"row": row} | each for (row, _), each in zip(chosen, predictions, strict=True)]
 
-    def inspect(self, text: str) -> dict[str, Any]:
-        """What `rnn inspect --json` prints for one run. This loads TensorFlow."""
+    def inspect(self, text: str | Mapping[str, Any]) -> dict[str, Any]:
+        """What `rnn inspect --json` prints for one text, or one row. This loads TensorFlow."""
+        from rnn_cli.readers.memory import inputs_in
         from rnn_cli.workflows.inspection import inspect_text, read_for_inspection
 
-        read_for_inspection(self, text)
-        return inspect_text(self, self.keras_model(), text)
+        row = inputs_in([text], self.schema)
+        read_for_inspection(self, row)
+        return inspect_text(self, self.keras_model(), row)
 
     def keras_model(self) -> "keras.Sequential":
         """The trained network, which takes what `encode` gives. This loads TensorFlow."""

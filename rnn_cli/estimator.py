@@ -50,11 +50,10 @@ class _Estimator(BaseEstimator):
         overrides = {**(self.overrides or {}), **settings, "data.test_split": 0, "data.test": None}
         request = configure(self.config, Sources(FeaturesAndLabels(X, labels)), overrides)
         self.predictor_ = train_model(request.job(), Progress()).predictor
-        self.text_columns_ = request.corpus.record.columns[:1]
 
     def _answer(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.predictor_.answer(inputs_in(X, self.text_columns_, may_guess=False))
+        return self.predictor_.answer(inputs_in(X, self.predictor_.schema, may_guess=False))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

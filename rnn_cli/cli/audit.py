@@ -80,7 +80,8 @@ def _write_suspects(result: "Audit", out: Path) -> None:
     from rnn_cli.data.identity import guarded
 
     suspects = result.findings["suspects"]
-    columns = [*COLUMNS, "file"] if result.findings["files"][1:] else COLUMNS
+    columns = [*COLUMNS, "file"] if result.findings["files"][1:] else list(COLUMNS)
+    columns += [key for key in (suspects or [{}])[0] if key not in (*COLUMNS, "file")]
     with open_output(out) as file:
         if not (delimiter := delimiter_for(out)):
             file.writelines(json_line(suspect) + "\n" for suspect in suspects)
@@ -120,7 +121,7 @@ def _print_findings(result: "Audit", out: Path | None) -> None:
                 c["score"],
                 c["label"],
                 c["suggested"],
-                shorten(c["text"], 80),
+                " ‖ ".join(shorten(c[key], 80) for key in ("text", "pair") if key in c),
             ]
             for c in worst
         ]

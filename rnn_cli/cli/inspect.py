@@ -22,6 +22,8 @@ BAR_CELLS = 12  # one for each power of ten
 
 @click.command()
 @click.option("--text", required=True, help="The text to follow through the network.")
+@options.pair
+@options.column
 @click.option(
     "--run",
     "runs",
@@ -34,7 +36,13 @@ BAR_CELLS = 12  # one for each power of ten
 @options.force
 @options.as_json
 def inspect(
-    text: str, runs: tuple[Path, ...], out: Path | None, force: bool, as_json: bool
+    text: str,
+    pairs: tuple[str, ...],
+    cells: dict[str, str],
+    runs: tuple[Path, ...],
+    out: Path | None,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Show what the network did with one text: its gates, its states and its gradient.
 
@@ -45,6 +53,7 @@ def inspect(
     """
     from rnn_cli import api
     from rnn_cli.cli.output import check_output, open_output
+    from rnn_cli.cli.typed_rows import typed_rows
     from rnn_cli.reporting.inspection_page import inspection_page
 
     if out and out.suffix.lower() not in (".html", ".htm"):
@@ -52,7 +61,8 @@ def inspect(
     if out:
         check_output(out, [], force=force)
     models = [api.load(run) for run in runs or [None]]
-    found = [model.inspect(text) for model in models]
+    rows = [next(typed_rows([text], pairs, cells, model.schema).rows) for model in models]
+    found = [model.inspect(row.cells) for model, row in zip(models, rows, strict=True)]
     displays = [model.task.display for model in models]
     if as_json:
         print_json({"runs": found})
@@ -60,7 +70,7 @@ def inspect(
         _print_run(run, display)
     if out:
         with open_output(out) as file:
-            file.write(inspection_page(text, found, displays))
+            file.write(inspection_page(" ‖ ".join((text, *pairs)), found, displays))
         log.info("Wrote %s. Open it in a browser.", out)
     elif not as_json:
         say("For every unit's numbers, as heat maps, add: --out page.html")

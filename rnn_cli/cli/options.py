@@ -102,3 +102,25 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 verbose = click.option(
     "--verbose", is_flag=True, help="On a terminal too, show the layers and every epoch."
 )
+
+
+def _parse_columns(ctx: click.Context, param: click.Parameter, values: Any) -> dict[str, str]:
+    if any("=" not in value for value in values):
+        raise click.BadParameter("expected NAME=VALUE, as price=12.5.")
+    cells = dict(value.split("=", 1) for value in values)
+    if len(cells) < len(values):
+        raise click.BadParameter("a column is named twice. For rows that differ, use a file.")
+    return cells
+
+
+pair = click.option(
+    "--pair", "pairs", metavar="TEXT", multiple=True, help="The second text of each --text."
+)
+column = click.option(
+    "--column",
+    "cells",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_parse_columns,
+    help="A column that goes with every --text. May be repeated.",
+)

@@ -25,6 +25,8 @@ CHUNK_CHARACTERS = 12_000_000
 @click.command()
 @click.argument("paths", type=options.PATH, nargs=-1, metavar="[PATH]...")
 @click.option("--text", "texts", multiple=True, help="A text to predict for. May be repeated.")
+@options.pair
+@options.column
 @click.option("--whole", is_flag=True, help="Take each file as one text, not a text on each line.")
 @options.run()
 @click.option("--out", type=options.PATH, metavar="FILE", help="Write a .csv, .tsv or .jsonl file.")
@@ -46,6 +48,8 @@ CHUNK_CHARACTERS = 12_000_000
 def predict(
     paths: tuple[Path, ...],
     texts: tuple[str, ...],
+    pairs: tuple[str, ...],
+    cells: dict[str, str],
     whole: bool,
     run: Path | None,
     out: Path | None,
@@ -66,6 +70,7 @@ def predict(
     \b
     Examples:
       rnn predict --text "A wonderful film" --explain
+      rnn predict --text "The soup was cold" --pair soup --column stars=2
       rnn predict new.csv --out predictions.csv
       rnn predict letters/ --json
       rnn predict new.csv --precision 0.95
@@ -75,12 +80,15 @@ def predict(
     from rnn_cli import api
     from rnn_cli.cli.output import check_output
     from rnn_cli.cli.predictions import Shown, open_writer
-    from rnn_cli.readers.unlabelled import plain_inputs, read_several
+    from rnn_cli.cli.typed_rows import typed_rows
+    from rnn_cli.readers.unlabelled import read_several
     from rnn_cli.system.decoding import STANDARD_INPUT
     from rnn_cli.system.threads import map_two_at_a_time
 
     if texts and (paths or overrides):
         raise RnnError("--text takes neither a FILE nor --set, which says how to read one.")
+    if (pairs or cells) and not texts:
+        raise RnnError("--pair and --column go with --text. A file has them as its columns.")
     if not texts and not paths and sys.stdin.isatty():
         raise RnnError('Nothing to classify. Give --text "...", a FILE, or - to type texts.')
     for path in paths:
@@ -94,20 +102,20 @@ def predict(
     if out:
         check_output(out, paths, map(Path, settings.paths), force)
     if texts:
-        inputs = plain_inputs(texts)
+        inputs = typed_rows(texts, pairs, cells, predictor.schema)
     else:
         from rnn_cli.config.loading import reading_settings
 
-        inputs = read_several(paths, reading_settings(overrides), predictor.run.data.columns, whole)
+        inputs = read_several(paths, reading_settings(overrides), predictor.schema, whole)
 
     empty = 0
-    to_label = predictor.task.display.columns_to_label(predictor.trained_columns) if pick else []
+    to_label = predictor.task.display.columns_to_label(predictor.schema.columns) if pick else []
     is_piped = not texts and STANDARD_INPUT in paths
     chunks = _chunks(inputs, predictor.texts_at_once, is_piped)
     if pick:
         from rnn_cli.inference import picking
 
-        numbered = ((row, inputs.text_of(row)) for row in inputs.rows)
+        numbered = ((row, inputs.named_inputs(row)) for row in inputs.rows)
         chunks = iter([[row for row, _ in picking.pick(predictor, numbered, pick)]])
     shown = Shown(predictor.task.display, explain, sure_from is not None, to_label)
 
@@ -125,7 +133,8 @@ def predict(
             for row, prediction in zip(rows, predictions, strict=True) if pick else ():
                 prediction["row"] = row.number
             writer.write([row.cells for row in rows], predictions)
-            empty += sum(not inputs.text_of(row).strip() for row in rows)
+            if not predictor.schema.side_columns:
+                empty += sum(not inputs.text_of(row).strip() for row in rows)
     if out and pick:
         log.info(
             "Wrote %s to %s, for you to label. Fill in %s, and then: %s",

@@ -15,6 +15,7 @@ import click
 from rnn_cli.cli.output import delimiter_for, open_output
 from rnn_cli.cli.terminal import json_line, printable
 from rnn_cli.data.identity import guarded
+from rnn_cli.data.inputs import PAIR
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.inference.explanation import pieces
 from rnn_cli.readers.table import cell_text
@@ -77,6 +78,7 @@ class JsonWriter(Writer):
     def __init__(self, file: TextIO, shown: Shown, rows: TextRows) -> None:
         super().__init__(file, shown)
         self.text_columns = rows.text_columns
+        self.other_inputs = rows.other_inputs
 
     def write_one(self, cells: Cells, prediction: Prediction) -> None:
         if self.shown.to_label:  # the guess must not pass for a label when the file is trained on
@@ -86,7 +88,7 @@ class JsonWriter(Writer):
         for name, value in cells.items():
             if [name] == self.text_columns == ["text"]:
                 continue
-            while name in prediction:
+            while name in prediction and self.other_inputs.get(name) != name:
                 name = f"input_{name}"
             not_json = isinstance(value, float) and not math.isfinite(value)
             prediction[name] = None if not_json else value
@@ -130,9 +132,10 @@ class TableWriter(Writer):
     def __init__(self, file: TextIO, shown: Shown, rows: TextRows) -> None:
         super().__init__(file, shown)
         self.coloured = file.isatty()
+        self.has_pairs = PAIR in rows.other_inputs
         self.columns = shown.display.terminal_columns()
         if isinstance(rows, FileRows):
-            width = min(max(map(text_width, rows.columns_by_file)), 40)
+            width = min(max(map(text_width, rows.by_file)), 40)
             self.columns.insert(0, Column("File", lambda found: found["file"], -width))
         if shown.unsure:
             self.columns += shown.display.unsure_columns(in_terminal=True)
@@ -142,7 +145,7 @@ class TableWriter(Writer):
 
     def write_one(self, cells: Cells, prediction: Prediction) -> None:
         row = [printable(column.cell(cells | prediction)) for column in self.columns]
-        self._write_line(row, self._text(prediction))
+        self._write_line(row, self._text(prediction) + self._pair(prediction))
         if "explanation" in prediction:
             words = f"{self.shown.display.explained(prediction)}: {_top_words(prediction)}"
             self._write_line([""] * len(self.columns), printable(words))
@@ -157,6 +160,14 @@ class TableWriter(Writer):
             return printable(text)
         weighed = pieces(text, prediction["explanation"])
         return "".join(_shaded(printable(part), weight) for part, weight in weighed)
+
+    def _pair(self, prediction: Prediction) -> str:
+        if not self.has_pairs:
+            return ""
+        second = {"text": prediction[PAIR]}
+        if "pair_explanation" in prediction:
+            second["explanation"] = prediction["pair_explanation"]
+        return f"  ‖  {self._text(second)}"
 
     def _write_line(self, cells: list[str], text: str) -> None:
         padded = []
@@ -178,7 +189,12 @@ def noted(piece: str, note: str | None, coloured: bool) -> str:
 
 
 def _top_words(prediction: Prediction) -> str:
-    strongest = sorted(prediction["explanation"], key=lambda word: -abs(word["weight"]))
+    words = prediction["explanation"] + prediction.get("pair_explanation", [])
+    words += [
+        {"token": f"{each['column']}={shorten(each['value'], 20)}", "weight": each["weight"]}
+        for each in prediction.get("column_explanation", ())
+    ]
+    strongest = sorted(words, key=lambda word: -abs(word["weight"]))
     return ", ".join(f"{word['token']} {word['weight']:+.2f}" for word in strongest[:TOP_WORDS])
 
 

@@ -72,7 +72,11 @@ def _print_preview(found: "Preview") -> None:
     shown = found.as_json()
     display = found.task.display
     lines = [("Task", shown["task"])]
-    used = {role: names for role, names in shown["columns"].items() if names and role != "unused"}
+    used = {
+        role: names
+        for role, names in shown["columns"].items()
+        if names and role not in ("unused", "inputs")
+    }
     if used:
         roles = (f"{role}: {listing(names_in(names))}" for role, names in used.items())
         lines.append(("Columns", "; ".join(roles)))
@@ -87,6 +91,8 @@ def _print_preview(found: "Preview") -> None:
     for row, label in zip(shown["rows"], labels, strict=True):
         pieces = display.pieces(row) or [(shorten(row["text"], TEXT_WIDTH), None)]
         text = "".join(noted(printable(piece), note, sys.stdout.isatty()) for piece, note in pieces)
+        if "pair" in row:
+            text += f"  ‖  {printable(shorten(row['pair'], TEXT_WIDTH))}"
         gap = " " * (width - text_width(label))
         click.echo(f"{row['part']:<10}  {label}{gap}  {text}")
 

@@ -88,6 +88,7 @@ def _stages(
     file: Path, source: str | None, run: "Run | None", overrides: dict[str, Any], padding: "Side"
 ) -> "Stages":
     from rnn_cli.config.loading import load_config, reading_settings
+    from rnn_cli.data.targets import ColumnSchema
     from rnn_cli.inference.stages import Stages, untrained_stages
     from rnn_cli.readers.unlabelled import read_inputs
     from rnn_cli.runs.files import load_featurizer
@@ -106,7 +107,9 @@ def _stages(
     for idle in settings_without_effect(config):
         if idle.key.startswith("tokenizer."):
             log.warning("%s", idle)
-    rows = read_inputs(file, reading_settings(reading), run.data.columns if run else ())
+    rows = read_inputs(
+        file, reading_settings(reading), ColumnSchema(run.data.columns if run else ())
+    )
     texts = list(rows.texts())
     if not run:
         return untrained_stages(config, texts, padding)

@@ -7,6 +7,7 @@ from rnn_cli.config.schema import Config
 
 READING_KEYS = [
     *("data.format", "data.header", "data.text", "data.label", "data.label_separator"),
+    "data.pair",
     *("data.multi_label", "data.class_names", "data.encoding", "data.sheet"),
     *("data.group", "data.time", "data.day_first", "data.offsets", "data.decimal_mark"),
 ]
@@ -51,6 +52,8 @@ def contradictions(config: Config) -> Iterator[tuple[str, str]]:
         yield "data.classes", "only an encoder knows what the names mean; use pretrained.yaml."
     if config.data.classes and config.data.task not in (None, "classification"):
         yield "data.classes", f"names start a classifier, and data.task is {config.data.task}."
+    if config.data.classes and (config.data.pair_column or config.data.columns):
+        yield "data.classes", "names describe single texts, so they take no pair and no columns."
     if training.teacher and training.cross_validate is True:
         yield "training.cross_validate", "the teacher knows the held-out rows; use auto or false."
     if training.engine == "fused" and config.model.recurrent_dropout:
@@ -82,7 +85,7 @@ def idle_settings(config: Config) -> Iterator[IdleSetting]:
             ["data.test_split"],
             "there is a test set",
         ),
-        (not config.data.time, ["data.day_first"], "data.time is null"),
+        (not (config.data.time or config.data.columns), ["data.day_first"], "no dates are read"),
         (config.data.validation, ["data.validation_split"], "there is a validation set"),
         (
             kind not in ("cooccurrence", "pretrained", "huggingface")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rnn_cli.config.schema import CellName, Config, ModelConfig, Pooling
 
 MAX_PARAMETERS = 200_000_000
+AUTO_DENSE_UNITS = 64
 # Keras's name for each cell, its gates, and its biases for each gate.
 CELLS: dict[CellName, tuple[str, int, int]] = {
     "simple_rnn": ("SimpleRNN", 1, 1),
@@ -36,6 +37,7 @@ class InputSizes:
     subwords: int = 0  # rows of theirs
     subword_slots: int = 0
     numbers: int = 0  # at each position, that go past the embedding as they are
+    row_channels: tuple[int, ...] = ()  # those that are the same all along a row, as a column is
 
     @property
     def channels(self) -> int:
@@ -99,6 +101,7 @@ def plan_network(
     if rate := config.model.dropout:
         options = {"rate": rate, "name": "dropout"}
         body.append(Planned("Dropout", body[-1].width, options, has_time=wanted.for_each_token))
+    body += _dense(config.model, inputs, body[-1].width, wanted.for_each_token)
     head = wanted.planned(body[-1].width)
     if (parameters := sum(layer.parameters for layer in (*body, head))) > MAX_PARAMETERS:
         raise RnnError(
@@ -171,3 +174,13 @@ def _pooling(model: ModelConfig, width: int) -> Iterator[Planned]:
         width *= len(parts)
         options = {"mode": model.pooling, "name": "pooling"}
         yield Planned("GlobalPooling1D", width, options, has_time=False)
+
+
+def _dense(model: ModelConfig, inputs: InputSizes, width: int, has_time: bool) -> Iterator[Planned]:
+    """It lets one input change what another means."""
+    units = model.dense
+    if units == "auto":
+        units = AUTO_DENSE_UNITS if inputs.row_channels else None
+    if units:
+        options = {"units": units, "activation": "relu", "name": "dense"}
+        yield Planned("Dense", units, options, (width + 1) * units, has_time)

@@ -50,7 +50,7 @@ Engine = Literal["auto", "fused", "keras"]
 
 
 SCARCE_TOKENS = 50_000
-NO_GROUP = "none"
+NO_COLUMN = "none"
 
 
 def setting(default: Any, description: str) -> Any:
@@ -92,6 +92,14 @@ class DataConfig(Section):
     label: Columns | None = setting(
         None, "The label column, or a list with a 0/1 column for each label. Null: find it."
     )
+    pair: Text | None = setting(
+        None,
+        "The column of [a second text](tables.md#pairs). Null: one that is plainly named so. "
+        "`none`: no pair.",
+    )
+    columns: Texts = setting(
+        (), "[Columns](tables.md#columns) of numbers, categories or dates to read too, or `all`."
+    )
     label_separator: Text | None = setting(
         None, "What separates several labels in one cell. Null: any usual mark that does."
     )
@@ -120,7 +128,7 @@ class DataConfig(Section):
         None, "A column of dates. The newest rows are the test set, and those before validate."
     )
     day_first: bool | None = setting(
-        None, "Whether 03/04/2025 in that column is the 3rd of April. Null: as the dates show."
+        None, "Whether a date such as 03/04/2025 is the 3rd of April. Null: as the dates show."
     )
     validation_split: Fraction = setting(
         0.2, "Share of the training rows that chooses the epoch and calibrates. 0: do neither."
@@ -131,7 +139,15 @@ class DataConfig(Section):
     @property
     def group_column(self) -> str | None:
         """If one is named."""
-        return None if (self.group or "").lower() == NO_GROUP else self.group
+        return None if (self.group or "").lower() == NO_COLUMN else self.group
+
+    @property
+    def pair_column(self) -> str | None:
+        return None if (self.pair or "").lower() == NO_COLUMN else self.pair
+
+    @property
+    def wants_all_columns(self) -> bool:
+        return [name.lower() for name in self.columns] == ["all"]
 
     @property
     def paths(self) -> list[str]:
@@ -270,6 +286,11 @@ class ModelConfig(Section):
     pooling: Annotated[Pooling, any_spelling(Pooling)] = setting(
         "last", "What the output layer sees: the last state, or all states pooled."
     )
+    dense: Width | Literal["auto"] | None = setting(
+        "auto",
+        "Units of a Dense layer before the output layer. `auto`: 64 for pairs or columns, and "
+        "otherwise none.",
+    )
     dropout: Fraction = setting(0.0, "Dropout before the output layer.")
     input_dropout: Fraction = setting(
         0.0, "Dropout on each recurrent layer's inputs, the same at every step of a text."
@@ -280,7 +301,7 @@ class ModelConfig(Section):
     linear: bool | Literal["auto"] = setting(
         False,
         "Add a linear model of TF-IDF, and of the encoder's mean vector, to the output. "
-        "`auto`: up to 2 million training tokens.",
+        "`auto`: up to 2 million training tokens. For pairs or columns, trees go on from it.",
     )
 
     @property

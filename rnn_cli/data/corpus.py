@@ -12,6 +12,7 @@ import numpy as np
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.families import with_families
 from rnn_cli.data.identity import text_hashes
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import counted
 from rnn_cli.system.storage import digest
 
@@ -45,6 +46,17 @@ class DataRecord:
     split: str = ""  # how the parts were made, for people
     # From `--classes`: each class's name and descriptions, as `Examples.to_records` gives them.
     descriptions: list[dict[str, Any]] = field(default_factory=list)
+    side_columns: list[dict[str, Any]] = field(default_factory=list)  # as in `ColumnSchema`
+
+    @property
+    def schema(self) -> ColumnSchema:
+        """Where a file like the run's own has its cells."""
+        return ColumnSchema(
+            self.columns,
+            notation=self.notation,
+            pair=self.other_columns.get("pair"),
+            side_columns=self.side_columns,
+        )
 
 
 @dataclass(frozen=True)
@@ -115,8 +127,8 @@ class Corpus:
         """Those that are in another part are left out."""
         hashes = text_hashes(texts)
         scored = self.validation + self.test if self.test else self.validation
-        is_scored = np.isin(hashes, scored.hashes)
-        is_learnt = np.isin(hashes, self.train.hashes)
+        is_scored = np.isin(hashes, text_hashes(scored.texts + (scored.inputs.pairs or [])))
+        is_learnt = np.isin(hashes, text_hashes(self.train.texts))
         texts = list(compress(texts, ~(is_scored | is_learnt)))
         notice = f"{counted(len(texts), 'unlabelled text')}."
         if is_scored.any() or is_learnt.any():

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from rnn_cli.data.identity import text_hashes
-from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.identity import row_hashes
+from rnn_cli.data.inputs import OTHER_KEYS, Inputs
 from rnn_cli.data.targets import ColumnSchema, Target, target_of_records
 from rnn_cli.errors import RnnError
 from rnn_cli.system.storage import digest
@@ -95,7 +96,7 @@ class Examples(Generic[SomeTarget]):
 
     @cached_property
     def hashes(self) -> np.ndarray:
-        return text_hashes(self.texts)
+        return row_hashes(self.inputs)
 
     @cached_property
     def families(self) -> np.ndarray:
@@ -111,7 +112,7 @@ class Examples(Generic[SomeTarget]):
         return np.array([info.part == part for info in self.info], bool)
 
     def fingerprint(self) -> str:
-        return digest([*self.texts, *self.target.fingerprint_parts()])
+        return digest(chain(*self.inputs.columns.values(), self.target.fingerprint_parts()))
 
     def answer(self, row: int) -> Any:
         """What a row is labelled with, in the form that a prediction has."""
@@ -144,7 +145,9 @@ class Examples(Generic[SomeTarget]):
 
     @classmethod
     def from_records(cls, records: Sequence[dict[str, Any]]) -> "Examples":
-        inputs = Inputs.of_texts(row["text"] for row in records)
+        inputs = Inputs.of_rows(
+            [{key: row[key] for key in row if key not in OTHER_KEYS} for row in records]
+        )
         info = [RowInfo(group=row.get("group"), time=row.get("time")) for row in records]
         return Examples(inputs, target_of_records(records), info)
 
@@ -156,6 +159,7 @@ class OtherColumns(NamedTuple):
     time: str | None = None
     part: str | None = None
     unused: Sequence[str] = ()
+    pair: str | None = None
 
 
 @dataclass(frozen=True)
@@ -170,10 +174,21 @@ class Dataset:
     validation: Examples | None = None
     left_out: int = 0  # rows of the source that could not be used
     descriptions: Examples | None = None  # of the classes, if the user named them
+    side_columns: Sequence[dict[str, Any]] = ()  # as in `ColumnSchema`
 
     @property
     def schema(self) -> ColumnSchema:
-        return self.train.target.schema()._replace(columns=self.columns, notation=self.notation)
+        return self.train.target.schema()._replace(**self.layout)
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """The part of its schema that says where and how the cells are written."""
+        return {
+            "columns": self.columns,
+            "notation": self.notation,
+            "pair": self.other_columns.pair,
+            "side_columns": self.side_columns,
+        }
 
     @property
     def labelled(self) -> Examples:

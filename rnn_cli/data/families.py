@@ -3,15 +3,21 @@
 On both sides of a split, one would give the other's label away.
 """
 
+from collections import Counter
+
 import numpy as np
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.identity import text_hashes
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.near_copies import Likeness, clusters
 
 # Where nearly all the texts are alike, only a stricter rule leaves anything to hold out.
 RULES = (Likeness(0.8, fold_numbers=True), Likeness(0.8, False), Likeness(1, False))
 HUGE = 0.1  # of the rows: such a family would fill half of a test set
 LEAST_IN_SMALL_FAMILIES = 0.25
+PROMPT_SHARE = 0.01
+FEWEST_USES_OF_A_PROMPT = 20
 
 
 def with_families(rows: Examples) -> Examples:
@@ -33,17 +39,31 @@ def are_mostly_huge(families: np.ndarray) -> bool:
 
 
 def _copies(rows: Examples) -> np.ndarray:
-    _, firsts, text_of_row = np.unique(rows.hashes, return_index=True, return_inverse=True)
+    telling = _telling_texts(rows.inputs)
+    hashes = rows.hashes if rows.inputs.pairs is None else text_hashes(telling)
+    _, firsts, text_of_row = np.unique(hashes, return_index=True, return_inverse=True)
     families = np.zeros(len(firsts), np.int64)  # of each distinct text
     undecided = np.arange(len(firsts))
     for rule in RULES:
-        texts = [rows.texts[row] for row in firsts[undecided]]
+        texts = [telling[row] for row in firsts[undecided]]
         families[undecided] = families.max() + 1 + clusters(texts, rule)
         if not are_mostly_huge(families[text_of_row]):
             return families[text_of_row]
         undecided = np.flatnonzero(in_huge_family(families[text_of_row])[firsts])
     families[undecided] = families.max() + 1 + np.arange(len(undecided))
     return families[text_of_row]
+
+
+def _telling_texts(inputs: Inputs) -> list[str]:
+    """Of a pair, the longer text, so that a sentence stays together with all its aspects, and a
+    pair with its swapped copy. A text that very many pairs share is a prompt, and joins none."""
+    if inputs.pairs is None:
+        return inputs.texts
+    both = zip(inputs.texts, inputs.pairs, strict=True)
+    by_length = [sorted(pair, key=lambda text: (len(text), text.casefold())) for pair in both]
+    uses = Counter(longer for _, longer in by_length)
+    most = max(PROMPT_SHARE * len(inputs), FEWEST_USES_OF_A_PROMPT)
+    return [shorter if uses[longer] > most else longer for shorter, longer in by_length]
 
 
 def _joined_by_group(copies: np.ndarray, groups: list[str | None]) -> np.ndarray:

@@ -1,10 +1,12 @@
-"""What makes two rows the same row: their text, in whatever form a file gives it back."""
+"""What makes two rows the same row: their inputs, in whatever form a file gives them back."""
 
 import hashlib
 import re
 from collections.abc import Iterable
 
 import numpy as np
+
+from rnn_cli.data.inputs import Inputs
 
 # A spreadsheet runs a cell that opens with one of these marks, unless an apostrophe stands first.
 _FORMULA = re.compile(r"\s*[=+@-]")
@@ -25,6 +27,18 @@ def unguarded(text: str) -> str:
 def text_hashes(texts: Iterable[str]) -> np.ndarray:
     """64 bits for each text. Case, surrounding space, line ends and `guarded` do not count."""
     return hashes_of(map(_canonical, texts))
+
+
+def row_hashes(inputs: Inputs) -> np.ndarray:
+    """The same for whole rows: one sentence with two aspects is two rows."""
+    if len(inputs.columns) == 1:
+        return text_hashes(inputs.texts)
+    columns = (map(_canonical_cell, cells) for cells in inputs.columns.values())
+    return hashes_of(map("\0".join, zip(*columns, strict=True)))
+
+
+def _canonical_cell(cell: str) -> str:
+    return _canonical(cell).removesuffix(".0")  # a spreadsheet drops that
 
 
 def hashes_of(keys: Iterable[str]) -> np.ndarray:

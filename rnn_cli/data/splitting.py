@@ -70,6 +70,7 @@ def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
         notation=dataset.notation,
         split=described_split(rows, given, others, settings),
         descriptions=descriptions.to_records(),
+        side_columns=list(dataset.side_columns),
     )
     return Corpus(labelled, is_validation, test, record)
 
@@ -86,6 +87,13 @@ def announce_columns(rows: Examples, others: OtherColumns, settings: DataConfig)
     for key, asked in (("group", settings.group_column), ("time", settings.time)):
         if asked and not getattr(others, key):
             raise RnnError(f"data.{key} is '{asked}', but the data has no such column.")
+    if settings.pair_column and not others.pair:
+        raise RnnError("data.pair is for a table of texts with classes or ratings.")
+    if settings.columns and not rows.inputs.side_columns:
+        raise RnnError(
+            "data.columns: the data has no column to add. It is for a table of texts with classes "
+            "or ratings."
+        )
     if others.group and not settings.group:
         log.info(
             "Rows with the same %r stay in one part, so the score is for new ones. If the model "

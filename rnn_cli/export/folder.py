@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
+from rnn_cli.data.inputs import TEXT
 from rnn_cli.errors import RnnError
 from rnn_cli.export.runtime import runtime_files, script
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting.rendering import render
 from rnn_cli.runs.files import LABELS, ONNX, TOKENIZER
 from rnn_cli.system.storage import write_bytes
-from rnn_cli.text.pieces import PieceSplitter
+from rnn_cli.text.pieces import PIECES_FILE, PieceSplitter
 
 
 def export_model(predictor: SavedPredictor, out: Path, threshold: float | None) -> list[str]:
@@ -45,15 +46,17 @@ def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
         LABELS: _as_json({"task": predictor.task.name, **predictor.task.save()}),
         "predict.py": script(),
     }
-    if isinstance(split, PieceSplitter):
+    if isinstance(split, PieceSplitter) and predictor.featurizer.input_names == [TEXT]:
         return files | {
             TOKENIZER: split.definition.encode(),
             ONNX: portable_graph(predictor, split),
         }
     tables = [name for feature in predictor.featurizer.features for name in feature.file_names]
+    if isinstance(split, PieceSplitter):
+        tables.append(PIECES_FILE)
     files |= {name: run.read(name, Path.read_bytes) for name in (ONNX, *tables)}
     files[TOKENIZER] = _as_json(run.document(TOKENIZER))
-    files["decision.onnx"] = decision_graph(predictor.task)
+    files["decision.onnx"] = decision_graph(predictor.task, isinstance(split, PieceSplitter))
     return files | runtime_files()
 
 

@@ -17,12 +17,16 @@ from rnn_cli.text.ragged import Ragged, kept_before_cut
 from rnn_cli.text.tokens import Tokens
 
 
-def decision_graph(task: Task) -> bytes:
-    """From the network's `logits`, and each text's count of `words` and `known_words`."""
+def decision_graph(task: Task, takes_similarity: bool) -> bytes:
+    """From the network's `logits`, and each text's count of `words` and `known_words`.
+
+    With `takes_similarity`, also from each row's likeness to the training rows.
+    """
     graph = Graph()
     logits, words, known_words = (Traced(graph, n) for n in ("logits", "words", "known_words"))
-    outputs = _decode(graph, task, logits, words, known_words, None)
-    counts = [declare("words", "batch"), declare("known_words", "batch")]
+    similarity = "similarity" if takes_similarity else None
+    outputs = _decode(graph, task, logits, words, known_words, similarity)
+    counts = [declare(name, "batch") for name in ("words", "known_words", similarity) if name]
     return graph.serialised([declare("logits", *task.graph_shape("logits")), *counts], outputs)
 
 

@@ -2,7 +2,9 @@
 
 First: pip install "numpy>=2" "onnxruntime>=1.32" "regex>=2024.11" "rjieba>=0.2.2" "tokenizers>=1"
 (regex only with a runtime.zip, rjieba only if Chinese is segmented into words, and tokenizers only
-for word pieces or an encoder.)
+for word pieces or an encoder. A column of dates also needs python-dateutil.)
+
+For a model of pairs or columns, each argument is a row: '{"text": "...", "pair": "...", "age": 3}'
 """
 
 import json
@@ -24,6 +26,7 @@ class Model:
         self.labels = json.loads((folder / "labels.json").read_bytes())
         self.network = onnxruntime.InferenceSession(folder / "model.onnx")
         self.takes_pieces = self.network.get_inputs()[0].name == "input_ids"
+        self.takes_rows = False
         if self.takes_pieces:
             from tokenizers import Tokenizer
 
@@ -39,6 +42,7 @@ class Model:
         self.featurizer = featurizer_from(
             document, settings, lambda name, parse: parse(folder / name)
         )
+        self.takes_rows = len(self.featurizer.input_names) > 1
         self.decision = onnxruntime.InferenceSession(folder / "decision.onnx")
 
     def predict(self, row: str | dict) -> dict:
@@ -53,7 +57,8 @@ class Model:
         from rnn_cli.data.inputs import Inputs
         from rnn_cli.features.familiarity import measure_familiarity
 
-        inputs = self.featurizer.encode(Inputs.of_rows([row]))
+        cells = {name: "" if cell is None else str(cell) for name, cell in row.items()}
+        inputs = self.featurizer.encode(Inputs.of_rows([cells]))
         windows = np.arange(len(inputs))  # a tagger reads a long text in several
         logits = self.network.run(["logits"], {"tokens": inputs.batch(windows)})[0]
         logits = inputs.gathered([windows], [logits], logits.shape[-1])
@@ -61,8 +66,9 @@ class Model:
             logits = np.zeros((1, logits.shape[1]), np.float32)
         elif inputs.offsets is not None:  # no entity goes on past the end of a sentence
             logits[inputs.offsets.values[:, 2] > 0, 2 : len(self.labels["tags"]) : 2] -= 10_000
-        words, known_words, _ = np.array(measure_familiarity(self.featurizer, inputs), np.float32)
-        outputs = run(self.decision, logits=logits, words=words, known_words=known_words)
+        familiarity = measure_familiarity(self.featurizer, inputs)._asdict()
+        signs = {name: sign.astype(np.float32) for name, sign in familiarity.items()}
+        outputs = run(self.decision, logits=logits, **signs)
         if inputs.offsets is None:
             return self.answer(outputs)
         tags = outputs.pop("tags"), outputs.pop("tag_confidence").tolist()
@@ -106,7 +112,8 @@ class Model:
 
 def run(session: Any, **inputs: np.ndarray) -> dict[str, np.ndarray]:
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(None, inputs), strict=True))
+    wanted = {each.name: inputs[each.name] for each in session.get_inputs()}
+    return dict(zip(names, session.run(None, wanted), strict=True))
 
 
 if __name__ == "__main__":
@@ -114,5 +121,6 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     model = Model(Path(sys.argv[1]))
     for text in sys.argv[2:]:
-        line = json.dumps(model.predict(text), ensure_ascii=False) + "\n"
+        row = json.loads(text) if model.takes_rows else text
+        line = json.dumps(model.predict(row), ensure_ascii=False) + "\n"
         sys.stdout.buffer.write(line.encode("utf-8", "backslashreplace"))  # whatever the code page

@@ -14,7 +14,8 @@ from rnn_cli.system.storage import digest
 PACKAGE = Path(__file__).parent.parent
 MODULES = (
     *("errors.py", "config/plan.py", "data/inputs.py", "text/*.py", "features/*.py"),
-    *("encoders/cache.py", "encoders/encoder.py", "encoders/reading.py"),
+    *("data/identity.py", "readers/dates.py", "readers/side_columns.py", "readers/table.py"),
+    *("encoders/alignment.py", "encoders/cache.py", "encoders/encoder.py", "encoders/reading.py"),
     *("system/onnx_model.py", "system/progress_bar.py", "system/storage.py", "system/threads.py"),
 )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
@@ -25,6 +26,25 @@ class Channels(Protocol):
 
 
 @dataclass(frozen=True)
+class ByRow:
+    """Channels that are the same all along a row, and after them any that are not."""
+
+    values: np.ndarray  # (rows, channels)
+    lengths: np.ndarray
+    by_position: Channels | None = None
+
+    def padded(self, rows: np.ndarray, side: Side, at_least: int) -> np.ndarray:
+        lengths = np.maximum(self.lengths[rows], min(at_least, 1))  # an empty text has a position
+        is_token = np.arange(max([at_least, *lengths])) < lengths[:, None]
+        if side == "pre":
+            is_token = is_token[:, ::-1]
+        repeated = self.values[rows, None] * is_token[..., None]
+        if self.by_position is None:
+            return repeated
+        return np.concatenate([repeated, self.by_position.padded(rows, side, at_least)], axis=2)
+
+
+@dataclass(frozen=True)
 class FeatureSetup:
     """What a feature may be fitted on before any label is seen."""
 
@@ -33,6 +53,9 @@ class FeatureSetup:
     positions: int  # in the training texts
     tally_width: int  # as in `LabelledTokens`
     encoder: PretrainedEncoder | None = None
+    outputs: int = 0  # of the model
+    side_columns: Sequence[dict[str, Any]] = ()  # as in `ColumnSchema`
+    cells: Mapping[str, list[str]] = field(default_factory=dict)  # theirs, in the training rows
     table_rows: int = 0  # that the features before it have taken
 
 
@@ -43,6 +66,7 @@ class LabelledTokens:
     tallies: np.ndarray
     is_true: np.ndarray  # (texts,): False where the labels are a model's guess
     folds: np.ndarray  # (texts,): a text may be shown the labels of the other folds only
+    targets: np.ndarray | None = None  # (texts, outputs), where a whole text has one answer
 
 
 @dataclass(frozen=True)
@@ -75,6 +99,11 @@ class Feature(ABC):
     @property
     def table_rows(self) -> int:
         """If its channels are ids: the rows that it needs the second embedding table to have."""
+        return 0
+
+    @property
+    def row_width(self) -> int:
+        """How many of its first channels are the same all along a row."""
         return 0
 
     @property

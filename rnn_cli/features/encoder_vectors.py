@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from rnn_cli.encoders.alignment import PAIR_CHANNELS, AlignedVectors
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.encoders.reading import Standard, TokenVectors, read_vectors
 from rnn_cli.features.base import FeatureSetup, LabelledTokens, PieceGraph, PortableFeature, Saved
@@ -32,6 +33,7 @@ class EncoderVectors(PortableFeature):
     # Some channels of a masked language model dwarf the others, and would drown them.
     standard: Standard | None = None
     joins_unspaced: bool = True  # whether Thai and the like reach the encoder as they were written
+    of_pairs: bool = False
     key = "encoder"
     file_names = (REFERENCE_FILE, *PretrainedEncoder.file_names)
     reads_unknown_words = True
@@ -39,26 +41,41 @@ class EncoderVectors(PortableFeature):
 
     @property
     def width(self) -> int:
-        return self.encoder.width
+        return AlignedVectors.channels(self.encoder.width) if self.of_pairs else self.encoder.width
+
+    @property
+    def row_width(self) -> int:
+        return PAIR_CHANNELS if self.of_pairs else 0
 
     @classmethod
     def fit(cls, setup: FeatureSetup) -> Self | None:
-        return cls(setup.encoder, by_word=bool(setup.tokens.located)) if setup.encoder else None
+        if not setup.encoder:
+            return None
+        of_pairs = setup.tokens.side_lengths is not None
+        return cls(setup.encoder, by_word=bool(setup.tokens.located), of_pairs=of_pairs)
 
-    def learn(self, texts: LabelledTokens) -> tuple[Self, TokenVectors]:
-        vectors = self.transform(texts.tokens, cache=True)
+    def learn(self, texts: LabelledTokens) -> tuple[Self, TokenVectors | AlignedVectors]:
+        read = self._read(texts.tokens, cache=True)
         if not self.encoder.gives_sentence_vectors:
-            sample = _evenly(np.flatnonzero(texts.tokens.entries.lengths), STANDARD_TEXTS)
-            tokens = np.concatenate(list(map(vectors.of_text, sample)), dtype=np.float32)
-            vectors = replace(vectors, standard=Standard.of(tokens))
-        learnt = replace(self, standard=vectors.standard)
+            lengths = (texts.tokens.sides if self.of_pairs else texts.tokens.entries).lengths
+            sample = _evenly(np.flatnonzero(lengths), STANDARD_TEXTS)
+            tokens = np.concatenate(list(map(read.of_text, sample)), dtype=np.float32)
+            read = replace(read, standard=Standard.of(tokens))
+        learnt = replace(self, standard=read.standard)
+        vectors = AlignedVectors(read) if self.of_pairs else read
         if self.by_word:
             return learnt, vectors
         rows = _evenly(np.flatnonzero(texts.is_true), MOST_REFERENCE_VECTORS)
         return replace(learnt, reference_vectors=vectors.means[rows].astype(np.float16)), vectors
 
-    def transform(self, tokens: Tokens, cache: bool) -> TokenVectors:
+    def transform(self, tokens: Tokens, cache: bool) -> TokenVectors | AlignedVectors:
+        vectors = self._read(tokens, cache)
+        return AlignedVectors(vectors) if self.of_pairs else vectors
+
+    def _read(self, tokens: Tokens, cache: bool) -> TokenVectors:
         pieces = self.encoder.pieces
+        if self.of_pairs:
+            tokens = Tokens(tokens.lexicon, tokens.sides)
         if not self.by_word:
             vectors = read_vectors(self.encoder, pieces.ids(tokens), cache)
             return replace(vectors, standard=self.standard)
@@ -79,6 +96,7 @@ class EncoderVectors(PortableFeature):
             "by_word": self.by_word,
             "standard": standard,
             "joins_unspaced": self.joins_unspaced,
+            "of_pairs": self.of_pairs,
         }
         return Saved(self.encoder.entry() | entry, files)
 
@@ -90,6 +108,7 @@ class EncoderVectors(PortableFeature):
             read(REFERENCE_FILE, mapped_array),
             entry["standard"] and Standard(*np.array(entry["standard"], np.float32)),
             entry["joins_unspaced"],
+            entry["of_pairs"],
         )
 
     def add_to_graph(self, into: PieceGraph) -> str:

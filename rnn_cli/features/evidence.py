@@ -12,6 +12,7 @@ import numpy as np
 
 from rnn_cli.errors import RnnError
 from rnn_cli.features.base import FeatureSetup, LabelledTokens, PieceGraph, PortableFeature, Saved
+from rnn_cli.features.matching import marked_by_side
 from rnn_cli.system.storage import FileReader, mapped_array
 from rnn_cli.system.threads import run_shared, thread_count
 from rnn_cli.text.ngrams import KEY_MULTIPLIER
@@ -75,6 +76,7 @@ class Evidence(PortableFeature):
         """
         from rnn_cli.kernels.counting import count_out_of_fold
 
+        texts = replace(texts, tokens=marked_by_side(texts.tokens))
         lengths = texts.tokens.entries.lengths
         tallies = np.column_stack([texts.tallies, np.ones(len(lengths))]) * texts.is_true[:, None]
         totals = tallies.sum(axis=0)
@@ -107,7 +109,7 @@ class Evidence(PortableFeature):
         return table, Ragged(features.reshape(-1, self.width), lengths)
 
     def transform(self, tokens: Tokens, cache: bool) -> Ragged:
-        return Ragged(self.features(tokens), tokens.entries.lengths)
+        return Ragged(self.features(marked_by_side(tokens)), tokens.entries.lengths)
 
     def save(self) -> Saved:
         priors = self.priors.tolist()

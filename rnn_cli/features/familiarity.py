@@ -45,9 +45,11 @@ def measure_familiarity(featurizer: Featurizer, inputs: ModelInputs) -> Familiar
         if (found := feature.similarity(inputs.channels[feature.key])) is not None:
             similarity = found
     flags = word_flags(featurizer, inputs.tokens.lexicon)
-    return Familiarity(
-        count(flags.is_word) + inputs.dropped, count(flags.is_known_word), similarity
-    )
+    words = count(flags.is_word) + inputs.dropped
+    columns = len(inputs.whole.cells)  # each counts as a known word, so a row needs no text
+    if columns:
+        similarity = np.where(words > 0, similarity, 1)
+    return Familiarity(words + columns, count(flags.is_known_word) + columns, similarity)
 
 
 def word_flags(featurizer: Featurizer, lexicon: list[str]) -> WordFlags:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from rnn_cli.config.plan import InputSizes
-from rnn_cli.data.inputs import Inputs
-from rnn_cli.features.base import Channels, Feature, FeatureSetup, LabelledTokens
+from rnn_cli.data.inputs import PAIR, TEXT, Inputs
+from rnn_cli.encoders.alignment import AlignedVectors
+from rnn_cli.errors import RnnError, listing
+from rnn_cli.features.base import ByRow, Channels, Feature, FeatureSetup, LabelledTokens
+from rnn_cli.features.bigrams import Bigrams
+from rnn_cli.features.columns import Columns
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.evidence import Evidence
 from rnn_cli.features.letter_case import LetterCase
-from rnn_cli.features.pairs import Pairs
+from rnn_cli.features.matching import Matching
 from rnn_cli.features.subwords import Subwords
 from rnn_cli.features.tag_evidence import TagEvidence
 from rnn_cli.text.locating import LocatingSplitter
@@ -31,10 +37,12 @@ if TYPE_CHECKING:
 # In the order of their channels: ids first, since the embedding layer looks those up.
 FEATURES: tuple[type[Feature], ...] = (
     Subwords,
-    Pairs,
+    Bigrams,
     LetterCase,
     Evidence,
     TagEvidence,
+    Matching,
+    Columns,
     EncoderVectors,
 )
 MAX_TOKENS = 100_000  # of one text, where `max_length` is null
@@ -96,6 +104,14 @@ class ModelInputs:
             ]
         return by_position[self.windows.is_own]
 
+    @property
+    def row_values(self) -> np.ndarray:
+        """(rows, channels): those that are the same all along a row."""
+        kinds = (ByRow, AlignedVectors)
+        return np.hstack(
+            [each.values for each in self.channels.values() if isinstance(each, kinds)]
+        )
+
     def batch(self, rows: np.ndarray) -> np.ndarray:
         """The network's input: padded on the right, with one token for an empty text."""
         batch = self.padded(rows, "post", at_least=1)
@@ -127,13 +143,19 @@ class Featurizer:
     def max_length(self) -> int:
         return self.settings.max_length or MAX_TOKENS
 
-    @property
+    @cached_property
     def sizes(self) -> InputSizes:
+        row_channels: list[int] = []
+        start = 1
+        for feature in self.features:
+            row_channels += range(start, start + feature.row_width)
+            start += feature.width
         return InputSizes(
             words=self.vocabulary.table_rows,
             subwords=max((feature.table_rows for feature in self.features), default=0),
             subword_slots=sum(feature.width for feature in self.features if feature.table_rows),
             numbers=sum(feature.width for feature in self.features if not feature.table_rows),
+            row_channels=tuple(row_channels),
         )
 
     def find(self, kind: type[SomeFeature]) -> SomeFeature | None:
@@ -150,8 +172,9 @@ class Featurizer:
         """The featurizer once it has seen the labels, and these texts as inputs to train on."""
         inputs = self.ids_only(texts.tokens)
         tallies = inputs.windows.of(texts.tallies).values if inputs.windows else texts.tallies
+        owners = inputs.owners
         seen = LabelledTokens(
-            inputs.tokens, tallies, texts.is_true[inputs.owners], texts.folds[inputs.owners]
+            inputs.tokens, tallies, texts.is_true[owners], texts.folds[owners], texts.targets
         )
         features = []
         for feature in self.features:
@@ -160,8 +183,17 @@ class Featurizer:
             inputs.channels[feature.key] = channels
         return replace(self, features=tuple(features)), inputs
 
+    @property
+    def input_names(self) -> list[str]:
+        """What a row must have."""
+        names = [TEXT, PAIR] if self.find(Matching) else [TEXT]
+        columns = self.find(Columns)
+        return names + columns.names if columns else names
+
     def tokens_of(self, inputs: Inputs) -> Tokens:
-        return self.split.all(inputs.texts)
+        if missing := [name for name in self.input_names if name not in inputs.columns]:
+            raise RnnError(f"A row lacks {listing(missing)}, which the model reads.")
+        return split_rows(self.split, Inputs({n: inputs.columns[n] for n in self.input_names}))
 
     def encode(self, inputs: Inputs, cache: bool = False) -> ModelInputs:
         return self.transform(self.tokens_of(inputs), cache)
@@ -169,6 +201,8 @@ class Featurizer:
     def lengths_read(self, tokens: Tokens) -> np.ndarray:
         """Located tokens are all read, in windows. Any other long text is cut."""
         lengths = tokens.entries.lengths
+        if tokens.side_lengths is not None:
+            return np.minimum(tokens.side_lengths, self.max_length).sum(axis=1)
         return lengths if tokens.located else np.minimum(lengths, self.max_length)
 
     def transform(self, tokens: Tokens, cache: bool = False) -> ModelInputs:
@@ -187,15 +221,23 @@ class Featurizer:
             return ModelInputs(
                 seen, tokens, ids, self.vocabulary.blank_id, np.zeros(len(tokens), int), windows
             )
-        entries = tokens.entries
+        seen = tokens
         if not ids[1:].all():
-            entries = entries.where((ids > 0)[entries.values])
-        dropped = tokens.entries.lengths - entries.lengths
-        entries = entries.truncated(self.max_length, self.settings.truncating)
-        return ModelInputs(
-            Tokens(tokens.lexicon, entries), tokens, ids, self.vocabulary.blank_id, dropped
-        )
+            seen = seen.shortened(lambda entries: entries.where((ids > 0)[entries.values]))
+        dropped = tokens.entries.lengths - seen.entries.lengths
+        seen = seen.shortened(lambda own: own.truncated(self.max_length, self.settings.truncating))
+        return ModelInputs(seen, tokens, ids, self.vocabulary.blank_id, dropped)
 
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
         """How many the model would see of each."""
         return self.ids_only(self.split.all(texts)).lengths
+
+
+def split_rows(split: AnySplitter, inputs: Inputs) -> Tokens:
+    if inputs.pairs is None:
+        tokens = split.all(inputs.texts)
+    else:
+        tokens = split.all(list(chain.from_iterable(zip(inputs.texts, inputs.pairs, strict=True))))
+        tokens = tokens.with_sides(tokens.entries)
+    cells = {name: np.array(own, object) for name, own in inputs.side_columns.items()}
+    return replace(tokens, cells=cells)

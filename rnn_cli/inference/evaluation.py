@@ -89,7 +89,7 @@ def rows_to_score(
 
 def count_seen(run: Run, rows: Examples) -> int | None:
     """How many of these texts the model was trained on."""
-    if seen := run.count_trained_on(rows.texts):
+    if seen := run.count_trained_on(rows.inputs):
         log.warning(
             "The model was trained on %s of these %s texts (%.1f%%), which flatters this score.",
             f"{seen:,}",

@@ -6,13 +6,17 @@ forward passes and holds for any tokenizer, feature and architecture.
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, compress, pairwise
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 import regex
 
 from rnn_cli.config.schema import TokenizerConfig
+from rnn_cli.data.inputs import PAIR, TEXT
+from rnn_cli.features.columns import Columns
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.text.ragged import kept_before_cut
 from rnn_cli.text.splitter import CHINESE, EMOJI, HTML_TAG, MARK, UNSPACED, WORD, segment
@@ -28,6 +32,34 @@ class Explanation(NamedTuple):
     read: Span  # from the first character that the model read to the last
     ignored: list[Span]  # inside it: markup, words that give the model no token, and any `cut`
     cut: Span | None  # the middle of a long text, where both ends are kept
+
+
+def explain_row(
+    row: dict[str, str],
+    featurizer: Featurizer,
+    score: Callable[[str, list[str]], np.ndarray],
+    budget: int,
+) -> dict[str, Any]:
+    """The keys that `--explain` adds. `score` tries other values of one of the row's inputs."""
+    if PAIR in row:  # each variant of one text is read with the whole of the other
+        budget //= 4
+    words, read, ignored, cut = explain_text(row[TEXT], featurizer, partial(score, TEXT), budget)
+    found: dict[str, Any] = {"explanation": words, "read": read, "ignored": ignored}
+    if cut:
+        found["cut"] = cut
+    if PAIR in row:
+        second = explain_text(row[PAIR], featurizer, partial(score, PAIR), budget)
+        found["pair_explanation"] = second.words
+    if columns := featurizer.find(Columns):
+        found["column_explanation"] = []
+        for name, encoding in zip(columns.names, columns.encodings, strict=True):
+            # A blank would not do for comparison, since it may say something itself.
+            own, *typical = score(name, [row[name], *encoding.typical]).tolist()
+            weight = round(own - fmean(typical), 5)
+            found["column_explanation"].append(
+                {"column": name, "value": row[name], "weight": weight}
+            )
+    return found
 
 
 def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) -> Explanation:

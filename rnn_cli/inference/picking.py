@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import compress, islice
 from typing import Any, NamedTuple, TypeVar
 
-from rnn_cli.data.identity import text_hashes
+from rnn_cli.data.identity import row_hashes
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.targets.classes import FEW_ROWS_A_CLASS
 from rnn_cli.errors import RnnError, counted
@@ -17,6 +17,7 @@ from rnn_cli.tasks.capabilities import Priorities, SuggestsLabels, require
 log = logging.getLogger(__name__)
 
 Source = TypeVar("Source")
+RowInputs = dict[str, str]
 MOST_PICKED = 10_000
 CANDIDATES_FOR_A_PLACE = 10
 CHUNK_ROWS = 2_000
@@ -28,12 +29,12 @@ class _Candidate(NamedTuple):
     worth: float
     group: Any  # such as the two likeliest classes
     source: Any
-    text: str
+    inputs: RowInputs
 
 
 def pick(
-    predictor: SavedPredictor, rows: Iterable[tuple[Source, str]], count: int
-) -> list[tuple[Source, str]]:
+    predictor: SavedPredictor, rows: Iterable[tuple[Source, RowInputs]], count: int
+) -> list[tuple[Source, RowInputs]]:
     """The best first. Only ten rows for each place are held, however many go by."""
     if not 0 < count <= MOST_PICKED:
         raise RnnError(f"Cannot pick {count:,} rows; the limit is 1 to {MOST_PICKED:,}.")
@@ -44,37 +45,38 @@ def pick(
     chosen = list(islice(_varied(list(best.values())), count))
     if len(chosen) < count:
         log.warning("Only %s are new and unlike each other.", counted(len(chosen), "row"))
-    return [(each.source, each.text) for each in chosen]
+    return [(each.source, each.inputs) for each in chosen]
 
 
 def _candidates(
-    predictor: SavedPredictor, rows: Iterator[tuple[Any, str]]
+    predictor: SavedPredictor, rows: Iterator[tuple[Any, RowInputs]]
 ) -> Iterator[dict[int, _Candidate]]:
     """A chunk at a time, by the hash of their texts."""
     while chunk := list(islice(rows, min(CHUNK_ROWS, predictor.texts_at_once))):
-        is_known = predictor.run.was_trained_on([text for _, text in chunk])
+        is_known = predictor.run.was_trained_on(Inputs.of_rows([own for _, own in chunk]))
         chunk = list(compress(chunk, ~is_known))
         # Reversed, so that of equal texts the first stays.
-        fresh = [(source, text) for source, text in reversed(chunk) if text.strip()]
-        texts = [text for _, text in fresh]
-        worth, groups = _priorities(predictor, texts)
+        fresh = [(source, own) for source, own in reversed(chunk) if "".join(own.values()).strip()]
+        if not fresh:
+            continue
+        inputs = Inputs.of_rows([own for _, own in fresh])
+        worth, groups = _priorities(predictor, inputs)
         yield {
             key: _Candidate(worth[row], groups[row], *fresh[row])
-            for row, key in enumerate(text_hashes(texts).tolist())
+            for row, key in enumerate(row_hashes(inputs).tolist())
         }
 
 
-def _priorities(predictor: SavedPredictor, texts: list[str]) -> Priorities:
+def _priorities(predictor: SavedPredictor, inputs: Inputs) -> Priorities:
     """A run from class names takes its first labels as typical of their classes. Close calls are
     not, and would lead it astray. So it picks at random among the texts of each guessed class."""
     task: SuggestsLabels = require(predictor.task, SuggestsLabels, "--pick")
-    inputs = Inputs.of_texts(texts)
     record = predictor.run.data
     answers = predictor.answer(inputs, cache=True)
     has_few_labels = record.train + record.validation < FEW_ROWS_A_CLASS * len(task.names)
     if not (record.descriptions and has_few_labels):
         return task.priorities(answers)
-    by_chance = text_hashes(texts) / 2**64
+    by_chance = row_hashes(inputs) / 2**64
     return Priorities(CROWDING * by_chance, task.as_examples(inputs, answers).target.labels)
 
 
@@ -88,7 +90,7 @@ def _varied(candidates: list[_Candidate]) -> Iterator[_Candidate]:
         if each.group is not None and (now := crowds[each.group]) > crowd:
             heapq.heappush(waiting, (CROWDING * now - each.worth, place, now))
             continue
-        text = " ".join(each.text[:1_000].casefold().split())
+        text = " ".join(" ".join(cell[:1_000] for cell in each.inputs.values()).casefold().split())
         grams = {text[at : at + 3] for at in range(max(len(text) - 2, 1))}
         if not any(_overlap(grams, other) >= NEAR_COPY for other in taken):
             taken.append(grams)

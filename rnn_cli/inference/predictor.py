@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError
 from rnn_cli.features.familiarity import Familiarity, measure_familiarity
 from rnn_cli.features.featurizer import Featurizer, ModelInputs
-from rnn_cli.inference.explanation import BUDGET, Explanation, explain_text
+from rnn_cli.inference.explanation import BUDGET, explain_row
 from rnn_cli.inference.learnt_guesses import LearntGuesses
 from rnn_cli.inference.strangeness import FamiliarityFloor
 from rnn_cli.inference.thresholds import threshold_for_precision
@@ -63,6 +64,7 @@ class Predictor:
     featurizer: Featurizer
     model: OnnxModel
     state_size: int = 0  # of the last recurrent layer, in both directions
+    schema: ColumnSchema = field(default_factory=ColumnSchema)  # where a table has its inputs
     learnt_guesses: LearntGuesses | None = None
     familiarity_floor: FamiliarityFloor | None = None
     _positions_asked_for: int = field(default=0, init=False, repr=False, compare=False)
@@ -88,15 +90,16 @@ class Predictor:
         sure_from = self.threshold(precision, min_confidence)
         task = self.task_deciding_from(threshold)
         predictions: list[Prediction] = []
-        for chunk in inputs_in(texts, self.trained_columns).in_chunks(self.texts_at_once):
+        for chunk in inputs_in(texts, self.schema).in_chunks(self.texts_at_once):
             found = task.as_json(chunk.texts, self._decoded(task, chunk, cache=False), sure_from)
             predictions += map(or_, chunk.rows(), found)
-        for prediction in predictions if explain else ():
-            likeliest = explaining.label_to_explain(prediction)
-            label = explain if isinstance(explain, str) else likeliest
-            words, read, ignored, cut = self.explain(prediction["text"], label)
-            prediction |= {"explained_label": label, "explanation": words}
-            prediction |= {"read": read, "ignored": ignored} | ({"cut": cut} if cut else {})
+            if not explain:
+                continue
+            for row, prediction in zip(chunk.rows(), predictions[-len(chunk) :], strict=True):
+                label = (
+                    explain if isinstance(explain, str) else explaining.label_to_explain(prediction)
+                )
+                prediction |= {"explained_label": label} | self.explain(row, label)
         return predictions
 
     def task_deciding_from(self, threshold: float | None) -> Task:
@@ -120,20 +123,19 @@ class Predictor:
     def validation_claims(self) -> Claims:
         raise RnnError("This model keeps no validation scores. Use a minimum confidence.")
 
-    def explain(self, text: str, label: str, budget: int = BUDGET) -> Explanation:
-        """A weight for each word, positive where it speaks for `label`."""
-
+    def explain(self, row: dict[str, str], label: str, budget: int = BUDGET) -> dict[str, Any]:
+        """A weight for each word and each column, positive where it speaks for `label`."""
         task: Explains = require(self.task, Explains, "--explain")
 
-        def score(texts: list[str]) -> np.ndarray:
-            parts = self._parts(Inputs.of_texts(texts), cache=False)
+        def score(name: str, variants: list[str]) -> np.ndarray:
+            parts = self._parts(Inputs.of_rows([row | {name: v} for v in variants]), cache=False)
             return task.explained_score(np.vstack(list(map(self.logits, parts))), label)
 
-        return explain_text(text, self.featurizer, score, budget)
+        return explain_row(row, self.featurizer, score, budget)
 
     def encode(self, texts: Any) -> np.ndarray:
         """The network's input for these texts, as one batch."""
-        inputs = self.featurizer.encode(inputs_in(texts, self.trained_columns))
+        inputs = self.featurizer.encode(inputs_in(texts, self.schema))
         return inputs.batch(np.arange(len(inputs)))
 
     def answer(self, inputs: Inputs, cache: bool = False) -> Any:
@@ -227,10 +229,6 @@ class Predictor:
     def texts_at_once(self) -> int:
         return min(TEXTS_AT_ONCE, OUTPUTS_AT_ONCE // self.task.outputs)
 
-    @property
-    def trained_columns(self) -> list[Any]:
-        return []
-
 
 class SavedPredictor(Predictor):
     """The model in a run folder."""
@@ -239,7 +237,7 @@ class SavedPredictor(Predictor):
         task = task_of(run)
         featurizer = load_featurizer(run)
         model = run.read(ONNX, lambda path: OnnxModel(path.read_bytes()))
-        super().__init__(task, featurizer, model, run.config.model.state_size)
+        super().__init__(task, featurizer, model, run.config.model.state_size, run.data.schema)
         self.run = run
         self._validation_claims = run.validation_claims()
         if run.has(GUESSED_TEXTS):
@@ -257,10 +255,6 @@ class SavedPredictor(Predictor):
                 "Use --min-confidence, or train again with validation rows."
             )
         return self._validation_claims
-
-    @property
-    def trained_columns(self) -> list[Any]:
-        return self.run.data.columns
 
     def __repr__(self) -> str:
         return f"<{self.task.name} {self.task.display.model_noun} in {self.run.path}>"

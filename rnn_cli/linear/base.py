@@ -1,6 +1,7 @@
 """What a linear path must do. It reads what the network is given, and no more."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -22,6 +23,21 @@ class LinearData:
     inputs: ModelInputs
     rows: Examples
     row_weights: np.ndarray
+    folds: np.ndarray | None = None  # (rows,), if trees will go on from the paths
+
+    def out_of_fold(self, features: Any, solver: Callable[..., np.ndarray]) -> np.ndarray | None:
+        """Each row's logits from a model of the other folds."""
+        if self.folds is None:
+            return None
+        logits = np.zeros((len(self.rows), self.task.outputs), np.float32)
+        for fold in np.unique(self.folds):
+            others = self.folds != fold
+            if others.any():
+                weights = solver(
+                    features[others], self.rows.where(others), self.row_weights[others]
+                )
+                logits[~others] = features[~others] @ weights
+        return logits
 
 
 class LayerRecipe(NamedTuple):
@@ -30,6 +46,7 @@ class LayerRecipe(NamedTuple):
     kind: str
     options: dict[str, Any]
     weights: list[np.ndarray]
+    inner: Sequence["LayerRecipe"] = ()
 
 
 class LinearPath(ABC):
@@ -37,11 +54,16 @@ class LinearPath(ABC):
 
     name: ClassVar[str]
     bias: np.ndarray  # (outputs,), which the model adds to its head's
+    out_of_fold: np.ndarray | None  # as `LinearData` gives it
 
     @classmethod
     @abstractmethod
     def fit(cls, data: LinearData) -> Self | None:
         """None if the inputs lack what it reads."""
+
+    @property
+    def title(self) -> str:
+        return f"+ Linear({self.name})"
 
     @property
     @abstractmethod

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class MeanVectorPath(LinearPath):
     weights: np.ndarray  # (the encoder's width, outputs)
     bias: np.ndarray
-
+    out_of_fold: np.ndarray | None = None
     name = "mean vector"
 
     @classmethod
@@ -29,7 +29,8 @@ class MeanVectorPath(LinearPath):
         centre = means.mean(axis=0)
         features = np.column_stack([means - centre, np.ones(len(means), np.float32)])
         weights = data.task.fit_dense(features, data.rows, data.row_weights)
-        return cls(weights[:-1], weights[-1] - centre @ weights[:-1])
+        out_of_fold = data.out_of_fold(features, data.task.fit_dense)
+        return cls(weights[:-1], weights[-1] - centre @ weights[:-1], out_of_fold)
 
     @property
     def parameters(self) -> int:

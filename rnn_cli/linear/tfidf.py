@@ -105,7 +105,7 @@ class Tfidf:
 class TfidfPath(LinearPath):
     bags: list[tuple[Tfidf, np.ndarray]]  # each with its (features, outputs) weights
     bias: np.ndarray
-
+    out_of_fold: np.ndarray | None = None
     name = "TF-IDF"
 
     @classmethod
@@ -127,7 +127,8 @@ class TfidfPath(LinearPath):
         weights = data.task.fit_sparse(features, data.rows, data.row_weights)
         *by_bag, bias = np.split(weights, np.cumsum([len(bag.keys) for bag in bags]))
         by_bag[0] *= scale
-        return cls(list(zip(bags, by_bag, strict=True)), bias[0])
+        out_of_fold = data.out_of_fold(features, data.task.fit_sparse)
+        return cls(list(zip(bags, by_bag, strict=True)), bias[0], out_of_fold)
 
     @property
     def parameters(self) -> int:

@@ -116,12 +116,50 @@ class SummedPaths(keras.layers.Layer):
         return cls(**config | {"paths": paths})
 
 
-LINEAR_LAYERS = {kind.__name__: kind for kind in (Bag, MeanVector)}
+@saveable
+class Trees(SummedPaths):
+    """Oblivious trees, which read some channels and the paths' logits, and add to those logits."""
+
+    def __init__(self, channels: list[int], shape: list[int], share: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.channels = tuple(channels)
+        self.share = share
+        trees, leaves, outputs = shape
+        levels = leaves.bit_length() - 1
+        fixed = {"initializer": "zeros", "trainable": False, "autocast": False}
+        self.bias = self.add_weight((outputs,), **fixed)
+        self.features = self.add_weight((trees, levels), dtype="int64", **fixed)
+        self.thresholds = self.add_weight((trees, levels), **fixed)
+        self.leaves = self.add_weight(tuple(shape), **fixed)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        row_values = tf.gather(inputs[:, 0], self.channels, axis=1)
+        start = tf.zeros_like(row_values[:, :1]) + self.bias + sum(p(inputs) for p in self.paths)
+        asked = tf.gather(tf.concat([row_values, start], axis=1), self.features.value, axis=1)
+        answers = tf.cast(asked > self.thresholds, tf.int32)  # (batch, trees, levels)
+        places = tf.reduce_sum(answers * 2 ** tf.range(answers.shape[2])[::-1], axis=2)
+        found = tf.gather(self.leaves.value, tf.transpose(places), batch_dims=1)
+        return self.share * (start + tf.reduce_sum(found, axis=0))
+
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
+        return input_shape[0], self.bias.shape[0]
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"channels": list(self.channels), "shape": list(self.leaves.shape)}
+        return super().get_config() | own | {"share": self.share}
+
+
+LINEAR_LAYERS = {kind.__name__: kind for kind in (Bag, MeanVector, Trees)}
 
 
 def linear_layer(recipe: LayerRecipe) -> keras.layers.Layer:
-    layer = LINEAR_LAYERS[recipe.kind](**recipe.options)
+    kind = LINEAR_LAYERS[recipe.kind]
+    if issubclass(kind, SummedPaths):
+        layer = kind(**recipe.options, paths=list(map(linear_layer, recipe.inner)))
+    else:
+        layer = kind(**recipe.options)
     if not layer.weights:
         layer.build(())
-    layer.set_weights(recipe.weights)
+    for variable, value in zip(layer.weights, recipe.weights, strict=False):  # its own come first
+        variable.assign(value)
     return layer

@@ -16,7 +16,7 @@ from rnn_cli.model.recurrent import mask_warning_hidden
 LAYERS = {
     *(kind.__name__ for kind in CONVERTERS),
     *LINEAR_LAYERS,
-    *("Sequential", "InputLayer", "KeepMask", "SummedPaths", "Dense", "Activation"),
+    *("Sequential", "InputLayer", "KeepMask", "SummedPaths", "Activation"),
 }
 PARTS = {"DTypePolicy", "GlorotUniform", "Orthogonal", "RandomUniform", "Zeros", "__tuple__"}
 

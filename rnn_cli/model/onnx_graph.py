@@ -110,6 +110,10 @@ def _global_pooling(graph: Graph, layer: MaskedGlobalPooling1D, x: str) -> str:
     return graph("Concat", *({"max": largest, "mean": mean}[p]() for p in layer.parts), axis=1)
 
 
+def _dense(graph: Graph, layer: keras.layers.Dense, x: str) -> str:
+    return graph("Relu", graph("Gemm", x, *layer.get_weights()))
+
+
 def _tag_head(graph: Graph, layer: TagHead, x: str) -> str:
     scores = graph(
         "Add", graph("MatMul", x, layer.scores.kernel.numpy()), layer.scores.bias.numpy()
@@ -132,5 +136,6 @@ CONVERTERS: dict[type, Callable[[Graph, Any, str], str]] = {
     keras.layers.GRU: _recurrent,
     keras.layers.Bidirectional: _recurrent,
     MaskedGlobalPooling1D: _global_pooling,
+    keras.layers.Dense: _dense,
     TagHead: _tag_head,
 }

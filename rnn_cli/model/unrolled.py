@@ -89,7 +89,7 @@ class UnrolledNetwork:
         if isinstance(layer, MaskedConv1D | MaskedMaxPooling1D | MaskedGlobalPooling1D):
             return layer(x, mask=_no_padding(x))
         if not directions(layer):
-            return x  # dropout, which is only for training
+            return layer(x)
         number = passes[-1].layer + 1 if passes else 1
         outputs = []
         for rnn in directions(layer):

@@ -142,10 +142,12 @@ def text_and_label_columns(
     ]
     if prose and not (asked[0] or known):
         log.warning(
-            "%s: %s holds text too, and goes unused. To read it: %s",
+            "%s: %s holds text too, and goes unused. To join it to the text: %s  To compare the "
+            "two as a pair: %s",
             table.name,
             listing(prose),
             set_option("data.text", [name for name in table.columns if name in (*text, *prose)]),
+            set_option("data.pair", prose[0]),
         )
     log.info("%s: texts from %s, labels from %s.", table.name, listing(text), listing(label))
     return text, label
@@ -208,7 +210,7 @@ def _by_name(table: Table, candidates: list[str], usual: tuple[str, ...], role: 
     for names in (usual[:1], usual):
         matches = [column for column in candidates if name_key(_without_copy(column)) in names]
         if len(matches) > 1:
-            raise _unsure(table, role)
+            raise _unsure_of_texts(table, matches) if role == "text" else _unsure(table, role)
         if matches:
             return matches[0]
     return None
@@ -221,7 +223,9 @@ def _wordiest(table: Table, sample: Sequence[Row], candidates: list[str]) -> str
     first, *others = sorted(candidates, key=wordiness.__getitem__, reverse=True) or [""]
     if wordiness.get(first) and all(2 * wordiness[other] <= wordiness[first] for other in others):
         return first
-    raise _unsure(table, "text")
+    if not wordiness.get(first):
+        raise _unsure(table, "text")
+    raise _unsure_of_texts(table, [name for name in candidates if name in (first, others[0])])
 
 
 def _without_copy(column: str) -> str:
@@ -241,6 +245,16 @@ def _unsure(table: Table, role: str) -> RnnError:
         f"{table.name}: cannot tell which column holds the {role}s. The columns are "
         f"{listing(table.columns, 20)}. Name it with --set data.{role}=NAME, or several with "
         + command_line("--set", f"data.{role}=[A,B]")
+    )
+
+
+def _unsure_of_texts(table: Table, columns: list[str]) -> RnnError:
+    first, second, *_ = columns
+    return RnnError(
+        f"{table.name}: cannot tell which column holds the texts. The columns are "
+        f"{listing(table.columns, 20)}. Name it with --set data.text=NAME. To join two: "
+        f"{set_option('data.text', [first, second])}  To compare them as a pair: "
+        f"{set_option('data.text', first)} {set_option('data.pair', second)}"
     )
 
 

@@ -25,7 +25,7 @@ def parsed_times(source: str, cells: Sequence[Any], day_first: bool | None) -> l
     texts = [cell_text(cell).strip() for cell in cells]
     distinct = list(dict.fromkeys(filter(None, texts)))
     if day_first is None:
-        day_first = _has_day_first(source, distinct)
+        day_first = has_day_first(source, distinct)
     numbers = {text: float(text) for text in distinct if _NUMBER.fullmatch(text)}
     if all(SHEET_DAYS[0] <= number < SHEET_DAYS[1] for number in numbers.values()):
         times = {t: (n - SHEET_DAY_OF_1970) * SECONDS_A_DAY for t, n in numbers.items()}
@@ -35,11 +35,11 @@ def parsed_times(source: str, cells: Sequence[Any], day_first: bool | None) -> l
         times = {}  # such as 20250304, beside other dates
     for text in distinct:
         if text not in times:
-            times[text] = _seconds(source, text, day_first)
+            times[text] = seconds_of(source, text, day_first)
     return [times.get(text) for text in texts]
 
 
-def _has_day_first(source: str, texts: list[str]) -> bool:
+def has_day_first(source: str, texts: list[str]) -> bool:
     dates = [match for text in texts if (match := _DAY_AND_MONTH.search(text))]
     day_first = [date[0] for date in dates if int(date[1]) > 12]
     month_first = [date[0] for date in dates if int(date[2]) > 12]
@@ -57,7 +57,7 @@ def _has_day_first(source: str, texts: list[str]) -> bool:
     return bool(day_first)
 
 
-def _seconds(source: str, text: str, day_first: bool) -> float:
+def seconds_of(source: str, text: str, day_first: bool) -> float:
     try:
         time = _parsed(text, day_first)
         return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

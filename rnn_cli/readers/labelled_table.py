@@ -11,11 +11,12 @@ from rnn_cli.data.spans import NO_LABEL
 from rnn_cli.data.targets import Classes, ColumnSchema, Numbers, Target
 from rnn_cli.errors import RnnError, listing, set_option
 from rnn_cli.readers import annotation_tools, label_cells, numbers
-from rnn_cli.readers.columns import joined_text, text_and_label_columns
+from rnn_cli.readers.columns import joined_text, names_in, text_and_label_columns
+from rnn_cli.readers.input_columns import named_side_columns, pair_columns, with_other_inputs
 from rnn_cli.readers.label_cells import Cell
 from rnn_cli.readers.left_out import LeftOut
 from rnn_cli.readers.parts import join_parts
-from rnn_cli.readers.split_columns import split_columns, with_row_info
+from rnn_cli.readers.split_columns import rows_behind, split_columns, with_row_info
 from rnn_cli.readers.table import SAMPLE_ROWS, UNNAMED, Row, Table, Unusable, cell_text, is_blank
 from rnn_cli.readers.tagged.rows import tagged_dataset
 from rnn_cli.readers.tagged.table import span_columns
@@ -48,9 +49,21 @@ def table_dataset(table: Table, settings: DataConfig, schema: ColumnSchema) -> D
     table = replace(table, reserved=[name for name in splitting if isinstance(name, str)])
     if columns := span_columns(table, rows, settings, task):
         dataset = tagged_dataset(table, rows, columns, settings, schema, left_out)
-    else:
-        dataset = _labelled_dataset(table, rows, settings, schema, left_out)
-    return with_row_info(dataset, table, rows, splitting, settings)
+        return with_row_info(dataset, table, rows, splitting, settings)
+
+    first, pair = pair_columns(table, settings, schema)
+    side_columns = named_side_columns(table, settings, schema)
+    other_inputs = [*names_in(pair), *side_columns.values()]
+    table = replace(table, reserved=[*table.reserved, *other_inputs])
+    with_first = settings.model_copy(update={"text": settings.text or first})
+    dataset = _labelled_dataset(table, rows, with_first, schema, left_out)
+    unused = [name for name in dataset.other_columns.unused if name not in other_inputs]
+    dataset = replace(dataset, other_columns=OtherColumns(unused=unused))
+    dataset = with_row_info(dataset, table, rows, splitting._replace(pair=pair), settings)
+    if not (other_inputs or settings.columns):
+        return dataset
+    kept = rows_behind(dataset.train, table, rows)
+    return with_other_inputs(dataset, table, kept, side_columns, settings, schema)
 
 
 def _labelled_dataset(
@@ -60,7 +73,7 @@ def _labelled_dataset(
     by_prodigy = annotation_tools.prodigy_label(table.columns, rows)
     asked = (settings.text, _asked_label(table, rows, settings, schema) or by_prodigy)
     task = settings.task or schema.task
-    if task is None and {*table.columns} == PREVIEWED_RATINGS:
+    if task is None and {*table.columns} >= PREVIEWED_RATINGS and "label" not in table.columns:
         task = "regression"
     text, label = text_and_label_columns(table, sample, asked, schema.columns, task == "regression")
     if by_prodigy and label != ["answer"]:

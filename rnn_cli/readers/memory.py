@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Dataset
-from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.inputs import PAIR, TEXT, Inputs
 from rnn_cli.data.targets import ColumnSchema
-from rnn_cli.errors import RnnError, counted, shorten
+from rnn_cli.errors import RnnError, counted, listing, shorten
 from rnn_cli.readers.table import Row, Table, cell_text, class_named
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ def dataset_in(data: Any, settings: DataConfig, schema: ColumnSchema) -> Dataset
         return join_parts(
             IN_MEMORY, data, lambda rows, schema: dataset_in(rows, settings, schema), schema
         )
-    if table := _table(data):
+    if not _are_pairs_of_texts(data) and (table := _table(data)):  # those would lack labels
         return table_dataset(table, settings, schema)
     if table := _pair_table(data):
         columns = settings.model_copy(update={"text": "text", "label": "label"})
@@ -73,19 +73,32 @@ def dataset_in(data: Any, settings: DataConfig, schema: ColumnSchema) -> Dataset
     )
 
 
-def inputs_in(data: Any, trained_columns: Sequence[Any] = (), may_guess: bool = True) -> Inputs:
+def inputs_in(data: Any, schema: ColumnSchema = ColumnSchema(), may_guess: bool = True) -> Inputs:
     """Unless it `may_guess`, a table of several columns must have those that were trained on."""
     if isinstance(data, Inputs):
         return data
-    return Inputs.of_texts(_texts_in(data, trained_columns, may_guess))
+    if not (schema.pair or schema.side_columns):
+        return Inputs.of_texts(_texts_in(data, schema, may_guess))
+
+    from rnn_cli.readers.unlabelled import table_inputs
+
+    table = _table(data) or _of_records([TEXT], ({TEXT: text} for text in _texts_in(data)))
+    if hasattr(data, "__len__") and not len(data):
+        return Inputs.of_texts([])
+    rows = table_inputs(table, DataConfig(), schema)
+    given = list(rows.rows)
+    for row in given:  # each dict of a list has keys of its own
+        if missing := [name for name in rows.other_inputs.values() if name not in row.cells]:
+            raise RnnError(f"Row {row.number} lacks {listing(missing)}, which the model reads.")
+    return rows.inputs_of(given)
 
 
 def _texts_in(
-    data: Any, trained_columns: Sequence[Any] = (), may_guess: bool = True
+    data: Any, schema: ColumnSchema = ColumnSchema(), may_guess: bool = True
 ) -> Iterator[str]:
     """A missing value is an empty text, as it is in a file, and a warning counts those."""
     missing = 0
-    for value in _text_values(data, trained_columns, may_guess):
+    for value in _text_values(data, schema, may_guess):
         if is_missing(value):
             missing += 1
             yield ""
@@ -103,14 +116,14 @@ def is_missing(value: Any) -> bool:
     return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
-def _text_values(data: Any, trained_columns: Sequence[Any], may_guess: bool) -> Iterable[Any]:
+def _text_values(data: Any, schema: ColumnSchema, may_guess: bool) -> Iterable[Any]:
     if table := _table(data):
         from rnn_cli.readers.unlabelled import table_inputs
 
         required = (
-            trained_columns[0] if trained_columns and table.columns[1:] and not may_guess else None
+            schema.columns[0] if schema.columns and table.columns[1:] and not may_guess else None
         )
-        rows = table_inputs(table, DataConfig(text=required), trained_columns)
+        rows = table_inputs(table, DataConfig(text=required), schema)
         return (
             rows.text_of(row)
             if any(row.cells.get(name) is not None for name in rows.text_columns)
@@ -138,7 +151,18 @@ def _table(data: Any) -> Table | None:
         return _of_records(list(data.features), records)
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         return _of_records(list({str(key): None for row in data for key in row}), data)
+    if _are_pairs_of_texts(data):
+        return _of_records([TEXT, PAIR], ({TEXT: text, PAIR: pair} for text, pair in data))
     return None
+
+
+def _are_pairs_of_texts(data: Any) -> bool:
+    if not isinstance(data, list | np.ndarray) or not _is_sequence(data) or not len(data):
+        return False
+    return all(
+        isinstance(row, tuple | np.ndarray) and len(row) == 2 and isinstance(row[1], str)
+        for row in data
+    )
 
 
 def _pair_table(data: Any) -> Table | None:

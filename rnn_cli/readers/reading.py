@@ -49,12 +49,7 @@ def read_parts(
             update={"group": dataset.other_columns.group or settings.group}
         )
         multi_label = dataset.schema.multi_label or None
-        later = schema._replace(
-            columns=dataset.columns,
-            multi_label=multi_label,
-            task=dataset.train.task,
-            notation=dataset.notation,
-        )
+        later = schema._replace(**dataset.layout, multi_label=multi_label, task=dataset.train.task)
         more = read_dataset(settings, source, later)
         dataset = replace(dataset + more, name=f"{dataset.name} + {more.name}")
     settings = settings.model_copy(update={"group": None, "time": None})  # these are not split
@@ -92,6 +87,6 @@ def read_unlabelled(settings: DataConfig, columns: Sequence[Any]) -> list[str]:
     reading = DataConfig(encoding=settings.encoding)
     texts: list[str] = []
     for name in settings.unlabelled:
-        rows = read_inputs(user_path(name), reading, columns, whole=True)
+        rows = read_inputs(user_path(name), reading, ColumnSchema(columns), whole=True)
         texts += filter(None, map(str.strip, rows.texts()))
     return texts

@@ -56,9 +56,7 @@ def _read_together(
         first, *others = [path for path in paths if folders.is_data(path)]
         dataset = _read([first], settings, schema)
         multi_label = schema.multi_label or dataset.schema.multi_label or None
-        later = schema._replace(
-            columns=dataset.columns, multi_label=multi_label, notation=dataset.notation
-        )
+        later = schema._replace(**dataset.layout, multi_label=multi_label)
         return reduce(add, (_read([path], settings, later) for path in others), dataset)
     if layout == "slots" and (settings.task or schema.task) not in (None, "tagging"):
         layout = folders.layout_of(root, paths, slots_too=False)

@@ -53,11 +53,10 @@ def with_row_info(
     unused = [column for column in dataset.other_columns.unused if column not in found]
     if not (unused or any(found)):
         return replace(dataset, other_columns=found)
-    by_origin = {Origin(row.file or table.name, row.number): row.cells for row in rows}
-    kept = [by_origin[info.origin] for info in examples.info if info.origin]
+    kept = rows_behind(examples, table, rows)
 
     def cells(column: str) -> list[Any]:
-        return [row.get(column) for row in kept]
+        return [row.cells.get(column) for row in kept]
 
     def keys(column: str) -> list[str | None]:
         return [_key(cell) or None for cell in cells(column)]
@@ -78,6 +77,11 @@ def with_row_info(
         examples = examples.with_info("part", (PARTS.get(key or "") for key in keys(found.part)))
     found = found._replace(unused=[column for column in unused if column != found.group])
     return replace(dataset, train=examples, other_columns=found)
+
+
+def rows_behind(examples: Examples, table: Table, rows: Sequence[Row]) -> list[Row]:
+    by_origin = {Origin(row.file or table.name, row.number): row for row in rows}
+    return [by_origin[info.origin] for info in examples.info if info.origin]
 
 
 def _key(cell: Any) -> str:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from rnn_cli.config.loading import config_to_yaml
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.inputs import PAIR, TEXT
+from rnn_cli.errors import shorten
 from rnn_cli.inference.explanation import pieces
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting import charts
@@ -37,7 +39,7 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
     coverage = None
     if len(scored.rows):
         # The saved model may have learnt the held-out rows since, so it cannot explain those.
-        explain = partial(_coloured, predictor) if split == "test" else _plain
+        explain = partial(_shown_row, predictor if split == "test" else None, scored.rows)
         findings = task.display.report(*scored, explain)
         if isinstance(task, HasConfidence):
             coverage = charts.coverage_plot(task.claims(*scored))
@@ -57,13 +59,30 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
     write_text(run.path / "report.html", page)
 
 
-def _plain(text: str, label: str) -> list[tuple[str, float]]:
-    return [(_shortened(text), 0)]
+def _shown_row(
+    predictor: SavedPredictor | None, rows: Examples, number: int, label: str
+) -> list[tuple[str, float]]:
+    (row,) = rows.inputs.take([number]).rows()
+    found = predictor.explain(row, label, EXPLANATION_BUDGET) if predictor else {}
+    text = row[TEXT]
+    words = found.get("explanation", [])
+    if PAIR in row:
+        text += "  ‖  "
+        words += [
+            word | {"start": word["start"] + len(text), "end": word["end"] + len(text)}
+            for word in found.get("pair_explanation", ())
+        ]
+        text += row[PAIR]
+    for each in found.get("column_explanation", ()):
+        cell = f"{each['column']}: {shorten(each['value'], 40)}"
+        start = len(text) + len(" · ")
+        text += f" · {cell}"
+        words.append({"token": cell, "weight": each["weight"], "start": start, "end": len(text)})
+    return _coloured(pieces(text, words))
 
 
-def _coloured(predictor: SavedPredictor, text: str, label: str) -> list[tuple[str, float]]:
+def _coloured(parts: list[tuple[str, float]]) -> list[tuple[str, float]]:
     """The decisive words with their weights, and between them the plain text, shortened."""
-    parts = pieces(text, predictor.explain(text, label, EXPLANATION_BUDGET).words)
     shown: list[tuple[str, float]] = []
     for decisive, group in groupby(parts, lambda part: abs(part[1]) >= FAINTEST):
         run = list(group)

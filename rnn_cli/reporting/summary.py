@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnn_cli.data.corpus import PART_NAMES, Corpus, DataRecord
-from rnn_cli.errors import counted, listing, shorten
+from rnn_cli.errors import counted, listing, set_option, shorten
+from rnn_cli.readers.side_columns import SideColumn
+from rnn_cli.reporting.columns import leak_warnings
+from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.display import Display
 
 
@@ -35,13 +38,28 @@ def data_lines(corpus: Corpus, display: Display) -> list[tuple[str, str]]:
     lines = [("Data", f"{record.name}: {counts}")]
     if record.split:
         lines.append(("Split", record.split))
+    inputs = [SideColumn(**column).described() for column in record.side_columns]
+    if pair := record.schema.pair:
+        inputs.insert(0, f"{pair!r} (second text)")
+    if inputs:
+        lines.append(("Inputs", f"the text, {', '.join(inputs)}"))
     if unused := record.other_columns.get("unused"):
-        lines.append(("Unused", listing(unused, 20)))
+        line = listing(unused, 20)
+        if not (record.side_columns or corpus.labelled.target.points_into_text):
+            line += (
+                f". Any that new texts will have too may help: {set_option('data.columns', 'all')}"
+            )
+        lines.append(("Unused", line))
     return lines + display.describe_labels(corpus.labelled)
 
 
-def row_warnings(corpus: Corpus, display: Display) -> list[str]:
-    return [*display.label_warnings(corpus.labelled), *_duplicate_warnings(corpus)]
+def row_warnings(corpus: Corpus, task: Task) -> list[str]:
+    rows = corpus.labelled
+    return [
+        *leak_warnings(task, rows, corpus.record.side_columns),
+        *task.display.label_warnings(rows),
+        *_duplicate_warnings(corpus),
+    ]
 
 
 def _duplicate_warnings(corpus: Corpus) -> Iterator[str]:

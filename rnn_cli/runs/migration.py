@@ -8,7 +8,7 @@ import logging
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +22,7 @@ from rnn_cli.config.stored import upgrade_stored_config
 from rnn_cli.data.corpus import Corpus, DataRecord
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.identity import hashes_of, text_hashes
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.splitting import changed_source
 from rnn_cli.encoders.encoder import GRAPH_FILE
 from rnn_cli.errors import RnnError
@@ -86,6 +87,7 @@ class OlderRun(Run):
             encoder.setdefault("gives_sentence_vectors", True)  # so they are read as they are
             encoder.setdefault("standard", None)
             encoder.setdefault("joins_unspaced", False)
+            encoder.setdefault("of_pairs", False)
 
     def _upgrade_metrics(self, document: dict[str, Any]) -> None:
         document.setdefault("pretrained", self.config.pretrained)
@@ -188,7 +190,8 @@ class OlderRun(Run):
             log.warning("Texts that the model was trained on will pass for new ones. %s", error)
             return None
 
-    def was_trained_on(self, texts: Sequence[str]) -> np.ndarray:
+    def was_trained_on(self, inputs: Inputs) -> np.ndarray:
+        texts = inputs.texts
         if self._hashes_if_known is None:
             return np.zeros(len(texts), bool)
         found = np.isin(text_hashes(texts), self._hashes_if_known)
@@ -196,8 +199,8 @@ class OlderRun(Run):
             found |= np.isin(hashes_of(t.strip().casefold() for t in texts), self._hashes_if_known)
         return found
 
-    def count_trained_on(self, texts: Sequence[str]) -> int | None:
-        return None if self._hashes_if_known is None else super().count_trained_on(texts)
+    def count_trained_on(self, inputs: Inputs) -> int | None:
+        return None if self._hashes_if_known is None else super().count_trained_on(inputs)
 
     def mistakes(self) -> np.ndarray:
         claims = self.validation_claims()

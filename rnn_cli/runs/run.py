@@ -3,7 +3,7 @@
 import json
 import logging
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -16,7 +16,8 @@ import numpy as np
 from rnn_cli.config.schema import Config, DataConfig
 from rnn_cli.data.corpus import Corpus, DataRecord
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.identity import text_hashes
+from rnn_cli.data.identity import row_hashes, text_hashes
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.json_lines import read_rows
 from rnn_cli.data.splitting import changed_source, split_as_recorded, split_by_texts
 from rnn_cli.data.targets import ColumnSchema
@@ -138,8 +139,7 @@ class Run:
     def _read_again(self, settings: DataConfig) -> Dataset:
         from rnn_cli.readers.reading import read_parts
 
-        schema = ColumnSchema(self.data.columns, notation=self.data.notation)
-        return read_parts(settings, name=self.data.name, schema=schema)
+        return read_parts(settings, name=self.data.name, schema=self.data.schema)
 
     def _split_as_recorded(self, dataset: Dataset, settings: DataConfig) -> Corpus:
         return split_as_recorded(dataset, settings, self.data)
@@ -159,7 +159,10 @@ class Run:
 
     def schema_for(self, task: Task) -> ColumnSchema:
         """How to read more rows like its own."""
-        return task.schema(self.data.columns)._replace(notation=self.data.notation)
+        own = self.data.schema
+        return task.schema(own.columns)._replace(
+            notation=own.notation, pair=own.pair, side_columns=own.side_columns
+        )
 
     def settings_to_resume(self, corpus: Corpus) -> Config:
         return self.config
@@ -172,12 +175,12 @@ class Run:
             return text_hashes([])
         return self.read(UNLABELLED_TEXTS, read_array)
 
-    def was_trained_on(self, texts: Sequence[str]) -> np.ndarray:
-        """Whether it learnt each text's label."""
-        return np.isin(text_hashes(texts), self.labelled_hashes())
+    def was_trained_on(self, inputs: Inputs) -> np.ndarray:
+        """Whether it learnt each row's label."""
+        return np.isin(row_hashes(inputs), self.labelled_hashes())
 
-    def count_trained_on(self, texts: Sequence[str]) -> int | None:
-        return int(self.was_trained_on(texts).sum())
+    def count_trained_on(self, inputs: Inputs) -> int | None:
+        return int(self.was_trained_on(inputs).sum())
 
     def validation_claims(self) -> Claims | None:
         if not self.has(VALIDATION_SCORES):

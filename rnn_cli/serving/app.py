@@ -10,9 +10,10 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from starlette.requests import ClientDisconnect
 
-from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.inputs import TEXT, Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.readers.memory import inputs_in
 from rnn_cli.tasks.display import TEMPLATES, Display
 
 MAX_BODY_BYTES = 5_000_000
@@ -32,12 +33,7 @@ PAGE_POLICY = (
 Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 
 
-class Row(BaseModel):
-    """The model's inputs, by name."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    text: Text
+Row = dict[str, Text | int | float | bool | None]  # the model's inputs, by name
 
 
 class PredictRequest(BaseModel):
@@ -54,10 +50,6 @@ class PredictRequest(BaseModel):
     precision: float | None = Field(None, gt=0, le=1, description="As `rnn predict --precision`.")
     min_confidence: float | None = Field(None, ge=0, le=1, description="Below it, `unsure`.")
 
-    @property
-    def inputs(self) -> Inputs:
-        return Inputs.of_texts(self.texts) + Inputs.of_rows([dict(row) for row in self.rows])
-
 
 class Word(BaseModel):
     token: str
@@ -72,6 +64,10 @@ class Prediction(BaseModel):
     text: str
     explained_label: str | None = None
     explanation: list[Word] | None = None
+    pair_explanation: list[Word] | None = None
+    column_explanation: list[dict[str, Any]] | None = Field(
+        None, description="Each `column`, its `value`, and its `weight` against typical values."
+    )
     read: tuple[int, int] | None = Field(None, description="The span that was not cut.")
     ignored: list[tuple[int, int]] | None = Field(None, description="Spans that gave no token.")
     cut: tuple[int, int] | None = Field(None, description="The middle of a long text, if cut out.")
@@ -100,7 +96,6 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
     task = predictor.task
     workers = CapacityLimiter(PREDICTIONS_AT_ONCE)
     request_schema = PredictRequest.model_json_schema()
-    request_schema["properties"]["rows"]["items"] = request_schema.pop("$defs")["Row"]
     body_schema = {"application/json": {"schema": request_schema}}
 
     @app.get("/", include_in_schema=False)
@@ -120,6 +115,7 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
             "data": run.data.name,
             "task": task.name,
             "labels": task.names,
+            "inputs": predictor.featurizer.input_names,
             "threshold": None,
             "min_confidence": threshold,
             "max_text_length": MAX_TEXT_LENGTH,
@@ -144,7 +140,7 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
                 limit = predictor.threshold(asked.precision, asked.min_confidence)
             explain = asked.explain_label or asked.explain
             predictions = []
-            for inputs in _slices(asked.inputs, 0 if explain else SLICE_CHARACTERS):
+            for inputs in _slices(_inputs_of(asked, predictor), 0 if explain else SLICE_CHARACTERS):
                 if from_thread.run(request.is_disconnected):
                     return Response(status_code=CLIENT_LEFT)
                 predictions += predictor.predict(inputs, explain, min_confidence=limit)
@@ -158,11 +154,19 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
     return app
 
 
+def _inputs_of(asked: PredictRequest, predictor: SavedPredictor) -> Inputs:
+    if predictor.featurizer.input_names != [TEXT]:
+        return inputs_in(asked.rows or asked.texts, predictor.schema)
+    if any(list(row) != [TEXT] or not isinstance(row[TEXT], str) for row in asked.rows):
+        raise RnnError('rows: this model reads a text alone. Send {"rows": [{"text": "..."}]}.')
+    return Inputs.of_texts(asked.texts or [str(row[TEXT]) for row in asked.rows])
+
+
 def _slices(inputs: Inputs, characters: int) -> Iterator[Inputs]:
     """Work goes in steps, so that it can stop once nobody waits for it."""
     start = size = 0
-    for stop, text in enumerate(inputs.texts, 1):
-        if (size := size + len(text)) >= characters or stop == len(inputs):
+    for stop, row in enumerate(inputs.rows(), 1):
+        if (size := size + sum(map(len, row.values()))) >= characters or stop == len(inputs):
             yield inputs.take(range(start, stop))
             start = stop
             size = 0
@@ -193,6 +197,8 @@ def _parse(body: bytes) -> PredictRequest:
         raise HTTPException(422, f'{where}: {first["msg"]}. Send {{"texts": ["..."]}}.') from None
     if len(asked.model_fields_set & {"texts", "rows"}) != 1:
         raise HTTPException(422, 'Send either {"texts": ["..."]} or {"rows": [{"text": "..."}]}.')
-    if (asked.explain or asked.explain_label) and len(asked.inputs) > MAX_EXPLAINED_TEXTS:
+    if (asked.explain or asked.explain_label) and len(
+        asked.texts or asked.rows
+    ) > MAX_EXPLAINED_TEXTS:
         raise HTTPException(422, f"explain takes at most {MAX_EXPLAINED_TEXTS} texts a request.")
     return asked

@@ -9,10 +9,11 @@ import numpy as np
 
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.inputs import Inputs, input_name
 from rnn_cli.errors import RnnError
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.readers.side_columns import SideColumn, plain
 from rnn_cli.tasks.base import HeldOut
 from rnn_cli.tasks.capabilities import BaselineData, HasLinearPaths
 from rnn_cli.tasks.scores import Metrics
@@ -21,8 +22,10 @@ from rnn_cli.text.splitter import Splitter
 MAX_CHARACTERS = 5_000_000  # past this, character n-grams take minutes and rarely win
 PATH = "baseline"
 
-# For training texts and other texts, a feature matrix each.
-Vectorize = Callable[[list[str], list[str]], tuple[Any, Any]]
+NUMBER_BINS = 24
+
+# For training rows and other rows, a feature matrix each.
+Vectorize = Callable[[Inputs, Inputs], tuple[Any, Any]]
 
 
 class Learner(NamedTuple):
@@ -44,19 +47,25 @@ def linear_baselines(
     if len(data.corpus.validation) and sum(map(len, data.corpus.train.texts)) <= MAX_CHARACTERS:
         choices += [["characters"], ["words", "characters"]]
     on_tfidf = {
-        f"TF-IDF ({' and '.join(kinds)})": partial(tfidf_matrices, kinds) for kinds in choices
+        f"TF-IDF ({' and '.join(kinds)})": partial(_tfidf_of_rows, kinds) for kinds in choices
     }
     results = {"baseline": _best_of(task, data, on_tfidf, learners.sparse)}
     if vectors := data.featurizer.find(EncoderVectors):
-        featurizer = replace(data.featurizer, features=(vectors,))
+        featurizer = replace(data.featurizer, features=(replace(vectors, of_pairs=False),))
 
-        def means(*parts: list[str]) -> Any:
-            encoded: list[Any] = [
-                featurizer.encode(Inputs.of_texts(texts), cache=True) for texts in parts
-            ]
-            return [inputs.channels[vectors.key].means for inputs in encoded]
+        def means(texts: list[str]) -> np.ndarray:
+            inputs: Any = featurizer.encode(Inputs.of_texts(texts), cache=True)
+            return inputs.channels[vectors.key].means
 
-        on_means = {"The encoder's mean vector": means}
+        def of_rows(inputs: Inputs) -> np.ndarray:
+            first = means(inputs.texts)
+            if inputs.pairs is None:
+                return first
+            second = means(inputs.pairs)
+            cosines = (first * second).sum(axis=1, keepdims=True)
+            return np.hstack([first, second, np.abs(first - second), first * second, cosines])
+
+        on_means = {"The encoder's mean vector": lambda known, new: (of_rows(known), of_rows(new))}
         results["encoder_baseline"] = _best_of(task, data, on_means, learners.dense)
     return results
 
@@ -67,7 +76,9 @@ def _best_of(
     """Treated as the network was: chosen and calibrated on validation, fitted on the same rows."""
 
     def held_out(choice: str, train: Examples, rows: Examples) -> HeldOut:
-        known, new = choices[choice](train.texts, rows.texts)
+        known, new = choices[choice](train.inputs, rows.inputs)
+        if columns := data.corpus.record.side_columns:
+            known, new = _with_columns(known, new, train.inputs, rows.inputs, columns)
         familiar = Familiarity(*np.ones((3, len(rows))))
         return HeldOut(rows, {PATH: learner.logits(known, train, new)}, familiar)
 
@@ -90,11 +101,54 @@ def _best_of(
     tested = held_out(choice, data.learnt_rows, data.test)
     metrics = task.score(data.test, task.decode(tested.blended(blend)))
     return {
-        "model": f"{choice} + {learner.name}",
+        "model": f"{choice}{' + columns' if corpus.record.side_columns else ''} + {learner.name}",
         "train": len(data.learnt_rows),
         "threshold": task.save().get("threshold"),
         **{score.key: metrics.get(score.key) for score in task.display.scores},
     }
+
+
+def _tfidf_of_rows(kinds: list[str], train: Inputs, test: Inputs) -> tuple[Any, Any]:
+    """A pair has each text's, their difference and their product, and then their cosine."""
+    from scipy import sparse
+
+    if train.pairs is None or test.pairs is None:
+        return tfidf_matrices(kinds, train.texts, test.texts)
+
+    def of_pairs(both: Any) -> Any:
+        first = both[: both.shape[0] // 2]
+        second = both[both.shape[0] // 2 :]
+        shared = first.multiply(second)
+        cosines = sparse.csr_matrix(shared.sum(axis=1))
+        return sparse.hstack([first / 2, second / 2, abs(first - second), shared, cosines], "csr")
+
+    known, new = tfidf_matrices(kinds, train.texts + train.pairs, test.texts + test.pairs)
+    return of_pairs(known), of_pairs(new)
+
+
+def _with_columns(
+    known: Any, new: Any, train: Inputs, test: Inputs, columns: list[dict[str, Any]]
+) -> tuple[Any, Any]:
+    """Each category is one-hot, and so is each of a number's quantile bins."""
+    from scipy import sparse
+    from sklearn.preprocessing import OneHotEncoder
+
+    def codes(column: SideColumn) -> list[Any]:
+        cells = (train + test).columns[input_name(column.name)]
+        if column.kind == "category":
+            return list(map(plain, cells))
+        values = np.nan_to_num(column.numbers(cells), nan=-1e300)
+        edges = np.quantile(
+            values[: len(train)], np.arange(NUMBER_BINS) / NUMBER_BINS, method="lower"
+        )
+        return np.searchsorted(edges, values).tolist()
+
+    table = np.array([codes(SideColumn(**column)) for column in columns], object).T
+    one_hot = OneHotEncoder(handle_unknown="ignore").fit(table[: len(train)]).transform(table) / 2
+    return (
+        sparse.hstack([sparse.csr_matrix(known), one_hot[: len(train)]], "csr"),
+        sparse.hstack([sparse.csr_matrix(new), one_hot[len(train) :]], "csr"),
+    )
 
 
 def tfidf_matrices(kinds: list[str], train: list[str], test: list[str]) -> tuple[Any, Any]:

@@ -18,7 +18,7 @@ from rnn_cli.tasks.scores import Metrics, independent_rows
 from rnn_cli.text.tokens import Tokens
 
 SLOPE_STEP = 1e-5
-
+TREES = "trees"  # the name of their path
 Capable = TypeVar("Capable", bound=Task)
 
 
@@ -87,6 +87,14 @@ class HasLinearPaths(Task[Answers]):
     @abstractmethod
     def fit_dense(self, features: np.ndarray, rows: Examples, weights: np.ndarray) -> np.ndarray:
         """The same for centred vectors. The last column is all 1, and has no penalty."""
+
+    @abstractmethod
+    def plain_targets(self, rows: Examples) -> np.ndarray:
+        """(rows, outputs): the true labels, neither smoothed nor softened."""
+
+    @abstractmethod
+    def slopes(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The loss's first and second derivative by each logit, for boosting trees."""
 
     @abstractmethod
     def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:

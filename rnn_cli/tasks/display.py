@@ -14,8 +14,8 @@ from rnn_cli.tasks.scores import Metrics
 TEMPLATES = Path(__file__).parent / "templates"
 NAMES_SHOWN = 6
 
-# For a text and a label: the text in pieces, each with its weight for that label.
-Explain = Callable[[str, str], list[tuple[str, float]]]
+# For a row's number and a label: the row in pieces, each with its weight for that label.
+Explain = Callable[[int, str], list[tuple[str, float]]]
 
 
 class Table(NamedTuple):
@@ -134,7 +134,7 @@ class Display(ABC):
             Column("reason", lambda found: found.get("reason", ""), is_last=True),
         ]
 
-    def columns_to_label(self, trained_columns: list[Any]) -> list[str]:
+    def columns_to_label(self, trained_columns: Sequence[Any]) -> list[str]:
         """Those that a person fills in, in a file from `--pick`."""
         labels = (trained_columns or ["label"])[-1]
         return [labels] if isinstance(labels, str) else list(labels)

@@ -8,9 +8,11 @@ from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
 from rnn_cli.encoders.choice import CHOICES, Choice
 from rnn_cli.features.base import Feature
+from rnn_cli.features.columns import Columns
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.evidence import Evidence
 from rnn_cli.features.featurizer import AnySplitter
+from rnn_cli.features.matching import Matching
 from rnn_cli.features.subwords import Subwords
 from rnn_cli.tasks.base import Task
 from rnn_cli.text.pieces import Pieces, PieceSplitter
@@ -20,7 +22,8 @@ from rnn_cli.text.splitter import Splitter
 class Setup(ABC):
     """As it stands, for a task that gives one answer for a whole text."""
 
-    features: tuple[type[Feature], ...] = (Subwords, Evidence, EncoderVectors)  # as in `FEATURES`
+    # In the order of `FEATURES`.
+    features: tuple[type[Feature], ...] = (Subwords, Evidence, Matching, Columns, EncoderVectors)
     splits_by_labelled_texts = False  # as against all that make the vocabulary
     reads_pieces = True  # where there is an encoder
     default_config: str | None = None  # None: it depends on the texts' length

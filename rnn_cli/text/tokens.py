@@ -3,8 +3,8 @@
 import hashlib
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, count
 
@@ -30,6 +30,32 @@ class Tokens:
     lexicon: list[str]  # distinct tokens, after "" for padding
     entries: Ragged  # each text as indices into the lexicon
     located: Located | None = None
+    # (texts, 2) for pairs: each is one sequence, of the first text's tokens and then the second's.
+    side_lengths: np.ndarray | None = None
+    cells: Mapping[str, np.ndarray] = field(default_factory=dict)  # (texts,) for each side column
+
+    @property
+    def sides(self) -> Ragged:
+        """Twice as many sequences, in which a single text is a pair with an empty second side."""
+        if self.side_lengths is not None:
+            return Ragged(self.entries.values, self.side_lengths.ravel())
+        lengths = self.entries.lengths
+        return Ragged(self.entries.values, np.column_stack([lengths, 0 * lengths]).ravel())
+
+    def column(self, name: str) -> np.ndarray:
+        return self.cells[name] if name in self.cells else np.full(len(self), "", object)
+
+    def with_sides(self, sides: Ragged) -> "Tokens":
+        lengths = sides.lengths.reshape(-1, 2)
+        return replace(
+            self, entries=Ragged(sides.values, lengths.sum(axis=1)), side_lengths=lengths
+        )
+
+    def shortened(self, change: Callable[[Ragged], Ragged]) -> "Tokens":
+        """`change` drops entries from each text, and from each side of a pair on its own."""
+        if self.side_lengths is None:
+            return replace(self, entries=change(self.entries))
+        return self.with_sides(change(self.sides))
 
     @property
     def offsets(self) -> Ragged:
@@ -66,11 +92,21 @@ class Tokens:
         located = self.located and Located(
             self.offsets + other.offsets, self.written + other.written
         )
-        return Tokens(list(places), entries, located)
+        cells = {name: np.append(own, other.column(name)) for name, own in self.cells.items()}
+        both = Tokens(list(places), entries, located, cells=cells)
+        if self.side_lengths is None:
+            return both
+        return both.with_sides(
+            Ragged(entries.values, np.append(self.sides.lengths, other.sides.lengths))
+        )
 
     def take(self, rows: np.ndarray) -> "Tokens":
         """Those texts, with the same lexicon."""
-        return self.rearranged(lambda ragged: ragged.take(rows))
+        return replace(
+            self.rearranged(lambda ragged: ragged.take(rows)),
+            side_lengths=None if self.side_lengths is None else self.side_lengths[rows],
+            cells={name: own[rows] for name, own in self.cells.items()},
+        )
 
     def rearranged(self, change: Callable[[Ragged], Ragged]) -> "Tokens":
         """`change` chooses and orders positions, whatever stands at them."""
@@ -91,7 +127,8 @@ class Tokens:
         renumbered = (np.cumsum(used, dtype=np.int32) - 1)[self.entries.values]
         located = self.located and Located(self.offsets, self.written.compact())
         entries = Ragged(renumbered, self.entries.lengths)
-        return Tokens(list(compress(self.lexicon, used)), entries, located)
+        lexicon = list(compress(self.lexicon, used))
+        return replace(self, lexicon=lexicon, entries=entries, located=located)
 
     def tolist(self) -> list[list[str]]:
         return [[self.lexicon[entry] for entry in text] for text in self.entries.tolist()]

@@ -11,7 +11,7 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.embeddings.starting import starting_vectors
 from rnn_cli.errors import RnnError
 from rnn_cli.features.base import FeatureSetup
-from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.features.featurizer import Featurizer, split_rows
 from rnn_cli.tasks import Task, setup_for
 from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
 from rnn_cli.text.tokens import Tokens
@@ -61,6 +61,10 @@ class Prepared:
     validation_is_independent: bool
 
     @property
+    def has_trees(self) -> bool:
+        return bool(self.config.model.linear and self.featurizer.sizes.row_channels)
+
+    @property
     def epochs(self) -> int:
         rows = len(self.train) + len(self.weak_tokens) + len(self.guessed)
         return planned_epochs(self.config.training, self.task, rows, self.has_linear_paths)
@@ -74,7 +78,7 @@ def prepare(job: Job) -> Prepared:
     reserves_ids = config.training.refit == "briefly"
     weak_texts = job.weak_labels.texts if job.weak_labels else []
     readable = corpus.train + corpus.validation if reserves_ids else corpus.train
-    texts = [*readable.texts, *corpus.unlabelled, *weak_texts]
+    texts = [*readable.texts, *(readable.inputs.pairs or ()), *corpus.unlabelled, *weak_texts]
     task_setup = setup_for(config)
     if task_setup.splits_by_labelled_texts:
         texts = readable.texts
@@ -82,7 +86,7 @@ def prepare(job: Job) -> Prepared:
 
     def part(rows: Examples | None) -> Part:
         rows = rows or corpus.train.take([])
-        return Part(rows, split.all(rows.texts))
+        return Part(rows, split_rows(split, rows.inputs))
 
     train = part(corpus.train)
     validation = part(corpus.validation)
@@ -97,7 +101,16 @@ def prepare(job: Job) -> Prepared:
     lengths = featurizer.ids_only(train.tokens + weak_tokens).lengths
     positions = int(lengths.sum())
     tally_width = job.task.tally_width if isinstance(job.task, HasEvidence) else 0
-    setup = FeatureSetup(config, known, positions, tally_width, job.encoder)
+    setup = FeatureSetup(
+        config,
+        known,
+        positions,
+        tally_width,
+        job.encoder,
+        job.task.outputs,
+        corpus.record.side_columns,
+        corpus.train.inputs.side_columns,
+    )
     featurizer = featurizer.with_features(task_setup.features, setup)
     plan_network(config, featurizer.sizes, job.task.head)  # refuses a huge one at once
 

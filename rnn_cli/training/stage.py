@@ -16,13 +16,14 @@ from rnn_cli.data.splits import folds
 from rnn_cli.features.base import LabelledTokens
 from rnn_cli.features.familiarity import Familiarity, measure_familiarity
 from rnn_cli.features.featurizer import Featurizer, ModelInputs
-from rnn_cli.linear import PATHS, LinearPath
+from rnn_cli.linear import LinearPath, fit_paths
 from rnn_cli.linear.base import LinearData
 from rnn_cli.tasks.base import HeldOut, RawOutput
 from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.training.preparation import Part, Prepared
 
+FOLDS_FOR_TREES = 5
 NETWORK = "network"  # the name of its path
 
 
@@ -71,8 +72,7 @@ class Stage:
     def layers(self, plan: Plan) -> list[dict[str, Any]]:
         """For a table of the model."""
         paths = [
-            plan.head.describe()
-            | {"layer": f"+ Linear({path.name})", "parameters": path.parameters}
+            plan.head.describe() | {"layer": path.title, "parameters": path.parameters}
             for path in self.linear
         ]
         return plan.describe() + paths
@@ -94,13 +94,18 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
     if isinstance(task, HasEvidence):
         tallies = task.tallies(taught.rows, taught.tokens)
     labelled = LabelledTokens(taught.tokens, tallies, is_true, fold_numbers)
+    if isinstance(task, HasLinearPaths) and taught.tokens.cells:
+        labelled = replace(labelled, targets=task.plain_targets(taught.rows))
     featurizer, inputs = prepared.featurizer.learn(labelled)
 
     linear: list[LinearPath] = []
-    if isinstance(task, HasLinearPaths) and prepared.has_linear_paths and len(known):
+    has_paths = prepared.has_linear_paths or prepared.has_trees
+    if isinstance(task, HasLinearPaths) and has_paths and len(known):
         own_inputs = inputs if is_true.all() else featurizer.transform(known.tokens, cache=True)
         data = LinearData(task, featurizer.sizes, own_inputs, known.rows, row_weights)
-        linear = [path for kind in PATHS if (path := kind.fit(data))]
+        if prepared.has_trees:
+            data = replace(data, folds=fold_numbers % FOLDS_FOR_TREES)
+        linear = fit_paths(data, prepared.has_linear_paths)
 
     weights = np.ones(len(taught), np.float32)
     weights[is_true] = row_weights

@@ -23,7 +23,7 @@ def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     lengths = tokens.entries.lengths
     cut_share = float(np.mean(featurizer.lengths_read(tokens) < lengths))
     unknown_share = _unknown_share(prepared.validation.tokens or tokens, featurizer)
-    warnings = row_warnings(corpus, job.task.display)
+    warnings = row_warnings(corpus, job.task)
     warnings += job.task.token_warnings(prepared.train.rows, prepared.train.tokens)
     if empty := np.count_nonzero(lengths == 0):
         warnings.append(f"Empty, or without a token: {counted(int(empty), 'training text')}.")

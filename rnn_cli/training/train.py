@@ -112,6 +112,7 @@ def train_model(
             stage.featurizer,
             OnnxModel(model.to_onnx()),
             job.config.model.state_size,
+            job.corpus.record.schema,
         ),
         model=model,
         learnt_rows=learnt_rows,

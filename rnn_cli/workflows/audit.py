@@ -95,10 +95,11 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
     judged_origins = [cast(Origin, info.origin) for info in judged.rows.info]
     doubt = task.doubt(judged.rows, judged.answers)
     suggested = task.as_examples(judged.rows.inputs, judged.answers)
+    inputs = list(judged.rows.inputs.rows())
     suspects = [
         {
+            **inputs[row],
             "row": judged_origins[row].row,
-            "text": judged.rows.texts[row],
             "label": judged.rows.answer(row),
             "suggested": suggested.answer(row),
             "score": float(doubt[row]),

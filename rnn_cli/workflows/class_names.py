@@ -95,7 +95,8 @@ def with_class_names(job: Job) -> Job:
     corpus = job.corpus
     rows = corpus.labelled
     if not corpus.descriptions:
-        wanted = job.config.training.learn_names and rows.target.has_few_of_each
+        are_texts = len(rows.inputs.columns) == 1
+        wanted = job.config.training.learn_names and rows.target.has_few_of_each and are_texts
         names = _names_as_rows(job.task.names, rows.target.multi_label) if wanted else None
         return replace(job, weak_labels=NamesAsRows(names)) if names else job
     descriptions = corpus.descriptions

@@ -24,9 +24,9 @@ COMMON_WORDS = 300
 PREFIXES_AT_ONCE = 50
 
 
-def read_for_inspection(model: SavedPredictor, text: str) -> ModelInputs:
+def read_for_inspection(model: SavedPredictor, row: Inputs) -> ModelInputs:
     """Before TensorFlow loads, so that a text that will not do is refused at once."""
-    inputs = model.featurizer.encode(Inputs.of_texts([text]))
+    inputs = model.featurizer.encode(row)
     if not inputs.lengths.any():
         raise RnnError(f"For {model.run.path}, this text has no token, so there is nothing to see.")
     if inputs.lengths.sum() > MOST_TOKENS:
@@ -34,15 +34,13 @@ def read_for_inspection(model: SavedPredictor, text: str) -> ModelInputs:
     return inputs
 
 
-def inspect_text(model: SavedPredictor, keras_model: Any, text: str) -> dict[str, Any]:
+def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[str, Any]:
     """One entry of what `rnn inspect --json` prints under "runs"."""
     from rnn_cli.model.unrolled import UnrolledNetwork
 
-    inputs = read_for_inspection(model, text)
-    (prediction,) = model.predict([text])
-    title, weights = model.task.answer_weights(
-        model.raw_output(Inputs.of_texts([text])), prediction
-    )
+    inputs = read_for_inspection(model, row)
+    (prediction,) = model.predict(row)
+    title, weights = model.task.answer_weights(model.raw_output(row), prediction)
 
     # A tagger reads a long text in windows, and each token is shown from the one that tags it.
     network = UnrolledNetwork(keras_model)
@@ -52,9 +50,7 @@ def inspect_text(model: SavedPredictor, keras_model: Any, text: str) -> dict[str
         in_windows = inputs.windows.of(weights)
         in_windows.values[~inputs.windows.is_own] = 0
         by_row = in_windows.arrays()
-    traces = [
-        network.trace(inputs.batch(np.array([row])), by_row[row]) for row in range(len(inputs))
-    ]
+    traces = [network.trace(inputs.batch(np.array([n])), by_row[n]) for n in range(len(inputs))]
 
     def joined(parts: Sequence[np.ndarray]) -> list[Any]:
         whole = np.concatenate(parts)

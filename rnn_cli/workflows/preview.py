@@ -27,12 +27,13 @@ class Preview:
         record = self.corpus.record
         count = min(ROWS_SHOWN, len(self.rows))
         text, label = record.columns or (None, None)
+        kinds = {column["name"]: column["kind"] for column in record.side_columns}
         return {
             "task": self.task.name,
             "data": {key: getattr(record, key) for key in ("name", *PART_NAMES, "left_out")},
             "split": record.split,
-            "columns": {"text": text, "label": label, **record.other_columns},
-            "warnings": row_warnings(self.corpus, self.task.display),
+            "columns": {"text": text, "label": label, **record.other_columns, "inputs": kinds},
+            "warnings": row_warnings(self.corpus, self.task),
             "rows": [self.rows[number * len(self.rows) // count] for number in range(count)],
         }
 

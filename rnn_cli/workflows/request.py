@@ -7,7 +7,7 @@ from typing import Any
 
 from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config, with_absolute_paths
-from rnn_cli.config.schema import NO_GROUP, Config
+from rnn_cli.config.schema import NO_COLUMN, Config
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.json_lines import write_rows
 from rnn_cli.encoders.choice import automatic_layer, encoder_files
@@ -41,6 +41,8 @@ class Request:
         """With all that a resumed run must find the same. An `encoder` spares opening one."""
         setup_for(config).check(config)
         config = with_absolute_paths(config)
+        if config.training.teacher and len(corpus.labelled.inputs.columns) > 1:
+            raise RnnError("Distilling is for single texts, and these rows have pairs or columns.")
         if teacher := Teacher.named_in(config):
             corpus = teacher.with_a_fair_test(corpus)
         corpus = corpus.with_every_family()
@@ -109,7 +111,7 @@ def _open_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEnc
     """Also returns the config, naming the very model that was found."""
     if not config.features.encoder:
         return config, None
-    texts = [*corpus.labelled.texts, *corpus.unlabelled]
+    texts = [*corpus.labelled.texts, *(corpus.labelled.inputs.pairs or ()), *corpus.unlabelled]
     from rnn_cli.encoders.opening import open_encoder
 
     choices = setup_for(config).encoders(corpus.with_descriptions)
@@ -137,7 +139,8 @@ def _as_it_applies_to(config: Config, corpus: Corpus) -> Config:
         if corpus.record.other_columns.get("group"):
             unread["data.group"] = "group"  # as the kept rows call it
         elif config.data.group and not config.data.group_column:
-            unread["data.group"] = NO_GROUP
+            unread["data.group"] = NO_COLUMN
+        unread["data.columns"] = list(corpus.labelled.inputs.side_columns)
         if corpus.record.other_columns.get("time"):
             unread["data.time"] = "time"
         config = load_config(

@@ -15,6 +15,7 @@ from rnn_cli.data.inputs import Inputs
 from rnn_cli.inference.learnt_guesses import LearntGuesses, is_withheld
 from rnn_cli.inference.predictor import Predictor, SavedPredictor
 from rnn_cli.inference.strangeness import FamiliarityFloor
+from rnn_cli.reporting.columns import column_worth
 from rnn_cli.reporting.report import Scored, write_report
 from rnn_cli.runs import files
 from rnn_cli.runs.folder import new_run, open_run, write_config_copy
@@ -101,6 +102,8 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
     _warn_if_no_better_than_guessing(predictor.task, metrics["test"] or metrics["validation"])
     if corpus.descriptions and corpus.unlabelled:
         metrics["classes"] = shares_of_the_pool(predictor, list(corpus.unlabelled))
+    if corpus.test and corpus.record.side_columns:
+        metrics["columns"] = column_worth(predictor, corpus.test)
     if request.teacher:
         metrics |= request.teacher.beside(predictor, corpus)
     metrics["seconds"] = time.perf_counter() - started
@@ -167,7 +170,8 @@ def _result(run: Run) -> Result:
     counts = ["name", "train", "validation", "test"]
     if run.data.unlabelled:
         counts.append("unlabelled")
-    shown = ("best_epoch", "validation", "cross_validated", "test", "classes", "teacher", "costs")
+    shown = ["best_epoch", "validation", "cross_validated", "test"]
+    shown += ["columns", "classes", "teacher", "costs"]
     return {
         "run": str(run.path),
         "data": {key: getattr(run.data, key) for key in counts},

@@ -17,6 +17,8 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import PART_NAMES, Corpus, DataRecord
 from rnn_cli.data.examples import Dataset, Examples, OtherColumns
 from rnn_cli.data.families import with_families
+from rnn_cli.data.identity import unguarded
+from rnn_cli.data.inputs import PAIR
 from rnn_cli.data.splitting import (
     TEST,
     TRAIN,
@@ -52,6 +54,8 @@ def update_request(
         raise RnnError("--from keeps the run's test and validation rows, so it takes no others.")
     if "data.classes" in overrides:
         raise RnnError("--from keeps the run's classes. To add one, label some rows with it.")
+    if "data.columns" in overrides:
+        raise RnnError("--from keeps the run's columns. To read others, train afresh.")
     reading = {key: overrides.pop(key) for key in KEYS_OF_THE_NEW_DATA if key in overrides}
     config = load_config(run.config, overrides)
     splitting = _splitting_settings(run, reading)
@@ -94,7 +98,7 @@ def compared_with(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, 
     later = SavedPredictor(open_run(Path(result["run"])))
     test = later.run.corpus().test
     if test and later.run.config.data.time:
-        test = test.where(~earlier.run.was_trained_on(test.texts))
+        test = test.where(~earlier.run.was_trained_on(test.inputs))
     elif test:
         test = test.take(range(later.run.data.inherited_test))
     paired = paired_differences([earlier, later], [test, test]) if test else []
@@ -120,7 +124,9 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
 
     rows = with_families(after + added)
     others = new.other_columns
-    others = others._replace(group=others.group or old.record.other_columns.get("group"))
+    others = others._replace(
+        group=others.group or old.record.other_columns.get("group"), pair=old.record.schema.pair
+    )
     announce_columns(rows, others, settings)
     old_parts = old.row_parts()[:, 1].astype(int)
     if settings.time:
@@ -195,7 +201,10 @@ def _like_the_old(new: Dataset, known: ColumnSchema) -> Examples:
     """The rows often come back from a CSV file of ours, where some cells had to be guarded."""
     rows = new.labelled
     texts, target = rows.target.conformed(new.name, known).unguarded(rows.texts)
-    return Examples(rows.inputs.with_texts(texts), target, rows.info)
+    inputs = rows.inputs.with_texts(texts)
+    if inputs.pairs:
+        inputs = inputs.with_cells(PAIR, map(unguarded, inputs.pairs))
+    return Examples(inputs, target, rows.info)
 
 
 def _relabelled(rows: Examples, newer: Examples) -> Examples:

@@ -18,6 +18,8 @@ class ColumnSchema(NamedTuple):
     span_types: Sequence[str] = ()
     # Its `data.offsets` or `data.decimal_mark`, for a later file that could be read either way.
     notation: str | None = None
+    pair: str | None = None  # the second text's column
+    side_columns: Sequence[dict[str, Any]] = ()  # from `data.columns`, as `SideColumn` has them
 
 
 class Target(ABC):

@@ -15,6 +15,7 @@ from rnn_cli.tasks import scores
 from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
 from rnn_cli.tasks.baselines import linear_baselines
 from rnn_cli.tasks.capabilities import (
+    TREES,
     BaselineData,
     Claims,
     ConfidenceChange,
@@ -90,7 +91,14 @@ class Classification(
         return self.outputs
 
     def tallies(self, rows: Examples[Classes], tokens: Tokens) -> np.ndarray:
+        return self.plain_targets(rows)
+
+    def plain_targets(self, rows: Examples[Classes]) -> np.ndarray:
         return self.by_output(self.truth(rows.target.labels))
+
+    def slopes(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        probabilities = self.by_output(self.probabilities(logits))
+        return probabilities - targets, probabilities * (1 - probabilities)
 
     def row_weights(self, rows: Examples[Classes], settings: TrainingConfig) -> np.ndarray:
         """With class weights, a row weighs as its rarest label; with no label, as the commonest."""
@@ -125,7 +133,7 @@ class Classification(
         }
 
     def fit_sparse(self, features: Any, rows: Examples[Classes], weights: np.ndarray) -> np.ndarray:
-        return solvers.svm(features, self.by_output(self.truth(rows.target.labels)), weights)
+        return solvers.svm(features, self.plain_targets(rows), weights)
 
     def fit_dense(
         self, features: np.ndarray, rows: Examples[Classes], weights: np.ndarray
@@ -133,6 +141,8 @@ class Classification(
         return solvers.logistic_regression(self, features, self.truth(rows.target.labels), weights)
 
     def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
+        if TREES in paths:  # which give true logits, as the network does
+            return Blend([0.5, 0.6])
         return Blend(calibration.expected_shares(len(paths), rows / len(self.names)))
 
     def calibrated(

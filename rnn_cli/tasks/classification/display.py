@@ -240,7 +240,7 @@ class ClassDisplay(Display):
                 added=task.chosen(decided[row] & ~truth[row]),
                 label=task.names[column],
                 probability=probabilities[row, column],
-                pieces=explain(rows.texts[row], task.names[column]),
+                pieces=explain(row, task.names[column]),
             )
             mistakes.append(mistake)
         return {"mistakes": mistakes}

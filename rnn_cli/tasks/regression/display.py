@@ -36,7 +36,7 @@ class RatingDisplay(Display):
     @property
     def scores(self) -> list[Score]:
         errors = [Score("mae", "MAE", is_error=True), Score("rmse", "RMSE", is_error=True)]
-        ranking = [PEARSON, Score("spearman", "Spearman's ρ")]
+        ranking = [PEARSON, Score("spearman", "Spearman's ρ"), Score("r2", "R²")]
         return [*errors, *ranking, Score("interval_coverage", "range coverage")]
 
     @property
@@ -134,6 +134,6 @@ class RatingDisplay(Display):
         misses = []
         for row in np.argsort(-np.abs(truth - answers.value), kind="stable")[:MISSES_SHOWN]:
             true, value, low, high = (self.number(numbers[row]) for numbers in (truth, *answers))
-            misses.append(Miss(true, value, low, high, explain(rows.texts[row], "value")))
+            misses.append(Miss(true, value, low, high, explain(row, "value")))
         points = np.column_stack([truth, answers.value])[:: len(truth) // POINTS_DRAWN + 1]
         return {"misses": misses, "points": points.tolist()}

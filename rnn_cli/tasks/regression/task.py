@@ -75,9 +75,11 @@ class Regression(
     def steps_to_learn(self, steps_in_an_epoch: int) -> int:
         return 420
 
-    def _standard(self, rows: Examples[Numbers]) -> np.ndarray:
-        """(rows, 1)"""
+    def plain_targets(self, rows: Examples[Numbers]) -> np.ndarray:
         return self.scale.standard(_values(rows))[:, None]
+
+    def slopes(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return logits - targets, np.ones_like(logits)
 
     def targets(self, rows: Examples[Numbers], inputs: ModelInputs) -> np.ndarray:
         pairs = zip(rows.info, rows.target.values, strict=True)
@@ -90,19 +92,19 @@ class Regression(
 
     def tallies(self, rows: Examples[Numbers], tokens: Tokens) -> np.ndarray:
         """Whether each row is clearly low, and whether it is clearly high."""
-        return (self._standard(rows) * [-1, 1] > 0.5).astype(np.float32)
+        return (self.plain_targets(rows) * [-1, 1] > 0.5).astype(np.float32)
 
     def epoch_scores(self, rows: Examples[Numbers], raw: RawOutput) -> dict[str, float | None]:
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_pearson"))
-        pairs = np.hstack([self._standard(rows), raw.logits])
+        pairs = np.hstack([self.plain_targets(rows), raw.logits])
         return {"val_loss": float(np.mean(np.diff(pairs) ** 2)), "val_pearson": _pearson(pairs)}
 
     def fit_sparse(self, features: Any, rows: Examples[Numbers], weights: np.ndarray) -> np.ndarray:
         from scipy.sparse.linalg import lsqr
 
         damping = SPARSE_PENALTY**0.5
-        solution = lsqr(features, self._standard(rows)[:, 0], damping, atol=1e-4, btol=1e-4)[0]
+        solution = lsqr(features, self.plain_targets(rows)[:, 0], damping, atol=1e-4, btol=1e-4)[0]
         return solution[:, None].astype(np.float32)
 
     def fit_dense(
@@ -110,7 +112,7 @@ class Regression(
     ) -> np.ndarray:
         penalty = np.diag([DENSE_PENALTY] * (features.shape[1] - 1) + [0])
         solution = np.linalg.solve(
-            features.T @ features + penalty, features.T @ self._standard(rows)
+            features.T @ features + penalty, features.T @ self.plain_targets(rows)
         )
         return solution.astype(np.float32)
 
@@ -123,7 +125,7 @@ class Regression(
         """Least squares, held near the expected shares. Then the ranges, from what is missed."""
         from scipy.optimize import lsq_linear
 
-        truth = self._standard(held_out.rows)[:, 0]
+        truth = self.plain_targets(held_out.rows)[:, 0]
         paths = np.hstack([*held_out.logits.values(), np.ones((len(truth), 1))])
         prior = np.eye(paths.shape[1]) * 0.7 / SHARE_DOUBT  # 0.7 is a usual miss
         wanted = np.append(truth, prior @ [*expected.shares, 0])
@@ -176,6 +178,9 @@ class Regression(
             "pearson": _pearson(pairs),
             "pearson_interval": bootstrap_interval(_pearson, pairs, rows.families),
             "spearman": _pearson(np.column_stack([_ranks(truth), _ranks(answers.value)])),
+            "r2": float(1 - np.square(truth - answers.value).mean() / truth.var())
+            if truth.var()
+            else 0.0,
             "interval_coverage": float(is_covered.mean()),
             "interval_width": float((answers.high - answers.low).mean()),
             "guessing_the_mean": _errors(truth - self.scale.average),
@@ -209,7 +214,7 @@ class Regression(
         from sklearn.linear_model import Ridge
 
         def logits(known: Any, rows: Examples[Numbers], new: Any) -> np.ndarray:
-            return Ridge().fit(known, self._standard(rows)[:, 0]).predict(new)[:, None]
+            return Ridge().fit(known, self.plain_targets(rows)[:, 0]).predict(new)[:, None]
 
         ridge = Learner("ridge regression", logits)
         return linear_baselines(self, data, Learners(ridge, ridge))

@@ -1,6 +1,6 @@
 """A tagger's results in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -67,7 +67,7 @@ class TagDisplay(Display):
     def answer_keys(self) -> list[str]:
         return ["entities", "label"] if self.intents else ["entities"]
 
-    def columns_to_label(self, trained_columns: list[Any]) -> list[str]:
+    def columns_to_label(self, trained_columns: Sequence[Any]) -> list[str]:
         return self.answer_keys
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:

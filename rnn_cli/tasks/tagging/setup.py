@@ -7,9 +7,9 @@ from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
 from rnn_cli.encoders.choice import CHINESE_BERT, CHOICES, Choice, HubModel
 from rnn_cli.errors import RnnError
+from rnn_cli.features.bigrams import Bigrams
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.letter_case import LetterCase
-from rnn_cli.features.pairs import Pairs
 from rnn_cli.features.subwords import Subwords
 from rnn_cli.features.tag_evidence import TagEvidence
 from rnn_cli.tasks.base import Task
@@ -26,7 +26,7 @@ BETTER_ENCODERS: dict[str, Choice] = {
 
 
 class TaggingSetup(Setup):
-    features = (Subwords, Pairs, LetterCase, TagEvidence, EncoderVectors)
+    features = (Subwords, Bigrams, LetterCase, TagEvidence, EncoderVectors)
     reads_pieces = False
     splits_by_labelled_texts = True  # only those teach what a mark means
     default_config = "tagging.yaml"
@@ -53,6 +53,8 @@ class TaggingSetup(Setup):
             raise RnnError(
                 "tokenizer.ngram_range: a tagger gives each token a tag, so it takes no n-grams."
             )
+        if config.model.dense not in ("auto", None):
+            raise RnnError("model.dense: a tagger's states go straight to its CRF; set it to null.")
         if any(block.pool_size > 1 for block in config.model.conv):
             raise RnnError(
                 "model.conv: a tagger needs a state for every token; set pool_size to 1."

@@ -18,7 +18,7 @@ LEAST_COUNT = 2
 
 
 @dataclass(frozen=True)
-class Pairs(Feature):
+class Bigrams(Feature):
     first_id: int  # in the table that it shares with the subwords
     keys: np.ndarray  # uint64, sorted
 

@@ -1,0 +1,85 @@
+"""A pair's two texts go through the encoder apart. Here each token meets the other text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rnn_cli.encoders.reading import TokenVectors
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import Side
+
+PAIR_CHANNELS = 3
+SHARPNESS = 10  # of the softmax over a token's cosines
+
+
+@dataclass(frozen=True)
+class AlignedVectors:
+    """A position has [the pair's cosines, its best cosine, its vector less its match, its vector].
+
+    Its match is the mean of the other text's vectors, weighted towards those that are like it.
+    """
+
+    sides: TokenVectors  # 2n is the first text of pair n, and 2n + 1 its second
+
+    @staticmethod
+    def channels(width: int) -> int:
+        return PAIR_CHANNELS + 1 + 2 * width
+
+    def padded(self, rows: np.ndarray, side: Side, at_least: int) -> np.ndarray:
+        pairs = list(map(self._of_pair, rows))
+        time = max([at_least, *map(len, pairs)])
+        batch = np.zeros((len(rows), time, self.channels(self.sides.encoder.width)), np.float32)
+        for row, own in zip(batch, pairs, strict=True):
+            first = 0 if side == "post" else time - len(own)
+            row[first : first + len(own)] = own
+        return batch
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(pairs, PAIR_CHANNELS)"""
+        cosines = [_cosines(*self._vectors(row))[0] for row in range(len(self.sides.keys) // 2)]
+        return np.array(cosines, np.float32).reshape(-1, PAIR_CHANNELS)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """(pairs, width): over both texts, of unit length."""
+        sums = np.zeros((len(self.sides.keys) // 2, self.sides.encoder.width), np.float32)
+        for row, total in enumerate(sums):
+            total += np.vstack(self._vectors(row)).sum(axis=0)
+        return _unit(sums)
+
+    def _vectors(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        first, second = (self.sides.of_text(2 * row + n).astype(np.float32) for n in (0, 1))
+        return first, second
+
+    def _of_pair(self, row: int) -> np.ndarray:
+        first, second = self._vectors(row)
+        of_pair, cosines = _cosines(first, second)
+        vectors = np.vstack([first, second])
+        best = np.append(cosines.max(axis=1, initial=0), cosines.max(axis=0, initial=0))
+        weights = np.exp(SHARPNESS * cosines)
+        matches = np.vstack([_weighted_mean(weights, second), _weighted_mean(weights.T, first)])
+        repeated = np.tile(of_pair, (len(vectors), 1))
+        return np.hstack([repeated, best[:, None], vectors - matches, vectors])
+
+
+def _cosines(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """That of the two means and each side's mean best one, and then those of every two tokens."""
+    cosines = _unit(first) @ _unit(second).T
+    if not cosines.size:
+        return np.zeros(PAIR_CHANNELS, np.float32), cosines
+    of_means = _unit(first.sum(axis=0)) @ _unit(second.sum(axis=0))
+    return np.array([of_means, cosines.max(axis=1).mean(), cosines.max(axis=0).mean()]), cosines
+
+
+def _weighted_mean(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return weights @ vectors / np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.sqrt(np.maximum((vectors * vectors).sum(axis=-1, keepdims=True), 1e-24))
