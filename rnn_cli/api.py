@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.runs.files import KERAS
+from rnn_cli.runs.files import KERAS, task_of
 from rnn_cli.runs.folder import find_run, open_run
 from rnn_cli.tasks.base import Prediction
+from rnn_cli.tasks.capabilities import SuggestsLabels, require
 
 if TYPE_CHECKING:
     import keras
@@ -140,6 +141,7 @@ def distill(
     from rnn_cli.workflows.train import start
 
     teacher = find_run(None if run is None else Path(run))
+    require(task_of(teacher), SuggestsLabels, "rnn distill")
     return start(student_request(teacher, unlabelled, overrides), out, _progress or Progress())
 
 

@@ -68,7 +68,7 @@ def print_comparison(comparison: dict[str, Any]) -> None:
             [*(score for display in displays for score in display.scores), Score("loss", "loss")],
         ),
     ):
-        for score in dict.fromkeys(scores):
+        for score in {score.key: score for score in scores}.values():
             cells = (score.of(run[split] or {}) for run in columns)
             figures.append((f"{split.title()} {score.title}", *cells))
     figures += [(name, *map(figure, columns)) for name, figure in COSTS.items()]

@@ -4,6 +4,7 @@ A terminal shows one bar. Anything else, and `--verbose`, gets the details as pl
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -11,11 +12,12 @@ import click
 from rnn_cli.cli.process import begin_import, start_tensorflow
 from rnn_cli.cli.terminal import print_table, say
 from rnn_cli.config.schema import Config
-from rnn_cli.errors import counted
+from rnn_cli.errors import counted, shorten
 from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.training.progress import Epoch, Progress
 
 BAR_WIDTH = 24
+SAMPLE_WIDTH = 96
 
 
 class Bar(Progress):
@@ -103,6 +105,10 @@ class LiveProgress(Bar):
         figures = "  ".join(f"{key} {value:.4f}" for key, value in scores.items())
         number = f"{epoch.number:>{len(str(epochs))}}/{epochs}"
         say(f"{self.epoch_title} {number}  {figures}  {epoch.seconds:.1f} s", err=True)
+
+    def sample_ready(self, write: Callable[[int], str]) -> None:
+        _overwrite("")
+        say(f"  {shorten(write(SAMPLE_WIDTH).replace(chr(10), ' ⏎ '), SAMPLE_WIDTH)}", err=True)
 
 
 def _overwrite(line: str) -> None:

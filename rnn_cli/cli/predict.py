@@ -62,7 +62,7 @@ def predict(
     overrides: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Give new texts their class, their entities or their rating.
+    """Give new texts their class, their entities, their rating or their perplexity.
 
     A file holds a text on each line, or is a table. In a folder, each text file is one text. With
     - or no PATH, standard input is read.

@@ -5,7 +5,9 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rnn_cli.cli.terminal import print_table, say
+import click
+
+from rnn_cli.cli.terminal import print_table, printable_lines, say
 from rnn_cli.errors import command_line, counted, listing, shorten
 from rnn_cli.runs.files import task_of
 from rnn_cli.runs.folder import open_run
@@ -37,6 +39,9 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
     else:
         say("No labelled row was held out, so there is no score.")
     print_blocks(display.decision_rules())
+    for sample in result.get("samples", [])[-1:]:
+        say(f"A sample, of which {sample['copied']:.0%} is copied from the training text:")
+        click.echo(printable_lines(sample["text"]))
     if "costs" in result:
         _print_beside_teacher(display, result)
     for pair in result.get("paired", ()):
@@ -46,7 +51,7 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
     if summary and summary.cut_share >= WORTH_SAYING:
         say(f"Cut short: {summary.cut_share:.0%} of the texts (tokenizer.max_length).")
     say(f"Saved {result['run']}. Open report.html there for more.")
-    _print_next_step(run)
+    _print_next_step(run, display)
 
 
 def _print_scores(display: Display, result: dict[str, Any]) -> None:
@@ -96,11 +101,12 @@ def print_classes(classes: list[dict[str, Any]]) -> None:
         )
 
 
-def _print_next_step(run: Run) -> None:
+def _print_next_step(run: Run, display: Display) -> None:
     folder = str(run.path)
     pool = run.config.data.unlabelled
     if not (run.data.descriptions and pool):
-        say(f'Next: {command_line("rnn", "predict", "--run", folder)} --text "a new text"')
+        command, *arguments = display.example_command
+        say(f"Next: {command_line('rnn', command, '--run', folder, *arguments)}")
         return
     first_free = next(n for n in count(1) if not Path(f"to-label-{n}.csv").exists())
     file = f"to-label-{first_free}.csv"

@@ -18,6 +18,12 @@ def printable(text: str) -> str:
     return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def printable_lines(text: str) -> str:
+    """The same, but line ends and tabs keep their effect."""
+    parts = re.split(r"(\r?\n|\t)", text)
+    return "".join(part if place % 2 else printable(part) for place, part in enumerate(parts))
+
+
 def json_line(value: object) -> str:
     line = json.dumps(value, ensure_ascii=False, default=str)
     return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", line)

@@ -70,6 +70,8 @@ class Head:
     activation: str = "linear"  # as Keras names it
     loss: str | None = None  # a class in `keras.losses`. None: the layer has its `own_loss`
     for_each_token: bool = False  # as against one output for the whole text
+    carries_state: bool = False  # so that it learns from streams, each batch going on from the last
+    decoded_output: str = "logits"  # of the ONNX graph
 
     def planned(self, width: int) -> Planned:
         """After a layer of that width."""

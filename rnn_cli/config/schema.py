@@ -26,7 +26,7 @@ Format = Literal[
     "csv", "tsv", "excel", "json", "jsonl", "parquet", "fasttext", "label_first", "lines",
     "class_folders", "class_files", "parallel", "shards", "conll", "rasa", "slots",
 ]  # fmt: skip
-TaskName = Literal["classification", "regression", "tagging"]
+TaskName = Literal["classification", "regression", "tagging", "language_model"]
 Offsets = Literal[
     "characters", "characters_inclusive", "utf16", "utf16_inclusive", "tokens", "tokens_inclusive"
 ]  # fmt: skip
@@ -78,7 +78,9 @@ class DataConfig(Section):
     )
     test: Text | None = setting(None, "A file or folder of test texts (`--test`).")
     task: Annotated[TaskName, any_spelling(TaskName)] | None = setting(
-        None, "Whether a text has classes, a number or spans. Null: as the labels look."
+        None,
+        "Whether a text has classes, a number or spans, or is itself what a "
+        "[language model](language-models.md) learns. Null: as the labels look.",
     )
     format: Annotated[Format, any_spelling(Format)] | None = setting(
         None, "The [format](data.md#formats) of the files. Null: find it."
@@ -191,7 +193,9 @@ class TokenizerConfig(Section):
         None, "Name for unknown tokens, which then take id 1. Null: drop them."
     )
     max_length: Annotated[int, Field(ge=1, le=100_000), WHOLE] | None = setting(
-        None, "Most tokens kept of a text. Null: up to the limit of 100,000."
+        None,
+        "Most tokens kept of a text. Null: up to the limit of 100,000. A language model learns "
+        "from windows of this many.",
     )
     truncating: Annotated[Cut, any_spelling(Cut)] = setting(
         "pre",
@@ -325,6 +329,9 @@ class TrainingConfig(Section):
         "adam", "The optimizer. `sparse_adam` touches only the embedding rows in a batch."
     )
     learning_rate: Positive = setting(0.001, "The rate, or its peak under a schedule.")
+    weight_decay: Fraction = setting(
+        0.0, "As in AdamW: each step shrinks the weights by this share of the learning rate."
+    )
     warmup: Fraction = setting(0.0, "Share of the steps over which the rate rises from 0.")
     schedule: Annotated[Schedule, any_spelling(Schedule)] = setting(
         "constant", "After the warm-up, hold the rate or let it fall to 0."

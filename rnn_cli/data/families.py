@@ -23,6 +23,8 @@ FEWEST_USES_OF_A_PROMPT = 20
 def with_families(rows: Examples) -> Examples:
     if not len(rows):
         return rows
+    if rows.target.has_consecutive_rows:
+        return rows.with_info("family", range(len(rows)))
     families = _copies(rows)
     if any(info.group is not None for info in rows.info):
         families = _joined_by_group(families, [info.group for info in rows.info])

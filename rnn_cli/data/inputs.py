@@ -7,7 +7,7 @@ from typing import Any
 TEXT = "text"
 PAIR = "pair"
 # What a row of JSON holds beside its inputs.
-OTHER_KEYS = ("label", "labels", "value", "entities", "part", "group", "time")
+OTHER_KEYS = ("label", "labels", "value", "entities", "running", "part", "group", "time")
 
 
 def input_name(column: str) -> str:

@@ -61,6 +61,16 @@ def newest(examples: Examples, share: float) -> np.ndarray:
     return ranks > np.abs(rows_after - share * len(examples)).argmin()
 
 
+def one_stretch(examples: Examples, share: float, end: float) -> np.ndarray:
+    """A mask of that share of the characters, up to that share of them. The first row is spared."""
+    lengths = np.array(list(map(len, examples.texts)))
+    ends = np.cumsum(lengths) / lengths.sum()
+    first = np.searchsorted(ends, end - share + 1e-9) if share else len(ends)
+    is_held = (np.arange(len(ends)) >= first) & (ends - lengths / lengths.sum() < end - 1e-9)
+    is_held[:1] = False
+    return is_held
+
+
 def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
     """A fold number for each row. One that was given its fold keeps it."""
     if not len(examples):

@@ -10,7 +10,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import PART_NAMES, Corpus, DataRecord
 from rnn_cli.data.examples import Dataset, Examples, OtherColumns
 from rnn_cli.data.families import are_mostly_huge, in_huge_family, with_families
-from rnn_cli.data.splits import hold_out, newest
+from rnn_cli.data.splits import hold_out, newest, one_stretch
 from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, counted, listing, shorten
 
@@ -78,6 +78,9 @@ def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
 def held_out_for(purpose: str, rows: Examples, settings: DataConfig) -> np.ndarray:
     """A mask of the rows for "test" or for "validation"."""
     share = getattr(settings, f"{purpose}_split")
+    if rows.target.has_consecutive_rows:
+        # What leads up to the test text is most worth learning, so validation takes the middle.
+        return one_stretch(rows, share, end=1 if purpose == "test" else (1 + share) / 2)
     if settings.time:
         return newest(rows, share)
     return hold_out(rows, share, settings.seed + (1 if purpose == "validation" else 0))
@@ -116,6 +119,8 @@ def described_split(
     drawn = ", then ".join(f"{share:.0%} for {part}" for part, share in shares.items() if share)
     if drawn and others.time:
         clauses.append(f"by {others.time!r}, the newest {drawn}")
+    elif drawn and rows.target.has_consecutive_rows:
+        clauses.append(f"{drawn}, each as one stretch of the text")
     elif drawn:
         clauses.append(f"{drawn}, at random{_kept_together(rows, others)}")
     return "; ".join(clauses) or "every row is learnt"
@@ -141,6 +146,9 @@ def _too_few(rows: Examples, purpose: str, others: OtherColumns) -> RnnError:
     advice = "Add rows"
     if others.time:
         what = f"different times in {others.time!r}"
+    elif rows.target.has_consecutive_rows:
+        what = "lines"
+        advice = "Give a longer text"
     elif others.group:
         what = f"groups of each class in {others.group!r}"
         advice = "Set data.group=none"

@@ -116,7 +116,7 @@ def _dense_inputs(exact: Blocks, ids: np.ndarray) -> dict[str, np.ndarray]:
     tensors = list(exact.dense_inputs.values())
     outputs = [declare(tensor, "tokens", f"{tensor}_width") for tensor in tensors]
     model = OnnxModel(exact.graph.serialised([_ids()], outputs), runs_once=True)
-    return dict(zip(exact.dense_inputs, model.outputs(tensors, ids=ids[None]), strict=True))
+    return dict(zip(exact.dense_inputs, model.outputs(tensors, {"ids": ids[None]}), strict=True))
 
 
 def _serialised(blocks: Blocks, reading: Reading) -> bytes:

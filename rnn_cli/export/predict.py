@@ -24,7 +24,9 @@ import onnxruntime
 class Model:
     def __init__(self, folder: Path) -> None:
         self.labels = json.loads((folder / "labels.json").read_bytes())
-        self.network = onnxruntime.InferenceSession(folder / "model.onnx")
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3  # or it warns that a language model's `state` is optional
+        self.network = onnxruntime.InferenceSession(folder / "model.onnx", options)
         self.takes_pieces = self.network.get_inputs()[0].name == "input_ids"
         self.takes_rows = False
         if self.takes_pieces:
@@ -60,7 +62,8 @@ class Model:
         cells = {name: "" if cell is None else str(cell) for name, cell in row.items()}
         inputs = self.featurizer.encode(Inputs.of_rows([cells]))
         windows = np.arange(len(inputs))  # a tagger reads a long text in several
-        logits = self.network.run(["logits"], {"tokens": inputs.batch(windows)})[0]
+        output = "log_probabilities" if self.featurizer.reads_running_text else "logits"
+        logits = self.network.run([output], {"tokens": inputs.batch(windows)})[0]
         logits = inputs.gathered([windows], [logits], logits.shape[-1])
         if not len(logits):  # a tagger's, of a text without a token
             logits = np.zeros((1, logits.shape[1]), np.float32)
@@ -74,6 +77,16 @@ class Model:
         tags = outputs.pop("tags"), outputs.pop("tag_confidence").tolist()
         entities = self.entities(row["text"], inputs.offsets.values.tolist(), *tags)
         return {"entities": entities} | self.answer(outputs)
+
+    def generate(self, prompt: str = "", **sampling: Any) -> str:
+        """For a language model. It takes the options of `rnn generate`, as `top_p=0.9`."""
+        from rnn_cli.text.generation import Sampling, continuation
+
+        split: Any = self.featurizer.split
+        asked = Sampling(**sampling)
+        return "".join(
+            continuation(self.network.run, split, self.featurizer.vocabulary, prompt, asked)
+        )
 
     def entities(self, text: str, offsets: list, tags: Any, confidences: list) -> list[dict]:
         entities: list[dict] = []

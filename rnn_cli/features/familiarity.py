@@ -55,6 +55,9 @@ def measure_familiarity(featurizer: Featurizer, inputs: ModelInputs) -> Familiar
 def word_flags(featurizer: Featurizer, lexicon: list[str]) -> WordFlags:
     is_word = np.array([len(t) != 1 or unicodedata.category(t)[0] not in "PZ" for t in lexicon])
     is_word[0] = False  # padding
+    if featurizer.reads_running_text:  # where every token counts, and a written "<unk>" is known
+        is_known = np.array([token in featurizer.vocabulary.ids for token in lexicon])
+        return WordFlags(np.ones(len(lexicon), bool), is_known)
     for feature in featurizer.features:
         if (known := feature.knows(lexicon)) is not None:
             return WordFlags(is_word, is_word & known)

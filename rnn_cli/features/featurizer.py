@@ -26,8 +26,9 @@ from rnn_cli.features.tag_evidence import TagEvidence
 from rnn_cli.text.locating import LocatingSplitter
 from rnn_cli.text.pieces import PieceSplitter
 from rnn_cli.text.ragged import Ragged
+from rnn_cli.text.running import START, RunningSplitter
 from rnn_cli.text.splitter import Splitter
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import Tokens, collect
 from rnn_cli.text.vocabulary import Vocabulary
 from rnn_cli.text.windows import Windows
 
@@ -46,8 +47,10 @@ FEATURES: tuple[type[Feature], ...] = (
     EncoderVectors,
 )
 MAX_TOKENS = 100_000  # of one text, where `max_length` is null
-
-AnySplitter = Splitter | PieceSplitter | LocatingSplitter
+# A language model scores so many tokens at once, after so many of those before them.
+SCORED_AT_ONCE = 768
+CONTEXT = 256
+AnySplitter = Splitter | PieceSplitter | LocatingSplitter | RunningSplitter
 SomeFeature = TypeVar("SomeFeature", bound=Feature)
 
 
@@ -76,7 +79,7 @@ class ModelInputs:
 
     @property
     def offsets(self) -> Ragged | None:
-        return self.whole.offsets if self.windows else None
+        return self.whole.offsets if self.whole.located else None
 
     @property
     def owners(self) -> np.ndarray:
@@ -158,6 +161,10 @@ class Featurizer:
             row_channels=tuple(row_channels),
         )
 
+    @property
+    def reads_running_text(self) -> bool:
+        return isinstance(self.split, RunningSplitter)
+
     def find(self, kind: type[SomeFeature]) -> SomeFeature | None:
         return next((feature for feature in self.features if isinstance(feature, kind)), None)
 
@@ -199,14 +206,20 @@ class Featurizer:
         return self.transform(self.tokens_of(inputs), cache)
 
     def lengths_read(self, tokens: Tokens) -> np.ndarray:
-        """Located tokens are all read, in windows. Any other long text is cut."""
+        """Located tokens and running text are all read, in windows. Any other long text is cut."""
         lengths = tokens.entries.lengths
         if tokens.side_lengths is not None:
             return np.minimum(tokens.side_lengths, self.max_length).sum(axis=1)
-        return lengths if tokens.located else np.minimum(lengths, self.max_length)
+        return (
+            lengths
+            if tokens.located or self.reads_running_text
+            else np.minimum(lengths, self.max_length)
+        )
 
     def transform(self, tokens: Tokens, cache: bool = False) -> ModelInputs:
         """With `cache`, these texts will come again, so slow work is worth keeping."""
+        if self.reads_running_text:
+            return self._in_windows_looking_back(tokens)
         inputs = self.ids_only(tokens)
         for feature in self.features:
             inputs.channels[feature.key] = feature.transform(inputs.tokens, cache)
@@ -221,12 +234,24 @@ class Featurizer:
             return ModelInputs(
                 seen, tokens, ids, self.vocabulary.blank_id, np.zeros(len(tokens), int), windows
             )
+        if self.reads_running_text:
+            return ModelInputs(
+                tokens, tokens, ids, self.vocabulary.blank_id, np.zeros(len(tokens), int)
+            )
         seen = tokens
         if not ids[1:].all():
             seen = seen.shortened(lambda entries: entries.where((ids > 0)[entries.values]))
         dropped = tokens.entries.lengths - seen.entries.lengths
         seen = seen.shortened(lambda own: own.truncated(self.max_length, self.settings.truncating))
         return ModelInputs(seen, tokens, ids, self.vocabulary.blank_id, dropped)
+
+    def _in_windows_looking_back(self, tokens: Tokens) -> ModelInputs:
+        windows = Windows.looking_back(tokens.entries, SCORED_AT_ONCE, CONTEXT)
+        with_start = tokens + collect([[START]])  # which is then the last, and so at -1
+        seen = Tokens(with_start.lexicon, windows.of(with_start.entries.values))
+        return replace(
+            self.ids_only(seen), whole=tokens, dropped=np.zeros(len(tokens), int), windows=windows
+        )
 
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
         """How many the model would see of each."""

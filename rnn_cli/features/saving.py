@@ -8,6 +8,7 @@ from rnn_cli.features.featurizer import FEATURES, AnySplitter, Featurizer
 from rnn_cli.system.storage import FileReader, Files
 from rnn_cli.text.locating import LocatingSplitter
 from rnn_cli.text.pieces import PIECES_FILE, PieceSplitter, saved_definition
+from rnn_cli.text.running import RunningSplitter
 from rnn_cli.text.splitter import Patterns, Splitter
 from rnn_cli.text.vocabulary import Vocabulary
 
@@ -23,6 +24,7 @@ def featurizer_files(featurizer: Featurizer) -> tuple[dict[str, Any], Files]:
         "patterns": split.patterns._asdict() if isinstance(split, Splitter) else None,
         "located_tokens": split.pattern if isinstance(split, LocatingSplitter) else None,
         "sentence_end": split.sentence_end if isinstance(split, LocatingSplitter) else None,
+        "running": {"by_spaces": split.by_spaces} if isinstance(split, RunningSplitter) else None,
         "max_length": featurizer.max_length,
         "blank_id": featurizer.vocabulary.blank_id,
         "vocabulary": featurizer.vocabulary.ids,
@@ -44,6 +46,8 @@ def featurizer_from(
     split: AnySplitter
     if pattern := document["located_tokens"]:
         split = LocatingSplitter(settings, pattern, document["sentence_end"])
+    elif running := document["running"]:
+        split = RunningSplitter(settings, **running)
     elif settings.level == "piece":
         split = PieceSplitter(settings, saved_definition(read))
     else:

@@ -11,9 +11,8 @@ from rnn_cli.data.families import with_families
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
-from rnn_cli.readers.reading import read_dataset
 from rnn_cli.runs.run import Run
-from rnn_cli.tasks import Task
+from rnn_cli.tasks import Task, setup_for
 from rnn_cli.tasks.capabilities import BaselineData, HasBaselines, HasConfidence, require
 from rnn_cli.tasks.scores import Metrics
 
@@ -82,7 +81,7 @@ def rows_to_score(
         return RowsToScore(corpus.test, run.data.note, corpus)
 
     schema = run.schema_for(task)
-    dataset = read_dataset(settings, source, schema)
+    dataset = setup_for(run.config).read(settings, source, schema, None)
     rows = with_families(dataset.rows_to_score)
     return RowsToScore(rows.as_test_for(schema, may_be_foreign), dataset.note)
 

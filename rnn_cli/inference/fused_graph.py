@@ -39,7 +39,7 @@ class FusedGraph:
             lengths = np.count_nonzero(ids, axis=1)
             states = self.recurrence.states(channels[..., 1:], lengths, ids)
         else:
-            x, lengths = self.before.outputs(self.before_outputs, tokens=batch)
+            x, lengths = self.before.outputs(self.before_outputs, {"tokens": batch})
             # The kernels check no bounds, and the graph may be anyone's.
             lengths = lengths.reshape(len(x)).clip(0, x.shape[1]).astype(np.int64)
             states = self.recurrence.states(x, lengths)

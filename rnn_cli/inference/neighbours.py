@@ -30,5 +30,5 @@ def nearest_words(predictor: Predictor, word: str, count: int) -> list[tuple[str
 def unit_vectors(predictor: Predictor, tokens: list[str]) -> np.ndarray:
     encoded = predictor.featurizer.transform(collect([token] for token in tokens))
     parts = np.array_split(np.arange(len(tokens)), len(tokens) // WORDS_AT_ONCE + 1)
-    vectors = np.vstack([predictor.output("embedding", encoded.batch(p))[:, 0] for p in parts])
+    vectors = np.vstack([predictor.output("embedding", encoded.batch(p))[:, -1] for p in parts])
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

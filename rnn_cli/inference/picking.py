@@ -36,6 +36,7 @@ def pick(
     predictor: SavedPredictor, rows: Iterable[tuple[Source, RowInputs]], count: int
 ) -> list[tuple[Source, RowInputs]]:
     """The best first. Only ten rows for each place are held, however many go by."""
+    require(predictor.task, SuggestsLabels, "--pick")
     if not 0 < count <= MOST_PICKED:
         raise RnnError(f"Cannot pick {count:,} rows; the limit is 1 to {MOST_PICKED:,}.")
     best: dict[int, _Candidate] = {}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.inputs import TEXT, Inputs
 from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError
 from rnn_cli.features.familiarity import Familiarity, measure_familiarity
@@ -27,8 +27,16 @@ from rnn_cli.system.storage import read_array, read_arrays
 from rnn_cli.system.threads import run_shared
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import Prediction, RawOutput
-from rnn_cli.tasks.capabilities import Claims, Explains, HasConfidence, HasThreshold, require
+from rnn_cli.tasks.capabilities import (
+    Claims,
+    Explains,
+    Generates,
+    HasConfidence,
+    HasThreshold,
+    require,
+)
 from rnn_cli.text.batching import like_length_batches
+from rnn_cli.text.generation import Sampling
 
 if TYPE_CHECKING:
     from rnn_cli.inference.fused_graph import FusedGraph
@@ -83,8 +91,8 @@ class Predictor:
         `explain` may name the label to explain, in place of the likeliest. `threshold` is the
         probability from which a multi-label model gives a label, in place of its own.
         """
-        if explain:
-            explaining: Explains = require(self.task, Explains, "--explain")
+        if explain and not isinstance(self.task, Generates):
+            require(self.task, Explains, "--explain")
         if isinstance(explain, str) and explain not in self.task.names:
             raise RnnError(f"Cannot explain {explain!r}: the model has no such label.")
         sure_from = self.threshold(precision, min_confidence)
@@ -96,11 +104,26 @@ class Predictor:
             if not explain:
                 continue
             for row, prediction in zip(chunk.rows(), predictions[-len(chunk) :], strict=True):
-                label = (
-                    explain if isinstance(explain, str) else explaining.label_to_explain(prediction)
-                )
-                prediction |= {"explained_label": label} | self.explain(row, label)
+                prediction |= self._explanation(row, prediction, explain)
         return predictions
+
+    def _explanation(
+        self, row: dict[str, str], prediction: Prediction, asked: bool | str
+    ) -> dict[str, Any]:
+        if isinstance(self.task, Generates):
+            raw = self.raw_output(Inputs.of_rows([row]))
+            return self.task.surprises(self.featurizer, row[TEXT], raw)
+        task: Explains = require(self.task, Explains, "--explain")
+        label = asked if isinstance(asked, str) else task.label_to_explain(prediction)
+        return {"explained_label": label} | self.explain(row, label)
+
+    def generate(self, prompt: str = "", **sampling: Any) -> str:
+        """What follows the prompt. It takes the options of `rnn generate`, as `top_p=0.9`."""
+        return "".join(self.continuation(prompt, Sampling(**sampling)))
+
+    def continuation(self, prompt: str, asked: Sampling) -> Iterator[str]:
+        task: Generates = require(self.task, Generates, "Generating")
+        return task.continuation(self.model, self.featurizer, prompt, asked)
 
     def task_deciding_from(self, threshold: float | None) -> Task:
         if threshold is None:
@@ -186,7 +209,8 @@ class Predictor:
         """(rows, outputs)"""
         sizes = self.featurizer.sizes
         outputs = self.task.outputs
-        width = sizes.channels + outputs * (2 + sizes.subword_slots // 2)  # the graph's widest
+        head = self.task.head
+        width = sizes.channels + head.units * (2 + sizes.subword_slots // 2)  # the graph's widest
         positions = min(BATCH_POSITIONS, BATCH_NUMBERS // width)
         batches = like_length_batches(inputs.lengths, BATCH_SIZE, max_positions=positions)
         logits = [np.empty(0)] * len(batches)
@@ -196,7 +220,7 @@ class Predictor:
             batch = inputs.batch(batches[number])
             with _blaming_the_graph():
                 logits[number] = (
-                    fused.logits(batch) if fused else self.model("logits", tokens=batch)
+                    fused.logits(batch) if fused else self.model(head.decoded_output, tokens=batch)
                 )
 
         run_shared(work, len(batches))

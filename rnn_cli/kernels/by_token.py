@@ -16,6 +16,7 @@ from rnn_cli.kernels.lookup import check_ids
 from rnn_cli.kernels.recurrence import Recurrence
 from rnn_cli.kernels.simd import (
     LANES,
+    add_panel_product,
     add_product,
     aligned_empty,
     aligned_zeros,
@@ -69,7 +70,7 @@ class TokenRecurrence(Recurrence):
         self.vectors[chunk] = vectors
         biases = aligned_empty(len(vectors), self.sums)
         for d, (packed, tape) in enumerate(zip(self.weights, self.tapes, strict=True)):
-            self.kernels[_project](vectors, packed, biases)
+            self.kernels[_project](vectors, packed, self.fed_by_input.stop, biases)
             with_biases = packed._replace(bias=biases)
             self.run_forward(groups, self.layout, d, with_biases, tape, x, self.keep[d], out)
 
@@ -115,11 +116,12 @@ def _collect(
     return count
 
 
-def _project(vectors: np.ndarray, weights: Weights, biases: np.ndarray) -> None:
+def _project(vectors: np.ndarray, weights: Weights, fed: int, biases: np.ndarray) -> None:
+    """The input feeds the first `fed` of the sums."""
     for row in range(len(biases)):
         for at in range(0, biases.shape[1], LANES):
             store(biases, row, at, load(weights.bias, 0, at))
-    add_product(biases, vectors, weights.input)
+    add_panel_product(biases[:, :fed], vectors, weights.input)
 
 
 def _unproject(
@@ -132,8 +134,9 @@ def _unproject(
     for row in range(len(d_biases)):
         for at in range(0, d_biases.shape[1], LANES):
             store(d_weights.bias, 0, at, load(d_weights.bias, 0, at) + load(d_biases, row, at))
-    add_product(d_weights.input, vectors.T, d_biases)
-    add_product(d_vectors, d_biases, transposed.input)
+    fed = transposed.input.shape[1]
+    add_product(d_weights.input[:, :fed], vectors.T, d_biases[:, :fed])
+    add_panel_product(d_vectors, d_biases[:, :fed], transposed.input)
 
 
 def _add_rows(d_table: np.ndarray, tokens: np.ndarray, d_vectors: np.ndarray) -> None:

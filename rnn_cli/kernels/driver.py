@@ -13,6 +13,7 @@ import numpy as np
 from rnn_cli.kernels.cells import Cell
 from rnn_cli.kernels.simd import (
     LANES,
+    add_panel_product,
     add_product,
     clear,
     flush,
@@ -25,7 +26,6 @@ from rnn_cli.kernels.simd import (
 )
 
 GROUP = 8
-SPAN = 8  # steps whose weight gradients are taken in one product
 AHEAD = 2  # steps by which the tape is fetched before its use
 
 
@@ -39,10 +39,14 @@ class Layout(NamedTuple):
     all_states: bool  # whether every step is output, or only each text's last
     bias_rows: np.ndarray  # (batch × time,): each position's bias; empty if all share one
     stride: int = GROUP  # tape rows from a step to the next; with 0, each writes over the last
+    has_first_states: bool = False  # on the tape already, as against starting from zeros
 
 
 class Weights(NamedTuple):
-    """One direction's weights or their gradients. `sums` is slots × units."""
+    """One direction's weights or their gradients. `sums` is slots × units, spread out.
+
+    For a product, the first two are `in_panels`, and have only the columns that they feed.
+    """
 
     input: np.ndarray  # (features, sums)
     state: np.ndarray  # (units, sums)
@@ -64,8 +68,9 @@ class Tape(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's gradients in flight."""
 
-    sums: np.ndarray  # (SPAN × GROUP, sums)
-    x: np.ndarray  # (SPAN × GROUP, features)
+    # A span is the steps whose weight gradients are taken in one product.
+    sums: np.ndarray  # (span × GROUP, sums)
+    x: np.ndarray  # (span × GROUP, features)
     h: np.ndarray  # (GROUP, units)
     c: np.ndarray  # (GROUP, units)
 
@@ -90,13 +95,13 @@ def make_forward(cell: Cell) -> Callable[..., None]:
         units = tape.h.shape[1]
         by_token = len(layout.bias_rows) > 0
         fed_by_input = slice(0, gates * units)
-        fed_by_state = slice((slots - gates) * units, None)
+        fed_by_state = slice((slots - gates) * units, slots * units)
         for group in groups:
             texts = layout.texts[group]
             lengths = layout.lengths[group]
             start = layout.starts[group]
-            clear(tape.h[start : start + GROUP])
-            if has_memory:
+            if not layout.has_first_states:
+                clear(tape.h[start : start + GROUP])
                 clear(tape.c[start : start + GROUP])
             for step in range(lengths[0]):
                 first = start + step * layout.stride
@@ -115,10 +120,8 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                     for at in range(0, slots * units, LANES):
                         store(tape.gates, first + seat, at, load(weights.bias, bias_row, at))
                 if features:
-                    add_product(tape.gates[now, fed_by_input], tape.x[now], weights.input)
-                add_product(
-                    tape.gates[now, fed_by_state], tape.h[now], weights.state[:, fed_by_state]
-                )
+                    add_panel_product(tape.gates[now, fed_by_input], tape.x[now], weights.input)
+                add_panel_product(tape.gates[now, fed_by_state], tape.h[now], weights.state)
 
                 for seat in range(GROUP):
                     row = first + seat
@@ -165,18 +168,19 @@ def make_backward(cell: Cell) -> Callable[..., None]:
     ) -> None:
         features = d_x.shape[1]
         units = tape.h.shape[1]
+        span_steps = len(d.sums) // GROUP
         d_bias = d_weights.bias
         by_token = len(layout.bias_rows) > 0
         fed_by_input = slice(0, gates * units)
-        fed_by_state = slice((slots - gates) * units, None)
+        fed_by_state = slice((slots - gates) * units, slots * units)
         for group in groups:
             texts = layout.texts[group]
             lengths = layout.lengths[group]
             start = layout.starts[group]
             clear(d.h)
             clear(d.c)
-            for stop in range(lengths[0], 0, -SPAN):
-                begin = max(stop - SPAN, 0)
+            for stop in range(lengths[0], 0, -span_steps):
+                begin = max(stop - span_steps, 0)
 
                 for step in range(stop - 1, begin - 1, -1):
                     slot = (step - begin) * GROUP
@@ -215,10 +219,8 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                             for at in range(0, slots * units, LANES):
                                 share = load(d.sums, slot + seat, at)
                                 store(d_bias, bias_row, at, load(d_bias, bias_row, at) + share)
-                    add_product(
-                        d.h,
-                        d.sums[slot : slot + GROUP, fed_by_state],
-                        transposed.state[fed_by_state],
+                    add_panel_product(
+                        d.h, d.sums[slot : slot + GROUP, fed_by_state], transposed.state
                     )
 
                 # What does not feed the next step back is taken for the whole span at once.
@@ -238,7 +240,7 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                 if not features:
                     continue
                 clear(d.x[:rows])
-                add_product(d.x[:rows], by_input, transposed.input[fed_by_input])
+                add_panel_product(d.x[:rows], by_input, transposed.input)
                 for row in range(rows):
                     step = begin + row // GROUP
                     seat = row % GROUP

@@ -11,7 +11,6 @@ from rnn_cli.kernels.cells import CELLS
 from rnn_cli.kernels.compiling import Kernel, compiled
 from rnn_cli.kernels.driver import (
     GROUP,
-    SPAN,
     Layout,
     Scratch,
     Tape,
@@ -20,7 +19,14 @@ from rnn_cli.kernels.driver import (
     make_forward,
 )
 from rnn_cli.kernels.lookup import check_ids
-from rnn_cli.kernels.simd import aligned_empty, aligned_zeros, pad_columns, whole_vectors
+from rnn_cli.kernels.simd import (
+    aligned_empty,
+    aligned_zeros,
+    in_panels,
+    pad_columns,
+    spread_out,
+    whole_vectors,
+)
 from rnn_cli.system.threads import run_shared
 
 # Groups are dealt into chunks, whose gradients are added in order. Their number follows the batch
@@ -28,6 +34,10 @@ from rnn_cli.system.threads import run_shared
 # clear and to add, which a chunk of fewer positions would not repay.
 CHUNK_POSITIONS = 256
 MOST_CHUNKS = 64
+# The steps of a span. Wide weights' gradients outgrow the cache, so they are visited less often.
+NARROW_SPAN = 8
+WIDE_SPAN = 16
+WIDE_UNITS = 192
 
 
 class Recurrence:
@@ -41,7 +51,14 @@ class Recurrence:
         self.all_states = all_states
         self.padded_features = whole_vectors(features)
         self.padded_units = whole_vectors(units)
-        self.sums = self.cell.slots * self.padded_units
+        self.sums = spread_out(self.cell.slots * self.padded_units)
+        gates = len(self.cell.input_slots) * self.padded_units
+        self.fed_by_input = slice(0, gates)
+        self.fed_by_state = slice(
+            self.cell.slots * self.padded_units - gates, self.cell.slots * self.padded_units
+        )
+        # If set, (batch, [h, c], units): where `forward` starts from, in one direction.
+        self.first_states: np.ndarray | None = None
         self.tapes: list[Tape] = []
         self.bias_rows = np.empty(0, np.int32)
         self.per_thread = threading.local()
@@ -62,10 +79,13 @@ class Recurrence:
         chunks = min(groups, -(-tape_rows // CHUNK_POSITIONS), MOST_CHUNKS)
         self.chunks = [np.arange(first, groups, chunks) for first in range(chunks)]
         self.padding = np.arange(time) >= lengths[:, None]
-        self.weights = [self._pack(*weights[3 * d : 3 * d + 3]) for d in range(directions)]
+        self.packed = [self._pack(*weights[3 * d : 3 * d + 3]) for d in range(directions)]
+        self.weights = list(map(self._in_panels, self.packed))
         self.keep = pad_columns(keep)
         x = pad_columns(x).reshape(batch * time, self.keep.shape[2])
         self._reserve_tapes(directions, tape_rows, x.shape[1])
+        if self.first_states is not None:
+            self._start_from(self.first_states)
         leading = (batch, time) if self.all_states else (batch,)
         out = aligned_zeros(int(np.prod(leading)), directions * self.padded_units)
         self._run_forward(x, out)
@@ -82,9 +102,11 @@ class Recurrence:
         d_x[:, self.padding.ravel()] = 0
         self.transposed = [
             Weights(
-                _transposed(packed.input[: self.wanted]), _transposed(packed.state), packed.bias
+                in_panels(packed.input[: self.wanted, self.fed_by_input].T),
+                in_panels(packed.state[:, self.fed_by_state].T),
+                packed.bias,
             )
-            for packed in self.weights
+            for packed in self.packed
         ]
         d_packed = aligned_empty(len(self.chunks), directions, *self._packed_shape)
 
@@ -98,6 +120,38 @@ class Recurrence:
         for total in reduce(iadd, d_packed):
             gradients += self._unpack(self._parts(total))
         return gradients
+
+    def last_states(self) -> np.ndarray:
+        """After the latest `forward`, as `first_states` takes them."""
+        tape = self.tapes[0]
+        rows = self._first_rows() + GROUP * (~self.padding).sum(axis=1)
+        memory = tape.c if self.cell.has_memory else tape.h
+        return np.stack([tape.h[rows], memory[rows]], axis=1)[..., : self.units]
+
+    def _start_from(self, states: np.ndarray) -> None:
+        self.layout = self.layout._replace(has_first_states=True)
+        tape = self.tapes[0]
+        every_seat = self.layout.starts[:, None] + np.arange(GROUP)
+        for part, on_tape in enumerate((tape.h, tape.c) if self.cell.has_memory else (tape.h,)):
+            on_tape[every_seat] = 0
+            on_tape[self._first_rows(), : self.units] = states[:, part]
+
+    def _first_rows(self) -> np.ndarray:
+        """(batch,): each text's on the tape."""
+        seats = np.argsort(self.layout.texts.ravel()[: len(self.padding)])
+        return self.layout.starts[seats // GROUP] + seats % GROUP
+
+    def _in_panels(self, packed: Weights) -> Weights:
+        return Weights(
+            in_panels(packed.input[:, self.fed_by_input]),
+            in_panels(packed.state[:, self.fed_by_state]),
+            packed.bias,
+        )
+
+    def _by_slot(self, matrix: np.ndarray) -> np.ndarray:
+        """A view of (rows, slots, units)."""
+        used = matrix[:, : self.cell.slots * self.padded_units]
+        return used.reshape(len(matrix), self.cell.slots, self.padded_units)
 
     def _run_forward(self, x: np.ndarray, out: np.ndarray) -> None:
         def work(job: int) -> None:
@@ -131,9 +185,10 @@ class Recurrence:
     def _scratch(self) -> Scratch:
         """The calling thread's own."""
         if not hasattr(self.per_thread, "scratch"):
+            span = WIDE_SPAN if self.units >= WIDE_UNITS else NARROW_SPAN
             self.per_thread.scratch = Scratch(
-                sums=aligned_empty(SPAN * GROUP, self.sums),
-                x=aligned_empty(SPAN * GROUP, self.wanted),
+                sums=aligned_empty(span * GROUP, self.sums),
+                x=aligned_empty(span * GROUP, self.wanted),
                 h=aligned_empty(GROUP, self.padded_units),
                 c=aligned_empty(GROUP, self.padded_units),
             )
@@ -156,7 +211,7 @@ class Recurrence:
         for row, row_slots in zip(np.atleast_2d(bias), slots, strict=False):
             placements.append((packed.bias, row[None], row_slots))
         for target, source, places in placements:
-            by_slot = target.reshape(len(target), self.cell.slots, self.padded_units)
+            by_slot = self._by_slot(target)
             by_gate = source.reshape(len(source), -1, self.units)
             for gate, slot in enumerate(places):
                 by_slot[: len(source), slot, : self.units] += by_gate[:, gate]
@@ -164,7 +219,7 @@ class Recurrence:
 
     def _unpack(self, packed: Weights) -> list[np.ndarray]:
         def gates(source: np.ndarray, places: tuple[int, ...]) -> np.ndarray:
-            by_slot = source.reshape(len(source), self.cell.slots, self.padded_units)
+            by_slot = self._by_slot(source)
             return np.hstack([by_slot[:, slot, : self.units] for slot in places])
 
         inputs = self.cell.input_slots
@@ -199,6 +254,7 @@ class FrozenRecurrence(Recurrence):
             self.weights = [self._with_bias_for_each_id(packed, table) for packed in self.weights]
             self.features -= table.shape[1]
             self.padded_features = whole_vectors(self.features)
+        self.weights = list(map(self._in_panels, self.weights))
 
     def states(
         self, x: np.ndarray, lengths: np.ndarray, ids: np.ndarray | None = None
@@ -245,9 +301,3 @@ def _lay_out(
     rows = (seats[1, :, 0] + 1) * GROUP
     starts = np.cumsum(rows) - rows
     return Layout(seats[0], seats[1], starts, time, all_states, bias_rows), int(rows.sum())
-
-
-def _transposed(matrix: np.ndarray) -> np.ndarray:
-    result = aligned_empty(*matrix.shape[::-1])
-    result[:] = matrix.T
-    return result

@@ -21,6 +21,7 @@ LANES = 16
 CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # A tile of the product stays in registers: 16 of AVX-512's 32, or 8 of AVX2's 16.
 TILE_ROWS, TILE_VECTORS = (8, 2) if "+avx512f" in CPU_FEATURES else (4, 1)
+PANEL = TILE_VECTORS * LANES
 
 Vector = Any  # exists in compiled code only
 # Without Numba's runtime nothing allocates, and slicing an array counts no references.
@@ -222,6 +223,13 @@ def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
 
 
 @inlined
+def add_panel_product(out: np.ndarray, left: np.ndarray, panels: np.ndarray) -> None:
+    """The same, with `right` as `in_panels` gives it."""
+    for number in range(len(panels)):
+        add_product(out[:, number * PANEL : (number + 1) * PANEL], left, panels[number])
+
+
+@inlined
 def clear(array: np.ndarray) -> None:
     for row in range(array.shape[0]):
         for column in range(0, array.shape[1], LANES):
@@ -243,6 +251,17 @@ def tanh(x: Vector) -> Vector:
 @inlined
 def sigmoid(x: Vector) -> Vector:
     return 0.5 * tanh(0.5 * x) + 0.5
+
+
+@inlined
+def exp_of_negative(x: Vector) -> Vector:
+    """For a softmax. A short series for e^(x / 32) is squared five times."""
+    x = if_less(x, -32.0, -1.0, x * 0.03125)
+    p = ((x * (1 / 5040) + 1 / 720) * x + 1 / 120) * x + 1 / 24
+    p = (((p * x + 1 / 6) * x + 0.5) * x + 1) * x + 1
+    for _ in range(5):
+        p = p * p
+    return p
 
 
 @inlined
@@ -277,3 +296,21 @@ def pad_columns(array: np.ndarray) -> np.ndarray:
     padded = aligned_zeros(*array.shape[:-1], whole_vectors(columns))
     padded[..., :columns] = array
     return padded
+
+
+def in_panels(matrix: np.ndarray) -> np.ndarray:
+    """(panels, rows, PANEL), so that a product reads each tile's columns as one run of memory.
+
+    Weights that outgrow the nearest caches then stream in as fast as they are used.
+    """
+    rows, columns = matrix.shape
+    whole = columns // PANEL
+    panels = aligned_empty(-(-columns // PANEL), rows, PANEL)
+    panels[:whole] = matrix[:, : whole * PANEL].reshape(rows, whole, PANEL).swapaxes(0, 1)
+    panels[whole:, :, : columns % PANEL] = matrix[:, whole * PANEL :]
+    return panels
+
+
+def spread_out(columns: int) -> int:
+    """A row length at which a column's numbers do not all compete for one set of the cache."""
+    return columns + LANES if columns % 128 == 0 else columns

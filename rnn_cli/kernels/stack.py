@@ -21,6 +21,7 @@ class Stack:
     frozen_table: np.ndarray | None = None  # held here: no copy in, and no gradient out
     ticket: int = 0  # names the forward pass whose tape is held
     learnt: int = 0  # the leading inputs, which need a gradient; evidence and context need none
+    carried: np.ndarray | None = None  # the states in which `go_on` ended
 
     def forward(
         self,
@@ -52,6 +53,14 @@ class Stack:
                 x = source
             out = self.recurrence.forward(x, lengths, keep_inputs, weights)
         return self.pool.forward(out, lengths) if self.pool else out, np.int64(self.ticket)
+
+    def go_on(self, *arguments: np.ndarray) -> tuple[np.ndarray, np.int64]:
+        """`forward`, with each text starting where the last batch's ended."""
+        self.recurrence.first_states = self.carried
+        result = self.forward(*arguments)
+        self.recurrence.first_states = None
+        self.carried = self.recurrence.last_states()
+        return result
 
     def backward(self, ticket: np.ndarray, d_out: np.ndarray) -> list[np.ndarray]:
         """The gradient of each of the `variables`."""

@@ -15,6 +15,7 @@ from rnn_cli.config.plan import InputSizes, Plan, Planned
 from rnn_cli.config.schema import Config
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import KeepMask, MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
+from rnn_cli.model.next_token import NextTokenHead
 from rnn_cli.model.recurrent import CELL_LAYERS, cell_name, directions, mask_warning_hidden
 from rnn_cli.model.tag_head import TagHead
 from rnn_cli.system.onnx_builder import in_8_bits
@@ -24,6 +25,7 @@ LAYERS = {
     "PackedEmbedding": PackedEmbedding,
     "Dense": keras.layers.Dense,
     "TagHead": TagHead,
+    "NextTokenHead": NextTokenHead,
     "Dropout": keras.layers.Dropout,
     "Conv1D": MaskedConv1D,
     "MaxPooling1D": MaskedMaxPooling1D,
@@ -70,6 +72,8 @@ def build_network(config: Config, plan: Plan, vectors: np.ndarray | None = None)
         body = [_layer(planned) for planned in plan.body]
         network = Network(plan.inputs, body, _layer(plan.head))
         table = network.table
+        if plan.head.options.get("shares_table"):
+            network.head.table = table
         _ = network.model  # which draws the weights
     if config.model.gate_start == "chrono":
         steps = plan.longest_text // math.prod(block.pool_size for block in config.model.conv)

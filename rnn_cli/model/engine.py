@@ -10,7 +10,9 @@ import tensorflow as tf
 from rnn_cli.config.schema import Config
 from rnn_cli.model import HAS_GPU
 from rnn_cli.model.builder import Network
+from rnn_cli.model.carrying import Carrying
 from rnn_cli.model.fused import Fused, fuse
+from rnn_cli.model.recurrent import directions, unwrapped
 from rnn_cli.system.threads import thread_count
 
 log = logging.getLogger(__name__)
@@ -28,12 +30,24 @@ def set_threads(config: Config) -> None:
             tf.config.threading.set_intra_op_parallelism_threads(thread_count())
 
 
-def on_engine(network: Network, config: Config) -> keras.Sequential:
+def on_engine(network: Network, config: Config, carries_state: bool = False) -> keras.Sequential:
     """A model to train that shares every weight with `network`, which stays the one to save."""
     if config.training.engine == "auto" and (obstacle := _obstacle(config)):
         log.info("Using stock Keras: %s.", obstacle)
-    body = fuse(network.body) if _uses_kernels(config) else network.body
+    body = list(fuse(network.body) if _uses_kernels(config) else network.body)
+    for place, layer in enumerate(body if carries_state else ()):
+        if isinstance(layer, Fused):
+            layer.carries_state = True
+        elif directions(layer):
+            body[place] = Carrying(unwrapped(layer), config.training.batch_size)
     return network.sequential([*body, network.head])
+
+
+def forget_states(model: keras.Sequential) -> None:
+    """Each epoch starts afresh, so a checkpoint between two needs no state."""
+    for layer in model.layers:
+        if isinstance(layer, Fused | Carrying):
+            layer.forget_state()
 
 
 def copy_frozen_tables(model: keras.Sequential) -> None:

@@ -70,6 +70,7 @@ class Fused(Layer):
         self.embedding = embedding
         self.word_dropout = word_dropout
         self.pooling = pooling
+        self.carries_state = False  # in training, from each batch to the next
         self.keeps_time = recurrent.return_sequences and pooling is None
         rnn = directions(recurrent)[0]
         features = rnn.cell.kernel.shape[0]
@@ -88,6 +89,9 @@ class Fused(Layer):
         """The kernels hold their own copy of one, which spares them a copy at every step."""
         if isinstance(self.embedding, Embedding) and not self.embedding.trainable:
             self.stack.frozen_table = self.embedding.embeddings.numpy()
+
+    def forget_state(self) -> None:
+        self.stack.carried = None
 
     def call(self, inputs: tf.Tensor, mask: Any = None, training: bool = False) -> tf.Tensor:
         mask = self._input_mask(inputs, mask)
@@ -109,11 +113,13 @@ class Fused(Layer):
         *leading, width = self.compute_output_shape(inputs.shape)
         merge = _merge(self.recurrent)
 
+        forward = self.stack.go_on if training and self.carries_state else self.stack.forward
+
         @tf.custom_gradient
         def run(*tensors: tf.Tensor) -> Any:
             # The tape stays on the NumPy side, since TensorFlow would copy it. A ticket stands in.
             arguments = [mask, tokens, keep_words, keep_inputs, *tensors]
-            out, ticket = tf.numpy_function(self.stack.forward, arguments, [tf.float32, tf.int64])
+            out, ticket = tf.numpy_function(forward, arguments, [tf.float32, tf.int64])
             out.set_shape([*leading, 2 * width if merge else width])
 
             def gradients(d_out: tf.Tensor) -> list[tf.Tensor]:

@@ -40,6 +40,10 @@ class TagHead(keras.layers.Layer):
         intent = self.intent(self.pooling(states, mask=mask))  # (batch, intents)
         return tf.concat([scores, intent[:, None] + tf.zeros_like(scores[..., :1])], axis=2)
 
+    def decoded_output(self, states: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
+        ids = batch if len(batch.shape) == 2 else batch[..., 0]
+        return self(states, mask=keras.ops.not_equal(ids, 0))
+
     def own_loss(self, targets: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         """The mean over the batch. `targets` are as `outputs`, but for one column in place of the
         tags': each token's tag plus 1, and 0 for padding."""

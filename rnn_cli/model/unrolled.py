@@ -73,16 +73,25 @@ class UnrolledNetwork:
             else:
                 by_network = self._head(x, mask=_no_padding(x))[0]
                 bias = 0
+            is_for_next_tokens = isinstance(self._head, keras.layers.Dense) and len(x.shape) == 3
+            if is_for_next_tokens:
+                of_next = by_network + bias
+                by_network = tf.reduce_max(of_next, axis=1, keepdims=True)
             answer = tf.reduce_sum(by_network * weights.astype(np.float32))
         gradients = tape.gradient(answer, [each.probes for each in passes])
         linear = sum((path(batch).numpy()[0] for path in self._linear), np.zeros(weights.shape))
+        if is_for_next_tokens:  # as the graph's `log_probabilities`
+            logits = tf.gather(tf.nn.log_softmax(of_next[:-1]), batch[0, 1:, None], batch_dims=1)
+            logits = np.pad(logits, [(1, 0), (0, 0)])
+        else:
+            logits = by_network.numpy() + linear + bias
         size = getattr(self._embedding, "words", self._embedding).output_dim
         return Trace(
             vectors=vectors.numpy()[0, :, :size],
             cells=list(map(_cell_trace, passes, gradients)),
             by_network=by_network.numpy(),
             by_linear_paths=linear,
-            logits=by_network.numpy() + linear + bias,
+            logits=logits,
         )
 
     def _through(self, layer: Any, x: tf.Tensor, passes: list[_Pass], tape: Any) -> tf.Tensor:

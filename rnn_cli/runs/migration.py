@@ -80,6 +80,7 @@ class OlderRun(Run):
         document["settings"].pop("rules", None)
         document.setdefault("located_tokens", None)
         document.setdefault("sentence_end", None)
+        document.setdefault("running", None)
         if document["patterns"] and self.has_first_splitting_rules:
             document["patterns"].setdefault("dotted_i", NO_MATCH)
         if encoder := document.get("encoder"):

@@ -24,7 +24,7 @@ from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, command_line, counted
 from rnn_cli.runs.metrics import from_stored
 from rnn_cli.system.storage import checksum, read_array, write_json
-from rnn_cli.tasks import Task
+from rnn_cli.tasks import Task, setup_for
 from rnn_cli.tasks.capabilities import Claims
 
 log = logging.getLogger(__name__)
@@ -139,7 +139,8 @@ class Run:
     def _read_again(self, settings: DataConfig) -> Dataset:
         from rnn_cli.readers.reading import read_parts
 
-        return read_parts(settings, name=self.data.name, schema=self.data.schema)
+        read = setup_for(self.config).read
+        return read_parts(settings, name=self.data.name, schema=self.data.schema, read=read)
 
     def _split_as_recorded(self, dataset: Dataset, settings: DataConfig) -> Corpus:
         return split_as_recorded(dataset, settings, self.data)

@@ -1,8 +1,9 @@
 """The routes and their limits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.resources import files
-from typing import Annotated, Any
+from itertools import islice
+from typing import Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, from_thread, to_thread
 from fastapi import FastAPI, HTTPException, Request
@@ -15,11 +16,13 @@ from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.memory import inputs_in
 from rnn_cli.tasks.display import TEMPLATES, Display
+from rnn_cli.text.generation import Sampling
 
 MAX_BODY_BYTES = 5_000_000
 MAX_TEXTS = 1_000
 MAX_EXPLAINED_TEXTS = 10
 MAX_TEXT_LENGTH = 100_000
+MAX_GENERATED_TOKENS = 5_000
 PREDICTIONS_AT_ONCE = 4
 SLICE_CHARACTERS = 100_000
 CLIENT_LEFT = 499
@@ -30,6 +33,7 @@ PAGE_POLICY = (
 )
 
 
+Asked = TypeVar("Asked", bound=BaseModel)
 Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 
 
@@ -49,6 +53,26 @@ class PredictRequest(BaseModel):
     explain_label: str | None = Field(None, description="Explain this one, not the likeliest.")
     precision: float | None = Field(None, gt=0, le=1, description="As `rnn predict --precision`.")
     min_confidence: float | None = Field(None, ge=0, le=1, description="Below it, `unsure`.")
+
+
+class GenerateRequest(BaseModel):
+    """As the options of `rnn generate`."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    prompt: Text = ""
+    length: int | None = Field(None, ge=1, le=MAX_GENERATED_TOKENS)
+    lines: int | None = Field(
+        None, ge=1, le=MAX_GENERATED_TOKENS, description="Cut at that many tokens too."
+    )
+    temperature: float = 1.0
+    top_p: float = 1.0
+    seed: int | None = None
+
+
+class Generated(BaseModel):
+    prompt: str
+    text: str = Field(description="What follows the prompt.")
 
 
 class Word(BaseModel):
@@ -95,8 +119,12 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
     run = predictor.run
     task = predictor.task
     workers = CapacityLimiter(PREDICTIONS_AT_ONCE)
-    request_schema = PredictRequest.model_json_schema()
-    body_schema = {"application/json": {"schema": request_schema}}
+
+    async def on_a_worker(work: Callable[[], Any]) -> Any:
+        try:
+            return await to_thread.run_sync(work, limiter=workers)
+        except RnnError as error:
+            raise HTTPException(422, str(error).replace(str(run.path), "This model")) from None
 
     @app.get("/", include_in_schema=False)
     async def show_page() -> HTMLResponse:
@@ -124,15 +152,11 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
     @app.post(
         "/predict",
         response_model=_response_model(task.display),
-        responses={
-            413: {"description": f"The body is over {MAX_BODY_BYTES:,} bytes."},
-            422: {"description": "The body is not such JSON, or is past a limit."},
-        },
-        openapi_extra={"requestBody": {"required": True, "content": body_schema}},
+        **_documented_body(PredictRequest),
     )
     async def predict(request: Request) -> Response:
         """One prediction for each text, in order."""
-        asked = _parse(await _read_body(request))
+        asked = _predict_request(await _read_body(request))
 
         def answer() -> Response:
             limit = threshold
@@ -146,12 +170,33 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
                 predictions += predictor.predict(inputs, explain, min_confidence=limit)
             return JSONResponse({"predictions": predictions})
 
-        try:
-            return await to_thread.run_sync(answer, limiter=workers)
-        except RnnError as error:
-            raise HTTPException(422, str(error).replace(str(run.path), "This model")) from None
+        return await on_a_worker(answer)
+
+    @app.post("/generate", **_documented_body(GenerateRequest))
+    async def generate(request: Request) -> Generated:
+        """A language model goes on from the prompt."""
+        asked = _parsed(GenerateRequest, await _read_body(request), '{"prompt": "..."}')
+
+        def write() -> str:
+            sampling = Sampling(**asked.model_dump(exclude={"prompt"}))
+            return "".join(
+                islice(predictor.continuation(asked.prompt, sampling), MAX_GENERATED_TOKENS)
+            )
+
+        return Generated(prompt=asked.prompt, text=await on_a_worker(write))
 
     return app
+
+
+def _documented_body(kind: type[BaseModel]) -> dict[str, Any]:
+    content = {"application/json": {"schema": kind.model_json_schema()}}
+    return {
+        "responses": {
+            413: {"description": f"The body is over {MAX_BODY_BYTES:,} bytes."},
+            422: {"description": "The body is not such JSON, or is past a limit."},
+        },
+        "openapi_extra": {"requestBody": {"required": True, "content": content}},
+    }
 
 
 def _inputs_of(asked: PredictRequest, predictor: SavedPredictor) -> Inputs:
@@ -188,13 +233,17 @@ async def _read_body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _parse(body: bytes) -> PredictRequest:
+def _parsed(kind: type[Asked], body: bytes, example: str) -> Asked:
     try:
-        asked = PredictRequest.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
+        return kind.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         where = ".".join(map(str, first["loc"]))[:100] or "body"
-        raise HTTPException(422, f'{where}: {first["msg"]}. Send {{"texts": ["..."]}}.') from None
+        raise HTTPException(422, f"{where}: {first['msg']}. Send {example}.") from None
+
+
+def _predict_request(body: bytes) -> PredictRequest:
+    asked = _parsed(PredictRequest, body, '{"texts": ["..."]}')
     if len(asked.model_fields_set & {"texts", "rows"}) != 1:
         raise HTTPException(422, 'Send either {"texts": ["..."]} or {"rows": [{"text": "..."}]}.')
     if (asked.explain or asked.explain_label) and len(

@@ -33,7 +33,7 @@ class OnnxModel:
     def __call__(self, output: str, **inputs: np.ndarray) -> np.ndarray:
         return self._session.run([output], inputs)[0]
 
-    def outputs(self, names: list[str], **inputs: np.ndarray) -> list[np.ndarray]:
+    def outputs(self, names: list[str], inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
         return self._session.run(names, inputs)
 
     @cached_property

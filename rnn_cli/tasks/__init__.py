@@ -8,6 +8,8 @@ from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.classification.multi_label import MultiLabel
 from rnn_cli.tasks.classification.setup import ClassificationSetup
 from rnn_cli.tasks.classification.single_label import Binary, MultiClass
+from rnn_cli.tasks.language_model.setup import LanguageModelSetup
+from rnn_cli.tasks.language_model.task import LanguageModel
 from rnn_cli.tasks.regression.setup import RegressionSetup
 from rnn_cli.tasks.regression.task import Regression
 from rnn_cli.tasks.setup import Setup
@@ -18,8 +20,9 @@ SETUPS: dict[str, Setup] = {
     "classification": ClassificationSetup(),
     "regression": RegressionSetup(),
     "tagging": TaggingSetup(),
+    "language_model": LanguageModelSetup(),
 }
-KINDS: tuple[type[Task], ...] = (Binary, MultiClass, MultiLabel, Regression, Tagging)
+KINDS: tuple[type[Task], ...] = (Binary, MultiClass, MultiLabel, Regression, Tagging, LanguageModel)
 
 
 def setup_for(config: Config) -> Setup:

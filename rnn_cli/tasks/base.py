@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from rnn_cli.config.plan import Head
-from rnn_cli.config.schema import TrainingConfig
+from rnn_cli.config.schema import Config, TrainingConfig
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.features.familiarity import Familiarity
@@ -22,6 +22,7 @@ from rnn_cli.tasks.display import Display
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.vocabulary import Vocabulary
 
 Answers = TypeVar("Answers")  # a task's predictions for many texts
 Prediction = dict[str, Any]  # for one text, as `rnn predict --json` prints it
@@ -72,7 +73,7 @@ class Judged(NamedTuple):
 
 class Task(ABC, Generic[Answers]):
     name: ClassVar[str]
-    epoch_score: ClassVar[str]  # the key in `epoch_scores` that chooses the epoch; higher is better
+    epoch_score: ClassVar[str]  # the key in `epoch_scores` that chooses the epoch
     names: tuple[str, ...] = ()  # of its labels
 
     @classmethod
@@ -106,6 +107,12 @@ class Task(ABC, Generic[Answers]):
         """The width of the logits."""
         return self.head.units
 
+    def with_vocabulary(
+        self, config: Config, vocabulary: Vocabulary, counts: dict[str, int]
+    ) -> Self:
+        """With whatever its head needs to know of the training texts' tokens."""
+        return self
+
     def with_head(self, head: Any) -> Self:
         """With whatever decoding needs of the trained layer's weights."""
         return self
@@ -134,6 +141,10 @@ class Task(ABC, Generic[Answers]):
     @abstractmethod
     def epoch_scores(self, rows: Examples, raw: RawOutput) -> dict[str, float | None]:
         """`val_loss` and others, from the network's own logits. With no rows, each is None."""
+
+    def epoch_merit(self, scores: dict[str, float | None]) -> float:
+        """What chooses the epoch. Higher is better."""
+        return scores[self.epoch_score] or 0
 
     @abstractmethod
     def calibrated(

@@ -1,7 +1,7 @@
 """What only some tasks can do. A task inherits from each that it has, and from no other."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
@@ -13,8 +13,10 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks.base import Answers, Blend, Prediction, RawOutput, Task
 from rnn_cli.tasks.scores import Metrics, independent_rows
+from rnn_cli.text.generation import Sampling
 from rnn_cli.text.tokens import Tokens
 
 SLOPE_STEP = 1e-5
@@ -173,3 +175,24 @@ class HasBaselines(Task[Answers]):
     @abstractmethod
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
         """Simpler models, fitted on the same rows, by their keys in `rnn evaluate --json`."""
+
+
+class Generates(Task[Answers]):
+    """It gives each token a probability, so it can write, and needs no trials to explain itself."""
+
+    purpose = "It is for language models, which `rnn train --config language_model.yaml` trains."
+
+    @abstractmethod
+    def continuation(
+        self, model: OnnxModel, featurizer: Featurizer, prompt: str, asked: Sampling
+    ) -> Iterator[str]: ...
+
+    @abstractmethod
+    def samples(
+        self, model: OnnxModel, featurizer: Featurizer, learnt: Examples
+    ) -> list[dict[str, Any]]:
+        """For a run's result: each has its `text`, and the share of it that is `copied`."""
+
+    @abstractmethod
+    def surprises(self, featurizer: Featurizer, text: str, raw: RawOutput) -> dict[str, Any]:
+        """The keys that `--explain` adds, from the model's output for this one text."""

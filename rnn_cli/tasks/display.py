@@ -64,6 +64,7 @@ class Display(ABC):
     # templates/ has NAME.html for the report, NAME.js for the page and NAME.md for the model card.
     template: ClassVar[str]
     model_noun: ClassVar[str]  # such as "classifier"
+    example_command: ClassVar = ("predict", "--text", "a new text")  # to try after a training
 
     @property
     @abstractmethod

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rnn_cli.config.checks import IdleSetting
-from rnn_cli.config.schema import Config
-from rnn_cli.data.examples import Examples
+from rnn_cli.config.schema import Config, DataConfig
+from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.encoders.choice import CHOICES, Choice
 from rnn_cli.features.base import Feature
 from rnn_cli.features.columns import Columns
@@ -14,6 +16,7 @@ from rnn_cli.features.evidence import Evidence
 from rnn_cli.features.featurizer import AnySplitter
 from rnn_cli.features.matching import Matching
 from rnn_cli.features.subwords import Subwords
+from rnn_cli.readers.reading import read_dataset
 from rnn_cli.tasks.base import Task
 from rnn_cli.text.pieces import Pieces, PieceSplitter
 from rnn_cli.text.splitter import Splitter
@@ -27,9 +30,15 @@ class Setup(ABC):
     splits_by_labelled_texts = False  # as against all that make the vocabulary
     reads_pieces = True  # where there is an encoder
     default_config: str | None = None  # None: it depends on the texts' length
+    not_searched: tuple[str, ...] = ()  # of the keys that `rnn tune` varies by default
 
     @abstractmethod
     def task_for(self, rows: Examples) -> Task: ...
+
+    def read(
+        self, settings: DataConfig, source: Any, schema: ColumnSchema, name: str | None
+    ) -> Dataset:
+        return read_dataset(settings, source, schema, name)
 
     def splitter(
         self, config: Config, texts: Sequence[str], encoder_pieces: Pieces | None

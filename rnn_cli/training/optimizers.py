@@ -57,8 +57,14 @@ def compile_model(model: keras.Model, schedule: Schedule, task: Task) -> None:
         loss = model.layers[-1].own_loss
     else:
         loss = getattr(keras.losses, task.head.loss)(**task.loss_options(settings))
+    optimizer = OPTIMIZERS[settings.optimizer](
+        schedule.for_keras(),
+        global_clipnorm=settings.clip_norm,
+        weight_decay=settings.weight_decay or None,
+    )
+    optimizer.exclude_from_weight_decay(var_names=["bias"])
     model.compile(
-        OPTIMIZERS[settings.optimizer](schedule.for_keras(), global_clipnorm=settings.clip_norm),
+        optimizer,
         loss,
         metrics=[keras.metrics.MeanMetricWrapper(f, name=name) for name, f in metrics.items()],
         steps_per_execution=FUSED_STEPS_AT_ONCE if is_fused(model) else 1,

@@ -17,7 +17,9 @@ from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
 from rnn_cli.training.job import Job, WeakLabels
+from rnn_cli.training.train_sets import stream_shape
 
+USUAL_WINDOW = 64
 FEWEST_EPOCHS = 3
 MOST_EPOCHS = 100
 MOST_EPOCHS_BESIDE_LINEAR = 24
@@ -65,8 +67,16 @@ class Prepared:
         return bool(self.config.model.linear and self.featurizer.sizes.row_channels)
 
     @property
+    def window(self) -> int:
+        """The tokens that a step takes from each stream, where the state is carried."""
+        return self.config.tokenizer.max_length or USUAL_WINDOW
+
+    @property
     def epochs(self) -> int:
         rows = len(self.train) + len(self.weak_tokens) + len(self.guessed)
+        if self.task.head.carries_state:
+            size = self.config.training.batch_size
+            rows = size * stream_shape(len(self.train.tokens.entries.values), self.window, size)[1]
         return planned_epochs(self.config.training, self.task, rows, self.has_linear_paths)
 
 
@@ -98,29 +108,30 @@ def prepare(job: Job) -> Prepared:
     known = (train.tokens + validation.tokens if reserves_ids else train.tokens) + unlabelled
     counts = known.counts()
     featurizer = Featurizer(split, Vocabulary.fit(split.settings, counts, even_cut=True))
+    task = job.task.with_vocabulary(config, featurizer.vocabulary, counts)
     lengths = featurizer.ids_only(train.tokens + weak_tokens).lengths
     positions = int(lengths.sum())
-    tally_width = job.task.tally_width if isinstance(job.task, HasEvidence) else 0
+    tally_width = task.tally_width if isinstance(task, HasEvidence) else 0
     setup = FeatureSetup(
         config,
         known,
         positions,
         tally_width,
         job.encoder,
-        job.task.outputs,
+        task.outputs,
         corpus.record.side_columns,
         corpus.train.inputs.side_columns,
     )
     featurizer = featurizer.with_features(task_setup.features, setup)
-    plan_network(config, featurizer.sizes, job.task.head)  # refuses a huge one at once
+    plan_network(config, featurizer.sizes, task.head)  # refuses a huge one at once
 
     vectors = starting_vectors(config.embedding, featurizer, known, config.training.seed)
     vector_size = None if vectors is None else vectors.shape[1]
-    plan = plan_network(config, featurizer.sizes, job.task.head, vector_size)
-    linear = config.model.linear if isinstance(job.task, HasLinearPaths) else False
+    plan = plan_network(config, featurizer.sizes, task.head, vector_size)
+    linear = config.model.linear if isinstance(task, HasLinearPaths) else False
     return Prepared(
         config=config,
-        task=job.task,
+        task=task,
         featurizer=featurizer,
         plan=replace(plan, longest_text=int(lengths.max(initial=0))),
         vectors=vectors,

@@ -1,6 +1,7 @@
 """What a training tells whoever watches it."""
 
 import logging
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rnn_cli.config.schema import Config
@@ -48,3 +49,6 @@ class Progress:
     def step_done(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None: ...
 
     def epoch_done(self, epoch: Epoch, epochs: int) -> None: ...
+
+    def sample_ready(self, write: Callable[[int], str]) -> None:
+        """After a language model's epoch. `write` gives so many tokens, if they are wanted."""

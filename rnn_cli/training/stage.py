@@ -20,19 +20,11 @@ from rnn_cli.linear import LinearPath, fit_paths
 from rnn_cli.linear.base import LinearData
 from rnn_cli.tasks.base import HeldOut, RawOutput
 from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
-from rnn_cli.text.ragged import Ragged
 from rnn_cli.training.preparation import Part, Prepared
+from rnn_cli.training.train_sets import Streams, TrainSet
 
 FOLDS_FOR_TREES = 5
 NETWORK = "network"  # the name of its path
-
-
-@dataclass(frozen=True)
-class TrainSet:
-    inputs: ModelInputs
-    targets: np.ndarray | Ragged  # for each row, or for each of its positions
-    weights: np.ndarray  # (rows,)
-    new_rows: np.ndarray | None = None  # if set, an epoch is these and as many of the others
 
 
 @dataclass(frozen=True)
@@ -90,7 +82,7 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
     taught = known + prepared.guessed
     is_true = np.repeat([True, False], [len(known), len(prepared.guessed)])  # weak labels too
     fold_numbers = folds(taught.rows, config.data.seed)
-    tallies = np.zeros(len(taught.tokens.entries.values))  # which no feature counts
+    tallies = np.broadcast_to(0.0, len(taught.tokens.entries.values))  # which no feature counts
     if isinstance(task, HasEvidence):
         tallies = task.tallies(taught.rows, taught.tokens)
     labelled = LabelledTokens(taught.tokens, tallies, is_true, fold_numbers)
@@ -109,11 +101,13 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
 
     weights = np.ones(len(taught), np.float32)
     weights[is_true] = row_weights
+    targets = task.targets(taught.rows, inputs)
+    if task.head.carries_state:
+        train_set: TrainSet = Streams(inputs, targets, weights, window=prepared.window)
+    else:
+        train_set = TrainSet(inputs, targets, weights[inputs.owners])
     return Stage(
-        featurizer,
-        linear,
-        TrainSet(inputs, task.targets(taught.rows, inputs), weights[inputs.owners]),
-        _validation_set(prepared, featurizer, train, validation),
+        featurizer, linear, train_set, _validation_set(prepared, featurizer, train, validation)
     )
 
 
@@ -121,7 +115,7 @@ def _validation_set(
     prepared: Prepared, featurizer: Featurizer, train: Part, validation: Part
 ) -> ValidationSet:
     """A word that only these rows brought into the vocabulary must look as new as a test word."""
-    if len(validation):
+    if len(validation) and not featurizer.reads_running_text:
         counts = Counter(train.tokens.counts()) + Counter(prepared.unlabelled_counts)
         featurizer = replace(featurizer, vocabulary=featurizer.vocabulary.knowing_only(counts))
     inputs = featurizer.transform(validation.tokens, cache=True)

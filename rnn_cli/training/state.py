@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ SECONDS_BETWEEN_CHECKPOINTS = 3
 
 @dataclass
 class TrainingState:
-    score_key: str | None  # that chooses the best epoch. None: the last is taken
+    merit: Callable[[Any], float] | None  # of an epoch's scores. None: the last epoch is taken
     history: list[Epoch] = field(default_factory=list)
     best_weights: list[np.ndarray] = field(default_factory=list)
     saved_epochs: int = 0  # in the last checkpoint that this process wrote
@@ -34,9 +34,9 @@ class TrainingState:
     @property
     def best(self) -> Epoch:
         """A tie goes to the lower loss, and then to the later epoch."""
-        if (key := self.score_key) is None:
+        if (merit := self.merit) is None:
             return self.history[-1]
-        return max(self.history, key=lambda e: (e.scores[key] or 0, -_loss(e), e.number))
+        return max(self.history, key=lambda e: (merit(e.scores), -_loss(e), e.number))
 
     def add(self, epoch: Epoch, weights: list[np.ndarray]) -> None:
         self.history.append(epoch)

@@ -33,6 +33,7 @@ from rnn_cli.training.summary import summarise
 
 if TYPE_CHECKING:
     from rnn_cli.model.finished import FinishedModel
+    from rnn_cli.model.finished_language_model import FinishedLanguageModel
     from rnn_cli.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ MOST_ROUNDING_LOSS = 0.003
 @dataclass(frozen=True)
 class Trained:
     predictor: Predictor
-    model: "FinishedModel"
+    model: "FinishedModel | FinishedLanguageModel"
     learnt_rows: Examples  # with true labels
     calibration: Calibration  # from before any refit
     is_cross_validated: bool  # whether every labelled row was held out for that, in turn

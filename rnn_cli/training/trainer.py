@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,17 @@ import numpy as np
 
 from rnn_cli.errors import RnnError
 from rnn_cli.model.builder import build_network  # first, as it chooses how TensorFlow starts
-from rnn_cli.model.engine import copy_frozen_tables, on_engine
+from rnn_cli.model.engine import copy_frozen_tables, forget_states, on_engine
 from rnn_cli.model.finished import FinishedModel
+from rnn_cli.model.finished_language_model import FinishedLanguageModel
 from rnn_cli.model.recurrent import mask_warning_hidden
+from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks import Task
 from rnn_cli.tasks.base import Blend
+from rnn_cli.tasks.capabilities import Generates
 from rnn_cli.text.batching import like_length_batches
-from rnn_cli.training.feeding import Feeder, epoch_batches
+from rnn_cli.text.generation import Sampling
+from rnn_cli.training.feeding import Feeder
 from rnn_cli.training.optimizers import Schedule, compile_model
 from rnn_cli.training.preparation import Prepared
 from rnn_cli.training.progress import Epoch, Progress
@@ -74,7 +79,7 @@ class Trainer:
         self.settings = prepared.config.training
         self.network = build_network(prepared.config, prepared.plan, prepared.vectors)
         self._first_weights = self.network.model.get_weights()
-        self._model = on_engine(self.network, prepared.config)
+        self._model = on_engine(self.network, prepared.config, prepared.task.head.carries_state)
         self._schedule = Schedule(self.settings)
         compile_model(self._model, self._schedule, prepared.task)
         batch_spec = tf.TensorSpec(self._model.inputs[0].shape, self._model.inputs[0].dtype)
@@ -83,9 +88,10 @@ class Trainer:
         body = keras.Sequential([layer for layer in self._model.layers if layer is not head])
 
         def batch_logits(batch: tf.Tensor) -> tf.Tensor:
+            states = body(batch, training=False)
             if not self.network.has_dense_head:
-                return self._model(batch, training=False)
-            return body(batch, training=False) @ head.kernel + head.bias
+                return head.decoded_output(states, batch)
+            return states @ head.kernel + head.bias
 
         self._batch_logits = tf.function(batch_logits, [batch_spec], autograph=False)
 
@@ -114,10 +120,10 @@ class Trainer:
         """
         stock = self.network.model
         optimizer = self._model.optimizer
-        batches = [epoch_batches(stage.train, self.settings, n) for n in range(1, epochs + 1)]
+        batches = [stage.train.epoch(self.settings, n) for n in range(1, epochs + 1)]
         self._schedule.restart(optimizer, sum(map(len, batches)), rate)
         variables = [*stock.variables, *optimizer.variables]
-        state = TrainingState(self.task.epoch_score if stage.validation.chooses_epoch else None)
+        state = TrainingState(self.task.epoch_merit if stage.validation.chooses_epoch else None)
         if checkpoint and checkpoint.exists():
             state.restore(checkpoint, stock, variables)
         copy_frozen_tables(self._model)
@@ -134,6 +140,7 @@ class Trainer:
                     break
                 started = time.perf_counter()
                 dataset = self._feeder.dataset(stage.train, batches[number - 1])
+                forget_states(self._model)
                 span = {"initial_epoch": number - 1, "epochs": number}
                 self._model.fit(dataset, **span, verbose=0, shuffle=False, callbacks=[watcher])
                 scores = watcher.training_scores | self._validation_scores(stage.validation)
@@ -144,7 +151,8 @@ class Trainer:
                 if checkpoint and state.is_worth_saving:
                     state.save(checkpoint, variables)
                 watcher.epoch_done(state.history[-1])
-
+                if isinstance(self._task, Generates):
+                    progress.sample_ready(partial(self._sample, self._task, stage))
         self._feeder.release()
         stock.set_weights(state.best_weights)
         return Fitted(state.history, state.best, self._logits(stage.validation))
@@ -155,7 +163,7 @@ class Trainer:
 
         Returns the validation logits.
         """
-        by_epoch = (epoch_batches(stage.train, self.settings, n) for n in range(1, epochs + 1))
+        by_epoch = (stage.train.epoch(self.settings, n) for n in range(1, epochs + 1))
         batches = list(chain.from_iterable(by_epoch))
         self._schedule.restart(self._model.optimizer, len(batches), 1.0)
         copy_frozen_tables(self._model)
@@ -166,13 +174,19 @@ class Trainer:
         self._feeder.release()
         return self._logits(stage.validation)
 
-    def finish(self, stage: Stage, blend: Blend) -> FinishedModel:
+    def finish(self, stage: Stage, blend: Blend) -> FinishedModel | FinishedLanguageModel:
+        if self._task.head.carries_state:
+            return FinishedLanguageModel(self.network)
         return FinishedModel(self.network, stage.linear, blend)
+
+    def _sample(self, task: Generates, stage: Stage, length: int) -> str:
+        model = OnnxModel(self.finish(stage, Blend([1.0])).to_onnx(), runs_once=True)
+        return "".join(task.continuation(model, stage.featurizer, "", Sampling(length, seed=0)))
 
     def validation_score(self, validation: ValidationSet) -> float:
         """Under the network's present weights."""
         copy_frozen_tables(self._model)
-        return self._validation_scores(validation)[self.task.epoch_score] or 0
+        return self.task.epoch_merit(self._validation_scores(validation))
 
     def _validation_scores(self, validation: ValidationSet) -> dict[str, float | None]:
         return self.task.epoch_scores(validation.rows, validation.raw(self._logits(validation)))

@@ -52,6 +52,7 @@ def audit_request(
     if config:
         raise RnnError("--run brings its own settings. Change any of them with --set.")
     predictor = SavedPredictor(open_run(Path(run)))
+    require(predictor.task, SuggestsLabels, "rnn audit")
     unused: dict[str, Any] = {"training.teacher": None, "data.unlabelled": [], "data.classes": []}
     settings = load_config(predictor.run.config, unused)
     if data.source is None:
@@ -84,6 +85,7 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
     origins = [info.origin or Origin(corpus.record.name, n) for n, info in enumerate(rows.info, 1)]
     rows = rows.with_info("origin", origins)
     prepared = prepare(replace(request, corpus=replace(corpus, labelled=rows)).job())
+    require(prepared.task, SuggestsLabels, "rnn audit")
     progress.model_planned(request.config, [])
     trainer = start_trainer(prepared)
     held_out = cross_validate(prepared, trainer, FOLDS, prepared.epochs, progress)

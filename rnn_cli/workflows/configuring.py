@@ -13,7 +13,7 @@ from rnn_cli.config.schema import Config, TokenizerConfig
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.encoders.choice import CHOICES, language_of
 from rnn_cli.readers.reading import load_corpus
-from rnn_cli.tasks import SETUPS
+from rnn_cli.tasks import SETUPS, setup_for
 from rnn_cli.text.splitter import Splitter
 from rnn_cli.workflows.request import Request
 
@@ -68,11 +68,14 @@ def read_and_choose(
     overrides = {**(overrides or {}), **data.as_settings()}
     source = source or ("pretrained.yaml" if overrides.get("data.classes") else None)
     config = load_config(source or CANDIDATES[0], overrides)
+    setup = setup_for(config)
+    if not source and setup.default_config:  # it may say how to split the data
+        config = load_config(setup.default_config, overrides)
     # IMDB is only the default, so a start from class names has no source unless one is named.
     has_source = (
         "data.source" in overrides or "source" in data.in_memory() or config.data.source != "imdb"
     )
-    corpus = load_corpus(config.data, data.in_memory(), has_source)
+    corpus = load_corpus(config.data, data.in_memory(), has_source, setup.read)
     source = source or _choose_config(corpus)
     config = load_config(source, overrides | {"data.task": corpus.labelled.task})
     if data.in_memory():
@@ -83,6 +86,8 @@ def read_and_choose(
 def suggest_an_encoder(corpus: Corpus) -> None:
     """To someone who named no config, and only where one is known to gain much."""
     rows = corpus.train
+    if not SETUPS[rows.task].encoders(rows):
+        return
     if len(rows) >= ENOUGH_WITHOUT_AN_ENCODER and not rows.target.has_few_of_each:
         return
     language = language_of(rows.texts)

@@ -38,7 +38,7 @@ from rnn_cli.system.storage import (
     write_json,
 )
 from rnn_cli.tasks import Task
-from rnn_cli.tasks.capabilities import HasConfidence
+from rnn_cli.tasks.capabilities import Generates, HasConfidence, SuggestsLabels
 from rnn_cli.tasks.scores import HANDFUL, Metrics
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import Trained, train_model
@@ -104,6 +104,10 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
         metrics["classes"] = shares_of_the_pool(predictor, list(corpus.unlabelled))
     if corpus.test and corpus.record.side_columns:
         metrics["columns"] = column_worth(predictor, corpus.test)
+    if isinstance(task := predictor.task, Generates):
+        metrics["samples"] = task.samples(
+            predictor.model, predictor.featurizer, trained.learnt_rows
+        )
     if request.teacher:
         metrics |= request.teacher.beside(predictor, corpus)
     metrics["seconds"] = time.perf_counter() - started
@@ -135,7 +139,7 @@ def _save_what_it_learnt(folder: Path, trained: Trained, request: Request) -> No
         write_array(folder / UNLABELLED_TEXTS, np.unique(unlabelled))
 
     held_out = trained.calibration
-    if len(held_out.rows):
+    if len(held_out.rows) and isinstance(held_out.task, SuggestsLabels):
         floor = FamiliarityFloor.of(held_out.familiarity)
         write_array(folder / FAMILIARITY, np.array([floor.known_share, floor.similarity]))
     if not (len(held_out.rows) and isinstance(held_out.task, HasConfidence)):
@@ -171,7 +175,7 @@ def _result(run: Run) -> Result:
     if run.data.unlabelled:
         counts.append("unlabelled")
     shown = ["best_epoch", "validation", "cross_validated", "test"]
-    shown += ["columns", "classes", "teacher", "costs"]
+    shown += ["columns", "samples", "classes", "teacher", "costs"]
     return {
         "run": str(run.path),
         "data": {key: getattr(run.data, key) for key in counts},

@@ -36,6 +36,7 @@ from rnn_cli.readers.reading import read_parts
 from rnn_cli.reporting.comparison import paired_differences
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import Run
+from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.workflows.configuring import Sources
 from rnn_cli.workflows.request import Request, own_encoder
 
@@ -47,6 +48,7 @@ KEYS_OF_THE_NEW_DATA = (*READING_KEYS, "data.source", "data.extra")
 def update_request(
     earlier: SavedPredictor, sources: Sources, overrides: Mapping[str, Any] | None
 ) -> Request:
+    require(earlier.task, SuggestsLabels, "--from")
     run = earlier.run
     overrides = {**(overrides or {}), **sources.as_settings()}
     in_memory = sources.in_memory()

@@ -7,11 +7,20 @@ from rnn_cli.data.targets.base import ColumnSchema, Target
 from rnn_cli.data.targets.classes import Classes
 from rnn_cli.data.targets.entities import Entities
 from rnn_cli.data.targets.numbers import Numbers
+from rnn_cli.data.targets.running_text import RunningText
 
-__all__ = ["Classes", "ColumnSchema", "Entities", "Numbers", "Target", "target_of_records"]
+__all__ = [
+    "Classes",
+    "ColumnSchema",
+    "Entities",
+    "Numbers",
+    "RunningText",
+    "Target",
+    "target_of_records",
+]
 
 # By the key that marks each kind in a line of JSON. An entity's row may have a "label" too.
-KINDS: dict[str, type[Target]] = {"value": Numbers, "entities": Entities}
+KINDS: dict[str, type[Target]] = {"value": Numbers, "entities": Entities, "running": RunningText}
 
 
 def target_of_records(records: Sequence[dict[str, Any]]) -> Target:

@@ -28,6 +28,7 @@ class Target(ABC):
     task: ClassVar[TaskName]
     points_into_text: ClassVar[bool] = False  # so that it fits only that very form of the text
     repeats_may_differ: ClassVar[bool] = False  # as two people's ratings of one text do
+    has_consecutive_rows: ClassVar[bool] = False  # so that each part of a split is one stretch
 
     @abstractmethod
     def __add__(self, other: Self) -> Self: ...

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from rnn_cli.errors import RnnError
 from rnn_cli.runs.folder import RUNS
 from rnn_cli.runs.run import MANIFEST
 from rnn_cli.system.storage import digest, locked, write_text
+from rnn_cli.tasks import setup_for
+from rnn_cli.tasks.display import Score
 from rnn_cli.training.preparation import prepare
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.stage import learn_labels
@@ -143,12 +146,22 @@ class Search:
         self.study.tell(trial, outcome.score, STATES.get(outcome.state, TrialState.FAIL))
         settings = " ".join(f"{k}={v}" for k, v in trial.user_attrs.get("settings", {}).items())
         scores = outcome.scores if outcome.score is None else [outcome.score]
-        detail = f"{scores[-1]:.4f}" if scores else outcome.error
+        detail = f"{self._as_shown(scores[-1]):.4f}" if scores else outcome.error
         if outcome.traceback:
             write_text(path := self.folder / f"trial-{trial.number}.log", outcome.traceback)
             detail += f" (see {path})"
         log.info(
             "Trial %d %s %s  %s", trial.number, outcome.state, detail, settings or "(the config)"
+        )
+
+    def _as_shown(self, merit: Any) -> Any:
+        """The search raises a merit, which for an error such as perplexity is its negative."""
+        return merit and (-merit if self._headline.is_error else merit)
+
+    @cached_property
+    def _headline(self) -> Score:
+        return (
+            setup_for(self.config).task_for(self.request.corpus.with_descriptions).display.headline
         )
 
     def finish(self, progress: Progress) -> dict[str, Any]:
@@ -170,9 +183,14 @@ class Search:
             result = train.start(self.request.with_config(config), run, progress)
         return result | {
             "config": str(path),
-            "best": {"trial": best.number, "validation": best.value, "settings": settings},
+            "best": {
+                "trial": best.number,
+                "validation": self._as_shown(best.value),
+                "settings": settings,
+            },
             "trials": [
-                {"trial": t.number, "validation": t.value, "settings": {}} | t.user_attrs
+                {"trial": t.number, "validation": self._as_shown(t.value), "settings": {}}
+                | t.user_attrs
                 for t in self.ended
             ],
         }

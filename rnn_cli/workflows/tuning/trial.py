@@ -62,7 +62,7 @@ class _Stop(Exception):
 
 class _Referee(Progress):
     def __init__(self, trial: Trial) -> None:
-        self.score_key = trial.prepared.task.epoch_score
+        self.merit = trial.prepared.task.epoch_merit
         self.floors = trial.floors
         self.deadline = time.monotonic() + trial.seconds
         self.scores: list[float] = []
@@ -72,6 +72,6 @@ class _Referee(Progress):
             raise _Stop(Outcome("out of time", self.scores))
 
     def epoch_done(self, epoch: Epoch, epochs: int) -> None:
-        self.scores.append(max([*self.scores, epoch.scores[self.score_key] or 0]))
+        self.scores.append(max([*self.scores, self.merit(epoch.scores)]))
         if epoch.number < epochs and self.scores[-1] < self.floors.get(epoch.number, -math.inf):
             raise _Stop(Outcome("pruned", self.scores))
