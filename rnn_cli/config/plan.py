@@ -101,7 +101,9 @@ def plan_network(
     if not wanted.for_each_token:
         body += _pooling(config.model, body[-1].width)
     if rate := config.model.dropout:
-        options = {"rate": rate, "name": "dropout"}
+        options: dict[str, Any] = {"rate": rate, "name": "dropout"}
+        if wanted.carries_state:  # one mask for a whole window serves as well, and is quick to draw
+            options["noise_shape"] = (None, 1, None)
         body.append(Planned("Dropout", body[-1].width, options, has_time=wanted.for_each_token))
     body += _dense(config.model, inputs, body[-1].width, wanted.for_each_token)
     head = wanted.planned(body[-1].width)

@@ -61,13 +61,10 @@ class PackedEmbedding(keras.layers.Layer):
             rows, tf.math.unsorted_segment_min(tf.range(tf.size(places)), places, count)
         )
         used = tf.where(rows[:, 1:] > 0)  # (used slots, [word, slot]); most are empty
-        means = tf.sparse.segment_mean(
-            subwords.embeddings.value,
-            tf.gather_nd(rows[:, 1:], used),
-            used[:, 0],
-            num_segments=count,
-            sparse_gradient=True,
-        )
+        # Any operation but a gather would first copy the whole table.
+        subword_ids, slots = tf.unique(tf.gather_nd(rows[:, 1:], used))
+        found = tf.gather(subwords.embeddings.value, subword_ids)
+        means = tf.sparse.segment_mean(found, slots, used[:, 0], num_segments=count)
         vectors = tf.gather(self.words.embeddings.value, rows[:, 0]) + means
         return tf.gather(vectors, tf.reshape(places, tf.shape(ids)[:2]))
 

@@ -83,6 +83,11 @@ class _DenseGradients(keras.optimizers.Optimizer):
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
         super().apply([tf.convert_to_tensor(grad) for grad in grads], trainable_variables)
 
+    def _apply_weight_decay(self, variables: list[Any]) -> None:
+        """In one pass over each variable, where Keras takes three."""
+        for variable in filter(self._use_weight_decay, variables if self.weight_decay else ()):
+            variable.assign(variable * (1 - self.weight_decay * self.learning_rate))
+
     def _clip_gradients(self, grads: list[tf.Tensor]) -> list[tf.Tensor]:
         """TensorFlow's clipping makes no squared copy of the embedding table, as Keras's does."""
         if self.global_clipnorm is None:
@@ -137,7 +142,9 @@ def _once_a_row(gradient: Any) -> Any:
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
     source = getattr(gradient.indices, "op", None)  # an eager tensor has none
-    if source and source.type == "SparseSegmentMeanGradV2":  # which names each row once
+    if source and source.type == "Reshape":
+        source = source.inputs[0].op
+    if source and source.type == "Unique":  # which names each row once
         return gradient
     rows, places = tf.unique(gradient.indices)
     sums = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))

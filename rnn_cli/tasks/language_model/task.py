@@ -30,8 +30,10 @@ from rnn_cli.text.vocabulary import Vocabulary
 # The model only says that some unknown token comes. Naming it costs as much again as a choice among
 # a million, or a smaller vocabulary would give a better score.
 UNKNOWN_COST = math.log(1_000_000)
-STEPS = 5_000
-MOST_PASSES = 14  # more only memorise a text
+STEPS = 3_000
+STEPS_FOR_MANY_IDS = 4_600  # of which each is met less often
+MANY_IDS = 1_000
+MOST_PASSES = 10  # more only memorise a text
 FEWEST_STEPS = 600
 SAMPLE_TEMPERATURES = (0.5, 0.8, 1.0)
 SAMPLE_CHARACTERS = 400
@@ -117,7 +119,8 @@ class LanguageModel(Generates[Losses], HasBaselines[Losses]):
         return 1
 
     def steps_to_learn(self, steps_in_an_epoch: int) -> int:
-        return min(max(MOST_PASSES * steps_in_an_epoch, FEWEST_STEPS), STEPS)
+        most = STEPS_FOR_MANY_IDS if self.ids > MANY_IDS else STEPS
+        return min(max(MOST_PASSES * steps_in_an_epoch, FEWEST_STEPS), most)
 
     def targets(self, rows: Examples, inputs: ModelInputs) -> Ragged:
         """The text itself, as entries of its lexicon."""
