@@ -118,6 +118,38 @@ def rated_sets(data: Path) -> dict[str, dict[str, Any]]:
     }
 
 
+def paired_sets(data: Path) -> dict[str, dict[str, Any]]:
+    names = ("sick", "stsb", "mrpc", "ocnli", "semeval14-restaurants")
+    sets = {name: {"data": data / name} for name in names}
+    # SICK has a second target, `relatedness`.
+    sets["sick"]["overrides"] = {"data.label": "label"}
+    return sets
+
+
+def table_sets(data: Path) -> dict[str, dict[str, Any]]:
+    settings = {
+        "books": {"data.text": ["Title", "Synopsis"], "data.label": "log_price"},
+        # Its test rows are drawn at random, so their hosts are not new.
+        "airbnb-nyc": {"data.text": "name", "data.label": "log_price", "data.group": "none"},
+        "clothing": {"data.text": ["Title", "Review Text"], "data.label": "Recommended IND"},
+    }
+    return {
+        name: {"data": data / name, "overrides": own | {"data.columns": "all"}}
+        for name, own in settings.items()
+    }
+
+
+def running_texts(data: Path) -> dict[str, dict[str, Any]]:
+    # Published figures for Shakespeare are on `valid.txt`, so here that is the test set.
+    shakespeare = data / "shakespeare"
+    return {
+        "shakespeare": {"data": shakespeare / "train.txt", "test": shakespeare / "valid.txt"},
+        "names": {"data": data / "names"},
+        "tang": {"data": data / "tang"},
+        "ptb": {"data": data / "ptb", "overrides": {"tokenizer.level": "word"}},
+    }
+
+
 def all_sets(data: Path) -> dict[str, dict[str, Any]]:
     more = {name: {"data": data / name} for name in ("sst5", "cr", "chnsenticorp", "goemotions")}
     return labelled_sets(data) | tagged_sets(data) | rated_sets(data) | more

@@ -95,7 +95,7 @@ def trained(factory, config, data, **overrides):
 @pytest.fixture(scope="session")
 def lstm_run(tmp_path_factory, reviews):
     """Binary."""
-    return trained(tmp_path_factory, "lstm.yaml", reviews)
+    return trained(tmp_path_factory, "lstm.yaml", reviews, **{"training.learning_rate": 0.05})
 
 
 @pytest.fixture(scope="session")
@@ -135,6 +135,21 @@ def tagger_run(tmp_path_factory):
 def rating_run(tmp_path_factory):
     data = toy.write_csv(tmp_path_factory.mktemp("data") / "ratings.csv", toy.ratings(600))
     return trained(tmp_path_factory, None, data, **{"model.units": 16, "embedding.size": 16})
+
+
+@pytest.fixture(scope="session")
+def table_run(tmp_path_factory):
+    """Pairs, with a category, a number and a date beside them."""
+    data = toy.write_rows(tmp_path_factory.mktemp("data") / "orders.csv", toy.orders())
+    settings = {"model.units": 16, "embedding.size": 16, "training.cross_validate": False}
+    return trained(tmp_path_factory, None, data, **settings, **{"data.columns": "all"})
+
+
+@pytest.fixture(scope="session")
+def language_run(tmp_path_factory):
+    data = tmp_path_factory.mktemp("data") / "fables.txt"
+    data.write_text(toy.fables(), "utf-8")
+    return trained(tmp_path_factory, "language_model", data, **toy.SMALL_LANGUAGE_MODEL)
 
 
 @pytest.fixture(scope="session")

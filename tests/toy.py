@@ -20,6 +20,13 @@ TOPICS = {"card": ["card", "visa"], "loan": ["loan", "mortgage"], "fee": ["fee",
 HOSTILE = '<script>window.hacked=1</script><img src=x onerror="window.hacked=1"> [red]\x1b[31m'
 QUICK = {"training.epochs": 4, "training.batch_size": 16, "training.learning_rate": 0.02}
 QUICK_FLAGS = [flag for key, value in QUICK.items() for flag in ("--set", f"{key}={value}")]
+SMALL_LANGUAGE_MODEL = {
+    "model.units": 32,
+    "embedding.size": 32,
+    "tokenizer.max_length": 8,  # shorter than a fable, so only a carried state can finish one
+    "training.learning_rate": 0.03,
+    "training.epochs": 6,
+}
 
 
 def sentence(rng, *keywords):
@@ -142,3 +149,36 @@ def ratings(count=300, seed=0):
         (sentence(rng, *pair), round(sum(map(MOODS.get, pair)) + rng.gauss(0, 4), 2))
         for pair in pairs
     ]
+
+
+DISHES = ["soup", "bread", "cake", "tea", "rice", "fish"]
+
+
+def orders(count=400, seed=0):
+    """An order is urgent if its text names the dish in `aspect`, or if it is large and by mail."""
+    rng = random.Random(seed)
+    rows = []
+    for number in range(count):
+        dish, other = rng.sample(DISHES, 2)
+        row = {
+            "id": number,
+            "text": sentence(rng, dish),
+            "aspect": rng.choice([dish, other, other]),
+        }
+        row |= {"channel": rng.choice(["mail", "phone"]), "amount": rng.randint(1, 999)}
+        row["day"] = f"2025-03-{rng.randint(1, 28):02}"
+        is_urgent = row["aspect"] == dish or (row["channel"] == "mail" and row["amount"] > 500)
+        rows.append(row | {"label": "urgent" if is_urgent else "calm"})
+    return rows
+
+
+def write_rows(path, rows, **dialect):
+    return write_csv(path, [list(row.values()) for row in rows], list(rows[0]), **dialect)
+
+
+def fables(count=600, seed=0):
+    """Lines whose last word is decided by their second."""
+    rng = random.Random(seed)
+    foods = {"cat": "fish", "dog": "bones", "Owl": "mice", "猫": "鱼"}
+    animals = rng.choices(list(foods), k=count)
+    return "".join(f"the {a} {rng.choice(['eats', 'likes'])} {foods[a]}.\n" for a in animals)

@@ -94,7 +94,7 @@ def _print_scores(display: "Display", metrics: dict[str, Any]) -> None:
 
     print_headline(display, "Test", metrics, metrics["note"], metrics["pretrained"])
     if selective := metrics.get("selective"):
-        _print_selective(selective)
+        _print_selective(selective, display.claims_noun)
     print_blocks(display.details(metrics))
     if rivals := display.rivals(metrics):
         models = {"This run": metrics} | rivals
@@ -103,13 +103,13 @@ def _print_scores(display: "Display", metrics: dict[str, Any]) -> None:
         print_table(("Model", *(score.heading for score in display.scores)), rows)
 
 
-def _print_selective(selective: dict[str, Any]) -> None:
+def _print_selective(selective: dict[str, Any], noun: str) -> None:
     def described(scores: dict[str, Any]) -> str:
         if scores["precision"] is None:
-            return "no text is answered"
+            return "every answer is unsure"
         return (
-            f"from confidence {scores['threshold']:.4f}, {scores['coverage']:.1%} of the texts are "
-            f"answered, with precision {scores['precision']:.4f}"
+            f"from confidence {scores['threshold']:.4f}, {scores['coverage']:.1%} of the {noun} "
+            f"are sure, with precision {scores['precision']:.4f}"
         )
 
     say(f"With the run's threshold: {described(selective)}.")

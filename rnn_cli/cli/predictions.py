@@ -158,7 +158,7 @@ class TableWriter(Writer):
             return printable(shorten(text, TEXT_WIDTH))
         if not self.coloured:
             return printable(text)
-        weighed = pieces(text, prediction["explanation"])
+        weighed = pieces(text, prediction["explanation"], self.shown.display.strong_weight)
         return "".join(_shaded(printable(part), weight) for part, weight in weighed)
 
     def _pair(self, prediction: Prediction) -> str:

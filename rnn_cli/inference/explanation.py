@@ -94,9 +94,11 @@ def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) 
     return Explanation(weighed, (0, len(text)), sorted([*ignored, cut]), cut)
 
 
-def pieces(text: str, explanation: Sequence[dict[str, Any]]) -> list[tuple[str, float]]:
-    """The whole text in order, each piece with its weight as a share of the strongest."""
-    strongest = max((abs(word["weight"]) for word in explanation), default=0) or 1
+def pieces(
+    text: str, explanation: Sequence[dict[str, Any]], strong_weight: float
+) -> list[tuple[str, float]]:
+    """The whole text in order, each piece with its weight as a share of a strong one."""
+    strongest = max([strong_weight, *(abs(word["weight"]) for word in explanation)])
     parts = []
     done = 0
     for word in explanation:

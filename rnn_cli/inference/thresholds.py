@@ -61,7 +61,7 @@ def _why_none(claims: Claims, precision: float) -> str:
     _, precisions, answered = precision_curve(claims)
     is_above = precisions > precision
     if precision == 1 or not is_above.any():
-        return f"No confidence gave over {precision:g} on held-out rows. Ask for less."
+        return f"No confidence gave over {precision:g} on held-out answers. Ask for less."
     # Where the Wilson interval's lower end would meet the precision, if these shares held.
     margins = precisions[is_above] - precision
     needed = SAFE_Z**2 * precision * (1 - precision) / margins**2

@@ -11,7 +11,7 @@ from rnn_cli.inference.thresholds import precision_curve
 from rnn_cli.tasks.capabilities import Claims
 
 # The plot's edges in a 340 × 215 view
-LEFT = 46
+LEFT = 60
 RIGHT = 328
 TOP = 10
 BOTTOM = 178
@@ -78,7 +78,7 @@ def learning_curve(
     return Chart(title, x, y, lines, marker=("kept", best_epoch))
 
 
-def coverage_plot(claims: Claims) -> Chart | None:
+def coverage_plot(claims: Claims, noun: str) -> Chart | None:
     right = claims.right
     _, precisions, answered = precision_curve(claims)
     if not len(answered):
@@ -87,7 +87,7 @@ def coverage_plot(claims: Claims) -> Chart | None:
     first = min(int(np.searchsorted(answered, max(10, len(right) / 50))), len(answered) - 1)
     places = np.unique(np.linspace(first, len(answered) - 1, CURVE_POINTS).astype(int))
     points = list(zip(answered[places] / len(right), precisions[places], strict=True))
-    x = Axis.covering("coverage: share of texts answered", [0, 1], ".0%", 0.05)
+    x = Axis.covering(f"coverage: share of {noun}", [0, 1], ".0%", 0.05)
     y = Axis.covering("precision", [1, min(precisions[places].min(), 0.99)], ".0%", 0.01)
     return Chart("Precision against coverage", x, y, {"": points})
 
@@ -97,7 +97,9 @@ def calibration_plot(bins: Sequence[dict[str, float]]) -> Chart:
     solid = [row for row in bins if row["count"] >= 10] or bins
     points = [(row["confidence"], row["accuracy"]) for row in solid]
     span = [1, *(value for point in points for value in point)]
-    x, y = (Axis.covering(title, span, ".0%", 0.05) for title in ("stated probability", "right"))
+    x, y = (
+        Axis.covering(title, span, ".0%", 0.05) for title in ("stated probability", "share right")
+    )
     return Chart("Calibration", x, y, {"": points}, diagonal=True)
 
 
@@ -105,7 +107,7 @@ def scatter_plot(title: str, across: str, points: Sequence[Sequence[float]]) -> 
     """Of predictions against what they should be, on like axes."""
     values = [value for point in points for value in point]
     finest = (max(values) - min(values)) / 100 or 1
-    x, y = (Axis.covering(name, values, ".4g", finest) for name in (across, "predicted"))
+    x, y = (Axis.covering(name, values, ".4g", finest) for name in (across, "predicted value"))
     return Chart(title, x, y, dots=points, diagonal=True)
 
 

@@ -1,5 +1,6 @@
 """Fills a template. HTML is escaped, so that users' text stays text."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,12 @@ def _environment() -> Environment:
     environment.filters |= {
         "percent": "{:.1%}".format,
         "commas": "{:,}".format,
-        "breakable": lambda name: Markup("_<wbr>").join(name.split("_")),  # escapes the parts
+        "breakable": _breakable,
         "code": lambda text: f"`{' '.join(text.replace('`', ' ').split())}`",  # inert in Markdown
     }
     return environment
+
+
+def _breakable(name: str) -> Markup:
+    """A long name may break after a mark, and not inside a word. `join` escapes the parts."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_./#])", name))

@@ -42,7 +42,7 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
         explain = partial(_shown_row, predictor if split == "test" else None, scored.rows)
         findings = task.display.report(*scored, explain)
         if isinstance(task, HasConfidence):
-            coverage = charts.coverage_plot(task.claims(*scored))
+            coverage = charts.coverage_plot(task.claims(*scored), task.display.claims_noun)
     page = render(
         "report.html",
         run=run,
@@ -78,7 +78,8 @@ def _shown_row(
         start = len(text) + len(" · ")
         text += f" · {cell}"
         words.append({"token": cell, "weight": each["weight"], "start": start, "end": len(text)})
-    return _coloured(pieces(text, words))
+    strong_weight = predictor.task.display.strong_weight if predictor else 1.0
+    return _coloured(pieces(text, words, strong_weight))
 
 
 def _coloured(parts: list[tuple[str, float]]) -> list[tuple[str, float]]:

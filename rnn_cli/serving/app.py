@@ -1,8 +1,8 @@
 """The routes and their limits."""
 
 from collections.abc import Callable, Iterator
-from importlib.resources import files
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, from_thread, to_thread
@@ -26,7 +26,6 @@ MAX_GENERATED_TOKENS = 5_000
 PREDICTIONS_AT_ONCE = 4
 SLICE_CHARACTERS = 100_000
 CLIENT_LEFT = 499
-PAGE_FILES = ("page.html", "page.js")
 PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:"
@@ -106,16 +105,19 @@ def _response_model(display: Display) -> type[BaseModel]:
     return create_model("PredictResponse", predictions=(list[prediction], ...))
 
 
-def _page(display: Display) -> str:
-    page, script = (files(__package__).joinpath(name).read_text("utf-8") for name in PAGE_FILES)
-    own_script = (TEMPLATES / f"{display.template}.js").read_text("utf-8")
-    return page.replace("<script></script>", f"<script>\n{own_script}\n{script}</script>")
+def _page() -> str:
+    """It has every task's view, so that it can follow a server that is started with another run."""
+    folder = Path(__file__).parent
+    paths = [folder / "drawing.js", *sorted(TEMPLATES.glob("*.js")), folder / "page.js"]
+    script = "\n".join(path.read_text("utf-8") for path in paths)
+    page = (folder / "page.html").read_text("utf-8")
+    return page.replace("<script></script>", f"<script>\n{script}</script>")
 
 
 def create_app(predictor: SavedPredictor, threshold: float | None = None) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="rnn", version="1", docs_url=None, redoc_url=None)
-    page = _page(predictor.task.display)
+    page = _page()
     run = predictor.run
     task = predictor.task
     workers = CapacityLimiter(PREDICTIONS_AT_ONCE)
@@ -140,8 +142,12 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
         """Which model this is, and where it draws its lines."""
         return {
             "name": run.path.resolve().name,
+            "started": run.manifest["started"],
             "data": run.data.name,
             "task": task.name,
+            "subject": task.display.subject,
+            "view": task.display.template,
+            "strong_weight": task.display.strong_weight,
             "labels": task.names,
             "inputs": predictor.featurizer.input_names,
             "threshold": None,

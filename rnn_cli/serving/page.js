@@ -1,15 +1,26 @@
-const PAUSE_MS = 200, TIMEOUT_MS = 30000, SLOW_MS = 1000, LABELS_SHOWN = 5, UNREAD_SHOWN = 100;
+// Asks the server as the user types, and has the model's view draw each answer afresh.
+const PAUSE_MS = 200, TIMEOUT_MS = 30000, SLOW_MS = 1000, WATCH_MS = 2000, WRITTEN_TOKENS = 300;
 const byId = (id) => document.getElementById(id);
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const count = (number) => number.toLocaleString("en");
-let model, shown, timer, labelToExplain, busy = false, composing = false, allLabels = false;
+const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
+const fields = () => [...document.querySelectorAll("#inputs [name]")];
+let model, shown, timer, busy = false, composing = false, wasAway = false;
 
-// Text only ever enters the page through append() and textContent, so it stays text.
-function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
-}
+const choices = {
+  label: undefined, // to explain
+  allLabels: false,
+  choose(label) {
+    choices.label = label;
+    update();
+  },
+  redraw() {
+    const focused = document.activeElement.closest("#result button")?.value;
+    const scrolled = byId("bars")?.scrollTop ?? 0;
+    byId("result").replaceChildren(...(shown ? VIEWS[model.view].draw(shown, model, choices) : []));
+    if (focused === undefined) return;
+    byId("bars")?.scrollTo(0, scrolled);
+    [...document.querySelectorAll("#result button")].find((button) => button.value === focused)?.focus();
+  },
+};
 
 async function ask(path, body) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
@@ -19,7 +30,8 @@ async function ask(path, body) {
     response = await fetch(path, { ...post, signal: abort.signal });
     if (response.ok) return await response.json();
   } catch {
-    throw new Error(abort.signal.aborted ? "The server took too long to answer." : "The server does not answer. Is it still running?");
+    wasAway = !abort.signal.aborted;
+    throw new Error(wasAway ? "The server does not answer. Is it still running?" : "The server took too long to answer.");
   } finally {
     clearTimeout(clock);
   }
@@ -28,86 +40,34 @@ async function ask(path, body) {
   throw new Error(`The server is not available just now (error ${response.status}).`);
 }
 
-// Before every text, since the server may have been started again with another run.
+// The server may have been started again with another run. Says whether it was.
 async function meetModel() {
   const met = await ask("model");
-  if (model && met.task !== model.task) {
-    sessionStorage.text = byId("text").value;
-    location.reload(); // for that task's script
-    throw new Error("");
-  }
-  if (model && met.labels.join() !== model.labels.join()) labelToExplain = undefined;
+  if (same(met, model)) return false;
   model = met;
-  byId("name").textContent = model.name;
+  shown = choices.label = undefined;
+  choices.redraw();
   document.title = `${model.name} · rnn`;
-  const labels = model.labels.length ? ` of ${count(model.labels.length)} labels` : "";
-  byId("about").textContent = `A ${model.task} model${labels}, trained on ${model.data}.`;
+  byId("name").textContent = model.name;
+  byId("about").textContent = `A ${model.subject}, trained on ${model.data}.`;
+  byId("write").hidden = !VIEWS[model.view].prompts;
+  showFields(model.inputs);
+  return true;
 }
 
-// A long name may break after an underscore, and not inside a word.
-const breakable = (name) => name.split(/(?<=_)/).flatMap((part) => [part, document.createElement("wbr")]);
-
-function showClasses(prediction) {
-  const { label, labels, probabilities, confidence, unsure, reason } = shown = prediction;
-  const guess = label ?? ([...labels].sort((a, b) => probabilities[b] - probabilities[a]).join(", ") || "No label");
-  const doubtful = unsure ?? confidence < 0.5;
-  byId("label").replaceChildren(...breakable(confidence === 0 ? "No known words" : doubtful ? `Not sure. Perhaps: ${guess}` : guess));
-  if (confidence === 0) caution("The figures below are a blind guess.");
-  else if (doubtful) caution(`The confidence is ${percent(confidence)}, under ${percent(model.min_confidence ?? 0.5)}${reason ? `: ${reason}` : ""}.`);
-  showBars(prediction);
-}
-
-function caution(sentence) {
-  byId("caution").textContent = `${byId("caution").textContent} ${sentence}`.trim();
-}
-
-function showBars({ label, labels = [label], probabilities, confidence, explained_label }) {
-  const focused = document.activeElement.closest("#bars button")?.value;
-  const ranked = Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
-  const likeliest = ranked.filter(([name], place) => place < LABELS_SHOWN || labels.includes(name) || name === explained_label);
-  const bars = (allLabels ? ranked : likeliest).map(([name, probability]) => {
-    const isChosen = confidence > 0 && labels.includes(name);
-    const bar = element("button", isChosen ? "chosen" : "", element("span", "", ...breakable(name)), element("data", "", percent(probability)), element("i", ""));
-    bar.value = name;
-    bar.style.setProperty("--share", percent(probability));
-    bar.style.setProperty("--threshold", percent(model.thresholds?.[name] ?? model.threshold));
-    bar.setAttribute("aria-pressed", name === explained_label);
-    if (EXPLAINS) bar.onclick = () => { labelToExplain = name; update(); };
-    return bar;
-  });
-  byId("bars").replaceChildren(...bars);
-  bars.find((bar) => bar.value === focused)?.focus();
-  byId("more").hidden = likeliest.length === ranked.length;
-  byId("more").textContent = allLabels ? "Fewer labels" : "All labels";
-  byId("more").setAttribute("aria-expanded", allLabels);
-  byId("bars").classList.toggle("threshold", model.threshold !== null);
-  byId("rule").textContent = model.threshold === null ? "" : "The upright mark on each bar is the threshold of that label: from there, it is given.";
-}
-
-function showWords({ text, explanation, read: [from, to], ignored, cut }) {
-  const characters = Array.from(text); // offsets count code points, not UTF-16 units
-  if (to - from < characters.length) {
-    caution(`The text was cut: the model read only the ${from ? "last" : "first"} ${count(to - from)} of ${count(characters.length)} characters.`);
+// A field that stays is left alone, since someone may be typing in it.
+function showFields(names) {
+  for (const field of fields()) if (!names.includes(field.name)) field.parentNode.remove();
+  for (const name of names.filter((name) => !fields().some((field) => field.name === name))) {
+    const field = Object.assign(element(name === "pair" ? "textarea" : "input"), { name });
+    byId("inputs").append(element(name === "pair" ? "label.wide" : "label", name === "pair" ? "The second text" : name, field));
   }
-  if (cut) caution(`The text was cut: the model read both ends, and left out ${count(cut[1] - cut[0])} of ${count(characters.length)} characters.`);
-  const part = (start, end) => characters.slice(Math.max(start, 0), end).join("");
-  const strongest = explanation.reduce((most, word) => Math.max(most, Math.abs(word.weight)), 1e-9);
-  const decisive = explanation.filter((word) => Math.abs(word.weight) >= 0.1 * strongest);
-  const spans = [...ignored.map(([start, end]) => ({ start, end })), ...decisive].sort((a, b) => a.start - b.start);
-  const words = byId("words");
-  words.replaceChildren();
-  if (from > 0) words.append(element("span", "cut", `[Not read: …${part(from - UNREAD_SHOWN, from)}] `));
-  let done = from;
-  for (const { start, end, weight } of spans) {
-    if (start < done) continue;
-    const node = start === cut?.[0] ? element("span", "cut", ` [Not read: ${part(start, start + UNREAD_SHOWN)}…] `) : element(weight ? "mark" : "del", weight < 0 ? "against" : "", part(start, end));
-    if (weight) node.style.setProperty("--share", (0.6 * Math.abs(weight) / strongest).toFixed(2));
-    words.append(part(done, start), node);
-    done = end;
-  }
-  words.append(part(done, to));
-  if (to < characters.length) words.append(element("span", "cut", ` [Not read: ${part(to, to + UNREAD_SHOWN)}…]`));
-  byId("struck").hidden = ignored.length === (cut ? 1 : 0);
+}
+
+function request() {
+  const row = Object.fromEntries(fields().map(({ name, value }) => [name, value.toWellFormed?.() ?? value]));
+  const inputs = fields().length > 1 ? { rows: [row] } : { texts: [row.text] };
+  return { ...inputs, explain_label: choices.label };
 }
 
 // One request at a time. Whatever was typed meanwhile goes next.
@@ -115,43 +75,67 @@ async function update() {
   clearTimeout(timer);
   byId("result").setAttribute("aria-busy", true);
   if (busy || composing) return;
-  const text = byId("text").value, length = Array.from(text).length;
   const slow = setTimeout(() => { byId("waiting").textContent = "Working…"; }, SLOW_MS);
-  let prediction, explain_label = labelToExplain, error = "", tooLong = false;
+  let asked = request(), prediction, error = "", tooLong = false, isStale = false;
   busy = true;
+  wasAway = false;
   try {
     await meetModel();
-    explain_label = labelToExplain;
+    asked = request();
+    const length = Math.max(...fields().map((field) => Array.from(field.value).length));
     tooLong = length > model.max_text_length;
-    if (tooLong) error = `This text is too long: ${count(length)} characters, and the limit is ${count(model.max_text_length)}.`;
-    else if (text.trim()) [prediction] = (await ask("predict", { texts: [text.toWellFormed?.() ?? text], explain: EXPLAINS, explain_label })).predictions;
+    if (tooLong) {
+      error = `This text is too long: ${count(length)} characters, and the limit is ${count(model.max_text_length)}.`;
+    } else if (fields().some((field) => field.value.trim())) {
+      [prediction] = (await ask("predict", { ...asked, ...VIEWS[model.view].request(model) })).predictions;
+      isStale = await meetModel();
+    }
   } catch (failure) {
     error = failure.message;
+    prediction = undefined;
   }
   busy = false;
   clearTimeout(slow);
-  if (text !== byId("text").value || explain_label !== labelToExplain) return update();
-  byId("waiting").textContent = byId("caution").textContent = "";
+  if (isStale || !same(asked, request())) return update();
+  shown = prediction;
+  choices.redraw();
+  byId("waiting").textContent = "";
   byId("error").textContent = error;
   byId("retry").hidden = !error || tooLong;
-  byId("result").hidden = !prediction;
   byId("result").setAttribute("aria-busy", false);
-  if (prediction) show(prediction);
+}
+
+async function watch() {
+  const isIdle = () => !busy && !document.hidden;
+  const met = isIdle() && await ask("model").catch(() => undefined);
+  if (met && isIdle() && (wasAway || !same(met, model))) update();
+  setTimeout(watch, WATCH_MS);
+}
+
+async function write() {
+  byId("write").disabled = true;
+  try {
+    const { prompt, text } = await ask("generate", { prompt: byId("text").value, length: WRITTEN_TOKENS, temperature: 0.8 });
+    if (byId("text").value === prompt) byId("text").value += text;
+    byId("text").scrollTop = byId("text").scrollHeight;
+    typed();
+  } catch (failure) {
+    byId("error").textContent = failure.message;
+  }
+  byId("write").disabled = false;
 }
 
 function typed() {
-  byId("bars").scrollTop = 0;
-  labelToExplain = undefined;
+  choices.label = undefined;
   byId("result").setAttribute("aria-busy", true);
   clearTimeout(timer);
   timer = setTimeout(update, PAUSE_MS);
 }
 
-byId("text").addEventListener("input", typed);
-byId("text").addEventListener("compositionstart", () => { composing = true; });
-byId("text").addEventListener("compositionend", () => { composing = false; typed(); });
+byId("inputs").addEventListener("input", typed);
+byId("inputs").addEventListener("compositionstart", () => { composing = true; });
+byId("inputs").addEventListener("compositionend", () => { composing = false; typed(); });
 byId("retry").onclick = update;
-byId("more").onclick = () => { allLabels = !allLabels; showBars(shown); byId("bars").scrollTop = 0; };
-byId("text").value ||= sessionStorage.text ?? "";
-delete sessionStorage.text;
+byId("write").onclick = write;
 update();
+watch();

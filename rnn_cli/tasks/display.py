@@ -67,6 +67,21 @@ class Display(ABC):
     example_command: ClassVar = ("predict", "--text", "a new text")  # to try after a training
 
     @property
+    def strong_weight(self) -> float:
+        """In an explanation, no smaller weight gets the full colour."""
+        return 1.0
+
+    @property
+    def claims_noun(self) -> str:
+        """The answers that each have a confidence."""
+        return "texts"
+
+    @property
+    def subject(self) -> str:
+        """The model in a few words, such as "classifier of 3 classes"."""
+        return self.model_noun
+
+    @property
     @abstractmethod
     def scores(self) -> list[Score]:
         """Those for tables and `--fail-under`."""

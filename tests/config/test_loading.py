@@ -108,7 +108,11 @@ def test_any_encoding_and_line_end(encoding):
 
 @pytest.mark.parametrize("name", bundled_configs())
 def test_a_bundled_config_is_clean_and_survives_printing(name):
-    config = load_config(name, {"data.task": "tagging"} if name == "tagging.yaml" else {})
+    needed = {
+        "tagging.yaml": {"data.task": "tagging"},
+        "language_model.yaml": {"data.source": __file__},
+    }
+    config = load_config(name, needed.get(name, {}))
     assert list(settings_without_effect(config)) == []
     assert load(config_to_yaml(config)) == config
 

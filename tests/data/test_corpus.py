@@ -130,5 +130,5 @@ def test_joined_rows_keep_a_column_that_one_side_lacks():
     first = Examples.of(Inputs.of_rows([{"text": "a", "price": 3}]), Classes([("x",)]))
     second = toy.examples([("b", "y")]).with_info("group", ["Ann"])
     joined = first + second
-    assert list(joined.inputs.rows()) == [{"text": "a", "price": 3}, {"text": "b", "price": None}]
+    assert list(joined.inputs.rows()) == [{"text": "a", "price": 3}, {"text": "b", "price": ""}]
     assert [info.group for info in joined.info] == [None, "Ann"]

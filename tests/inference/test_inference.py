@@ -58,12 +58,16 @@ def test_a_long_text_is_explained_within_the_budget_and_only_where_it_is_read(
     logits = model.logits
     monkeypatch.setattr(model, "logits", lambda e: positions.append(e.lengths.sum()) or logits(e))
     text = "awful " * 5000 + "the film " * 298 + "was superb in town"
-    weights = np.array([word["weight"] for word in model.explain(text, "pos", 60_000).words])
+    weights = np.array(
+        [word["weight"] for word in model.explain({"text": text}, "pos", 60_000)["explanation"]]
+    )
     assert sum(positions) < 65_000
     assert len(weights) == 5600
     assert not weights[:5000].any()
 
-    exact = np.array([word["weight"] for word in model.explain(text, "pos", 10**6).words])
+    exact = np.array(
+        [word["weight"] for word in model.explain({"text": text}, "pos", 10**6)["explanation"]]
+    )
     strongest = np.argsort(-abs(exact))[:3]
     assert abs(exact[strongest]).min() > 0.01
     assert weights[strongest] == pytest.approx(exact[strongest], abs=1e-4)

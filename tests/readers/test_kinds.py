@@ -15,6 +15,7 @@ import pytest
 from rnn_cli import RnnError
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.readers import delimited, formats
 from rnn_cli.readers.reading import load_corpus, read_parts
 from rnn_cli.readers.sources import read_source
@@ -298,7 +299,7 @@ def test_several_text_columns_are_joined_and_found_again(caplog):
     dataset = read_source(path, DataConfig(text=["subject", "body"]))
     assert dataset.train.texts[0] == f"About my order 0\n{TEXTS[0]}"
     new = save(table([("b", "s")], ("Body", "Subject")), "new.csv")
-    assert list(read_inputs(new, DataConfig(), dataset.columns).texts()) == ["s\nb"]
+    assert list(read_inputs(new, DataConfig(), ColumnSchema(dataset.columns)).texts()) == ["s\nb"]
 
 
 def test_an_id_is_no_test_label():

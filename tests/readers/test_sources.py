@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.readers.sources import read_source
 from rnn_cli.readers.unlabelled import read_inputs
 
@@ -215,7 +216,7 @@ def test_escapes_of_json_and_of_excel_are_resolved():
 )
 def test_texts_to_predict_after_a_file_without_a_header(name, content, texts):
     trained = read_source(save(table(header=None)), DataConfig()).columns
-    inputs = read_inputs(save(content, name), DataConfig(), trained)
+    inputs = read_inputs(save(content, name), DataConfig(), ColumnSchema(trained))
     assert list(inputs.texts()) == texts
 
 

@@ -48,7 +48,7 @@ def test_a_multi_label_report_tells_missed_from_wrongly_added(page, cli):
     Path("test.jsonl").write_text("\n".join([*lines[:20], *map(json.dumps, wrong)]))
     cli("train", "--data", "rows.jsonl", "--test", "test.jsonl", "--out", "run", *toy.QUICK_FLAGS)
     page.goto(Path("run/report.html").absolute().as_uri())
-    table = page.locator("h2:text('Missed and wrongly') + table tr").all_inner_texts()
+    table = page.locator("h2:text('Missed and wrongly') + div tr").all_inner_texts()
     assert {row.split()[0]: row.split()[2:] for row in table[1:]} == {
         "card": ["0", "1"],
         "loan": ["1", "0"],
@@ -70,6 +70,50 @@ def test_a_large_confusion_matrix_is_read_without_a_mouse(page, tmp_path_factory
     assert listed == page.locator(".map .wrong").count() > 10
     assert page.locator("td.name:has-text('a_long')").first.locator("wbr").count() == 5
     assert "The last bar holds all the rest" in page.inner_text("body")
+    page.set_viewport_size({"width": 320, "height": 600})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+    assert page.eval_on_selector_all("td.name", BROKEN_WORDS) == []
+
+
+BROKEN_WORDS = """cells => cells.flatMap((cell) => [...cell.childNodes]).filter((node) => {
+  const range = document.createRange();
+  range.selectNode(node);
+  return /^\\w+$/.test(node.data ?? "") && range.getClientRects().length > 1;
+}).map((node) => node.data)"""
+
+
+def test_a_taggers_report_marks_the_wrong_span_and_says_what_it_counts(page, cli):
+    test = toy.trips(60, seed=1)
+    for row in test:
+        row["label"] = row["label"].replace("ask", "book")
+        row["entities"][0]["label"] = {"city": "day", "day": "city"}[row["entities"][0]["label"]]
+    files = [
+        toy.write_jsonl(Path(f"{n}.jsonl"), rows) for n, rows in enumerate((toy.trips(), test))
+    ]
+    small = ("--set", "model.units=16", *toy.QUICK_FLAGS)
+    cli("train", "--data", files[0], "--test", files[1], "--out", "run", *small)
+    page.goto(Path("run/report.html").absolute().as_uri())
+    cases = [each.locator("mark.wrong").all_inner_texts() for each in page.locator("article").all()]
+    assert {len(case) for case in cases} <= {1, 2}
+    assert len(set(map(tuple, cases))) == len(cases) > 2
+    assert page.locator("mark.other").count() > 0
+    confusions = page.locator("h2:text('Confused intents') + div td").all_inner_texts()
+    assert confusions[:2] == ["book", "ask"]
+    assert "share of found entities and intents" in page.inner_text("body")
+    shown = cli("evaluate", "--run", "run", "--precision", 0.5).stdout
+    assert "of the found entities and intents" in shown
+
+
+def test_a_ratings_report_opens_with_its_chart(rating_run, page):
+    page.goto((rating_run / "report.html").as_uri())
+    titles = page.locator("figure").first.locator("text").all_text_contents()
+    assert {"true value", "predicted value"} <= {*titles}
+
+
+def test_a_refusal_advises_no_option_that_is_refused_too(rating_run, cli):
+    refusal = cli.error("predict", "--run", rating_run, "--text", "a", "--threshold", 0.5)
+    assert "--threshold does not apply to this rating model" in refusal
+    assert "--min-confidence" not in refusal
 
 
 def test_a_failed_export_leaves_nothing_in_the_way(lstm_run, cli, monkeypatch):

@@ -1,3 +1,7 @@
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
 import pytest
 from fastapi.testclient import TestClient
 
@@ -82,33 +86,39 @@ def test_a_multi_label_page_marks_the_chosen_and_explains_any(short_text_run, pa
 
 def test_ignored_text_is_struck_out(reviews, tmp_path_factory, page):
     tokenizer = {"strip_html": True, "oov_token": None}
-    with serving(trained(tmp_path_factory, "lstm", reviews, tokenizer=tokenizer)) as (_, url):
-        page.goto(url)
-        answer_to(page, "superb <br /> zebra film")
-        assert page.locator("#words del").all_inner_texts() == ["<br />", "zebra"]
+    opened(page, trained(tmp_path_factory, "lstm", reviews, tokenizer=tokenizer))
+    answer_to(page, "superb <br /> zebra film")
+    assert page.locator("#words del").all_inner_texts() == ["<br />", "zebra"]
 
 
-def answered_by(page, url, run, threshold=None):
+def answered_by(page, run, threshold=None):
     """As if the server had been started again, with this run."""
-    client = TestClient(create_app(rnn_cli.load(run), threshold))
+    is_routed = hasattr(page, "client")
+    page.client = TestClient(create_app(rnn_cli.load(run), threshold))
 
     def answer(route):
         request = route.request
-        found = client.request(
-            request.method, request.url.removeprefix(url), content=request.post_data
+        found = page.client.request(
+            request.method, urlsplit(request.url).path, content=request.post_data
         )
         route.fulfill(status=found.status_code, headers=dict(found.headers), body=found.content)
 
-    page.unroute("**/*")
-    page.route("**/*", answer)
+    if not is_routed:
+        page.route("**/*", answer)
+
+
+def opened(page, run):
+    answered_by(page, run)
+    page.goto("http://127.0.0.1:8000/")  # no request leaves the browser
+    page.wait_for_selector("#about:text('trained on')")
 
 
 def test_an_open_page_follows_a_restarted_server(url, page, lstm_run, rating_run):
     page.goto(url)
     assert "Not sure" not in answer_to(page, "superb film")
-    answered_by(page, url, lstm_run, threshold=1.0)
+    answered_by(page, lstm_run, threshold=1.0)
     assert "under 100.0%: " in answer_to(page, "superb story")
-    answered_by(page, url, rating_run)
+    answered_by(page, rating_run)
     page.fill("#text", "a superb and boring story")
     page.wait_for_selector("#bars .range")
     assert page.inner_text("h1") == rating_run.name
@@ -120,7 +130,7 @@ def test_an_open_page_follows_a_restarted_server(url, page, lstm_run, rating_run
 def test_a_text_with_no_known_word_gets_no_tick_and_no_colour(url, page):
     page.goto(url)
     answer_to(page, "zzz qqq")
-    assert page.locator(".chosen, #words mark").count() == 0
+    assert page.locator(".chosen, #result mark").count() == 0
 
 
 def test_a_long_wait_says_so(url, page):
@@ -135,7 +145,7 @@ def test_a_long_wait_says_so(url, page):
 
 def test_a_long_list_of_labels(url, page):
     names = [f"declined_transfer_abroad_with_number_{n:02}" for n in range(30)]
-    model = {"name": "n", "data": "d", "task": "multi-label", "labels": names, "threshold": 0.4}
+    model = httpx.get(f"{url}/model").json() | {"labels": names, "threshold": 0.4}
     prediction = {
         "text": "a",
         "labels": names[-2:],
@@ -144,7 +154,7 @@ def test_a_long_list_of_labels(url, page):
     }
     prediction |= {"explanation": [], "read": [0, 1], "ignored": []}
     prediction["probabilities"] = {name: (n / 30) ** 12 for n, name in enumerate(names)}
-    page.route("**/model", lambda route: route.fulfill(json=model | {"max_text_length": 99}))
+    page.route("**/model", lambda route: route.fulfill(json=model))
     page.route("**/predict", lambda route: route.fulfill(json={"predictions": [prediction]}))
     page.goto(url)
     answer_to(page, "a")
@@ -164,3 +174,97 @@ def test_a_long_list_of_labels(url, page):
     assert page.evaluate("bars.scrollTop") == 0
     page.click("#more")
     assert page.locator("#bars button").count() == 5
+
+
+def test_a_real_restart_between_two_taggers_keeps_every_key_and_no_old_answer(tagger_run, page):
+    rows = [{"text": row["text"], "entities": row["entities"]} for row in toy.trips(100)]
+    settings = toy.QUICK | {"model.units": 16}
+    rnn_cli.train(data=toy.write_jsonl(Path("spans.jsonl"), rows), out="plain", overrides=settings)
+    with serving(tagger_run) as (_, url):
+        page.goto(url)
+        assert "book" in answer_to(page, "book Oslo with")
+    page.keyboard.type(" and")
+    page.wait_for_selector("#error:text('does not answer')")
+    with serving("plain", "--port", url.rpartition(":")[2]):
+        page.keyboard.type(" more words", delay=60)
+        page.wait_for_selector("#result[aria-busy=false] #words:has-text('more words')")
+        assert page.input_value("#text") == "book Oslo with and more words"
+        assert page.inner_text("h1") == "plain"
+        assert page.locator("#label, #bars, .caution").count() == 0
+    assert page.requested.count(f"{url}/") == 1
+
+
+def test_a_page_that_is_left_alone_or_typed_in_follows_another_task(lstm_run, rating_run, page):
+    opened(page, lstm_run)
+    answer_to(page, "superb")
+    answered_by(page, rating_run)
+    page.wait_for_selector("#bars .range")
+    assert page.inner_text("h1") == rating_run.name
+    answered_by(page, lstm_run)
+    page.keyboard.type(" and lovely", delay=220)
+    page.wait_for_selector("#result[aria-busy=false] #label:text('pos')")
+    assert page.input_value("#text") == "superb and lovely"
+    assert page.errors == []
+
+
+def test_a_rating_promises_nothing_blind_and_colours_no_small_weight(rating_run, page, cli):
+    opened(page, rating_run)
+    shown = answer_to(page, "zzz qqq")
+    assert "No known words" in shown
+    assert "Nine times" not in shown
+    assert "no known word" in cli("predict", "--run", rating_run, "--text", "zzz").stdout
+
+    def strongest_colour(text):
+        answer_to(page, text)
+        shares = "marks => marks.map((mark) => +mark.style.getPropertyValue('--share'))"
+        return max(page.eval_on_selector_all("#words mark", shares), default=0)
+
+    assert strongest_colour("a story about winter") < 0.4 < strongest_colour("a superb story")
+
+
+def test_a_taggers_entities_come_first_and_show_their_confidence(tagger_run, page):
+    page.set_viewport_size({"width": 320, "height": 600})
+    opened(page, tagger_run)
+    assert "2 types of entity and 3 intents" in page.inner_text("#about")
+    text = "book " + "Oslo and the town " * 6
+    (prediction,) = rnn_cli.load(tagger_run).predict([text], min_confidence=0.5)
+    entity = {"text": "Oslo", "label": "fromloc.city_name", "confidence": 1.0, "unsure": False}
+    entities = [entity | {"start": start, "end": start + 4} for start in range(5, len(text), 18)]
+    entities[0] |= {"confidence": 0.34, "unsure": True}
+    answer = {"predictions": [prediction | {"entities": entities}]}
+    page.route("**/predict", lambda route: route.fulfill(json=answer))
+    answer_to(page, text)
+    assert page.locator("#words").bounding_box()["y"] < page.locator("#bars").bounding_box()["y"]
+    assert page.locator("#bars .bar").count() == 3
+    assert page.locator("#bars button").count() == 0
+
+    def of_entities(script):
+        return page.eval_on_selector_all(".entity", f"marks => marks.map((mark) => {script})")
+
+    unsure, sure, *_ = of_entities("getComputedStyle(mark).backgroundColor")
+    assert unsure != sure
+    assert max(of_entities("new Set([...mark.getClientRects()].map((r) => r.y)).size")) == 1
+
+
+def test_a_low_confidence_over_a_high_probability_has_its_reason(url, page):
+    page.goto(url)
+    assert "too many unknown words" in answer_to(page, "superb zzz qqq www xxx yyy vvv")
+
+
+def test_the_page_has_a_field_for_each_input(table_run, page):
+    opened(page, table_run)
+    for name, value in {"pair": "the soup", "channel": "mail", "amount": "900"}.items():
+        page.fill(f"[name={name}]", value)
+    answer_to(page, "the soup was awful")
+    assert page.inner_text("#pairWords") == "the soup"
+    assert page.locator("#columns li").all_inner_texts()[:2] == ["channel: mail", "amount: 900"]
+    assert page.errors == []
+
+
+def test_the_page_goes_on_from_a_prompt(language_run, page):
+    opened(page, language_run)
+    assert "Perplexity" in answer_to(page, "the cat")
+    page.click("#write")
+    page.wait_for_function("() => document.getElementById('text').value.length > 300")
+    assert page.input_value("#text").startswith("the cat")
+    assert page.errors == []

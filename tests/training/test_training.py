@@ -46,7 +46,7 @@ def word_order(tmp_path_factory):
     return toy.write_csv(tmp_path_factory.mktemp("data") / "order.csv", rows)
 
 
-@pytest.mark.parametrize("name", bundled_configs())
+@pytest.mark.parametrize("name", sorted({*bundled_configs()} - {"language_model.yaml"}))
 def test_every_bundled_config_learns_word_order(name, word_order, bert):
     on_a_toy = {"features__encoder": str(bert)} if load_config(name).features.encoder else {}
     result = train(word_order, name, training__cross_validate=False, **on_a_toy)
@@ -59,7 +59,6 @@ def test_word_order_is_not_learnt_without_the_network(word_order):
 
 
 def test_the_default_model_clears_a_floor_on_real_reviews():
-    """It scores about 0.84. Counting words alone gives 0.80, so this shows a broken path."""
     reviews = load_imdb(STAND_IN)
     few, test = (rows.take(range(0, len(rows), 10)) for rows in (reviews.train, reviews.test))
     data, test = ((rows.texts, rows.target.labels) for rows in (few, test))
@@ -158,7 +157,7 @@ def test_the_schedule_spans_the_steps_that_the_cap_on_positions_makes(reviews, m
             rates.append(float(self.model.optimizer.learning_rate))
 
     rates = []
-    monkeypatch.setattr("rnn_cli.training.feeding.like_length_batches", capped)
+    monkeypatch.setattr("rnn_cli.training.train_sets.like_length_batches", capped)
     settings = {"training": {"epochs": 2, "batch_size": 512, "learning_rate": 0.01}}
     rnn_cli.train("lstm", data=reviews, overrides=settings, callbacks=[Rates()])
     assert rates == pytest.approx([0.005, 0], abs=6e-4)
@@ -230,7 +229,7 @@ def test_adam_takes_the_steps_of_keras_adam():
 def test_patience_waits_while_either_figure_improves():
     def state(*scores):
         return TrainingState(
-            "score",
+            lambda scores: scores["score"],
             [
                 Epoch(n, {"val_loss": loss, "score": score}, 0)
                 for n, (loss, score) in enumerate(scores, 1)

@@ -56,6 +56,12 @@ class ClassDisplay(Display):
     model_noun = "classifier"
 
     @property
+    def subject(self) -> str:
+        if self.task.multi_label:
+            return f"classifier of {counted(len(self.task.names), 'label')}, several to a text"
+        return f"classifier of {counted(len(self.task.names), 'class')}"
+
+    @property
     def scores(self) -> list[Score]:
         scores = [ACCURACY, Score("macro_f1", "macro-F1"), MICRO_F1]
         return [*scores, MAE] if self.is_scale else scores

@@ -22,6 +22,10 @@ class LanguageDisplay(Display):
     example_command = ("generate", "--length", "400")
 
     @property
+    def strong_weight(self) -> float:
+        return 2 * self.loss_by_frequency
+
+    @property
     def scores(self) -> list[Score]:
         bits = Score("bits_per_character", "bits per character", is_error=True)
         return [PERPLEXITY, Score("loss", "loss", is_error=True), bits]

@@ -34,6 +34,12 @@ class RatingDisplay(Display):
     model_noun = "rating model"
 
     @property
+    def strong_weight(self) -> float:
+        """Half a standard deviation, up from the middle of the labels."""
+        middle, above = self.scale.original(np.array([0, 0.5]), may_exceed=True)
+        return float(above - middle)
+
+    @property
     def scores(self) -> list[Score]:
         errors = [Score("mae", "MAE", is_error=True), Score("rmse", "RMSE", is_error=True)]
         ranking = [PEARSON, Score("spearman", "Spearman's ρ"), Score("r2", "R²")]
@@ -98,6 +104,8 @@ class RatingDisplay(Display):
         width = max(len(self.number(scale.lowest)), len(self.number(scale.highest)), 5)
 
         def as_range(found: dict[str, Any]) -> str:
+            if not found["known_share"]:
+                return "no known word"
             return f"{self.number(found['low'])} to {self.number(found['high'])}"
 
         value = Column("Value", lambda found: self.number(found["value"]), width)
@@ -123,6 +131,7 @@ class RatingDisplay(Display):
             "value": Field(float, "The model's best guess."),
             "low": Field(float, "Nine in ten true values lie from here to `high`."),
             "high": Field(float, "The other end of that range."),
+            "known_share": Field(float, "Of its words. At 0 it is a blind guess, with no promise."),
         }
 
     def page_settings(self) -> dict[str, Any]:
@@ -133,7 +142,8 @@ class RatingDisplay(Display):
         truth = np.array(rows.target.values)
         misses = []
         for row in np.argsort(-np.abs(truth - answers.value), kind="stable")[:MISSES_SHOWN]:
-            true, value, low, high = (self.number(numbers[row]) for numbers in (truth, *answers))
+            shown = (truth, answers.value, answers.low, answers.high)
+            true, value, low, high = (self.number(numbers[row]) for numbers in shown)
             misses.append(Miss(true, value, low, high, explain(row, "value")))
         points = np.column_stack([truth, answers.value])[:: len(truth) // POINTS_DRAWN + 1]
         return {"misses": misses, "points": points.tolist()}

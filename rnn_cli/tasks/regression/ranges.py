@@ -20,6 +20,7 @@ class Ratings(NamedTuple):
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    known_share: np.ndarray  # of the text's words
 
 
 @dataclass(frozen=True)

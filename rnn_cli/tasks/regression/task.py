@@ -144,13 +144,14 @@ class Regression(
     def decode(self, raw: RawOutput) -> Ratings:
         guess = self._guess(raw)
         low, high = self.ranges.around(guess, raw.familiarity)
-        return Ratings(*map(self.scale.original, (guess, low, high)))
+        value, low, high = map(self.scale.original, (guess, low, high))
+        return Ratings(value, low, high, raw.familiarity.known_share)
 
     def as_json(
         self, texts: Sequence[str], answers: Ratings, threshold: float | None
     ) -> Iterator[Prediction]:
-        for text, value, low, high in zip(texts, *(part.tolist() for part in answers), strict=True):
-            yield {"text": text, "value": value, "low": low, "high": high}
+        for text, *numbers in zip(texts, *(part.tolist() for part in answers), strict=True):
+            yield {"text": text} | dict(zip(Ratings._fields, numbers, strict=True))
 
     def as_examples(self, inputs: Inputs, answers: Ratings) -> Examples[Numbers]:
         return Examples.of(inputs, Numbers(answers.value.tolist()))

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.spans import INTENT_MARK, NO_LABEL, Span, marked_up
 from rnn_cli.errors import counted, listing, shorten
+from rnn_cli.tasks.classification.display import ClassDisplay
 from rnn_cli.tasks.display import (
     Column,
     Display,
@@ -30,19 +31,30 @@ FEW_SPANS = 5
 
 
 class ShownMistake(NamedTuple):
-    """A stretch of a text, twice: as pieces, each with its type or None."""
+    """A stretch of a text, twice: as pieces, each with its type or None and a mark if wrong."""
 
-    true: list[tuple[str, str | None]]
-    predicted: list[tuple[str, str | None]]
+    true: list[tuple[str, str | None, bool]]
+    predicted: list[tuple[str, str | None, bool]]
 
 
 @dataclass(frozen=True)
 class TagDisplay(Display):
     types: tuple[str, ...]
-    intents: Display | None
+    intents: ClassDisplay | None
 
     template = "tagging"
     model_noun = "tagger"
+
+    @property
+    def subject(self) -> str:
+        types = f"tagger of {counted(len(self.types), 'type')} of entity"
+        if not self.intents:
+            return types
+        return f"{types} and {counted(len(self.intents.task.names), 'intent')}"
+
+    @property
+    def claims_noun(self) -> str:
+        return "found entities and intents" if self.intents else "found entities"
 
     @property
     def scores(self) -> list[Score]:
@@ -135,7 +147,8 @@ class TagDisplay(Display):
 
     def pieces(self, prediction: dict[str, Any]) -> list[tuple[str, str | None]]:
         noted = [Span(e["start"], e["end"], _note(e)) for e in prediction["entities"]]
-        return _pieces(prediction["text"], noted, 0, len(prediction["text"]))
+        pieces = _pieces(prediction["text"], noted, 0, len(prediction["text"]))
+        return [(piece, span.label if span else None) for piece, span in pieces]
 
     def answer_cell(self, text: str, answer: Any) -> str:
         if isinstance(answer, dict):
@@ -162,19 +175,32 @@ class TagDisplay(Display):
         return {"types": self.types}
 
     def report(self, rows: Examples, answers: TagAnswers, explain: Explain) -> dict[str, Any]:
-        """Of each kind, the mistakes in the texts whose tags the model was surest of."""
-        shown: dict[str, list[ShownMistake]] = {kind: [] for kind in MISTAKE_KINDS}
+        """Of each kind, the surest mistakes, and only one for each pair of types."""
+        shown: dict[str, dict[Any, ShownMistake]] = {kind: {} for kind in MISTAKE_KINDS}
         for row in answers.doubt.argsort(kind="stable"):
-            text = rows.texts[row]
-            true = rows.target.spans[row]
-            for kind, *spans in mistakes(true, answers.spans[row]):
-                if len(shown[kind]) < MISTAKES_SHOWN:
-                    start = min(span.start for span in spans if span) - CONTEXT
-                    end = max(span.end for span in spans if span) + CONTEXT
-                    both = (_pieces(text, own, start, end) for own in (true, answers.spans[row]))
-                    shown[kind].append(ShownMistake(*both))
-                break
-        return {"mistakes": shown}
+            both = (rows.target.spans[row], answers.spans[row])
+            for mistake in mistakes(*both):
+                wrong = (mistake.true, mistake.predicted)
+                of_its_kind = shown[mistake.kind]
+                case = tuple(span and span.label for span in wrong)
+                if len(self.types) < MISTAKES_SHOWN:  # then other words make another case
+                    case += tuple(span and rows.texts[row][span.start : span.end] for span in wrong)
+                if len(of_its_kind) < MISTAKES_SHOWN and case not in of_its_kind:
+                    sides = (_around(rows.texts[row], spans, wrong) for spans in both)
+                    of_its_kind[case] = ShownMistake(*sides)
+                    break
+        return {"mistakes": {kind: list(cases.values()) for kind, cases in shown.items()}}
+
+
+def _around(
+    text: str, spans: Sequence[Span], wrong: Sequence[Span | None]
+) -> list[tuple[str, str | None, bool]]:
+    start = min(span.start for span in wrong if span) - CONTEXT
+    end = max(span.end for span in wrong if span) + CONTEXT
+    return [
+        (piece, span.label, span in wrong) if span else (piece, None, False)
+        for piece, span in _pieces(text, spans, start, end)
+    ]
 
 
 def _note(entity: dict[str, Any]) -> str:
@@ -190,13 +216,13 @@ def _unsure_entities(prediction: dict[str, Any]) -> str:
     )
 
 
-def _pieces(text: str, spans: Any, start: int, end: int) -> list[tuple[str, str | None]]:
+def _pieces(text: str, spans: Any, start: int, end: int) -> list[tuple[str, Span | None]]:
     """That stretch of the text, and of a span that reaches past it all of that span."""
     done = max(start, 0)
-    pieces: list[tuple[str, str | None]] = [("…", None)] if start > 0 else []
+    pieces: list[tuple[str, Span | None]] = [("…", None)] if start > 0 else []
     for span in spans:
         if span.end > start and span.start < end:
-            pieces += [(text[done : span.start], None), (text[span.start : span.end], span.label)]
+            pieces += [(text[done : span.start], None), (text[span.start : span.end], span)]
             done = span.end
     pieces.append((text[done:end], None))
     if max(done, end) < len(text):

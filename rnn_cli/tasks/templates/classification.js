@@ -1,12 +1,12 @@
-// A classifier's part of the server's page. serving/page.js calls `show`, and has the helpers.
-const EXPLAINS = true;
+// A classifier's part of the server's page. serving/drawing.js says what a view is.
+VIEWS.classification = {
+  request: (model) => ({ explain: true, ...withReasons(model) }),
 
-function show(prediction) {
-  showClasses(prediction);
-  const isBlind = prediction.confidence === 0;
-  showWords(isBlind ? { ...prediction, explanation: [] } : prediction);
-  byId("legend").hidden = isBlind;
-  byId("meaning").replaceChildren(
-    "Words that speak ", element("mark", "", "for"), " and ", element("mark", "against", "against"), " ",
-    Object.assign(element("b", "", prediction.explained_label), { id: "explained" }), ". Choose a label to explain that one.");
-}
+  draw(prediction, model, choices) {
+    const classes = drawClasses(prediction, model, choices);
+    if (prediction.confidence === 0) return classes;
+    const legend = ["Words that speak ", element("mark", "for"), " and ", element("mark.against", "against"), " ",
+      element("b#explained", prediction.explained_label), ". Choose a label to explain that one."];
+    return [...classes, ...drawExplanation(prediction, model, ...legend)];
+  },
+};
