@@ -19,14 +19,15 @@ GATES = {"lstm": 4, "gru": 3}
 SECONDS = 0.7
 
 
-def median_seconds(work: Callable[[], object]) -> float:
+def least_seconds(work: Callable[[], object]) -> float:
+    """The best of many tries, since other programs on a shared machine only ever add time."""
     work()
     times = []
     while sum(times) < SECONDS or len(times) < 5:
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
-    return float(np.median(times))
+    return min(times)
 
 
 def own_seconds(cell: str, units: int) -> float:
@@ -48,13 +49,13 @@ def own_seconds(cell: str, units: int) -> float:
         layer.forward(x, np.full(BATCH, STEPS), keep, weights)
         layer.backward(d_out, INPUTS)
 
-    return median_seconds(both_ways)
+    return least_seconds(both_ways)
 
 
 def in_this_process() -> dict[str, float]:
     seconds = {f"{cell} {units}": own_seconds(cell, units) for cell in GATES for units in UNITS}
     square = np.ones((2048, 2048), np.float32)
-    return seconds | {"peak": 2 * 2048**3 / median_seconds(lambda: square @ square) / 1e9}
+    return seconds | {"peak": 2 * 2048**3 / least_seconds(lambda: square @ square) / 1e9}
 
 
 def main() -> None:

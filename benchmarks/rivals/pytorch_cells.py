@@ -1,7 +1,6 @@
 """The seconds of a forward and a backward pass: pytorch_cells.py BATCH STEPS INPUTS UNITS..."""
 
 import json
-import statistics
 import sys
 import time
 
@@ -20,5 +19,5 @@ for name, kind in (("lstm", torch.nn.LSTM), ("gru", torch.nn.GRU)):
             started = time.perf_counter()
             layer(x)[0].backward(d_out)
             times.append(time.perf_counter() - started)
-        seconds[f"{name} {units}"] = statistics.median(times[1:])
+        seconds[f"{name} {units}"] = min(times)
 print(json.dumps(seconds))

@@ -1,25 +1,18 @@
 import logging
 import os
-import select
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from rnn_cli.cli import options
+from rnn_cli.cli import options, process
 from rnn_cli.errors import RnnError, command_line, counted, listing
 
-if TYPE_CHECKING:
-    from rnn_cli.readers.table import Row
-    from rnn_cli.readers.unlabelled import TextRows
-    from rnn_cli.tasks.base import Prediction
-
 log = logging.getLogger(__name__)
-
-CHUNK_CHARACTERS = 12_000_000
 
 
 @click.command()
@@ -78,12 +71,12 @@ def predict(
       cat texts.txt | rnn predict - --json
     """
     from rnn_cli import api
-    from rnn_cli.cli.output import check_output
-    from rnn_cli.cli.predictions import Shown, open_writer
+    from rnn_cli.cli.answering import Answerer, in_chunks
+    from rnn_cli.cli.output import check_output, open_output
+    from rnn_cli.cli.predictions import Shown, format_for
     from rnn_cli.cli.typed_rows import typed_rows
     from rnn_cli.readers.unlabelled import read_several
     from rnn_cli.system.decoding import STANDARD_INPUT
-    from rnn_cli.system.threads import map_two_at_a_time
 
     if texts and (paths or overrides):
         raise RnnError("--text takes neither a FILE nor --set, which says how to read one.")
@@ -108,66 +101,54 @@ def predict(
 
         inputs = read_several(paths, reading_settings(overrides), predictor.schema, whole)
 
-    empty = 0
     to_label = predictor.task.display.columns_to_label(predictor.schema.columns) if pick else []
     is_piped = not texts and STANDARD_INPUT in paths
-    chunks = _chunks(inputs, predictor.texts_at_once, is_piped)
+    chunks = in_chunks(inputs, predictor.texts_at_once, is_piped)
     if pick:
         from rnn_cli.inference import picking
 
         numbered = ((row, inputs.named_inputs(row)) for row in inputs.rows)
         chunks = iter([[row for row, _ in picking.pick(predictor, numbered, pick)]])
-    shown = Shown(predictor.task.display, explain, sure_from is not None, to_label)
+    display = predictor.task.display
+    has_unsure = sure_from is not None
+    shown = Shown(display, explain, has_unsure, to_label, out, as_json, sys.stdout.isatty())
+    header = format_for(shown, inputs).header
+    answer = Answerer(predictor, inputs.without_rows(), shown, sure_from, threshold)
+    familiarity = predictor.familiarity_floor and replace(predictor.familiarity_floor)
 
-    def predicted(rows: list["Row"]) -> tuple[list["Row"], list["Prediction"]]:
-        chunk = inputs.inputs_of(rows)
-        found = predictor.predict(chunk, explain, min_confidence=sure_from, threshold=threshold)
-        return rows, found
-
-    # A pipe's answers must not wait for later input. Slow work keeps every core busy by itself,
-    # and on another thread Ctrl-C could not stop it.
+    # A pipe's answers must not wait for later input, and slow work keeps every core busy itself.
     is_slow = explain or any(feature.cost for feature in predictor.featurizer.features)
-    in_turn = is_piped or is_slow
-    with open_writer(out, as_json, inputs, shown) as writer:
-        for rows, predictions in (map if in_turn else map_two_at_a_time)(predicted, chunks):
-            for row, prediction in zip(rows, predictions, strict=True) if pick else ():
-                prediction["row"] = row.number
-            writer.write([row.cells for row in rows], predictions)
-            if not predictor.schema.side_columns:
-                empty += sum(not inputs.text_of(row).strip() for row in rows)
+    if texts or is_piped or is_slow:
+        answers: Iterator[Any] = map(answer, chunks)
+    else:
+        from rnn_cli.system.processes import map_in_processes
+
+        process.keep_freed_memory()
+        predictor.expect(sum(path.stat().st_size for path in paths))
+        answers = map_in_processes(answer, chunks)
+
+    count = 0
+    empty = 0
+    with open_output(out) if out else nullcontext(sys.stdout) as file:
+        file.write(header)
+        for answered in answers:
+            file.write(answered.lines)
+            file.flush()
+            count += answered.rows
+            empty += answered.empty_rows
+            if familiarity:
+                familiarity.add(answered.familiarity)
     if out and pick:
         log.info(
             "Wrote %s to %s, for you to label. Fill in %s, and then: %s",
-            counted(writer.count, "text"),
+            counted(count, "text"),
             out,
             listing(to_label, 3),
             command_line("rnn", "train", "--from", str(predictor.run.path), "--data", str(out)),
         )
     elif out:
-        log.info("Wrote %s to %s.", counted(writer.count, "prediction"), out)
-    if predictor.familiarity_floor and (warning := predictor.familiarity_floor.warning()):
+        log.info("Wrote %s to %s.", counted(count, "prediction"), out)
+    if familiarity and (warning := familiarity.warning()):
         log.warning("%s", warning)
     if empty:
         log.warning("%s had no text, and got the model's blind guess.", counted(empty, "row"))
-
-
-def _chunks(inputs: "TextRows", most: int, piped: bool) -> Iterator[list["Row"]]:
-    """Large enough to be fast, small enough for flat memory, and cut short when a pipe pauses."""
-    rows = []
-    characters = 0
-    for row in inputs.rows:
-        rows.append(row)
-        characters += len(inputs.text_of(row))
-        if len(rows) == most or characters > CHUNK_CHARACTERS or (piped and _pipe_is_idle()):
-            yield rows
-            rows = []
-            characters = 0
-    if rows:
-        yield rows
-
-
-def _pipe_is_idle() -> bool:
-    with suppress(OSError, ValueError):
-        return not select.select([sys.stdin], [], [], 0)[0]
-    # Windows can ask that of sockets only. Unless it is a file, a caller may be waiting.
-    return not sys.stdin.seekable()

@@ -1,29 +1,25 @@
-"""Writes predictions as they come: as a table for the terminal, as CSV or as JSON Lines."""
+"""Predictions as lines of text: a table for the terminal, CSV or JSON Lines."""
 
 import csv
 import math
-import sys
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple
 
 import click
 
-from rnn_cli.cli.output import delimiter_for, open_output
+from rnn_cli.cli.output import delimiter_for
 from rnn_cli.cli.terminal import json_line, printable
 from rnn_cli.data.identity import guarded
 from rnn_cli.data.inputs import PAIR
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.inference.explanation import pieces
-from rnn_cli.readers.table import cell_text
+from rnn_cli.readers.table import Row, cell_text
 from rnn_cli.readers.unlabelled import FileRows, TextRows
 from rnn_cli.tasks.base import Prediction
 from rnn_cli.tasks.display import Column, Display, text_width
 
-Cells = dict[str, Any]
 TEXT_WIDTH = 100
 TOP_WORDS = 5
 # Backgrounds from the 256-colour palette, weakest first.
@@ -34,53 +30,41 @@ ROW = Column("Row", lambda prediction: str(prediction["row"]), 7)
 
 
 class Shown(NamedTuple):
-    """What the predictions carry, which a header must know beforehand."""
+    """What the predictions carry and how they are written, which a header must know beforehand."""
 
     display: Display
     explanations: bool
     unsure: bool
     to_label: list[str]  # the label columns to fill in, for picked rows, which also have numbers
+    out: Path | None
+    as_json: bool
+    coloured: bool
 
 
-class Writer(ABC):
-    def __init__(self, file: TextIO, shown: Shown) -> None:
-        self.file = file
-        self.shown = shown
-        self.count = 0
-
-    def write(self, rows: Sequence[Cells], predictions: Sequence[Prediction]) -> None:
-        for cells, prediction in zip(rows, predictions, strict=True):
-            self.count += 1
-            self.write_one(cells, prediction)
-        self.file.flush()
+class Format(ABC):
+    header = ""
 
     @abstractmethod
-    def write_one(self, cells: Cells, prediction: Prediction) -> None: ...
+    def line(self, row: Row, prediction: Prediction) -> str: ...
 
 
-@contextmanager
-def open_writer(out: Path | None, as_json: bool, rows: TextRows, shown: Shown) -> Iterator[Writer]:
-    if out is None and as_json:
-        yield JsonWriter(sys.stdout, shown._replace(to_label=[]), rows)
-    elif out is None:
-        yield TableWriter(sys.stdout, shown, rows)
-    else:
-        delimiter = delimiter_for(out, as_json)
-        with open_output(out) as file:
-            yield (
-                CsvWriter(file, shown, rows, delimiter)
-                if delimiter
-                else JsonWriter(file, shown, rows)
-            )
+def format_for(shown: Shown, rows: TextRows) -> Format:
+    if shown.out is None and shown.as_json:
+        return JsonFormat(shown._replace(to_label=[]), rows)
+    if shown.out is None:
+        return TableFormat(shown, rows)
+    delimiter = delimiter_for(shown.out, shown.as_json)
+    return CsvFormat(shown, rows, delimiter) if delimiter else JsonFormat(shown, rows)
 
 
-class JsonWriter(Writer):
-    def __init__(self, file: TextIO, shown: Shown, rows: TextRows) -> None:
-        super().__init__(file, shown)
+class JsonFormat(Format):
+    def __init__(self, shown: Shown, rows: TextRows) -> None:
+        self.shown = shown
         self.text_columns = rows.text_columns
         self.other_inputs = rows.other_inputs
 
-    def write_one(self, cells: Cells, prediction: Prediction) -> None:
+    def line(self, row: Row, prediction: Prediction) -> str:
+        cells = row.cells
         if self.shown.to_label:  # the guess must not pass for a label when the file is trained on
             for key in self.shown.display.answer_keys:
                 prediction[f"predicted_{key}"] = prediction.pop(key)
@@ -92,13 +76,18 @@ class JsonWriter(Writer):
                 name = f"input_{name}"
             not_json = isinstance(value, float) and not math.isfinite(value)
             prediction[name] = None if not_json else value
-        self.file.write(json_line(prediction) + "\n")
+        return json_line(prediction) + "\n"
 
 
-class CsvWriter(Writer):
-    def __init__(self, file: TextIO, shown: Shown, rows: TextRows, delimiter: str) -> None:
-        super().__init__(file, shown)
-        self.csv = csv.writer(file, delimiter=delimiter)
+class _Echo:
+    """A file that hands back what it is given, which `writerow` then returns."""
+
+    write = str
+
+
+class CsvFormat(Format):
+    def __init__(self, shown: Shown, rows: TextRows, delimiter: str) -> None:
+        self.csv = csv.writer(_Echo(), delimiter=delimiter)
         self.copied = list(dict.fromkeys([*rows.columns, *shown.to_label]))
         self.added = shown.display.file_columns()
         # Only on request, so that a plain file keeps the columns that programs count on.
@@ -115,23 +104,24 @@ class CsvWriter(Writer):
             while name in header:
                 name = f"new_{name}"
             header.append(name)
-        self.csv.writerow(map(guarded, header))
+        self.header = self.csv.writerow(map(guarded, header))
 
-    def write_one(self, cells: Cells, prediction: Prediction) -> None:
+    def line(self, row: Row, prediction: Prediction) -> str:
+        cells = row.cells
         if late := cells.keys() - self.copied:
             raise RnnError(
-                f"Row {self.count} has the key '{late.pop()}', which the rows that gave the CSV "
+                f"Row {row.number} has the key '{late.pop()}', which the rows that gave the CSV "
                 "header lack. Write a .jsonl file to keep it."
             )
-        row = [cell_text(cells.get(name)) for name in self.copied]
-        row += [column.cell(prediction) for column in self.added]
-        self.csv.writerow(map(guarded, row))
+        written = [cell_text(cells.get(name)) for name in self.copied]
+        written += [column.cell(prediction) for column in self.added]
+        return self.csv.writerow(map(guarded, written))
 
 
-class TableWriter(Writer):
-    def __init__(self, file: TextIO, shown: Shown, rows: TextRows) -> None:
-        super().__init__(file, shown)
-        self.coloured = file.isatty()
+class TableFormat(Format):
+    def __init__(self, shown: Shown, rows: TextRows) -> None:
+        self.shown = shown
+        self.coloured = shown.coloured
         self.has_pairs = PAIR in rows.other_inputs
         self.columns = shown.display.terminal_columns()
         if isinstance(rows, FileRows):
@@ -141,14 +131,15 @@ class TableWriter(Writer):
             self.columns += shown.display.unsure_columns(in_terminal=True)
         if shown.to_label:
             self.columns.append(ROW)
-        self._write_line([column.title for column in self.columns], "Text")
+        self.header = self._aligned([column.title for column in self.columns], "Text")
 
-    def write_one(self, cells: Cells, prediction: Prediction) -> None:
-        row = [printable(column.cell(cells | prediction)) for column in self.columns]
-        self._write_line(row, self._text(prediction) + self._pair(prediction))
-        if "explanation" in prediction:
-            words = f"{self.shown.display.explained(prediction)}: {_top_words(prediction)}"
-            self._write_line([""] * len(self.columns), printable(words))
+    def line(self, row: Row, prediction: Prediction) -> str:
+        cells = [printable(column.cell(row.cells | prediction)) for column in self.columns]
+        line = self._aligned(cells, self._text(prediction) + self._pair(prediction))
+        if "explanation" not in prediction:
+            return line
+        words = f"{self.shown.display.explained(prediction)}: {_top_words(prediction)}"
+        return line + self._aligned([""] * len(self.columns), printable(words))
 
     def _text(self, prediction: Prediction) -> str:
         text = prediction["text"]
@@ -169,12 +160,12 @@ class TableWriter(Writer):
             second["explanation"] = prediction["pair_explanation"]
         return f"  ‖  {self._text(second)}"
 
-    def _write_line(self, cells: list[str], text: str) -> None:
+    def _aligned(self, cells: list[str], text: str) -> str:
         padded = []
         for cell, column in zip(cells, self.columns, strict=True):
             gap = " " * (abs(column.width) - text_width(cell))
             padded.append(cell + gap if column.width < 0 else gap + cell)
-        self.file.write("  ".join([*padded, text]) + "\n")
+        return "  ".join([*padded, text]) + "\n"
 
 
 def noted(piece: str, note: str | None, coloured: bool) -> str:

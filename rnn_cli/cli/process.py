@@ -41,7 +41,7 @@ def begin_import() -> threading.Thread:
     import scipy.sparse  # noqa: F401  (both threads need it, and must not race through it)
 
     set_tensorflow_variables()
-    _keep_freed_memory()
+    keep_freed_memory()
     thread = threading.Thread(target=_import_tensorflow, daemon=True)
     thread.start()
     return thread
@@ -82,8 +82,8 @@ def _import_tensorflow() -> None:
         gc.enable()
 
 
-def _keep_freed_memory() -> None:
-    """glibc would hand each step's tensors back to the system, to be faulted in again."""
+def keep_freed_memory() -> None:
+    """glibc would hand each step's arrays back to the system, to be faulted in again."""
     if platform.libc_ver()[0] == "glibc":
         # The numbers of these settings, from malloc.h.
         trim_threshold = -1

@@ -5,7 +5,6 @@ that output among the training texts that hold the n-gram, and then how many suc
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -23,8 +22,7 @@ KEYS_FILE = "evidence-keys.npy"
 COUNTS_FILE = "evidence-counts.npy"
 NUMBERS_AT_ONCE = 100_000  # so that the arithmetic stays in the CPU's cache
 POSITIONS_AT_ONCE = 1_000_000  # of training texts; counting takes some 100 bytes for each
-LOOKED_UP_AT_ONCE = 200_000
-WORTH_AN_INDEX = 50_000  # positions
+LOOKED_UP_AT_ONCE = 600_000
 MAX_NUMBERS = 1_500_000_000
 # What `auto` allows. Past a hundred channels, longer n-grams add more noise than evidence.
 AUTO_CHANNELS = 100
@@ -160,28 +158,13 @@ class Evidence(PortableFeature):
         return features.reshape(len(features), self.width)
 
     def _features_of(self, keys: np.ndarray) -> np.ndarray:
-        places = np.minimum(self._search(keys), len(self.keys) - 1)
-        counts = self.counts.take(places, axis=0) * (self.keys.take(places) == keys)[:, None]
-        return count_features(counts, self.priors)
-
-    def _search(self, keys: np.ndarray) -> np.ndarray:
-        """Where each key is, if it is in the table."""
-        if len(keys) < WORTH_AN_INDEX:
-            return np.searchsorted(self.keys, keys)
-        shift, firsts = self._index
-        places = firsts.take((keys >> shift).view(np.int64))
-        early = np.flatnonzero(self.keys.take(places, mode="clip") < keys)
-        while len(early := early[places[early] < len(self.keys)]):
-            places[early] += 1
-            early = early[self.keys.take(places[early], mode="clip") < keys[early]]
-        return places
-
-    @cached_property
-    def _index(self) -> tuple[np.uint64, np.ndarray]:
-        """Hashes spread evenly, so their leading bits tell within a step or two where they are."""
-        bits = len(self.keys).bit_length()
-        sizes = np.bincount((self.keys >> np.uint64(64 - bits)).view(np.int64), minlength=1 << bits)
-        return np.uint64(64 - bits), np.cumsum(sizes, dtype=np.int32) - sizes.astype(np.int32)
+        # In order, the keys walk through the large table once, and do not jump about in it.
+        distinct, numbers = np.unique(keys, return_inverse=True)
+        places = np.minimum(np.searchsorted(self.keys, distinct), len(self.keys) - 1)
+        seen = np.flatnonzero(self.keys.take(places) == distinct)
+        features = np.zeros((len(distinct), self.counts.shape[1]), np.float16)
+        features[seen] = count_features(self.counts.take(places[seen], axis=0), self.priors)
+        return features.take(numbers, axis=0)
 
 
 def ngram_keys(

@@ -49,7 +49,8 @@ BATCH_POSITIONS = 16_000
 PART_NUMBERS = 30_000_000
 NUMBERS_FOR_IDS = 8  # what the work on a position takes, beside its features
 BATCH_NUMBERS = 8_000_000
-WORTH_THE_KERNELS = 500_000  # positions at once
+BYTES_PER_POSITION = 5
+WORTH_THE_KERNELS = 100_000  # positions at once
 # Positions times the recurrent state's size. Loading the kernels takes about two seconds, which
 # they win back on this much work.
 WORTH_LOADING_THEM = 120_000_000
@@ -229,6 +230,10 @@ class Predictor:
     def output(self, name: str, batch: np.ndarray) -> np.ndarray:
         with _blaming_the_graph():
             return self.model(name, tokens=batch)
+
+    def expect(self, size: int) -> None:
+        """Text of this many bytes is coming, so any kernels that will pay can serve it all."""
+        self._positions_asked_for += size // BYTES_PER_POSITION
 
     def _kernels_pay(self, inputs: ModelInputs) -> bool:
         if inputs.lengths.sum() < WORTH_THE_KERNELS:

@@ -30,6 +30,10 @@ class FamiliarityFloor:
         self.texts += int(has_words.sum())
         self.texts_below += int((is_below & has_words).sum())
 
+    def add(self, other: Self) -> None:
+        self.texts += other.texts
+        self.texts_below += other.texts_below
+
     def warning(self) -> str | None:
         if self.texts < FEWEST_TEXTS or self.texts_below < self.texts / 2:
             return None

@@ -48,7 +48,8 @@ class _CheckedCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):
             if self._seal.read_bytes() == self._checksums():
-                return super().load_overload(signature, context)
+                # Numba's own way first loads all that compiling needs, which takes half a second.
+                return self._load_overload(signature, context)
         with suppress(OSError):
             for file in self._files():
                 file.unlink()

@@ -117,6 +117,9 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                             value = load(x, position, at) * load(keep, text, at)
                         store(tape.x, first + seat, at, value)
                     bias_row = layout.bias_rows[position] if by_token and step < length else 0
+                    if by_token and step + 1 < length:  # the next token's row is far from this one
+                        next_position = position - 1 if direction else position + 1
+                        prefetch(weights.bias, layout.bias_rows[next_position])
                     for at in range(0, slots * units, LANES):
                         store(tape.gates, first + seat, at, load(weights.bias, bias_row, at))
                 if features:

@@ -153,6 +153,10 @@ class Recurrence:
         used = matrix[:, : self.cell.slots * self.padded_units]
         return used.reshape(len(matrix), self.cell.slots, self.padded_units)
 
+    def _by_gate(self, weights: np.ndarray) -> np.ndarray:
+        """A view of Keras's weights as (rows, gates, units)."""
+        return weights.reshape(len(weights), weights.shape[1] // self.units, self.units)
+
     def _run_forward(self, x: np.ndarray, out: np.ndarray) -> None:
         def work(job: int) -> None:
             chunk, d = divmod(job, len(self.weights))
@@ -206,15 +210,11 @@ class Recurrence:
     def _pack(self, kernel: np.ndarray, recurrent_kernel: np.ndarray, bias: np.ndarray) -> Weights:
         packed = self._parts(aligned_zeros(*self._packed_shape))
         slots = (self.cell.input_slots, self.cell.state_slots)
-        placements = [(packed.input, kernel, slots[0]), (packed.state, recurrent_kernel, slots[1])]
+        for target, source, places in zip(packed, (kernel, recurrent_kernel), slots, strict=False):
+            self._by_slot(target)[: len(source), places, : self.units] = self._by_gate(source)
         # A GRU has two rows of biases: one added to `x W`, one to `h U`.
-        for row, row_slots in zip(np.atleast_2d(bias), slots, strict=False):
-            placements.append((packed.bias, row[None], row_slots))
-        for target, source, places in placements:
-            by_slot = self._by_slot(target)
-            by_gate = source.reshape(len(source), -1, self.units)
-            for gate, slot in enumerate(places):
-                by_slot[: len(source), slot, : self.units] += by_gate[:, gate]
+        for row, places in zip(np.atleast_2d(bias), slots, strict=False):
+            self._by_slot(packed.bias)[:, places, : self.units] += self._by_gate(row[None])
         return packed
 
     def _unpack(self, packed: Weights) -> list[np.ndarray]:

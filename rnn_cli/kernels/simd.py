@@ -7,7 +7,7 @@ says otherwise, contiguous along a row whose length is a multiple of `LANES`.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,12 +61,17 @@ def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list
 class _Matrix:
     """Emits the loads and stores of one array."""
 
-    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        array = context.make_array(kind)(context, builder, value)
+    def __init__(self, builder: Any, parts: Sequence[Any]) -> None:
         self.builder = builder
-        self.bytes = builder.bitcast(array.data, ir.IntType(8).as_pointer())
-        self.shape = cgutils.unpack_tuple(builder, array.shape)
-        self.row_stride, self.column_stride = cgutils.unpack_tuple(builder, array.strides)
+        self.parts = parts
+        self.bytes, self.rows, self.columns, self.row_stride, self.column_stride = parts
+
+    @classmethod
+    def of(cls, context: Any, builder: Any, kind: Any, value: Any) -> "_Matrix":
+        array = context.make_array(kind)(context, builder, value)
+        start = builder.bitcast(array.data, ir.IntType(8).as_pointer())
+        shape = cgutils.unpack_tuple(builder, array.shape)
+        return cls(builder, [start, *shape, *cgutils.unpack_tuple(builder, array.strides)])
 
     def address(self, row: Any, column: Any, column_stride: Any, element: Any) -> Any:
         builder = self.builder
@@ -122,7 +127,7 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _Matrix(context, builder, array, values[0]).load(*values[1:])
+        return _Matrix.of(context, builder, array, values[0]).load(*values[1:])
 
     return _vector(array, types.intp, types.intp), emit
 
@@ -130,7 +135,7 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _Matrix(context, builder, array, values[0]).store(*values[1:])
+        _Matrix.of(context, builder, array, values[0]).store(*values[1:])
 
     return types.void(array, types.intp, types.intp, _vector), emit
 
@@ -141,7 +146,7 @@ def load_each(_: Any, array: Any, row: Any, column: Any, stride: Any, count: Any
     result = types.UniTuple(_vector, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        matrix = _Matrix(context, builder, array, values[0])
+        matrix = _Matrix.of(context, builder, array, values[0])
         (row, column, stride) = values[1:4]
         columns = _steps(builder, column, stride, len(result))
         return context.make_tuple(builder, result, [matrix.load(row, at) for at in columns])
@@ -152,7 +157,7 @@ def load_each(_: Any, array: Any, row: Any, column: Any, stride: Any, count: Any
 @intrinsic
 def store_each(_: Any, array: Any, row: Any, column: Any, stride: Any, vectors: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        matrix = _Matrix(context, builder, array, values[0])
+        matrix = _Matrix.of(context, builder, array, values[0])
         (row, column, stride) = values[1:4]
         for index, at in enumerate(_steps(builder, column, stride, len(vectors))):
             matrix.store(row, at, builder.extract_value(values[4], index))
@@ -165,13 +170,13 @@ def prefetch(_: Any, array: Any, row: Any) -> Any:
     """Start loading a row into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        matrix = _Matrix(context, builder, array, values[0])
+        matrix = _Matrix.of(context, builder, array, values[0])
         int32 = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [matrix.bytes.type, int32, int32, int32])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         start = values[1].type(0)
         step = values[1].type(LANES)
-        with cgutils.for_range_slice(builder, start, matrix.shape[1], step) as (column, _):
+        with cgutils.for_range_slice(builder, start, matrix.columns, step) as (column, _):
             address = matrix.address(values[1], column, column.type(4), ir.IntType(8))
             builder.call(hint, [address, int32(0), int32(3), int32(1)])  # read, keep, data
 
@@ -182,44 +187,57 @@ def _steps(builder: Any, start: Any, stride: Any, count: int) -> list[Any]:
     return [builder.add(start, builder.mul(stride, stride.type(index))) for index in range(count)]
 
 
-@intrinsic(prefer_literal=True)
-def _add_tile(_: Any, out: Any, left: Any, right: Any, row: Any, column: Any, vectors: Any) -> Any:
-    """One tile of `out += left @ right`, with its sums held in registers throughout."""
+@intrinsic
+def add_product(_: Any, out: Any, left: Any, right: Any) -> Any:
+    """`out += left @ right`. `left` may have any strides; its rows are a multiple of 8."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        out, left, right = (
-            _Matrix(context, builder, signature.args[index], values[index]) for index in range(3)
-        )
-        rows = _steps(builder, values[3], values[3].type(1), TILE_ROWS)
-        columns = _steps(builder, values[4], values[4].type(LANES), vectors.literal_value)
-        sums = [[cgutils.alloca_once_value(builder, out.load(r, c)) for c in columns] for r in rows]
-        with cgutils.for_range(builder, right.shape[0]) as loop:
-            right_row = [right.load(loop.index, column) for column in columns]
-            for row, row_sums in zip(rows, sums, strict=True):
-                factor = _broadcast(builder, left.scalar(row, loop.index))
-                for vector, total in zip(right_row, row_sums, strict=True):
-                    product = builder.fmul(factor, vector, flags=_MAY_FUSE)
-                    builder.store(
-                        builder.fadd(builder.load(total), product, flags=_MAY_FUSE), total
-                    )
+        arrays = zip(signature.args, values, strict=True)
+        parts = [part for array in arrays for part in _Matrix.of(context, builder, *array).parts]
+        kind = ir.FunctionType(ir.VoidType(), [part.type for part in parts])
+        function = cgutils.get_or_insert_function(builder.module, kind, "rnn_add_product")
+        if function.is_declaration:
+            _define_product(function)
+        builder.call(function, parts)
+
+    return types.void(out, left, right), emit
+
+
+def _define_product(function: Any) -> None:
+    # Inlined into a kernel, the innermost loop would find too few free registers.
+    function.attributes.add("noinline")
+    function.linkage = "linkonce_odr"
+    builder = ir.IRBuilder(function.append_basic_block())
+    out, left, right = (_Matrix(builder, function.args[at : at + 5]) for at in (0, 5, 10))
+    index = out.rows.type
+    whole_tiles = builder.sub(out.columns, builder.urem(out.columns, index(PANEL)))
+    for start, stop, vectors in (
+        (index(0), whole_tiles, TILE_VECTORS),
+        (whole_tiles, out.columns, 1),
+    ):
+        with (
+            cgutils.for_range_slice(builder, start, stop, index(vectors * LANES)) as (column, _),
+            cgutils.for_range_slice(builder, index(0), out.rows, index(TILE_ROWS)) as (row, _),
+        ):
+            rows = _steps(builder, row, index(1), TILE_ROWS)
+            _add_tile(out, left, right, rows, _steps(builder, column, index(LANES), vectors))
+    builder.ret_void()
+
+
+def _add_tile(out: _Matrix, left: _Matrix, right: _Matrix, rows: list, columns: list) -> None:
+    """One tile of the product, with its sums held in registers throughout."""
+    builder = out.builder
+    sums = [[cgutils.alloca_once_value(builder, out.load(r, c)) for c in columns] for r in rows]
+    with cgutils.for_range(builder, right.rows) as loop:
+        right_row = [right.load(loop.index, column) for column in columns]
         for row, row_sums in zip(rows, sums, strict=True):
-            for column, total in zip(columns, row_sums, strict=True):
-                out.store(row, column, builder.load(total))
-
-    return types.void(out, left, right, types.intp, types.intp, vectors), emit
-
-
-@inlined
-def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
-    """`out += left @ right`. `left` may have any strides; its rows are a multiple of 8."""
-    rows, columns = out.shape
-    whole_tiles = columns - columns % (TILE_VECTORS * LANES)
-    for column in range(0, whole_tiles, TILE_VECTORS * LANES):
-        for row in range(0, rows, TILE_ROWS):
-            _add_tile(out, left, right, row, column, TILE_VECTORS)
-    for column in range(whole_tiles, columns, LANES):
-        for row in range(0, rows, TILE_ROWS):
-            _add_tile(out, left, right, row, column, 1)
+            factor = _broadcast(builder, left.scalar(row, loop.index))
+            for vector, total in zip(right_row, row_sums, strict=True):
+                product = builder.fmul(factor, vector, flags=_MAY_FUSE)
+                builder.store(builder.fadd(builder.load(total), product, flags=_MAY_FUSE), total)
+    for row, row_sums in zip(rows, sums, strict=True):
+        for column, total in zip(columns, row_sums, strict=True):
+            out.store(row, column, builder.load(total))
 
 
 @inlined
@@ -240,7 +258,8 @@ def clear(array: np.ndarray) -> None:
 def tanh(x: Vector) -> Vector:
     """The odd rational approximation that Eigen, and so TensorFlow, uses for float32."""
     saturated = 7.99881172180175781
-    x = if_less(saturated, x, saturated, if_less(x, -saturated, -saturated, x))
+    x = if_less(x, -saturated, -saturated, x)
+    x = if_less(saturated, x, saturated, x)
     s = x * x
     p = (-2.76076847742355e-16 * s + 2.00018790482477e-13) * s - 8.60467152213735e-11
     p = ((p * s + 5.12229709037114e-08) * s + 1.48572235717979e-05) * s + 6.37261928875436e-04

@@ -64,6 +64,8 @@ class PackedEmbedding(keras.layers.Layer):
         # Any operation but a gather would first copy the whole table.
         subword_ids, slots = tf.unique(tf.gather_nd(rows[:, 1:], used))
         found = tf.gather(subwords.embeddings.value, subword_ids)
+        # This changes no slot. It stops TensorFlow's graph optimiser from making that copy too.
+        slots = tf.maximum(slots, 0)
         means = tf.sparse.segment_mean(found, slots, used[:, 0], num_segments=count)
         vectors = tf.gather(self.words.embeddings.value, rows[:, 0]) + means
         return tf.gather(vectors, tf.reshape(places, tf.shape(ids)[:2]))

@@ -34,7 +34,8 @@ class TagHead(keras.layers.Layer):
 
     def call(self, states: tf.Tensor, mask: Any = None) -> tf.Tensor:
         # Not a call of the layer, which would hand the mask on to the loss.
-        scores = states @ self.scores.kernel + self.scores.bias
+        # One product for all positions, where `@` would take one for each text.
+        scores = tf.tensordot(states, self.scores.kernel, 1) + self.scores.bias
         if self.intent is None:
             return scores
         intent = self.intent(self.pooling(states, mask=mask))  # (batch, intents)

@@ -48,6 +48,10 @@ class TextRows:
     def texts(self) -> Iterator[str]:
         return map(self.text_of, self.rows)
 
+    def without_rows(self) -> "TextRows":
+        """It holds no open file, and so can be sent to another process."""
+        return replace(self, rows=iter(()))
+
 
 def plain_inputs(texts: Iterable[str]) -> TextRows:
     return TextRows([TEXT], [TEXT], (Row(n, {TEXT: text}) for n, text in enumerate(texts, 1)))
@@ -125,6 +129,10 @@ class FileRows(TextRows):
 
     def named_inputs(self, row: Row) -> dict[str, str]:
         return self.by_file[row.cells["file"]].named_inputs(row)
+
+    def without_rows(self) -> TextRows:
+        by_file = {file: each.without_rows() for file, each in self.by_file.items()}
+        return replace(self, rows=iter(()), by_file=by_file)
 
 
 def read_several(

@@ -5,15 +5,11 @@ abort when TensorFlow calls two kernels at once.
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 from rnn_cli.errors import RnnError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def thread_count() -> int:
@@ -40,21 +36,6 @@ def run_shared(work: Callable[[int], None], jobs: int) -> None:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-
-
-def map_two_at_a_time(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`. While one item's work holds the GIL, the next item's can use the other cores."""
-    if thread_count() == 1:
-        yield from map(work, items)
-        return
-    earlier = None
-    for item in items:
-        later = _pool().submit(work, item)
-        if earlier:
-            yield earlier.result()
-        earlier = later
-    if earlier:
-        yield earlier.result()
 
 
 @cache

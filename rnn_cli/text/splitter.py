@@ -111,7 +111,7 @@ class Splitter:
         from rnn_cli.text.stretches import distinct_stretches
 
         stretches, parts = distinct_stretches(texts, self._without_tags)
-        tokens = collect(map(self._split_without_tags, stretches))
+        tokens = collect(map(self._split_stretch, stretches))
         values = []
         lengths = []
         for numbers in parts:
@@ -119,6 +119,17 @@ class Splitter:
             values.append(entries.values)
             lengths.append(Ragged(entries.lengths, numbers.lengths).sums())
         return Tokens(tokens.lexicon, Ragged(np.concatenate(values), np.concatenate(lengths)))
+
+    def _split_stretch(self, stretch: str) -> list[str]:
+        """Most are a plain word, alone or before one mark."""
+        if stretch.isascii():
+            plain = stretch.lower() if self.settings.lowercase else stretch
+            if plain.isalnum():
+                return [plain]
+            if plain[:-1].isalnum() and plain[-1] in ".,;:!?)":
+                keeps_marks = self.settings.punctuation == "keep"
+                return [plain[:-1], plain[-1]] if keeps_marks else [plain[:-1]]
+        return self._split_without_tags(stretch)
 
     def _without_tags(self, text: str) -> str:
         return self._blank_tags(text) if self.settings.strip_html else text

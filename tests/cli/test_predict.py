@@ -1,12 +1,14 @@
 import csv
 import json
+import multiprocessing
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from rnn_cli.cli.predict import _pipe_is_idle
+from rnn_cli.cli.answering import _pipe_is_idle
 from tests import toy
 
 
@@ -14,6 +16,7 @@ from tests import toy
 @pytest.mark.parametrize("piped", [False, True])
 def test_one_row_out_for_each_line_in(cli, lstm_run, encoding, piped, monkeypatch):
     monkeypatch.setattr("rnn_cli.inference.predictor.TEXTS_AT_ONCE", 2)
+    monkeypatch.setenv("RNN_THREADS", "1")
     lines = ["superb, lovely", "", "awful 送餐太慢了，不好吃", "  ", "NA"]
     content = "\r\n".join(lines).encode(encoding)
     Path("new.txt").write_bytes(content)
@@ -114,3 +117,26 @@ def test_a_pipe_that_cannot_be_asked_counts_as_idle(monkeypatch):
     with os.fdopen(reading) as pipe, os.fdopen(writing, "w"):
         monkeypatch.setattr("sys.stdin", pipe)
         assert _pipe_is_idle()
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_workers_write_what_one_process_does(cli, best_run, start, monkeypatch):
+    if start not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"This system cannot {start}.")
+    texts = [f"zzz{number} 好吃, qqq" if number % 9 else "" for number in range(1, 90)]
+    toy.write_csv(Path("a.csv"), list(enumerate(texts)), ["id", "text"])
+    Path("b.txt").write_text("visa card\n=1+1\n")
+    arguments = ["predict", "a.csv", "b.txt", "--run", str(best_run), "--min-confidence", "0.5"]
+    script = (
+        "from rnn_cli import cli; from rnn_cli.system import processes; "
+        "from rnn_cli.inference import predictor; "
+        f"processes.START_METHOD = {start!r}; predictor.TEXTS_AT_ONCE = 7; cli.main()"
+    )
+    monkeypatch.setenv("RNN_THREADS", "2")
+    command = [sys.executable, "-c", script, *arguments, "--out", "shared.csv"]
+    shared = subprocess.run(command, capture_output=True, text=True, check=True)
+    alone = cli(*arguments, "--out", "alone.csv")
+    assert Path("shared.csv").read_bytes() == Path("alone.csv").read_bytes()
+    for counted in ("91 predictions", "9 rows had no text", "% of these texts are less like"):
+        assert counted in shared.stderr
+    assert shared.stderr.splitlines()[-2:] == alone.stderr.splitlines()[-2:]

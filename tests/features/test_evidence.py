@@ -72,6 +72,5 @@ def test_out_of_fold_counts_are_those_of_a_table_without_the_fold(monkeypatch):
     without = replace(without, priors=table.priors)
     held = collect(texts[row] for row in inside)
     assert np.array_equal(without.features(held), own.take(inside).values)
-    monkeypatch.setattr(evidence, "WORTH_AN_INDEX", 0)
     monkeypatch.setattr(evidence, "LOOKED_UP_AT_ONCE", 7)
     assert np.array_equal(without.features(held), own.take(inside).values)

@@ -98,7 +98,9 @@ def test_a_taggers_report_marks_the_wrong_span_and_says_what_it_counts(page, cli
     assert len(set(map(tuple, cases))) == len(cases) > 2
     assert page.locator("mark.other").count() > 0
     confusions = page.locator("h2:text('Confused intents') + div td").all_inner_texts()
-    assert confusions[:2] == ["book", "ask"]
+    matrix = json.loads(Path("run/metrics.json").read_text())["test"]["confusion_matrix"]
+    books_taken_for_ask = str(matrix[1][0])
+    assert ["book", "ask", books_taken_for_ask] in [confusions[at : at + 3] for at in (0, 3, 6)]
     assert "share of found entities and intents" in page.inner_text("body")
     shown = cli("evaluate", "--run", "run", "--precision", 0.5).stdout
     assert "of the found entities and intents" in shown

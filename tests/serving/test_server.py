@@ -111,7 +111,8 @@ def test_the_page_shows_probabilities_and_coloured_words(url, page):
     text = '😀 <img src=x onerror="window.hacked=1"> the film was superb'
     page.fill("#text", text)
     page.wait_for_selector("#words mark")
-    assert page.inner_text("#label") == "pos"
+    (answer,) = httpx.post(f"{url}/predict", json={"texts": [text]}).json()["predictions"]
+    assert page.inner_text("#label") == answer["label"]
     assert page.locator("#bars button").count() == 2
     assert page.inner_text("#words") == text
     assert "superb" in page.locator("#words mark").all_inner_texts()

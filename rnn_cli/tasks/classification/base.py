@@ -166,7 +166,7 @@ class Classification(
     def as_json(
         self, texts: Sequence[str], answers: ClassAnswers, threshold: float | None
     ) -> Iterator[Prediction]:
-        decisions = self.decide(answers.probabilities)
+        decisions = self.decide(answers.probabilities).tolist()
         probabilities = answers.probabilities.tolist()
         confidence = answers.confidence.tolist()
         for row, text in enumerate(texts):

@@ -7,6 +7,7 @@ Logits and targets are (rows, outputs). Probabilities, truth and decisions are (
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -81,7 +82,7 @@ class Decisions(ABC):
 
     def chosen(self, decided: Any) -> list[str]:
         """The names in one row of decisions or truth."""
-        return [self.names[index] for index in np.flatnonzero(decided)]
+        return list(compress(self.names, decided))
 
     def log_loss(self, truth: np.ndarray, probabilities: np.ndarray) -> float:
         return scores.cross_entropy(self.outcomes(truth), self.outcomes(probabilities))

@@ -1,0 +1,73 @@
+"""Shares Python work among the cores. Threads cannot, since only one holds the GIL."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from rnn_cli.errors import RnnError
+from rnn_cli.system.threads import thread_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_WORKERS = 8  # more would take memory, and wait for the one process that reads
+# A fork inherits what is loaded, and so starts a second sooner. It is safe on Linux alone.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+
+_work: Callable[[Any], Any]  # set in each worker
+
+
+def map_in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`. It takes only a few items ahead of its results, so memory stays flat.
+
+    `work` is sent to each process once, and must pickle. A lone item starts no process.
+    """
+    items = iter(items)
+    first = list(islice(items, min(thread_count(), MOST_WORKERS)))
+    workers = len(first)
+    if workers < 2:
+        yield from map(work, chain(first, items))
+        return
+    context = multiprocessing.get_context(START_METHOD)
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (work,))
+    started: deque[Future[Result]] = deque()
+    try:
+        for item in chain(first, items):
+            started.append(pool.submit(_do_work, item))
+            if len(started) > 2 * workers:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    except BrokenExecutor as error:
+        raise RnnError(
+            "A worker process was killed, perhaps for lack of memory. RNN_THREADS=1 starts none."
+        ) from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(work: Callable[[Any], Any]) -> None:
+    global _work
+    _work = work
+    os.environ["RNN_THREADS"] = "1"
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
+    threading.Thread(target=_leave_with_the_parent, daemon=True).start()
+
+
+def _leave_with_the_parent() -> None:
+    """If it is killed, its workers would wait for work for ever."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _do_work(item: Any) -> Any:
+    return _work(item)
