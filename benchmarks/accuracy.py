@@ -1,7 +1,8 @@
 """Test scores beside the rivals': accuracy.py DATA RUNS [TABLE [SEED]...]
 
 DATA holds the sets that docs/accuracy.md lists. The runs are kept in RUNS, where this and the other
-benchmarks find them again. TABLE is short, tagging, ratings, large, imdb or configs.
+benchmarks find them again. TABLE is short, tagging, ratings, tables, large, imdb or
+configs.
 """
 
 import sys
@@ -13,11 +14,13 @@ from harness import (
     labelled_sets,
     measure,
     one_for_each_core,
+    paired_sets,
     percent,
     print_header,
     print_row,
     rated_sets,
     rival,
+    table_sets,
     tagged_sets,
     trained,
 )
@@ -73,6 +76,31 @@ def tagging(data: Path, runs: Path, seeds: list[int]) -> None:
 
 def ratings(data: Path, runs: Path, seeds: list[int]) -> None:
     beside_baseline(rated_sets(data), runs, seeds, ["pearson", "interval_coverage"])
+
+
+def pairs_and_columns(data: Path, runs: Path, seeds: list[int]) -> None:
+    pairs = paired_sets(data)
+    sets = pairs | table_sets(data)
+    wanted = {
+        "default": (None, sets, seeds),
+        "pretrained": ("pretrained.yaml", sets.keys() - {"ocnli", "airbnb-nyc", "clothing"}, seeds),
+        "large": ("large.yaml", pairs.keys() - {"mrpc"}, seeds[:1]),
+    }
+    tests = {}
+    with one_for_each_core() as pool:
+        for kind, (config, names, own_seeds) in wanted.items():
+            own_sets = {name: sets[name] for name in names}
+            tests |= test_scores(pool, own_sets, runs, own_seeds, {kind: config})
+    print_header("Data", "Score", "No config", "`pretrained.yaml`", "`large.yaml`", "`--baseline`")
+    for name in sets:
+        keys = ("spearman",) if name == "stsb" else ("r2", "accuracy")
+        key = next(filter(tests[name, "default"][0].get, keys))
+        ours = (
+            percent(test[key] for test in tests[name, kind]) if (name, kind) in tests else ""
+            for kind in wanted
+        )
+        model = rnn_cli.load(runs / f"{name}-default-{seeds[0]}")
+        print_row(name, key, *ours, percent([model.evaluate(baseline=True)["baseline"][key]]))
 
 
 def large(data: Path, runs: Path, seeds: list[int]) -> None:
@@ -140,5 +168,5 @@ if __name__ == "__main__":
     data, runs, *rest = sys.argv[1:]
     table, *seeds = rest or ["short"]
     tables = {"short": short_texts, "tagging": tagging, "ratings": ratings, "large": large}
-    tables |= {"imdb": imdb, "configs": small_configs}
+    tables |= {"imdb": imdb, "configs": small_configs, "tables": pairs_and_columns}
     tables[table](Path(data), Path(runs), list(map(int, seeds or SEEDS)))

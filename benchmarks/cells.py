@@ -17,6 +17,8 @@ INPUTS = 32
 UNITS = (16, 96, 256, 512)
 GATES = {"lstm": 4, "gru": 3}
 SECONDS = 0.7
+ROUNDS = 2
+SQUARE = 2_048
 
 
 def least_seconds(work: Callable[[], object]) -> float:
@@ -54,21 +56,28 @@ def own_seconds(cell: str, units: int) -> float:
 
 def in_this_process() -> dict[str, float]:
     seconds = {f"{cell} {units}": own_seconds(cell, units) for cell in GATES for units in UNITS}
-    square = np.ones((2048, 2048), np.float32)
-    return seconds | {"peak": 2 * 2048**3 / least_seconds(lambda: square @ square) / 1e9}
+    square = np.ones((SQUARE, SQUARE), np.float32)
+    return seconds | {"product": least_seconds(lambda: square @ square)}
+
+
+def best_of(rounds: list[dict[str, float]]) -> dict[str, float]:
+    return {name: min(seconds[name] for seconds in rounds) for name in rounds[0]}
 
 
 def main() -> None:
     print_header("Cores", "Cell", "Units", "PyTorch", "`rnn`", "Speed", "Share of a large product")
     for cores in ("1", "2"):
         threads = dict.fromkeys(("RNN_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), cores)
-        own = measure([sys.executable, __file__, "own"], **threads).json
-        theirs = measure(rival("pytorch_cells.py", BATCH, STEPS, INPUTS, *UNITS), **threads).json
+        ours = [sys.executable, __file__, "own"]
+        peer = rival("pytorch_cells.py", BATCH, STEPS, INPUTS, *UNITS)
+        rounds = [[measure(each, **threads).json for each in (ours, peer)] for _ in range(ROUNDS)]
+        own, theirs = map(best_of, zip(*rounds, strict=True))
+        peak = 2 * SQUARE**3 / own["product"] / 1e9
         for name, seconds in theirs.items():
             cell, units = name.split()
             work = 6 * BATCH * STEPS * GATES[cell] * int(units) * (INPUTS + int(units)) / 1e9
             rates = [f"{work / each:.0f}" for each in (seconds, own[name])]
-            share = f"{work / own[name] / own['peak']:.0%} of {own['peak']:.0f}"
+            share = f"{work / own[name] / peak:.0%} of {peak:.0f}"
             print_row(cores, cell.upper(), units, *rates, f"{seconds / own[name]:.2f}×", share)
 
 

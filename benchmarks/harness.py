@@ -56,6 +56,14 @@ def rnn(*arguments: object, **settings: object) -> list[object]:
     return [Path(sys.executable).with_name("rnn"), *arguments, *flags]
 
 
+def whole_job(out: Path, config: str | None, **parts: Any) -> Measured:
+    """Times `rnn train` on one of the sets below."""
+    settings = {key: json.dumps(value) for key, value in parts.pop("overrides", {}).items()}
+    flags = [f"--{name}={path}" for name, path in parts.items()]
+    flags += [f"--config={config}"] if config else []
+    return measure(rnn("train", *flags, "--out", out, "--json", **settings))
+
+
 def rival(script: str, *arguments: object) -> list[object]:
     """RIVALS_PYTHON may name another environment's Python, since the rivals need much."""
     return [os.environ.get("RIVALS_PYTHON", sys.executable), RIVALS / script, *arguments]

@@ -1,4 +1,4 @@
-"""Start-up, scoring, streaming, explaining and serving: python benchmarks/inference.py LSTM BEST
+"""Start-up, scoring, explaining and serving: python benchmarks/inference.py LSTM BEST
 
 LSTM and BEST are IMDB runs of lstm.yaml and best.yaml.
 """
@@ -52,10 +52,6 @@ def processes(lstm: str, best: str, data: Path) -> None:
     command = rnn("evaluate", "--run", lstm, "--data", test, "--json")
     ours = measure(command)
     row(f"25,000 reviews, `rnn evaluate` (accuracy {ours.json['accuracy']:.4f})", ours)
-    for count in (100_000, 1_000_000):
-        (data / "lines.txt").write_text("".join(f"{TEXT} {n}\n" for n in range(count)))
-        command = rnn("predict", data / "lines.txt", "--run", lstm, "--out", data / "out.csv")
-        row(f"`rnn predict`, {count:,} lines", measure(command))
 
 
 def explanations(runs: dict[str, str], data: Path) -> None:

@@ -25,6 +25,7 @@ PAGES = {
 NOT_KEYS = (
     *(".json", ".onnx", ".keras", ".safetensors"),
     *(".fit", ".predict", ".evaluate", ".pick", ".keras_model", ".encode", ".inspect"),
+    ".generate",
 )
 
 
@@ -68,7 +69,17 @@ def test_links_keys_and_configs_exist(name):
         load_config("example.yaml")
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "console")])
+@pytest.mark.parametrize("name", ["README", "guide"])
+def test_a_chinese_page_has_the_commands_of_the_english_one(name):
+    def commands(page):
+        return re.findall(r"^(?:\$ )?rnn \w+(?: --\w+)?", text_of(page), re.MULTILINE)
+
+    assert commands(f"{name}.zh.md") == commands(f"{name}.md")
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in PAGES if blocks(name, "console") and name != "guide.zh.md"]
+)
 @pytest.mark.slow
 def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch):
     """On toy data in place of IMDB, so only what does not depend on the data is compared."""
@@ -81,6 +92,12 @@ def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch)
     toy.write_csv(tmp_path / "new.csv", [["superb"]], ["text"])
     toy.write_csv(tmp_path / "inbox.csv", [row[:1] for row in rows[120:180]], ["text"])
     toy.write_csv(tmp_path / "stars.csv", toy.ratings(60))
+    toy.write_csv(tmp_path / "memory.csv", rows[:60])
+    aspects = [(text, text.split()[0], label) for text, label in rows[:60]]
+    toy.write_csv(tmp_path / "aspects.csv", aspects, ["text", "aspect", "label"])
+    orders = [(text, label, len(text), "mail") for text, label in rows[:60]]
+    toy.write_csv(tmp_path / "orders.csv", orders, ["text", "label", "amount", "channel"])
+    Path("shakespeare.txt").write_text("\n".join(text for text, _ in rows[:20]))
     shutil.copytree(ROOT / "examples", "examples")
     Path("file.txt").write_text(blocks("guide.md", "text")[0])
     for step in "".join(blocks(name, "console")).split("$ rnn ")[1:]:

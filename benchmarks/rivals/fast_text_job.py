@@ -1,4 +1,4 @@
-"""fastText's whole job, from two CSV files to a test score: fast_text_job.py TRAIN TEST"""
+"""fastText's whole job, from two CSV files to a test score: fast_text_job.py TRAIN TEST MODEL"""
 
 import csv
 import json
@@ -31,4 +31,5 @@ with tempfile.TemporaryDirectory() as folder:
     test.write_text("".join(marked_lines(sys.argv[2])), "utf-8")
     settings = {"wordNgrams": 2, "dim": 10, "epoch": 5, "lr": 1.0, "thread": 2, "verbose": 0}
     model = fasttext.train_supervised(str(train), **settings)
+    model.save_model(sys.argv[3])
     print(json.dumps({"test": {"accuracy": model.test(str(test))[1]}}))

@@ -13,9 +13,11 @@ from rnn_cli.text.tokens import Tokens, collect
 
 HASHES_FILE = "matching-hashes.npy"
 RARITY_FILE = "matching-rarity.npy"
-TOKEN_CHANNELS = 6
+TOKEN_CHANNELS = 7
 PAIR_CHANNELS = 16
 LONGEST_WORD = 30
+NEAR = 5  # tokens, over which nearness falls to about a third
+FAR = 1_000
 PAIRS_AT_ONCE = 2_000
 
 
@@ -110,8 +112,17 @@ def _channels(sides: Ragged, rarity: np.ndarray, trigrams: Ragged) -> tuple[np.n
     in_both = [share.mean(axis=1) for share in shares]
     by_pair = np.column_stack([*shares, unmatched, np.log(lengths) / 4, *in_both])
     by_token = [owners % 2 * 2 - 1, is_shared, is_bigram_shared, likeness, weights]
-    by_token.append(weights * is_shared)
+    by_token += [weights * is_shared, _nearness(is_shared, owners)]
     return by_pair.astype(np.float32), np.column_stack(by_token).astype(np.float16)
+
+
+def _nearness(is_shared: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """To the nearest shared token of the same side. What is said of an aspect stands near it."""
+    places = np.arange(len(owners)) + owners.astype(np.int64) * FAR
+    shared = np.concatenate([[-np.inf], places[is_shared], [np.inf]])
+    following = np.searchsorted(shared, places)
+    distances = np.minimum(shared[following] - places, places - shared[following - 1])
+    return 2 * np.exp(-distances / NEAR)
 
 
 def _is_on_other_side(values: np.ndarray, owners: np.ndarray) -> np.ndarray:

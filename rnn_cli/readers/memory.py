@@ -13,11 +13,9 @@ from rnn_cli.data.examples import Dataset
 from rnn_cli.data.inputs import PAIR, TEXT, Inputs
 from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, counted, listing, shorten
-from rnn_cli.readers.table import Row, Table, cell_text, class_named
+from rnn_cli.readers.table import IN_MEMORY, Row, Table, cell_text, class_named
 
 log = logging.getLogger(__name__)
-
-IN_MEMORY = "in-memory data"
 
 
 class WrongTypeError(RnnError, TypeError):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+IN_MEMORY = "in-memory data"  # the name of a table that no file holds
 SAMPLE_ROWS = 1_000  # looked at to find the separator, the header and the columns
 UNNAMED = re.compile(r"column \d+")  # what a column without a header is called
 

@@ -16,7 +16,7 @@ from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.readers.columns import joined_text, text_columns
 from rnn_cli.readers.input_columns import known_side_columns, pair_columns
-from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank
+from rnn_cli.readers.table import IN_MEMORY, SAMPLE_ROWS, Row, Table, cell_text, is_blank
 from rnn_cli.system.decoding import STANDARD_INPUT, read_text
 from rnn_cli.system.unpacking import check_size
 
@@ -90,7 +90,8 @@ def table_inputs(
     first, _ = pair_columns(table, settings, schema) if schema.pair else (None, None)
     table = replace(table, reserved=list(others.values()))
     columns = text_columns(table, sample, settings.text or first, next(iter(schema.columns), None))
-    if not table.is_made_up:
+    is_obvious = table.is_made_up or (table.name == IN_MEMORY and columns == [TEXT])
+    if not is_obvious:
         log.info("%s: texts from %s.", table.name, listing(columns))
 
     def rows() -> Iterator[Row]:

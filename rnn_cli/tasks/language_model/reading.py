@@ -10,8 +10,9 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.targets import ColumnSchema, RunningText
 from rnn_cli.errors import RnnError
-from rnn_cli.readers.memory import IN_MEMORY, inputs_in
+from rnn_cli.readers.memory import inputs_in
 from rnn_cli.readers.parts import PARTS, join_parts
+from rnn_cli.readers.table import IN_MEMORY
 from rnn_cli.system.decoding import read_text, user_path
 from rnn_cli.system.unpacking import inner_name
 
