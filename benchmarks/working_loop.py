@@ -22,21 +22,16 @@ def unsure(data: Path, runs: Path) -> None:
     inside, outside = (
         pd.read_csv(data / "clinc150" / f"{n}.csv") for n in ("test", "out-of-scope")
     )
-    print_header("Config", "Precision", "Coverage", "AUROC")
+    print_header("Config", "AUROC")
     for kind in ("default", "pretrained"):
-        selective = []
         areas = []
         for seed in SEEDS:
-            banking, clinc = (
-                rnn_cli.load(runs / f"{n}-{kind}-{seed}") for n in ("banking77", "clinc150")
-            )
-            selective.append(banking.evaluate(precision=0.95)["selective"])
+            clinc = rnn_cli.load(runs / f"clinc150-{kind}-{seed}")
             confidence = clinc.answer(
                 Inputs.of_texts([*inside["text"], *outside["text"]]), True
             ).confidence
             areas.append(roc_auc_score([1] * len(inside) + [0] * len(outside), confidence))
-        shares = (percent(each[key] for each in selective) for key in ("precision", "coverage"))
-        print_row(kind, *shares, percent(areas))
+        print_row(kind, percent(areas))
 
 
 def confidence(data: Path, runs: Path) -> None:

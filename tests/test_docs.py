@@ -97,7 +97,8 @@ def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch)
     toy.write_csv(tmp_path / "aspects.csv", aspects, ["text", "aspect", "label"])
     orders = [(text, label, len(text), "mail") for text, label in rows[:60]]
     toy.write_csv(tmp_path / "orders.csv", orders, ["text", "label", "amount", "channel"])
-    Path("shakespeare.txt").write_text("\n".join(text for text, _ in rows[:20]))
+    for file in ("shakespeare.txt", "poems.txt"):
+        Path(file).write_text("\n".join(text for text, _ in rows[:20]))
     shutil.copytree(ROOT / "examples", "examples")
     Path("file.txt").write_text(blocks("guide.md", "text")[0])
     for step in "".join(blocks(name, "console")).split("$ rnn ")[1:]:

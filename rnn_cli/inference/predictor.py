@@ -51,7 +51,7 @@ NUMBERS_FOR_IDS = 8  # what the work on a position takes, beside its features
 BATCH_NUMBERS = 8_000_000
 BYTES_PER_POSITION = 5
 WORTH_THE_KERNELS = 100_000  # positions at once
-# Positions times the recurrent state's size. Loading the kernels takes about two seconds, which
+# Positions times the recurrent state's size. Loading the kernels takes about a second, which
 # they win back on this much work.
 WORTH_LOADING_THEM = 120_000_000
 KERNELS_MODULE = "rnn_cli.kernels.recurrence"

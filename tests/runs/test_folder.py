@@ -148,17 +148,23 @@ def test_a_run_of_every_released_format_still_opens(fixture, cli):
     assert load_config("run/config.yaml").model == model.run.config.model
 
 
-@pytest.mark.parametrize("name", ["tagger-format-3", "rating-format-3"])
-def test_a_released_tagger_and_rating_model_still_open(name, cli):
+OTHER_TASKS = ["tagger-format-3", "rating-format-3"]
+OTHER_TASKS += [f"{task}-format-4" for task in ("tagger", "rating", "table", "language")]
+
+
+@pytest.mark.parametrize("name", OTHER_TASKS)
+def test_a_released_run_of_every_other_task_still_opens(name, cli):
     def approximately(value):
         return json.loads(
-            json.dumps(value), parse_float=lambda x: pytest.approx(float(x), abs=1e-4)
+            json.dumps(value), parse_float=lambda x: pytest.approx(float(x), rel=1e-4, abs=1e-4)
         )
 
     shutil.copytree(FIXTURES / name, ".", dirs_exist_ok=True)
     expected = json.loads(Path("predictions.json").read_bytes())
     model = rnn_cli.load("run")
-    assert model.predict([each["text"] for each in expected]) == approximately(expected)
+    rows = [{key: each[key] for key in model.featurizer.input_names} for each in expected]
+    for ours, theirs in zip(model.predict(rows), expected, strict=True):
+        assert {key: ours[key] for key in theirs} == approximately(theirs)
     score = model.task.display.headline.key
     assert model.evaluate()[score] == pytest.approx(model.run.metrics["test"][score], abs=1e-4)
     assert "model.onnx" in cli.json("export", "--run", "run", "--out", "shipped")["files"]

@@ -30,9 +30,7 @@ from rnn_cli.text.vocabulary import Vocabulary
 # The model only says that some unknown token comes. Naming it costs as much again as a choice among
 # a million, or a smaller vocabulary would give a better score.
 UNKNOWN_COST = math.log(1_000_000)
-STEPS = 3_000
-STEPS_FOR_MANY_IDS = 4_600  # of which each is met less often
-MANY_IDS = 1_000
+MOST_STEPS = 3_000  # a few minutes
 MOST_PASSES = 10  # more only memorise a text
 FEWEST_STEPS = 600
 SAMPLE_TEMPERATURES = (0.5, 0.8, 1.0)
@@ -119,8 +117,7 @@ class LanguageModel(Generates[Losses], HasBaselines[Losses]):
         return 1
 
     def steps_to_learn(self, steps_in_an_epoch: int) -> int:
-        most = STEPS_FOR_MANY_IDS if self.ids > MANY_IDS else STEPS
-        return min(max(MOST_PASSES * steps_in_an_epoch, FEWEST_STEPS), most)
+        return min(max(MOST_PASSES * steps_in_an_epoch, FEWEST_STEPS), MOST_STEPS)
 
     def targets(self, rows: Examples, inputs: ModelInputs) -> Ragged:
         """The text itself, as entries of its lexicon."""
