@@ -46,8 +46,9 @@ def measure_familiarity(featurizer: Featurizer, inputs: ModelInputs) -> Familiar
             similarity = found
     flags = word_flags(featurizer, inputs.tokens.lexicon)
     words = count(flags.is_word) + inputs.dropped
-    columns = len(inputs.whole.cells)  # each counts as a known word, so a row needs no text
-    if columns:
+    # Each filled cell counts as a known word, so a row needs no text.
+    columns = sum(cells != "" for cells in inputs.whole.cells.values())
+    if inputs.whole.cells:
         similarity = np.where(words > 0, similarity, 1)
     return Familiarity(words + columns, count(flags.is_known_word) + columns, similarity)
 

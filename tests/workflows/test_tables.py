@@ -102,6 +102,8 @@ def test_odd_cells_get_a_sensible_answer_and_a_missing_column_is_named(table_run
     huge, negative, blank = model.predict([ROW | change for change in changes])
     assert (huge["label"], negative["label"]) == ("urgent", "calm")
     assert 0 < blank["probabilities"]["calm"] < 1
+    nothing_known = dict.fromkeys(ROW, "") | {"text": "zzz"}
+    assert model.predict([nothing_known])[0]["confidence"] == 0
     toy.write_rows(Path("new.csv"), [{"text": "a", "aspect": "b", "channel": "mail", "day": ""}])
     assert "lacks 'amount'" in cli.error("predict", "new.csv", "--run", table_run)
     assert "--pair" in cli.error("predict", "--text", "a", "--run", table_run)
