@@ -233,7 +233,8 @@ class FeaturesConfig(Section):
     encoder_layers: EncoderLayers = setting(
         None,
         "The encoder's layers to read and average, counted from 1. Null: the last. `auto`: the "
-        "one two thirds of the way up, or a sentence model's last where classes have few rows.",
+        "one two thirds of the way up, or a sentence model's last for pairs and where classes "
+        "have few rows.",
     )
 
     def same_encoder(self, other: "FeaturesConfig") -> bool:

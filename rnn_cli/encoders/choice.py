@@ -67,10 +67,12 @@ def encoder_files(
 
 
 def automatic_layer(files: ModelFiles, rows: Examples) -> int:
-    """The top of a model serves what it was trained for. That suits only a sentence model's, and
-    only where the rows are too few to learn to read the richer layers below."""
+    """The top of a model serves what it was trained for. That suits only a sentence model's: for
+    pairs, since it was trained to compare texts, and where the rows are too few to learn to read
+    the richer layers below."""
     depth = family_of(files).dimensions_in(files.json("config.json")).depth
-    if files.is_sentence_model and rows.target.has_few_of_each:
+    is_paired = rows.inputs.pairs is not None
+    if files.is_sentence_model and (is_paired or rows.target.has_few_of_each):
         return depth
     return max(round(depth * 2 / 3), 1)
 

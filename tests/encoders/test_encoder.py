@@ -12,6 +12,9 @@ import pytest
 
 import rnn_cli
 from rnn_cli import RnnError
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.targets.classes import Classes
 from rnn_cli.encoders import cache, choice, reading
 from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.encoders.reading import read_vectors
@@ -165,6 +168,21 @@ def test_tags_may_get_another_encoder_than_classes(size, text, task, expected, m
     monkeypatch.setattr(choice, "ModelFiles", lambda name, key: name)
     monkeypatch.setattr(choice, "family_of", lambda files: None)
     assert expected in choice.encoder_files(size, [text], SETUPS[task].encoders(None))
+
+
+@pytest.mark.parametrize(
+    ("is_sentence_model", "is_paired", "rows", "layer"),
+    [(True, True, 100, 2), (True, False, 5, 2), (True, False, 100, 1), (False, True, 5, 1)],
+)
+def test_the_last_layer_is_read_only_where_it_serves(
+    is_sentence_model, is_paired, rows, layer, tmp_path
+):
+    folder = toy_bert.save(tmp_path)
+    if is_sentence_model:
+        (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 16}')
+    row = {"text": "a film", "pair": "a story"} if is_paired else {"text": "a film"}
+    examples = Examples.of(Inputs.of_rows([row] * rows), Classes([("good",)] * rows))
+    assert choice.automatic_layer(choice.encoder_files(str(folder), [], {}), examples) == layer
 
 
 def test_another_architecture_and_pickled_weights_are_refused(tmp_path):
