@@ -23,12 +23,12 @@ def grow_tree(
     """
     levels = len(candidates)
     splits = np.zeros((levels, 2), np.int64)
-    leaves = np.zeros(len(slopes), np.int64)
-    sums = np.empty((2 ** (levels - 1), BINS, 2 * slopes.shape[1]), np.float32)
-    by_row = np.ascontiguousarray(slopes, np.float32).reshape(len(slopes), -1)
+    leaves = np.zeros(len(slopes), np.uint8)
+    sums = np.empty((2 ** (levels - 1), BINS, 2), np.float32)
+    by_output = np.ascontiguousarray(slopes.swapaxes(0, 1), np.float32)
     _kernel()(
         np.ascontiguousarray(bins),
-        by_row,
+        by_output,
         candidates,
         penalty,
         leaves,
@@ -54,27 +54,29 @@ def _grow(
     gains: np.ndarray,
     splits: np.ndarray,
 ) -> None:
-    rows, width = slopes.shape
+    rows = len(leaves)
     for level in range(len(candidates)):
         best_gain = -1.0
         for feature in candidates[level]:
-            sums[: 1 << level] = 0
             own_bins = bins[feature]
-            for row in range(rows):
-                for at in range(width):
-                    sums[leaves[row], own_bins[row], at] += slopes[row, at]
-
             gains[:] = 0
-            for leaf in range(1 << level):
-                left = sums[leaf]
-                for cut in range(1, BINS):
-                    for at in range(width):
-                        left[cut, at] += left[cut - 1, at]
-                for cut in range(BINS - 1):
-                    for at in range(0, width, 2):
-                        right_slope = left[-1, at] - left[cut, at]
-                        right_curvature = left[-1, at + 1] - left[cut, at + 1]
-                        gains[cut] += left[cut, at] ** 2 / (left[cut, at + 1] + penalty)
+            for output in range(len(slopes)):
+                own_slopes = slopes[output]
+                sums[: 1 << level] = 0
+                for row in range(rows):
+                    leaf = leaves[row]
+                    own_bin = own_bins[row]
+                    sums[leaf, own_bin, 0] += own_slopes[row, 0]
+                    sums[leaf, own_bin, 1] += own_slopes[row, 1]
+
+                for left in sums[: 1 << level]:
+                    for cut in range(1, BINS):
+                        left[cut, 0] += left[cut - 1, 0]
+                        left[cut, 1] += left[cut - 1, 1]
+                    for cut in range(BINS - 1):
+                        right_slope = left[-1, 0] - left[cut, 0]
+                        right_curvature = left[-1, 1] - left[cut, 1]
+                        gains[cut] += left[cut, 0] ** 2 / (left[cut, 1] + penalty)
                         gains[cut] += right_slope**2 / (right_curvature + penalty)
             for cut in range(BINS - 1):
                 if gains[cut] > best_gain:

@@ -86,7 +86,8 @@ def boost(data: LinearData, values: np.ndarray, start: np.ndarray) -> Forest:
         slopes = slopes_at(logits)
         sample = rng.choice(learnt, sample_size, replace=False)
         candidates = rng.integers(len(bins), size=(LEVELS, -(-len(bins) // 2)))
-        trees.append(grow_tree(bins[:, sample], slopes[sample], candidates, LEAF_PENALTY))
+        sampled_bins = bins.take(sample, axis=1)
+        trees.append(grow_tree(sampled_bins, slopes.take(sample, axis=0), candidates, LEAF_PENALTY))
         places = _leaf_numbers(bins, trees[-1])
         step = _leaf_values(places[learnt], slopes[learnt])[places]
         logits += step

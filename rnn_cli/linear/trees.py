@@ -73,9 +73,11 @@ class TreesPath(LinearPath):
         shape = graph("Concat", graph.size(batch, 0), [outputs], axis=0)
         parts = [part for path, own in self.linear for part in path.add_to_graph(graph, batch, own)]
         start = graph("Sum", graph("Expand", self.start_bias, shape), *parts)
-        asked = graph("Gather", graph("Concat", row_values, start, axis=1), features, axis=1)
-        answers = graph.to_float(graph("Greater", asked, thresholds))  # (batch, trees, levels)
-        places = graph("Cast", graph("MatMul", answers, self.forest.place_values), to=INT64)
+        # (batch, levels, trees), since onnxruntime is slow on a last axis as short as the levels.
+        asked = graph("Gather", graph("Concat", row_values, start, axis=1), features.T, axis=1)
+        answers = graph.to_float(graph("Greater", asked, thresholds.T))
+        digits = graph("Mul", answers, self.forest.place_values[:, None])
+        places = graph("Cast", graph("ReduceSum", digits, [1], keepdims=0), to=INT64)
         places = graph("Add", places, np.arange(trees) * leaf_count)
         found = graph("Gather", leaves.reshape(-1, outputs), places)
         logits = graph("Add", start, graph("ReduceSum", found, [1], keepdims=0))
