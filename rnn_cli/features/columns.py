@@ -25,7 +25,7 @@ MOST_KEYS = 50_000
 PRIOR_ROWS = 3  # of the overall mean, in each category's
 TYPICAL_CELLS = 8
 SECONDS_A_DAY = 86_400
-_WORD = re.compile(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+")
+WORD = r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+"
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ def _quantities(column: SideColumn, cells: Sequence[str]) -> list[np.ndarray]:
 def _keys(cell: str) -> list[str]:
     """The whole cell, and then its words, which tell of "Hardcover, May 2014" even if it is new."""
     whole = plain(cell)
-    return [f"={whole}", *dict.fromkeys(_WORD.findall(whole[:1_000]))]
+    return [f"={whole}", *dict.fromkeys(re.findall(WORD, whole[:1_000]))]
 
 
 def _key_means(keys: Tokens, targets: np.ndarray, is_counted: np.ndarray) -> np.ndarray:

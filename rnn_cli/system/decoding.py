@@ -11,8 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-import chardet
-
 from rnn_cli.errors import RnnError, listing
 from rnn_cli.system.unpacking import unpacked
 
@@ -79,6 +77,8 @@ def with_newline(line: str) -> str:
 
 
 def encoding_of(content: bytes, name: object) -> str:
+    import chardet  # which a prediction for one text should not wait for
+
     guess = chardet.detect(content, max_bytes=DETECTED_BYTES, compat_names=False)
     if guess["encoding"] in (None, "ascii", "utf-8", "utf-8-sig"):  # None: it has control codes
         return "utf-8"
