@@ -95,7 +95,7 @@ def trained(factory, config, data, **overrides):
 @pytest.fixture(scope="session")
 def lstm_run(tmp_path_factory, reviews):
     """Binary."""
-    return trained(tmp_path_factory, "lstm.yaml", reviews, **{"training.learning_rate": 0.05})
+    return trained(tmp_path_factory, "lstm.yaml", reviews)
 
 
 @pytest.fixture(scope="session")

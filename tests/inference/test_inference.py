@@ -1,4 +1,5 @@
 import json
+import random
 
 import numpy as np
 import pytest
@@ -39,10 +40,13 @@ def test_removing_the_top_words_moves_a_prediction_more_than_removing_others(lst
     model = rnn_cli.load(lstm_run)
     rng = np.random.default_rng(0)
     falls = []
-    for own in model.predict([text for text, _ in toy.reviews(40, seed=9)], explain=True):
+    # One telling word in each, since of two, either could go without changing the answer.
+    filling = random.Random(9)
+    texts = [toy.sentence(filling, word) for words in toy.WORDS.values() for word in words * 5]
+    for own in model.predict(texts, explain=True):
         words = [word["token"] for word in own["explanation"]]
-        top = np.argsort([word["weight"] for word in own["explanation"]])[-2:]
-        others = rng.choice(len(words), 2, replace=False)
+        top = np.argmax([word["weight"] for word in own["explanation"]])
+        others = rng.choice(len(words))
         after = model.predict([" ".join(np.delete(words, gone)) for gone in (top, others)])
         label = own["label"]
         falls.append([own["probabilities"][label] - new["probabilities"][label] for new in after])

@@ -118,7 +118,7 @@ def test_the_scores_are_those_of_scipy_and_scikit_learn():
     truth = rng.integers(1, 6, 200).astype(float)
     guess = np.round(truth + rng.normal(0, 1, 200), 1)
     rows = numbered(truth)
-    found = task_for(rows).score(rows, Ratings(guess, guess - 1, guess + 1))
+    found = task_for(rows).score(rows, Ratings(guess, guess - 1, guess + 1, np.ones(200)))
     assert found["mae"] == pytest.approx(metrics.mean_absolute_error(truth, guess))
     assert found["rmse"] == pytest.approx(metrics.root_mean_squared_error(truth, guess))
     assert found["pearson"] == pytest.approx(stats.pearsonr(truth, guess).statistic)

@@ -222,7 +222,7 @@ def test_the_page_and_the_report_colour_the_spans(tagger_run, page, scheme):
     with in_this_process(rnn_cli.load(tagger_run)) as (host, port):
         page.goto(f"http://{host}:{port}")
         answer_to(page, "book 😀 <img src=x> the Cape Town film")
-        assert page.locator("mark.entity").last.inner_text().startswith("Cape Town city")
+        assert page.locator("mark.entity").last.inner_text().startswith("Cape Town\xa0city")
         assert page.locator(".chosen span").inner_text() == "book"
         assert page.evaluate(toy.LOWEST_CONTRAST) >= 4.5
     page.goto((tagger_run / "report.html").as_uri())
