@@ -95,7 +95,8 @@ def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch)
     toy.write_csv(tmp_path / "memory.csv", rows[:60])
     aspects = [(text, text.split()[0], label) for text, label in rows[:60]]
     toy.write_csv(tmp_path / "aspects.csv", aspects, ["text", "aspect", "label"])
-    orders = [(text, label, len(text), "mail") for text, label in rows[:60]]
+    channels = ["mail", "phone", "chat"] * 20
+    orders = [(*row, len(row[0]), channel) for row, channel in zip(rows, channels, strict=False)]
     toy.write_csv(tmp_path / "orders.csv", orders, ["text", "label", "amount", "channel"])
     for file in ("shakespeare.txt", "poems.txt"):
         Path(file).write_text("\n".join(text for text, _ in rows[:20]))
