@@ -1,5 +1,6 @@
 """rnn as scikit-learn estimators. They train in memory, and write no run folder."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from rnn_cli.config.schema import SECTIONS
 from rnn_cli.data.labels import label_key
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import RnnError, listing
 from rnn_cli.readers.memory import FeaturesAndLabels, inputs_in, is_missing
 from rnn_cli.readers.table import cell_text
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import train_model
 from rnn_cli.workflows.configuring import Sources, configure
+
+log = logging.getLogger(__name__)
 
 
 class _Estimator(BaseEstimator):
@@ -49,6 +52,11 @@ class _Estimator(BaseEstimator):
         """The rows are read as `rnn_cli.train` reads a table."""
         overrides = {**(self.overrides or {}), **settings, "data.test_split": 0, "data.test": None}
         request = configure(self.config, Sources(FeaturesAndLabels(X, labels)), overrides)
+        if unused := request.corpus.record.other_columns.get("unused"):
+            log.warning(
+                'X has unused columns: %s. To read them, give overrides={"data.columns": "all"}.',
+                listing(unused, 20),
+            )
         self.predictor_ = train_model(request.job(), Progress()).predictor
 
     def _answer(self, X: Any) -> Any:

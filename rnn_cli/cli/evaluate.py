@@ -31,7 +31,7 @@ def _parse_limits(
 @options.run()
 @options.data("Labelled texts to score on.  [default: the run's own test set]")
 @options.overrides("How to read the data, as in data.text=review.")
-@click.option("--baseline", is_flag=True, help="Also fit and score linear models.")
+@click.option("--baseline", is_flag=True, help="Also fit and score simple rivals.")
 @options.precision
 @click.option(
     "--fail-under",

@@ -151,4 +151,4 @@ def predict(
     if familiarity and (warning := familiarity.warning()):
         log.warning("%s", warning)
     if empty:
-        log.warning("%s had no text, and got the model's blind guess.", counted(empty, "row"))
+        log.warning("%s had no text, so any answer there is a blind guess.", counted(empty, "row"))

@@ -106,6 +106,8 @@ def _print_next_step(run: Run, display: Display) -> None:
     pool = run.config.data.unlabelled
     if not (run.data.descriptions and pool):
         command, *arguments = display.example_command
+        if run.data.schema.pair or run.data.side_columns:
+            arguments = ["FILE"]  # a text alone would not do
         say(f"Next: {command_line('rnn', command, '--run', folder, *arguments)}")
         return
     first_free = next(n for n in count(1) if not Path(f"to-label-{n}.csv").exists())

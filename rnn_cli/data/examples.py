@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from rnn_cli.data.identity import row_hashes
+from rnn_cli.data.identity import row_hashes, text_hashes
 from rnn_cli.data.inputs import OTHER_KEYS, Inputs
 from rnn_cli.data.targets import ColumnSchema, Target, target_of_records
 from rnn_cli.errors import RnnError
@@ -97,6 +97,12 @@ class Examples(Generic[SomeTarget]):
     @cached_property
     def hashes(self) -> np.ndarray:
         return row_hashes(self.inputs)
+
+    @property
+    def part_hashes(self) -> np.ndarray:
+        """For telling how much of some rows a model has learnt."""
+        parts = self.target.recognisable_parts(self.texts)
+        return self.hashes if parts is None else text_hashes(parts)
 
     @cached_property
     def families(self) -> np.ndarray:

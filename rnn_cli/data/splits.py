@@ -71,6 +71,19 @@ def one_stretch(examples: Examples, share: float, end: float) -> np.ndarray:
     return is_held
 
 
+def without_copies(examples: Examples, is_held: np.ndarray) -> np.ndarray:
+    """Less the rows of which the other rows repeat over half, unless that would leave none."""
+    held = np.flatnonzero(is_held)
+    if not len(held):
+        return is_held
+    hashes = [examples.take([row]).part_hashes for row in held.tolist()]
+    is_learnt = np.isin(np.concatenate(hashes), examples.where(~is_held).part_hashes)
+    owners = np.repeat(held, list(map(len, hashes)))
+    balance = np.bincount(owners, is_learnt - 0.5, len(examples))
+    is_new = is_held & (balance <= 0)
+    return is_new if is_new.any() else is_held
+
+
 def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
     """A fold number for each row. One that was given its fold keeps it."""
     if not len(examples):

@@ -10,7 +10,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import PART_NAMES, Corpus, DataRecord
 from rnn_cli.data.examples import Dataset, Examples, OtherColumns
 from rnn_cli.data.families import are_mostly_huge, in_huge_family, with_families
-from rnn_cli.data.splits import hold_out, newest, one_stretch
+from rnn_cli.data.splits import hold_out, newest, one_stretch, without_copies
 from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, counted, listing, shorten
 
@@ -80,7 +80,8 @@ def held_out_for(purpose: str, rows: Examples, settings: DataConfig) -> np.ndarr
     share = getattr(settings, f"{purpose}_split")
     if rows.target.has_consecutive_rows:
         # What leads up to the test text is most worth learning, so validation takes the middle.
-        return one_stretch(rows, share, end=1 if purpose == "test" else (1 + share) / 2)
+        stretch = one_stretch(rows, share, end=1 if purpose == "test" else (1 + share) / 2)
+        return without_copies(rows, stretch)
     if settings.time:
         return newest(rows, share)
     return hold_out(rows, share, settings.seed + (1 if purpose == "validation" else 0))

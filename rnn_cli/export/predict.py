@@ -22,7 +22,8 @@ import onnxruntime
 
 
 class Model:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: str | Path) -> None:
+        folder = Path(folder)
         self.labels = json.loads((folder / "labels.json").read_bytes())
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3  # or it warns that a language model's `state` is optional
@@ -59,6 +60,11 @@ class Model:
         from rnn_cli.data.inputs import Inputs
         from rnn_cli.features.familiarity import measure_familiarity
 
+        names = self.featurizer.input_names
+        if missing := [name for name in names if name not in row]:
+            raise ValueError(f"The row lacks {missing}. This model reads the keys {names}.")
+        if self.featurizer.reads_running_text and not self.featurizer.split(row["text"]):
+            return {"loss": None, "perplexity": None}
         cells = {name: "" if cell is None else str(cell) for name, cell in row.items()}
         inputs = self.featurizer.encode(Inputs.of_rows([cells]))
         windows = np.arange(len(inputs))  # a tagger reads a long text in several
@@ -132,8 +138,12 @@ def run(session: Any, **inputs: np.ndarray) -> dict[str, np.ndarray]:
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    model = Model(Path(sys.argv[1]))
+    model = Model(sys.argv[1])
     for text in sys.argv[2:]:
-        row = json.loads(text) if model.takes_rows else text
-        line = json.dumps(model.predict(row), ensure_ascii=False) + "\n"
+        try:
+            is_row = model.takes_rows and text.lstrip().startswith("{")
+            answer = model.predict(json.loads(text) if is_row else text)
+        except ValueError as error:
+            sys.exit(f"{text}: {error}")
+        line = json.dumps(answer, ensure_ascii=False) + "\n"
         sys.stdout.buffer.write(line.encode("utf-8", "backslashreplace"))  # whatever the code page

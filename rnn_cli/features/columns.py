@@ -4,19 +4,24 @@ A number becomes its rank among the training rows', so that no unit and no outli
 category of few values is one-hot. One of many becomes the mean target of its rows, out of fold.
 """
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
 from rnn_cli.data.inputs import input_name
 from rnn_cli.features.base import ByRow, Feature, FeatureSetup, LabelledTokens, Saved
-from rnn_cli.readers.side_columns import SideColumn, plain
+from rnn_cli.readers.side_columns import MISSING, SideColumn, plain
 from rnn_cli.system.storage import FileReader
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens, collect
+
+log = logging.getLogger(__name__)
 
 RANKS = np.linspace(0, 1, 201)
 MOST_ONE_HOT = 12
@@ -24,6 +29,7 @@ MOST_OUTPUTS = 24  # whose means a category carries: those that vary most
 MOST_KEYS = 50_000
 PRIOR_ROWS = 3  # of the overall mean, in each category's
 TYPICAL_CELLS = 8
+CELLS_TO_JUDGE = 20
 SECONDS_A_DAY = 86_400
 WORD = r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+"
 
@@ -88,6 +94,15 @@ class Encoding:
         table = np.array([self.means.get(key, unseen) for key in keys.lexicon])
         return _mean_channels(keys.entries, table)
 
+    def is_foreign(self, cells: Sequence[str]) -> bool:
+        """Whether these are many, and none is of the kind that training met."""
+        filled = list(islice((c for c in cells if plain(c) not in MISSING), CELLS_TO_JUDGE))
+        if len(filled) < CELLS_TO_JUDGE:
+            return False
+        if self.scales:
+            return bool(np.isnan(self.column.numbers(filled)).all())
+        return bool(self.one_hot) and not {*map(plain, set(cells))} & {*self.one_hot}
+
     def learn(
         self, cells: Sequence[str], targets: np.ndarray, folds: np.ndarray
     ) -> tuple[Self, np.ndarray]:
@@ -146,10 +161,13 @@ class Columns(Feature):
         return replace(self, encodings=encodings), _by_row(channels, texts.tokens)
 
     def transform(self, tokens: Tokens, cache: bool) -> ByRow:
-        pairs = zip(self.names, self.encodings, strict=True)
-        return _by_row(
-            [each.channels(tokens.column(name).tolist()) for name, each in pairs], tokens
-        )
+        channels = []
+        for name, encoding in zip(self.names, self.encodings, strict=True):
+            cells = tokens.column(name).tolist()
+            if encoding.is_foreign(cells):
+                _warn_once(encoding.column.name, encoding.typical[0])
+            channels.append(encoding.channels(cells))
+        return _by_row(channels, tokens)
 
     def save(self) -> Saved:
         return Saved({"encodings": list(map(asdict, self.encodings))})
@@ -163,6 +181,15 @@ class Columns(Feature):
                 Encoding(**own | {"column": SideColumn(*own["column"]), "scales": scales})
             )
         return cls(tuple(encodings))
+
+
+@cache
+def _warn_once(column: str, example: str) -> None:
+    log.warning(
+        "The cells of %r are unlike those in training, such as %r, so they tell the model nothing.",
+        column,
+        example,
+    )
 
 
 def _by_row(channels: Sequence[np.ndarray], tokens: Tokens) -> ByRow:

@@ -88,11 +88,15 @@ def rows_to_score(
 
 def count_seen(run: Run, rows: Examples) -> int | None:
     """How many of these texts the model was trained on."""
-    if seen := run.count_trained_on(rows.inputs):
+    is_learnt = run.learnt_parts(rows)
+    if is_learnt is None:
+        return None
+    if seen := int(is_learnt.sum()):
         log.warning(
-            "The model was trained on %s of these %s texts (%.1f%%), which flatters this score.",
+            "The model was trained on %s of these %s %ss (%.1f%%), which flatters this score.",
             f"{seen:,}",
-            f"{len(rows):,}",
-            100 * seen / len(rows),
+            f"{len(is_learnt):,}",
+            rows.target.part_noun,
+            100 * is_learnt.mean(),
         )
     return seen

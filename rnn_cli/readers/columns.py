@@ -100,6 +100,7 @@ def text_and_label_columns(
         raise RnnError(
             f"{table.name}: expected texts and labels, found only {listing(table.columns)}. "
             "With no labels yet, name your classes: rnn train --classes A,B --unlabelled FILE. "
+            "To learn to write such text, add --config language_model.yaml. "
             "Columns may be separated by commas, semicolons, tabs or '|'. If each line opens "
             "with its label and a space, set data.format=label_first."
         )

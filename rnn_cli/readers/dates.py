@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -39,15 +39,22 @@ def parsed_times(source: str, cells: Sequence[Any], day_first: bool | None) -> l
     return [times.get(text) for text in texts]
 
 
-def has_day_first(source: str, texts: list[str]) -> bool:
+def telling_dates(texts: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Those that can only begin with the day, and those that can only begin with the month."""
     dates = [match for text in texts if (match := _DAY_AND_MONTH.search(text))]
     day_first = [date[0] for date in dates if int(date[1]) > 12]
     month_first = [date[0] for date in dates if int(date[2]) > 12]
+    return day_first, month_first
+
+
+def has_day_first(source: str, texts: list[str]) -> bool:
+    day_first, month_first = telling_dates(texts)
     if day_first and month_first:
         raise RnnError(
             f"{source} has both {day_first[0]} and {month_first[0]}. Write every date alike, as "
             "in 2025-03-31."
         )
+    dates = filter(None, map(_DAY_AND_MONTH.search, texts))
     doubtful = [date[0] for date in dates if int(date[1]) != int(date[2])]
     if doubtful and not (day_first or month_first):
         raise RnnError(

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -11,9 +11,10 @@ import numpy as np
 
 from rnn_cli.data.identity import unguarded
 from rnn_cli.errors import RnnError
-from rnn_cli.readers.dates import has_day_first, seconds_of
+from rnn_cli.readers.dates import has_day_first, seconds_of, telling_dates
 
 SAMPLE = 2_000
+MANY_MARKED = 20
 MOSTLY = 0.8  # of the filled cells
 MISSING = ("", "n/a", "na", "nan", "null", "none", "-", "?")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,']\d+| \d{3}\b)*|\.\d+)(?:e[-+]?\d+)?")
@@ -34,12 +35,20 @@ class SideColumn(NamedTuple):
 
     def numbers(self, cells: Sequence[str]) -> np.ndarray:
         """A date is in seconds. NaN stands for a blank, and for a cell of another kind or unit."""
-        read = self._seconds if self.kind == "date" else self._amount
-        values = {cell: read(cell) for cell in set(cells)}
+        distinct = set(cells)
+        if self.kind == "date":
+            own = self._replace(day_first=_borne_out(*telling_dates(distinct), self.day_first))
+            values = {cell: own._seconds(cell) for cell in distinct}
+        else:
+            parts = {cell: _number_and_unit(plain(cell)) for cell in distinct}
+            telling = _telling_numbers({digits for digits, _ in parts.values()})
+            with_comma, with_point = (signs[1:] for signs in telling)  # one odd cell tells nothing
+            has_comma = _borne_out(with_comma, with_point, self.has_decimal_comma)
+            own = self._replace(has_decimal_comma=has_comma)
+            values = {cell: own._amount(*parts[cell]) for cell in distinct}
         return np.array([values[cell] for cell in cells], float)
 
-    def _amount(self, cell: str) -> float:
-        digits, unit = _number_and_unit(plain(cell))
+    def _amount(self, digits: str, unit: str) -> float:
         if not digits or unit not in ("", self.unit):
             return np.nan
         if _WITH_COMMA.fullmatch(digits) and (
@@ -74,13 +83,32 @@ def side_column(name: str, cells: Sequence[str], day_first: bool | None) -> Side
 
     parts = [_number_and_unit(plain(cell)) for cell in sample]
     units = Counter(unit for _, unit in parts if unit)
-    with_comma, with_point = (
-        sum(bool(pattern.fullmatch(digits)) for digits, _ in parts)
-        for pattern in (_WITH_COMMA, _WITH_POINT)
-    )
     unit = max(units, key=units.__getitem__, default="")
-    as_numbers = SideColumn(name, "number", unit, with_comma > with_point)
+    as_numbers = SideColumn(name, "number", unit, _has_decimal_comma({d for d, _ in parts}))
     return as_numbers if fits(as_numbers) else SideColumn(name, "category")
+
+
+def _borne_out(signs_for: Sequence[str], signs_against: Sequence[str], in_training: bool) -> bool:
+    """A new file may write its cells in another way, and then it shows that itself."""
+    return bool(signs_for) if bool(signs_for) != bool(signs_against) else in_training
+
+
+def _telling_numbers(numbers: Collection[str]) -> tuple[list[str], list[str]]:
+    """Those that can only have a decimal comma, and those that can only have a decimal point."""
+    with_comma = set(filter(_WITH_COMMA.fullmatch, filter(None, numbers)))
+    with_point = set(filter(_WITH_POINT.fullmatch, filter(None, numbers)))
+    return list(with_comma - with_point), list(with_point - with_comma)
+
+
+def _has_decimal_comma(numbers: Collection[str]) -> bool:
+    with_comma, with_point = _telling_numbers(numbers)
+    if with_comma or with_point:
+        return len(with_comma) > len(with_point)
+    # Beside 850, the dot of 2.500 marks thousands: as decimals they would be 850.000 or 2.5.
+    dotted = [number for number in numbers if "." in number]
+    has_hundreds = any(re.fullmatch(r"-?\d{3}", number) for number in numbers)
+    keeps_zeros = any(number.endswith("0") for number in dotted)
+    return has_hundreds and (keeps_zeros or len(dotted) >= MANY_MARKED)
 
 
 def _number_and_unit(cell: str) -> tuple[str, str]:

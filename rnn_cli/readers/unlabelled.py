@@ -192,5 +192,5 @@ def _text_files_in(folder: Path) -> list[Path]:
     if not texts:
         raise RnnError(f"{folder} has no text file, such as a .txt or .md. Name any table itself.")
     if others:
-        log.warning("%s: passing over %s, which are no text files.", folder, listing(others, 5))
+        log.warning("%s: only text files are read, so not %s.", folder, listing(others, 5))
     return texts

@@ -74,8 +74,12 @@ def _duplicate_warnings(corpus: Corpus) -> Iterator[str]:
         ("validation", corpus.validation, corpus.train),
     )
     for name, rows, learnt in others:
-        if rows and (shared := int(np.isin(rows.hashes, learnt.hashes).sum())):
+        if not rows:
+            continue
+        is_learnt = np.isin(rows.part_hashes, learnt.part_hashes)
+        if shared := int(is_learnt.sum()):
+            noun = f"{name} {rows.target.part_noun}"
             yield (
-                f"Also in the training data: {counted(shared, f'{name} text')} "
-                f"({shared / len(rows):.1%}), which may flatter the score."
+                f"Also in the training data: {counted(shared, noun)} "
+                f"({is_learnt.mean():.1%}), which may flatter the score."
             )

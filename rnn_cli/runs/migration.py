@@ -200,8 +200,8 @@ class OlderRun(Run):
             found |= np.isin(hashes_of(t.strip().casefold() for t in texts), self._hashes_if_known)
         return found
 
-    def count_trained_on(self, inputs: Inputs) -> int | None:
-        return None if self._hashes_if_known is None else super().count_trained_on(inputs)
+    def learnt_parts(self, rows: Examples) -> np.ndarray | None:
+        return None if self._hashes_if_known is None else self.was_trained_on(rows.inputs)
 
     def mistakes(self) -> np.ndarray:
         claims = self.validation_claims()

@@ -180,8 +180,9 @@ class Run:
         """Whether it learnt each row's label."""
         return np.isin(row_hashes(inputs), self.labelled_hashes())
 
-    def count_trained_on(self, inputs: Inputs) -> int | None:
-        return int(self.was_trained_on(inputs).sum())
+    def learnt_parts(self, rows: Examples) -> np.ndarray | None:
+        """Whether it learnt each of their `part_hashes`."""
+        return np.isin(rows.part_hashes, self.labelled_hashes())
 
     def validation_claims(self) -> Claims | None:
         if not self.has(VALIDATION_SCORES):

@@ -249,7 +249,7 @@ def _parsed(kind: type[Asked], body: bytes, example: str) -> Asked:
 
 
 def _predict_request(body: bytes) -> PredictRequest:
-    asked = _parsed(PredictRequest, body, '{"texts": ["..."]}')
+    asked = _parsed(PredictRequest, body, '{"texts": ["..."]} or {"rows": [{"text": "..."}]}')
     if len(asked.model_fields_set & {"texts", "rows"}) != 1:
         raise HTTPException(422, 'Send either {"texts": ["..."]} or {"rows": [{"text": "..."}]}.')
     if (asked.explain or asked.explain_label) and len(

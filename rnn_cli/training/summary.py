@@ -36,8 +36,8 @@ def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     reads_unknown_words = any(feature.reads_unknown_words for feature in featurizer.features)
     if unknown_share > MANY_UNKNOWN and not reads_unknown_words:
         warnings.append(
-            f"{unknown_share:.0%} of the tokens are unknown. Raise tokenizer.num_words, "
-            "or set features.subwords."
+            f"{unknown_share:.0%} of the tokens are unknown. Raise tokenizer.num_words, or "
+            "read parts of words with tokenizer.level=char or, given labels, features.subwords."
         )
     return DataSummary(
         record=corpus.record,

@@ -129,7 +129,7 @@ def _save_model(folder: Path, trained: Trained) -> None:
 
 def _save_what_it_learnt(folder: Path, trained: Trained, request: Request) -> None:
     """Which texts it has seen, and how it did on those that were held out."""
-    labelled = trained.learnt_rows.hashes
+    labelled = trained.learnt_rows.part_hashes
     unlabelled = text_hashes(request.corpus.unlabelled)
     if teacher := request.teacher:
         labelled = np.append(labelled, teacher.labelled_hashes)
@@ -193,8 +193,8 @@ def _warn_if_no_better_than_guessing(task: Task, metrics: Metrics | None) -> Non
     guess, is_better = task.display.guessing(metrics)
     if not is_better and metrics["examples"] >= HANDFUL:
         log.warning(
-            "This model is no better than %s. Try `rnn train` without --config, more "
-            "training.epochs, a smaller training.batch_size or more rows; and check that the "
-            "right columns were read.",
+            "This model is no better than %s. Try more training.epochs, a smaller "
+            "training.batch_size, more data or, given labels, `rnn train` without --config; and "
+            "check that the right columns were read.",
             guess,
         )

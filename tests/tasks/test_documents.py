@@ -67,7 +67,7 @@ def test_files_and_folders_are_documents_that_name_themselves(run, request, cli)
     answers = cli.json_lines(*predict, "letters")
     assert {each["file"]: each["text"] for each in answers} == texts
     assert cli.json_lines(*predict, "letters/a.txt", "--whole") == answers[:1]
-    assert "passing over 'scan.pdf'" in cli(*predict, "letters").stderr
+    assert "so not 'scan.pdf'" in cli(*predict, "letters").stderr
     assert "letters/a.txt" in cli(*predict, "letters").stdout
 
     toy.write_csv(Path("rows.csv"), [("superb", "x")], ("review", "file"))

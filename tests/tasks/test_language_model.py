@@ -1,5 +1,6 @@
 import json
 import math
+import random
 import re
 import runpy
 import subprocess
@@ -90,6 +91,7 @@ def test_a_score_is_that_of_stock_keras_and_of_the_export(language_run, cli):
     cli("export", "--run", language_run, "--out", "shipped")
     script = runpy.run_path("shipped/predict.py")["Model"](Path("shipped"))
     assert script.predict(text)["loss"] == loss
+    assert script.predict("")["loss"] is None
     assert script.generate("the", length=40, seed=3) == model.generate("the", length=40, seed=3)
 
 
@@ -235,3 +237,48 @@ def test_a_search_takes_the_lowest_perplexity(cli):
     small = [f"--set={key}={value}" for key, value in SMALL.items() if "rate" not in key]
     found = cli.json("tune", "--config", "search.yaml", "--data", "text.txt", "--trials", 3, *small)
     assert found["test"]["perplexity"] < 2
+
+
+def long_lines(count):
+    rng = random.Random(0)
+    return [f"{toy.nonsense(rng, 8)}\n" for _ in range(count)]
+
+
+def test_a_table_of_texts_is_previewed(cli):
+    toy.write_csv(Path("texts.csv"), [[line.strip()] for line in long_lines(60)], ["text"])
+    found = cli.json("preview", "--config", "language_model", "--data", "texts.csv")
+    assert found["columns"]["text"] == ["text"]
+
+
+def test_a_passage_that_the_text_repeats_is_not_held_out(cli):
+    lines = long_lines(1000)
+    Path("text.txt").write_text("".join(lines + lines[3:33]))
+    cli("preview", "--config", "language_model", "--data", "text.txt", "--out", "parts.jsonl")
+    passages = map(json.loads, Path("parts.jsonl").read_text().splitlines())
+    test_text = "".join(passage["text"] for passage in passages if passage["part"] == "test")
+    assert test_text
+    assert sum(line in test_text for line in lines[3:33]) < 10
+
+
+def test_learnt_text_is_known_again_however_it_is_cut(cli):
+    lines = long_lines(200)
+    train("".join(lines), training__epochs=1)
+    Path("part.txt").write_text("".join(lines[3:63]))
+    assert cli.json("evaluate", "--run", "run", "--data", "part.txt")["seen_in_training"] == 60
+    both = ("--data", "text.txt", "--test", "part.txt")
+    warnings = cli.json("preview", "--config", "language_model", *both)["warnings"]
+    assert "60 test long lines (100.0%)" in warnings[0]
+
+
+def test_a_guess_pays_for_unknown_tokens_as_the_model_does(language_run):
+    model = rnn_cli.load(language_run)
+    Path("new.txt").write_text(toy.fables(20).replace(".", ".ΩΩΩ"))
+    scores = model.evaluate("new.txt")
+    guess, _ = model.task.display.guessing(scores)
+    unknown_share = scores["unknown_tokens"] / scores["examples"]
+    expected = math.exp(model.task.loss_by_frequency) * 1e6**unknown_share
+    assert f"{expected:.1f}" in guess
+
+
+def test_an_empty_text_cannot_be_inspected(language_run, cli):
+    assert "no token" in cli("inspect", "--run", language_run, "--text", "", code=1).stderr

@@ -80,6 +80,9 @@ def test_columns_are_never_the_default_and_all_leaves_out_ids_and_the_group(cli)
         (["1 review", "1,234 reviews", "n/a"], [1, 1234, np.nan]),
         (["3,5", "1.234,5", "-2"], [3.5, 1234.5, -2]),
         (["$20", "($3.50)"], [20, -3.5]),
+        (["850", "2.500", "1.234"], [850, 2500, 1234]),
+        (["0.850", "2.500", "120"], [0.85, 2.5, 120]),
+        (["3", "2.125"], [3, 2.125]),
     ],
 )
 def test_numbers_with_a_unit(cells, values):
@@ -193,3 +196,40 @@ def test_what_cannot_serve_them_refuses(table_run, cli):
     assert "single texts" in cli.error("distill", "--run", table_run)
     data = toy.write_jsonl(Path("trips.jsonl"), [row | {"size": 1} for row in toy.trips(30)])
     assert "classes or ratings" in cli.error("train", "--data", data, "--set", "data.columns=size")
+
+
+@pytest.mark.parametrize(
+    ("learnt", "new", "same"),
+    [
+        (["40.72471", "3.5"], ["40,711", "40,72471", "3,5"], ["40.711", "40.72471", "3.5"]),
+        (["1,234", "17"], ["1,234", "12,5"], ["1234", "12.5"]),
+        (["2019-06-08"], ["09/06/2019", "23/06/2019"], ["2019-06-09", "2019-06-23"]),
+        (["23/06/2019"], ["06/09/2019", "06/23/2019"], ["2019-06-09", "2019-06-23"]),
+        (["23/06/2019"], ["09/06/2019"], ["2019-06-09"]),
+    ],
+)
+def test_a_new_file_may_write_its_cells_in_another_way(learnt, new, same):
+    column = side_column("c", learnt, None)
+    assert column.numbers(new).tolist() == column.numbers(same).tolist()
+
+
+def test_a_column_that_is_unlike_the_training_one_is_named(table_run, caplog):
+    model = rnn_cli.load(table_run)
+    model.predict([ROW] * 30)
+    assert "unlike" not in caplog.text
+    model.predict([ROW | {"amount": "north", "channel": "900"}] * 30)
+    assert "'amount' are unlike" in caplog.text
+    assert "'channel' are unlike" in caplog.text
+
+
+def test_the_exported_script_refuses_a_row_without_its_text(table_run, cli):
+    cli("export", "--run", table_run, "--out", "shipped")
+    script = runpy.run_path("shipped/predict.py")["Model"]("shipped")
+    with pytest.raises(ValueError, match=r"lacks \['text'\]"):
+        script.predict({key.replace("text", "name"): cell for key, cell in ROW.items()})
+
+
+def test_an_estimator_names_the_columns_that_it_leaves_out(caplog):
+    rows = pd.DataFrame(toy.reviews(40), columns=["text", "label"]).assign(amount=range(40))
+    rnn_cli.RnnClassifier("lstm", {"training.epochs": 1}).fit(rows[["text", "amount"]], rows.label)
+    assert "unused columns: 'amount'" in caplog.text

@@ -1,7 +1,7 @@
 """What a kind of label must do, so that rows can be joined, checked, split and stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from rnn_cli.config.schema import DataConfig, TaskName
@@ -29,6 +29,7 @@ class Target(ABC):
     points_into_text: ClassVar[bool] = False  # so that it fits only that very form of the text
     repeats_may_differ: ClassVar[bool] = False  # as two people's ratings of one text do
     has_consecutive_rows: ClassVar[bool] = False  # so that each part of a split is one stretch
+    part_noun: ClassVar[str] = "text"  # what `recognisable_parts` gives
 
     @abstractmethod
     def __add__(self, other: Self) -> Self: ...
@@ -62,6 +63,10 @@ class Target(ABC):
     @abstractmethod
     def check(self, source: str) -> None:
         """Refuses labels that nothing could be learnt from."""
+
+    def recognisable_parts(self, texts: Iterable[str]) -> Iterator[str] | None:
+        """What shows that a model has learnt these texts, if that is not the whole rows."""
+        return None
 
     def tidied(self, settings: DataConfig, known: ColumnSchema) -> Self:
         """Ready to be learnt. Names that are `known` keep that spelling."""

@@ -1,10 +1,14 @@
 """No labels: each row is a passage of one long text, whose every next token is the target."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from rnn_cli.data.targets.base import ColumnSchema, Target
+
+# A shorter stretch recurs by chance. In bytes, so that it is 24 letters or 8 Chinese characters.
+LEAST_COPIED_BYTES = 24
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,7 @@ class RunningText(Target):
     task = "language_model"
     points_into_text = True
     has_consecutive_rows = True
+    part_noun = "long line"
 
     def __add__(self, other: Self) -> Self:
         return type(self)(self.rows + other.rows)
@@ -39,6 +44,13 @@ class RunningText(Target):
 
     def strata(self) -> Sequence[tuple[str, ...]]:
         return [()] * self.rows
+
+    def recognisable_parts(self, texts: Iterable[str]) -> Iterator[str]:
+        """Its long lines and sentences, since another copy of a text is cut into other passages."""
+        for text in texts:
+            lines = re.split(r"\n|。|\. ", text)
+            long = [s for s in lines if len(s.encode(errors="replace")) >= LEAST_COPIED_BYTES]
+            yield from long or [text]
 
     def check(self, source: str) -> None:
         """Any text will do."""

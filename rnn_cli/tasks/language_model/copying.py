@@ -2,8 +2,8 @@
 
 import numpy as np
 
-# A shorter stretch recurs by chance. In bytes, so that it is 24 letters or 8 Chinese characters.
-LEAST_COPIED_BYTES = 24
+from rnn_cli.data.targets.running_text import LEAST_COPIED_BYTES
+
 STEP = 3
 
 

@@ -16,6 +16,7 @@ PERPLEXITY = Score("perplexity", "perplexity", is_error=True)
 @dataclass(frozen=True)
 class LanguageDisplay(Display):
     loss_by_frequency: float
+    unknown_cost: float
 
     template = "language_model"
     model_noun = "language model"
@@ -53,9 +54,10 @@ class LanguageDisplay(Display):
         return line
 
     def guessing(self, metrics: Metrics) -> tuple[str, bool]:
-        perplexity = math.exp(self.loss_by_frequency)
-        guess = f"guessing by each token's frequency alone (about {perplexity:.1f})"
-        return guess, metrics["loss"] < self.loss_by_frequency
+        unknown_share = metrics["unknown_tokens"] / max(metrics["examples"], 1)
+        loss = self.loss_by_frequency + unknown_share * self.unknown_cost
+        guess = f"guessing by each token's frequency alone (about {math.exp(loss):.1f})"
+        return guess, metrics["loss"] < loss
 
     def details(self, metrics: Metrics) -> Iterator[str | Table]:
         low, high = metrics["perplexity_interval"]
@@ -70,7 +72,11 @@ class LanguageDisplay(Display):
         return size, []
 
     def terminal_columns(self) -> list[Column]:
-        return [_column("Perplexity", "perplexity", ".2f"), _column("Loss", "loss", ".4f")]
+        return [
+            _column("Perplexity", "perplexity", ".2f"),
+            _column("Loss", "loss", ".4f"),
+            _column("Unknown", "unknown_tokens", ","),
+        ]
 
     def file_columns(self) -> list[Column]:
         return [_column(key, key, ".4f") for key in self.answer_keys]

@@ -60,7 +60,7 @@ def _read(paths: Sequence[Path], settings: DataConfig, schema: ColumnSchema) -> 
             texts["train"].append(_plain_text(file, settings.encoding))
             continue
         table = read_inputs(file, settings, schema, whole=True)
-        columns = [table.text_columns]
+        columns = [table.text_columns, []]
         for row in table.rows:  # `rnn preview --out` writes each one's part
             part = PARTS.get(str(row.cells.get("part")).lower(), "train")
             texts[part].append(table.text_of(row))

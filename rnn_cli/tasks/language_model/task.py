@@ -79,7 +79,7 @@ class LanguageModel(Generates[Losses], HasBaselines[Losses]):
 
     @property
     def display(self) -> LanguageDisplay:
-        return LanguageDisplay(self.loss_by_frequency)
+        return LanguageDisplay(self.loss_by_frequency, UNKNOWN_COST)
 
     def schema(self, columns: Sequence[Any]) -> ColumnSchema:
         return ColumnSchema(columns, task="language_model")
