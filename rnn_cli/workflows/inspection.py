@@ -27,7 +27,7 @@ PREFIXES_AT_ONCE = 50
 def read_for_inspection(model: SavedPredictor, row: Inputs) -> ModelInputs:
     """Before TensorFlow loads, so that a text that will not do is refused at once."""
     inputs = model.featurizer.encode(row)
-    if model.task.head.for_each_token and not inputs.whole.entries.lengths.any():
+    if not inputs.whole.entries.lengths.any():
         raise RnnError(f"For {model.run.path}, this text has no token, so there is nothing to see.")
     if inputs.lengths.sum() > MOST_TOKENS:
         raise RnnError(f"This text is over the limit of {MOST_TOKENS:,} tokens. Give a part of it.")
