@@ -78,9 +78,9 @@ def without_copies(examples: Examples, is_held: np.ndarray) -> np.ndarray:
         return is_held
     hashes = [examples.take([row]).part_hashes for row in held.tolist()]
     is_learnt = np.isin(np.concatenate(hashes), examples.where(~is_held).part_hashes)
-    owners = np.repeat(held, list(map(len, hashes)))
-    balance = np.bincount(owners, is_learnt - 0.5, len(examples))
-    is_new = is_held & (balance <= 0)
+    ends = np.cumsum(list(map(len, hashes)))
+    is_new = is_held.copy()
+    is_new[held] = [own.mean() <= 0.5 for own in np.split(is_learnt, ends[:-1])]
     return is_new if is_new.any() else is_held
 
 

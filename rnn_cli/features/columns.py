@@ -16,6 +16,7 @@ import numpy as np
 
 from rnn_cli.data.inputs import input_name
 from rnn_cli.features.base import ByRow, Feature, FeatureSetup, LabelledTokens, Saved
+from rnn_cli.readers.dates import SECONDS_A_DAY
 from rnn_cli.readers.side_columns import MISSING, SideColumn, plain
 from rnn_cli.system.storage import FileReader
 from rnn_cli.text.ragged import Ragged
@@ -30,7 +31,6 @@ MOST_KEYS = 50_000
 PRIOR_ROWS = 3  # of the overall mean, in each category's
 TYPICAL_CELLS = 8
 CELLS_TO_JUDGE = 20
-SECONDS_A_DAY = 86_400
 WORD = r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+"
 
 

@@ -37,13 +37,14 @@ class SideColumn(NamedTuple):
         """A date is in seconds. NaN stands for a blank, and for a cell of another kind or unit."""
         distinct = set(cells)
         if self.kind == "date":
-            own = self._replace(day_first=_borne_out(*telling_dates(distinct), self.day_first))
+            day_first, month_first = map(bool, telling_dates(distinct))
+            own = self._replace(day_first=_borne_out(day_first, month_first, self.day_first))
             values = {cell: own._seconds(cell) for cell in distinct}
         else:
             parts = {cell: _number_and_unit(plain(cell)) for cell in distinct}
-            telling = _telling_numbers({digits for digits, _ in parts.values()})
-            with_comma, with_point = (signs[1:] for signs in telling)  # one odd cell tells nothing
-            has_comma = _borne_out(with_comma, with_point, self.has_decimal_comma)
+            commas, points = _decimal_marks({digits for digits, _ in parts.values()})
+            # One odd cell tells nothing.
+            has_comma = _borne_out(commas > 1, points > 1, self.has_decimal_comma)
             own = self._replace(has_decimal_comma=has_comma)
             values = {cell: own._amount(*parts[cell]) for cell in distinct}
         return np.array([values[cell] for cell in cells], float)
@@ -88,22 +89,22 @@ def side_column(name: str, cells: Sequence[str], day_first: bool | None) -> Side
     return as_numbers if fits(as_numbers) else SideColumn(name, "category")
 
 
-def _borne_out(signs_for: Sequence[str], signs_against: Sequence[str], in_training: bool) -> bool:
+def _borne_out(signs_for: bool, signs_against: bool, in_training: bool) -> bool:
     """A new file may write its cells in another way, and then it shows that itself."""
-    return bool(signs_for) if bool(signs_for) != bool(signs_against) else in_training
+    return signs_for if signs_for != signs_against else in_training
 
 
-def _telling_numbers(numbers: Collection[str]) -> tuple[list[str], list[str]]:
-    """Those that can only have a decimal comma, and those that can only have a decimal point."""
+def _decimal_marks(numbers: Collection[str]) -> tuple[int, int]:
+    """How many can only have a decimal comma, and how many can only have a decimal point."""
     with_comma = set(filter(_WITH_COMMA.fullmatch, filter(None, numbers)))
     with_point = set(filter(_WITH_POINT.fullmatch, filter(None, numbers)))
-    return list(with_comma - with_point), list(with_point - with_comma)
+    return len(with_comma - with_point), len(with_point - with_comma)
 
 
 def _has_decimal_comma(numbers: Collection[str]) -> bool:
-    with_comma, with_point = _telling_numbers(numbers)
-    if with_comma or with_point:
-        return len(with_comma) > len(with_point)
+    commas, points = _decimal_marks(numbers)
+    if commas or points:
+        return commas > points
     # Beside 850, the dot of 2.500 marks thousands: as decimals they would be 850.000 or 2.5.
     dotted = [number for number in numbers if "." in number]
     has_hundreds = any(re.fullmatch(r"-?\d{3}", number) for number in numbers)

@@ -249,9 +249,10 @@ def _parsed(kind: type[Asked], body: bytes, example: str) -> Asked:
 
 
 def _predict_request(body: bytes) -> PredictRequest:
-    asked = _parsed(PredictRequest, body, '{"texts": ["..."]} or {"rows": [{"text": "..."}]}')
+    forms = '{"texts": ["..."]} or {"rows": [{"text": "..."}]}'
+    asked = _parsed(PredictRequest, body, forms)
     if len(asked.model_fields_set & {"texts", "rows"}) != 1:
-        raise HTTPException(422, 'Send either {"texts": ["..."]} or {"rows": [{"text": "..."}]}.')
+        raise HTTPException(422, f"Send either {forms}.")
     if (asked.explain or asked.explain_label) and len(
         asked.texts or asked.rows
     ) > MAX_EXPLAINED_TEXTS:

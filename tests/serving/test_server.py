@@ -112,7 +112,8 @@ def test_the_page_shows_probabilities_and_coloured_words(url, page):
     page.fill("#text", text)
     page.wait_for_selector("#words mark")
     (answer,) = httpx.post(f"{url}/predict", json={"texts": [text]}).json()["predictions"]
-    assert page.inner_text("#label").removeprefix("Not sure. Perhaps: ") == answer["label"]
+    doubt = "Not sure. Perhaps: " if answer["confidence"] < 0.5 else ""
+    assert page.inner_text("#label") == doubt + answer["label"]
     assert page.locator("#bars button").count() == 2
     assert page.inner_text("#words") == text
     assert "superb" in page.locator("#words mark").all_inner_texts()
