@@ -19,10 +19,10 @@ from harness import (
     table_sets,
     whole_job,
 )
+from rnn_cli.readers.side_columns import SideColumn
 
 import rnn_cli
 from rnn_cli.data.inputs import input_name
-from rnn_cli.readers.side_columns import SideColumn
 
 
 def as_plain_text(parts: dict) -> dict:

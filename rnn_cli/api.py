@@ -43,30 +43,34 @@ class Model(SavedPredictor):
 
         return evaluate_run(self, data, overrides or {}, baseline, precision)
 
+    def generate(self, prompt: str = "", **sampling: Any) -> str:
+        """What follows the prompt. It takes the options of `rnn generate`, as `top_p=0.9`."""
+        from rnn_cli.tasks.language_model.generation import Sampling, continuation
+
+        return "".join(continuation(self.model, self.featurizer, prompt, Sampling(**sampling)))
+
     def pick(self, texts: Any, count: int) -> list[Prediction]:
         """The texts most worth labelling, each with its `row`, counted from 1."""
         from rnn_cli.inference.picking import pick
-        from rnn_cli.readers.memory import inputs_in
 
-        chosen = pick(self, enumerate(inputs_in(texts, self.schema).rows(), 1), count)
+        chosen = pick(self, enumerate(self.inputs_in(texts).rows(), 1), count)
         predictions = self.predict(Inputs.of_rows([inputs for _, inputs in chosen]))
         return [{"row": row} | each for (row, _), each in zip(chosen, predictions, strict=True)]
 
-    def inspect(self, text: str | Mapping[str, Any]) -> dict[str, Any]:
+    def inspect(self, text: str | Mapping[str, Any] | Inputs) -> dict[str, Any]:
         """What `rnn inspect --json` prints for one text, or one row. This loads TensorFlow."""
-        from rnn_cli.readers.memory import inputs_in
         from rnn_cli.workflows.inspection import inspect_text, read_for_inspection
 
-        row = inputs_in([text], self.schema)
+        row = self.inputs_in(text if isinstance(text, Inputs) else [text])
         read_for_inspection(self, row)
         return inspect_text(self, self.keras_model(), row)
 
-    def keras_model(self) -> "keras.Sequential":
+    def keras_model(self) -> "keras.Model":
         """The trained network, which takes what `encode` gives. This loads TensorFlow."""
         from rnn_cli.model.loading import load_network
 
         with self.run.blaming(KERAS):
-            return load_network(self._keras_file)
+            return load_network(self._keras_file, self.task.learner_type().own_layers)
 
     @cached_property
     def _keras_file(self) -> bytes:

@@ -5,12 +5,51 @@ import json
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 
 class RnnError(Exception):
     """A problem that the user can mend. The message says where, what was found and what to do."""
+
+
+class RowError(RnnError):
+    """Of one among some rows. A caller that knows where that row is in a file says so instead."""
+
+    def __init__(self, place: int, problem: str) -> None:
+        super().__init__(f"Row {place + 1:,}: {problem}")
+        self.place = place
+        self.problem = problem
+
+
+class Choice(NamedTuple):
+    """One way to answer a `Question`."""
+
+    meaning: str  # such as "If it is a header"
+    settings: Mapping[str, Any]  # by their keys in the `data` section
+
+    def __str__(self) -> str:
+        options = (set_option(f"data.{key}", value) for key, value in self.settings.items())
+        return f"{self.meaning}: {' '.join(options)}"
+
+
+class Question(RnnError):
+    """A problem with a file that a setting may solve. `readers/advice.py` tries the choices."""
+
+    def __init__(
+        self,
+        problem: str,
+        choices: Sequence[Choice] = (),
+        otherwise: str = "",
+        takes_lone_choice: bool = False,
+    ) -> None:
+        """`otherwise` is the advice if no choice works."""
+        super().__init__(f"{problem} {'  '.join(map(str, choices)) or otherwise}".strip())
+        self.problem = problem
+        self.choices = choices
+        self.otherwise = otherwise
+        self.takes_lone_choice = takes_lone_choice
 
 
 def did_you_mean(word: str, choices: Iterable[str], closeness: float = 0.6) -> str:
@@ -40,7 +79,7 @@ def command_line(*arguments: str) -> str:
     return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(arguments)
 
 
-def set_option(key: str, value: str | Sequence[str]) -> str:
+def set_option(key: str, value: Any) -> str:
     """The option that gives a setting this value, ready to paste."""
     is_plain = (
         isinstance(value, str) and not value.startswith(("[", "{", '"', "'")) and "\n" not in value

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from rnn_cli.config.schema import SECTIONS
 from rnn_cli.data.labels import label_key
 from rnn_cli.errors import RnnError, listing
-from rnn_cli.readers.memory import FeaturesAndLabels, inputs_in, is_missing
-from rnn_cli.readers.table import cell_text
+from rnn_cli.readers.memory import FeaturesAndLabels, inputs_in
+from rnn_cli.readers.table import cell_text, is_missing
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import train_model
 from rnn_cli.workflows.configuring import Sources, configure
@@ -52,7 +52,7 @@ class _Estimator(BaseEstimator):
         """The rows are read as `rnn_cli.train` reads a table."""
         overrides = {**(self.overrides or {}), **settings, "data.test_split": 0, "data.test": None}
         request = configure(self.config, Sources(FeaturesAndLabels(X, labels)), overrides)
-        if unused := request.corpus.record.other_columns.get("unused"):
+        if unused := request.corpus.record.schema.names("unused"):
             log.warning(
                 'X has unused columns: %s. To read them, give overrides={"data.columns": "all"}.',
                 listing(unused, 20),
@@ -61,7 +61,10 @@ class _Estimator(BaseEstimator):
 
     def _answer(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.predictor_.answer(inputs_in(X, self.predictor_.schema, may_guess=False))
+        predictor = self.predictor_
+        inputs = inputs_in(X, predictor.schema, predictor.dialect, may_guess=False)
+        predictor.warn_of_unread(inputs)
+        return predictor.answer(inputs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

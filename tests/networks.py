@@ -7,13 +7,12 @@ from hypothesis import strategies as st
 
 from rnn_cli.config import schema
 from rnn_cli.config.loading import load_config
-from rnn_cli.data.examples import Dataset
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.splitting import split_dataset
 from rnn_cli.encoders.choice import encoder_files
 from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.model.builder import build_network
-from rnn_cli.tasks import KINDS
+from rnn_cli.tasks import SETUPS
 from rnn_cli.training.job import Job
 from rnn_cli.training.preparation import prepare
 from rnn_cli.training.stage import learn_labels
@@ -28,8 +27,8 @@ CELLS = get_args(schema.CellName)
 def job_for(config, rows, task, encoder=None):
     """All the rows are training rows."""
     settings = schema.DataConfig(validation_split=0, test_split=0)
-    corpus = split_dataset(Dataset("rows", rows), settings)
-    kind = next(kind for kind in KINDS if kind.name == task)
+    corpus = split_dataset(toy.dataset("rows", rows), settings)
+    kind = next(kind for kind in SETUPS["classification"].kinds if kind.name == task)
     return Job(config, kind.from_rows(rows), corpus, encoder)
 
 

@@ -14,7 +14,6 @@ from rnn_cli.cli import rnn
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.reference import reference_page
 from rnn_cli.config.schema import KEYS, SECTIONS
-from rnn_cli.data.examples import Dataset
 from rnn_cli.readers import imdb
 from tests import toy
 
@@ -84,7 +83,9 @@ def test_a_chinese_page_has_the_commands_of_the_english_one(name):
 def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch):
     """On toy data in place of IMDB, so only what does not depend on the data is compared."""
     examples = toy.examples(toy.reviews(60))
-    monkeypatch.setattr(imdb, "load_imdb", lambda name: Dataset("imdb", examples, examples))
+    monkeypatch.setattr(
+        imdb, "load_imdb", lambda target, name: toy.dataset("imdb", examples, examples)
+    )
     shutil.copytree(lstm_run, "runs/earlier")
     rows = toy.reviews(240)
     for part, file in enumerate(("reviews", "tickets", "labelled", "held-back")):

@@ -18,8 +18,6 @@ from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 import rnn_cli
 from rnn_cli import RnnClassifier, RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.targets import ColumnSchema
-from rnn_cli.readers.memory import dataset_in
 from tests import toy
 
 FRAME = pd.DataFrame(toy.reviews(), columns=["review", "label"])
@@ -43,7 +41,7 @@ HUB = datasets.Dataset.from_pandas(FRAME).class_encode_column("label")
     ids=lambda data: type(data).__name__,
 )
 def test_every_form_of_data_gives_the_same_rows(data):
-    rows = dataset_in(data, DataConfig(), ColumnSchema()).train
+    rows = toy.read_source(data, DataConfig()).train
     assert (rows.texts, rows.target.labels) == (TEXTS, [(label,) for label in LABELS])
 
 

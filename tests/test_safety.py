@@ -124,12 +124,12 @@ def test_prediction_works_in_parts_of_bounded_numbers(best_run, monkeypatch):
     texts = [text for text, _ in toy.reviews(200)]
     expected = model.answer(Inputs.of_texts(texts))
     sizes = []
-    logits = model.logits
+    network_for = model._network_for
     monkeypatch.setattr(predictor, "PART_NUMBERS", 2_000)
     monkeypatch.setattr(
         model,
-        "logits",
-        lambda part: sizes.append(part.channels["evidence"].values.size) or logits(part),
+        "_network_for",
+        lambda part: sizes.append(part.channels["evidence"].values.size) or network_for(part),
     )
     for ours, whole in zip(model.answer(Inputs.of_texts(texts)), expected, strict=True):
         assert np.allclose(ours, whole, atol=1e-6)

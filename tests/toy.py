@@ -10,9 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from rnn_cli.data.examples import Examples
-from rnn_cli.data.targets import Classes
+from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.schema import Schema
+from rnn_cli.readers import reading
+from rnn_cli.readers.advice import with_tried_advice
+from rnn_cli.readers.context import Reading
 from rnn_cli.tasks import SETUPS
+from rnn_cli.tasks.classification.target import Classes
 
 FILLER = "the film was a story about people and their town in winter with music".split()  # noqa: SIM905
 WORDS = {"neg": ["awful", "boring", "dreadful"], "pos": ["great", "lovely", "superb"]}
@@ -50,6 +54,25 @@ def reviews(count=240, seed=0, classes=WORDS):
 def examples(rows):
     """From pairs of a text and its class."""
     return Examples.of([text for text, _ in rows], Classes([(label,) for _, label in rows]))
+
+
+def dataset(name, train, test=None):
+    return Dataset(name, train, Schema(train.task), test=test)
+
+
+def read_parts(settings, in_memory=None):
+    def read(settings, most_rows):
+        return reading.read_parts(Reading(settings, SETUPS, most_rows=most_rows), in_memory)
+
+    return with_tried_advice(read, settings)
+
+
+def read_source(source, settings):
+    return read_parts(settings, {"source": source})
+
+
+def load_corpus(settings):
+    return reading.load_corpus(Reading(settings, SETUPS))
 
 
 def task_for(rows):

@@ -1,69 +1,109 @@
-"""All that `rnn predict` does with a chunk of rows, in whichever process is free."""
+"""The rows that `rnn predict` is given, and all that it does with a chunk of them."""
 
+import os
 import select
+import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from rnn_cli.cli.predictions import Shown, format_for
-from rnn_cli.inference.predictor import Predictor
-from rnn_cli.inference.strangeness import FamiliarityFloor
-from rnn_cli.readers.table import Row
-from rnn_cli.readers.unlabelled import TextRows
+from rnn_cli.data.schema import PAIR, TEXT, Dialect, Schema
+from rnn_cli.errors import RnnError, RowError, command_line, listing
+from rnn_cli.inference.notices import Notices
+from rnn_cli.inference.predictor import Asked, Predictor
+from rnn_cli.readers.applying import text_of
+from rnn_cli.readers.table import Row, name_key
+from rnn_cli.readers.unlabelled import NewRows
 
 CHUNK_CHARACTERS = 3_000_000
 
 
 class Answered(NamedTuple):
-    lines: str
-    rows: int
-    empty_rows: int
-    familiarity: FamiliarityFloor | None  # with the counts of these rows alone
+    lines: list[str]
+    notices: Notices
 
 
 @dataclass(frozen=True)
 class Answerer:
-    predictor: Predictor
-    layout: TextRows  # where a row has its inputs
-    shown: Shown
-    sure_from: float | None
-    threshold: float | None
+    """It runs in whichever process is free."""
 
-    def __call__(self, rows: list[Row]) -> Answered:
-        predictor = self.predictor
-        if predictor.familiarity_floor:
-            predictor.familiarity_floor = replace(predictor.familiarity_floor)  # counts from 0
-        inputs = self.layout.inputs_of(rows)
-        predictions = predictor.predict(
-            inputs, self.shown.explanations, min_confidence=self.sure_from, threshold=self.threshold
-        )
+    predictor: Predictor
+    asked: Asked
+    shown: Shown
+
+    def __call__(self, chunk: NewRows) -> Answered:
+        rows = list(chunk.rows)
+        notices = Notices()
+        try:
+            predictions = self.predictor.predictions(chunk.inputs(), self.asked, notices)
+        except RowError as error:
+            row = rows[error.place]
+            where = f"{row.file}, row" if row.file else "Row"
+            raise RnnError(f"{where} {row.number:,}: {error.problem}") from None
         if self.shown.to_label:
             for row, prediction in zip(rows, predictions, strict=True):
                 prediction["row"] = row.number
-        lines = map(format_for(self.shown, self.layout).line, rows, predictions)
-        empty = 0 if inputs.side_columns else sum(not text.strip() for text in inputs.texts)
-        return Answered("".join(lines), len(rows), empty, predictor.familiarity_floor)
+        line = format_for(self.shown, chunk.schema).line
+        return Answered(list(map(line, rows, predictions)), notices)
 
 
-def in_chunks(inputs: TextRows, most: int, piped: bool) -> Iterator[list[Row]]:
+def in_chunks(source: NewRows, most: int, piped: bool) -> Iterator[NewRows]:
     """Large enough to be fast, small enough for flat memory, and cut short when a pipe pauses."""
+    texts = source.schema.with_role("text")
     rows = []
     characters = 0
-    for row in inputs.rows:
+    for row in source.rows:
         rows.append(row)
-        characters += len(inputs.text_of(row))
+        characters += len(text_of(row.cells, texts))
         if len(rows) == most or characters > CHUNK_CHARACTERS or (piped and _pipe_is_idle()):
-            yield rows
+            yield source._replace(rows=rows)
             rows = []
             characters = 0
     if rows:
-        yield rows
+        yield source._replace(rows=rows)
 
 
 def _pipe_is_idle() -> bool:
     with suppress(OSError, ValueError):
         return not select.select([sys.stdin], [], [], 0)[0]
-    # Windows can ask that of sockets only. Unless it is a file, a caller may be waiting.
-    return not sys.stdin.seekable()
+    # Windows can ask that of sockets only, and calls a pipe seekable. Unless this is a file, a
+    # caller may be waiting.
+    with suppress(OSError, ValueError):
+        return not stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    return False
+
+
+def typed_rows(
+    texts: Sequence[str],
+    pairs: Sequence[str],
+    cells: dict[str, str],
+    schema: Schema,
+    dialect: Dialect,
+) -> NewRows:
+    """Those that `--text`, `--pair` and `--column` give."""
+    pair = schema.names("pair")
+    if pairs and not pair:
+        raise RnnError("This model reads single texts, so it takes no --pair.")
+    if pair and len(pairs) != len(texts):
+        raise RnnError(f"This model also reads {pair[0]!r}. Give a --pair for each --text.")
+
+    columns = schema.with_role("input")
+    keys = {name_key(name): c.key for c in columns for name in (c.name, c.key)}
+    if unknown := [name for name in cells if name_key(name) not in keys]:
+        known = listing(schema.names("input"), 20) or "no column"
+        raise RnnError(f"--column: this model reads {known}, and not {listing(unknown)}.")
+    given = {keys[name_key(name)]: cell for name, cell in cells.items()}
+    if missing := [column.name for column in columns if column.key not in given]:
+        option = command_line("--column", f"{missing[0]}=VALUE")
+        raise RnnError(
+            f"This model also reads {listing(missing, 20)}. Add {option}. VALUE may be blank."
+        )
+
+    shared = {column.key: given[column.key] for column in columns}
+    seconds = [{PAIR: second} for second in pairs] or [{}] * len(texts)
+    records = [{TEXT: text} | second | shared for text, second in zip(texts, seconds, strict=True)]
+    rows = [Row(*numbered) for numbered in enumerate(records, 1)]
+    return NewRows(schema.input_keys, rows, schema.by_keys(), dialect)

@@ -9,13 +9,15 @@ from rnn_cli.cli.terminal import json_line, print_json, print_table
 from rnn_cli.errors import RnnError
 
 NEWEST = 6
-
+SPLITS = {"validation": "Validation", "test": "Test", "on_data": "On --data:"}
 
 COSTS: dict[str, Callable[[dict[str, Any]], str]] = {
     "Best epoch": lambda run: str(run["best_epoch"]),
     "Fastest epoch": lambda run: f"{run['epoch_seconds']:.1f} s",
     "Time": lambda run: f"{run['seconds']:.0f} s",
     "Parameters": lambda run: f"{run['parameters']:,}",
+    "  in the embedding": lambda run: f"{run['embedding_parameters']:,}",
+    "  in recurrent layers": lambda run: f"{run['recurrent_parameters']:,}",
     "Size": lambda run: f"{run['bytes'] / 1e6:.1f} MB",
 }
 
@@ -61,16 +63,17 @@ def print_comparison(comparison: dict[str, Any]) -> None:
     ]
     displays = [display_of(run["run"]) for run in columns]
     figures = [("Data", *(run["data"] for run in columns))]
-    for split, scores in (
-        ("validation", [display.headline for display in displays]),
-        (
-            "test",
-            [*(score for display in displays for score in display.scores), Score("loss", "loss")],
-        ),
-    ):
+    every_score = [
+        *(score for display in displays for score in display.scores),
+        Score("loss", "loss"),
+    ]
+    splits = {"validation": [display.headline for display in displays], "test": every_score}
+    if "on_data" in columns[0]:  # their own scores are on other rows
+        splits = {"on_data": every_score}
+    for split, scores in splits.items():
         for score in {score.key: score for score in scores}.values():
             cells = (score.of(run[split] or {}) for run in columns)
-            figures.append((f"{split.title()} {score.title}", *cells))
+            figures.append((f"{SPLITS[split]} {score.title}", *cells))
     figures += [(name, *map(figure, columns)) for name, figure in COSTS.items()]
     print_table(("Run", *(run["run"] for run in columns)), settings + figures)
     for pair in comparison.get("paired", ()):

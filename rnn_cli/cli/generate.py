@@ -14,6 +14,11 @@ from rnn_cli.cli.terminal import print_json, printable_lines
 @click.option("--length", type=int, metavar="TOKENS", help="How much to write.  [default: 400]")
 @click.option("--lines", type=int, metavar="N", help="Write so many lines, as names or poems.")
 @click.option(
+    "--acrostic",
+    metavar="TEXT",
+    help="Start each line, or each clause of a poem, with the next of these characters.",
+)
+@click.option(
     "--temperature",
     type=float,
     default=1.0,
@@ -37,11 +42,13 @@ def generate(run: Path | None, prompt: str, as_json: bool, **sampling: Any) -> N
     Examples:
       rnn generate --prompt "ROMEO:" --length 400
       rnn generate --lines 10 --temperature 0.8 --seed 1
+      rnn generate --acrostic 春眠不觉
     """
     from rnn_cli import api
-    from rnn_cli.text.generation import Sampling
+    from rnn_cli.tasks.language_model.generation import Sampling, continuation
 
-    pieces = api.load(run).continuation(prompt, Sampling(**sampling))
+    model = api.load(run)
+    pieces = continuation(model.model, model.featurizer, prompt, Sampling(**sampling))
     if as_json:
         print_json({"prompt": prompt, "text": "".join(pieces)})
         return

@@ -52,8 +52,8 @@ def inspect(
       rnn inspect --text "Not a good film" --run runs/simple --run runs/lstm --out page.html
     """
     from rnn_cli import api
+    from rnn_cli.cli.answering import typed_rows
     from rnn_cli.cli.output import check_output, open_output
-    from rnn_cli.cli.typed_rows import typed_rows
     from rnn_cli.reporting.inspection_page import inspection_page
 
     if out and out.suffix.lower() not in (".html", ".htm"):
@@ -61,8 +61,8 @@ def inspect(
     if out:
         check_output(out, [], force=force)
     models = [api.load(run) for run in runs or [None]]
-    rows = [next(typed_rows([text], pairs, cells, model.schema).rows) for model in models]
-    found = [model.inspect(row.cells) for model, row in zip(models, rows, strict=True)]
+    rows = [typed_rows([text], pairs, cells, m.schema, m.dialect).inputs() for m in models]
+    found = [model.inspect(row) for model, row in zip(models, rows, strict=True)]
     displays = [model.task.display for model in models]
     if as_json:
         print_json({"runs": found})

@@ -12,12 +12,10 @@ import click
 from rnn_cli.cli.process import begin_import, start_tensorflow
 from rnn_cli.cli.terminal import print_table, say
 from rnn_cli.config.schema import Config
-from rnn_cli.errors import counted, shorten
 from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.training.progress import Epoch, Progress
 
 BAR_WIDTH = 24
-SAMPLE_WIDTH = 96
 
 
 class Bar(Progress):
@@ -69,12 +67,10 @@ class LiveProgress(Bar):
         self.summary = summary
         lines = list(summary.lines)
         if self.shows_details:
-            median = counted(summary.median_length, "token")
-            lengths = f"median {median}, longest {summary.longest:,}, {summary.cut_share:.1%} cut"
             part = "validation" if summary.record.validation else "training"
             unknown = f"{summary.unknown_share:.1%} of the {part} texts' tokens are unknown"
             tokens = f"{summary.vocabulary:,} ids; {unknown}"
-            lines += [("Lengths", lengths), ("Tokens", tokens)]
+            lines += [("Lengths", summary.lengths_in_words), ("Tokens", tokens)]
         for title, line in lines:
             say(f"{title:<8} {line}", err=True)
         Progress.data_ready(self, summary)
@@ -106,9 +102,10 @@ class LiveProgress(Bar):
         number = f"{epoch.number:>{len(str(epochs))}}/{epochs}"
         say(f"{self.epoch_title} {number}  {figures}  {epoch.seconds:.1f} s", err=True)
 
-    def sample_ready(self, write: Callable[[int], str]) -> None:
-        _overwrite("")
-        say(f"  {shorten(write(SAMPLE_WIDTH).replace(chr(10), ' ⏎ '), SAMPLE_WIDTH)}", err=True)
+    def examples_ready(self, write: Callable[[], list[str]]) -> None:
+        for line in write():
+            _overwrite("")
+            say(f"  {line}", err=True)
 
 
 def _overwrite(line: str) -> None:

@@ -1,9 +1,9 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,9 @@ log = logging.getLogger(__name__)
     help="For multi-label: give every label whose probability is at least this.",
 )
 @click.option(
+    "--top", type=click.IntRange(1), metavar="N", help="For text to text: give N alternatives."
+)
+@click.option(
     "--pick", type=click.IntRange(1), metavar="N", help="Give only the N rows most worth labelling."
 )
 @options.overrides("How to read a file, as in data.text=review.")
@@ -48,14 +51,12 @@ def predict(
     out: Path | None,
     force: bool,
     explain: bool,
-    precision: float | None,
-    min_confidence: float | None,
-    threshold: float | None,
     pick: int | None,
     overrides: dict[str, Any],
     as_json: bool,
+    **answering: Any,
 ) -> None:
-    """Give new texts their class, their entities, their rating or their perplexity.
+    """Give new texts their class, entities, rating, output text or perplexity.
 
     A file holds a text on each line, or is a table. In a folder, each text file is one text. With
     - or no PATH, standard input is read.
@@ -71,10 +72,10 @@ def predict(
       cat texts.txt | rnn predict - --json
     """
     from rnn_cli import api
-    from rnn_cli.cli.answering import Answerer, in_chunks
+    from rnn_cli.cli.answering import Answerer, in_chunks, typed_rows
     from rnn_cli.cli.output import check_output, open_output
     from rnn_cli.cli.predictions import Shown, format_for
-    from rnn_cli.cli.typed_rows import typed_rows
+    from rnn_cli.inference.notices import Notices
     from rnn_cli.readers.unlabelled import read_several
     from rnn_cli.system.decoding import STANDARD_INPUT
 
@@ -89,36 +90,52 @@ def predict(
             raise RnnError(f"{path} does not exist. To classify a text, put --text before it.")
     predictor = api.load(run)
     paths = paths or (STANDARD_INPUT,)
-    sure_from = predictor.threshold(precision, min_confidence)
-    predictor.task_deciding_from(threshold)  # refuses before anything is written
+    asked = predictor.asked(explain, **answering)
     settings = predictor.run.config.data
     if out:
         check_output(out, paths, map(Path, settings.paths), force)
+    schema = predictor.schema
     if texts:
-        inputs = typed_rows(texts, pairs, cells, predictor.schema)
+        sources = [typed_rows(texts, pairs, cells, schema, predictor.dialect)]
     else:
         from rnn_cli.config.loading import reading_settings
 
-        inputs = read_several(paths, reading_settings(overrides), predictor.schema, whole)
+        sources = read_several(paths, reading_settings(overrides), schema, predictor.dialect, whole)
 
-    to_label = predictor.task.display.columns_to_label(predictor.schema.columns) if pick else []
     is_piped = not texts and STANDARD_INPUT in paths
-    chunks = in_chunks(inputs, predictor.texts_at_once, is_piped)
+    chunks: Iterable[Any] = chain.from_iterable(
+        in_chunks(source, predictor.texts_at_once, is_piped) for source in sources
+    )
+    display = asked.task.display
+    to_label = display.columns_to_label(schema.names("label")) if pick else []
     if pick:
         from rnn_cli.inference import picking
 
-        numbered = ((row, inputs.named_inputs(row)) for row in inputs.rows)
-        chunks = iter([[row for row, _ in picking.pick(predictor, numbered, pick)]])
-    display = predictor.task.display
-    has_unsure = sure_from is not None
-    shown = Shown(display, explain, has_unsure, to_label, out, as_json, sys.stdout.isatty())
-    header = format_for(shown, inputs).header
-    answer = Answerer(predictor, inputs.without_rows(), shown, sure_from, threshold)
-    familiarity = predictor.familiarity_floor and replace(predictor.familiarity_floor)
+        candidates = (
+            (chunk._replace(rows=[row]), inputs)
+            for chunk in chunks
+            for row, inputs in zip(chunk.rows, chunk.inputs().rows(), strict=True)
+        )
+        chunks = [chunk for chunk, _ in picking.pick(predictor, candidates, pick)]
+    names_files = not texts and (whole or bool(paths[1:]) or paths[0].is_dir())
+    columns = list(dict.fromkeys(name for source in sources for name in source.columns))
+    shown = Shown(
+        display=display,
+        columns=columns,
+        file_width=max(len(str(path)) + 20 * path.is_dir() for path in paths) * names_files,
+        explanations=explain,
+        unsure=asked.sure_from is not None,
+        to_label=to_label,
+        out=out,
+        as_json=as_json,
+        coloured=sys.stdout.isatty(),
+    )
+    header = format_for(shown, schema).header
+    answer = Answerer(predictor, asked, shown)
 
     # A pipe's answers must not wait for later input, and slow work keeps every core busy itself.
     is_slow = explain or any(feature.cost for feature in predictor.featurizer.features)
-    if texts or is_piped or is_slow:
+    if texts or is_piped or is_slow or pick:
         answers: Iterator[Any] = map(answer, chunks)
     else:
         from rnn_cli.system.processes import map_in_processes
@@ -128,16 +145,14 @@ def predict(
         answers = map_in_processes(answer, chunks)
 
     count = 0
-    empty = 0
+    notices = Notices()
     with open_output(out) if out else nullcontext(sys.stdout) as file:
         file.write(header)
         for answered in answers:
-            file.write(answered.lines)
+            file.write("".join(answered.lines))
             file.flush()
-            count += answered.rows
-            empty += answered.empty_rows
-            if familiarity:
-                familiarity.add(answered.familiarity)
+            count += len(answered.lines)
+            notices.add(answered.notices)
     if out and pick:
         log.info(
             "Wrote %s to %s, for you to label. Fill in %s, and then: %s",
@@ -148,7 +163,5 @@ def predict(
         )
     elif out:
         log.info("Wrote %s to %s.", counted(count, "prediction"), out)
-    if familiarity and (warning := familiarity.warning()):
-        log.warning("%s", warning)
-    if empty:
-        log.warning("%s had no text, so any answer there is a blind guess.", counted(empty, "row"))
+    notices.warn_of_cells()
+    notices.warn_of_texts()

@@ -5,18 +5,17 @@ import math
 import zlib
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
 from rnn_cli.cli.output import delimiter_for
 from rnn_cli.cli.terminal import json_line, printable
 from rnn_cli.data.identity import guarded
-from rnn_cli.data.inputs import PAIR
+from rnn_cli.data.schema import PAIR, TEXT, Schema
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.inference.explanation import pieces
 from rnn_cli.readers.table import Row, cell_text
-from rnn_cli.readers.unlabelled import FileRows, TextRows
 from rnn_cli.tasks.base import Prediction
 from rnn_cli.tasks.display import Column, Display, text_width
 
@@ -33,6 +32,8 @@ class Shown(NamedTuple):
     """What the predictions carry and how they are written, which a header must know beforehand."""
 
     display: Display
+    columns: list[str]  # of the input
+    file_width: int  # 0 unless each row names its file
     explanations: bool
     unsure: bool
     to_label: list[str]  # the label columns to fill in, for picked rows, which also have numbers
@@ -48,35 +49,51 @@ class Format(ABC):
     def line(self, row: Row, prediction: Prediction) -> str: ...
 
 
-def format_for(shown: Shown, rows: TextRows) -> Format:
+def format_for(shown: Shown, schema: Schema) -> Format:
+    """`schema` has the names that the rows give their columns."""
     if shown.out is None and shown.as_json:
-        return JsonFormat(shown._replace(to_label=[]), rows)
+        return JsonFormat(shown._replace(to_label=[]), schema)
     if shown.out is None:
-        return TableFormat(shown, rows)
+        return TableFormat(shown)
     delimiter = delimiter_for(shown.out, shown.as_json)
-    return CsvFormat(shown, rows, delimiter) if delimiter else JsonFormat(shown, rows)
+    return CsvFormat(shown, delimiter) if delimiter else JsonFormat(shown, schema)
 
 
 class JsonFormat(Format):
-    def __init__(self, shown: Shown, rows: TextRows) -> None:
+    def __init__(self, shown: Shown, schema: Schema) -> None:
         self.shown = shown
-        self.text_columns = rows.text_columns
-        self.other_inputs = rows.other_inputs
+        self.keys = {column.name: column.key for column in schema.with_role("input")}
+        # These are in the prediction already, under their own names.
+        self.answered = {PAIR} & {*schema.names("pair")}
+        self.answered |= {TEXT} if schema.names("text") == [TEXT] else set()
 
     def line(self, row: Row, prediction: Prediction) -> str:
-        cells = row.cells
+        cells = _with_file(row)
         if self.shown.to_label:  # the guess must not pass for a label when the file is trained on
             for key in self.shown.display.answer_keys:
                 prediction[f"predicted_{key}"] = prediction.pop(key)
             cells = dict.fromkeys(self.shown.to_label) | cells
         for name, value in cells.items():
-            if [name] == self.text_columns == ["text"]:
+            if name in self.answered:
                 continue
-            while name in prediction and self.other_inputs.get(name) != name:
-                name = f"input_{name}"
+            if name in self.keys:
+                name = self.keys[name]
+            else:
+                while name in prediction or name == "unread":
+                    name = f"input_{name}"
             not_json = isinstance(value, float) and not math.isfinite(value)
             prediction[name] = None if not_json else value
         return json_line(prediction) + "\n"
+
+
+def _with_file(row: Row) -> dict[str, Any]:
+    if row.file is None:
+        return row.cells
+    return {"file": row.file} | {_beside_file(name): cell for name, cell in row.cells.items()}
+
+
+def _beside_file(name: str) -> str:
+    return "input_file" if name == "file" else name
 
 
 class _Echo:
@@ -86,18 +103,18 @@ class _Echo:
 
 
 class CsvFormat(Format):
-    def __init__(self, shown: Shown, rows: TextRows, delimiter: str) -> None:
+    def __init__(self, shown: Shown, delimiter: str) -> None:
         self.csv = csv.writer(_Echo(), delimiter=delimiter)
-        self.copied = list(dict.fromkeys([*rows.columns, *shown.to_label]))
-        self.added = shown.display.file_columns()
+        columns = ["file", *map(_beside_file, shown.columns)] if shown.file_width else shown.columns
+        self.copied = list(dict.fromkeys([*columns, *shown.to_label]))
+        self.added = shown.display.columns(in_terminal=False)
         # Only on request, so that a plain file keeps the columns that programs count on.
         if shown.explanations:
             self.added.append(Column("top_words", _top_words))
         if shown.unsure:
-            self.added += shown.display.unsure_columns(in_terminal=False)
+            self.added += shown.display.columns(in_terminal=False, for_threshold=True)
         if shown.to_label:
             self.added.append(ROW._replace(title="row"))
-        self.added.sort(key=lambda column: column.is_last)
         header = list(self.copied)
         for column in self.added:
             name = column.title
@@ -107,7 +124,7 @@ class CsvFormat(Format):
         self.header = self.csv.writerow(map(guarded, header))
 
     def line(self, row: Row, prediction: Prediction) -> str:
-        cells = row.cells
+        cells = _with_file(row)
         if late := cells.keys() - self.copied:
             raise RnnError(
                 f"Row {row.number} has the key '{late.pop()}', which the rows that gave the CSV "
@@ -119,22 +136,20 @@ class CsvFormat(Format):
 
 
 class TableFormat(Format):
-    def __init__(self, shown: Shown, rows: TextRows) -> None:
+    def __init__(self, shown: Shown) -> None:
         self.shown = shown
         self.coloured = shown.coloured
-        self.has_pairs = PAIR in rows.other_inputs
-        self.columns = shown.display.terminal_columns()
-        if isinstance(rows, FileRows):
-            width = min(max(map(text_width, rows.by_file)), 40)
+        self.columns = shown.display.columns(in_terminal=True)
+        if width := min(shown.file_width, 40):
             self.columns.insert(0, Column("File", lambda found: found["file"], -width))
         if shown.unsure:
-            self.columns += shown.display.unsure_columns(in_terminal=True)
+            self.columns += shown.display.columns(in_terminal=True, for_threshold=True)
         if shown.to_label:
             self.columns.append(ROW)
         self.header = self._aligned([column.title for column in self.columns], "Text")
 
     def line(self, row: Row, prediction: Prediction) -> str:
-        cells = [printable(column.cell(row.cells | prediction)) for column in self.columns]
+        cells = [printable(column.cell(prediction | {"file": row.file})) for column in self.columns]
         line = self._aligned(cells, self._text(prediction) + self._pair(prediction))
         if "explanation" not in prediction:
             return line
@@ -153,7 +168,7 @@ class TableFormat(Format):
         return "".join(_shaded(printable(part), weight) for part, weight in weighed)
 
     def _pair(self, prediction: Prediction) -> str:
-        if not self.has_pairs:
+        if PAIR not in prediction:
             return ""
         second = {"text": prediction[PAIR]}
         if "pair_explanation" in prediction:

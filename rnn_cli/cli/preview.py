@@ -10,6 +10,7 @@ from rnn_cli.cli.terminal import json_line, print_json, printable, say
 from rnn_cli.errors import RnnError, counted, listing, shorten
 
 if TYPE_CHECKING:
+    from rnn_cli.data.corpus import DataRecord
     from rnn_cli.workflows.preview import Preview
 
 log = logging.getLogger(__name__)
@@ -65,13 +66,15 @@ def preview(
 
 def _print_preview(found: "Preview") -> None:
     from rnn_cli.cli.predictions import noted
-    from rnn_cli.readers.columns import names_in
+    from rnn_cli.readers.names import names_in
     from rnn_cli.reporting.summary import data_lines
     from rnn_cli.tasks.display import text_width
 
     shown = found.as_json()
     display = found.task.display
     lines = [("Task", shown["task"])]
+    if dialect := _in_words(found.corpus.record):
+        lines.append(("File", dialect))
     used = {
         role: names
         for role, names in shown["columns"].items()
@@ -97,7 +100,29 @@ def _print_preview(found: "Preview") -> None:
         click.echo(f"{row['part']:<10}  {label}{gap}  {text}")
 
 
+def _in_words(record: "DataRecord") -> str:
+    from rnn_cli.readers.sniffing import IN_WORDS
+
+    dialect = record.dialect
+    names = {column.key: column.name for column in record.schema.columns}
+    ways = {**dialect.decimal_marks, **dialect.date_orders}
+    facts = [
+        dialect.format,
+        dialect.encoding,
+        dialect.separator and f"cells apart by {dialect.separator!r}",
+        "quotes are text" if dialect.quoting is False else None,
+        {None: None, 0: "no header"}.get(dialect.header, f"the header in row {dialect.header}"),
+        dialect.offsets and f"offsets in {dialect.offsets}",
+        *(
+            f"{words} in {listing(own, 4)}"
+            for way, words in IN_WORDS.items()
+            if (own := [names[key] for key in ways if ways[key] == way and key in names])
+        ),
+    ]
+    return "; ".join(filter(None, facts))
+
+
 def _label_of(row: dict[str, Any]) -> str:
     if "labels" in row:
         return ", ".join(row["labels"]) or "(none)"
-    return str(row.get("label", row.get("value", "")))
+    return str(row.get("label", row.get("value", row.get("output", ""))))

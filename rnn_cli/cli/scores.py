@@ -38,10 +38,8 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
         print_classes(result["classes"])
     else:
         say("No labelled row was held out, so there is no score.")
-    print_blocks(display.decision_rules())
-    for sample in result.get("samples", [])[-1:]:
-        say(f"A sample, of which {sample['copied']:.0%} is copied from the training text:")
-        click.echo(printable_lines(sample["text"]))
+    for block in display.after_training(result):
+        click.echo(printable_lines(block))
     if "costs" in result:
         _print_beside_teacher(display, result)
     for pair in result.get("paired", ()):
@@ -58,10 +56,10 @@ def _print_scores(display: Display, result: dict[str, Any]) -> None:
     held_out = "Cross-validated" if result.get("cross_validated") else "Validation"
     if not result["test"]:
         print_headline(display, held_out, result["validation"], None, result["pretrained"])
-        say(display.comparison(result["validation"]))
+        print_blocks(filter(None, [display.comparison(result["validation"])]))
         return
     print_headline(display, "Test", result["test"], result["note"], result["pretrained"])
-    say(display.comparison(result["test"]))
+    print_blocks(filter(None, [display.comparison(result["test"])]))
     if result.get("cross_validated"):  # on four times the rows, so it is the steadier figure
         print_headline(display, held_out, result["validation"], None, bold=False)
 
@@ -106,7 +104,7 @@ def _print_next_step(run: Run, display: Display) -> None:
     pool = run.config.data.unlabelled
     if not (run.data.descriptions and pool):
         command, *arguments = display.example_command
-        if run.data.schema.pair or run.data.side_columns:
+        if run.data.schema.input_keys[1:]:
             arguments = ["FILE"]  # a text alone would not do
         say(f"Next: {command_line('rnn', command, '--run', folder, *arguments)}")
         return
@@ -132,9 +130,12 @@ def print_blocks(blocks: Iterable[str | Table]) -> None:
 def print_paired(display: Display, first: str, pair: dict[str, Any]) -> None:
     if pair["too_few"]:
         rows = counted(pair["examples"], "row")
-        say(f"Too few rows to compare {pair['run']} with {first}: {rows}, of {HANDFUL} needed.")
+        say(
+            f"Too few rows to compare {pair['run']} with {first}: {rows}. It takes {HANDFUL} that "
+            "are unlike each other."
+        )
         return
-    is_better = (pair["difference"] > 0) != display.headline.is_error
+    is_better = (pair["difference"] > 0) != display.compared.is_error
     verdict = "better than" if is_better else "worse than"
     if pair["p_value"] >= SIGNIFICANT:
         verdict = "not clearly different from"

@@ -88,10 +88,10 @@ def _stages(
     file: Path, source: str | None, run: "Run | None", overrides: dict[str, Any], padding: "Side"
 ) -> "Stages":
     from rnn_cli.config.loading import load_config, reading_settings
-    from rnn_cli.data.targets import ColumnSchema
+    from rnn_cli.data.schema import Schema
     from rnn_cli.inference.stages import Stages, untrained_stages
     from rnn_cli.readers.unlabelled import read_inputs
-    from rnn_cli.runs.files import load_featurizer
+    from rnn_cli.runs.files import load_featurizer, task_of
     from rnn_cli.tasks import settings_without_effect
 
     changes = (
@@ -107,13 +107,11 @@ def _stages(
     for idle in settings_without_effect(config):
         if idle.key.startswith("tokenizer."):
             log.warning("%s", idle)
-    rows = read_inputs(
-        file, reading_settings(reading), ColumnSchema(run.data.columns if run else ())
-    )
-    texts = list(rows.texts())
+    schema = Schema("", tuple(run.data.schema.with_role("text", "label")) if run else ())
+    texts = read_inputs(file, reading_settings(reading), schema).inputs().texts
     if not run:
         return untrained_stages(config, texts, padding)
-    featurizer = load_featurizer(run)
+    featurizer = load_featurizer(run, task_of(run))
     return Stages(featurizer, featurizer.split.all(texts), padding)
 
 

@@ -20,8 +20,6 @@ def contradictions(config: Config) -> Iterator[tuple[str, str]]:
     training = config.training
     if config.data.label_separator and config.data.multi_label is False:
         yield "data.multi_label", "false does not go with data.label_separator."
-    if config.data.time and config.data.group_column:
-        yield "data.time", "the newest rows hold old groups too; set either it or data.group."
     if tokenizer.index == "hash" and tokenizer.num_words is None:
         yield "tokenizer.index", "hashing needs tokenizer.num_words, the number of ids."
     if tokenizer.oov_token and tokenizer.num_words == 2:

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from rnn_cli.config.checks import READING_KEYS, contradictions
 from rnn_cli.config.messages import describe, suggest_key
-from rnn_cli.config.schema import KEYS, SECTIONS, Config, DataConfig, TaskName
-from rnn_cli.config.stored import is_a_runs_own, upgrade_stored_config
+from rnn_cli.config.schema import KEYS, SECTIONS, TASK_NAMES, Config, DataConfig
 from rnn_cli.config.yaml_text import NULLS, dump_yaml, parse_yaml
 from rnn_cli.errors import RnnError, did_you_mean, listing
 from rnn_cli.system.decoding import is_file, read_text, user_path
@@ -158,8 +157,10 @@ def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[s
     document = parse_yaml(read_text(path), str(path)) or {}
     if not isinstance(document, dict):
         raise RnnError(f"{path}: expected sections such as 'model:'. See `rnn configs lstm`.")
-    if is_a_runs_own(path):
-        upgrade_stored_config(document)
+    if path.name == "config.yaml" and path.with_name("run.json").is_file():  # of any release
+        from rnn_cli.runs.migration import upgrade_config
+
+        upgrade_config(document)
     parent = document.pop("extends", None)
     if parent is not None and not isinstance(parent, str):
         raise RnnError(f"{path}: extends: expected one file or bundled name.")
@@ -171,11 +172,10 @@ def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[s
 
 
 def _by_task(section: Any, path: Path) -> dict[str | None, dict[str, Setting]]:
-    tasks = get_args(TaskName)
     if not isinstance(section, dict) or not all(
-        name in tasks and isinstance(settings, dict) for name, settings in section.items()
+        name in TASK_NAMES and isinstance(settings, dict) for name, settings in section.items()
     ):
-        raise RnnError(f"{path}: {BY_TASK}: expected settings under any of {listing(tasks)}.")
+        raise RnnError(f"{path}: {BY_TASK}: expected settings under any of {listing(TASK_NAMES)}.")
     return {name: _flatten(settings, str(path)) for name, settings in section.items()}
 
 
@@ -183,7 +183,7 @@ def settings_by_task(source: ConfigSource) -> dict[str, dict[str, Any]]:
     """For each task, the settings that differ from the config's own."""
     plain = load_config(source).flat()
     found = {}
-    for task in get_args(TaskName):
+    for task in TASK_NAMES:
         settings = load_config(source, task=task).flat()
         if changes := {key: value for key, value in settings.items() if value != plain[key]}:
             found[task] = changes

@@ -68,10 +68,9 @@ class Head:
 
     units: int
     activation: str = "linear"  # as Keras names it
-    loss: str | None = None  # a class in `keras.losses`. None: the layer has its `own_loss`
+    loss: str = "MeanSquaredError"  # a class in `keras.losses`
     for_each_token: bool = False  # as against one output for the whole text
-    carries_state: bool = False  # so that it learns from streams, each batch going on from the last
-    decoded_output: str = "logits"  # of the ONNX graph
+    dropout_shape: tuple[int | None, ...] | None = None  # Keras's `noise_shape`, before this layer
 
     def planned(self, width: int) -> Planned:
         """After a layer of that width."""
@@ -97,22 +96,25 @@ def plan_network(
     """`vector_size` is that of starting vectors which bring their own."""
     body = list(_embedding(config, inputs, vector_size))
     body += _convolutions(config.model, body[-1].width)
-    body += _recurrences(config.model, body[-1].width, wanted.for_each_token)
+    body += recurrences(config.model, body[-1].width, wanted.for_each_token)
     if not wanted.for_each_token:
         body += _pooling(config.model, body[-1].width)
     if rate := config.model.dropout:
         options: dict[str, Any] = {"rate": rate, "name": "dropout"}
-        if wanted.carries_state:  # one mask for a whole window serves as well, and is quick to draw
-            options["noise_shape"] = (None, 1, None)
+        if wanted.dropout_shape:
+            options["noise_shape"] = wanted.dropout_shape
         body.append(Planned("Dropout", body[-1].width, options, has_time=wanted.for_each_token))
     body += _dense(config.model, inputs, body[-1].width, wanted.for_each_token)
-    head = wanted.planned(body[-1].width)
-    if (parameters := sum(layer.parameters for layer in (*body, head))) > MAX_PARAMETERS:
+    return within_limit(Plan(inputs, body, wanted.planned(body[-1].width)))
+
+
+def within_limit(plan: Plan) -> Plan:
+    if (parameters := sum(layer.parameters for layer in (*plan.body, plan.head))) > MAX_PARAMETERS:
         raise RnnError(
             f"This model would have {parameters:,} weights; the limit is {MAX_PARAMETERS:,}. "
             "Lower tokenizer.num_words, embedding.size or model.units."
         )
-    return Plan(inputs, body, head)
+    return plan
 
 
 def _embedding(config: Config, inputs: InputSizes, vector_size: int | None) -> Iterator[Planned]:
@@ -159,7 +161,7 @@ def _convolutions(model: ModelConfig, width: int) -> Iterator[Planned]:
             yield Planned("MaxPooling1D", width, options)
 
 
-def _recurrences(model: ModelConfig, width: int, for_each_token: bool) -> Iterator[Planned]:
+def recurrences(model: ModelConfig, width: int, for_each_token: bool) -> Iterator[Planned]:
     kind, gates, biases = CELLS[model.cell]
     merge_mode = model.merge_mode if model.bidirectional else None
     for number, units in enumerate(model.units, 1):

@@ -25,8 +25,13 @@ from rnn_cli.config.values import (
 Format = Literal[
     "csv", "tsv", "excel", "json", "jsonl", "parquet", "fasttext", "label_first", "lines",
     "class_folders", "class_files", "parallel", "shards", "conll", "rasa", "slots",
+    "tagged_words",
 ]  # fmt: skip
-TaskName = Literal["classification", "regression", "tagging", "language_model"]
+# `tasks.register` adds to these.
+TASK_NAMES = ["classification", "regression", "tagging", "language_model", "text_to_text"]
+TaskName = Annotated[
+    str, any_spelling(TASK_NAMES), Field(json_schema_extra={"enum": [*TASK_NAMES]})
+]
 Offsets = Literal[
     "characters", "characters_inclusive", "utf16", "utf16_inclusive", "tokens", "tokens_inclusive"
 ]  # fmt: skip
@@ -77,9 +82,9 @@ class DataConfig(Section):
         None, "A file or folder of validation texts (`--validation`), in place of a split."
     )
     test: Text | None = setting(None, "A file or folder of test texts (`--test`).")
-    task: Annotated[TaskName, any_spelling(TaskName)] | None = setting(
+    task: TaskName | None = setting(
         None,
-        "Whether a text has classes, a number or spans, or is itself what a "
+        "Whether a text has classes, a number, spans or another text, or is itself what a "
         "[language model](language-models.md) learns. Null: as the labels look.",
     )
     format: Annotated[Format, any_spelling(Format)] | None = setting(
@@ -92,7 +97,9 @@ class DataConfig(Section):
         None, "The text column, by name or number, or a list to join. Null: find it."
     )
     label: Columns | None = setting(
-        None, "The label column, or a list with a 0/1 column for each label. Null: find it."
+        None,
+        "The label column. A list names a 0/1 column for each label, or "
+        "[several targets](targets.md). Null: find it.",
     )
     pair: Text | None = setting(
         None,
@@ -116,15 +123,15 @@ class DataConfig(Section):
         "(`_inclusive`). Null: as the spans show.",
     )
     decimal_mark: Annotated[DecimalMark, any_spelling(DecimalMark)] | None = setting(
-        None, "Of labels that are numbers. Null: as the numbers show."
+        None, "Of every number in the data. Null: as the numbers show."
     )
     class_names: bool = setting(True, "Name numbered classes as a Hugging Face Parquet file does.")
     encoding: Encoding | None = setting(None, "The files' text encoding. Null: detect it.")
     sheet: Text | None = setting(None, "The sheet of a workbook that has several with content.")
-    group: Text | None = setting(
+    group: Columns | None = setting(
         None,
-        "A column, such as a customer's id, whose rows [stay in one part](data.md#splits). "
-        "Null: one that is plainly named so. `none`: no group.",
+        "A column such as a customer's id, or a list of them. The rows of each id "
+        "[stay in one part](data.md#splits). Null: those that are named as ids. `none`: no group.",
     )
     time: Text | None = setting(
         None, "A column of dates. The newest rows are the test set, and those before validate."
@@ -139,9 +146,10 @@ class DataConfig(Section):
     seed: Seed = setting(0, "Chooses the validation and test rows.")
 
     @property
-    def group_column(self) -> str | None:
-        """If one is named."""
-        return None if (self.group or "").lower() == NO_COLUMN else self.group
+    def group_columns(self) -> list[str]:
+        """Those that are named."""
+        names = [self.group] if isinstance(self.group, str) else list(self.group or ())
+        return [name for name in names if name.lower() != NO_COLUMN]
 
     @property
     def pair_column(self) -> str | None:

@@ -9,11 +9,11 @@ from rnn_cli.errors import did_you_mean
 
 
 def any_spelling(choices: Any) -> BeforeValidator:
-    """Accept a `Literal`'s choices in any letter case, with or without `_` and `-`."""
-    names = get_args(choices)
-    by_letters = {_letters(name): name for name in names}
+    """Accept a list's or a `Literal`'s choices in any letter case, with or without `_` and `-`."""
+    names = get_args(choices) or choices
 
     def choose(value: object) -> str:
+        by_letters = {_letters(name): name for name in names}
         if (name := by_letters.get(_letters(str(value)))) is None:
             raise ValueError(
                 f"expected one of {', '.join(names)}.{did_you_mean(str(value), names)}"

@@ -2,131 +2,145 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.families import with_families
 from rnn_cli.data.identity import text_hashes
-from rnn_cli.data.targets import ColumnSchema
+from rnn_cli.data.ledger import PART_NAMES, TEST, TRAIN, VALIDATION
+from rnn_cli.data.schema import Dialect, Schema
 from rnn_cli.errors import counted
 from rnn_cli.system.storage import digest
 
 log = logging.getLogger(__name__)
 
-PART_NAMES = ("train", "validation", "test")
-
 
 @dataclass(frozen=True)
 class DataRecord:
-    """What a run remembers of its data, to find the same rows again or to tell that it cannot."""
+    """What a run remembers of its data as a whole. Its `Ledger` has each row."""
 
     name: str
-    train: int
-    validation: int
-    test: int
-    fingerprint: str  # of all the sources' rows but those of a test part
-    test_fingerprint: str | None
-    held_out: list[int]  # the source's rows that are the test set, if it has none of its own
-    columns: list[Any]  # as in `ColumnSchema`
-    note: str | None
-    validation_rows: list[int] = field(default_factory=list)  # among the labelled ones
+    schema: Schema
+    dialect: Dialect
+    fingerprint: str  # of the sources' rows
+    train: int = 0
+    validation: int = 0
+    test: int = 0
+    unit: str = "row"  # of those three
+    split: str = ""  # how the parts were made, for people
+    note: str | None = None
+    left_out: int = 0  # rows of the source that could not be used
+    has_own_validation: bool = False  # as against rows that were split off
+    has_test_file: bool = False  # as against rows of the training source
     kept: bool = False  # whether the run holds the rows themselves, for want of a file
     unlabelled: int = 0
     unlabelled_fingerprint: str | None = None
-    left_out: int = 0  # rows of the source that could not be used
-    has_own_validation: bool = False  # as against rows that were split off
-    other_columns: dict[str, Any] = field(default_factory=dict)  # as in `OtherColumns`
-    notation: str | None = None  # as in `ColumnSchema`
     inherited_test: int = 0  # under `--from`: so many of the first test rows were the old run's
-    split: str = ""  # how the parts were made, for people
     # From `--classes`: each class's name and descriptions, as `Examples.to_records` gives them.
     descriptions: list[dict[str, Any]] = field(default_factory=list)
-    side_columns: list[dict[str, Any]] = field(default_factory=list)  # as in `ColumnSchema`
 
     @property
-    def schema(self) -> ColumnSchema:
-        """Where a file like the run's own has its cells."""
-        return ColumnSchema(
-            self.columns,
-            notation=self.notation,
-            pair=self.other_columns.get("pair"),
-            side_columns=self.side_columns,
-        )
+    def sizes(self) -> str:
+        sizes = ", ".join(f"{getattr(self, part):,} {part}" for part in PART_NAMES)
+        return sizes if self.unit == "row" else f"{sizes} {self.unit}s"
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"schema": self.schema.as_json()}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Self:
+        record = cls(**document)
+        schema = Schema.from_json(document["schema"])
+        return replace(record, schema=schema, dialect=Dialect(**document["dialect"]))
 
 
 @dataclass(frozen=True)
 class Corpus:
-    labelled: Examples  # training and validation rows, in the source's order
-    is_validation: np.ndarray
-    test: Examples | None
+    rows: Examples  # in their source's order, with those of any test file last
+    parts: np.ndarray  # each row's place in `PART_NAMES`
     record: DataRecord
     unlabelled: Sequence[str] = ()
 
     @cached_property
     def train(self) -> Examples:
-        return self.labelled.where(~self.is_validation)
+        return self.rows.where(self.parts == TRAIN)
 
     @cached_property
     def validation(self) -> Examples:
-        return self.labelled.where(self.is_validation)
+        return self.rows.where(self.parts == VALIDATION)
+
+    @cached_property
+    def labelled(self) -> Examples:
+        """The training and the validation rows."""
+        return self.rows.where(self.parts != TEST)
+
+    @cached_property
+    def test(self) -> Examples | None:
+        return self.rows.where(self.parts == TEST) or None
 
     @cached_property
     def descriptions(self) -> Examples:
-        return Examples.from_records(self.record.descriptions)
+        records = self.record.descriptions
+        return Examples.of([row["text"] for row in records], self.rows.target.from_records(records))
 
     @cached_property
     def with_descriptions(self) -> Examples:
         """The labelled rows and those, which together have every class."""
         return self.labelled + self.descriptions
 
-    def row_parts(self) -> np.ndarray:
-        """(rows, [its text's hash, its place in `PART_NAMES`]): to find them again by."""
-        test = self.test or self.labelled.take([])
-        parts = np.append(self.is_validation, np.full(len(test), 2)).astype(np.uint64)
-        return np.column_stack([np.append(self.labelled.hashes, test.hashes), parts])
-
-    def row_families(self) -> np.ndarray:
-        """In the same order. The test rows are numbered apart."""
-        test = self.test or self.labelled.take([])
-        return np.append(self.labelled.families, test.families).astype(np.int32)
+    def counted(self) -> "Corpus":
+        """With a record that has its parts' sizes and the labels that it learns."""
+        sizes: dict[str, Any] = {
+            name: self.rows.target.size(list(compress(self.rows.texts, self.parts == part)))
+            for part, name in enumerate(PART_NAMES)
+        }
+        sizes["unit"] = self.rows.target.row_noun
+        schema = replace(self.record.schema, labels=self.with_descriptions.target.known())
+        return replace(self, record=replace(self.record, schema=schema, **sizes))
 
     def with_every_family(self) -> "Corpus":
         """Rows that were never split, such as a test file's, have none yet."""
+        families = np.array([-1 if i.family is None else i.family for i in self.rows.info], int)
+        if (families >= 0).all():
+            return self
+        for is_inside in (self.parts != TEST, self.parts == TEST):
+            if (families[is_inside] < 0).any():
+                own = with_families(self.rows.where(is_inside)).families
+                families[is_inside] = families.max() + 1 + own
+        return replace(self, rows=self.rows.with_info("family", families.tolist()))
 
-        def completed(rows: Examples) -> Examples:
-            return with_families(rows) if any(info.family is None for info in rows.info) else rows
+    def with_families(self, families: np.ndarray) -> "Corpus":
+        """An earlier run's, so that its folds and intervals come out the same. -1 is unknown."""
+        if (families < 0).any():
+            return self
+        return replace(self, rows=self.rows.with_info("family", families.tolist()))
 
-        return replace(
-            self, labelled=completed(self.labelled), test=self.test and completed(self.test)
-        )
+    def where(self, keep: np.ndarray) -> "Corpus":
+        return replace(self, rows=self.rows.where(keep), parts=self.parts[keep])
 
     def without_validation(self) -> "Corpus":
         """Its validation rows become training rows."""
-        return replace(self, is_validation=np.zeros(len(self.labelled), bool))
+        return replace(self, parts=np.where(self.parts == VALIDATION, TRAIN, self.parts))
 
     def as_kept(self) -> "Corpus":
-        """For rows that no file has. The run will hold them, and its record describes them."""
-        record = replace(
-            self.record,
-            train=len(self.train),
-            validation=len(self.validation),
-            test=len(self.test or ()),
-            fingerprint=self.labelled.fingerprint(),
-            test_fingerprint=self.test.fingerprint() if self.test else None,
-            validation_rows=np.flatnonzero(self.is_validation).tolist(),
-            kept=True,
+        """For rows that no file has. The run will hold them, with the test rows last."""
+        order = np.argsort(self.parts == TEST, kind="stable")
+        fingerprint = digest(
+            [self.labelled.fingerprint(), self.test.fingerprint() if self.test else ""]
         )
-        return replace(self, record=record)
+        record = replace(self.record, fingerprint=fingerprint, kept=True)
+        rows = self.rows.take(order.tolist())
+        return replace(self, rows=rows, parts=self.parts[order], record=record).counted()
 
     def with_unlabelled(self, texts: Sequence[str]) -> "Corpus":
         """Those that are in another part are left out."""
         hashes = text_hashes(texts)
-        scored = self.validation + self.test if self.test else self.validation
+        scored = self.rows.where(self.parts != TRAIN)
         is_scored = np.isin(hashes, text_hashes(scored.texts + (scored.inputs.pairs or [])))
         is_learnt = np.isin(hashes, text_hashes(self.train.texts))
         texts = list(compress(texts, ~(is_scored | is_learnt)))

@@ -1,7 +1,7 @@
 """Labelled rows, as a source gave them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -10,8 +10,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from rnn_cli.data.identity import row_hashes, text_hashes
-from rnn_cli.data.inputs import OTHER_KEYS, Inputs
-from rnn_cli.data.targets import ColumnSchema, Target, target_of_records
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.schema import Dialect, KnownLabels, Schema
+from rnn_cli.data.target import Target
 from rnn_cli.errors import RnnError
 from rnn_cli.system.storage import digest
 
@@ -29,7 +30,7 @@ class RowInfo(NamedTuple):
     """What may be known of a row beside its inputs and its label. No model is given any of it."""
 
     origin: Origin | None = None
-    group: str | None = None  # such as its customer
+    groups: tuple[str | None, ...] = ()  # such as its customer, and its agent
     time: float | None = None  # in seconds, if it is a date
     part: str | None = None  # if its file marks it as train, validation or test
     family: int | None = None  # as `with_families` finds it
@@ -99,10 +100,18 @@ class Examples(Generic[SomeTarget]):
         return row_hashes(self.inputs)
 
     @property
+    def text_hashes(self) -> np.ndarray:
+        """Of each row's texts, whatever its other columns hold."""
+        if not (columns := self.inputs.side_columns):
+            return self.hashes
+        has_text = np.array([bool(text.strip()) for text in self.texts], bool)
+        return np.where(has_text, row_hashes(self.inputs.without(columns)), self.hashes)
+
+    @cached_property
     def part_hashes(self) -> np.ndarray:
         """For telling how much of some rows a model has learnt."""
         parts = self.target.recognisable_parts(self.texts)
-        return self.hashes if parts is None else text_hashes(parts)
+        return self.text_hashes if parts is None else text_hashes(parts)
 
     @cached_property
     def families(self) -> np.ndarray:
@@ -117,8 +126,9 @@ class Examples(Generic[SomeTarget]):
     def marked_as(self, part: str) -> np.ndarray:
         return np.array([info.part == part for info in self.info], bool)
 
-    def fingerprint(self) -> str:
-        return digest(chain(*self.inputs.columns.values(), self.target.fingerprint_parts()))
+    def fingerprint(self, without: Iterable[str] = ()) -> str:
+        columns = self.inputs.without(without).as_written().columns.values()
+        return digest(chain(*columns, self.target.fingerprint_parts()))
 
     def answer(self, row: int) -> Any:
         """What a row is labelled with, in the form that a prediction has."""
@@ -136,65 +146,31 @@ class Examples(Generic[SomeTarget]):
             if any(self.answer(row) != self.answer(rows[0]) for row in rows)
         ]
 
-    def as_test_for(self, known: ColumnSchema, may_be_foreign: bool = False) -> "Examples":
+    def as_test_for(self, known: KnownLabels, may_be_foreign: bool = False) -> "Examples":
         """In the training data's spelling. With `may_be_foreign`, every label may be a new one."""
         target = self.target.conformed("The test set", known)
         target.check_known(known, may_be_foreign)
         return replace(self, target=target)
 
     def to_records(self) -> list[dict[str, Any]]:
-        """For JSON Lines, which `from_records` and `rnn train --data` both read."""
+        """For JSON Lines, which `rnn train --data` reads."""
         return [
             inputs | self.target.record(row, self.texts[row])
-            for row, inputs in enumerate(self.inputs.rows())
+            for row, inputs in enumerate(self.inputs.as_portable().rows())
         ]
-
-    @classmethod
-    def from_records(cls, records: Sequence[dict[str, Any]]) -> "Examples":
-        inputs = Inputs.of_rows(
-            [{key: row[key] for key in row if key not in OTHER_KEYS} for row in records]
-        )
-        info = [RowInfo(group=row.get("group"), time=row.get("time")) for row in records]
-        return Examples(inputs, target_of_records(records), info)
-
-
-class OtherColumns(NamedTuple):
-    """A table's columns that are neither its texts nor its labels."""
-
-    group: str | None = None
-    time: str | None = None
-    part: str | None = None
-    unused: Sequence[str] = ()
-    pair: str | None = None
 
 
 @dataclass(frozen=True)
 class Dataset:
     name: str
     train: Examples
+    schema: Schema
+    dialect: Dialect = Dialect()
+    validation: Examples | None = None
     test: Examples | None = None
     note: str | None = None  # to be shown beside any score on `test`
-    columns: Sequence[Any] = ()  # of a table, as in `ColumnSchema`
-    other_columns: OtherColumns = OtherColumns()
-    notation: str | None = None  # as in `ColumnSchema`
-    validation: Examples | None = None
     left_out: int = 0  # rows of the source that could not be used
     descriptions: Examples | None = None  # of the classes, if the user named them
-    side_columns: Sequence[dict[str, Any]] = ()  # as in `ColumnSchema`
-
-    @property
-    def schema(self) -> ColumnSchema:
-        return self.train.target.schema()._replace(**self.layout)
-
-    @property
-    def layout(self) -> dict[str, Any]:
-        """The part of its schema that says where and how the cells are written."""
-        return {
-            "columns": self.columns,
-            "notation": self.notation,
-            "pair": self.other_columns.pair,
-            "side_columns": self.side_columns,
-        }
 
     @property
     def labelled(self) -> Examples:
@@ -202,19 +178,29 @@ class Dataset:
         return self.train + self.validation if self.validation else self.train
 
     @property
+    def all_rows(self) -> Examples:
+        return self.labelled + self.test if self.test else self.labelled
+
+    @property
     def rows_to_score(self) -> Examples:
         """Its test part, or its rows that are marked as one, or else all."""
         return self.test or self.train.where(self.train.marked_as("test")) or self.train
+
+    def fingerprint(self, without: Iterable[str] = ()) -> str:
+        """Of its rows, without the inputs that have these keys."""
+        of_test = self.test.fingerprint(without) if self.test else ""
+        return digest([self.labelled.fingerprint(without), of_test])
 
     def __add__(self, other: "Dataset") -> "Dataset":
         def joined(first: Examples | None, second: Examples | None) -> Examples | None:
             return first + second if first and second else first or second
 
-        validation = joined(self.validation, other.validation)
-        test = joined(self.test, other.test)
-        train = self.train + other.train
-        left_out = self.left_out + other.left_out
-        others = self.other_columns
-        others = others._replace(part=others.part or other.other_columns.part)
-        parts: dict[str, Any] = {"train": train, "validation": validation, "test": test}
-        return replace(self, **parts, left_out=left_out, other_columns=others)
+        marker = [] if self.schema.with_role("part") else other.schema.with_role("part")
+        return replace(
+            self,
+            train=self.train + other.train,
+            schema=self.schema.plus(marker),
+            validation=joined(self.validation, other.validation),
+            test=joined(self.test, other.test),
+            left_out=self.left_out + other.left_out,
+        )

@@ -4,51 +4,53 @@ On both sides of a split, one would give the other's label away.
 """
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import zip_longest
+from statistics import median
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.groups import (
+    HUGE,
+    Ids,
+    are_mostly_huge,
+    chained,
+    in_huge_family,
+    most_agreeing,
+    numbered,
+)
 from rnn_cli.data.identity import text_hashes
-from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.near_copies import Likeness, clusters
 
 # Where nearly all the texts are alike, only a stricter rule leaves anything to hold out.
 RULES = (Likeness(0.8, fold_numbers=True), Likeness(0.8, False), Likeness(1, False))
-HUGE = 0.1  # of the rows: such a family would fill half of a test set
-LEAST_IN_SMALL_FAMILIES = 0.25
-PROMPT_SHARE = 0.01
+# A text that this many pairs share is a prompt or a topic, which new rows will have too.
+PROMPT_SHARE = 0.05
 FEWEST_USES_OF_A_PROMPT = 20
+MOST_BYTES_OF_A_TERM = 20
 
 
 def with_families(rows: Examples) -> Examples:
     if not len(rows):
         return rows
-    if rows.target.has_consecutive_rows:
-        return rows.with_info("family", range(len(rows)))
-    families = _copies(rows)
-    if any(info.group is not None for info in rows.info):
-        families = _joined_by_group(families, [info.group for info in rows.info])
+    families = rows.target.families(rows)
+    if families is None:
+        families = (
+            _copies(rows.texts, rows.text_hashes) if rows.inputs.pairs is None else _pairs(rows)
+        )
+        if any(any(info.groups) for info in rows.info):
+            families = _joined_by_group(families, _groups(rows))
     return rows.with_info("family", families.tolist())
 
 
-def in_huge_family(families: np.ndarray) -> np.ndarray:
-    """For each row."""
-    return np.bincount(families)[families] > max(HUGE * len(families), 1)
-
-
-def are_mostly_huge(families: np.ndarray) -> bool:
-    return bool(np.mean(~in_huge_family(families)) < LEAST_IN_SMALL_FAMILIES)
-
-
-def _copies(rows: Examples) -> np.ndarray:
-    telling = _telling_texts(rows.inputs)
-    hashes = rows.hashes if rows.inputs.pairs is None else text_hashes(telling)
+def _copies(texts: Sequence[str], hashes: np.ndarray) -> np.ndarray:
     _, firsts, text_of_row = np.unique(hashes, return_index=True, return_inverse=True)
     families = np.zeros(len(firsts), np.int64)  # of each distinct text
     undecided = np.arange(len(firsts))
     for rule in RULES:
-        texts = [telling[row] for row in firsts[undecided]]
-        families[undecided] = families.max() + 1 + clusters(texts, rule)
+        distinct = [texts[row] for row in firsts[undecided]]
+        families[undecided] = families.max() + 1 + clusters(distinct, rule)
         if not are_mostly_huge(families[text_of_row]):
             return families[text_of_row]
         undecided = np.flatnonzero(in_huge_family(families[text_of_row])[firsts])
@@ -56,16 +58,66 @@ def _copies(rows: Examples) -> np.ndarray:
     return families[text_of_row]
 
 
-def _telling_texts(inputs: Inputs) -> list[str]:
-    """Of a pair, the longer text, so that a sentence stays together with all its aspects, and a
-    pair with its swapped copy. A text that very many pairs share is a prompt, and joins none."""
-    if inputs.pairs is None:
-        return inputs.texts
-    both = zip(inputs.texts, inputs.pairs, strict=True)
-    by_length = [sorted(pair, key=lambda text: (len(text), text.casefold())) for pair in both]
-    uses = Counter(longer for _, longer in by_length)
-    most = max(PROMPT_SHARE * len(inputs), FEWEST_USES_OF_A_PROMPT)
-    return [shorter if uses[longer] > most else longer for shorter, longer in by_length]
+def _pairs(rows: Examples) -> np.ndarray:
+    """Pairs that share either text. If chains of those would join too many, only one counts."""
+    texts = [*rows.texts, *(rows.inputs.pairs or ())]
+    ids = _without_categories(texts, _copies(texts, text_hashes(texts)))
+    sides = {"first": ids[: len(rows)], "second": ids[len(rows) :]}
+    copies = rows.text_hashes.tolist()
+    families = chained([*sides.values(), [f"row {key}" for key in copies]])
+    if in_huge_family(families).mean() < 0.25:
+        return families
+    if side := most_agreeing(sides, rows.target.strata()):
+        return chained([sides[side], [f"row {key}" for key in copies]])
+
+    def telling(row: int) -> object:
+        """The longer text, so that a pair stays with its swapped copy."""
+        own = (row, len(rows) + row)
+        places = sorted(own, key=lambda at: (len(texts[at]), texts[at].casefold()), reverse=True)
+        return next((ids[at] for at in places if ids[at] is not None), f"row {copies[row]}")
+
+    return numbered(list(map(telling, range(len(rows)))))
+
+
+def _without_categories(texts: list[str], ids: np.ndarray) -> Ids:
+    """With None for each text that recurs as a category does. The first sides come first."""
+    rows = len(texts) // 2
+    uses = np.bincount(ids)[ids]
+    is_category = uses > max(PROMPT_SHARE * rows, FEWEST_USES_OF_A_PROMPT)
+    for side in (slice(rows), slice(rows, None)):
+        counts = Counter(ids[side].tolist()).values()
+        are_terms = (
+            median(len(text.encode(errors="replace")) for text in texts[side])
+            <= MOST_BYTES_OF_A_TERM
+        )
+        # Aspects are a few common words and many rare ones. Queries recur about evenly.
+        if are_terms and max(counts) >= max(10 * median(counts), 0.02 * rows):
+            is_category[side] = True
+    return [
+        None if skipped else key for key, skipped in zip(ids.tolist(), is_category, strict=True)
+    ]
+
+
+def shared_text_note(rows: Examples, is_held_out: np.ndarray) -> str:
+    """What a score is for, where held-out pairs could not be kept clear of the training texts."""
+    if rows.inputs.pairs is None or not is_held_out.any():
+        return ""
+    hashes = np.stack([text_hashes(rows.texts), text_hashes(rows.inputs.pairs)])
+    share = np.isin(hashes[:, is_held_out], hashes[:, ~is_held_out]).any(axis=0).mean()
+    if share < 0.1:
+        return ""
+    return (
+        f". {share:.0%} of the held-out rows still have one text that training has too, so the "
+        "score is for new pairs of such texts, and not for wholly new ones"
+    )
+
+
+def _groups(rows: Examples) -> list[str | None]:
+    """One id for each row that has any, from all its columns of ids."""
+    columns = zip_longest(*(info.groups for info in rows.info))
+    tagged = [[key and (place, key) for key in own] for place, own in enumerate(columns)]
+    joined = zip(chained(tagged).tolist(), rows.info, strict=True)
+    return [str(number) if any(info.groups) else None for number, info in joined]
 
 
 def _joined_by_group(copies: np.ndarray, groups: list[str | None]) -> np.ndarray:

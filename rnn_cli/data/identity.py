@@ -9,9 +9,9 @@ import numpy as np
 from rnn_cli.data.inputs import Inputs
 
 # A spreadsheet runs a cell that opens with one of these marks, unless an apostrophe stands first.
-_FORMULA = re.compile(r"\s*[=+@-]")
+_FORMULA = re.compile(r"'*\s*[=+@-]")
 _NUMBER = re.compile(r"[+-]?[\d.,]*(?:[eE][+-]?\d+)?")
-_GUARD = re.compile(r"^'+(?=\s*[=+@-])", re.MULTILINE)  # of each cell, where several are joined
+_GUARDS = re.compile(r"^'+(?=\s*[=+@-])", re.MULTILINE)  # of each cell, where several are joined
 
 
 def guarded(cell: str) -> str:
@@ -19,26 +19,26 @@ def guarded(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
-def unguarded(text: str) -> str:
-    """Without the apostrophe that `guarded` may have added."""
-    return _GUARD.sub("", text) if text.startswith("'") or "\n'" in text else text
+def unguarded(cell: str) -> str:
+    """What `guarded` was given."""
+    return cell[1:] if cell.startswith("'") and guarded(cell[1:]) == cell else cell
 
 
 def text_hashes(texts: Iterable[str]) -> np.ndarray:
     """64 bits for each text. Case, surrounding space, line ends and `guarded` do not count."""
-    return hashes_of(map(_canonical, texts))
+    return hashes_of(map(canonical, texts))
 
 
 def row_hashes(inputs: Inputs) -> np.ndarray:
     """The same for whole rows: one sentence with two aspects is two rows."""
     if len(inputs.columns) == 1:
         return text_hashes(inputs.texts)
-    columns = (map(_canonical_cell, cells) for cells in inputs.columns.values())
+    columns = (map(_canonical_cell, cells) for cells in inputs.as_portable().columns.values())
     return hashes_of(map("\0".join, zip(*columns, strict=True)))
 
 
-def _canonical_cell(cell: str) -> str:
-    return _canonical(cell).removesuffix(".0")  # a spreadsheet drops that
+def _canonical_cell(cell: str | float) -> str:
+    return canonical(str(cell)).removesuffix(".0")  # a spreadsheet drops that
 
 
 def hashes_of(keys: Iterable[str]) -> np.ndarray:
@@ -46,7 +46,10 @@ def hashes_of(keys: Iterable[str]) -> np.ndarray:
     return np.frombuffer(b"".join(digest[:8] for digest in digests), "<u8")
 
 
-def _canonical(text: str) -> str:
+def canonical(text: str) -> str:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return unguarded(text.strip()).strip().casefold()
+    text = text.strip()
+    if text.startswith("'") or "\n'" in text:
+        text = _GUARDS.sub("", text).strip()
+    return text.casefold()

@@ -1,23 +1,41 @@
-"""What a model is given for each row: a text, and any other inputs, each under its name."""
+"""What a model is given for each row: a text, perhaps a second one, and any other columns."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
-TEXT = "text"
-PAIR = "pair"
-# What a row of JSON holds beside its inputs.
-OTHER_KEYS = ("label", "labels", "value", "entities", "running", "part", "group", "time")
+from rnn_cli.data.schema import PAIR, TEXT
+
+WORD = r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+"  # in a category
 
 
-def input_name(column: str) -> str:
-    """What a table's column is called among a row's inputs."""
-    return f"input_{column}" if column in (TEXT, PAIR, *OTHER_KEYS) else column
+class Cell(NamedTuple):
+    """Of a column beside the text."""
+
+    written: str  # only to be shown
+    value: float | datetime | str | None  # None: a number or a date that is blank or unreadable
+    is_blank: bool = False  # or says that it is, as "n/a" does
+
+    @property
+    def number(self) -> float:
+        """A date is in seconds."""
+        if isinstance(self.value, datetime):
+            return self.value.timestamp()
+        return self.value if isinstance(self.value, float) else math.nan
+
+    @property
+    def portable(self) -> float | str:
+        """In a form that every dialect reads alike."""
+        if isinstance(self.value, datetime):
+            return self.value.isoformat(" ").removesuffix("+00:00").removesuffix(" 00:00:00")
+        return self.value if isinstance(self.value, float) else self.written
 
 
 @dataclass(frozen=True)
 class Inputs:
-    columns: Mapping[str, list[str]]  # a cell for each row, as text
+    columns: Mapping[str, list[Any]]  # by key: the texts as strings, and the others as `Cell`s
 
     @classmethod
     def of_texts(cls, texts: Iterable[str]) -> "Inputs":
@@ -25,8 +43,8 @@ class Inputs:
 
     @classmethod
     def of_rows(cls, rows: Sequence[Mapping[str, Any]]) -> "Inputs":
-        names = dict.fromkeys([TEXT, *(name for row in rows for name in row)])
-        return cls({name: [row.get(name, "") for row in rows] for name in names})
+        """From what `rows` gave."""
+        return cls({key: [row[key] for row in rows] for key in (rows[0] if rows else [TEXT])})
 
     @property
     def texts(self) -> list[str]:
@@ -37,19 +55,17 @@ class Inputs:
         return self.columns.get(PAIR)
 
     @property
-    def side_columns(self) -> dict[str, list[str]]:
-        return {name: cells for name, cells in self.columns.items() if name not in (TEXT, PAIR)}
+    def side_columns(self) -> dict[str, list[Cell]]:
+        return {key: cells for key, cells in self.columns.items() if key not in (TEXT, PAIR)}
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def __add__(self, other: "Inputs") -> "Inputs":
-        """A column that one side lacks is blank in its rows."""
-        names = {**self.columns, **other.columns}
-        return Inputs({name: self._cells(name) + other._cells(name) for name in names})
+        return Inputs({key: cells + other.columns[key] for key, cells in self.columns.items()})
 
     def take(self, rows: Sequence[int]) -> "Inputs":
-        return Inputs({name: [cells[row] for row in rows] for name, cells in self.columns.items()})
+        return Inputs({key: [cells[row] for row in rows] for key, cells in self.columns.items()})
 
     def in_chunks(self, size: int) -> Iterator["Inputs"]:
         for start in range(0, len(self), size):
@@ -58,12 +74,23 @@ class Inputs:
     def with_texts(self, texts: Iterable[str]) -> "Inputs":
         return self.with_cells(TEXT, texts)
 
-    def with_cells(self, name: str, cells: Iterable[str]) -> "Inputs":
-        return Inputs({**self.columns, name: list(cells)})
+    def with_cells(self, key: str, cells: Iterable[Any]) -> "Inputs":
+        return Inputs({**self.columns, key: list(cells)})
+
+    def without(self, keys: Iterable[str]) -> "Inputs":
+        dropped = set(keys)
+        return Inputs({key: cells for key, cells in self.columns.items() if key not in dropped})
+
+    def as_written(self) -> "Inputs":
+        """With each cell as a string, to be shown."""
+        written = {key: [c.written for c in cells] for key, cells in self.side_columns.items()}
+        return Inputs({**self.columns, **written})
+
+    def as_portable(self) -> "Inputs":
+        """With each cell as a value for JSON, to be read again."""
+        portable = {key: [c.portable for c in cells] for key, cells in self.side_columns.items()}
+        return Inputs({**self.columns, **portable})
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for cells in zip(*self.columns.values(), strict=True):
             yield dict(zip(self.columns, cells, strict=True))
-
-    def _cells(self, name: str) -> list[str]:
-        return self.columns[name] if name in self.columns else [""] * len(self)

@@ -11,6 +11,8 @@ from rnn_cli.errors import RnnError, listing
 
 log = logging.getLogger(__name__)
 
+MAX_CLASSES = 2_000
+FEW_ROWS_A_CLASS = 30
 LEAK_SAMPLE = 200
 LEAK_ROWS = 20
 

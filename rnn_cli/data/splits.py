@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.families import are_mostly_huge, in_huge_family
+from rnn_cli.data.groups import are_mostly_huge, in_huge_family
 
 RUNS_PER_CLASS = 50
 FOLDS = 10
@@ -51,37 +51,19 @@ def hold_out(examples: Examples, share: float, seed: int) -> np.ndarray:
     return is_held[families]
 
 
-def newest(examples: Examples, share: float) -> np.ndarray:
+def newest(examples: Examples, share: float, by_family: bool) -> np.ndarray:
     """A mask of about that share. Rows of one time stay together, and undated ones are oldest."""
-    times = [-np.inf if info.time is None else info.time for info in examples.info]
+    times = np.array([np.nan if info.time is None else info.time for info in examples.info])
+    if by_family:  # each is as old as its first row
+        firsts = np.full(len(examples), np.nan)
+        np.fmin.at(firsts, examples.families, times)
+        times = firsts[examples.families]
+    times[np.isnan(times)] = -np.inf
     _, ranks, sizes = np.unique(times, return_inverse=True, return_counts=True)
     if not share or len(sizes) < 2:
         return np.zeros(len(examples), bool)
     rows_after = len(examples) - np.cumsum(sizes)[:-1]
     return ranks > np.abs(rows_after - share * len(examples)).argmin()
-
-
-def one_stretch(examples: Examples, share: float, end: float) -> np.ndarray:
-    """A mask of that share of the characters, up to that share of them. The first row is spared."""
-    lengths = np.array(list(map(len, examples.texts)))
-    ends = np.cumsum(lengths) / lengths.sum()
-    first = np.searchsorted(ends, end - share + 1e-9) if share else len(ends)
-    is_held = (np.arange(len(ends)) >= first) & (ends - lengths / lengths.sum() < end - 1e-9)
-    is_held[:1] = False
-    return is_held
-
-
-def without_copies(examples: Examples, is_held: np.ndarray) -> np.ndarray:
-    """Less the rows of which the other rows repeat over half, unless that would leave none."""
-    held = np.flatnonzero(is_held)
-    if not len(held):
-        return is_held
-    hashes = [examples.take([row]).part_hashes for row in held.tolist()]
-    is_learnt = np.isin(np.concatenate(hashes), examples.where(~is_held).part_hashes)
-    ends = np.cumsum(list(map(len, hashes)))
-    is_new = is_held.copy()
-    is_new[held] = [own.mean() <= 0.5 for own in np.split(is_learnt, ends[:-1])]
-    return is_new if is_new.any() else is_held
 
 
 def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:

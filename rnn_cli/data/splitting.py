@@ -7,133 +7,135 @@ from dataclasses import replace
 import numpy as np
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import PART_NAMES, Corpus, DataRecord
-from rnn_cli.data.examples import Dataset, Examples, OtherColumns
-from rnn_cli.data.families import are_mostly_huge, in_huge_family, with_families
-from rnn_cli.data.splits import hold_out, newest, one_stretch, without_copies
-from rnn_cli.data.targets import ColumnSchema
-from rnn_cli.errors import RnnError, counted, listing, shorten
+from rnn_cli.data.corpus import Corpus, DataRecord
+from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.families import shared_text_note, with_families
+from rnn_cli.data.groups import are_mostly_huge, in_huge_family
+from rnn_cli.data.leaks import without_leaks
+from rnn_cli.data.ledger import PART_NAMES, TEST, TRAIN, VALIDATION, Ledger
+from rnn_cli.data.schema import KnownLabels, Schema
+from rnn_cli.data.splits import hold_out, newest
+from rnn_cli.errors import Choice, Question, RnnError, counted, listing, shorten
 
 log = logging.getLogger(__name__)
 
-TRAIN, VALIDATION, TEST = range(len(PART_NAMES))
 UNKNOWN = -1
 
 
 def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
     """Holds out test rows and validation rows, unless the data brings its own."""
-    others = dataset.other_columns
+    schema = dataset.schema
     rows = with_families(_tidied(dataset, settings))
-    announce_columns(rows, others, settings)
-    descriptions = dataset.descriptions or rows.take([])
-    is_validation = rows.marked_as("validation") | (np.arange(len(rows)) >= len(dataset.train))
-    is_test = rows.marked_as("test")
-    has_own_test = dataset.test is not None or bool(is_test.any())
-    has_own_validation = bool(is_validation.any())
-    if len(rows) and (is_validation | is_test).all():
-        raise RnnError(f"{dataset.name}: the column {others.part!r} marks no row as 'train'.")
-    if dataset.test and is_test.any():
-        count = counted(int(is_test.sum()), "row")
+    announce_columns(rows, schema, settings)
+    parts = np.where(np.arange(len(rows)) < len(dataset.train), UNKNOWN, VALIDATION)
+    for part in (VALIDATION, TEST):
+        parts[rows.marked_as(PART_NAMES[part])] = part
+    if len(rows) and UNKNOWN not in parts:
+        raise RnnError(f"{dataset.name}: {listing(schema.names('part'))} marks no row as 'train'.")
+
+    given = {TEST: dataset.test is not None or TEST in parts, VALIDATION: VALIDATION in parts}
+    for part in (part for part, is_given in given.items() if not is_given):
+        spare = parts == UNKNOWN
+        draw(parts, part, spare, rows, settings)
+        is_wanted = getattr(settings, f"{PART_NAMES[part]}_split") and not dataset.descriptions
+        if is_wanted and part not in parts:
+            raise _too_few(rows.where(spare), PART_NAMES[part], schema)
+    parts[parts == UNKNOWN] = TRAIN
+    if dataset.test and TEST in parts:
+        count = counted(int((parts == TEST).sum()), "row")
         log.warning("There is another test set, so %s marked as test go unused.", count)
+        rows = rows.where(parts != TEST)
+        parts = parts[parts != TEST]
 
-    def held_from_the_rest(purpose: str) -> np.ndarray:
-        is_spare = ~(is_validation | is_test)
-        spare = rows.where(is_spare)
-        held = np.zeros(len(rows), bool)
-        held[is_spare] = held_out_for(purpose, spare, settings)
-        if getattr(settings, f"{purpose}_split") and not (held.any() or descriptions):
-            raise _too_few(spare, purpose, others)
-        return held
-
-    if not has_own_test:
-        is_test = held_from_the_rest("test")
-    if not has_own_validation:
-        is_validation = held_from_the_rest("validation")
-
-    labelled, test = _without_test_rows(rows, is_test, dataset)
-    is_validation = is_validation[~is_test]
-    given = {"test": has_own_test, "validation": has_own_validation}
     record = DataRecord(
         name=dataset.name,
-        train=int((~is_validation).sum()),
-        validation=int(is_validation.sum()),
-        test=len(test or ()),
-        fingerprint=dataset.labelled.fingerprint(),
-        test_fingerprint=dataset.test.fingerprint() if dataset.test else None,
-        held_out=np.flatnonzero(is_test).tolist(),
-        columns=list(dataset.columns),
+        schema=schema,
+        dialect=dataset.dialect,
+        fingerprint=dataset.fingerprint(),
+        split=described_split(rows, parts, given, schema, settings),
         note=dataset.note,
-        validation_rows=np.flatnonzero(is_validation).tolist(),
         left_out=dataset.left_out,
-        has_own_validation=has_own_validation,
-        other_columns=others._asdict(),
-        notation=dataset.notation,
-        split=described_split(rows, given, others, settings),
-        descriptions=descriptions.to_records(),
-        side_columns=list(dataset.side_columns),
+        has_own_validation=given[VALIDATION],
+        has_test_file=dataset.test is not None,
+        descriptions=dataset.descriptions.to_records() if dataset.descriptions else [],
     )
-    return Corpus(labelled, is_validation, test, record)
+    corpus = with_test_file(Corpus(rows, parts, record), dataset.test).counted()
+    return without_leaks(corpus, dataset) if settings.wants_all_columns else corpus
 
 
-def held_out_for(purpose: str, rows: Examples, settings: DataConfig) -> np.ndarray:
-    """A mask of the rows for "test" or for "validation"."""
-    share = getattr(settings, f"{purpose}_split")
-    if rows.target.has_consecutive_rows:
-        # What leads up to the test text is most worth learning, so validation takes the middle.
-        stretch = one_stretch(rows, share, end=1 if purpose == "test" else (1 + share) / 2)
-        return without_copies(rows, stretch)
-    if settings.time:
-        return newest(rows, share)
-    return hold_out(rows, share, settings.seed + (1 if purpose == "validation" else 0))
+def draw(
+    parts: np.ndarray, part: int, is_spare: np.ndarray, rows: Examples, settings: DataConfig
+) -> None:
+    """Gives that part its share of the spare rows."""
+    share = getattr(settings, f"{PART_NAMES[part]}_split")
+    spare = rows.where(is_spare)
+    is_drawn = spare.target.held_out(spare, PART_NAMES[part], share)
+    if is_drawn is None and settings.time:
+        is_drawn = newest(spare, share, by_family=bool(settings.group_columns))
+    elif is_drawn is None:
+        is_drawn = hold_out(spare, share, settings.seed + (1 if part == VALIDATION else 0))
+    parts[np.flatnonzero(is_spare)[is_drawn]] = part
 
 
-def announce_columns(rows: Examples, others: OtherColumns, settings: DataConfig) -> None:
-    for key, asked in (("group", settings.group_column), ("time", settings.time)):
-        if asked and not getattr(others, key):
-            raise RnnError(f"data.{key} is '{asked}', but the data has no such column.")
-    if settings.pair_column and not others.pair:
+def announce_columns(rows: Examples, schema: Schema, settings: DataConfig) -> None:
+    if settings.group_columns and not schema.names("group"):
+        raise RnnError(
+            f"data.group is {listing(settings.group_columns)}; the data has no such column."
+        )
+    if settings.time and not schema.names("time"):
+        raise RnnError(f"data.time is '{settings.time}', but the data has no such column.")
+    if settings.pair_column and not schema.names("pair"):
         raise RnnError("data.pair is for a table of texts with classes or ratings.")
-    if settings.columns and not rows.inputs.side_columns:
+    if settings.columns and not schema.names("input"):
         raise RnnError(
             "data.columns: the data has no column to add. It is for a table of texts with classes "
             "or ratings."
         )
-    if others.group and not settings.group:
+    if schema.names("group") and not settings.group:
         log.info(
-            "Rows with the same %r stay in one part, so the score is for new ones. If the model "
+            "Rows with the same %s stay in one part, so the score is for new ones. If the model "
             "will only ever see these same ones, set data.group=none.",
-            others.group,
+            " or ".join(map(repr, schema.names("group"))),
         )
-    if others.time and (undated := sum(info.time is None for info in rows.info)):
+    if schema.names("time") and (undated := sum(info.time is None for info in rows.info)):
         log.warning("Without a date, and so taken as the oldest: %s.", counted(undated, "row"))
 
 
 def described_split(
-    rows: Examples, given: dict[str, bool], others: OtherColumns, settings: DataConfig
+    rows: Examples, parts: np.ndarray, given: dict[int, bool], schema: Schema, settings: DataConfig
 ) -> str:
     """`given` says, of the test and the validation rows, whether the data has its own."""
     clauses = []
-    if own := [part for part, is_given in given.items() if is_given]:
-        how = f"as the column {others.part!r} marks them" if others.part else "as given"
+    if own := [PART_NAMES[part] for part, is_given in given.items() if is_given]:
+        marker = listing(schema.names("part"))
+        how = f"as the column {marker} marks them" if marker else "as given"
         clauses.append(f"{' and '.join(own)} rows {how}")
-    shares = {part: getattr(settings, f"{part}_split") for part in given if part not in own}
-    drawn = ", then ".join(f"{share:.0%} for {part}" for part, share in shares.items() if share)
-    if drawn and others.time:
-        clauses.append(f"by {others.time!r}, the newest {drawn}")
-    elif drawn and rows.target.has_consecutive_rows:
-        clauses.append(f"{drawn}, each as one stretch of the text")
+    names = [PART_NAMES[part] for part, is_given in given.items() if not is_given]
+    shares = {name: getattr(settings, f"{name}_split") for name in names}
+    drawn = ", then ".join(f"{share:.0%} for {name}" for name, share in shares.items() if share)
+    groups = " and ".join(map(repr, schema.names("group")))
+    if drawn and (how_held_out := rows.target.how_held_out()):
+        clauses.append(f"{drawn}, {how_held_out}")
+    elif drawn and schema.names("time"):
+        whole = (
+            f", where each {groups} goes whole, by its first date" if settings.group_columns else ""
+        )
+        clauses.append(f"by {listing(schema.names('time'))}, the newest {drawn}{whole}")
     elif drawn:
-        clauses.append(f"{drawn}, at random{_kept_together(rows, others)}")
+        note = shared_text_note(rows, parts == (TEST if TEST in parts else VALIDATION))
+        clauses.append(f"{drawn}, at random{_kept_together(rows, groups)}{note}")
     return "; ".join(clauses) or "every row is learnt"
 
 
-def _kept_together(rows: Examples, others: OtherColumns) -> str:
+def _kept_together(rows: Examples, groups: str) -> str:
     families = rows.families
     related = np.count_nonzero(np.bincount(families)[families] > 1)
     if not related:
         return ""
-    what = f"the rows of each {others.group!r}" if others.group else f"{related:,} near-copies"
-    clause = f", keeping {what} together"
+    what = "near-copies" if rows.inputs.pairs is None else "rows that share a text"
+    clause = (
+        f", keeping {f'the rows of each {groups}' if groups else f'{related:,} {what}'} together"
+    )
     is_huge = in_huge_family(families)
     if is_huge.any() and not are_mostly_huge(families):
         example = shorten(rows.texts[is_huge.argmax()], 40)
@@ -141,81 +143,62 @@ def _kept_together(rows: Examples, others: OtherColumns) -> str:
     return clause
 
 
-def _too_few(rows: Examples, purpose: str, others: OtherColumns) -> RnnError:
-    count = len(set(rows.families.tolist()))
-    what = f"different texts ({count})"
-    advice = "Add rows"
-    if others.time:
-        what = f"different times in {others.time!r}"
-    elif rows.target.has_consecutive_rows:
-        what = "lines"
-        advice = "Give a longer text"
-    elif others.group:
-        what = f"groups of each class in {others.group!r}"
-        advice = "Set data.group=none"
-    return RnnError(
-        f"Too few {what} to spare any for {purpose}. {advice}, or go without: "
-        f"--set data.{purpose}_split=0"
-    )
+def _too_few(rows: Examples, purpose: str, schema: Schema) -> Question:
+    what = f"different texts ({len(set(rows.families.tolist()))})"
+    choices = [Choice("To go without", {f"{purpose}_split": 0})]
+    if schema.names("group"):
+        what = f"groups of each class in {listing(schema.names('group'))}"
+        choices.insert(0, Choice("To part the groups", {"group": "none"}))
+    elif schema.names("time"):
+        what = f"different times in {listing(schema.names('time'))}"
+    return Question(f"Too few {what} to spare any for {purpose}. More data would help.", choices)
 
 
-def changed_source(dataset: Dataset, settings: DataConfig, record: DataRecord) -> str | None:
-    """The file that is not as the run read it."""
-    if dataset.labelled.fingerprint() != record.fingerprint:
-        return " or ".join(filter(None, (settings.source, *settings.extra, settings.validation)))
-    if (dataset.test.fingerprint() if dataset.test else None) != record.test_fingerprint:
-        return settings.test or settings.source
-    return None
-
-
-def split_as_recorded(dataset: Dataset, settings: DataConfig, record: DataRecord) -> Corpus:
+def split_as_recorded(
+    dataset: Dataset, settings: DataConfig, record: DataRecord, ledger: Ledger
+) -> Corpus:
     """The corpus of an earlier run, whose data has not changed."""
     rows = _tidied(dataset, settings)
-    is_test = np.isin(np.arange(len(rows)), record.held_out)
-    labelled, test = _without_test_rows(rows, is_test, dataset)
-    is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
-    return Corpus(labelled, is_validation, test, record)
+    if dataset.test:
+        rows = rows.where(~rows.marked_as("test"))
+    corpus = with_test_file(Corpus(rows, ledger.parts[: len(rows)], record), dataset.test)
+    return corpus.with_families(ledger.families)
 
 
-def split_by_texts(
-    dataset: Dataset, settings: DataConfig, record: DataRecord, row_parts: np.ndarray
+def split_by_hashes(
+    dataset: Dataset, settings: DataConfig, record: DataRecord, ledger: Ledger, hashes: np.ndarray
 ) -> Corpus:
-    """The same after rows were corrected, sorted, added or deleted.
+    """The same after rows were corrected, sorted, added or deleted. `hashes` are of `all_rows`.
 
     Each text goes to the part that it had, with today's label. One that had none is passed over.
     """
+    waiting: dict[tuple[int, bool], deque[int]] = defaultdict(deque)  # a text may be repeated
+    for key, part in zip(ledger.rows.tolist(), ledger.parts.tolist(), strict=True):
+        waiting[key, part == TEST and dataset.test is not None].append(part)
     rows = _tidied(dataset, settings)
-    if dataset.test:
-        was_test = row_parts[:, 1] == TEST
-        own_test = dataset.test.where(np.isin(dataset.test.hashes, row_parts[was_test, 0]))
-        dataset = replace(dataset, test=own_test)
-        row_parts = row_parts[~was_test]
-    waiting: dict[int, deque[int]] = defaultdict(deque)  # a repeated text may have had several
-    for key, part in row_parts.tolist():
-        waiting[key].append(part)
-    parts = np.array([(waiting[key] or deque([UNKNOWN])).popleft() for key in rows.hashes.tolist()])
-    rows = rows.where(parts != UNKNOWN)
-    parts = parts[parts != UNKNOWN]
-    labelled, test = _without_test_rows(rows, parts == TEST, dataset)
-    return Corpus(labelled, parts[parts != TEST] == VALIDATION, test, record).as_kept()
+    found = (waiting[key, place >= len(rows)] for place, key in enumerate(hashes.tolist()))
+    parts = np.array([own.popleft() if own else UNKNOWN for own in found])
+    corpus = Corpus(rows, parts[: len(rows)], record).where(parts[: len(rows)] != UNKNOWN)
+    test = dataset.test and dataset.test.where(parts[len(rows) :] != UNKNOWN)
+    return with_test_file(corpus, test).as_kept() if len(corpus.rows) else corpus
 
 
 def _tidied(dataset: Dataset, settings: DataConfig) -> Examples:
-    known = dataset.descriptions.target.schema() if dataset.descriptions else ColumnSchema()
+    known = dataset.descriptions.target.known() if dataset.descriptions else KnownLabels()
     rows = replace(dataset.labelled, target=dataset.labelled.target.tidied(settings, known))
     check_labels(dataset.name, rows, dataset.descriptions)
     return rows
 
 
-def _without_test_rows(
-    rows: Examples, is_test: np.ndarray, dataset: Dataset
-) -> tuple[Examples, Examples | None]:
-    """The other rows, and the test set: the data's own, or else those rows."""
-    test = dataset.test or rows.where(is_test)
-    if is_test.any():
-        rows = rows.where(~is_test)
-    known = rows + dataset.descriptions if dataset.descriptions else rows
-    return rows, test.as_test_for(known.target.schema()) if test else None
+def with_test_file(corpus: Corpus, rows: Examples | None) -> Corpus:
+    """Also warns of test labels that training lacks."""
+    known = corpus.with_descriptions.target.known()
+    if not rows:
+        if corpus.test:
+            corpus.test.as_test_for(known)
+        return corpus
+    parts = np.append(corpus.parts, np.full(len(rows), TEST))
+    return replace(corpus, rows=corpus.rows + rows.as_test_for(known), parts=parts)
 
 
 def check_labels(source: str, rows: Examples, descriptions: Examples | None = None) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rnn_cli.data.examples import Examples
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.errors import RnnError, listing, unreadable_as
+from rnn_cli.text.languages import is_chinese
 
 if TYPE_CHECKING:
     from rnn_cli.encoders.families import Family
@@ -41,8 +42,6 @@ ENGLISH_WORDS = {
 }
 LEAST_ENGLISH = 0.05
 MOST_NON_ASCII = 0.05
-LEAST_CHINESE = 0.5  # of the letters
-MOST_KANA = 0.05
 SAMPLE = 1_000
 
 
@@ -85,10 +84,7 @@ def language_of(texts: Sequence[str]) -> str | None:
     non_ascii = sum(not word.isascii() for word in words) / max(len(words), 1)
     if english >= LEAST_ENGLISH and non_ascii <= MOST_NON_ASCII:
         return "English"
-    letters = max(sum(map(len, words)), 1)
-    chinese = len(re.findall("[\u3400-\u9fff]", sample)) / letters
-    kana = len(re.findall("[\u3040-\u30ff]", sample)) / letters
-    return "Chinese" if chinese >= LEAST_CHINESE and kana <= MOST_KANA else None
+    return "Chinese" if is_chinese(texts, or_japanese=False) else None
 
 
 def family_of(files: ModelFiles) -> "type[Family]":

@@ -1,11 +1,11 @@
 """What another program needs to run a model, and a card that describes it."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 
-from rnn_cli.data.inputs import TEXT
 from rnn_cli.errors import RnnError
-from rnn_cli.export.runtime import runtime_files, script
+from rnn_cli.export.runtime import renamed, runtime_files, script
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting.rendering import render
 from rnn_cli.runs.files import LABELS, ONNX, TOKENIZER
@@ -24,7 +24,8 @@ def export_model(predictor: SavedPredictor, out: Path, threshold: float | None) 
         labels = json.loads(files[LABELS]) | {"min_confidence": threshold}
         files[LABELS] = json.dumps(labels, indent=1).encode()
     values = {"run": run, "task": predictor.task, "featurizer": featurizer, "threshold": threshold}
-    card = render("model_card.md", tokenizer=featurizer.settings, **values)
+    values |= {"tokenizer": featurizer.settings, "takes_rows": predictor.schema.input_keys[1:]}
+    card = render("model_card.md", predictor.task.display.templates, **values)
     files["README.md"] = card.encode(errors="backslashreplace")
     out.mkdir(parents=True, exist_ok=True)
     try:
@@ -38,15 +39,16 @@ def export_model(predictor: SavedPredictor, out: Path, threshold: float | None) 
 
 
 def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
-    from rnn_cli.export.portable import decision_graph, portable_graph
+    from rnn_cli.export.portable import portable_graph
 
     run = predictor.run
     split = predictor.featurizer.split
-    files = {
-        LABELS: _as_json({"task": predictor.task.name, **predictor.task.save()}),
-        "predict.py": script(),
-    }
-    if isinstance(split, PieceSplitter) and predictor.featurizer.input_names == [TEXT]:
+    task = predictor.task
+    labels = {"task": task.name, **task.save(), "dialect": asdict(predictor.dialect)}
+    labels["schema"] = predictor.schema.as_json()
+    labels["decoder"] = [renamed(type(task).__module__), type(task).__name__]
+    files = {LABELS: _as_json(labels), "predict.py": script()}
+    if isinstance(split, PieceSplitter) and not predictor.schema.input_keys[1:]:
         return files | {
             TOKENIZER: split.definition.encode(),
             ONNX: portable_graph(predictor, split),
@@ -56,7 +58,8 @@ def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
         tables.append(PIECES_FILE)
     files |= {name: run.read(name, Path.read_bytes) for name in (ONNX, *tables)}
     files[TOKENIZER] = _as_json(run.document(TOKENIZER))
-    files["decision.onnx"] = decision_graph(predictor.task, isinstance(split, PieceSplitter))
+    if decision := task.decision_graph(takes_similarity=isinstance(split, PieceSplitter)):
+        files["decision.onnx"] = decision
     return files | runtime_files()
 
 

@@ -1,33 +1,19 @@
-"""The graphs of an export, which do in ONNX what the featurizer and the task do in Python."""
+"""An export's one graph, which does in ONNX what the featurizer and the task do in Python."""
 
 from typing import Any, cast
 
 import numpy as np
 
 from rnn_cli.features.base import PieceGraph, PortableFeature
-from rnn_cli.features.familiarity import Familiarity, word_flags
 from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.features.model_inputs import Familiarity
 from rnn_cli.inference.predictor import Predictor
 from rnn_cli.system.onnx_builder import INT32, INT64, Graph, declare
 from rnn_cli.system.tracing import Traced
-from rnn_cli.tasks import Task
-from rnn_cli.tasks.base import RawOutput
+from rnn_cli.tasks.logits import LogitTask, RawOutput
 from rnn_cli.text.pieces import PieceSplitter
 from rnn_cli.text.ragged import Ragged, kept_before_cut
 from rnn_cli.text.tokens import Tokens
-
-
-def decision_graph(task: Task, takes_similarity: bool) -> bytes:
-    """From the network's `logits`, and each text's count of `words` and `known_words`.
-
-    With `takes_similarity`, also from each row's likeness to the training rows.
-    """
-    graph = Graph()
-    logits, words, known_words = (Traced(graph, n) for n in ("logits", "words", "known_words"))
-    similarity = "similarity" if takes_similarity else None
-    outputs = _decode(graph, task, logits, words, known_words, similarity)
-    counts = [declare(name, "batch") for name in ("words", "known_words", similarity) if name]
-    return graph.serialised([declare("logits", *task.graph_shape("logits")), *counts], outputs)
 
 
 def portable_graph(predictor: Predictor, split: PieceSplitter) -> bytes:
@@ -55,22 +41,11 @@ def portable_graph(predictor: Predictor, split: PieceSplitter) -> bytes:
     def count(flags: np.ndarray) -> Traced:
         return Traced(graph, graph.to_float(graph("Gather", flags, entries))).sum(axis=1)
 
-    flags = word_flags(featurizer, into.pieces.lexicon)
-    counts = (count(flags.is_word), count(flags.is_known_word))
-    outputs = _decode(graph, predictor.task, Traced(graph, logits), *counts, similarity)
-    return graph.serialised([declare("input_ids", "batch", "time", kind=INT64)], outputs)
-
-
-def _decode(
-    graph: Graph, task: Task, logits: Any, words: Any, known_words: Any, similarity: str | None
-) -> list[Any]:
-    """Adds the task's own decoding, and returns the graph's outputs."""
+    words, known_words = map(count, featurizer.word_flags(into.pieces.lexicon))
     familiarity = Familiarity(words, known_words, Traced(graph, similarity) if similarity else 1)
-    outputs = []
-    for name, tensor in task.graph_outputs(RawOutput(logits, familiarity)).items():
-        graph("Identity", tensor.name, name=name)
-        outputs.append(declare(name, *task.graph_shape(name), kind=tensor.kind))
-    return outputs
+    traced: Any = Traced(graph, logits)
+    outputs = cast(LogitTask, predictor.task).add_decoding(graph, RawOutput(traced, familiarity))
+    return graph.serialised([declare("input_ids", "batch", "time", kind=INT64)], outputs)
 
 
 def _every_piece(split: PieceSplitter) -> Tokens:

@@ -1,17 +1,20 @@
-"""Predicts from an exported folder alone: python predict.py FOLDER "a text" "another"
+"""Predicts from an exported folder alone: python predict.py FOLDER "a text" "another" rows.csv
 
 First: pip install "numpy>=2" "onnxruntime>=1.32" "regex>=2024.11" "rjieba>=0.2.2" "tokenizers>=1"
 (regex only with a runtime.zip, rjieba only if Chinese is segmented into words, and tokenizers only
 for word pieces or an encoder. A column of dates also needs python-dateutil.)
 
 For a model of pairs or columns, each argument is a row: '{"text": "...", "pair": "...", "age": 3}'
+A CSV file is in UTF-8, and has a header with the columns that the model was trained on.
 """
 
+import csv
 import json
 import os
+import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,126 +27,100 @@ import onnxruntime
 class Model:
     def __init__(self, folder: str | Path) -> None:
         folder = Path(folder)
-        self.labels = json.loads((folder / "labels.json").read_bytes())
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3  # or it warns that a language model's `state` is optional
-        self.network = onnxruntime.InferenceSession(folder / "model.onnx", options)
-        self.takes_pieces = self.network.get_inputs()[0].name == "input_ids"
-        self.takes_rows = False
-        if self.takes_pieces:
-            from tokenizers import Tokenizer
+        labels = json.loads((folder / "labels.json").read_bytes())
+        self.columns = labels["schema"]["columns"]
+        self.takes_rows = any(column["role"] in ("pair", "input") for column in self.columns)
+        if (folder / "runtime.zip").exists():
+            sys.path.append(str(folder.absolute() / "runtime.zip"))
+            from rnn_cli.export.exported import Exported
 
-            self.tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
-            if hasattr(self.tokenizer, "compile"):  # from tokenizers 1.0
-                self.tokenizer = self.tokenizer.compile()
-            return
-        sys.path.append(str(folder.absolute() / "runtime.zip"))
-        from rnn_cli.features.saving import featurizer_from
-
-        document = json.loads((folder / "tokenizer.json").read_bytes())
-        settings: Any = SimpleNamespace(**document["settings"])
-        self.featurizer = featurizer_from(
-            document, settings, lambda name, parse: parse(folder / name)
-        )
-        self.takes_rows = len(self.featurizer.input_names) > 1
-        self.decision = onnxruntime.InferenceSession(folder / "decision.onnx")
+            self.model: Any = Exported(folder, labels)
+        else:
+            self.model = OneGraph(folder, labels)
 
     def predict(self, row: str | dict) -> dict:
         """For a text, or a row of named inputs: what `rnn predict --json` prints."""
-        row = {"text": row} if isinstance(row, str) else row
-        if not self.takes_pieces:
-            return row | self.from_words(row)
-        ids = np.array([self.tokenizer.encode(row["text"]).ids], np.int64)
-        return row | self.answer(run(self.network, input_ids=ids))
-
-    def from_words(self, row: dict) -> dict:
-        from rnn_cli.data.inputs import Inputs
-        from rnn_cli.features.familiarity import measure_familiarity
-
-        names = self.featurizer.input_names
-        if missing := [name for name in names if name not in row]:
-            raise ValueError(f"The row lacks {missing}. This model reads the keys {names}.")
-        if self.featurizer.reads_running_text and not self.featurizer.split(row["text"]):
-            return {"loss": None, "perplexity": None}
-        cells = {name: "" if cell is None else str(cell) for name, cell in row.items()}
-        inputs = self.featurizer.encode(Inputs.of_rows([cells]))
-        windows = np.arange(len(inputs))  # a tagger reads a long text in several
-        output = "log_probabilities" if self.featurizer.reads_running_text else "logits"
-        logits = self.network.run([output], {"tokens": inputs.batch(windows)})[0]
-        logits = inputs.gathered([windows], [logits], logits.shape[-1])
-        if not len(logits):  # a tagger's, of a text without a token
-            logits = np.zeros((1, logits.shape[1]), np.float32)
-        elif inputs.offsets is not None:  # no entity goes on past the end of a sentence
-            logits[inputs.offsets.values[:, 2] > 0, 2 : len(self.labels["tags"]) : 2] -= 10_000
-        familiarity = measure_familiarity(self.featurizer, inputs)._asdict()
-        signs = {name: sign.astype(np.float32) for name, sign in familiarity.items()}
-        outputs = run(self.decision, logits=logits, **signs)
-        if inputs.offsets is None:
-            return self.answer(outputs)
-        tags = outputs.pop("tags"), outputs.pop("tag_confidence").tolist()
-        entities = self.entities(row["text"], inputs.offsets.values.tolist(), *tags)
-        return {"entities": entities} | self.answer(outputs)
+        return self.model.predict({"text": row} if isinstance(row, str) else row)
 
     def generate(self, prompt: str = "", **sampling: Any) -> str:
         """For a language model. It takes the options of `rnn generate`, as `top_p=0.9`."""
-        from rnn_cli.text.generation import Sampling, continuation
+        from rnn_cli.tasks.language_model.generation import Sampling, continuation
 
-        split: Any = self.featurizer.split
-        asked = Sampling(**sampling)
-        return "".join(
-            continuation(self.network.run, split, self.featurizer.vocabulary, prompt, asked)
-        )
+        graph = self.model.network.graph
+        return "".join(continuation(graph, self.model.featurizer, prompt, Sampling(**sampling)))
 
-    def entities(self, text: str, offsets: list, tags: Any, confidences: list) -> list[dict]:
-        entities: list[dict] = []
-        for (start, end, _), tag, confidence in zip(offsets, tags, confidences, strict=False):
-            prefix, _, label = self.labels["tags"][tag].partition("-")
-            if prefix == "B":
-                entities.append({"start": start, "label": label, "confidence": confidence})
-            if prefix != "O":
-                entity = entities[-1]
-                entity |= {"end": end, "text": text[entity["start"] : end]}
-                entity["confidence"] = min(entity["confidence"], confidence)
-        return [entity | self.verdict(entity) for entity in entities]
 
-    def answer(self, outputs: dict[str, np.ndarray]) -> dict:
-        """From a graph's outputs for one text."""
+class OneGraph:
+    """A model of word pieces, whose graph goes all the way from their ids to its answer."""
+
+    def __init__(self, folder: Path, labels: dict) -> None:
+        from tokenizers import Tokenizer
+
+        self.labels = labels
+        self.graph = onnxruntime.InferenceSession(folder / "model.onnx")
+        self.tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        if hasattr(self.tokenizer, "compile"):  # from tokenizers 1.0
+            self.tokenizer = self.tokenizer.compile()
+
+    def predict(self, row: dict) -> dict:
         labels = self.labels
-        result = {name: output[0].tolist() for name, output in outputs.items()}
-        if scores := result.get("probabilities"):
-            by_name = result["probabilities"] = dict(zip(labels["names"], scores, strict=True))
+        text = self.text_of(row)
+        ids = np.array([self.tokenizer.encode(text).ids], np.int64)
+        outputs = zip(
+            self.graph.get_outputs(), self.graph.run(None, {"input_ids": ids}), strict=True
+        )
+        answer = {"text": text} | {output.name: values[0].tolist() for output, values in outputs}
+        if scores := answer.get("probabilities"):
+            by_name = answer["probabilities"] = dict(zip(labels["names"], scores, strict=True))
             if labels["task"] == "multi-label":
                 least = dict.fromkeys(by_name, labels["threshold"]) | labels["own_thresholds"]
-                result["labels"] = [name for name in by_name if by_name[name] >= least[name]]
+                answer["labels"] = [name for name in by_name if by_name[name] >= least[name]]
             else:
-                result["label"] = labels["names"][np.argmax(scores)]
-        reason = result.pop("reason", 0)
-        result |= self.verdict(result)
-        if result.get("unsure"):
-            result["reason"] = labels["reasons"][int(reason)]
-        return result
+                answer["label"] = labels["names"][np.argmax(scores)]
+        reason = answer.pop("reason", 0)
+        if "min_confidence" in labels:
+            answer["unsure"] = answer["confidence"] < labels["min_confidence"]
+        if answer.get("unsure"):
+            answer["reason"] = labels["reasons"][int(reason)]
+        return answer
 
-    def verdict(self, answer: dict) -> dict:
-        if "min_confidence" not in self.labels or "confidence" not in answer:
-            return {}
-        return {"unsure": answer["confidence"] < self.labels["min_confidence"]}
+    def text_of(self, row: dict) -> str:
+        own = [each["name"] for each in self.labels["schema"]["columns"] if each["role"] == "text"]
+        by_name = {name.casefold(): cell for name, cell in row.items()}
+        for names in (own, ["text"]):
+            if names and all(name.casefold() in by_name for name in names):
+                cells = [by_name[name.casefold()] for name in names]
+                texts = [cell if isinstance(cell, str) else "" for cell in cells]  # as for NaN
+                return "\n".join(filter(None, map(str.strip, texts))) if names[1:] else texts[0]
+        raise ValueError(f"The row lacks {own or ['text']}, which the model reads.")
 
 
-def run(session: Any, **inputs: np.ndarray) -> dict[str, np.ndarray]:
-    names = [output.name for output in session.get_outputs()]
-    wanted = {each.name: inputs[each.name] for each in session.get_inputs()}
-    return dict(zip(names, session.run(None, wanted), strict=True))
+def rows_in(argument: str, takes_rows: bool) -> Iterator[str | dict]:
+    if takes_rows and argument.lstrip().startswith("{"):
+        yield json.loads(argument)
+    elif re.fullmatch(r"(\S+|.*[/\\].*)\.[ct]sv", argument, re.IGNORECASE):  # and no sentence
+        with Path(argument).open(encoding="utf-8-sig", newline="") as file:
+            separator = max(",;\t", key=file.readline().count)
+            file.seek(0)
+            csv.field_size_limit(2**30)
+            for row in csv.DictReader(file, delimiter=separator, restval="", strict=True):
+                if None in row:
+                    raise ValueError(f"A row has more cells than the header: {row[None]}.")
+                yield row
+    else:
+        yield argument
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     model = Model(sys.argv[1])
-    for text in sys.argv[2:]:
+    for argument in sys.argv[2:]:
         try:
-            is_row = model.takes_rows and text.lstrip().startswith("{")
-            answer = model.predict(json.loads(text) if is_row else text)
-        except ValueError as error:
-            sys.exit(f"{text}: {error}")
-        line = json.dumps(answer, ensure_ascii=False) + "\n"
-        sys.stdout.buffer.write(line.encode("utf-8", "backslashreplace"))  # whatever the code page
+            for row in rows_in(argument, model.takes_rows):
+                line = json.dumps(model.predict(row), ensure_ascii=False) + "\n"
+                sys.stdout.buffer.write(line.encode("utf-8", "backslashreplace"))  # in any locale
+        except UnicodeDecodeError:
+            sys.exit(f"{argument} is not in UTF-8. Save it as CSV UTF-8.")
+        except (ValueError, OSError, csv.Error) as error:
+            sys.exit(f"{argument}: {error}")

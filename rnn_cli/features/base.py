@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from rnn_cli.data.inputs import Cell
+from rnn_cli.data.schema import Column
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.system.storage import FileReader, Files
 from rnn_cli.text.tokens import Tokens
@@ -54,8 +56,8 @@ class FeatureSetup:
     tally_width: int  # as in `LabelledTokens`
     encoder: PretrainedEncoder | None = None
     outputs: int = 0  # of the model
-    side_columns: Sequence[dict[str, Any]] = ()  # as in `ColumnSchema`
-    cells: Mapping[str, list[str]] = field(default_factory=dict)  # theirs, in the training rows
+    columns: Sequence[Column] = ()  # beside the text
+    cells: Mapping[str, list[Cell]] = field(default_factory=dict)  # theirs, in the training rows
     table_rows: int = 0  # that the features before it have taken
 
 

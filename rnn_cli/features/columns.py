@@ -4,25 +4,23 @@ A number becomes its rank among the training rows', so that no unit and no outli
 category of few values is one-hot. One of many becomes the mean target of its rows, out of fold.
 """
 
-import logging
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
-from itertools import islice
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.data.inputs import input_name
+from rnn_cli.data.inputs import WORD, Cell
+from rnn_cli.data.out_of_fold import KeyTable
+from rnn_cli.data.schema import Column
 from rnn_cli.features.base import ByRow, Feature, FeatureSetup, LabelledTokens, Saved
-from rnn_cli.readers.dates import SECONDS_A_DAY
-from rnn_cli.readers.side_columns import MISSING, SideColumn, plain
 from rnn_cli.system.storage import FileReader
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens, collect
-
-log = logging.getLogger(__name__)
 
 RANKS = np.linspace(0, 1, 201)
 MOST_ONE_HOT = 12
@@ -30,8 +28,8 @@ MOST_OUTPUTS = 24  # whose means a category carries: those that vary most
 MOST_KEYS = 50_000
 PRIOR_ROWS = 3  # of the overall mean, in each category's
 TYPICAL_CELLS = 8
-CELLS_TO_JUDGE = 20
-WORD = r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+"
+SECONDS_A_DAY = 86_400
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -61,8 +59,9 @@ class NumberScale:
 class Encoding:
     """Of one column. It has either `scales`, `one_hot` values, or neither and then `means`."""
 
-    column: SideColumn
-    typical: list[str]  # cells from all over the training rows
+    key: str
+    kind: str  # as in `Column`
+    typical: list[Any]  # values from all over the training rows, with a date in seconds
     scales: list[NumberScale] = field(default_factory=list)
     one_hot: list[str] = field(default_factory=list)
     outputs: int = 0
@@ -70,21 +69,22 @@ class Encoding:
     means: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, column: SideColumn, cells: Sequence[str], outputs: int) -> Self:
+    def fit(cls, column: Column, cells: Sequence[Cell], outputs: int) -> Self:
         if column.kind != "category":
-            order = np.argsort(column.numbers(cells))
-            typical = _evenly([cells[row] for row in order])
-            return cls(column, typical, list(map(NumberScale.fit, _quantities(column, cells))))
-        typical = _evenly(sorted(cells))
-        values = sorted({*map(plain, set(cells))})
-        if len(values) <= MOST_ONE_HOT:
-            return cls(column, typical, one_hot=values)
-        return cls(column, typical, outputs=min(outputs, MOST_OUTPUTS))
+            numbers = np.sort([cell.number for cell in cells]).tolist()
+            typical = [None if math.isnan(number) else number for number in _evenly(numbers)]
+            scales = list(map(NumberScale.fit, _quantities(column.kind, cells)))
+            return cls(column.key, column.kind, typical, scales)
+        values = sorted(str(cell.value) for cell in cells)
+        own = cls(column.key, column.kind, _evenly(values))
+        if len(set(values)) <= MOST_ONE_HOT:
+            return replace(own, one_hot=sorted(set(values)))
+        return replace(own, outputs=min(outputs, MOST_OUTPUTS))
 
-    def channels(self, cells: Sequence[str]) -> np.ndarray:
+    def channels(self, cells: Sequence[Cell]) -> np.ndarray:
         """(rows, channels). A category that training never met gives zeros."""
         if self.scales:
-            pairs = zip(self.scales, _quantities(self.column, cells), strict=True)
+            pairs = zip(self.scales, _quantities(self.kind, cells), strict=True)
             return np.column_stack([c for scale, own in pairs for c in scale.channels(own)])
         keys = collect(map(_keys, cells))
         if self.one_hot:
@@ -94,28 +94,32 @@ class Encoding:
         table = np.array([self.means.get(key, unseen) for key in keys.lexicon])
         return _mean_channels(keys.entries, table)
 
-    def is_foreign(self, cells: Sequence[str]) -> bool:
-        """Whether these are many, and none is of the kind that training met."""
-        filled = list(islice((c for c in cells if plain(c) not in MISSING), CELLS_TO_JUDGE))
-        if len(filled) < CELLS_TO_JUDGE:
-            return False
+    @property
+    def typical_cells(self) -> list[Cell]:
+        if self.kind != "date":
+            return [Cell("", value) for value in self.typical]
+        return [Cell("", None if s is None else EPOCH + timedelta(seconds=s)) for s in self.typical]
+
+    def can_use(self, cell: Cell) -> bool:
+        """A blank says something only if training had blanks too."""
         if self.scales:
-            return bool(np.isnan(self.column.numbers(filled)).all())
-        return bool(self.one_hot) and not {*map(plain, set(cells))} & {*self.one_hot}
+            return cell.value is not None or (cell.is_blank and self.scales[0].has_blanks)
+        if self.one_hot:
+            return cell.value in self.one_hot
+        return f"={cell.value}" in self.means or any(key in self.means for key in _keys(cell))
 
     def learn(
-        self, cells: Sequence[str], targets: np.ndarray, folds: np.ndarray
+        self, cells: Sequence[Cell], targets: np.ndarray, folds: np.ndarray
     ) -> tuple[Self, np.ndarray]:
         if not self.outputs:
             return self, self.channels(cells)
         keys = collect(map(_keys, cells))
+        by_key = KeyTable(keys.entries.values, keys.entries.owners, targets.astype(float), folds)
         channels = np.zeros((len(cells), 2 * self.outputs + 1))
-        for fold in np.unique(folds):
-            rows = np.flatnonzero(folds == fold)
-            channels[rows] = _mean_channels(
-                keys.entries.take(rows), _key_means(keys, targets, folds != fold)
-            )
-        table = _key_means(keys, targets, np.ones(len(cells), bool))
+        for is_inside, *sums in by_key.out_of_fold():
+            own_keys = keys.entries.take(np.flatnonzero(is_inside))
+            channels[is_inside] = _mean_channels(own_keys, _key_means(*sums))
+        table = _key_means(*by_key.sums())
         kept = np.argsort(-table[1:, -1], kind="stable")[:MOST_KEYS] + 1
         means = {keys.lexicon[entry]: table[entry].round(4).tolist() for entry in kept}
         return replace(self, means=means), channels
@@ -127,13 +131,9 @@ class Columns(Feature):
 
     key = "columns"
 
-    @property
-    def names(self) -> list[str]:
-        return [input_name(each.column.name) for each in self.encodings]
-
-    @property
+    @cached_property
     def width(self) -> int:
-        return sum(each.channels([""]).shape[1] for each in self.encodings)
+        return sum(each.channels([Cell("", None)]).shape[1] for each in self.encodings)
 
     @property
     def row_width(self) -> int:
@@ -141,11 +141,7 @@ class Columns(Feature):
 
     @classmethod
     def fit(cls, setup: FeatureSetup) -> Self | None:
-        columns = [SideColumn(**column) for column in setup.side_columns]
-        encodings = tuple(
-            Encoding.fit(column, list(setup.cells[input_name(column.name)]), setup.outputs)
-            for column in columns
-        )
+        encodings = tuple(Encoding.fit(c, setup.cells[c.key], setup.outputs) for c in setup.columns)
         return cls(encodings) if encodings else None
 
     def learn(self, texts: LabelledTokens) -> tuple[Self, ByRow]:
@@ -153,21 +149,15 @@ class Columns(Feature):
         varied = np.sort(np.argsort(-texts.targets.std(axis=0), kind="stable")[:MOST_OUTPUTS])
         targets = texts.targets[:, varied]
         targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) + 1e-6)
-        learnt = [
-            encoding.learn(texts.tokens.column(name).tolist(), targets, texts.folds)
-            for name, encoding in zip(self.names, self.encodings, strict=True)
-        ]
+        cells = texts.tokens.cells
+        learnt = [each.learn(cells[each.key], targets, texts.folds) for each in self.encodings]
         encodings, channels = zip(*learnt, strict=True)
         return replace(self, encodings=encodings), _by_row(channels, texts.tokens)
 
     def transform(self, tokens: Tokens, cache: bool) -> ByRow:
-        channels = []
-        for name, encoding in zip(self.names, self.encodings, strict=True):
-            cells = tokens.column(name).tolist()
-            if encoding.is_foreign(cells):
-                _warn_once(encoding.column.name, encoding.typical[0])
-            channels.append(encoding.channels(cells))
-        return _by_row(channels, tokens)
+        blanks = [Cell("", None)] * len(tokens)  # for tokens alone, whose vectors are looked at
+        cells = (tokens.cells.get(each.key, blanks) for each in self.encodings)
+        return _by_row(list(map(Encoding.channels, self.encodings, cells)), tokens)
 
     def save(self) -> Saved:
         return Saved({"encodings": list(map(asdict, self.encodings))})
@@ -177,48 +167,32 @@ class Columns(Feature):
         encodings = []
         for own in entry["encodings"]:
             scales = [NumberScale(**scale) for scale in own["scales"]]
-            encodings.append(
-                Encoding(**own | {"column": SideColumn(*own["column"]), "scales": scales})
-            )
+            encodings.append(Encoding(**own | {"scales": scales}))
         return cls(tuple(encodings))
-
-
-@cache
-def _warn_once(column: str, example: str) -> None:
-    log.warning(
-        "The cells of %r are unlike those in training, such as %r, so they tell the model nothing.",
-        column,
-        example,
-    )
 
 
 def _by_row(channels: Sequence[np.ndarray], tokens: Tokens) -> ByRow:
     return ByRow(np.hstack(channels).astype(np.float32), tokens.entries.lengths)
 
 
-def _quantities(column: SideColumn, cells: Sequence[str]) -> list[np.ndarray]:
+def _quantities(kind: str, cells: Sequence[Cell]) -> list[np.ndarray]:
     """A date is also a day of the week, a time of year and a time of day."""
-    values = column.numbers(cells)
-    if column.kind == "number":
+    values = np.array([cell.number for cell in cells], float)
+    if kind == "number":
         return [values]
     days = values / SECONDS_A_DAY
     return [values, (np.floor(days) + 3) % 7, days % 365.2425, days % 1]  # 1970 began on a Thursday
 
 
-def _keys(cell: str) -> list[str]:
+def _keys(cell: Cell) -> list[str]:
     """The whole cell, and then its words, which tell of "Hardcover, May 2014" even if it is new."""
-    whole = plain(cell)
+    whole = str(cell.value)
     return [f"={whole}", *dict.fromkeys(re.findall(WORD, whole[:1_000]))]
 
 
-def _key_means(keys: Tokens, targets: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
+def _key_means(sums: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(keys, [mean targets, rows])"""
-    owners = keys.entries.owners
-    entries = keys.entries.values[is_counted[owners]]
-    counted = targets[owners[is_counted[owners]]]
-    rows = np.bincount(entries, minlength=len(keys.lexicon))
-    sums = [np.bincount(entries, output, len(rows)) for output in counted.T]
-    return np.column_stack([*(total / (rows + PRIOR_ROWS) for total in sums), rows])
+    return np.column_stack([sums / (rows[:, None] + PRIOR_ROWS), rows])
 
 
 def _mean_channels(keys: Ragged, table: np.ndarray) -> np.ndarray:
@@ -230,6 +204,6 @@ def _mean_channels(keys: Ragged, table: np.ndarray) -> np.ndarray:
     return np.hstack([whole[:, :-1], rows, of_words[:, :-1] / np.sqrt(words)])
 
 
-def _evenly(cells: list[str]) -> list[str]:
+def _evenly(cells: list[Any]) -> list[Any]:
     places = (np.arange(TYPICAL_CELLS) + 0.5) * len(cells) / TYPICAL_CELLS
     return [cells[int(place)] for place in places]

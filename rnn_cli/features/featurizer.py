@@ -2,38 +2,35 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from rnn_cli.config.plan import InputSizes
-from rnn_cli.data.inputs import PAIR, TEXT, Inputs
-from rnn_cli.encoders.alignment import AlignedVectors
-from rnn_cli.errors import RnnError, listing
-from rnn_cli.features.base import ByRow, Channels, Feature, FeatureSetup, LabelledTokens
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens
 from rnn_cli.features.bigrams import Bigrams
 from rnn_cli.features.columns import Columns
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.evidence import Evidence
 from rnn_cli.features.letter_case import LetterCase
 from rnn_cli.features.matching import Matching
+from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.features.subwords import Subwords
 from rnn_cli.features.tag_evidence import TagEvidence
-from rnn_cli.text.locating import LocatingSplitter
-from rnn_cli.text.pieces import PieceSplitter
-from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.running import START, RunningSplitter
-from rnn_cli.text.splitter import Splitter
-from rnn_cli.text.tokens import Tokens, collect
-from rnn_cli.text.vocabulary import Vocabulary
-from rnn_cli.text.windows import Windows
+from rnn_cli.system.storage import FileReader, Files
+from rnn_cli.text.pieces import CONTINUES, PIECES_FILE, PieceSplitter, is_unknown, saved_definition
+from rnn_cli.text.splitter import Patterns, Splitter
+from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.vocabulary import OOV_ID, Vocabulary
 
 if TYPE_CHECKING:
-    from rnn_cli.config.schema import Side, TokenizerConfig
+    from rnn_cli.config.schema import TokenizerConfig
 
 # In the order of their channels: ids first, since the embedding layer looks those up.
 FEATURES: tuple[type[Feature], ...] = (
@@ -47,93 +44,22 @@ FEATURES: tuple[type[Feature], ...] = (
     EncoderVectors,
 )
 MAX_TOKENS = 100_000  # of one text, where `max_length` is null
-# A language model scores so many tokens at once, after so many of those before them.
-SCORED_AT_ONCE = 768
-CONTEXT = 256
-AnySplitter = Splitter | PieceSplitter | LocatingSplitter | RunningSplitter
 SomeFeature = TypeVar("SomeFeature", bound=Feature)
 
 
-@dataclass(frozen=True)
-class ModelInputs:
-    """Texts, ready to be cut into batches."""
-
-    tokens: Tokens  # those that the model sees
-    whole: Tokens  # of the texts as they were split
-    entry_ids: np.ndarray  # (lexicon,)
-    blank_id: int
-    dropped: np.ndarray  # (texts,): unknown tokens, where they have no id
-    windows: Windows | None = None  # if the rows are those, and not the texts themselves
-    channels: dict[str, Channels] = field(default_factory=dict)  # by each feature's key
-
-    def __len__(self) -> int:
-        return len(self.tokens)
-
+class AnySplitter(Protocol):
     @property
-    def lengths(self) -> np.ndarray:
-        return self.tokens.entries.lengths
+    def settings(self) -> TokenizerConfig: ...
 
-    @property
-    def ids(self) -> Ragged:
-        return Ragged(self.entry_ids[self.tokens.entries.values], self.lengths)
+    def __call__(self, text: str) -> list[str]: ...
 
-    @property
-    def offsets(self) -> Ragged | None:
-        return self.whole.offsets if self.whole.located else None
-
-    @property
-    def owners(self) -> np.ndarray:
-        """The text of each row."""
-        return self.windows.owners if self.windows else np.arange(len(self))
-
-    def gathered(
-        self, batches: Sequence[np.ndarray], outputs: Sequence[np.ndarray], width: int
-    ) -> np.ndarray:
-        """A network's outputs for these batches of rows, in the texts' order.
-
-        That is (texts, width), or for a tagger (the texts' positions, width).
-        """
-        if self.windows is None:
-            by_text = np.zeros((len(self), width), np.float32)
-            for rows, output in zip(batches, outputs, strict=True):
-                by_text[rows] = output
-            return by_text
-        by_position = np.zeros((self.lengths.sum(), width), np.float32)
-        for rows, output in zip(batches, outputs, strict=True):
-            steps = np.arange(output.shape[1])
-            is_token = steps < self.lengths[rows, None]
-            by_position[(self.tokens.entries.starts[rows, None] + steps)[is_token]] = output[
-                is_token
-            ]
-        return by_position[self.windows.is_own]
-
-    @property
-    def row_values(self) -> np.ndarray:
-        """(rows, channels): those that are the same all along a row."""
-        kinds = (ByRow, AlignedVectors)
-        return np.hstack(
-            [each.values for each in self.channels.values() if isinstance(each, kinds)]
-        )
-
-    def batch(self, rows: np.ndarray) -> np.ndarray:
-        """The network's input: padded on the right, with one token for an empty text."""
-        batch = self.padded(rows, "post", at_least=1)
-        ids = batch if batch.ndim == 2 else batch[..., 0]
-        ids[self.lengths[rows] == 0, 0] = self.blank_id
-        return batch
-
-    def padded(self, rows: np.ndarray, side: Side, at_least: int = 0) -> np.ndarray:
-        """int32 (batch, time), or with features float32 (batch, time, [id, their channels])."""
-        ids = self.entry_ids.take(self.tokens.entries.padded(rows, side, at_least))
-        if not self.channels:
-            return ids
-        extras = [channels.padded(rows, side, at_least) for channels in self.channels.values()]
-        # float32 holds every id exactly: `num_words` stops well short of 2**24.
-        return np.concatenate([ids[..., None], *extras], 2, dtype=np.float32)
+    def all(self, texts: Sequence[str]) -> Tokens: ...
 
 
 @dataclass(frozen=True)
 class Featurizer:
+    """As it stands, for a model that reads each text at once, and cuts a long one."""
+
     split: AnySplitter
     vocabulary: Vocabulary
     features: tuple[Feature, ...] = ()
@@ -161,10 +87,6 @@ class Featurizer:
             row_channels=tuple(row_channels),
         )
 
-    @property
-    def reads_running_text(self) -> bool:
-        return isinstance(self.split, RunningSplitter)
-
     def find(self, kind: type[SomeFeature]) -> SomeFeature | None:
         return next((feature for feature in self.features if isinstance(feature, kind)), None)
 
@@ -190,72 +112,97 @@ class Featurizer:
             inputs.channels[feature.key] = channels
         return replace(self, features=tuple(features)), inputs
 
-    @property
-    def input_names(self) -> list[str]:
-        """What a row must have."""
-        names = [TEXT, PAIR] if self.find(Matching) else [TEXT]
-        columns = self.find(Columns)
-        return names + columns.names if columns else names
-
     def tokens_of(self, inputs: Inputs) -> Tokens:
-        if missing := [name for name in self.input_names if name not in inputs.columns]:
-            raise RnnError(f"A row lacks {listing(missing)}, which the model reads.")
-        return split_rows(self.split, Inputs({n: inputs.columns[n] for n in self.input_names}))
+        return split_rows(self.split, inputs)
 
     def encode(self, inputs: Inputs, cache: bool = False) -> ModelInputs:
         return self.transform(self.tokens_of(inputs), cache)
 
     def lengths_read(self, tokens: Tokens) -> np.ndarray:
-        """Located tokens and running text are all read, in windows. Any other long text is cut."""
-        lengths = tokens.entries.lengths
         if tokens.side_lengths is not None:
             return np.minimum(tokens.side_lengths, self.max_length).sum(axis=1)
-        return (
-            lengths
-            if tokens.located or self.reads_running_text
-            else np.minimum(lengths, self.max_length)
-        )
+        return np.minimum(tokens.entries.lengths, self.max_length)
 
     def transform(self, tokens: Tokens, cache: bool = False) -> ModelInputs:
         """With `cache`, these texts will come again, so slow work is worth keeping."""
-        if self.reads_running_text:
-            return self._in_windows_looking_back(tokens)
         inputs = self.ids_only(tokens)
         for feature in self.features:
             inputs.channels[feature.key] = feature.transform(inputs.tokens, cache)
         return inputs
 
     def ids_only(self, tokens: Tokens) -> ModelInputs:
-        """Drops the tokens that have no id, and cuts long texts. A tagger gets windows instead."""
+        """Drops the tokens that have no id, and cuts long texts."""
         ids = self.vocabulary.look_up(tokens.lexicon)
-        if tokens.located:
-            windows = Windows.by_sentence(tokens.offsets, self.max_length)
-            seen = tokens.rearranged(lambda ragged: windows.of(ragged.values))
-            return ModelInputs(
-                seen, tokens, ids, self.vocabulary.blank_id, np.zeros(len(tokens), int), windows
-            )
-        if self.reads_running_text:
-            return ModelInputs(
-                tokens, tokens, ids, self.vocabulary.blank_id, np.zeros(len(tokens), int)
-            )
         seen = tokens
         if not ids[1:].all():
             seen = seen.shortened(lambda entries: entries.where((ids > 0)[entries.values]))
         dropped = tokens.entries.lengths - seen.entries.lengths
         seen = seen.shortened(lambda own: own.truncated(self.max_length, self.settings.truncating))
-        return ModelInputs(seen, tokens, ids, self.vocabulary.blank_id, dropped)
+        return ModelInputs(self, seen, tokens, ids, dropped)
 
-    def _in_windows_looking_back(self, tokens: Tokens) -> ModelInputs:
-        windows = Windows.looking_back(tokens.entries, SCORED_AT_ONCE, CONTEXT)
-        with_start = tokens + collect([[START]])  # which is then the last, and so at -1
-        seen = Tokens(with_start.lexicon, windows.of(with_start.entries.values))
-        return replace(
-            self.ids_only(seen), whole=tokens, dropped=np.zeros(len(tokens), int), windows=windows
-        )
+    def word_flags(self, lexicon: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """For each entry: whether it is more than punctuation, and whether it is a known word."""
+        is_word = np.array([len(t) != 1 or unicodedata.category(t)[0] not in "PZ" for t in lexicon])
+        is_word[0] = False  # padding
+        for feature in self.features:
+            if (known := feature.knows(lexicon)) is not None:
+                return is_word, is_word & known
+        known = self.vocabulary.look_up(lexicon) > (OOV_ID if self.vocabulary.has_oov else 0)
+        if self.settings.level == "piece":  # a word that has to be spelt out is a new one
+            known &= np.array([not (is_unknown(t) or t.startswith(CONTINUES)) for t in lexicon])
+        return is_word, is_word & known
+
+    def unread(self, inputs: Inputs) -> list[list[str]]:
+        """For each row, the keys of the cells that tell the model nothing."""
+        columns = self.find(Columns)
+        found: list[list[str]] = [[] for _ in range(len(inputs))]
+        for encoding in columns.encodings if columns else ():
+            for own, cell in zip(found, inputs.columns[encoding.key], strict=True):
+                if not encoding.can_use(cell):
+                    own.append(encoding.key)
+        return found
 
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
         """How many the model would see of each."""
         return self.ids_only(self.split.all(texts)).lengths
+
+    # As tokenizer.json, which also has constants that other programs need, and other files
+
+    def save(self) -> tuple[dict[str, Any], Files]:
+        document: dict[str, Any] = {
+            "settings": self.settings.model_dump(mode="json"),
+            **self.saved_splitter(),
+            "max_length": self.max_length,
+            "blank_id": self.vocabulary.blank_id,
+            "vocabulary": self.vocabulary.ids,
+            **dict.fromkeys(kind.key for kind in FEATURES),
+        }
+        files: dict[str, Any] = {}
+        for feature in self.features:
+            saved = feature.save()
+            document[feature.key] = saved.entry
+            files |= saved.files
+        if isinstance(self.split, PieceSplitter):
+            files[PIECES_FILE] = self.split.definition.encode()
+        return document, files
+
+    @classmethod
+    def load(cls, document: dict[str, Any], settings: TokenizerConfig, read: FileReader) -> Self:
+        features = [kind.load(own, read) for kind in FEATURES if (own := document.get(kind.key))]
+        vocabulary = Vocabulary(settings, dict(document["vocabulary"]))
+        return cls(cls.load_splitter(document, settings, read), vocabulary, tuple(features))
+
+    def saved_splitter(self) -> dict[str, Any]:
+        split = self.split
+        return {"patterns": split.patterns._asdict() if isinstance(split, Splitter) else None}
+
+    @staticmethod
+    def load_splitter(
+        document: dict[str, Any], settings: TokenizerConfig, read: FileReader
+    ) -> AnySplitter:
+        if settings.level == "piece":
+            return PieceSplitter(settings, saved_definition(read))
+        return Splitter(settings, Patterns(**document["patterns"]))
 
 
 def split_rows(split: AnySplitter, inputs: Inputs) -> Tokens:
@@ -264,5 +211,4 @@ def split_rows(split: AnySplitter, inputs: Inputs) -> Tokens:
     else:
         tokens = split.all(list(chain.from_iterable(zip(inputs.texts, inputs.pairs, strict=True))))
         tokens = tokens.with_sides(tokens.entries)
-    cells = {name: np.array(own, object) for name, own in inputs.side_columns.items()}
-    return replace(tokens, cells=cells)
+    return replace(tokens, cells=inputs.side_columns)

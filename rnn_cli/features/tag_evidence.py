@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from rnn_cli.data.out_of_fold import KeyTable
 from rnn_cli.errors import RnnError
 from rnn_cli.features.base import Feature, FeatureSetup, LabelledTokens, Saved
 from rnn_cli.features.evidence import AUTO_LONGEST, AUTO_NUMBERS, MAX_NUMBERS
@@ -55,35 +56,27 @@ class TagEvidence(Feature):
 
     def learn(self, texts: LabelledTokens) -> tuple[Self, Ragged]:
         """A training text takes its counts from the other folds alone, as `Evidence` does."""
+        from scipy.sparse import csr_array
+
         lengths = texts.tokens.entries.lengths
         keys = self._keys(texts.tokens)
-        fold_of = np.repeat(texts.folds, lengths)
-        is_true = np.repeat(texts.is_true, lengths)
-        counted_keys = np.hstack(keys)[is_true]  # (positions, n-grams)
-        order = np.argsort(counted_keys, axis=None, kind="stable")
-        sorted_keys = counted_keys.ravel()[order]
-        positions = np.flatnonzero(is_true)[order // counted_keys.shape[1]]
-        tags = texts.tallies[positions]
-        numbers = np.cumsum(np.append(False, sorted_keys[1:] != sorted_keys[:-1]))
-        _, firsts, cells = np.unique(
-            numbers * self.tags + tags, return_index=True, return_inverse=True
-        )
+        counted = np.flatnonzero(np.repeat(texts.is_true, lengths))
+        counted_keys = np.hstack(keys)[counted]  # (positions, n-grams)
+        distinct, numbers = np.unique(counted_keys.ravel(), return_inverse=True)
+        positions = len(texts.tallies)
+        tags = csr_array((np.ones(positions), texts.tallies, np.arange(positions + 1)))
+        owners = counted.repeat(counted_keys.shape[1])
+        by_key = KeyTable(numbers, owners, tags, np.repeat(texts.folds, lengths))
 
-        def table(is_counted: np.ndarray) -> Any:
-            counts = np.bincount(cells[is_counted], minlength=len(firsts))
-            return replace(
-                self,
-                keys=sorted_keys[firsts],
-                counts=np.column_stack([tags[firsts], counts]).astype(np.uint32),
-            )
+        def table(sums: Any) -> Any:
+            cells = sums.sorted_indices().tocoo()
+            counts = np.column_stack([cells.col, cells.data]).astype(np.uint32)
+            return replace(self, keys=distinct[cells.row], counts=counts)
 
-        features = np.empty((len(fold_of), self.width), np.float16)
-        for fold in np.unique(fold_of):
-            in_fold = fold_of == fold
-            features[in_fold] = table(fold_of[positions] != fold)._features(
-                [own[in_fold] for own in keys]
-            )
-        return table(np.ones(len(cells), bool)), Ragged(features, lengths)
+        features = np.empty((positions, self.width), np.float16)
+        for is_inside, sums, _ in by_key.out_of_fold():
+            features[is_inside] = table(sums)._features([own[is_inside] for own in keys])
+        return table(by_key.sums()[0]), Ragged(features, lengths)
 
     def transform(self, tokens: Tokens, cache: bool) -> Ragged:
         return Ragged(self._features(self._keys(tokens)), tokens.entries.lengths)

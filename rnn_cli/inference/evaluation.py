@@ -2,17 +2,20 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rnn_cli.config.loading import load_config, reading_settings
+from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import Corpus
-from rnn_cli.data.examples import Examples
+from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.families import with_families
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
+from rnn_cli.readers.advice import with_tried_advice
+from rnn_cli.readers.reading import read_dataset
 from rnn_cli.runs.run import Run
-from rnn_cli.tasks import Task, setup_for
 from rnn_cli.tasks.capabilities import BaselineData, HasBaselines, HasConfidence, require
 from rnn_cli.tasks.scores import Metrics
 
@@ -36,13 +39,15 @@ def evaluate_run(
     run = predictor.run
     task = predictor.task
     threshold = predictor.threshold(precision, None)
-    rows, note, corpus = rows_to_score(run, task, source, overrides, precision is not None)
+    rows, note, corpus = rows_to_score(run, source, overrides, precision is not None)
     answers = predictor.answer(rows.inputs, cache=True)
+    if not corpus:
+        predictor.warn_of_unread(rows.inputs)
     metrics: Metrics = {"run": str(run.path), "note": note, "pretrained": run.pretrained}
     metrics |= task.score(rows, answers)
     metrics["seen_in_training"] = count_seen(run, rows)
     if precision and threshold:
-        classes = set(task.schema(()).classes)
+        classes = set(run.data.schema.labels.classes)
         claims = require(task, HasConfidence, "--precision").claims(rows, answers)
         needed = lowest_threshold(claims, precision)
         metrics["selective"] = selective_scores(claims, threshold) | {
@@ -58,17 +63,17 @@ def evaluate_run(
 
 
 def rows_to_score(
-    run: Run, task: Task, source: Any, overrides: Mapping[str, Any], may_be_foreign: bool = False
+    run: Run, source: Any, overrides: Mapping[str, Any], may_be_foreign: bool = False
 ) -> RowsToScore:
     """With `may_be_foreign`, they may all be of classes that the model lacks."""
     overrides = dict(overrides)
     named = [overrides.pop(key, None) for key in ("data.test", "data.source")]
     source = (named[0] or named[1]) if source is None else source
+    names = run.data.schema.labels.classes
     # The training file's encoding, sheet and column settings do not bind a new file.
     carried = {
         "data.label_separator": run.config.data.label_separator,
-        "data.class_names": not all(name.lstrip("-").isdecimal() for name in task.names)
-        or not task.names,
+        "data.class_names": not names or not all(name.lstrip("-").isdecimal() for name in names),
     }
     settings = reading_settings(carried | overrides)
     if source is None:
@@ -80,10 +85,12 @@ def rows_to_score(
             raise RnnError(f"The test texts of {run.path} are gone. Name others with --data.")
         return RowsToScore(corpus.test, run.data.note, corpus)
 
-    schema = run.schema_for(task)
-    dataset = setup_for(run.config).read(settings, source, schema, None)
+    def read(settings: DataConfig, most_rows: int | None) -> Dataset:
+        return read_dataset(source, replace(run.reading(settings), most_rows=most_rows))
+
+    dataset = with_tried_advice(read, settings)
     rows = with_families(dataset.rows_to_score)
-    return RowsToScore(rows.as_test_for(schema, may_be_foreign), dataset.note)
+    return RowsToScore(rows.as_test_for(run.data.schema.labels, may_be_foreign), dataset.note)
 
 
 def count_seen(run: Run, rows: Examples) -> int | None:

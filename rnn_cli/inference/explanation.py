@@ -15,7 +15,7 @@ import numpy as np
 import regex
 
 from rnn_cli.config.schema import TokenizerConfig
-from rnn_cli.data.inputs import PAIR, TEXT
+from rnn_cli.data.schema import PAIR, TEXT
 from rnn_cli.features.columns import Columns
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.text.ragged import kept_before_cut
@@ -35,9 +35,9 @@ class Explanation(NamedTuple):
 
 
 def explain_row(
-    row: dict[str, str],
+    row: dict[str, Any],
     featurizer: Featurizer,
-    score: Callable[[str, list[str]], np.ndarray],
+    score: Callable[[str, list[Any]], np.ndarray],
     budget: int,
 ) -> dict[str, Any]:
     """The keys that `--explain` adds. `score` tries other values of one of the row's inputs."""
@@ -52,12 +52,13 @@ def explain_row(
         found["pair_explanation"] = second.words
     if columns := featurizer.find(Columns):
         found["column_explanation"] = []
-        for name, encoding in zip(columns.names, columns.encodings, strict=True):
+        for encoding in columns.encodings:
+            cell = row[encoding.key]
             # A blank would not do for comparison, since it may say something itself.
-            own, *typical = score(name, [row[name], *encoding.typical]).tolist()
-            weight = round(own - fmean(typical), 5)
+            own, *typical = score(encoding.key, [cell, *encoding.typical_cells]).tolist()
+            weight = round(own - fmean(typical), 5) if encoding.can_use(cell) else 0.0
             found["column_explanation"].append(
-                {"column": name, "value": row[name], "weight": weight}
+                {"column": encoding.key, "value": cell.written, "weight": weight}
             )
     return found
 

@@ -13,8 +13,8 @@ from onnx import numpy_helper
 from onnx.utils import Extractor
 
 from rnn_cli.config.plan import InputSizes
+from rnn_cli.kernels.frozen import FrozenRecurrence
 from rnn_cli.kernels.pooling import Pool
-from rnn_cli.kernels.recurrence import FrozenRecurrence
 from rnn_cli.system.onnx_builder import INT32, RECURRENT_OPERATORS, declare
 from rnn_cli.system.onnx_model import OnnxModel
 

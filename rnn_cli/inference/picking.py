@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from rnn_cli.data.identity import row_hashes
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.targets.classes import FEW_ROWS_A_CLASS
+from rnn_cli.data.labels import FEW_ROWS_A_CLASS
 from rnn_cli.errors import RnnError, counted
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.tasks.capabilities import Priorities, SuggestsLabels, require
@@ -17,7 +17,7 @@ from rnn_cli.tasks.capabilities import Priorities, SuggestsLabels, require
 log = logging.getLogger(__name__)
 
 Source = TypeVar("Source")
-RowInputs = dict[str, str]
+RowInputs = dict[str, Any]
 MOST_PICKED = 10_000
 CANDIDATES_FOR_A_PLACE = 10
 CHUNK_ROWS = 2_000
@@ -57,7 +57,7 @@ def _candidates(
         is_known = predictor.run.was_trained_on(Inputs.of_rows([own for _, own in chunk]))
         chunk = list(compress(chunk, ~is_known))
         # Reversed, so that of equal texts the first stays.
-        fresh = [(source, own) for source, own in reversed(chunk) if "".join(own.values()).strip()]
+        fresh = [(source, own) for source, own in reversed(chunk) if _as_text(own)]
         if not fresh:
             continue
         inputs = Inputs.of_rows([own for _, own in fresh])
@@ -91,12 +91,17 @@ def _varied(candidates: list[_Candidate]) -> Iterator[_Candidate]:
         if each.group is not None and (now := crowds[each.group]) > crowd:
             heapq.heappush(waiting, (CROWDING * now - each.worth, place, now))
             continue
-        text = " ".join(" ".join(cell[:1_000] for cell in each.inputs.values()).casefold().split())
+        text = _as_text(each.inputs)
         grams = {text[at : at + 3] for at in range(max(len(text) - 2, 1))}
         if not any(_overlap(grams, other) >= NEAR_COPY for other in taken):
             taken.append(grams)
             crowds[each.group] += 1
             yield each
+
+
+def _as_text(row: RowInputs) -> str:
+    cells = (cell if isinstance(cell, str) else cell.written for cell in row.values())
+    return " ".join(" ".join(cell[:1_000] for cell in cells).casefold().split())
 
 
 def _overlap(first: set[str], second: set[str]) -> float:

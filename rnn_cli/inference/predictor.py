@@ -1,68 +1,60 @@
 """The one inference path: `predict`, `evaluate`, explanations and the server all come here."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from operator import add, or_
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from operator import or_
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rnn_cli.data.inputs import TEXT, Inputs
-from rnn_cli.data.targets import ColumnSchema
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.schema import TEXT, Dialect, Schema
 from rnn_cli.errors import RnnError
-from rnn_cli.features.familiarity import Familiarity, measure_familiarity
-from rnn_cli.features.featurizer import Featurizer, ModelInputs
+from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.features.running import SavedNetwork, blaming_the_graph
 from rnn_cli.inference.explanation import BUDGET, explain_row
 from rnn_cli.inference.learnt_guesses import LearntGuesses
-from rnn_cli.inference.strangeness import FamiliarityFloor
+from rnn_cli.inference.notices import FamiliarityFloor, Notices
 from rnn_cli.inference.thresholds import threshold_for_precision
 from rnn_cli.readers.memory import inputs_in
 from rnn_cli.runs.files import FOR_PREDICTION, ONNX, load_featurizer, task_of
 from rnn_cli.runs.run import FAMILIARITY, GUESSED_TEXTS, Run
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.system.storage import read_array, read_arrays
-from rnn_cli.system.threads import run_shared
-from rnn_cli.tasks import Task
-from rnn_cli.tasks.base import Prediction, RawOutput
+from rnn_cli.tasks.base import Prediction, Task, joined
 from rnn_cli.tasks.capabilities import (
     Claims,
     Explains,
-    Generates,
+    ExplainsItself,
+    HasAlternatives,
     HasConfidence,
     HasThreshold,
     require,
 )
-from rnn_cli.text.batching import like_length_batches
-from rnn_cli.text.generation import Sampling
 
 if TYPE_CHECKING:
     from rnn_cli.inference.fused_graph import FusedGraph
 
 TEXTS_AT_ONCE = 10_000
 OUTPUTS_AT_ONCE = 1_000_000
-BATCH_SIZE = 256
-BATCH_POSITIONS = 16_000
 # Memory follows positions times channels, and evidence can have thousands of those.
 PART_NUMBERS = 30_000_000
 NUMBERS_FOR_IDS = 8  # what the work on a position takes, beside its features
-BATCH_NUMBERS = 8_000_000
 BYTES_PER_POSITION = 5
 WORTH_THE_KERNELS = 100_000  # positions at once
 # Positions times the recurrent state's size. Loading the kernels takes about a second, which
 # they win back on this much work.
 WORTH_LOADING_THEM = 120_000_000
-KERNELS_MODULE = "rnn_cli.kernels.recurrence"
 
 
-@contextmanager
-def _blaming_the_graph() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # onnxruntime's errors share no base class
-        raise RnnError(f"{ONNX} failed on this input. Is it from another run? {error}") from error
+class Asked(NamedTuple):
+    """The options of a prediction, once they are checked against the model."""
+
+    task: Task  # as it decides under them
+    explain: bool | str = False
+    sure_from: float | None = None  # the confidence below which an answer is unsure
 
 
 @dataclass
@@ -72,64 +64,46 @@ class Predictor:
     task: Task
     featurizer: Featurizer
     model: OnnxModel
-    state_size: int = 0  # of the last recurrent layer, in both directions
-    schema: ColumnSchema = field(default_factory=ColumnSchema)  # where a table has its inputs
+    state_size: int  # of the last recurrent layer, in both directions
+    schema: Schema
+    dialect: Dialect
     learnt_guesses: LearntGuesses | None = None
     familiarity_floor: FamiliarityFloor | None = None
-    _positions_asked_for: int = field(default=0, init=False, repr=False, compare=False)
+    _work_asked_for: int = field(default=0, init=False, repr=False, compare=False)
 
-    def predict(
+    def predict(self, texts: Any, explain: bool | str = False, **options: Any) -> list[Prediction]:
+        """For each text, the object that `rnn predict --json` prints.
+
+        `explain` may name the label to explain, in place of the likeliest. The `options` are those
+        of `rnn predict`: `precision`, `min_confidence`, `threshold` and `top`.
+        """
+        asked = self.asked(explain, **options)
+        notices = Notices()
+        predictions = self.predictions(self.inputs_in(texts), asked, notices)
+        notices.warn_of_cells()
+        return predictions
+
+    def inputs_in(self, data: Any) -> Inputs:
+        return inputs_in(data, self.schema, self.dialect)
+
+    def asked(
         self,
-        texts: Any,
         explain: bool | str = False,
-        *,
         precision: float | None = None,
         min_confidence: float | None = None,
         threshold: float | None = None,
-    ) -> list[Prediction]:
-        """For each text, the object that `rnn predict --json` prints.
-
-        `explain` may name the label to explain, in place of the likeliest. `threshold` is the
-        probability from which a multi-label model gives a label, in place of its own.
-        """
-        if explain and not isinstance(self.task, Generates):
-            require(self.task, Explains, "--explain")
-        if isinstance(explain, str) and explain not in self.task.names:
+        top: int | None = None,
+    ) -> Asked:
+        task = self.task
+        if explain and not isinstance(task, ExplainsItself):
+            require(task, Explains, "--explain")
+        if isinstance(explain, str) and explain not in task.names:
             raise RnnError(f"Cannot explain {explain!r}: the model has no such label.")
-        sure_from = self.threshold(precision, min_confidence)
-        task = self.task_deciding_from(threshold)
-        predictions: list[Prediction] = []
-        for chunk in inputs_in(texts, self.schema).in_chunks(self.texts_at_once):
-            found = task.as_json(chunk.texts, self._decoded(task, chunk, cache=False), sure_from)
-            predictions += map(or_, chunk.rows(), found)
-            if not explain:
-                continue
-            for row, prediction in zip(chunk.rows(), predictions[-len(chunk) :], strict=True):
-                prediction |= self._explanation(row, prediction, explain)
-        return predictions
-
-    def _explanation(
-        self, row: dict[str, str], prediction: Prediction, asked: bool | str
-    ) -> dict[str, Any]:
-        if isinstance(self.task, Generates):
-            raw = self.raw_output(Inputs.of_rows([row]))
-            return self.task.surprises(self.featurizer, row[TEXT], raw)
-        task: Explains = require(self.task, Explains, "--explain")
-        label = asked if isinstance(asked, str) else task.label_to_explain(prediction)
-        return {"explained_label": label} | self.explain(row, label)
-
-    def generate(self, prompt: str = "", **sampling: Any) -> str:
-        """What follows the prompt. It takes the options of `rnn generate`, as `top_p=0.9`."""
-        return "".join(self.continuation(prompt, Sampling(**sampling)))
-
-    def continuation(self, prompt: str, asked: Sampling) -> Iterator[str]:
-        task: Generates = require(self.task, Generates, "Generating")
-        return task.continuation(self.model, self.featurizer, prompt, asked)
-
-    def task_deciding_from(self, threshold: float | None) -> Task:
-        if threshold is None:
-            return self.task
-        return require(self.task, HasThreshold, "--threshold").deciding_from(threshold)
+        if threshold is not None:
+            task = require(task, HasThreshold, "--threshold").deciding_from(threshold)
+        if top is not None:
+            task = require(task, HasAlternatives, "--top").giving(top)
+        return Asked(task, explain, self.threshold(precision, min_confidence))
 
     def threshold(self, precision: float | None, min_confidence: float | None) -> float | None:
         """The confidence below which a prediction is unsure."""
@@ -147,50 +121,85 @@ class Predictor:
     def validation_claims(self) -> Claims:
         raise RnnError("This model keeps no validation scores. Use a minimum confidence.")
 
-    def explain(self, row: dict[str, str], label: str, budget: int = BUDGET) -> dict[str, Any]:
+    def predictions(self, inputs: Inputs, asked: Asked, notices: Notices) -> list[Prediction]:
+        self.task.check_inputs(self.featurizer, inputs)
+        predictions: list[Prediction] = []
+        for chunk in inputs.in_chunks(self.texts_at_once):
+            answers = self._decoded(asked.task, chunk, False, notices)
+            predictions += self.as_json(chunk, answers, asked, notices)
+        return predictions
+
+    def as_json(
+        self, inputs: Inputs, answers: Any, asked: Asked, notices: Notices
+    ) -> list[Prediction]:
+        found = asked.task.as_json(inputs.texts, answers, asked.sure_from)
+        predictions = list(map(or_, inputs.as_written().rows(), found))
+        unread = self.featurizer.unread(inputs)
+        notices.count_cells(inputs, unread)
+        for prediction, keys in zip(predictions, unread, strict=True):
+            if keys:
+                prediction["unread"] = keys
+        for row, prediction in (
+            zip(inputs.rows(), predictions, strict=True) if asked.explain else ()
+        ):
+            prediction |= self._explanation(row, prediction, asked.explain)
+        return predictions
+
+    def _explanation(
+        self, row: dict[str, Any], prediction: Prediction, asked: bool | str
+    ) -> dict[str, Any]:
+        if isinstance(self.task, ExplainsItself):
+            inputs = self.featurizer.encode(Inputs.of_rows([row]))
+            return self.task.explanation(self.network, inputs, row[TEXT])
+        task: Explains = require(self.task, Explains, "--explain")
+        label = asked if isinstance(asked, str) else task.label_to_explain(prediction)
+        return {"explained_label": label} | self.explain(row, label)
+
+    def explain(self, row: dict[str, Any], label: str, budget: int = BUDGET) -> dict[str, Any]:
         """A weight for each word and each column, positive where it speaks for `label`."""
         task: Explains = require(self.task, Explains, "--explain")
 
-        def score(name: str, variants: list[str]) -> np.ndarray:
-            parts = self._parts(Inputs.of_rows([row | {name: v} for v in variants]), cache=False)
-            return task.explained_score(np.vstack(list(map(self.logits, parts))), label)
+        def score(key: str, variants: list[Any]) -> np.ndarray:
+            raw = self.raw_output(Inputs.of_rows([row | {key: variant} for variant in variants]))
+            return task.explained_score(raw.logits, label)
 
         return explain_row(row, self.featurizer, score, budget)
 
     def encode(self, texts: Any) -> np.ndarray:
         """The network's input for these texts, as one batch."""
-        inputs = self.featurizer.encode(inputs_in(texts, self.schema))
+        inputs = self.featurizer.encode(self.inputs_in(texts))
         return inputs.batch(np.arange(len(inputs)))
 
     def answer(self, inputs: Inputs, cache: bool = False) -> Any:
         """The task's answers. With `cache`, as for a test set, slow features are kept on disk."""
-        return self._decoded(self.task, inputs, cache)
+        self.task.check_inputs(self.featurizer, inputs)
+        return self._decoded(self.task, inputs, cache, Notices())
 
-    def _decoded(self, task: Task, inputs: Inputs, cache: bool) -> Any:
-        raw = self.raw_output(inputs, cache)
-        if self.familiarity_floor:
-            self.familiarity_floor.count(raw.familiarity)
-        answers = task.decode(raw)
+    def warn_of_unread(self, inputs: Inputs) -> None:
+        notices = Notices()
+        notices.count_cells(inputs, self.featurizer.unread(inputs))
+        notices.warn_of_cells()
+
+    def _decoded(self, task: Task, inputs: Inputs, cache: bool, notices: Notices) -> Any:
+        outputs = []
+        for part in self._parts(inputs, cache):
+            outputs.append(task.run(self._network_for(part), part))
+            if self.familiarity_floor:
+                notices.count_strange(part.familiarity, self.familiarity_floor)
+        answers = task.decode(joined(outputs))
         if self.learnt_guesses and isinstance(task, HasConfidence):
             return self.learnt_guesses.corrected(task, inputs.texts, answers)
         return answers
 
-    def raw_output(self, inputs: Inputs, cache: bool = False) -> RawOutput:
-        logits = []
-        familiarity = []
-        offsets: list[Any] = []
-        for part in self._parts(inputs, cache):
-            logits.append(self.logits(part))
-            familiarity.append(measure_familiarity(self.featurizer, part))
-            offsets.append(part.offsets)
-        places = offsets[0] and reduce(add, offsets)
-        return RawOutput(np.concatenate(logits), Familiarity.joined(familiarity), places)
+    def raw_output(self, inputs: Inputs) -> Any:
+        parts = self._parts(inputs, cache=False)
+        return joined([self.task.run(self._network_for(part), part) for part in parts])
 
     def _parts(self, inputs: Inputs, cache: bool) -> Iterator[ModelInputs]:
         featurizer = self.featurizer
         tokens = featurizer.tokens_of(inputs)
         lengths = featurizer.lengths_read(tokens)
-        self._positions_asked_for += int(lengths.sum())
+        self._work_asked_for += int(lengths.sum()) * self.state_size
         numbers = lengths * (
             NUMBERS_FOR_IDS + sum(feature.numbers_held for feature in featurizer.features)
         )
@@ -206,40 +215,28 @@ class Predictor:
                 tokens.take(np.flatnonzero(part_of == part)).compact(), cache
             )
 
-    def logits(self, inputs: ModelInputs) -> np.ndarray:
-        """(rows, outputs)"""
-        sizes = self.featurizer.sizes
-        outputs = self.task.outputs
-        head = self.task.head
-        width = sizes.channels + head.units * (2 + sizes.subword_slots // 2)  # the graph's widest
-        positions = min(BATCH_POSITIONS, BATCH_NUMBERS // width)
-        batches = like_length_batches(inputs.lengths, BATCH_SIZE, max_positions=positions)
-        logits = [np.empty(0)] * len(batches)
-        fused = self._fused_graph if self._kernels_pay(inputs) else None
+    @property
+    def network(self) -> SavedNetwork:
+        return SavedNetwork(self.model, self.task.head.units)
 
-        def work(number: int) -> None:
-            batch = inputs.batch(batches[number])
-            with _blaming_the_graph():
-                logits[number] = (
-                    fused.logits(batch) if fused else self.model(head.decoded_output, tokens=batch)
-                )
-
-        run_shared(work, len(batches))
-        return inputs.gathered(batches, logits, outputs)
+    def _network_for(self, inputs: ModelInputs) -> SavedNetwork:
+        """On the fused kernels, where they pay."""
+        is_large = inputs.lengths.sum() >= WORTH_THE_KERNELS
+        if is_large and self._work_asked_for >= WORTH_LOADING_THEM and self._fused_graph:
+            return SavedNetwork(self.model, self.task.head.units, self._fused_graph.logits)
+        return self.network
 
     def output(self, name: str, batch: np.ndarray) -> np.ndarray:
-        with _blaming_the_graph():
+        with blaming_the_graph():
             return self.model(name, tokens=batch)
 
     def expect(self, size: int) -> None:
         """Text of this many bytes is coming, so any kernels that will pay can serve it all."""
-        self._positions_asked_for += size // BYTES_PER_POSITION
+        self._work_asked_for += size // BYTES_PER_POSITION * self.state_size
 
-    def _kernels_pay(self, inputs: ModelInputs) -> bool:
-        if inputs.lengths.sum() < WORTH_THE_KERNELS:
-            return False
-        work = self._positions_asked_for * self.state_size
-        return KERNELS_MODULE in sys.modules or work >= WORTH_LOADING_THEM
+    def kernels_are_loaded(self) -> None:
+        """As after a training. They then pay for any large input."""
+        self._work_asked_for += WORTH_LOADING_THEM
 
     @cached_property
     def _fused_graph(self) -> "FusedGraph | None":
@@ -247,7 +244,7 @@ class Predictor:
             return None
         from rnn_cli.inference.fused_graph import fuse_graph
 
-        with _blaming_the_graph():
+        with blaming_the_graph():
             return fuse_graph(self.model.graph, self.featurizer.sizes)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -256,7 +253,7 @@ class Predictor:
 
     @property
     def texts_at_once(self) -> int:
-        return min(TEXTS_AT_ONCE, OUTPUTS_AT_ONCE // self.task.outputs)
+        return min(TEXTS_AT_ONCE, OUTPUTS_AT_ONCE // max(len(self.task.names), 1))
 
 
 class SavedPredictor(Predictor):
@@ -264,9 +261,10 @@ class SavedPredictor(Predictor):
 
     def __init__(self, run: Run) -> None:
         task = task_of(run)
-        featurizer = load_featurizer(run)
+        featurizer = load_featurizer(run, task)
         model = run.read(ONNX, lambda path: OnnxModel(path.read_bytes()))
-        super().__init__(task, featurizer, model, run.config.model.state_size, run.data.schema)
+        state_size = run.config.model.state_size
+        super().__init__(task, featurizer, model, state_size, run.data.schema, run.data.dialect)
         self.run = run
         self._validation_claims = run.validation_claims()
         if run.has(GUESSED_TEXTS):

@@ -10,7 +10,8 @@ from rnn_cli.config.schema import Config, Side
 from rnn_cli.encoders.choice import encoder_files
 from rnn_cli.encoders.tokenizer import tokenizer_of
 from rnn_cli.errors import RnnError
-from rnn_cli.features.featurizer import Featurizer, ModelInputs
+from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.tasks import setup_for
 from rnn_cli.text.pieces import Pieces
 from rnn_cli.text.tokens import Tokens
@@ -107,4 +108,4 @@ def untrained_stages(config: Config, texts: list[str], padding: Side) -> Stages:
     split = setup.splitter(config, texts, pieces)
     tokens = split.all(texts)
     vocabulary = Vocabulary.fit(split.settings, tokens.counts(), even_cut=False)
-    return Stages(Featurizer(split, vocabulary), tokens, padding)
+    return Stages(setup.kinds[0].featurizer_type(split, vocabulary), tokens, padding)

@@ -23,7 +23,7 @@ def precision_curve(claims: Claims) -> tuple[np.ndarray, ...]:
     order = np.argsort(-confidence, kind="stable")
     falling = confidence[order]
     answered = np.arange(1, len(order) + 1)
-    ends = np.append(falling[1:] < falling[:-1], True) & (falling >= LEAST_THRESHOLD)
+    ends = np.append(falling[1:] < falling[:-1], True)[: len(order)] & (falling >= LEAST_THRESHOLD)
     return falling[ends], (np.cumsum(right[order]) / answered)[ends], answered[ends]
 
 
@@ -60,15 +60,20 @@ def threshold_for_precision(claims: Claims, precision: float) -> float:
 def _why_none(claims: Claims, precision: float) -> str:
     _, precisions, answered = precision_curve(claims)
     is_above = precisions > precision
-    if precision == 1 or not is_above.any():
-        return f"No confidence gave over {precision:g} on held-out answers. Ask for less."
+    if precision == 1:
+        return "No number of held-out answers could prove that none will be wrong. Ask for less."
     # Where the Wilson interval's lower end would meet the precision, if these shares held.
     margins = precisions[is_above] - precision
     needed = SAFE_Z**2 * precision * (1 - precision) / margins**2
-    factor = (needed / (answered[is_above] * claims.worth)).min()
+    if_all_right = SAFE_Z**2 * precision / (1 - precision) / claims.worth
+    rows = (len(claims.right) * needed / (answered[is_above] * claims.worth)).min(initial=np.inf)
+    if len(claims.right) < if_all_right:  # too few to say anything of the model
+        rows = if_all_right if rows == np.inf else rows
+    elif not is_above.any():
+        return f"No confidence gave over {precision:g} on held-out answers. Ask for less."
     return (
         f"{len(claims.right):,} held-out answers are too few to be sure of {precision:g}; about "
-        f"{math.ceil(factor * len(claims.right)):,} are needed. Label more rows, or ask for less."
+        f"{math.ceil(rows):,} are needed. Label more rows, or ask for less."
     )
 
 

@@ -18,7 +18,6 @@ from rnn_cli.kernels.driver import (
     make_backward,
     make_forward,
 )
-from rnn_cli.kernels.lookup import check_ids
 from rnn_cli.kernels.simd import (
     aligned_empty,
     aligned_zeros,
@@ -74,7 +73,7 @@ class Recurrence:
         """
         (batch, time, _) = x.shape
         directions = len(keep)
-        self.layout, tape_rows = _lay_out(lengths, time, self.all_states, self.bias_rows)
+        self.layout, tape_rows = lay_out(lengths, time, self.all_states, self.bias_rows)
         groups = len(self.layout.starts)
         chunks = min(groups, -(-tape_rows // CHUNK_POSITIONS), MOST_CHUNKS)
         self.chunks = [np.arange(first, groups, chunks) for first in range(chunks)]
@@ -232,66 +231,12 @@ class Recurrence:
         ]
 
 
-class FrozenRecurrence(Recurrence):
-    """For prediction. Several threads may call it at once, each with a batch of its own.
-
-    With an embedding `table`, the inputs begin with its vectors. Their part of `x W + b` is then
-    worked out here, once for each id, and `states` takes the ids in their place.
-    """
-
-    def __init__(
-        self,
-        cell: str,
-        weights: Sequence[np.ndarray],
-        *,
-        all_states: bool,
-        table: np.ndarray | None = None,
-    ) -> None:
-        super().__init__(cell, len(weights[0]), len(weights[1]), all_states=all_states)
-        self.weights = [self._pack(*weights[at : at + 3]) for at in range(0, len(weights), 3)]
-        self.takes_ids = table is not None
-        if table is not None:
-            self.weights = [self._with_bias_for_each_id(packed, table) for packed in self.weights]
-            self.features -= table.shape[1]
-            self.padded_features = whole_vectors(self.features)
-        self.weights = list(map(self._in_panels, self.weights))
-
-    def states(
-        self, x: np.ndarray, lengths: np.ndarray, ids: np.ndarray | None = None
-    ) -> np.ndarray:
-        """What `forward` gives, but left unwritten past each text's end. ids: (batch, time)."""
-        (batch, time, _) = x.shape
-        bias_rows = self.bias_rows
-        if ids is not None:
-            check_ids(ids, self.weights[0].bias)
-            bias_rows = ids.astype(np.int32).reshape(batch * time)
-        layout, _ = _lay_out(lengths, time, self.all_states, bias_rows)
-        # No gradient will need the tape, so it is one step long, and stays in the CPU's cache.
-        layout = layout._replace(starts=np.zeros_like(layout.starts), stride=0)
-        tape = self._new_tape(GROUP, self.padded_features)
-        x = pad_columns(x).reshape(batch * time, self.padded_features)
-        keep = pad_columns(np.ones((batch, self.features), np.float32))
-        leading = (batch, time) if self.all_states else (batch,)
-        out = aligned_empty(int(np.prod(leading)), len(self.weights) * self.padded_units)
-        groups = np.arange(len(layout.starts))
-        for direction, weights in enumerate(self.weights):
-            self.run_forward(groups, layout, direction, weights, tape, x, keep, out)
-        return self._unpadded(out, leading)
-
-    def _with_bias_for_each_id(self, packed: Weights, table: np.ndarray) -> Weights:
-        size = table.shape[1]
-        biases = aligned_empty(len(table), self.sums)
-        np.matmul(table, packed.input[:size], out=biases)
-        biases += packed.bias
-        return Weights(packed.input[size : self.features], packed.state, biases)
-
-
 @cache
 def _kernels(cell: str) -> list[Kernel]:
     return compiled(cell, make_forward(CELLS[cell]), make_backward(CELLS[cell]))
 
 
-def _lay_out(
+def lay_out(
     lengths: np.ndarray, time: int, all_states: bool, bias_rows: np.ndarray
 ) -> tuple[Layout, int]:
     """Seat the texts in groups, longest first. Also returns the rows that a tape needs."""

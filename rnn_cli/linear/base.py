@@ -9,16 +9,25 @@ import numpy as np
 
 from rnn_cli.config.plan import InputSizes
 from rnn_cli.data.examples import Examples
-from rnn_cli.features.featurizer import ModelInputs
-from rnn_cli.tasks.capabilities import HasLinearPaths
+from rnn_cli.features.model_inputs import ModelInputs
 
 if TYPE_CHECKING:
     from rnn_cli.system.onnx_builder import Graph
 
 
+TREES = "trees"  # the name of their path
+
+
+class Blend(NamedTuple):
+    """A model's logits are those of its paths, each times its share, plus the bias."""
+
+    shares: list[float]  # the network's first
+    bias: np.ndarray | float = 0.0
+
+
 @dataclass(frozen=True)
 class LinearData:
-    task: HasLinearPaths
+    task: Any  # one that `HasLinearPaths`
     sizes: InputSizes
     inputs: ModelInputs
     rows: Examples

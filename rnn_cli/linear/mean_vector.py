@@ -7,7 +7,7 @@ import numpy as np
 
 from rnn_cli.encoders.reading import TokenVectors
 from rnn_cli.features.encoder_vectors import EncoderVectors
-from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.linear.base import LayerRecipe, LinearData, LinearPath
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from rnn_cli.config.plan import InputSizes
-from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.features.subwords import ByEntry, Subwords
 from rnn_cli.linear.base import LayerRecipe, LinearData, LinearPath
 
@@ -170,7 +170,8 @@ def _counts(inputs: ModelInputs, words: int, of_subwords: bool) -> tuple[np.ndar
     ids = inputs.ids.values.astype(np.int64)
     paired = owners[1:] == owners[:-1]
     empty = np.flatnonzero(entries.lengths == 0)
-    held = [ids, (ids[:-1] * words + ids[1:])[paired], np.full(len(empty), inputs.blank_id)]
+    blanks = np.full(len(empty), inputs.featurizer.vocabulary.blank_id)
+    held = [ids, (ids[:-1] * words + ids[1:])[paired], blanks]
     keys, columns = np.unique(np.concatenate(held), return_inverse=True)
     rows = np.concatenate([owners, owners[1:][paired], empty])
     return keys, counted(rows, columns, len(inputs), len(keys))

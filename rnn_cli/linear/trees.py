@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from rnn_cli.features.featurizer import ModelInputs
-from rnn_cli.linear.base import LayerRecipe, LinearData, LinearPath
+from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.linear.base import TREES, LayerRecipe, LinearData, LinearPath
 from rnn_cli.linear.boosting import Forest, boost, linear_start
-from rnn_cli.tasks.capabilities import TREES
 
 if TYPE_CHECKING:
     from rnn_cli.system.onnx_builder import Graph

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,17 +15,12 @@ from rnn_cli.config.plan import InputSizes, Plan, Planned
 from rnn_cli.config.schema import Config
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import KeepMask, MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
-from rnn_cli.model.next_token import NextTokenHead
 from rnn_cli.model.recurrent import CELL_LAYERS, cell_name, directions, mask_warning_hidden
-from rnn_cli.model.tag_head import TagHead
-from rnn_cli.system.onnx_builder import in_8_bits
 
 LAYERS = {
     "Embedding": keras.layers.Embedding,
     "PackedEmbedding": PackedEmbedding,
     "Dense": keras.layers.Dense,
-    "TagHead": TagHead,
-    "NextTokenHead": NextTokenHead,
     "Dropout": keras.layers.Dropout,
     "Conv1D": MaskedConv1D,
     "MaxPooling1D": MaskedMaxPooling1D,
@@ -39,6 +34,7 @@ class Network:
     inputs: InputSizes
     body: list[Layer]  # (batch, time[, channels]) to (batch, [time,] width)
     head: Layer
+    table: keras.layers.Embedding
 
     @cached_property
     def model(self) -> keras.Sequential:
@@ -51,33 +47,23 @@ class Network:
         with mask_warning_hidden():
             return keras.Sequential([keras.Input(shape, dtype=dtype), *layers], name=name)
 
-    @property
-    def has_dense_head(self) -> bool:
-        """Any other head gives its logits as they are, and has a loss of its own."""
-        return isinstance(self.head, keras.layers.Dense)
 
-    @property
-    def table(self) -> keras.layers.Embedding:
-        return self.body[0].words if isinstance(self.body[0], PackedEmbedding) else self.body[0]
-
-    def round_table(self) -> None:
-        """To 8 bits. The weights themselves are rounded, so every runtime agrees."""
-        table = self.table.embeddings
-        table.assign(np.multiply(*in_8_bits(table.numpy())))
-
-
-def build_network(config: Config, plan: Plan, vectors: np.ndarray | None = None) -> Network:
+def build_network(
+    config: Config,
+    plan: Plan,
+    vectors: np.ndarray | None = None,
+    make_head: Callable[[Planned, keras.layers.Embedding], Layer] | None = None,
+) -> Network:
     """`vectors` start the embedding table."""
-    with _seeded(config.training.seed):
-        body = [_layer(planned) for planned in plan.body]
-        network = Network(plan.inputs, body, _layer(plan.head))
-        table = network.table
-        if plan.head.options.get("shares_table"):
-            network.head.table = table
+    with seeded(config.training.seed):
+        body = [make_layer(planned) for planned in plan.body]
+        table = body[0].words if isinstance(body[0], PackedEmbedding) else body[0]
+        head = make_head(plan.head, table) if make_head else make_layer(plan.head)
+        network = Network(plan.inputs, body, head, table)
         _ = network.model  # which draws the weights
     if config.model.gate_start == "chrono":
         steps = plan.longest_text // math.prod(block.pool_size for block in config.model.conv)
-        _start_gates_remembering(body, steps, config.training.seed)
+        start_gates_remembering(body, steps, config.training.seed)
     if vectors is not None:
         table.embeddings.assign(vectors)
     one_hot = config.embedding.kind == "one_hot"
@@ -88,7 +74,7 @@ def build_network(config: Config, plan: Plan, vectors: np.ndarray | None = None)
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Keras seeds each initializer and dropout from Python's generator, which is the caller's."""
     before = random.getstate()
     random.seed(seed)
@@ -98,7 +84,7 @@ def _seeded(seed: int) -> Iterator[None]:
         random.setstate(before)
 
 
-def _layer(planned: Planned) -> Layer:
+def make_layer(planned: Planned) -> Layer:
     layer = LAYERS[planned.kind](**planned.options)
     if planned.merge_mode:
         layer = keras.layers.Bidirectional(layer, planned.merge_mode, name=f"bi_{layer.name}")
@@ -107,7 +93,7 @@ def _layer(planned: Planned) -> Layer:
     return layer
 
 
-def _start_gates_remembering(body: list[Layer], steps: int, seed: int) -> None:
+def start_gates_remembering(body: list[Layer], steps: int, seed: int) -> None:
     """Tallec and Ollivier's "chrono" start (2018).
 
     A forget gate whose bias is log(n) keeps its memory for about n steps, so each unit draws its

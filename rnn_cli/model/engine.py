@@ -9,10 +9,7 @@ import tensorflow as tf
 
 from rnn_cli.config.schema import Config
 from rnn_cli.model import HAS_GPU
-from rnn_cli.model.builder import Network
-from rnn_cli.model.carrying import Carrying
-from rnn_cli.model.fused import Fused, fuse
-from rnn_cli.model.recurrent import directions, unwrapped
+from rnn_cli.model.fused import fuse
 from rnn_cli.system.threads import thread_count
 
 log = logging.getLogger(__name__)
@@ -30,35 +27,11 @@ def set_threads(config: Config) -> None:
             tf.config.threading.set_intra_op_parallelism_threads(thread_count())
 
 
-def on_engine(network: Network, config: Config, carries_state: bool = False) -> keras.Sequential:
-    """A model to train that shares every weight with `network`, which stays the one to save."""
+def on_engine(layers: list[keras.layers.Layer], config: Config) -> list[keras.layers.Layer]:
+    """Layers to train that share every weight with these, which stay the ones to save."""
     if config.training.engine == "auto" and (obstacle := _obstacle(config)):
         log.info("Using stock Keras: %s.", obstacle)
-    body = list(fuse(network.body) if _uses_kernels(config) else network.body)
-    for place, layer in enumerate(body if carries_state else ()):
-        if isinstance(layer, Fused):
-            layer.carries_state = True
-        elif directions(layer):
-            body[place] = Carrying(unwrapped(layer), config.training.batch_size)
-    return network.sequential([*body, network.head])
-
-
-def forget_states(model: keras.Sequential) -> None:
-    """Each epoch starts afresh, so a checkpoint between two needs no state."""
-    for layer in model.layers:
-        if isinstance(layer, Fused | Carrying):
-            layer.forget_state()
-
-
-def copy_frozen_tables(model: keras.Sequential) -> None:
-    """After any weights were set from outside."""
-    for layer in model.layers:
-        if isinstance(layer, Fused):
-            layer.copy_frozen_table()
-
-
-def is_fused(model: keras.Sequential) -> bool:
-    return any(isinstance(layer, Fused) for layer in model.layers)
+    return list(fuse(layers) if _uses_kernels(config) else layers)
 
 
 def _uses_kernels(config: Config) -> bool:

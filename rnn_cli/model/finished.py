@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import keras
 import numpy as np
 
-from rnn_cli.linear import LinearPath
+from rnn_cli.linear.base import Blend, LinearPath
 from rnn_cli.model.builder import Network
 from rnn_cli.model.linear_layers import SummedPaths, linear_layer
 from rnn_cli.model.onnx_graph import add_layers
 from rnn_cli.system.onnx_builder import FLOAT, INT32, Graph, declare
-from rnn_cli.tasks.base import Blend
 
 ACTIVATIONS = {"softmax": "Softmax", "sigmoid": "Sigmoid", "linear": "Identity"}  # ONNX's names
 
@@ -26,8 +26,6 @@ class FinishedModel:
 
     def to_keras(self) -> keras.Sequential:
         network = self.network
-        if not network.has_dense_head:
-            return network.model
         activation = network.head.activation
         head = keras.layers.Dense(
             network.head.units,
@@ -46,30 +44,17 @@ class FinishedModel:
         )
 
     def to_onnx(self) -> bytes:
-        """It takes what the Keras model takes, and gives `logits` and each token's `embedding`.
-        With a Dense head, it also gives the `probabilities`."""
+        """It gives the `probabilities`, their `logits` and each token's `embedding`."""
         graph = Graph()
-        network = self.network
-        states = add_layers(graph, network.body, "tokens")
-        *axes, width = network.model.outputs[0].shape
-        shape = [*("batch", "time")[: len(axes)], width]
-        outputs = [declare("logits", *shape), declare("embedding", "batch", "time", "size")]
-        if not network.has_dense_head:
-            graph("Identity", add_layers(graph, [network.head], states), name="logits")
-        else:
-            kernel, bias = self._head_weights()
-            if "time" in shape:  # Gemm takes only matrices
-                parts = [graph("MatMul", states, kernel), graph.constant(bias)]
-            else:
-                parts = [graph("Gemm", states, kernel, bias)]
-            for path, share in self._paths():
-                parts += path.add_to_graph(graph, "tokens", share)
-            logits = graph("Sum", *parts, name="logits")
-            graph(ACTIVATIONS[network.head.activation.__name__], logits, name="probabilities")
-            outputs.insert(0, declare("probabilities", *shape))
-        channels = network.model.inputs[0].shape[2:]
-        tokens = declare("tokens", "batch", "time", *channels, kind=FLOAT if channels else INT32)
-        return graph.serialised([tokens], outputs)
+        states = add_layers(graph, self.network.body, "tokens")
+        kernel, bias = self._head_weights()
+        parts = [graph("Gemm", states, kernel, bias)]
+        for path, share in self._paths():
+            parts += path.add_to_graph(graph, "tokens", share)
+        logits = graph("Sum", *parts, name="logits")
+        graph(ACTIVATIONS[self.network.head.activation.__name__], logits, name="probabilities")
+        outputs = [declare(name, "batch", len(bias)) for name in ("probabilities", "logits")]
+        return serialised(graph, self.network, outputs)
 
     def _paths(self) -> list[tuple[LinearPath, float]]:
         return list(zip(self.linear, self.blend.shares[1:], strict=True))
@@ -81,3 +66,10 @@ class FinishedModel:
         bias = own_share * bias + self.blend.bias
         bias = bias + sum(share * path.bias for path, share in self._paths())
         return [np.asarray(own_share * kernel, np.float32), np.asarray(bias, np.float32)]
+
+
+def serialised(graph: Graph, network: Network, outputs: list[Any]) -> bytes:
+    """The graph takes what the Keras model takes, and gives each token's `embedding` too."""
+    channels = network.model.inputs[0].shape[2:]
+    tokens = declare("tokens", "batch", "time", *channels, kind=FLOAT if channels else INT32)
+    return graph.serialised([tokens], [*outputs, declare("embedding", "batch", "time", "size")])

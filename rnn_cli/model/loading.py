@@ -3,6 +3,8 @@
 import json
 import tempfile
 import zipfile
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +23,16 @@ LAYERS = {
 PARTS = {"DTypePolicy", "GlorotUniform", "Orthogonal", "RandomUniform", "Zeros", "__tuple__"}
 
 
-def load_network(saved: bytes) -> keras.Sequential:
+def load_network(saved: bytes, own_layers: Sequence[str] = ()) -> keras.Model:
     """Keras builds whatever a file names, so a name that rnn never writes is refused first."""
     with tempfile.TemporaryDirectory() as folder, mask_warning_hidden():
         path = Path(folder, "model.keras")
         path.write_bytes(saved)
         with zipfile.ZipFile(path) as archive:
-            json.loads(archive.read("config.json"), object_hook=_check_class)
+            json.loads(archive.read("config.json"), object_hook=partial(_check_class, own_layers))
         return keras.saving.load_model(path, compile=False, safe_mode=True)
 
 
-def _check_class(entry: dict[str, Any]) -> None:
-    if "class_name" in entry and entry["class_name"] not in LAYERS | PARTS:
+def _check_class(own_layers: Sequence[str], entry: dict[str, Any]) -> None:
+    if "class_name" in entry and entry["class_name"] not in {*LAYERS, *PARTS, *own_layers}:
         raise RnnError(f"model.keras names {entry['class_name']!r}, which rnn does not write.")

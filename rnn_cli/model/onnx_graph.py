@@ -13,7 +13,6 @@ import numpy as np
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
 from rnn_cli.model.recurrent import cell_name, directions, unwrapped
-from rnn_cli.model.tag_head import TagHead
 from rnn_cli.system.onnx_builder import END, INT32, RECURRENT_OPERATORS, Graph
 
 
@@ -114,17 +113,6 @@ def _dense(graph: Graph, layer: keras.layers.Dense, x: str) -> str:
     return graph("Relu", graph("Gemm", x, *layer.get_weights()))
 
 
-def _tag_head(graph: Graph, layer: TagHead, x: str) -> str:
-    scores = graph(
-        "Add", graph("MatMul", x, layer.scores.kernel.numpy()), layer.scores.bias.numpy()
-    )
-    if layer.intent is None:
-        return scores
-    intent = graph("Gemm", _global_pooling(graph, layer.pooling, x), *layer.intent.get_weights())
-    repeated = graph("Expand", graph("Unsqueeze", intent, [1]), graph("Shape", graph.mask))
-    return graph("Concat", scores, repeated, axis=2)
-
-
 CONVERTERS: dict[type, Callable[[Graph, Any, str], str]] = {
     keras.layers.Embedding: _embedding,
     PackedEmbedding: _packed_embedding,
@@ -137,5 +125,4 @@ CONVERTERS: dict[type, Callable[[Graph, Any, str], str]] = {
     keras.layers.Bidirectional: _recurrent,
     MaskedGlobalPooling1D: _global_pooling,
     keras.layers.Dense: _dense,
-    TagHead: _tag_head,
 }

@@ -1,12 +1,15 @@
 """What the builder, the fused layer and the ONNX graph need to know of a recurrent layer."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import keras
+import tensorflow as tf
 
 from rnn_cli.config.plan import CELLS
+from rnn_cli.errors import RnnError
 from rnn_cli.model.masked import KeepMask
 
 CELL_LAYERS = {cell: getattr(keras.layers, name) for cell, (name, _, _) in CELLS.items()}
@@ -18,6 +21,27 @@ def mask_warning_hidden() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*will therefore destroy the mask information")
         yield
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Each model traces its own functions once. TensorFlow takes many models in a row, as in
+    scikit-learn's cross-validation, for one function that is traced again and again, and warns."""
+
+    def is_worth_showing(record: logging.LogRecord) -> bool:
+        return "retracing" not in record.getMessage()
+
+    tf.get_logger().addFilter(is_worth_showing)
+    try:
+        with mask_warning_hidden():
+            yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise RnnError(
+            "The GPU or the machine is out of memory. Lower training.batch_size or "
+            "tokenizer.max_length, or train on the CPU by setting CUDA_VISIBLE_DEVICES=-1."
+        ) from error
+    finally:
+        tf.get_logger().removeFilter(is_worth_showing)
 
 
 def unwrapped(layer: keras.layers.Layer) -> keras.layers.Layer:

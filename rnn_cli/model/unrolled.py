@@ -7,7 +7,7 @@ import numpy as np
 
 from rnn_cli.model.linear_layers import SummedPaths  # first, as it chooses how TensorFlow starts
 from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
-from rnn_cli.model.recurrent import cell_name, directions, mask_warning_hidden, unwrapped
+from rnn_cli.model.recurrent import cell_name, directions, quietly, unwrapped
 
 # isort: split
 import keras
@@ -54,49 +54,45 @@ class _Pass:
 
 
 class UnrolledNetwork:
+    """As it stands, for a Sequential with a Dense head."""
+
     def __init__(self, model: keras.Sequential) -> None:
         first = model.layers[0]
         network, *self._linear = first.paths if isinstance(first, SummedPaths) else [model]
-        self._embedding, *self._body, self._head = network.layers
+        self._embedding, *self._body, self.head = network.layers
         self._loops: dict[int, Any] = {}
 
     def trace(self, batch: np.ndarray, weights: np.ndarray) -> Trace:
         """Of a batch of one text. Its answer is the sum of its logits times the `weights`."""
         passes: list[_Pass] = []
-        with mask_warning_hidden(), tf.GradientTape() as tape:
+        with quietly(), tf.GradientTape() as tape:
             vectors = x = tf.identity(self._embedding(batch))
             for layer in self._body:
                 x = self._through(layer, x, passes, tape)
-            if isinstance(self._head, keras.layers.Dense):
-                by_network = (x @ self._head.kernel)[0]
-                bias = self._head.bias.numpy()
-            else:
-                by_network = self._head(x, mask=_no_padding(x))[0]
-                bias = 0
-            is_for_next_tokens = isinstance(self._head, keras.layers.Dense) and len(x.shape) == 3
-            if is_for_next_tokens:
-                of_next = by_network + bias
-                by_network = tf.reduce_max(of_next, axis=1, keepdims=True)
+            by_network = self.head_scores(x)
             answer = tf.reduce_sum(by_network * weights.astype(np.float32))
-        gradients = tape.gradient(answer, [each.probes for each in passes])
+        with quietly():
+            gradients = tape.gradient(answer, [each.probes for each in passes])
         linear = sum((path(batch).numpy()[0] for path in self._linear), np.zeros(weights.shape))
-        if is_for_next_tokens:  # as the graph's `log_probabilities`
-            logits = tf.gather(tf.nn.log_softmax(of_next[:-1]), batch[0, 1:, None], batch_dims=1)
-            logits = np.pad(logits, [(1, 0), (0, 0)])
-        else:
-            logits = by_network.numpy() + linear + bias
         size = getattr(self._embedding, "words", self._embedding).output_dim
         return Trace(
             vectors=vectors.numpy()[0, :, :size],
             cells=list(map(_cell_trace, passes, gradients)),
             by_network=by_network.numpy(),
             by_linear_paths=linear,
-            logits=logits,
+            logits=self.logits(x, batch) + linear,
         )
+
+    def head_scores(self, states: tf.Tensor) -> tf.Tensor:
+        """What the answer's weights apply to: the network's part of the logits, without a bias."""
+        return (states @ self.head.kernel)[0]
+
+    def logits(self, states: tf.Tensor, batch: np.ndarray) -> np.ndarray:
+        return self.head_scores(states).numpy() + self.head.bias.numpy()
 
     def _through(self, layer: Any, x: tf.Tensor, passes: list[_Pass], tape: Any) -> tf.Tensor:
         if isinstance(layer, MaskedConv1D | MaskedMaxPooling1D | MaskedGlobalPooling1D):
-            return layer(x, mask=_no_padding(x))
+            return layer(x, mask=no_padding(x))
         if not directions(layer):
             return layer(x)
         number = passes[-1].layer + 1 if passes else 1
@@ -127,7 +123,7 @@ class UnrolledNetwork:
         return self._loops.setdefault(id(rnn), compiled)
 
 
-def _no_padding(x: tf.Tensor) -> tf.Tensor:
+def no_padding(x: tf.Tensor) -> tf.Tensor:
     return tf.ones(x.shape[:2], bool)
 
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from rnn_cli.errors import RnnError, listing
-from rnn_cli.readers.columns import LABEL_NAMES, name_key
-from rnn_cli.readers.table import UNANNOTATED, Row, Table, Unusable, cell_text
+from rnn_cli.data.schema import Schema
+from rnn_cli.errors import Choice, Question, listing
+from rnn_cli.readers.names import LABEL_NAMES
+from rnn_cli.readers.table import UNANNOTATED, Row, Table, Unusable, cell_text, name_key
 from rnn_cli.readers.tagged.cells import has_offsets
 
 log = logging.getLogger(__name__)
@@ -86,80 +87,81 @@ def _answers_in(annotation: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
     return answers, remarks
 
 
-def report_remarks(source: str, rows: Sequence[Row]) -> None:
-    remarks = Counter(remark for row in rows for remark in getattr(row.cells, "remarks", ()))
-    for remark, count in remarks.items():
-        log.warning("%s: %s of the tasks %s.", source, f"{count:,}", remark)
-
-
 def _path_name(path: Any) -> str:
     return " > ".join(map(str, path)) if isinstance(path, list) else str(path)
 
 
-def lone_question_as_label(table: Table, rows: list[Row], asked: Any) -> tuple[Table, list[Row]]:
-    """If the whole file has one question, that is called "label", unless it is asked for."""
-    questions = {name for row in rows for name in getattr(row.cells, "questions", ())}
+def with_answers_as_columns(table: Table, asked: Any) -> Table:
+    """Of Label Studio's. A file's only question is called "label", unless it is asked for."""
+    remarks = Counter(remark for row in table.rows for remark in getattr(row.cells, "remarks", ()))
+    for remark, count in remarks.items():
+        log.warning("%s: %s of the tasks %s.", table.name, f"{count:,}", remark)
+    questions = _questions(table)
     if len(questions) != 1 or asked in questions:
-        return table, rows
-    names = {questions.pop(): "label"}
+        return table
+    names = dict.fromkeys(questions, "label")
     columns = list(dict.fromkeys([*(names.get(name, name) for name in table.columns), "label"]))
     renamed = [
         row._replace(cells={names.get(name, name): cell for name, cell in row.cells.items()})
-        for row in rows
+        for row in table.rows
     ]
-    return replace(table, columns=columns), renamed
+    return replace(table, columns=columns, rows=renamed)
 
 
-def label_studio_label(source: str, rows: Sequence[Row]) -> str | None:
-    """The question whose answers are the labels, unless `data.label` names one."""
-    asked = Counter(name for row in rows for name in getattr(row.cells, "questions", ()))
-    answered_rows = sum(bool(getattr(row.cells, "questions", ())) for row in rows)
+def _questions(table: Table) -> Counter[str]:
+    return Counter(name for row in table.rows for name in getattr(row.cells, "questions", ()))
+
+
+def answer_column(table: Table) -> str | None:
+    """The labels' column, if an annotation tool's rows show it."""
+    if not (asked := _questions(table)):
+        return _prodigy_label(table)
+    answered_rows = sum(bool(getattr(row.cells, "questions", ())) for row in table.rows)
     # A question that only some answers lead to, such as a reason, is not the label.
     always_asked = [name for name, count in asked.items() if count >= 0.95 * answered_rows]
-    if len(asked) > 1 and len(always_asked) != 1:
-        raise RnnError(
-            f"{source} has answers to the questions {listing(asked)}. Name the one to learn with "
-            "--set data.label=NAME."
-        )
-    if len(asked) > 1:
-        log.info(
-            "%s: of the questions %s, every row answers %r.", source, listing(asked), *always_asked
-        )
-    return next(iter(always_asked), None)
+    if len(always_asked) != 1:
+        choices = [Choice(f"To learn {name!r}", {"label": name}) for name in always_asked or asked]
+        raise Question(f"{table.name} has answers to the questions {listing(asked)}.", choices)
+    log.info(
+        "%s: of the questions %s, every row answers %r.", table.name, listing(asked), *always_asked
+    )
+    return always_asked[0]
 
 
-def prodigy_label(columns: Sequence[str], rows: Sequence[Row]) -> str | None:
-    """The column of labels, if these are Prodigy's rows."""
-    answers = {str(row.cells.get("answer") or "accept") for row in rows}
-    if "answer" in columns and answers <= PRODIGY_ANSWERS.keys():
-        return next((name for name in ("accept", "label") if name in columns), None)
-    return None
+def _prodigy_label(table: Table) -> str | None:
+    if "answer" not in table.columns or {*table.filled("answer")} - PRODIGY_ANSWERS.keys():
+        return None
+    return next((name for name in ("accept", "label") if name in table.columns), None)
 
 
-def prodigy_rows(source: str, rows: list[Row], text: list[str], label: str) -> list[Row]:
-    """With the label that each answer amounts to.
+def with_prodigys_answers(table: Table, schema: Schema) -> Table:
+    """With the label that each answer amounts to. Any other table comes back as it is.
 
     Prodigy may show a text with one label, and ask yes or no. With one label in all, "reject" is
     the other class. With several, each text has those that were accepted for it.
     """
+    label = schema.names("label")[0]
+    if label == "answer" or not _prodigy_label(table):
+        return table
+    rows = table.rows
     answered = [row for row in rows if row.cells.get("answer") in ("accept", "reject")]
     names = {cell_text(row.cells.get(label)) for row in answered}
     has_rejections = any(row.cells["answer"] == "reject" for row in answered)
     passes: dict[str, list[Row]] = defaultdict(list)
     for row in answered:
-        passes[repr([row.cells.get(name) for name in text])].append(row)
+        passes[repr([row.cells.get(name) for name in schema.names("text")])].append(row)
     asked_again = sum(
         len({cell_text(r.cells.get(label)) for r in own}) > 1 for own in passes.values()
     )
     answers: dict[int, Any] = {}
     if label == "label" and has_rejections and len(names) == 1:
         name = names.pop()
-        log.info("%s: the rejected rows are the class 'not %s'.", source, name)
+        log.info("%s: the rejected rows are the class 'not %s'.", table.name, name)
         answers = {
             row.number: f"not {name}" for row in answered if prodigy_objection(row) is not None
         }
     elif label == "label" and asked_again > len(passes) / 2:
-        log.info("%s: texts were asked about label by label, so this is multi-label.", source)
+        log.info("%s: texts were asked about label by label, so this is multi-label.", table.name)
         for first, *others in passes.values():
             accepted = [row for row in (first, *others) if prodigy_objection(row) is None]
             answers[first.number] = [row.cells.get(label) for row in accepted]
@@ -173,7 +175,7 @@ def prodigy_rows(source: str, rows: list[Row], text: list[str], label: str) -> l
         answer = answers.get(row.number, prodigy_objection(row))
         return row if answer is None else row._replace(cells={**row.cells, label: answer})
 
-    return list(map(labelled, rows))
+    return replace(table, rows=list(map(labelled, rows)))
 
 
 def prodigy_objection(row: Row) -> Unusable | None:

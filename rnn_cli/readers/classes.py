@@ -7,19 +7,19 @@ from typing import Any
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import name_as_text
-from rnn_cli.data.targets.classes import MAX_CLASSES, Classes
+from rnn_cli.data.labels import MAX_CLASSES, name_as_text
+from rnn_cli.data.target import Target
 from rnn_cli.errors import RnnError, listing
-from rnn_cli.readers.columns import LABEL_NAMES, name_key
 from rnn_cli.readers.delimited import ragged_rows
 from rnn_cli.readers.formats import MAX_DATA_BYTES, SUFFIXES, check_readable, open_table
-from rnn_cli.readers.table import cell_text
+from rnn_cli.readers.names import LABEL_NAMES
+from rnn_cli.readers.table import cell_text, name_key
 from rnn_cli.system.decoding import is_file, read_lines, user_path
 
 HEADINGS = {*LABEL_NAMES, "name", "classes", "名称"}
 
 
-def read_classes(settings: DataConfig) -> Examples:
+def read_classes(settings: DataConfig, target: type[Target]) -> Examples:
     """A row for each description, and for each name that is more than a code."""
     first, *others = settings.classes
     path = user_path(first)
@@ -43,7 +43,7 @@ def read_classes(settings: DataConfig) -> Examples:
         )
     described = list(dict.fromkeys(described))
     texts = [text for text, _ in described]
-    return Examples.of(texts, Classes([(label,) for _, label in described]).respelt())
+    return Examples.of(texts, target.of([(label,) for _, label in described]).tidied(settings))
 
 
 def _file_rows(path: Path, settings: DataConfig) -> list[list[str]]:
@@ -58,7 +58,7 @@ def _file_rows(path: Path, settings: DataConfig) -> list[list[str]]:
 
         rows = (record.cells for record in sheet_records(path, None, MAX_DATA_BYTES))
     else:
-        table = open_table(path, DataConfig(), (), labelled=True)
+        table = open_table(path, DataConfig(), None, "class", whole=True)
         columns = sorted(table.columns, key=lambda column: name_key(column) not in HEADINGS)
         rows = ([row.cells.get(column) for column in columns] for row in table.rows)
     filled = [texts for row in rows if any(texts := _texts(row))]

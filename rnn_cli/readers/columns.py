@@ -1,274 +1,293 @@
-"""Which columns hold the texts, and which the labels."""
+"""Which columns hold the texts, and which the labels. Each function takes a sample of a table."""
 
 import logging
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import replace
 from statistics import fmean
-from typing import Any
 
+from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import gives_labels_away
-from rnn_cli.errors import RnnError, command_line, did_you_mean, listing, set_option
-from rnn_cli.readers.label_cells import is_flag
-from rnn_cli.readers.numbers import are_continuous, are_numbers
-from rnn_cli.readers.table import UNNAMED, Row, Table, cell_text
+from rnn_cli.data.schema import Column, Schema
+from rnn_cli.errors import Choice, Question, RnnError, listing, set_option, shorten
+from rnn_cli.readers import names
+from rnn_cli.readers.applying import find_texts, text_of, with_inputs_found
+from rnn_cli.readers.class_labels import is_flag
+from rnn_cli.readers.names import asked_columns, with_usual_name
+from rnn_cli.readers.ratings import are_continuous, are_numbers
+from rnn_cli.readers.table import (
+    UNNAMED,
+    Table,
+    cell_text,
+    column_called,
+    is_list_of_strings,
+    name_key,
+    unprinted,
+)
 
 log = logging.getLogger(__name__)
 
-# The first name of each kind wins over the others.
-TEXT_NAMES = (
-    *("text", "texts", "review", "reviews", "reviewtext", "sentence", "content", "comment"),
-    *("commenttext", "message", "body", "tweet", "utterance", "query", "question", "document"),
-    *("文本", "评论", "评论内容", "评价内容", "内容", "正文", "句子", "问题"),
-)
-LABEL_NAMES = (
-    *("label", "labels", "category", "categories", "class", "target", "sentiment", "polarity"),
-    *("intent", "intents", "topic", "tag", "tags", "cats"),
-    *("标签", "类别", "分类", "情感", "情感倾向", "意图"),
-)
-SCORE_NAMES = ("score", "rating", "stars", "value", "评分", "分数", "星级")
-# What tools write beside the data. These are labels only when named.
-BOOKKEEPING = re.compile(
-    r"(annotation|annotator|user|task|row|unique)?id|idx|index|annotator|leadtime|unnamed:0|(crea|upda)tedat|(new)*(row|probability|confidence|unsure|predicted(labels?|value))"
-)
-# Who or what a text comes from, or is about.
-SOURCE_NAMES = re.compile(
-    r"(user|author|customer|client|seller|vendor|host|reviewer|writer|speaker|sender|patient"
-    r"|student|member|account|product|shop|store|hotel|restaurant|movie|thread|conversation"
-    r"|用户|作者|客户|顾客|卖家|买家|商家|商品|产品|店铺|酒店|患者)(name|email|no|number|名|名称|编号)?"
-    r"|screenname|asin|sku"
-)
-# Any other id names a source too, unless it is of one of these.
-KIND_NAMES = re.compile(
-    r".*(label|class|category|type|status|topic|intent|lang|language|annotator)"
-)
 PROSE_WORDS = 3
+MOST_TRIED = 4  # columns, for one question
+MOST_LISTED = 60
 
 
-@lru_cache(maxsize=256)  # every row of a JSON file names its columns again
-def name_key(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.casefold())
+# The training file
 
 
-def names_a_source(column: str) -> bool:
-    return bool(SOURCE_NAMES.fullmatch(name_key(column))) or _is_id_of_a_source(column)
+def choose_columns(
+    sample: Table, free: list[str], settings: DataConfig, label_kind: str | None
+) -> tuple[list[Column], list[str]]:
+    """The texts with any second text, and the labels, from among the `free` columns."""
+    if sample.is_made_up:
+        return [Column("text", "text")], ["label"]
+    text = asked_columns(sample, settings.text, "text")
+    label = asked_columns(sample, settings.label, "label")
+    pair = asked_columns(sample, settings.pair_column, "pair")
+    if twice := [name for name in (*text, *label, *pair) if [*text, *label, *pair].count(name) > 1]:
+        raise RnnError(f"{sample.name}: {twice[0]!r} can be only one of the text and the label.")
+
+    usual_pair = names.named_pair([name for name in free if name not in label])
+    if usual_pair and text in ([], [usual_pair[0]]):
+        has_a_label = any(not names.is_bookkeeping(name) for name in {*free} - {*usual_pair})
+        if pair == [usual_pair[1]] or (has_a_label and not settings.pair and label_kind != "text"):
+            text = [usual_pair[0]]
+            pair = [usual_pair[1]]
+
+    def rest() -> list[str]:
+        return [name for name in free if name not in (*text, *label, *pair)]
+
+    label = label or _label_by_name(sample, rest(), label_kind)
+    if not (text or label) and _are_source_and_target(sample, rest(), label_kind):
+        text, label = ([name] for name in _plausible(sample, rest()))
+    text = text or [guess_text(sample, rest())]
+    label = label or _labels_by_shape(sample, rest(), label_kind)
+    if not settings.text:
+        _warn_of_unused_prose(sample, rest(), text, label[0])
+    log.info("%s: texts from %s, labels from %s.", sample.name, listing(text), listing(label))
+    texts = [text_column(sample, name) for name in text]
+    return texts + [text_column(sample, name)._replace(role="pair") for name in pair], label
 
 
-def _is_id_of_a_source(column: str) -> bool:
-    key = name_key(column)
-    stem = key.removesuffix("id")
-    if stem in ("", key):
+def text_column(sample: Table, name: str) -> Column:
+    """Where its cells are lists of strings, those are tokens or else lines."""
+    cells = [unprinted(cell) for cell in sample.cells(name) if cell]
+    if not (cells and all(map(is_list_of_strings, cells))):
+        return Column(name, "text")
+    return Column(name, "text", "tokens" if name_key(name) in names.TOKEN_NAMES else "lines")
+
+
+def guess_text(sample: Table, candidates: Sequence[str]) -> str:
+    """The column with a usual name, or else the one of varied prose."""
+    found = with_usual_name(candidates, names.TEXT_NAMES)
+    if not found and candidates:
+        wordiness = {column: _wordiness(sample, column) for column in candidates}
+        most = max(wordiness.values())
+        found = [column for column in candidates if 2 * wordiness[column] > most]
+    if len(found) == 1 or len(sample.columns) == len(candidates) == 1:
+        return (found or candidates)[0]
+    problem = f"{sample.name}: cannot tell which column holds the texts."
+    if not found:
+        raise Question(f"{problem} It has {_described(sample, sample.columns)}.")
+    choices = _choices(sample, "text", found)
+    choices.append(Choice("To join two", {"text": found[:2]}))
+    choices.append(Choice("To compare two as a pair", {"text": found[0], "pair": found[1]}))
+    raise Question(f"{problem} It could be {_described(sample, found)}.", choices)
+
+
+def _label_by_name(sample: Table, candidates: list[str], kind: str | None) -> list[str]:
+    numeric = [name for name in candidates if are_numbers(sample.filled(name))]
+    if kind == "number":
+        found = with_usual_name(numeric or candidates, (*names.LABEL_NAMES, *names.SCORE_NAMES))
+    else:
+        found = with_usual_name(candidates, names.LABEL_NAMES)
+        if found and name_key(found[0]) not in names.PLAIN_LABEL_NAMES:
+            found += [name for name in numeric if name_key(name) in names.SCORE_NAMES]
+    if found[1:]:
+        raise _which_label(sample, found)
+    return found
+
+
+def _are_source_and_target(sample: Table, candidates: list[str], kind: str | None) -> bool:
+    """Two columns of texts and nothing else, as a word list or a translation memory has."""
+    columns = _plausible(sample, candidates)
+    if len(columns) != 2 or kind not in (None, "text"):
         return False
-    is_own_word = re.search(r"(?:[\s_.-](?i:id)|[^A-Z]I[Dd])$", column.strip())  # unlike "paid"
-    return bool(SOURCE_NAMES.fullmatch(stem) or (is_own_word and not KIND_NAMES.fullmatch(stem)))
+    return kind == "text" or all(are_varied_texts(sample.filled(name)) for name in columns)
 
 
-def names_in(asked: Any) -> list[str]:
-    """A setting or a run's record has none, one, or a list of them."""
-    return [asked] if isinstance(asked, str) else list(asked or ())
+def are_varied_texts(cells: Sequence[str]) -> bool:
+    """As against classes, numbers or ids."""
+    distinct = set(cells)
+    with_words = sum(any(map(str.isalpha, cell)) and not _is_code(cell) for cell in distinct)
+    return 2 * with_words > len(cells) and len(distinct) >= 20
 
 
-def joined_text(row: Row, columns: Sequence[str]) -> str:
-    if len(columns) == 1:
-        return cell_text(row.cells.get(columns[0]))
-    return "\n".join(filter(None, (cell_text(row.cells.get(name)).strip() for name in columns)))
+def _labels_by_shape(sample: Table, candidates: list[str], kind: str | None) -> list[str]:
+    if len(candidates) == 1:
+        return candidates
+    cells = {name: sample.filled(name) for name in _plausible(sample, candidates)}
+    if kind == "number":
+        cells = {name: own for name, own in cells.items() if are_numbers(own)}
+    if kind == "text":
+        found = [name for name, own in cells.items() if are_varied_texts(own)]
+    else:
+        found = [name for name, own in cells.items() if _repeats(own) or are_continuous(own)]
+    flags = [name for name, own in cells.items() if all(map(is_flag, own))]
+    if len(found) == 1:
+        return found
+    if flags[1:] and {*found} <= {*flags}:
+        return flags
+    raise _which_label(sample, found or list(cells))
 
 
-def text_columns(
-    table: Table, sample: Sequence[Row], asked: Any, known: Any, labels: Sequence[str] = ()
-) -> list[str]:
-    """`known` are the training file's, and are used if this table has them too."""
-    if table.is_made_up:
-        return ["text"]
-    if chosen := asked_columns(table, asked, "text") or _known(table, known):
-        return chosen
-    candidates = [column for column in table.columns if column not in (*labels, *table.reserved)]
-    column = _by_name(table, candidates, TEXT_NAMES, "text") or _wordiest(table, sample, candidates)
-    if names_in(known)[1:]:
-        log.warning("%s lacks some of %s, which the model reads.", table.name, listing(known))
-    return [column]
+def _plausible(sample: Table, candidates: Sequence[str]) -> list[str]:
+    """Without ids, and without the columns that are mostly empty."""
+
+    def is_mostly_filled(column: str) -> bool:
+        filled = sample.filled(column)
+        is_ticked = bool(filled) and all(map(is_flag, filled))  # 1 for yes, and a blank for no
+        return is_ticked or 2 * len(filled) >= len(sample.cells(column))
+
+    return [
+        name for name in candidates if not names.is_bookkeeping(name) and is_mostly_filled(name)
+    ]
 
 
-def text_and_label_columns(
-    table: Table,
-    sample: Sequence[Row],
-    asked: tuple[Any, Any],
-    known: Sequence[Any],
-    wants_numbers: bool = False,
-) -> tuple[list[str], list[str]]:
-    if len(table.columns) < 2:
-        raise RnnError(
-            f"{table.name}: expected texts and labels, found only {listing(table.columns)}. "
-            "With no labels yet, name your classes: rnn train --classes A,B --unlabelled FILE. "
-            "To learn to write such text, add --config language_model.yaml. "
-            "Columns may be separated by commas, semicolons, tabs or '|'. If each line opens "
-            "with its label and a space, set data.format=label_first."
-        )
-    if table.is_made_up:
-        return ["text"], ["label"]
-    known_text, known_label = known or (None, None)
-    free = [column for column in table.columns if column not in table.reserved]
-    others = [column for column in free if column not in asked_columns(table, asked[0], "text")]
-    label = asked_columns(table, asked[1], "label") or _known(table, known_label)
-    if wants_numbers and (numeric := [c for c in others if are_numbers(_values(sample, c))]):
-        others = numeric
-    usual_names = (*LABEL_NAMES, *SCORE_NAMES) if wants_numbers else LABEL_NAMES
-    if not label:
-        label = names_in(_by_name(table, others, usual_names, "label"))
-        scores = [
-            c for c in others if name_key(c) in SCORE_NAMES and are_numbers(_values(sample, c))
-        ]
-        is_plain = (
-            not label
-            or wants_numbers
-            or name_key(label[0]) in ("label", "labels", "target", "标签")
-        )
-        if scores and not (is_plain or known):
-            raise _which_target(table, [*label, *scores])
-    text = text_columns(table, sample, asked[0], known_text, label)
-    others = [column for column in free if column not in (*text, *label)]
-    candidates = [c for c in others if not wants_numbers or are_numbers(_values(sample, c))]
-    label = label or _labels_by_shape(table, sample, candidates or others, known_label)
-    if both := {*text} & {*label}:
-        raise RnnError(f"{table.name}: {listing(both)} cannot be both data.text and data.label.")
-
-    labels = [[cell_text(row.cells.get(label[0]))] for row in sample]
+def _warn_of_unused_prose(sample: Table, unused: list[str], text: list[str], label: str) -> None:
+    labels = [[cell_text(cell)] for cell in sample.cells(label)]
     prose = [
         name
-        for name in others
-        if name not in label
-        and _wordiness(sample, name) >= PROSE_WORDS
+        for name in unused
+        if _wordiness(sample, name) >= PROSE_WORDS
         # Such as the note that was written once the label was known.
-        and not gives_labels_away([cell_text(row.cells.get(name)) for row in sample], labels)
+        and not gives_labels_away(list(map(cell_text, sample.cells(name))), labels)
     ]
-    if prose and not (asked[0] or known):
+    if prose:
         log.warning(
             "%s: %s holds text too, and goes unused. To join it to the text: %s  To compare the "
             "two as a pair: %s",
-            table.name,
+            sample.name,
             listing(prose),
-            set_option("data.text", [name for name in table.columns if name in (*text, *prose)]),
+            set_option("data.text", [name for name in sample.columns if name in (*text, *prose)]),
             set_option("data.pair", prose[0]),
         )
-    log.info("%s: texts from %s, labels from %s.", table.name, listing(text), listing(label))
-    return text, label
 
 
-def _labels_by_shape(
-    table: Table, sample: Sequence[Row], others: list[str], known: Any
+# Later files
+
+
+def locate_inputs(sample: Table, schema: Schema, settings: DataConfig) -> Schema:
+    """The inputs of a run's schema, under the names that this table gives them."""
+    has_pair = bool(schema.with_role("pair"))
+    texts = [] if sample.is_made_up else asked_columns(sample, settings.text, "text")
+    found = [text_column(sample, name) for name in texts] or find_texts(schema, sample.columns)
+    if found and not texts and _is_another_column(sample, found[0].name, schema):
+        found = []
+
+    usual_pair = names.named_pair(sample.columns) if has_pair else None
+    pair = asked_columns(sample, settings.pair_column, "pair") if has_pair else []
+    if usual_pair and not column_called(sample.columns, schema.names("pair")[0]):
+        found = found or [text_column(sample, usual_pair[0])]
+        pair = pair or [usual_pair[1]]
+    if pair:
+        renamed = (c._replace(name=pair[0]) if c.role == "pair" else c for c in schema.columns)
+        schema = replace(schema, columns=tuple(renamed))
+
+    if not found:
+        taken = {name_key(name) for name in schema.names("pair", "input", "label", "intent")}
+        candidates = [
+            name
+            for name in sample.columns
+            if UNNAMED.fullmatch(name) or name_key(name) not in (*taken, *names.LABEL_NAMES)
+        ]
+        if has_pair:  # where a text taken by its shape could be the wrong one of the two
+            candidates = with_usual_name(candidates, names.TEXT_NAMES)
+        found = [text_column(sample, guess_text(sample, candidates))] if candidates else []
+        if found and schema.names("text")[1:]:
+            own = listing(schema.names("text"))
+            log.warning("%s lacks some of %s, which the model reads.", sample.name, own)
+    return with_inputs_found(sample.name, schema, sample.columns, found)
+
+
+def _is_another_column(sample: Table, name: str, schema: Schema) -> bool:
+    """A position is kept, unless this file plainly has its ids or its labels there."""
+    cells = sample.filled(name)
+    is_no_text = all(_is_code(cell) or cell in schema.labels.classes for cell in cells)
+    others = (other for other in sample.columns if other != name)
+    has_prose = any(_wordiness(sample, other) > _wordiness(sample, name) for other in others)
+    return bool(UNNAMED.fullmatch(name)) and is_no_text and has_prose
+
+
+def locate_labels(
+    sample: Table, free: list[str], schema: Schema, settings: DataConfig
 ) -> list[str]:
-    plausible = [
-        name
-        for name in others
-        if not (BOOKKEEPING.fullmatch(name_key(name)) or _is_id_of_a_source(name))
-    ]
-    repeating = [name for name in plausible if _repeats(_values(sample, name))]
-    if len(others) == 1 and (not known or UNNAMED.fullmatch(others[0])):
-        return others
-    if known and (len(repeating) != 1 or names_in(known)[1:]):
-        raise RnnError(
-            f"{table.name} lacks the training file's labels, {listing(names_in(known))}. It has "
-            f"{listing(table.columns, 20)}. Name them with --set data.label=NAME, or for texts "
-            "without labels use `rnn predict`."
-        )
-    scores = [name for name in plausible if are_continuous(_values(sample, name))]
-    targets = [name for name in plausible if name in (*scores, *repeating)]
-    if scores and len(targets) == 1:
-        return scores
-    if scores and not known:
-        raise _which_target(table, targets)
-    flags = [name for name in plausible if all(map(is_flag, _values(sample, name) or ["?"]))]
-    if len(repeating) != 1 and (len(flags) < 2 or {*repeating} - {*flags}):
-        raise _unsure(table, "label")
-    return repeating if len(repeating) == 1 else flags
-
-
-def asked_columns(table: Table, asked: Any, role: str) -> list[str]:
-    def find(name: str) -> str:
-        if column := column_called(table, name):
-            return column
-        if name in map(str, range(1, len(table.columns) + 1)):
-            return table.columns[int(name) - 1]
-        raise RnnError(
-            f"{table.name} has no column '{name}' (data.{role}); it has "
-            f"{listing(table.columns, 20)}.{did_you_mean(name, table.columns)}"
-        )
-
-    return list(map(find, names_in(asked)))
-
-
-def _known(table: Table, known: Any) -> list[str]:
-    found = list(filter(None, (column_called(table, name) for name in names_in(known))))
-    return found if len(found) == len(names_in(known)) else []
-
-
-def column_called(table: Table, name: str) -> str | None:
-    alike = (column for column in table.columns if name_key(column) == name_key(name))
-    return name if name in table.columns else next(alike, None)
-
-
-def _by_name(table: Table, candidates: list[str], usual: tuple[str, ...], role: str) -> str | None:
-    for names in (usual[:1], usual):
-        matches = [column for column in candidates if name_key(_without_copy(column)) in names]
-        if len(matches) > 1:
-            raise _unsure_of_texts(table, matches) if role == "text" else _unsure(table, role)
-        if matches:
-            return matches[0]
-    return None
-
-
-def _wordiest(table: Table, sample: Sequence[Row], candidates: list[str]) -> str:
-    if len(table.columns) == 1:
-        return table.columns[0]
-    wordiness = {column: _wordiness(sample, column) for column in candidates}
-    first, *others = sorted(candidates, key=wordiness.__getitem__, reverse=True) or [""]
-    if wordiness.get(first) and all(2 * wordiness[other] <= wordiness[first] for other in others):
-        return first
-    if not wordiness.get(first):
-        raise _unsure(table, "text")
-    raise _unsure_of_texts(table, [name for name in candidates if name in (first, others[0])])
-
-
-def _without_copy(column: str) -> str:
-    """The second of two columns named "text" is called "text (2)"."""
-    return re.sub(r" \(\d+\)$", "", column)
-
-
-def _which_target(table: Table, columns: list[str]) -> RnnError:
-    return RnnError(
-        f"{table.name}: any of {listing(columns)} could be what to predict. Name one with "
-        "--set data.label=NAME."
+    if sample.is_made_up and "label" in free:
+        return ["label"]
+    own = schema.names("label")
+    found = list(filter(None, (column_called(free, name) for name in own)))
+    if labels := asked_columns(sample, settings.label, "label") or (
+        len(found) == len(own) and found
+    ):
+        return labels
+    kinds = {column.kind for column in schema.with_role("label")}
+    usual = (*names.LABEL_NAMES, *(names.SCORE_NAMES if "number" in kinds else ()), "output")
+    plausible = _plausible(sample, free)
+    repeating = [name for name in plausible if _repeats(sample.filled(name))]
+    unnamed = [name for name in free if UNNAMED.fullmatch(name)]
+    for candidates in (with_usual_name(free, usual), [] if own[1:] else repeating, unnamed):
+        if len(candidates) == 1:
+            return candidates
+    raise Question(
+        f"{sample.name} lacks the training file's labels, {listing(own or ['label'])}. It has "
+        f"{listing(sample.columns, MOST_LISTED)}.",
+        _choices(sample, "label", plausible),
+        "For texts without labels, use `rnn predict`.",
     )
 
 
-def _unsure(table: Table, role: str) -> RnnError:
-    return RnnError(
-        f"{table.name}: cannot tell which column holds the {role}s. The columns are "
-        f"{listing(table.columns, 20)}. Name it with --set data.{role}=NAME, or several with "
-        + command_line("--set", f"data.{role}=[A,B]")
+# Questions
+
+
+def _which_label(sample: Table, columns: list[str]) -> Question:
+    if not columns:
+        found = _described(sample, sample.columns)
+        return Question(f"{sample.name}: no column looks like labels. It has {found}.")
+    return Question(
+        f"{sample.name}: any of {_described(sample, columns)} could be what to predict.",
+        _choices(sample, "label", columns),
+        takes_lone_choice=len(columns) <= MOST_TRIED,
     )
 
 
-def _unsure_of_texts(table: Table, columns: list[str]) -> RnnError:
-    first, second, *_ = columns
-    return RnnError(
-        f"{table.name}: cannot tell which column holds the texts. The columns are "
-        f"{listing(table.columns, 20)}. Name it with --set data.text=NAME. To join two: "
-        f"{set_option('data.text', [first, second])}  To compare them as a pair: "
-        f"{set_option('data.text', first)} {set_option('data.pair', second)}"
+def _choices(sample: Table, key: str, columns: list[str]) -> list[Choice]:
+    """Of many, the first and the last, where a table usually has its target."""
+    tried = columns if len(columns) <= MOST_TRIED else [columns[-1], columns[0]]
+    return [Choice(f"For {shorten(name)!r}", {key: name}) for name in tried]
+
+
+def _described(sample: Table, columns: Sequence[str]) -> str:
+    described = [f"{shorten(name)!r} (as in {_example(sample, name)})" for name in columns]
+    if len(described) > MOST_LISTED:
+        described[MOST_LISTED // 2 : -MOST_LISTED // 2] = [f"{len(columns) - MOST_LISTED:,} more"]
+    return ", ".join(described)
+
+
+def _example(sample: Table, column: str) -> str:
+    return repr(shorten(next(iter(sample.filled(column)), ""), 30))
+
+
+# What cells look like
+
+
+def _wordiness(sample: Table, column: str) -> float:
+    """High for varied prose. Low for labels, for ids, and for a mostly empty column."""
+    cells = sample.cells(column)
+    plain = (
+        cell for cell in cells if is_list_of_strings(cell) or not isinstance(cell, list | dict)
     )
-
-
-def _values(sample: Sequence[Row], column: str) -> list[str]:
-    return [value for row in sample if (value := cell_text(row.cells.get(column)).strip())]
-
-
-def _wordiness(sample: Sequence[Row], column: str) -> float:
-    """High for varied prose; low for labels, which repeat, and for ids, which are one word."""
-    values = _values(
-        [row for row in sample if not isinstance(row.cells.get(column), list | dict)], column
-    ) or [""]
-    return fmean(map(_word_count, values)) * len(set(values)) / len(values)
+    texts = {text_of({column: cell}, [Column(column, "text")]).strip() for cell in plain} - {""}
+    return fmean(map(_word_count, texts)) * len(texts) / len(cells) if texts else 0
 
 
 def _word_count(value: str) -> int:
@@ -276,5 +295,9 @@ def _word_count(value: str) -> int:
     return sum(any(map(str.isalpha, word)) for word in spaced.split())
 
 
+def _is_code(cell: str) -> bool:
+    return bool(re.fullmatch(r"[!-~]*\d[!-~]*", cell[:100]))
+
+
 def _repeats(values: list[str]) -> bool:
-    return 0 < len(set(values)) <= len(values) / 2
+    return 1 < len(set(values)) <= len(values) / 2

@@ -1,88 +1,95 @@
-"""A column of cells as times, which only need to be in the right order."""
+"""The one parser of dates, for columns and times."""
 
 import re
+import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
-from rnn_cli.errors import RnnError, shorten
 from rnn_cli.readers.table import cell_text
 
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
-_DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)[./-] ?(\d\d?)[./-] ?(?:\d{4}|\d\d)\b")
-_CHINESE = str.maketrans({"年": "-", "月": "-", "日": " ", "号": " ", "：": ":"})
-_CHINESE_HALF_DAY = re.compile(r"(上午|下午) ?([\d:]+)")
-SECONDS_A_DAY = 86_400
-SHEET_DAYS = (20_000, 60_000)  # as a spreadsheet counts them: 1954 to 2064
-SHEET_DAY_OF_1970 = 25_569
+ORDERS = ("mdy", "dmy", "ymd")  # of the month, the day and the year
 MISSING_PARTS = datetime(2000, 1, 1)  # so that "March 2024" does not depend on today
+FIRST_SHORT_YEAR = 69  # of the last century, as `strptime` has it
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_NUMBERS = re.compile(r"(?<![\d:])(\d{1,4})([./-]) ?(\d{4}|\d\d?)(?:\2 ?(\d{4}|\d\d?))?(?![\d:])")
+_CHINESE = re.compile(r"(\d{4}|\d\d) ?年 ?(\d\d?) ?月(?: ?(\d\d?) ?[日号]?)?")
+_CHINESE_HALF_DAY = re.compile(r"(上午|下午) ?([\d:]+)")
+_MONTH_AND_YEAR = re.compile(rf"({_MONTH})[-/](\d\d)", re.IGNORECASE)  # as Excel shows a month
+_NUMBER_AND_MONTH = re.compile(rf"(\d\d)[-/]({_MONTH})", re.IGNORECASE)
 
 
-def parsed_times(source: str, cells: Sequence[Any], day_first: bool | None) -> list[float | None]:
-    """Dates become seconds since 1970. A column of other numbers, such as years, stays as it is."""
-    texts = [cell_text(cell).strip() for cell in cells]
-    distinct = list(dict.fromkeys(filter(None, texts)))
-    if day_first is None:
-        day_first = has_day_first(source, distinct)
-    numbers = {text: float(text) for text in distinct if _NUMBER.fullmatch(text)}
-    if all(SHEET_DAYS[0] <= number < SHEET_DAYS[1] for number in numbers.values()):
-        times = {t: (n - SHEET_DAY_OF_1970) * SECONDS_A_DAY for t, n in numbers.items()}
-    elif len(numbers) == len(distinct):
-        times = numbers
-    else:
-        times = {}  # such as 20250304, beside other dates
-    for text in distinct:
-        if text not in times:
-            times[text] = seconds_of(source, text, day_first)
-    return [times.get(text) for text in texts]
+def date_in(cell: Any, order: str | None) -> datetime | None:
+    """The order decides only where several fit, so 25/12/2024 is Christmas in any file."""
+    readings = date_readings(cell_text(cell))
+    if order in readings:
+        return readings[order]
+    dates = set(readings.values())
+    return dates.pop() if len(dates) == 1 else None
 
 
-def telling_dates(texts: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Those that can only begin with the day, and those that can only begin with the month."""
-    dates = [match for text in texts if (match := _DAY_AND_MONTH.search(text))]
-    day_first = [date[0] for date in dates if int(date[1]) > 12]
-    month_first = [date[0] for date in dates if int(date[2]) > 12]
-    return day_first, month_first
+@lru_cache(maxsize=2**16)
+def date_readings(cell: str) -> dict[str, datetime]:
+    """Under each of the `ORDERS` that it fits. A date such as 2024-03-31 fits them all."""
+    text = unicodedata.normalize("NFKC", cell).strip()
+    if len(text) > 100 or text.isdecimal():
+        return {}
+    with suppress(ValueError):
+        return dict.fromkeys(ORDERS, _with_zone(datetime.fromisoformat(text)))
+    spellings = _spellings(text)
+    dates = {spelling: _parsed(spelling) for spelling in set(spellings.values())}
+    return {order: date for order, spelling in spellings.items() if (date := dates[spelling])}
 
 
-def has_day_first(source: str, texts: list[str]) -> bool:
-    day_first, month_first = telling_dates(texts)
-    if day_first and month_first:
-        raise RnnError(
-            f"{source} has both {day_first[0]} and {month_first[0]}. Write every date alike, as "
-            "in 2025-03-31."
-        )
-    dates = filter(None, map(_DAY_AND_MONTH.search, texts))
-    doubtful = [date[0] for date in dates if int(date[1]) != int(date[2])]
-    if doubtful and not (day_first or month_first):
-        raise RnnError(
-            f"{source}: does {doubtful[0]} begin with the day or with the month? Say so with "
-            "--set data.day_first=true, or false."
-        )
-    return bool(day_first)
+def _spellings(text: str) -> dict[str, str]:
+    """For each order, the date written so that dateutil has nothing to guess."""
+    text = _CHINESE_HALF_DAY.sub(lambda m: f" {m[2]} {'AM' if m[1] == '上午' else 'PM'}", text)
+    text = _CHINESE.sub(lambda m: f"{_year(m[1])}-{m[2]}-{m[3] or 1} ", text)
+    # dateutil takes GMT+8 as POSIX does, for eight hours behind.
+    text = re.sub(r"(?:GMT|UTC) ?(?=[+-]\d)", " ", text)
+    if month := _MONTH_AND_YEAR.fullmatch(text):
+        return dict.fromkeys(ORDERS, f"{month[1]} {_year(month[2])}")
+    if month := _NUMBER_AND_MONTH.fullmatch(text):
+        return {"dmy": text, "ymd": f"{month[2]} {_year(month[1])}"}
+    if re.search(rf"(?i)(?<![a-z]){_MONTH}", text):
+        return dict.fromkeys(ORDERS, text) if re.search(r"\d", text) else {}
+    if not (numbers := _NUMBERS.search(text)):
+        return {}
+
+    parts = [part for part in numbers.group(1, 3, 4) if part]
+    rest = f"{text[: numbers.start()]} {text[numbers.end() :]}"
+    has_long_year = any(len(part) == 4 for part in parts)
+    if len(parts) == 2 and (rest.strip() or (numbers[2] == "." and not has_long_year)):
+        return {}  # such as a price
+    spellings = {}
+    for order in ORDERS:
+        named = dict(zip(order if parts[2:] else order.replace("d", ""), parts, strict=True))
+        is_year = len(named["y"]) == (4 if has_long_year else 2)
+        if is_year and 1 <= int(named["m"]) <= 12:
+            spellings[order] = f"{_year(named['y'])}-{named['m']}-{named.get('d', 1)} {rest}"
+    if has_long_year and ("ymd" in spellings or len(parts) == 2) and spellings:
+        return dict.fromkeys(ORDERS, spellings.popitem()[1])
+    return spellings
 
 
-def seconds_of(source: str, text: str, day_first: bool) -> float:
-    try:
-        time = _parsed(text, day_first)
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        raise RnnError(
-            f"{source}: {shorten(text)!r} is no date. Write it as in 2025-03-31, or leave it blank."
-        ) from None
+def _year(digits: str) -> str:
+    if len(digits) == 4:
+        return digits
+    return f"19{digits}" if int(digits) >= FIRST_SHORT_YEAR else f"20{digits}"
 
 
-def _parsed(text: str, day_first: bool) -> datetime:
+def _parsed(text: str) -> datetime | None:
     from dateutil import parser
 
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    text = _CHINESE_HALF_DAY.sub(lambda m: f" {m[2]} {'AM' if m[1] == '上午' else 'PM'}", text)
-    # dateutil would also swap the day and the month after a year.
-    swaps = day_first and bool(_DAY_AND_MONTH.search(text))
-    with warnings.catch_warnings(action="ignore"):  # of a zone's name that it does not know
-        return parser.parse(
-            text.translate(_CHINESE).rstrip("- "), default=MISSING_PARTS, dayfirst=swaps
-        )
+    # It warns of a zone's name that it does not know.
+    with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
+        return _with_zone(parser.parse(text, default=MISSING_PARTS))
+    return None
+
+
+def _with_zone(date: datetime) -> datetime:
+    """Raises ValueError for an offset that no zone has."""
+    return date.replace(tzinfo=UTC) if date.utcoffset() is None else date

@@ -3,8 +3,9 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, count, dropwhile, islice
 
 from rnn_cli.readers.grid import MAX_COLUMNS, Record, TableHints, named_header, to_table
 from rnn_cli.readers.table import Table, is_blank
@@ -12,12 +13,18 @@ from rnn_cli.system.decoding import MAX_LINE_LENGTH
 
 DELIMITERS = "\t,;|"  # on a tie the first wins: a text holds a comma far more often than a tab
 OPENING_LINES = 30
+FEWEST_EVEN_LINES = 10
 ONE_COLUMN = "\x1f"  # a separator that does not occur
 
 
 def read_delimited(
-    name: str, lines: Iterator[str], hints: TableHints, delimiter: str | None
+    name: str,
+    lines: Iterator[str],
+    hints: TableHints,
+    delimiter: str | None,
+    read_again: Callable[[], Iterable[str]] | None,
 ) -> Table:
+    """`read_again` gives the whole file, unless it is a pipe."""
     sample = list(islice(lines, hints.ahead))
     stated = re.fullmatch(r'"?sep=([^\n"])"?[\t,;|]*\r?\n?', sample[0], re.I) if sample else None
     if stated:
@@ -29,18 +36,39 @@ def read_delimited(
     spaced = first.count(f"{delimiter} ") == first.count(delimiter) > 0
     first_number = 2 if stated else 1
     records = _records(chain(sample, lines), delimiter, spaced, first_number)
-    if _has_lone_quotes(sample, delimiter):
+    quoting = not _are_quotes_text(sample, read_again, delimiter)
+    if not quoting:
         numbered = enumerate(chain(sample, lines), first_number)
-        records = (Record(number, _split_leniently(line, delimiter)) for number, line in numbered)
-    return to_table(name, records, hints, delimiter)
+        records = (Record(n, line.rstrip("\r\n").split(delimiter)) for n, line in numbered)
+    table = to_table(name, records, hints, delimiter)
+    return replace(table, dialect=replace(table.dialect, quoting=quoting))
 
 
-def _has_lone_quotes(sample: Sequence[str], delimiter: str) -> bool:
-    """As tokens. If each line is a whole row without their help, they quote nothing."""
-    unclosed = [line.rstrip("\r\n").split(delimiter) for line in sample if line.count('"') % 2]
-    if len(sample) < 10 or not unclosed or not all('"' in cells for cells in unclosed):
+def _are_quotes_text(
+    sample: Sequence[str], read_again: Callable[[], Iterable[str]] | None, delimiter: str
+) -> bool:
+    """Whether every line is a whole row without their help, and quoting would mostly fail."""
+    widths = Counter(line.count(delimiter) for line in sample if line.strip())
+    if widths.total() < FEWEST_EVEN_LINES or not (width := widths.most_common(1)[0][0]):
         return False
-    return len({len(_split_leniently(line, delimiter)) for line in sample if line.strip()}) == 1
+    quoted_widths = Counter(_quoted_width(line, delimiter) for line in sample if line.strip())
+    usual = quoted_widths.most_common(1)[0][0] or width + 1
+    fits: Counter[bool] = Counter()  # of the lines in which a cell opens with a quote
+    lines = read_again() if read_again else sample
+    for line in dropwhile(lambda title: title.count(delimiter) != width, lines):
+        if line.count(delimiter) != width and line.strip():
+            return False
+        if f'{delimiter}"' in delimiter + line:
+            fits[_quoted_width(line, delimiter) == usual] += 1
+    return fits[False] > 0 and 4 * fits[False] >= fits[True]
+
+
+def _quoted_width(line: str, delimiter: str) -> int:
+    """Its cells as a row of strict CSV; 0 if it is none."""
+    try:
+        return len(next(csv.reader([line], delimiter=delimiter, strict=True)))
+    except csv.Error:
+        return 0
 
 
 def ragged_rows(lines: Sequence[str]) -> Iterator[Sequence[str]]:

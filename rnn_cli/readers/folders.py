@@ -3,24 +3,41 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePath
+from typing import Any
 
+from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import natural_order
-from rnn_cli.errors import RnnError, counted, listing
-from rnn_cli.readers.formats import SUFFIXES, check_readable
-from rnn_cli.readers.parts import PARTS
-from rnn_cli.readers.table import Row, Table
+from rnn_cli.errors import Choice, Question, RnnError, counted, listing
+from rnn_cli.readers.columns import guess_text
+from rnn_cli.readers.context import PARTS
+from rnn_cli.readers.formats import SUFFIXES, check_readable, open_table
+from rnn_cli.readers.names import LABEL_NAMES, asked_columns, with_usual_name
+from rnn_cli.readers.table import HOW_TO_CONVERT, Row, Table, evenly, is_blank
 from rnn_cli.system.decoding import encoding_of, read_lines, read_text
-from rnn_cli.system.unpacking import OPENERS, is_hidden, unpacked
+from rnn_cli.system.unpacking import OPENERS, is_hidden
 
 log = logging.getLogger(__name__)
 
 ABOUT_THE_DATA = ("readme", "license", "licence", "dataset_info", "dataset_dict", "citation")
-LABEL_WORDS = {"label", "labels", "y", "target", "targets", "lab", "cat", "categories"}
-TEXT_WORDS = {"text", "texts", "x", "in", "sentence", "sentences", "data", "src", "input"}
+LABEL_WORDS = {
+    "label",
+    "labels",
+    "y",
+    "target",
+    "targets",
+    "lab",
+    "cat",
+    "categories",
+    "tgt",
+    "trg",
+}
+TEXT_WORDS = {"text", "texts", "x", "in", "sentence", "sentences", "data", "src", "source", "input"}
 MOST_NUMBERED_CLASSES = 20
+SHARDS = Choice("If the files are pieces of one table", {"format": "shards"})
 
 
 def entries(folder: Path) -> list[Path]:
@@ -81,10 +98,7 @@ def layout_of(root: Path, paths: Sequence[Path], slots_too: bool = True) -> str:
         return "class_folders"
     files = list(filter(is_data, paths))
     if any(file.suffix.lower() == ".ann" for file in files):
-        raise RnnError(
-            f"{root} is in brat's format, which is not read. Convert it to JSON Lines, with a "
-            'line for each text, as in {"text": "to Oslo", "entities": [[3, 7, "city"]]}.'
-        )
+        raise RnnError(f"{root} is in brat's format, which is not read. {HOW_TO_CONVERT}")
     if slots_too and _slot_files(files):
         return "slots"
     if _parallel_pair(files):
@@ -97,11 +111,14 @@ def layout_of(root: Path, paths: Sequence[Path], slots_too: bool = True) -> str:
         word in PARTS for file in files for word in _words(file)[:1] + _words(file)[-1:]
     )
     are_texts = numbered and len(files) > MOST_NUMBERED_CLASSES
-    if len(files) > 1 and not (any(are_tables) or are_texts or (are_parts and len(files) < 3)):
+    are_alike = all(are_tables) or not any(are_tables)
+    if len(files) > 1 and are_alike and not (are_texts or (are_parts and len(files) < 3)):
         return "class_files"
-    raise RnnError(
+    raise Question(
         f"{root}: cannot tell how {listing(file.name for file in files) or 'nothing'} holds texts "
-        "and labels. Name the file to read, or set data.format to shards, parallel or class_files."
+        "and labels.",
+        [SHARDS] if files and all(are_tables) else [],
+        "Name the file to read. " + HOW_TO_CONVERT,
     )
 
 
@@ -114,10 +131,10 @@ def _parallel_pair(paths: Sequence[Path]) -> tuple[Path, Path] | None:
     return (texts[0], labels[0]) if len(texts) == len(labels) == 1 and not is_table else None
 
 
-def _parallel(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
+def _parallel(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
     if not (pair := _parallel_pair(paths)):
         raise RnnError(f"{root}: expected two text files, one with 'labels' in its name.")
-    texts, labels = _side_by_side(pair, encoding)
+    texts, labels = _side_by_side(pair, settings.encoding)
     log.info("%s: texts from '%s', labels from '%s'.", root, pair[0].name, pair[1].name)
     lines = enumerate(zip(texts, labels, strict=True), 1)
     return _table(root, (_row(pair[0], number, text, label) for number, (text, label) in lines))
@@ -148,10 +165,10 @@ def _slot_files(paths: Sequence[Path]) -> dict[str, Path]:
     return files if "text" in files and "tags" in files else {}
 
 
-def _slots(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
+def _slots(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
     if not (files := _slot_files(paths)):
         raise RnnError(f"{root}: expected seq.in with the texts, and seq.out with their tags.")
-    lines = zip(*_side_by_side(list(files.values()), encoding), strict=True)
+    lines = zip(*_side_by_side(list(files.values()), settings.encoding), strict=True)
     rows = (
         Row(number, dict(zip(files, cells, strict=True)), str(files["tags"]))
         for number, cells in enumerate(lines, 1)
@@ -159,22 +176,36 @@ def _slots(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
     return Table(str(root), list(files), rows, is_made_up=True)
 
 
-def _class_files(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
+def _class_files(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
     files = list(filter(is_data, paths))
     names = [_unpacked_name(file) for file in files]
     by_suffix = len({name.stem for name in names}) == 1  # as in reviews.pos and reviews.neg
     classes = [name.suffix[1:] if by_suffix else name.stem for name in names]
-    log.info("%s: each file is a class, with a text on each line: %s.", root, listing(classes))
+    log.info("%s: each file is a class, with a text in each row: %s.", root, listing(classes))
     rows = (
         _row(file, number, text, name)
         for file, name in zip(files, classes, strict=True)
-        for number, text in enumerate(_lines(file, encoding), 1)
-        if text.strip()
+        for number, text in _texts_of_a_class(file, settings)
+        if not is_blank([text])
     )
     return _table(root, rows)
 
 
-def _class_folders(root: Path, paths: Sequence[Path], encoding: str | None) -> Table:
+def _texts_of_a_class(file: Path, settings: DataConfig) -> Iterable[tuple[int, Any]]:
+    if _unpacked_name(file).suffix.lower() not in SUFFIXES:
+        return enumerate(_lines(file, settings.encoding), 1)
+    table = open_table(file, settings, None, "none", whole=True)
+    labels = with_usual_name(table.columns, LABEL_NAMES)
+    if labels and not settings.format:
+        choices = [SHARDS, Choice("If each file is a class", {"format": "class_files"})]
+        raise Question(f"{file} has labels of its own, in {labels[0]!r}.", choices)
+    rows = list(table.rows)
+    asked = asked_columns(table, settings.text, "text")
+    column = asked[0] if asked else guess_text(replace(table, rows=evenly(rows)), table.columns)
+    return ((row.number, row.cells.get(column)) for row in rows)
+
+
+def _class_folders(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
     folders = [path for path in paths if path.is_dir()]
     if {folder.name for folder in folders} == {"neg", "pos", "unsup"}:
         log.info("%s: left out 'unsup', IMDB's unlabelled reviews.", root)
@@ -192,14 +223,9 @@ def _class_folders(root: Path, paths: Sequence[Path], encoding: str | None) -> T
             raise RnnError(f"{folder} holds texts and their labels, so it is no class. Name it.")
         classes |= dict.fromkeys(files, folder.name)
     # Short files say too little one by one, so they are judged together.
-    encoding = encoding or encoding_of(b"\n".join(map(_bytes_in, classes)), root)
+    encoding = settings.encoding or encoding_of(classes, root)
     rows = (_row(file, 1, read_text(file, encoding), name) for file, name in classes.items())
     return _table(root, rows)
-
-
-def _bytes_in(path: Path) -> bytes:
-    with unpacked(path) as stream:
-        return stream.read()
 
 
 def files_below(folder: Path) -> list[Path]:
@@ -215,7 +241,7 @@ def _lines(path: Path, encoding: str | None) -> list[str]:
     return lines
 
 
-def _row(file: Path, number: int, text: str, label: str) -> Row:
+def _row(file: Path, number: int, text: Any, label: str) -> Row:
     return Row(number, {"text": text, "label": label}, str(file))
 
 
@@ -229,4 +255,3 @@ READERS = {
     "parallel": _parallel,
     "slots": _slots,
 }
-LAYOUTS = (*READERS, "shards")

@@ -2,20 +2,29 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.schema import Schema
 from rnn_cli.data.spans import MARKUP
 from rnn_cli.errors import RnnError
 from rnn_cli.readers import delimited, lines, objects
-from rnn_cli.readers.columns import names_in
 from rnn_cli.readers.grid import TableHints, to_table
-from rnn_cli.readers.table import SAMPLE_ROWS, Table
+from rnn_cli.readers.names import names_in
+from rnn_cli.readers.table import HOW_TO_CONVERT, SAMPLE_ROWS, UNNAMED, Table
 from rnn_cli.readers.tagged import conll, rasa
-from rnn_cli.system.decoding import MAX_LINE_LENGTH, STANDARD_INPUT, read_lines, with_newline
+from rnn_cli.system.decoding import (
+    MAX_LINE_LENGTH,
+    STANDARD_INPUT,
+    encoding_of,
+    read_lines,
+    with_newline,
+)
 from rnn_cli.system.unpacking import check_size, inner_name, unpacked
 
 log = logging.getLogger(__name__)
@@ -31,17 +40,16 @@ SUFFIXES = {
 WORKBOOK_SIGNATURES = (b"PK", b"\xd0\xcf\x11\xe0")
 CONLL_SUFFIXES = (".conll", ".conllu", ".bio", ".iob", ".iob2", ".bmes", ".bioes")
 UNREAD = (".numbers", ".tar", ".tgz", ".7z", ".rar", ".pkl", ".pickle", ".docx", ".pdf", ".spacy")
-TEXT_FORMATS = ("csv", "tsv", "json", "jsonl", "fasttext", "label_first", "lines", "conll", "rasa")
+FOLDER_LAYOUTS = ("class_folders", "class_files", "parallel", "slots", "shards")
 
 
 def open_table(
-    path: Path,
-    settings: DataConfig,
-    known_columns: Sequence[Any],
-    labelled: bool,
-    whole: bool = True,
+    path: Path, settings: DataConfig, schema: Schema | None, label_kind: str | None, whole: bool
 ) -> Table:
-    """`known_columns` are the training file's. Unless it is to be read `whole`, it streams."""
+    """Its dialect is decided before its first row is given. Unless `whole`, it may be of any size.
+
+    `schema` is the training file's. A `label_kind` of "none" wants no labels, and None any.
+    """
     piped = path == STANDARD_INPUT
     if not piped:
         check_readable(path, whole=False)
@@ -49,47 +57,62 @@ def open_table(
     by_suffix = SUFFIXES.get(_suffix(path))
     if by_suffix == "excel" and not settings.format and _is_text_called_a_workbook(path):
         by_suffix = "csv"
-    kind: str | None = (
-        settings.format if settings.format in (*TEXT_FORMATS, "excel", "parquet") else None
+    asked = None if settings.format in FOLDER_LAYOUTS else settings.format
+    known = schema.names("text", "pair", "input", "label") if schema else []
+    hints = TableHints(
+        columns=[*names_in(settings.text), *names_in(settings.label), *known],
+        header=settings.header,
+        # A pipe is judged by its first line alone, so that an answer need not wait for more.
+        ahead=1 if piped and not settings.text else SAMPLE_ROWS,
+        has_only_usual_header=bool(known) and all(map(UNNAMED.fullmatch, known)),
     )
-    names = [
-        name for each in (settings.text, settings.label, *known_columns) for name in names_in(each)
-    ]
-    # A pipe is judged by its first line alone, so that an answer need not wait for more.
-    hints = TableHints(names, settings.header, 1 if piped and not settings.text else SAMPLE_ROWS)
-    if (kind or by_suffix) == "excel":
+    if (asked or by_suffix) == "excel":
         from rnn_cli.readers.workbooks import sheet_records
 
         warn_of_idle_settings(name, settings, "encoding")
-        return to_table(name, sheet_records(path, settings.sheet, MAX_DATA_BYTES), hints)
-    if (kind or by_suffix) == "parquet":
+        table = to_table(name, sheet_records(path, settings.sheet, MAX_DATA_BYTES), hints)
+        return _in_dialect(table, format="excel", sheet=settings.sheet)
+    if (asked or by_suffix) == "parquet":
         warn_of_idle_settings(name, settings, "encoding", "sheet", "header")
         check_readable(path, whole)
-        return objects.parquet_table(path, hints, settings.class_names)
+        return _in_dialect(
+            objects.parquet_table(path, hints, settings.class_names), format="parquet"
+        )
 
+    warn_of_idle_settings(name, settings, "sheet")
     longest = MAX_DATA_BYTES if by_suffix == "json" else MAX_LINE_LENGTH
     # A packed file tells its size only once it is unpacked. An overlong line shows sooner.
-    checks_size_late = not piped and inner_name(path) != path and by_suffix != "json"
+    is_packed = not piped and inner_name(path) != path and by_suffix != "json"
+    if is_packed:
+        next(read_lines(path, "latin-1", longest), None)
     if not piped:
-        check_readable(path, whole and not checks_size_late)
-    rest = read_lines(path, settings.encoding, longest, as_written=True)
+        check_readable(path, whole)
+    is_a_file = not piped and path.is_file()
+    encoding = settings.encoding or (encoding_of([path], name) if is_a_file else None)
+    read = partial(read_lines, path, encoding, longest, as_written=True)
+    rest = read()
     written_opening = _opening(rest, 1 if piped else SAMPLE_ROWS)
     opening = list(map(with_newline, written_opening))
     written = chain(written_opening, rest)
-    if checks_size_late:
-        check_readable(path, whole)
+
+    labelled = label_kind != "none"
+    found: str | None = asked
+    if not (found or piped) and label_kind in (None, "none", "spans"):
+        found = _tagged_format(opening, _suffix(path), labelled)
     wants_table = bool(settings.text or settings.header)
-    if kind is None and settings.task in (None, "tagging") and not piped:
-        kind = _tagged_format(opening, _suffix(path), labelled)
-    if kind == "conll":
-        return conll.conll_table(name, map(with_newline, written), settings.label, labelled)
-    if kind == "rasa":
-        return rasa.rasa_table(name, map(with_newline, written), labelled)
-    found = kind or _text_format(opening, by_suffix, hints, labelled, wants_table)
-    warn_of_idle_settings(name, settings, "sheet")
+    found = found or _text_format(name, opening, by_suffix, hints, labelled, wants_table)
     if found in ("csv", "tsv"):  # a quoted cell keeps its line ends, which offsets may count
-        return delimited.read_delimited(name, written, hints, "\t" if found == "tsv" else None)
-    return _text_table(name, found, map(with_newline, written), hints, labelled)
+        separator = "\t" if found == "tsv" else None
+        table = delimited.read_delimited(
+            name, written, hints, separator, read if is_a_file else None
+        )
+    else:
+        table = _text_table(name, found, map(with_newline, written), hints, settings, labelled)
+    return _in_dialect(table, format=found, encoding=encoding)
+
+
+def _in_dialect(table: Table, **known: Any) -> Table:
+    return replace(table, dialect=replace(table.dialect, **known))
 
 
 def _opening(lines: Iterator[str], count: int) -> list[str]:
@@ -133,17 +156,26 @@ def _tagged_format(opening: list[str], suffix: str, labelled: bool) -> str | Non
         return None
     if rasa.is_rasa(opening):
         return "rasa"
+    if lines.has_tagged_words([line for line in opening if line.strip()]):
+        return "tagged_words"
     return "conll" if conll.is_conll(opening, labelled) else None
 
 
 def _text_format(
-    opening: list[str], by_suffix: str | None, hints: TableHints, labelled: bool, wants_table: bool
+    name: str,
+    opening: list[str],
+    by_suffix: str | None,
+    hints: TableHints,
+    labelled: bool,
+    wants_table: bool,
 ) -> str:
     filled = [line for line in opening if line.strip()]
     if by_suffix in ("json", "jsonl"):
         return "jsonl" if objects.are_json_lines(filled, by_suffix) else "json"
     if filled and objects.is_json_object(filled[0]):
         return "jsonl"
+    if labelled and filled and re.match(r"\s*<(\?xml|!doctype|html|\w+>\s*$)", filled[0], re.I):
+        raise RnnError(f"{name} is XML or HTML, which is not read. {HOW_TO_CONVERT}")
     if wants_table or delimited.has_header(opening, hints):
         return "csv"
     if lines.is_fasttext(filled) and not delimited.is_regular(opening, ",;", least_width=3):
@@ -163,8 +195,19 @@ def _are_marked_up(filled: list[str]) -> bool:
 
 
 def _text_table(
-    name: str, kind: str, text: Iterator[str], hints: TableHints, labelled: bool
+    name: str,
+    kind: str,
+    text: Iterator[str],
+    hints: TableHints,
+    settings: DataConfig,
+    labelled: bool,
 ) -> Table:
+    if kind == "conll":
+        return conll.conll_table(name, text, settings.label, labelled)
+    if kind == "rasa":
+        return rasa.rasa_table(name, text, labelled)
+    if kind == "tagged_words":
+        return lines.tagged_words_table(name, text, labelled)
     if kind == "jsonl":
         return objects.json_lines_table(name, text, hints)
     if kind == "json":

@@ -8,14 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from rnn_cli.errors import RnnError, counted, listing
-from rnn_cli.readers.columns import LABEL_NAMES, TEXT_NAMES, name_key
-from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank
+from rnn_cli.data.identity import unguarded
+from rnn_cli.data.schema import Dialect
+from rnn_cli.errors import Choice, Question, RnnError, counted, listing
+from rnn_cli.readers.names import LABEL_NAMES, TEXT_NAMES, is_written_by_rnn
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank, name_key
 
 log = logging.getLogger(__name__)
 
 MAX_TITLE_ROWS = 30
-MAX_FULL_TITLE_ROWS = 4
 MAX_COLUMNS = 20_000
 USUAL_NAMES = {*TEXT_NAMES, *LABEL_NAMES, "subject", "title", "标题"}
 
@@ -32,6 +33,7 @@ class TableHints(NamedTuple):
     header: bool | int | None = None  # `data.header`
     ahead: int = SAMPLE_ROWS  # rows that are read at once, to learn the rest
     rarely_has_header: bool = False
+    has_only_usual_header: bool = False  # as where the training file had none
 
 
 def to_table(
@@ -61,7 +63,15 @@ def to_table(
     may_end_empty = any(is_blank(r.cells[len(columns) - 1 :]) for r in filled[titles:])
     widest = max(usual, len(top.cells)) if delimiter and may_end_empty else math.inf
     rows = _rows(name, columns, chain(sample[body:], records), widest)
-    return Table(name, columns, rows, delimiter)
+    if is_written_by_rnn(columns):
+        rows = map(_without_guards, rows)
+    dialect = Dialect(separator=delimiter, header=top.number if is_header else 0)
+    return Table(name, columns, rows, dialect)
+
+
+def _without_guards(row: Row) -> Row:
+    cells = row.cells.items()
+    return row._replace(cells={n: unguarded(c) if type(c) is str else c for n, c in cells})
 
 
 def _top_row(name: str, filled: list[Record], hints: TableHints) -> tuple[Record, bool]:
@@ -80,54 +90,45 @@ def _top_row(name: str, filled: list[Record], hints: TableHints) -> tuple[Record
     if hints.header:
         return top, True
     is_prose = any(len(text.split()) > 3 and not text.endswith(("?", ":")) for text in texts)
-    if len(texts) == 1 or _has_values(top, below) or (is_prose and hints.rarely_has_header):
+    is_data = len(texts) == 1 or _has_values(top, below) or hints.has_only_usual_header
+    if is_data or (is_prose and hints.rarely_has_header):
         log.info("%s seems to have no header; its columns are numbered from 1.", name)
         return top, False
     if is_prose and len(texts) <= 3:
-        raise RnnError(
-            f"{name}: is row {top.number} a header ({listing(texts)})? Say so with "
-            "--set data.header=true, or false."
-        )
+        choices = [Choice("If it is", {"header": True}), Choice("If not", {"header": False})]
+        raise Question(f"{name}: is row {top.number} a header ({listing(texts)})?", choices)
     log.info("%s: took row %d as the header (data.header overrides this).", name, top.number)
     return top, True
 
 
 def named_header(filled: Sequence[Record], hints: TableHints) -> Record | None:
-    """The first row that names the columns, if only titles stand above it."""
+    """The first row with two usual names, such as "text" and "label". Failing that, the first
+    that has one, and more cells with words than the row right above it, as under a title."""
     expected = USUAL_NAMES | {name_key(name) for name in hints.columns if not name.isdecimal()}
-    one_column = Counter(_filled(record) for record in filled).most_common(1)[0][0] == 1
+    one_column = Counter(map(_filled, filled)).most_common(1)[0][0] == 1
+    top = filled[:2] if one_column else [r for r in filled[:MAX_TITLE_ROWS] if _filled(r) > 1]
+    by_number = {record.number: record.cells for record in filled[:MAX_TITLE_ROWS]}
 
-    def names_in(record: Record) -> int:
-        places = [
-            i for i, cell in enumerate(record.cells) if name_key(cell_text(cell)[:99]) in expected
-        ]
+    def usual_names(record: Record) -> int:
+        cells = enumerate(record.cells)
+        places = [at for at, cell in cells if name_key(cell_text(cell)[:99]) in expected]
         # In a file with no header, "question" may be a label; then it occurs again.
         return sum(not _recurs(record, place, filled) for place in places)
 
-    best = None
-    most = 0
-    full_above = 0
-    for place, record in enumerate(filled[: 2 if one_column else MAX_TITLE_ROWS]):
-        if _filled(record) == 1 and not one_column:
-            continue  # a title, such as "Reviews"
-        count = names_in(record)
-        if full_above:  # which are data, unless this row is much more of a header than they are
-            set_apart = record.number > filled[place - 1].number + 1
-            narrower = _filled(filled[place - 1]) < _filled(record)
-            stands_out = (
-                count > 1
-                or set_apart
-                or narrower
-                or (full_above == 1 and _has_values(filled[place - 1], []))
-            )
-            is_near = full_above <= MAX_FULL_TITLE_ROWS or set_apart or narrower
-            if not (is_near and stands_out) or _has_values(record, filled[place + 1 :]):
-                count = 0
-        if count > most:
-            best = record
-            most = count
-        full_above += _filled(record) > 1
-    return best
+    def stands_under_a_title(record: Record) -> bool:
+        if one_column or record is top[0]:
+            return True
+        is_wordier = _words(record.cells) > _words(by_number.get(record.number - 1, ()))
+        return is_wordier and not _has_values(record, filled[filled.index(record) + 1 :])
+
+    counts = [(record, usual_names(record)) for record in top]
+    with_two = (record for record, count in counts if count > 1)
+    with_one = (record for record, count in counts if count and stands_under_a_title(record))
+    return next(chain(with_two, with_one), None)
+
+
+def _words(cells: Sequence[Any]) -> int:
+    return sum(any(map(str.isalpha, cell_text(cell)[:99])) for cell in cells)
 
 
 def _within_limit(name: str, records: Iterator[Record]) -> Iterator[Record]:

@@ -1,13 +1,21 @@
-"""Formats with a text on each line: bare, after its label, or with fastText's marks."""
+"""Formats with a text on each line: bare, after its label, with fastText's marks, or tagged."""
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rnn_cli.readers.table import Row, Table
+from rnn_cli.errors import RnnError, shorten
+from rnn_cli.readers.table import HOW_TO_CONVERT, Row, Table
+from rnn_cli.readers.tagged.tags import joined
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _LEADING_LABELS = re.compile(r"""\s*(?:"?__label__[^\s,;"]+"?[ \t]*[,;]?[ \t]*)++""")
+_OTHER_MARK = re.compile(r"__\w+__")
+# People's Daily brackets the words of a long name, as in [中央/n 电台/n]nt, and numbers each line.
+_TAGGED_WORD = re.compile(
+    r"(?:\[(?=[^/]))?(.+)[/|]([A-Za-z][\w$-]{0,20}|[^\w\s]{1,2})(?:\]\w+)?", re.A
+)
+_LINE_NUMBER = re.compile(r"^\d{8}-\d\d-\d{3}-\d{3}/m")
 _OPENING_WORDS = {
     *("the", "a", "an", "i", "it", "this", "my", "we", "you", "is", "can", "do", "please"),
     *("what", "how", "why", "who", "where", "when"),
@@ -23,12 +31,39 @@ def has_labels_first(filled: Sequence[str]) -> bool:
     """A few first words open all lines, and they are not the words that open sentences."""
     splits = [line.split(None, 1) for line in filled]
     firsts = {words[0].lower() for words in splits}
+    seconds = {words[1].split()[0] for words in splits if words[1:]}
+    are_marks_too = len(seconds) <= len(filled) / 3 and not any(map(str.isalpha, seconds))
     return (
         0 < len(firsts) <= len(filled) / 3
+        and not are_marks_too  # which would stay in the text
         and sum(len(words) == 2 for words in splits) >= 0.95 * len(filled)
         and not firsts & _OPENING_WORDS
         and not any(re.search(r"[,;|][^\d\s]", first) for first in firsts)
     )
+
+
+def has_tagged_words(filled: Sequence[str]) -> bool:
+    """Nearly every word ends in a tag, as in 北京/ns or Oslo|LOC, and the tags are few."""
+    words = [word for line in filled for word in line.split()[:100]]
+    tags = [match[2] for word in words if (match := _TAGGED_WORD.fullmatch(word[-100:]))]
+    are_sentences = len(words) >= 2 * len(filled) > 0
+    return are_sentences and len(tags) >= 0.95 * len(words) and len(set(tags)) <= len(tags) / 2
+
+
+def tagged_words_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(lines, 1):
+            words = _LINE_NUMBER.sub("", line).split()
+            found = [match for word in words if (match := _TAGGED_WORD.fullmatch(word))]
+            if len(found) < len(words):
+                odd = next(word for word in words if not _TAGGED_WORD.fullmatch(word))
+                raise RnnError(f"{name}, line {number}: expected word/tag; found {shorten(odd)!r}.")
+            tokens = [match[1] for match in found]
+            tagged = {"tokens": tokens, "tags": [match[2] for match in found]} if labelled else {}
+            yield Row(number, {"text": joined(tokens)[0], **tagged} if tokens else {})
+
+    columns = ["text", "tokens", "tags"] if labelled else ["text"]
+    return Table(name, columns, rows(), is_made_up=True)
 
 
 def line_table(name: str, kind: str, lines: Iterator[str], labelled: bool) -> Table:
@@ -59,6 +94,10 @@ def _fasttext(lines: Iterator[str]) -> Iterator[tuple[Any, ...]]:
         else:
             labels = FASTTEXT_LABEL.findall(record)
             text = FASTTEXT_LABEL.sub("", record)
+        if labels and _OTHER_MARK.match(text.strip()):
+            raise RnnError(
+                f"Line {number} has a second kind of label, {text.split()[0]!r}. {HOW_TO_CONVERT}"
+            )
         yield number, text.strip(), labels if len(labels) > 1 else "".join(labels)
 
 

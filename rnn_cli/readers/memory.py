@@ -1,19 +1,28 @@
 """Data that a Python caller holds. Other libraries' tables are known by their methods alone."""
 
 import logging
-import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Dataset
-from rnn_cli.data.inputs import PAIR, TEXT, Inputs
-from rnn_cli.data.targets import ColumnSchema
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.schema import PAIR, TEXT, Dialect, Schema
 from rnn_cli.errors import RnnError, counted, listing, shorten
-from rnn_cli.readers.table import IN_MEMORY, Row, Table, cell_text, class_named
+from rnn_cli.readers.applying import apply, find_texts, named_rows
+from rnn_cli.readers.table import (
+    IN_MEMORY,
+    Row,
+    Table,
+    cell_text,
+    class_named,
+    decoded,
+    evenly,
+    is_missing,
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,119 +38,63 @@ class FeaturesAndLabels:
     features: Any
     labels: list[Any]
 
-    def table(self) -> Table:
-        """The labels are its last column."""
-        given = _table(self.features)
-        columns = given.columns if given else ["text"]
-        cells = (
-            [row.cells for row in given.rows]
-            if given
-            else [{"text": t} for t in _texts_in(self.features)]
-        )
-        if len(cells) != len(self.labels):
-            raise RnnError(f"There are {len(cells):,} texts but {len(self.labels):,} labels.")
-        name = "y"
-        while name in columns:
-            name += "'"
-        records = (row | {name: label} for row, label in zip(cells, self.labels, strict=True))
-        return _of_records([*columns, name], records)
 
-
-def dataset_in(data: Any, settings: DataConfig, schema: ColumnSchema) -> Dataset:
-    from rnn_cli.readers.labelled_table import table_dataset
-    from rnn_cli.readers.parts import join_parts
-
+def labelled_table(data: Any, settings: DataConfig) -> tuple[Table, dict[str, Any]]:
+    """Also returns the settings that name its columns, where those are ours."""
+    is_pair = isinstance(data, list | tuple) and len(data) == 2 and all(map(_is_sequence, data))
+    if is_pair and not hasattr(data[1], "columns"):
+        data = FeaturesAndLabels(data[0], list(data[1]))
     if isinstance(data, FeaturesAndLabels):
-        joined = data.table()
-        text = settings.text if joined.columns[2:] else None
-        columns = settings.model_copy(update={"text": text, "label": joined.columns[-1]})
-        return table_dataset(joined, columns, schema)
-    if isinstance(data, Mapping) and "train" in data and _table(data["train"]):  # a DatasetDict
-        return join_parts(
-            IN_MEMORY, data, lambda rows, schema: dataset_in(rows, settings, schema), schema
-        )
-    if not _are_pairs_of_texts(data) and (table := _table(data)):  # those would lack labels
-        return table_dataset(table, settings, schema)
-    if table := _pair_table(data):
-        columns = settings.model_copy(update={"text": "text", "label": "label"})
-        return table_dataset(table, columns, schema._replace(columns=()))
+        table = table_in(data.features) or _texts_table(data.features)
+        rows = [row.cells for row in table.rows]
+        if len(rows) != len(data.labels):
+            raise RnnError(f"There are {len(rows):,} texts but {len(data.labels):,} labels.")
+        name = "label"
+        while name in table.columns:
+            name += "'"
+        records = (row | {name: label} for row, label in zip(rows, data.labels, strict=True))
+        text = settings.text if table.columns[1:] else table.columns[0]
+        return _of_records([*table.columns, name], records), {"text": text, "label": name}
+    if not _are_pairs_of_texts(data) and (found := table_in(data)):  # those would lack labels
+        return found, {}
     raise WrongTypeError(
         f"Cannot train on {_described(data)}. Give a path, a DataFrame, a Hugging Face dataset, "
         "a list of dicts, or a pair: (texts, labels)."
     )
 
 
-def inputs_in(data: Any, schema: ColumnSchema = ColumnSchema(), may_guess: bool = True) -> Inputs:
-    """Unless it `may_guess`, a table of several columns must have those that were trained on."""
+def inputs_in(data: Any, schema: Schema, dialect: Dialect, may_guess: bool = True) -> Inputs:
+    """In the run's dialect. Unless it `may_guess`, a table must have the run's own columns."""
     if isinstance(data, Inputs):
         return data
-    if not (schema.pair or schema.side_columns):
-        return Inputs.of_texts(_texts_in(data, schema, may_guess))
+    table = table_in(data) or _texts_table(data)
+    rows = [row.cells for row in table.rows]
+    texts = find_texts(schema, table.columns)
+    if not texts and table.columns[1:] and not may_guess:
+        own = listing(schema.names("text") or [TEXT])
+        raise RnnError(f"{table.name} has no column {own}; it has {listing(table.columns, 20)}.")
+    if not rows or (texts and schema.input_keys[1:] and isinstance(data, list | tuple)):
+        return named_rows(rows, dialect, schema)
 
-    from rnn_cli.readers.unlabelled import table_inputs
+    if table.columns == [TEXT] == schema.input_keys:
+        schema = replace(schema, columns=tuple(texts))
+    else:
+        from rnn_cli.readers.columns import locate_inputs
 
-    table = _table(data) or _of_records([TEXT], ({TEXT: text} for text in _texts_in(data)))
-    if hasattr(data, "__len__") and not len(data):
-        return Inputs.of_texts([])
-    rows = table_inputs(table, DataConfig(), schema)
-    given = list(rows.rows)
-    for row in given:  # each dict of a list has keys of its own
-        if missing := [name for name in rows.other_inputs.values() if name not in row.cells]:
-            raise RnnError(f"Row {row.number} lacks {listing(missing)}, which the model reads.")
-    return rows.inputs_of(given)
-
-
-def _texts_in(
-    data: Any, schema: ColumnSchema = ColumnSchema(), may_guess: bool = True
-) -> Iterator[str]:
-    """A missing value is an empty text, as it is in a file, and a warning counts those."""
-    missing = 0
-    for value in _text_values(data, schema, may_guess):
-        if is_missing(value):
-            missing += 1
-            yield ""
-        elif isinstance(value, str):
-            yield str(value)
-        else:
-            raise WrongTypeError(f"Expected texts; found {_described(value)} among them.")
-    if missing:
+        sample = replace(table, rows=[Row(0, row) for row in evenly(rows)])
+        schema = locate_inputs(sample, schema, DataConfig())
+    names = schema.names("text")
+    if missing := sum(all(row.get(name) is None for name in names) for row in rows):
         log.warning("Missing (None or NaN), and so read as empty: %s.", counted(missing, "text"))
+    return apply(rows, dialect, schema)
 
 
-def is_missing(value: Any) -> bool:
-    """None, NaN, or pandas's NA or NaT."""
-    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
-    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
-
-
-def _text_values(data: Any, schema: ColumnSchema, may_guess: bool) -> Iterable[Any]:
-    if table := _table(data):
-        from rnn_cli.readers.unlabelled import table_inputs
-
-        required = (
-            schema.columns[0] if schema.columns and table.columns[1:] and not may_guess else None
-        )
-        rows = table_inputs(table, DataConfig(text=required), schema)
-        return (
-            rows.text_of(row)
-            if any(row.cells.get(name) is not None for name in rows.text_columns)
-            else None
-            for row in rows.rows
-        )
-    if isinstance(data, np.ndarray) and data.shape[1:] == (1,):
-        data = data[:, 0]
-    if not _is_sequence(data):
-        advice = "put a single one in brackets" if isinstance(data, str) else "or a DataFrame"
-        raise WrongTypeError(f"Expected a list of texts, {advice}; found {_described(data)}.")
-    return data
-
-
-def _table(data: Any) -> Table | None:
+def table_in(data: Any) -> Table | None:
     if hasattr(data, "columns") and hasattr(data, "notna"):  # pandas
         names = list(map(str, data.columns))
         if len(set(names)) < len(names):
             raise RnnError(f"The DataFrame has two columns of one name: {shorten(str(names))}.")
-        cells = data.itertuples(index=False, name=None)
+        cells = zip(*(column.array for _, column in data.items()), strict=True)
         return _of_records(names, (dict(zip(names, row, strict=True)) for row in cells))
     if hasattr(data, "features") and hasattr(data, "column_names"):  # Hugging Face
         names_of = {name: _class_names(feature) for name, feature in data.features.items()}
@@ -154,6 +107,22 @@ def _table(data: Any) -> Table | None:
     return None
 
 
+def _texts_table(data: Any) -> Table:
+    if isinstance(data, np.ndarray) and data.shape[1:] == (1,):
+        data = data[:, 0]
+    if not _is_sequence(data):
+        advice = "put a single one in brackets" if isinstance(data, str) else "or a DataFrame"
+        raise WrongTypeError(f"Expected a list of texts, {advice}; found {_described(data)}.")
+
+    def records() -> Iterator[dict[str, Any]]:
+        for value in data:
+            if not (isinstance(value, str) or _plain(value) is None):
+                raise WrongTypeError(f"Expected texts; found {_described(value)} among them.")
+            yield {TEXT: value}
+
+    return _of_records([TEXT], records())
+
+
 def _are_pairs_of_texts(data: Any) -> bool:
     if not isinstance(data, list | np.ndarray) or not _is_sequence(data) or not len(data):
         return False
@@ -163,32 +132,26 @@ def _are_pairs_of_texts(data: Any) -> bool:
     )
 
 
-def _pair_table(data: Any) -> Table | None:
-    if not (isinstance(data, list | tuple) and len(data) == 2 and all(map(_is_sequence, data))):
-        return None
-    texts = list(_texts_in(data[0]))
-    labels = data[1]
-    if hasattr(labels, "columns"):
-        return None
-    if len(texts) != len(labels := list(labels)):
-        raise RnnError(f"There are {len(texts):,} texts but {len(labels):,} labels.")
-    records = ({"text": text, "label": label} for text, label in zip(texts, labels, strict=True))
-    return _of_records(["text", "label"], records)
-
-
 def _of_records(columns: list[str], records: Iterable[Mapping[Any, Any]]) -> Table:
     rows = ({str(key): _plain(value) for key, value in record.items()} for record in records)
     return Table(IN_MEMORY, columns, (Row(*numbered) for numbered in enumerate(rows, 1)))
 
 
 def _plain(value: Any) -> Any:
-    if is_missing(value):
-        return None
+    """As the types that a file's cells have."""
+    if type(value) is str:
+        return value
+    if isinstance(value, np.floating | Decimal):
+        value = float(str(value))  # so that a float32's 0.1 is not 0.10000000149
+    elif isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]")
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        value = value.tolist()
     if isinstance(value, set | frozenset):
         return sorted(map(cell_text, value))
-    return list(map(_plain, value)) if isinstance(value, tuple | list) else value
+    if isinstance(value, tuple | list):
+        return list(map(_plain, value))
+    return None if is_missing(value) else decoded(value)
 
 
 def _class_names(feature: Any) -> list[str] | None:

@@ -9,10 +9,9 @@ from typing import Any
 
 from rnn_cli.errors import RnnError, listing, unreadable_as
 from rnn_cli.readers.annotation_tools import AnnotatedCells, flattened
-from rnn_cli.readers.columns import name_key
+from rnn_cli.readers.context import PARTS
 from rnn_cli.readers.grid import Record, TableHints, to_table
-from rnn_cli.readers.parts import PARTS
-from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, class_named
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, class_named, decoded, name_key
 from rnn_cli.system.unpacking import unpacked
 
 _JSON = json.JSONDecoder(strict=False)  # allows raw tabs and line breaks in a string
@@ -81,8 +80,29 @@ def _parquet_rows(path: Path, class_names: bool) -> Iterator[dict[str, Any]]:
         features = about.get("info", {}).get("features", {}) if class_names else {}
         names = {column: _class_names(feature) for column, feature in features.items()}
         for batch in file.iter_batches(SAMPLE_ROWS):
-            for row in batch.to_pylist(maps_as_pydicts="lossy"):
-                yield {key: class_named(value, names.get(key)) for key, value in row.items()}
+            columns = [_plain_values(column) for column in batch.columns]
+            for values in zip(*columns, strict=True):
+                row = zip(batch.schema.names, values, strict=True)
+                yield {key: class_named(value, names.get(key)) for key, value in row}
+
+
+def _plain_values(column: Any) -> list[Any]:
+    """As the types that the other formats have."""
+    import pyarrow as pa
+    from pyarrow import types
+
+    if types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    kind = column.type
+    if types.is_decimal(kind) or types.is_float32(kind):  # so that 0.1 is not 0.10000000149
+        column = column.cast(pa.string()).cast(pa.float64())
+    elif getattr(kind, "unit", None) == "ns":  # which Python's own types cannot hold
+        in_microseconds = pa.time64("us") if types.is_time(kind) else pa.duration("us")
+        if types.is_timestamp(kind):
+            in_microseconds = pa.timestamp("us", kind.tz)
+        column = column.cast(in_microseconds, safe=False)
+    values = column.to_pylist(maps_as_pydicts="lossy")
+    return list(map(decoded, values)) if "binary" in str(kind) else values
 
 
 def _class_names(feature: Any) -> list[str] | None:

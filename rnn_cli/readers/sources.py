@@ -1,70 +1,148 @@
-"""A user's file or folder into a `Dataset`, whatever its format."""
+"""One source of labelled rows into a `Dataset`: IMDB, a file, a folder, or a caller's memory."""
 
-from collections.abc import Sequence
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
 from pathlib import Path
+from typing import Any, TypeVar
 
-from rnn_cli.config.schema import DataConfig
+import numpy as np
+
 from rnn_cli.data.examples import Dataset
-from rnn_cli.data.targets import ColumnSchema
-from rnn_cli.errors import RnnError
-from rnn_cli.readers import folders
-from rnn_cli.readers.formats import open_table, warn_of_idle_settings
+from rnn_cli.errors import Choice, Question, RnnError, listing
+from rnn_cli.readers import folders, memory
+from rnn_cli.readers.advice import quietly
+from rnn_cli.readers.context import PARTS, NoLabelsError, Reading
+from rnn_cli.readers.formats import FOLDER_LAYOUTS, open_table, warn_of_idle_settings
 from rnn_cli.readers.labelled_table import table_dataset
-from rnn_cli.readers.parts import NoLabelsError, join_parts
+from rnn_cli.readers.table import IN_MEMORY, SAMPLE_ROWS, Table
+from rnn_cli.system.decoding import user_path
+
+log = logging.getLogger(__name__)
+
+Part = TypeVar("Part")
 
 
-def read_source(path: Path, settings: DataConfig, schema: ColumnSchema = ColumnSchema()) -> Dataset:
+def read_source(source: Any, reading: Reading) -> Dataset:
+    if not isinstance(source, str | os.PathLike):
+        return _in_memory(source, reading)
+    if source in ("imdb", "imdb-train-half"):
+        from rnn_cli.readers.imdb import load_imdb
+
+        target = reading.tasks[reading.task_for("class")].target
+        if target.kind != "class":
+            raise RnnError(f"IMDB has classes, and data.task is {reading.task}. Add --data FILE.")
+        # A run that is read again must get the very form that it had.
+        return load_imdb(target, str(source) if reading.schema else None)
+    path = user_path(source)
     try:
-        dataset = _read([path], settings, schema)
+        dataset = _read([path], reading)
     except OSError as error:
         raise RnnError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    generic = path.name.lower().partition(".")[0] in ("train", "test", "data")
-    return replace(
-        dataset, name=f"{path.absolute().parent.name}/{path.name}" if generic else path.name
-    )
+    is_generic = path.name.lower().partition(".")[0] in ("train", "test", "data")
+    name = f"{path.absolute().parent.name}/{path.name}" if is_generic else path.name
+    return replace(dataset, name=name)
 
 
-def _read(paths: Sequence[Path], settings: DataConfig, schema: ColumnSchema) -> Dataset:
-    """One file, one folder, or the files that together are one part."""
-    if paths[1:]:
-        dataset = _read_together(paths[0].parent, paths, settings, schema)
-    elif not paths[0].is_dir():
-        reading = settings.model_copy(update={"task": settings.task or schema.task})
-        table = open_table(paths[0], reading, schema.columns, labelled=True)
-        dataset = table_dataset(table, settings, schema)
-    elif parts := folders.parts_in(paths[0]):
-        dataset = join_parts(
-            paths[0], parts, lambda part, schema: _read(part, settings, schema), schema
-        )
-    else:
-        dataset = _read_together(paths[0], folders.entries(paths[0]), settings, schema)
-    if not len(dataset.train):
-        raise NoLabelsError(f"{paths[0]} has no labelled texts.")
+def join_parts(
+    name: object,
+    parts: Mapping[str, Part],
+    read: Callable[[Part, Reading], Dataset],
+    reading: Reading,
+) -> Dataset:
+    """Training, validation and test parts, known by their names."""
+    known = {PARTS[key.lower()]: part for key, part in parts.items() if key.lower() in PARTS}
+    if "train" not in known:
+        raise RnnError(f"{name} has the parts {listing(parts)}, but none called 'train'.")
+    if unused := [key for key in parts if key.lower() not in PARTS]:
+        log.info("%s: not reading %s.", name, listing(unused, 4))
+    dataset = read(known.pop("train"), reading)
+    for role, part in known.items():
+        try:
+            rows: dict[str, Any] = {role: read(part, reading.for_scoring(dataset)).train}
+            dataset = replace(dataset, **rows)
+        except NoLabelsError:
+            log.warning("%s: left out the %s part, which has no labels.", name, role)
     return dataset
 
 
-def _read_together(
-    root: Path, paths: Sequence[Path], settings: DataConfig, schema: ColumnSchema
-) -> Dataset:
-    layout = (
-        settings.format if settings.format in folders.LAYOUTS else folders.layout_of(root, paths)
-    )
+def _in_memory(data: Any, reading: Reading) -> Dataset:
+    if isinstance(data, Mapping) and "train" in data and memory.table_in(data["train"]):
+        return join_parts(IN_MEMORY, data, _in_memory, reading)  # a DatasetDict
+    table, columns = memory.labelled_table(data, reading.settings)
+    return table_dataset(table, reading.with_settings(**columns))
+
+
+def _read(paths: Sequence[Path], reading: Reading) -> Dataset:
+    """One file, one folder, or the files that together are one part."""
+    if paths[1:]:
+        return _read_together(paths[0].parent, paths, reading)
+    if not paths[0].is_dir():
+        return _table_dataset(_opened(paths[0], reading), reading)
+    if not (parts := folders.parts_in(paths[0])):
+        return _read_together(paths[0], folders.entries(paths[0]), reading)
+    dataset = join_parts(paths[0], parts, _read, reading)
+    for name, (spare, *_) in parts.items() if not reading.schema else ():
+        if name not in PARTS and spare.suffix == parts["train"][0].suffix:
+            _ask_about(spare, dataset, reading)
+    return dataset
+
+
+def _opened(path: Path, reading: Reading) -> Table:
+    if reading.tables is not None and path in reading.tables:
+        return reading.tables[path]
+    table = open_table(path, reading.settings, reading.schema, reading.label_kind, whole=True)
+    if reading.tables is not None:
+        table = reading.tables[path] = replace(table, rows=list(table.rows))
+    return table
+
+
+def _table_dataset(table: Table, reading: Reading) -> Dataset:
+    if table.parts:
+        return join_parts(table.name, table.parts, _table_dataset, reading)
+    return table_dataset(table, reading)
+
+
+def _ask_about(spare: Path, dataset: Dataset, reading: Reading) -> None:
+    """If a file beside the parts holds new rows like theirs, and no setting names it."""
+    if any(spare.resolve() == user_path(path).resolve() for path in reading.settings.paths):
+        return
+    try:
+        with quietly():
+            rows = _read(
+                [spare], replace(reading.for_scoring(dataset), most_rows=SAMPLE_ROWS)
+            ).train
+            rows.as_test_for(dataset.train.target.known())
+    except RnnError:
+        return
+    if np.isin(rows.hashes, dataset.all_rows.hashes).mean() > 0.5:
+        return
+    choices = [Choice("To learn from it", {"extra": [*reading.settings.extra, str(spare)]})]
+    if not (dataset.validation or reading.settings.validation):
+        choices.append(Choice("To validate on it", {"validation": str(spare)}))
+    if not (dataset.test or reading.settings.test):
+        choices.append(Choice("To test on it", {"test": str(spare)}))
+    problem = f"{spare} has more labelled rows, and its name does not say what they are for."
+    raise Question(f"{problem} To do without them, move it out of the folder.", choices)
+
+
+def _read_together(root: Path, paths: Sequence[Path], reading: Reading) -> Dataset:
+    settings = reading.settings
+    asked = settings.format if settings.format in FOLDER_LAYOUTS else None
+    layout = asked or folders.layout_of(root, paths, reading.label_kind in (None, "spans"))
     if layout == "shards":
-        first, *others = [path for path in paths if folders.is_data(path)]
-        dataset = _read([first], settings, schema)
-        multi_label = schema.multi_label or dataset.schema.multi_label or None
-        later = schema._replace(**dataset.layout, multi_label=multi_label)
-        return reduce(add, (_read([path], settings, later) for path in others), dataset)
-    if layout == "slots" and (settings.task or schema.task) not in (None, "tagging"):
-        layout = folders.layout_of(root, paths, slots_too=False)
-    warn_of_idle_settings(root, settings, "text", "label", "header", "sheet")
-    table = folders.READERS[layout](root, paths, settings.encoding)
-    columns = settings.model_copy(update={"text": "text", "label": "label"})
-    # The name of a file or a folder is one class, whatever marks it holds.
-    kind = schema.multi_label if layout == "parallel" else bool(schema.multi_label)
-    return replace(
-        table_dataset(table, columns, schema._replace(columns=(), multi_label=kind)), columns=()
-    )
+        first, *others = filter(folders.is_data, paths)
+        dataset = _read([first], reading)
+        return reduce(add, (_read([path], reading.adding_to(dataset)) for path in others), dataset)
+    warn_of_idle_settings(root, settings, "label")
+    table = folders.READERS[layout](root, paths, settings)
+    if layout.startswith("class_"):  # a name is one class, whatever marks it holds
+        rows = (
+            row._replace(cells=row.cells | {"label": [row.cells["label"]]}) for row in table.rows
+        )
+        table = replace(table, rows=rows)
+        reading = reading.with_settings(multi_label=bool(reading.known.multi_label))
+    return table_dataset(table, reading.with_settings(text=None, label=None))

@@ -1,15 +1,29 @@
-"""What every tabular format is read into."""
+"""What every format is read into: rows of cells, by the names of their columns."""
 
+import ast
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeGuard
+
+from rnn_cli.data.schema import Dialect
 
 IN_MEMORY = "in-memory data"  # the name of a table that no file holds
 SAMPLE_ROWS = 1_000  # looked at to find the separator, the header and the columns
 UNNAMED = re.compile(r"column \d+")  # what a column without a header is called
+LONGEST_PRINTED = 100_000
+HOW_TO_CONVERT = (
+    "Convert it to CSV with the header text,label, or to JSON Lines with a line for each text, as "
+    'in {"text": "Great film", "label": "pos"} or {"text": "to Oslo", "entities": [[3, 7, "city"]]}'
+)
+
+# A list of quoted labels or of numbers, as JSON, Python or NumPy prints it into a cell.
+_ITEM = r"""'([^']*)'|"([^"]*)"|(-?\d+(?:\.\d*)?|True|False|true|false)"""
+_PRINTED_LIST = re.compile(rf"\[(?>\s*(?:{_ITEM})\s*,?)*\s*\]")
 
 
 class Unusable(str):
@@ -25,6 +39,7 @@ class Unusable(str):
 
 
 UNANNOTATED = Unusable.because("not annotated")
+UNLABELLED = Unusable.because("without a label")
 ERROR_CELL = Unusable.because("with an error cell such as #N/A")
 
 
@@ -38,18 +53,38 @@ class Row(NamedTuple):
 class Table:
     name: str
     columns: list[str]
-    rows: Iterator[Row]  # read on demand; blank rows are among them
-    delimiter: str | None = None
+    rows: Iterable[Row]  # a list, or read on demand; blank rows are among them
+    dialect: Dialect = Dialect()
     is_made_up: bool = False  # whether the columns are ours, for a format that has none
-    reserved: Sequence[str] = ()  # columns that split the rows, and so hold no text or label
     parts: dict[str, Any] | None = None  # tables, in place of rows, by their names in the file
+
+    def cells(self, column: str) -> list[Any]:
+        return [row.cells.get(column) for row in self.rows]
+
+    def filled(self, column: str) -> list[str]:
+        return [text for cell in self.cells(column) if (text := cell_text(cell).strip())]
+
+
+def evenly(items: Sequence[Any], most: int = SAMPLE_ROWS) -> Sequence[Any]:
+    return items[:: len(items) // most + 1]
+
+
+@lru_cache(maxsize=256)  # every row of a JSON file names its columns again
+def name_key(name: str) -> str:
+    """Equal for two spellings of one name."""
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def column_called(columns: Sequence[str], name: str) -> str | None:
+    alike = (column for column in columns if name_key(column) == name_key(name))
+    return name if name in columns else next(alike, None)
 
 
 def cell_text(value: Any) -> str:
     """A cell as its writer saw it: a spreadsheet stores 1 as 1.0, and pandas nothing as NaN."""
     if isinstance(value, str):
         return value
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if is_missing(value):
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
@@ -58,8 +93,45 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
-def is_blank(values: Any) -> bool:
+def is_missing(value: Any) -> bool:
+    """None, NaN, or pandas's NA or NaT."""
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def is_blank(values: Iterable[Any]) -> bool:
     return not any(cell_text(value).strip() for value in values)
+
+
+def is_list_of_strings(value: Any) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def unprinted(cell: Any) -> Any:
+    """A list or an object that was printed into a cell is one again."""
+    text = cell.strip() if isinstance(cell, str) else ""
+    if not text.startswith(("[", "{")):
+        return cell
+    if _PRINTED_LIST.fullmatch(text):
+        with suppress(ValueError):
+            return json.loads(text)
+        return ["".join(groups) for groups in re.findall(_ITEM, text)]
+    if text.startswith(("{", "[{", "[[", "[(")) and len(text) < LONGEST_PRINTED:
+        for parse in (json.loads, ast.literal_eval):  # the second reads values, and runs nothing
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return sorted(found) if isinstance(found := parse(text), set) else found
+    return cell
+
+
+def decoded(value: Any) -> Any:
+    """Text that a table holds as bytes."""
+    if isinstance(value, list):
+        return list(map(decoded, value))
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeError:
+        return Unusable.because("with bytes that are not UTF-8 text")
 
 
 def class_named(value: Any, names: list[str] | None) -> Any:

@@ -1,23 +1,22 @@
-"""Texts to predict or tokenize, streamed: a text a line, or a table's rows.
+"""Rows to predict for, streamed: a text a line, a table's rows, or whole documents.
 
 Blank ones are kept, so that answers line up with their rows, except at the end of a table.
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.inputs import PAIR, TEXT, Inputs
-from rnn_cli.data.targets import ColumnSchema
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.schema import TEXT, Column, Dialect, Schema
 from rnn_cli.errors import RnnError, counted, listing
-from rnn_cli.readers.columns import joined_text, text_columns
-from rnn_cli.readers.input_columns import known_side_columns, pair_columns
-from rnn_cli.readers.table import IN_MEMORY, SAMPLE_ROWS, Row, Table, cell_text, is_blank
-from rnn_cli.system.decoding import STANDARD_INPUT, read_text
+from rnn_cli.readers.applying import apply, with_inputs_found
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, is_blank
+from rnn_cli.system.decoding import STANDARD_INPUT, read_text, user_path
 from rnn_cli.system.unpacking import check_size
 
 log = logging.getLogger(__name__)
@@ -26,53 +25,69 @@ DOCUMENT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst", ".eml", ".html", ".htm"
 MAX_DOCUMENT_BYTES = 20_000_000
 
 
-@dataclass(frozen=True)
-class TextRows:
+class NewRows(NamedTuple):
+    """Of one source."""
+
     columns: list[str]
-    text_columns: list[str]
-    rows: Iterator[Row]
-    other_inputs: Mapping[str, str] = field(default_factory=dict)  # each one's column
+    rows: Iterable[Row]  # each names its `file`, if there are several
+    schema: Schema  # with the names that these rows give their columns
+    dialect: Dialect
 
-    def text_of(self, row: Row) -> str:
-        return joined_text(row, self.text_columns)
-
-    def named_inputs(self, row: Row) -> dict[str, str]:
-        cells = {name: cell_text(row.cells.get(own)) for name, own in self.other_inputs.items()}
-        return {TEXT: self.text_of(row)} | {name: cell.strip() for name, cell in cells.items()}
-
-    def inputs_of(self, rows: Iterable[Row]) -> Inputs:
-        if not self.other_inputs:
-            return Inputs.of_texts(map(self.text_of, rows))
-        return Inputs.of_rows(list(map(self.named_inputs, rows)))
-
-    def texts(self) -> Iterator[str]:
-        return map(self.text_of, self.rows)
-
-    def without_rows(self) -> "TextRows":
-        """It holds no open file, and so can be sent to another process."""
-        return replace(self, rows=iter(()))
-
-
-def plain_inputs(texts: Iterable[str]) -> TextRows:
-    return TextRows([TEXT], [TEXT], (Row(n, {TEXT: text}) for n, text in enumerate(texts, 1)))
+    def inputs(self) -> Inputs:
+        return apply([row.cells for row in self.rows], self.dialect, self.schema)
 
 
 def read_inputs(
-    path: Path, settings: DataConfig, schema: ColumnSchema = ColumnSchema(), whole: bool = False
-) -> TextRows:
+    path: Path,
+    settings: DataConfig,
+    schema: Schema = Schema(""),
+    dialect: Dialect = Dialect(),
+    whole: bool = False,
+) -> NewRows:
+    """`schema` and `dialect` are the run's. Unless it is to be read `whole`, the file streams."""
+    from rnn_cli.readers.advice import quietly, with_tried_advice
+    from rnn_cli.readers.columns import locate_inputs
     from rnn_cli.readers.formats import open_table, warn_of_idle_settings
+    from rnn_cli.readers.sniffing import sniff_cells
+
+    is_a_file = path != STANDARD_INPUT and path.is_file()
+
+    def read(settings: DataConfig, most_rows: int | None) -> NewRows:
+        table = open_table(path, settings, schema, "none", whole)
+        if table.parts:
+            raise RnnError(f"{path} holds several parts ({listing(table.parts)}). Save one apart.")
+        rows = iter(table.rows) if table.is_made_up else _without_blank_end(table.rows)
+        sample = list(islice(rows, SAMPLE_ROWS if is_a_file and not table.is_made_up else 1))
+        found = locate_inputs(replace(table, rows=sample), schema, settings)
+        if not table.is_made_up:
+            log.info("%s: texts from %s.", table.name, listing(found.names("text")))
+
+        whole_file = replace(
+            table, rows=()
+        )  # a pipe has the run's dialect, or that of the settings
+        if is_a_file and any(column.kind in ("number", "date") for column in found.columns):
+            with quietly():
+                whole_file = open_table(path, settings, schema, "none", whole)
+        own_dialect = sniff_cells(whole_file, found, settings, dialect)
+        all_rows = _noting_line_breaks(table, chain(sample, rows), found.names("text")[0])
+        return NewRows(table.columns, all_rows, found, own_dialect)
 
     warn_of_idle_settings(path, settings, "label", "label_separator", "multi_label")
-    table = open_table(path, settings, _known_columns(schema), labelled=False, whole=whole)
-    if table.parts:
-        raise RnnError(f"{path} holds several parts ({listing(table.parts)}). Save one apart.")
-    ahead = 1 if path == STANDARD_INPUT or table.is_made_up else SAMPLE_ROWS
-    if not table.is_made_up:
-        table = replace(table, rows=_without_blank_end(table.rows))
-    return table_inputs(table, settings, schema, ahead)
+    return with_tried_advice(read, settings) if is_a_file else read(settings, None)
 
 
-def _without_blank_end(rows: Iterator[Row]) -> Iterator[Row]:
+def read_unlabelled(settings: DataConfig, schema: Schema) -> list[str]:
+    """The texts of `data.unlabelled`."""
+    texts_alone = replace(schema, columns=tuple(schema.with_role("text", "label")))
+    texts: list[str] = []
+    for name in settings.unlabelled:
+        reading = DataConfig(encoding=settings.encoding)
+        rows = read_inputs(user_path(name), reading, texts_alone, whole=True)
+        texts += filter(None, map(str.strip, rows.inputs().texts))
+    return texts
+
+
+def _without_blank_end(rows: Iterable[Row]) -> Iterator[Row]:
     blanks: list[Row] = []
     for row in rows:
         blanks.append(row)
@@ -82,105 +97,47 @@ def _without_blank_end(rows: Iterator[Row]) -> Iterator[Row]:
             blanks.clear()
 
 
-def table_inputs(
-    table: Table, settings: DataConfig, schema: ColumnSchema, ahead: int = SAMPLE_ROWS
-) -> TextRows:
-    sample = list(islice(table.rows, ahead))
-    others = other_input_columns(table, settings, schema)
-    first, _ = pair_columns(table, settings, schema) if schema.pair else (None, None)
-    table = replace(table, reserved=list(others.values()))
-    columns = text_columns(table, sample, settings.text or first, next(iter(schema.columns), None))
-    is_obvious = table.is_made_up or (table.name == IN_MEMORY and columns == [TEXT])
-    if not is_obvious:
-        log.info("%s: texts from %s.", table.name, listing(columns))
-
-    def rows() -> Iterator[Row]:
-        joined = 0
-        first = 0
-        for row in chain(sample, table.rows):
-            if table.delimiter and "\n" in row.cells.get(columns[0], ""):
-                joined = joined + 1
-                first = first or row.number
-            yield row
-        if joined:  # with no labels, a line break in a text cannot be told from two stray quotes
-            count = counted(joined, "quoted text")
-            log.info("%s: %s with line breaks, the first at row %d.", table.name, count, first)
-
-    return TextRows(table.columns, columns, rows(), others)
-
-
-def other_input_columns(table: Table, settings: DataConfig, schema: ColumnSchema) -> dict[str, str]:
-    _, pair = pair_columns(table, settings, schema) if schema.pair else (None, None)
-    return ({PAIR: pair} if pair else {}) | known_side_columns(table, schema)
-
-
-def _known_columns(schema: ColumnSchema) -> list[Any]:
-    """Their names show which row is the header."""
-    return [*schema.columns, schema.pair, *(column["name"] for column in schema.side_columns)]
-
-
-@dataclass(frozen=True)
-class FileRows(TextRows):
-    """Of several files. Each row names its own."""
-
-    by_file: Mapping[str, TextRows] = field(default_factory=dict)  # where each has its inputs
-
-    def text_of(self, row: Row) -> str:
-        return self.by_file[row.cells["file"]].text_of(row)
-
-    def named_inputs(self, row: Row) -> dict[str, str]:
-        return self.by_file[row.cells["file"]].named_inputs(row)
-
-    def without_rows(self) -> TextRows:
-        by_file = {file: each.without_rows() for file, each in self.by_file.items()}
-        return replace(self, rows=iter(()), by_file=by_file)
+def _noting_line_breaks(table: Table, rows: Iterator[Row], column: str) -> Iterator[Row]:
+    """With no labels, a line break in a text cannot be told from two stray quotes."""
+    joined = []
+    for row in rows:
+        if table.dialect.quoting and "\n" in row.cells.get(column, ""):
+            joined.append(row.number)
+        yield row
+    if joined:
+        count = counted(len(joined), "quoted text")
+        log.info("%s: %s with line breaks, the first at row %d.", table.name, count, joined[0])
 
 
 def read_several(
-    paths: Sequence[Path], settings: DataConfig, schema: ColumnSchema, whole: bool
-) -> TextRows:
+    paths: Sequence[Path], settings: DataConfig, schema: Schema, dialect: Dialect, whole: bool
+) -> list[NewRows]:
     """Each text file in a folder is one document, and with `whole` so is each file."""
-    if not (paths[1:] or whole or paths[0].is_dir()):
-        return read_inputs(paths[0], settings, schema)
-    sources: dict[str, TextRows] = {}
+    sources = []
     for path in paths:
         if path.is_dir() or whole:
-            other_input_columns(Table(str(path), [TEXT], iter(())), settings, schema)
+            own = with_inputs_found(str(path), schema, [TEXT], [Column(TEXT, "text")])
             files = _text_files_in(path) if path.is_dir() else [path]
-            sources |= {str(file): plain_inputs(_document(file, settings)) for file in files}
+            rows = (Row(1, {TEXT: _document(file, settings)}, str(file)) for file in files)
+            sources.append(NewRows([TEXT], rows, own, dialect))
         else:
-            sources[str(path)] = read_inputs(path, settings, schema)
-
-    def renamed(column: str) -> str:
-        return "input_file" if column == "file" else column
-
-    rows = (
-        Row(row.number, {"file": file} | {renamed(name): cell for name, cell in row.cells.items()})
-        for file, source in sources.items()
-        for row in source.rows
-    )
-    columns = dict.fromkeys(renamed(name) for each in sources.values() for name in each.columns)
-    by_file = {
-        file: replace(
-            each,
-            text_columns=list(map(renamed, each.text_columns)),
-            other_inputs={name: renamed(own) for name, own in each.other_inputs.items()},
-        )
-        for file, each in sources.items()
-    }
-    texts = dict.fromkeys(name for each in by_file.values() for name in each.text_columns)
-    others = next(iter(by_file.values())).other_inputs
-    return FileRows(["file", *columns], list(texts), rows, others, by_file)
+            source = read_inputs(path, settings, schema, dialect)
+            sources.append(_naming_its_file(source, path) if paths[1:] else source)
+    return sources
 
 
-def _document(path: Path, settings: DataConfig) -> Iterator[str]:
+def _naming_its_file(source: NewRows, path: Path) -> NewRows:
+    return source._replace(rows=(row._replace(file=str(path)) for row in source.rows))
+
+
+def _document(path: Path, settings: DataConfig) -> str:
     """Its line ends stay, so that offsets index the file's own text."""
     from rnn_cli.readers.formats import check_readable
 
     if path != STANDARD_INPUT:
         check_readable(path, whole=False)
         check_size(path, MAX_DOCUMENT_BYTES)
-    yield read_text(path, settings.encoding, as_written=True)
+    return read_text(path, settings.encoding, as_written=True)
 
 
 def _text_files_in(folder: Path) -> list[Path]:

@@ -5,21 +5,22 @@ import logging
 import re
 import zipfile
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from rnn_cli.errors import RnnError, listing, unreadable_as
-from rnn_cli.readers.columns import name_key
+from rnn_cli.errors import Choice, Question, RnnError, listing, unreadable_as
 from rnn_cli.readers.grid import Record
-from rnn_cli.readers.table import ERROR_CELL, Unusable, is_blank
+from rnn_cli.readers.table import ERROR_CELL, Unusable, is_blank, name_key
 from rnn_cli.system.unpacking import check_size, unpacked
 
 log = logging.getLogger(__name__)
 
 MAX_CELLS = 30_000_000  # in the rectangle around a sheet's filled cells, which is held whole
+MOST_TRIED_SHEETS = 6
 NO_VALUE = Unusable.because("with a formula that has no saved value (open and save the workbook)")
 # The reader gives both kinds of cell as empty, so they are looked up in the sheet's own XML.
 _BROKEN = re.compile(
@@ -47,10 +48,22 @@ def sheet_records(path: Path, wanted: str | None, limit: int) -> Iterator[Record
         raise _which_sheet(path, list(sheets))
     for name, (sheet, rows) in sheets.items():
         _mark_broken(rows, sources.get(name, b""))
+        if sheet.merged_cell_ranges is None and _may_have_merged_cells(rows):
+            log.warning(
+                "%s: a merged cell counts for its first row alone in this kind of file. If it has "
+                "any, save it as .xlsx.",
+                path,
+            )
         for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
             for row in rows[top + 1 : bottom + 1]:  # one label for many rows; a title spans columns
                 row[column : column + 1] = rows[top][column : column + 1]
         yield from (Record(n, list(map(_with_line_breaks, row))) for n, row in enumerate(rows, 1))
+
+
+def _may_have_merged_cells(rows: list[list[Any]]) -> bool:
+    filled = [row for row in rows if not is_blank(row)]
+    pairs = (pair for above, row in pairwise(filled) for pair in zip(above, row, strict=False))
+    return any(above != "" and cell == "" for above, cell in pairs)
 
 
 def _candidates(path: Path, workbook: Any, wanted: str | None) -> list[str]:
@@ -66,8 +79,9 @@ def _candidates(path: Path, workbook: Any, wanted: str | None) -> list[str]:
     return [each.name for each in sheets if each.name not in hidden]
 
 
-def _which_sheet(path: Path, names: list[str]) -> RnnError:
-    return RnnError(f"{path} has the sheets {listing(names)}. Name one with --set data.sheet=NAME.")
+def _which_sheet(path: Path, names: list[str]) -> Question:
+    choices = [Choice(f"For {name!r}", {"sheet": name}) for name in names[:MOST_TRIED_SHEETS]]
+    return Question(f"{path} has the sheets {listing(names, 60)}.", choices)
 
 
 def _sheet_sources(path: Path, content: io.BytesIO, limit: int) -> dict[str, bytes]:

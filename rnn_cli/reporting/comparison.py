@@ -4,14 +4,18 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from rnn_cli.config.plan import CELLS
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.ledger import TEST
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.evaluation import count_seen, rows_to_score
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.files import task_of
 from rnn_cli.runs.run import Run
 from rnn_cli.tasks.base import Judged
-from rnn_cli.tasks.scores import HANDFUL
+from rnn_cli.tasks.scores import HANDFUL, Metrics
 
 log = logging.getLogger(__name__)
 
@@ -23,35 +27,40 @@ def compare_runs(runs: Sequence[Run], data: Any, overrides: Mapping[str, Any]) -
         if not run.data.train + run.data.validation:  # it has only class names, and read no source
             own["data.source"] = None
     differing = [key for key in settings[0] if any(s[key] != settings[0][key] for s in settings)]
-    rows = [(run.data.fingerprint, run.data.test_fingerprint, run.data.held_out) for run in runs]
-    same_data = all(other == rows[0] for other in rows)
-    paired = {}
-    if data is not None:
-        if len(runs) < 2:
-            raise RnnError("--data compares runs on the same rows, so name at least two.")
-        models = list(map(SavedPredictor, runs))
-        scored = [rows_to_score(each.run, each.task, data, overrides).rows for each in models]
-        paired["paired"] = paired_differences(models, scored)
-    elif not same_data:
-        log.warning("These runs have different data or test rows, so their scores do not compare.")
-    return {
-        "runs": [
-            _describe(run) | {"settings": {key: values[key] for key in differing}}
-            for run, values in zip(runs, settings, strict=True)
-        ],
-        "same_data": same_data,
-        **paired,
-    }
+    splits = {(run.data.fingerprint, (run.parts == TEST).tobytes()) for run in runs}
+    described = [
+        _describe(run) | {"settings": {key: values[key] for key in differing}}
+        for run, values in zip(runs, settings, strict=True)
+    ]
+    comparison = {"runs": described, "same_data": len(splits) == 1}
+    if data is None:
+        if len(splits) > 1:
+            log.warning(
+                "These runs have different data or test rows, so their scores do not compare."
+            )
+        return comparison
+    if len(runs) < 2:
+        raise RnnError("--data compares runs on the same rows, so name at least two.")
+    models = list(map(SavedPredictor, runs))
+    rows = [rows_to_score(run, data, overrides).rows for run in runs]
+    results = _judged(models, rows)
+    for run, own, result in zip(runs, described, results, strict=True):
+        own["on_data"] = _main_scores(run, result.metrics)
+    return comparison | {"paired": _differences(models, rows[0], results)}
 
 
 def paired_differences(
     models: Sequence[SavedPredictor], rows: Sequence[Examples]
 ) -> list[dict[str, Any]]:
     """Each later model against the first. `rows` are in each one's own spelling."""
+    return _differences(models, rows[0], _judged(models, rows))
+
+
+def _judged(models: Sequence[SavedPredictor], rows: Sequence[Examples]) -> list[Judged]:
+    if len({model.schema.task for model in models}) > 1:
+        raise RnnError("These runs are for different kinds of task, so they do not compare.")
     if any(other.texts != rows[0].texts for other in rows):
         raise RnnError("These runs read different rows from that data, so they do not compare.")
-    if len({model.task.display.template for model in models}) > 1:
-        raise RnnError("These runs are for different kinds of task, so they do not compare.")
     results = []
     for model, examples in zip(models, rows, strict=True):
         count_seen(model.run, examples)
@@ -59,28 +68,40 @@ def paired_differences(
         results.append(
             Judged(model.task.score(examples, answers), model.task.row_results(examples, answers))
         )
+    return results
+
+
+def _differences(
+    models: Sequence[SavedPredictor], rows: Examples, results: list[Judged]
+) -> list[dict[str, Any]]:
+    size = rows.target.size(rows.texts)
+    too_few = len(np.unique(rows.families)) < HANDFUL
     return [
-        {"run": str(model.run.path), "examples": len(rows[0]), "too_few": len(rows[0]) < HANDFUL}
-        | model.task.difference(results[0], result)
+        {"run": str(model.run.path), "examples": size, "too_few": too_few}
+        | model.task.difference(results[0], result, rows.families)
         for model, result in zip(models[1:], results[1:], strict=True)
     ]
 
 
-def _describe(run: Run) -> dict[str, Any]:
+def _main_scores(run: Run, metrics: Metrics | None) -> Metrics | None:
     keys = [*(score.key for score in task_of(run).display.scores), "loss"]
+    return metrics and {key: metrics[key] for key in keys if key in metrics}
 
-    def scores(split: str) -> dict[str, float] | None:
-        metrics = run.metrics[split]
-        return metrics and {key: metrics[key] for key in keys if key in metrics}
 
+def _describe(run: Run) -> dict[str, Any]:
+    layers = run.metrics["layers"]
+    cells = tuple(name for name, _, _ in CELLS.values())
+    recurrent = [each for each in layers if each["layer"].rstrip(")").endswith(cells)]
     return {
         "run": str(run.path),
         "data": run.data.name,
-        "validation": scores("validation"),
-        "test": scores("test"),
+        "validation": _main_scores(run, run.metrics["validation"]),
+        "test": _main_scores(run, run.metrics["test"]),
         "best_epoch": run.metrics["best_epoch"],
         "epoch_seconds": min(epoch["seconds"] for epoch in run.history),
         "seconds": run.metrics["seconds"],
-        "parameters": sum(layer["parameters"] for layer in run.metrics["layers"]),
+        "parameters": sum(layer["parameters"] for layer in layers),
+        "embedding_parameters": sum(e["parameters"] for e in layers if "Embedding" in e["layer"]),
+        "recurrent_parameters": sum(layer["parameters"] for layer in recurrent),
         "bytes": sum(run.manifest["files"].values()),
     }

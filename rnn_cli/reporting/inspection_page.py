@@ -56,7 +56,7 @@ def inspection_page(text: str, runs: Sequence[Inspected], displays: Sequence[Dis
 
 def answer_line(display: Display, prediction: dict[str, Any]) -> str:
     return ", ".join(
-        f"{each.title}: {each.cell(prediction)}" for each in display.terminal_columns()
+        f"{each.title}: {each.cell(prediction)}" for each in display.columns(in_terminal=True)
     )
 
 

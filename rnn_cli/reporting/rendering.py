@@ -5,20 +5,28 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+from jinja2 import (
+    ChoiceLoader,
+    Environment,
+    FileSystemLoader,
+    PrefixLoader,
+    StrictUndefined,
+    select_autoescape,
+)
 from markupsafe import Markup
 
-from rnn_cli.tasks.display import TEMPLATES
 
-
-def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+def render(template: str, task_templates: Path | None = None, **values: Any) -> str:
+    """A template finds those of a task under "task/"."""
+    return _environment(task_templates).get_template(template).render(values)
 
 
 @cache
-def _environment() -> Environment:
+def _environment(task_templates: Path | None) -> Environment:
+    shared = FileSystemLoader(Path(__file__).parent / "templates")
+    of_task = PrefixLoader({"task": FileSystemLoader(task_templates or [])})
     environment = Environment(
-        loader=FileSystemLoader([Path(__file__).parent / "templates", TEMPLATES]),
+        loader=ChoiceLoader([shared, of_task]),
         autoescape=select_autoescape(["html"]),
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -5,9 +5,11 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rnn_cli.config.loading import config_to_yaml
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.inputs import PAIR, TEXT
+from rnn_cli.data.schema import PAIR, TEXT
 from rnn_cli.errors import shorten
 from rnn_cli.inference.explanation import pieces
 from rnn_cli.inference.predictor import SavedPredictor
@@ -22,6 +24,8 @@ EXPLANATION_BUDGET = 40_000  # positions for each mistake, which keeps the repor
 SHOWN_PIECES = 1_000
 FAINTEST = 0.1  # of the strongest weight: a word below this is not coloured
 CONTEXT = 120  # characters kept at each end of a long stretch without colour
+MOST_SHUFFLED_ROWS = 2_000
+MOST_SHUFFLED_CHARACTERS = 1_500_000  # over all columns
 LINE_BREAKS = re.compile(r"(?:<br\s*/?>\s*)+")
 
 
@@ -45,6 +49,7 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
             coverage = charts.coverage_plot(task.claims(*scored), task.display.claims_noun)
     page = render(
         "report.html",
+        task.display.templates,
         run=run,
         config=config_to_yaml(run.config),
         summary=summary,
@@ -57,6 +62,27 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
         coverage=coverage,
     )
     write_text(run.path / "report.html", page)
+
+
+def column_worth(predictor: SavedPredictor, rows: Examples) -> list[dict[str, Any]]:
+    """For each input, how far the score falls when it is shuffled among these test rows."""
+    names = predictor.schema.input_keys
+    characters = len(names) * sum(map(len, rows.texts)) / len(rows)
+    count = int(np.clip(MOST_SHUFFLED_CHARACTERS / (characters + 1), 300, MOST_SHUFFLED_ROWS))
+    rng = np.random.default_rng(0)
+    rows = rows.take(rng.permutation(len(rows))[:count].tolist())
+    task = predictor.task
+
+    def merit(shuffled: str | None) -> float:
+        inputs = rows.inputs
+        if shuffled:  # each row takes the cell of the next, which is any other
+            cells = inputs.columns[shuffled]
+            inputs = inputs.with_cells(shuffled, cells[1:] + cells[:1])
+        return task.display.headline.merit(task.score(rows, predictor.answer(inputs, cache=True)))
+
+    whole = merit(None)
+    worth: list[dict[str, Any]] = [{"column": n, "worth": whole - merit(n)} for n in names]
+    return sorted(worth, key=lambda each: -each["worth"])
 
 
 def _shown_row(

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnn_cli.data.corpus import PART_NAMES, Corpus, DataRecord
+from rnn_cli.data.corpus import Corpus, DataRecord
+from rnn_cli.data.leaks import leaks_in
 from rnn_cli.errors import counted, listing, set_option, shorten
-from rnn_cli.readers.side_columns import SideColumn
-from rnn_cli.reporting.columns import leak_warnings
 from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.display import Display
 
@@ -17,9 +16,8 @@ from rnn_cli.tasks.display import Display
 class DataSummary:
     record: DataRecord
     lines: list[tuple[str, str]]  # as `data_lines` gives them
-    median_length: int
-    longest: int
     lengths: np.ndarray  # of each training text, in tokens
+    lengths_in_words: str
     cut_share: float  # of training texts, longer than `max_length`
     vocabulary: int
     unknown_share: float  # of the validation texts' tokens, or without those the training texts'
@@ -29,23 +27,25 @@ class DataSummary:
 def data_lines(corpus: Corpus, display: Display) -> list[tuple[str, str]]:
     """Each has a word for its title."""
     record = corpus.record
-    counts = ", ".join(f"{getattr(record, part):,} {part}" for part in PART_NAMES)
+    schema = record.schema
     if not (len(corpus.labelled) or corpus.test):
         return [
             ("Data", f"{record.name}: no labelled rows"),
             *display.describe_labels(corpus.labelled),
         ]
-    lines = [("Data", f"{record.name}: {counts}")]
+    lines = [("Data", f"{record.name}: {record.sizes}")]
     if record.split:
         lines.append(("Split", record.split))
-    inputs = [SideColumn(**column).described() for column in record.side_columns]
-    if pair := record.schema.pair:
-        inputs.insert(0, f"{pair!r} (second text)")
+    inputs = [f"{name!r} (second text)" for name in schema.names("pair")]
+    inputs += [
+        f"{column.name!r} ({' in '.join(filter(None, (column.kind, column.unit)))})"
+        for column in schema.with_role("input")
+    ]
     if inputs:
         lines.append(("Inputs", f"the text, {', '.join(inputs)}"))
-    if unused := record.other_columns.get("unused"):
+    if unused := schema.names("unused"):
         line = listing(unused, 20)
-        if not (record.side_columns or corpus.labelled.target.points_into_text):
+        if not schema.with_role("input") and corpus.rows.target.kind in ("class", "number"):
             line += (
                 f". Any that new texts will have too may help: {set_option('data.columns', 'all')}"
             )
@@ -56,7 +56,10 @@ def data_lines(corpus: Corpus, display: Display) -> list[tuple[str, str]]:
 def row_warnings(corpus: Corpus, task: Task) -> list[str]:
     rows = corpus.labelled
     return [
-        *leak_warnings(task, rows, corpus.record.side_columns),
+        *(
+            f"{leak}. If it is only known afterwards, leave it out of data.columns."
+            for leak in leaks_in(corpus).values()
+        ),
         *task.display.label_warnings(rows),
         *_duplicate_warnings(corpus),
     ]
@@ -64,7 +67,7 @@ def row_warnings(corpus: Corpus, task: Task) -> list[str]:
 
 def _duplicate_warnings(corpus: Corpus) -> Iterator[str]:
     texts = (corpus.labelled.texts[rows[0]] for rows in corpus.labelled.conflicts())
-    if conflicts := list(filter(None, texts)):
+    if corpus.rows.target.kind != "text" and (conflicts := list(filter(None, texts))):
         yield (
             f"Duplicates with conflicting labels: {counted(len(conflicts), 'text')}, "
             f"such as {shorten(conflicts[0], 40)!r}."

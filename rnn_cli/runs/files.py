@@ -4,10 +4,10 @@ from pathlib import Path
 
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.features.featurizer import FEATURES, Featurizer
-from rnn_cli.features.saving import featurizer_files, featurizer_from
 from rnn_cli.runs.run import FAMILIARITY, GUESSED_TEXTS, VALIDATION_SCORES, Run
 from rnn_cli.system.storage import write_files, write_json
-from rnn_cli.tasks import Task, load_task
+from rnn_cli.tasks import load_task
+from rnn_cli.tasks.base import Task
 from rnn_cli.text.pieces import PIECES_FILE
 
 TOKENIZER = "tokenizer.json"
@@ -21,16 +21,16 @@ FOR_PREDICTION = (
 
 
 def save_featurizer(folder: Path, featurizer: Featurizer) -> None:
-    document, files = featurizer_files(featurizer)
+    document, files = featurizer.save()
     write_files(folder, files)
     write_json(folder / TOKENIZER, document)
 
 
-def load_featurizer(run: Run) -> Featurizer:
+def load_featurizer(run: Run, task: Task) -> Featurizer:
     document = run.document(TOKENIZER)
     with run.blaming(TOKENIZER):
         settings = TokenizerConfig.model_validate(document["settings"])
-        return featurizer_from(document, settings, run.read)
+        return task.featurizer_type.load(document, settings, run.read)
 
 
 def save_task(folder: Path, task: Task) -> None:

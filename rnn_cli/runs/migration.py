@@ -10,34 +10,59 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from rnn_cli.config.schema import Config, DataConfig
-from rnn_cli.config.stored import upgrade_stored_config
+from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import Corpus, DataRecord
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.identity import hashes_of, text_hashes
+from rnn_cli.data.identity import canonical, hashes_of, text_hashes
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.splitting import changed_source
+from rnn_cli.data.ledger import TEST, TRAIN, VALIDATION, Ledger
+from rnn_cli.data.schema import Column, Dialect, KnownLabels, Schema, input_key
+from rnn_cli.data.splitting import split_as_recorded
 from rnn_cli.encoders.encoder import GRAPH_FILE
 from rnn_cli.errors import RnnError
-from rnn_cli.runs.run import CHECKPOINTS, FORMAT_VERSION, VALIDATION_SCORES, VALIDATION_TEXTS, Run
-from rnn_cli.system.storage import pack_strings, read_arrays, unpack_strings, write_arrays
+from rnn_cli.readers.applying import typed_cell
+from rnn_cli.runs.run import CHECKPOINTS, VALIDATION_SCORES, Run
+from rnn_cli.system.storage import (
+    digest,
+    pack_strings,
+    read_array,
+    read_arrays,
+    unpack_strings,
+    write_arrays,
+)
+from rnn_cli.tasks import SETUPS
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+# What the ledger holds now. All but the first two are arrays of hashes.
+ROW_PARTS = "row-parts.npy"  # (rows, [hash, part]), with the test rows last
+FAMILIES = "families.npy"  # in that order, with the test rows numbered apart
+VALIDATION_TEXTS = "validation-texts.npy"  # in the order of their scores
+LABELLED_TEXTS = "trained-texts.npy"
+UNLABELLED_TEXTS = "unlabelled-texts.npy"
 NO_MATCH = "(?!)"
 # With these, the confidence is what it was: the probability, times the root of the share of known
 # words, times the similarity.
 PRODUCT_CONFIDENCE = {"margin": 1e-15, "least_known": 1.0, "least_similarity": 1.0}
 # A checkpoint's history had these as a list.
 EPOCH_KEYS = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy", "val_micro_f1", "seconds")
+
+
+def upgrade_config(sections: dict[str, Any]) -> None:
+    """From a run's manifest or its config.yaml."""
+    if isinstance(tokenizer := sections.get("tokenizer"), dict):
+        tokenizer.pop("rules", None)  # the run has its patterns in tokenizer.json
+    if isinstance(model := sections.get("model"), dict):
+        model.setdefault("gate_start", "keras")
 
 
 @dataclass
@@ -48,10 +73,8 @@ class OlderRun(Run):
     def upgraded(cls, path: Path, manifest: dict[str, Any]) -> Self:
         config = manifest["config"]
         rules = config["tokenizer"].get("rules", min(manifest["format_version"], 2))
-        upgrade_stored_config(config)
+        upgrade_config(config)
         config["data"].setdefault("task", "classification")
-        if config["data"]["task"] == "tagging":
-            manifest["data"].setdefault("notation", "characters")
         manifest.setdefault("sources", {})
         manifest.setdefault("checksums", {})
         if manifest["data"].get("validation_rows", []) is None:
@@ -60,8 +83,13 @@ class OlderRun(Run):
 
     @property
     def version(self) -> int:
-        """It becomes today's when a resumed run finishes."""
         return self.manifest["format_version"]
+
+    @cached_property
+    def data(self) -> DataRecord:
+        labels = self.document("labels.json") if self.finished else {}
+        with self.blaming("run.json"):
+            return _record(self.manifest["data"], self.config.data.task or "", labels)
 
     # Its files
 
@@ -78,9 +106,7 @@ class OlderRun(Run):
 
     def _upgrade_tokenizer(self, document: dict[str, Any]) -> None:
         document["settings"].pop("rules", None)
-        document.setdefault("located_tokens", None)
         document.setdefault("sentence_end", None)
-        document.setdefault("running", None)
         if document["patterns"] and self.has_first_splitting_rules:
             document["patterns"].setdefault("dotted_i", NO_MATCH)
         if encoder := document.get("encoder"):
@@ -89,6 +115,15 @@ class OlderRun(Run):
             encoder.setdefault("standard", None)
             encoder.setdefault("joins_unspaced", False)
             encoder.setdefault("of_pairs", False)
+        if columns := document.get("columns"):
+            pairs = zip(columns["encodings"], self.data.schema.with_role("input"), strict=True)
+            for encoding, column in pairs:
+                del encoding["column"]
+                cells = [
+                    typed_cell(cell, column, self.data.dialect) for cell in encoding["typical"]
+                ]
+                typical = [c.number if isinstance(c.value, datetime) else c.value for c in cells]
+                encoding |= {"key": column.key, "kind": column.kind, "typical": typical}
 
     def _upgrade_metrics(self, document: dict[str, Any]) -> None:
         document.setdefault("pretrained", self.config.pretrained)
@@ -109,7 +144,7 @@ class OlderRun(Run):
 
     @property
     def _has_wide_encoder_weights(self) -> bool:
-        if self.version == FORMAT_VERSION:
+        if self.version >= 4:
             return False
         entry = (
             self.manifest["sources"].get("encoder") or self.document("tokenizer.json")["encoder"]
@@ -124,20 +159,54 @@ class OlderRun(Run):
 
     @property
     def _rows_in_its_source(self) -> int:
-        return self.data.train + self.data.validation + len(self.data.held_out)
+        return self.data.train + self.data.validation + len(self.manifest["data"]["held_out"])
+
+    @cached_property
+    def parts(self) -> np.ndarray:
+        """It recorded the places of the test rows, and among the others of the validation rows."""
+        old = self.manifest["data"]
+        labelled = np.full(old["train"] + old["validation"], TRAIN)
+        labelled[old.get("validation_rows", [])] = VALIDATION
+        if old["test_fingerprint"] or self.data.kept:
+            return np.append(labelled, np.full(old["test"], TEST))
+        parts = np.full(self._rows_in_its_source, TEST)
+        parts[~np.isin(np.arange(len(parts)), old["held_out"])] = labelled
+        return parts
+
+    def _in_source_order(self, test_rows_last: np.ndarray) -> np.ndarray:
+        return test_rows_last[np.argsort(np.argsort(self.parts == TEST, kind="stable"))]
+
+    def _families(self) -> np.ndarray:
+        if not self.has(FAMILIES):
+            return np.full(len(self.parts), -1)
+        families = self._in_source_order(self.read(FAMILIES, read_array))
+        return families + len(families) * (self.parts == TEST)
+
+    def _hashes(self, inputs: Inputs) -> np.ndarray:
+        """Of the cells as they were written."""
+        if not inputs.side_columns:
+            return super()._hashes(inputs)
+        rows = zip(*inputs.as_written().columns.values(), strict=True)
+        return hashes_of("\0".join(canonical(c).removesuffix(".0") for c in row) for row in rows)
+
+    def _kept_records(self, name: str) -> list[dict[str, Any]]:
+        """Fewer keys were taken, so more inputs went by their own names."""
+        keys = {column.name: column.key for column in self.data.schema.with_role("input")}
+        records = super()._kept_records(name)
+        return [{key: row.get(name) for name, key in keys.items()} | row for row in records]
 
     def _read_again(self, settings: DataConfig) -> Dataset:
         if self._recorded_its_validation_rows:
-            return self._read_with_plain_line_ends(settings)
-        read = self._read_with_plain_line_ends
-        return _as_format_1_read(read, settings, self.data, self._rows_in_its_source)
+            return self._read_as_it_did(settings)
+        return _as_format_1_read(self._read_as_it_did, settings, self._is_its_own_start)
 
-    def _read_with_plain_line_ends(self, settings: DataConfig) -> Dataset:
-        """A cell's CR was not kept. Spans point into the text that has it, so theirs stays."""
+    def _read_as_it_did(self, settings: DataConfig) -> Dataset:
+        """A part called "devel" went unread, and before format 4 a cell's CR was not kept."""
         dataset = super()._read_again(settings)
-        if dataset.train.target.points_into_text or not changed_source(
-            dataset, settings, self.data
-        ):
+        if not self.manifest["data"].get("has_own_validation", True):
+            dataset = replace(dataset, validation=None)
+        is_same = dataset.fingerprint() == self.data.fingerprint
+        if is_same or self.version >= 4 or dataset.train.target.points_into_text:
             return dataset
         parts: dict[str, Any] = {}
         for name in ("train", "validation", "test"):
@@ -146,32 +215,47 @@ class OlderRun(Run):
                 parts[name] = replace(rows, inputs=rows.inputs.with_texts(texts))
         return replace(dataset, **parts)
 
-    def _split_as_recorded(self, dataset: Dataset, settings: DataConfig) -> Corpus:
-        corpus = super()._split_as_recorded(dataset, settings)
-        if self._recorded_its_validation_rows:
-            return corpus
-        is_validation = _format_1_validation(corpus.labelled, settings)
-        record = replace(self.data, validation_rows=np.flatnonzero(is_validation).tolist())
-        return replace(corpus, is_validation=is_validation, record=record)
+    def _first_rows(self, dataset: Dataset) -> Dataset:
+        """Without the training rows that were added at its end."""
+        kept = min(self._rows_in_its_source - len(dataset.validation or ()), len(dataset.train))
+        return replace(dataset, train=dataset.train.take(range(kept)))
 
-    def _row_parts(self, dataset: Dataset, settings: DataConfig) -> np.ndarray | None:
-        """It recorded its rows by their places, so those must still hold the same texts."""
-        dataset = _first_rows(dataset, self._rows_in_its_source)
-        if len(dataset.labelled) < self._rows_in_its_source:
+    def _is_its_own_start(self, dataset: Dataset) -> bool:
+        return self._first_rows(dataset).fingerprint() == self.data.fingerprint
+
+    def _ledger_for(self, dataset: Dataset, settings: DataConfig) -> Ledger | None:
+        """Before format 4 rows were known by their places, so those must hold the same texts."""
+        unknown = np.zeros(len(self.parts), bool)
+        if self.has(ROW_PARTS):
+            hashes = self._in_source_order(self.read(ROW_PARTS, read_array)[:, 0])
+            return Ledger(hashes, hashes, self.parts, self._families(), unknown, unknown)
+        dataset = self._first_rows(dataset)
+        is_same = self._is_its_own_start(dataset)
+        has_as_many_test_rows = not dataset.test or len(dataset.test) == self.data.test
+        if len(dataset.labelled) < self._rows_in_its_source or not has_as_many_test_rows:
             return None
-        if not changed_source(dataset, settings, self.data):
-            return self._split_as_recorded(dataset, settings).row_parts()
-        if self.version == 1:
+        by_place = Ledger(unknown, unknown, self.parts.copy(), self._families(), unknown, unknown)
+        corpus = split_as_recorded(dataset, settings, self.data, by_place)
+        if not self._recorded_its_validation_rows:
+            is_validation = _format_1_validation(corpus.labelled, settings)
+            corpus.parts[np.flatnonzero(corpus.parts != TEST)[is_validation]] = VALIDATION
+        hashes = corpus.rows.hashes
+        if not (
+            is_same or np.isin(hashes[corpus.parts == TRAIN], self._stored(LABELLED_TEXTS)).all()
+        ):
             return None
-        corpus = self._split_as_recorded(dataset, settings)
-        is_in_place = np.isin(corpus.train.hashes, super().labelled_hashes()).all()
-        return corpus.row_parts() if is_in_place else None
+        return by_place._replace(rows=hashes, parts=corpus.parts)
+
+    def _stored(self, name: str) -> np.ndarray:
+        return self.read(name, read_array) if self.has(name) else text_hashes([])
+
+    # What it has seen
 
     def labelled_hashes(self) -> np.ndarray:
         """Format 1 stored none, and format 2 none of a teacher's. Then only the data tells."""
         training = self.config.training
         if self.version > 2 or (self.version == 2 and not training.teacher):
-            return super().labelled_hashes()
+            return self.read(LABELLED_TEXTS, read_array)
         try:
             corpus = self.corpus()
         except RnnError as error:
@@ -181,42 +265,50 @@ class OlderRun(Run):
             ) from error
         return (corpus.labelled if training.refit or training.teacher else corpus.train).hashes
 
+    def unlabelled_hashes(self) -> np.ndarray:
+        return self._stored(UNLABELLED_TEXTS)
+
     @cached_property
     def _hashes_if_known(self) -> np.ndarray | None:
+        if self.version > 1:
+            return self.read(LABELLED_TEXTS, read_array)
         try:
-            return self.labelled_hashes() if self.version == 1 else super().labelled_hashes()
+            return self.labelled_hashes()
         except RnnError as error:
-            if self.version > 1:
-                raise
             log.warning("Texts that the model was trained on will pass for new ones. %s", error)
             return None
 
     def was_trained_on(self, inputs: Inputs) -> np.ndarray:
-        texts = inputs.texts
         if self._hashes_if_known is None:
-            return np.zeros(len(texts), bool)
-        found = np.isin(text_hashes(texts), self._hashes_if_known)
+            return np.zeros(len(inputs), bool)
+        found = np.isin(self._hashes(inputs), self._hashes_if_known)
         if self.version == 2:  # it told a text from its copy with an apostrophe or other line ends
-            found |= np.isin(hashes_of(t.strip().casefold() for t in texts), self._hashes_if_known)
+            plain = (text.strip().casefold() for text in inputs.texts)
+            found |= np.isin(hashes_of(plain), self._hashes_if_known)
         return found
 
     def learnt_parts(self, rows: Examples) -> np.ndarray | None:
-        return None if self._hashes_if_known is None else self.was_trained_on(rows.inputs)
+        if self._hashes_if_known is None:
+            return None
+        if rows.target.recognisable_parts([]) is None:
+            return self.was_trained_on(rows.inputs)
+        return np.isin(rows.part_hashes, self._hashes_if_known)
 
     def mistakes(self) -> np.ndarray:
         claims = self.validation_claims()
         if claims is None or not claims.right.any():  # as a student of format 2 could record
             return text_hashes([])
-        if self.has(VALIDATION_TEXTS):
-            return super().mistakes()
         with suppress(RnnError):  # its data may be gone
-            return self.corpus().validation.hashes[~claims.right]
+            hashes = self._stored(VALIDATION_TEXTS)
+            hashes = hashes if len(hashes) else self.corpus().validation.hashes
+            if len(hashes) == len(claims.right):
+                return hashes[~claims.right]
         return text_hashes([])
 
     # Going on with it
 
-    def settings_to_resume(self, corpus: Corpus) -> Config:
-        """Also upgrades its checkpoints, or removes them if today's inputs would not fit them."""
+    def ready_to_resume(self, corpus: Corpus) -> Run:
+        """Rewritten in today's format, less any checkpoints that today's inputs would not fit."""
         checkpoints = list(self.path.glob(CHECKPOINTS))
         if checkpoints and self._had_other_inputs(corpus):
             log.info("An earlier rnn began this run on other inputs, so its training starts over.")
@@ -224,13 +316,16 @@ class OlderRun(Run):
                 path.unlink()
         for path in self.path.glob(CHECKPOINTS):
             _upgrade_history(path)
-        self.has_first_splitting_rules = False
         training = self.config.training
         if self.version == 1 and training.epochs == "auto":
             training = training.model_copy(
                 update={"epochs": _format_1_epochs(self, corpus.labelled)}
             )
-        return self.config.model_copy(update={"training": training})
+        config = self.config.model_copy(update={"training": training})
+        run = Run.begin(self.path, config, corpus.counted(), self.manifest["sources"])
+        for name in (ROW_PARTS, FAMILIES):
+            (self.path / name).unlink(missing_ok=True)
+        return run
 
     def _had_other_inputs(self, corpus: Corpus) -> bool:
         if self.has_first_splitting_rules and not all(map(str.isascii, corpus.labelled.texts)):
@@ -249,14 +344,45 @@ def _upgrade_history(checkpoint: Path) -> None:
             write_arrays(checkpoint, arrays | {"history": pack_strings(map(json.dumps, epochs))})
 
 
-def _first_rows(dataset: Dataset, count: int) -> Dataset:
-    """Without the training rows that were added at its end."""
-    kept = min(count - len(dataset.validation or ()), len(dataset.train))
-    return replace(dataset, train=dataset.train.take(range(kept)))
+def _record(old: dict[str, Any], task: str, labels: dict[str, Any]) -> DataRecord:
+    """`labels` is the run's labels.json."""
+    kind = SETUPS[task].target.kind
+    others = old.get("other_columns", {})
+    inputs = old.get("side_columns", [])
+    texts, label = old["columns"] or (None, None)
+    roles = {"text": texts, "label": label} | others
+    columns = [
+        Column(name, role, {"label": kind, "time": "date"}.get(role, "text"))
+        for role, names in roles.items()
+        for name in ([names] if isinstance(names, str) else names or ())
+    ]
+    marks = {"label": old["notation"]} if kind == "number" and old.get("notation") else {}
+    orders = {}
+    for each in inputs:
+        key = input_key(each["name"], [other["name"] for other in inputs])
+        columns.append(Column(each["name"], "input", each["kind"], each["unit"], key))
+        if each["kind"] == "number":
+            marks[key] = "comma" if each["has_decimal_comma"] else "point"
+        elif each["kind"] == "date":
+            orders[key] = "dmy" if each["day_first"] else "mdy"
+    offsets = old.get("notation", "characters") if kind == "spans" else None
+    multi_label = labels["task"] == "multi-label" if labels.get("names") else None
+    known = KnownLabels(labels.get("names", ()), multi_label, labels.get("types", ()))
+
+    same = {field.name: old[field.name] for field in fields(DataRecord) if field.name in old}
+    is_apart = old["test_fingerprint"] and not old.get("kept")
+    new: dict[str, Any] = {
+        "schema": Schema(task, tuple(columns), known),
+        "dialect": Dialect(offsets=offsets, decimal_marks=marks, date_orders=orders),
+        "fingerprint": digest([old["fingerprint"], old["test_fingerprint"] or ""]),
+        "has_test_file": bool(is_apart or (old["test"] and not old["held_out"])),
+        "unit": "passage" if kind == "none" else "row",
+    }
+    return DataRecord(**same | new)
 
 
 def _as_format_1_read(
-    read: Callable[[DataConfig], Dataset], settings: DataConfig, record: DataRecord, rows: int
+    read: Callable[[DataConfig], Dataset], settings: DataConfig, is_own: Callable[[Dataset], bool]
 ) -> Dataset:
     """It passed over a dev part and class names, split no label unasked, and kept empty lists."""
     datasets = []
@@ -268,7 +394,7 @@ def _as_format_1_read(
         except RnnError as error:
             errors.append(error)
             continue
-        if _first_rows(datasets[-1], rows).train.fingerprint() == record.fingerprint:
+        if is_own(datasets[-1]):
             return datasets[-1]
     if not datasets:
         raise errors[0]

@@ -5,7 +5,7 @@ import logging
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -16,33 +16,27 @@ import numpy as np
 from rnn_cli.config.schema import Config, DataConfig
 from rnn_cli.data.corpus import Corpus, DataRecord
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.identity import row_hashes, text_hashes
+from rnn_cli.data.identity import row_hashes
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.json_lines import read_rows
-from rnn_cli.data.splitting import changed_source, split_as_recorded, split_by_texts
-from rnn_cli.data.targets import ColumnSchema
+from rnn_cli.data.ledger import TEST, UNLABELLED, Ledger
+from rnn_cli.data.splitting import split_as_recorded, split_by_hashes
 from rnn_cli.errors import RnnError, command_line, counted
+from rnn_cli.readers.context import Reading
+from rnn_cli.runs.kept_rows import KEPT_ROWS, KEPT_TEST_ROWS, read_records, rows_of, write_rows
 from rnn_cli.runs.metrics import from_stored
-from rnn_cli.system.storage import checksum, read_array, write_json
-from rnn_cli.tasks import Task, setup_for
+from rnn_cli.system.storage import checksum, read_array, read_arrays, write_arrays, write_json
+from rnn_cli.tasks import SETUPS
 from rnn_cli.tasks.capabilities import Claims
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MANIFEST = "run.json"
 CHECKPOINTS = "checkpoint*.npz"
-KEPT_ROWS = "rows.jsonl"
-KEPT_TEST_ROWS = "test-rows.jsonl"
+LEDGER = "ledger.npz"
 VALIDATION_SCORES = "validation-scores.npy"
-ROW_PARTS = "row-parts.npy"
-FAMILIES = "families.npy"
 FAMILIARITY = "familiarity.npy"
 GUESSED_TEXTS = "guessed-texts.npz"
-# Each holds `text_hashes`.
-VALIDATION_TEXTS = "validation-texts.npy"  # in the order of their scores
-LABELLED_TEXTS = "trained-texts.npy"  # whose labels the run learnt, itself or from another model
-UNLABELLED_TEXTS = "unlabelled-texts.npy"  # that it learnt from without their labels
 LIBRARIES = ("rnn-cli", "tensorflow", "keras", "numpy", "numba", "onnxruntime", "regex", "rjieba")
 
 T = TypeVar("T")
@@ -54,13 +48,17 @@ class Run:
     manifest: dict[str, Any]
 
     @classmethod
-    def begin(cls, path: Path, config: Config, data: DataRecord, sources: dict[str, Any]) -> "Run":
+    def begin(cls, path: Path, config: Config, corpus: Corpus, sources: dict[str, Any]) -> "Run":
         """Write all that `--resume` needs to start the run over.
 
         `sources` pins what the run rests on beside its data, such as another run.
         """
         from importlib.metadata import version
 
+        for name, rows in ((KEPT_ROWS, corpus.labelled), (KEPT_TEST_ROWS, corpus.test)):
+            if rows and corpus.record.kept:
+                write_rows(path / name, rows)
+        write_arrays(path / LEDGER, Ledger.of_rows(corpus.rows, corpus.parts)._asdict())
         manifest = {
             "format_version": FORMAT_VERSION,
             "started": _now(),
@@ -69,7 +67,7 @@ class Run:
             "checksums": {},
             "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
             "config": config.model_dump(mode="json"),
-            "data": asdict(data),
+            "data": corpus.record.as_json(),
             "sources": sources,
         }
         write_json(path / MANIFEST, manifest)
@@ -87,7 +85,7 @@ class Run:
     @cached_property
     def data(self) -> DataRecord:
         with blaming_file(self.path / MANIFEST):
-            return DataRecord(**self.manifest["data"])
+            return DataRecord.from_json(self.manifest["data"])
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -107,30 +105,47 @@ class Run:
     def resume_command(self) -> str:
         return command_line("rnn", "train", "--resume", str(self.path))
 
+    # Its rows
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.read(LEDGER, lambda path: Ledger(**read_arrays(path)))
+
+    @property
+    def parts(self) -> np.ndarray:
+        """Of each of its own rows."""
+        return self.ledger.own.parts
+
+    def reading(self, settings: DataConfig) -> Reading:
+        """How to read more rows like its own."""
+        return Reading(settings, SETUPS, self.data.schema, self.data.dialect)
+
     def corpus(self, settings: DataConfig | None = None, must_be_same: bool = False) -> Corpus:
         """The rows that the run began with. Labels that were corrected since are today's."""
         record = self.data
         if record.kept:
-            has_rows = record.train + record.validation > 0
-            labelled = self.read(KEPT_ROWS, read_rows) if has_rows else Examples.from_records([])
-            is_validation = np.isin(np.arange(len(labelled)), record.validation_rows)
-            test = self.read(KEPT_TEST_ROWS, read_rows) if record.test else None
-            return self._with_its_families(Corpus(labelled, is_validation, test, record))
-
+            return self._kept_corpus()
         settings = settings or self.config.data
         dataset = self._read_again(settings)
-        if not (changed := changed_source(dataset, settings, record)):
-            return self._with_its_families(self._split_as_recorded(dataset, settings))
-        row_parts = None if must_be_same else self._row_parts(dataset, settings)
-        if row_parts is None or not np.isin(dataset.labelled.hashes, row_parts[:, 0]).any():
+        if dataset.fingerprint() != record.fingerprint:  # the task may have left some rows out
+            dataset = SETUPS[record.schema.task].before_split(dataset, settings)
+        ledger = self._ledger_for(dataset, settings)
+        if ledger and dataset.fingerprint() == record.fingerprint:
+            return split_as_recorded(dataset, settings, record, ledger)
+
+        named = (settings.source, *settings.extra, settings.validation, settings.test)
+        changed = f"{' or '.join(filter(None, named))} has changed since this run began."
+        hashes = self._hashes(dataset.all_rows.inputs)
+        labelled = hashes[: len(dataset.labelled)]
+        if must_be_same or not ledger or not np.isin(labelled, ledger.rows).any():
             raise RnnError(
-                f"{changed} has changed since this run began. Restore it, train again, or score a "
-                "file of new rows with `rnn evaluate --data FILE`."
+                f"{changed} Restore it, train again, or score a file of new rows with "
+                "`rnn evaluate --data FILE`."
             )
-        corpus = split_by_texts(dataset, settings, record, row_parts)
-        gone = len(row_parts) - len(corpus.labelled) - len(corpus.test or ())
+        corpus = split_by_hashes(dataset, settings, record, ledger, hashes)
+        gone = len(ledger.rows) - len(corpus.rows)
         log.warning(
-            "%s has changed since this run began. Each text keeps its part, with today's label.%s",
+            "%s Each text keeps its part, with today's label.%s",
             changed,
             f" No longer there: {counted(gone, 'text')}." if gone else "",
         )
@@ -139,50 +154,63 @@ class Run:
     def _read_again(self, settings: DataConfig) -> Dataset:
         from rnn_cli.readers.reading import read_parts
 
-        read = setup_for(self.config).read
-        return read_parts(settings, name=self.data.name, schema=self.data.schema, read=read)
-
-    def _split_as_recorded(self, dataset: Dataset, settings: DataConfig) -> Corpus:
-        return split_as_recorded(dataset, settings, self.data)
-
-    def _row_parts(self, dataset: Dataset, settings: DataConfig) -> np.ndarray | None:
-        return self.read(ROW_PARTS, read_array)
-
-    def _with_its_families(self, corpus: Corpus) -> Corpus:
-        """So that its folds and its intervals come out the same, with no search for copies."""
-        if not self.has(FAMILIES):
-            return corpus
-        families = self.read(FAMILIES, read_array).tolist()
-        count = len(corpus.labelled)
-        labelled = corpus.labelled.with_info("family", families[:count])
-        test = corpus.test and corpus.test.with_info("family", families[count:])
-        return replace(corpus, labelled=labelled, test=test)
-
-    def schema_for(self, task: Task) -> ColumnSchema:
-        """How to read more rows like its own."""
-        own = self.data.schema
-        return task.schema(own.columns)._replace(
-            notation=own.notation, pair=own.pair, side_columns=own.side_columns
+        # The built-in IMDB has two forms, and the run's name for its data says which it had.
+        source = (
+            self.data.name.partition(" + ")[0] if settings.source == "imdb" else settings.source
         )
+        return read_parts(self.reading(settings), {"source": source})
 
-    def settings_to_resume(self, corpus: Corpus) -> Config:
-        return self.config
+    def _ledger_for(self, dataset: Dataset, settings: DataConfig) -> Ledger | None:
+        return self.ledger.own
+
+    def _hashes(self, inputs: Inputs) -> np.ndarray:
+        return row_hashes(inputs)
+
+    def _kept_corpus(self) -> Corpus:
+        record = self.data
+        sizes = {KEPT_ROWS: record.train + record.validation, KEPT_TEST_ROWS: record.test}
+        records = [row for name in filter(sizes.get, sizes) for row in self._kept_records(name)]
+        with self.blaming(KEPT_ROWS):
+            rows = rows_of(
+                records, SETUPS[record.schema.task].target, record.schema, record.dialect
+            )
+            test_rows_last = np.argsort(self.parts == TEST, kind="stable")
+            rows = rows.take(np.argsort(test_rows_last).tolist())
+        return Corpus(rows, self.parts, record).with_families(self._families())
+
+    def _kept_records(self, name: str) -> list[dict[str, Any]]:
+        return self.read(name, read_records)
+
+    def _families(self) -> np.ndarray:
+        return self.ledger.own.families
+
+    def ready_to_resume(self, corpus: Corpus) -> "Run":
+        return self
+
+    # What it has seen
 
     def labelled_hashes(self) -> np.ndarray:
-        return self.read(LABELLED_TEXTS, read_array)
+        """Of the rows whose labels it learnt, itself or from another model."""
+        ledger = self.ledger
+        return ledger.rows[ledger.learnt]
 
     def unlabelled_hashes(self) -> np.ndarray:
-        if not self.has(UNLABELLED_TEXTS):
-            return text_hashes([])
-        return self.read(UNLABELLED_TEXTS, read_array)
+        ledger = self.ledger
+        return ledger.rows[ledger.parts == UNLABELLED]
+
+    def mistakes(self) -> np.ndarray:
+        """The hashes of the rows that it got wrong while they were held out from it."""
+        ledger = self.ledger
+        return ledger.rows[ledger.mistaken]
 
     def was_trained_on(self, inputs: Inputs) -> np.ndarray:
         """Whether it learnt each row's label."""
-        return np.isin(row_hashes(inputs), self.labelled_hashes())
+        return np.isin(self._hashes(inputs), self.labelled_hashes())
 
     def learnt_parts(self, rows: Examples) -> np.ndarray | None:
         """Whether it learnt each of their `part_hashes`."""
-        return np.isin(rows.part_hashes, self.labelled_hashes())
+        ledger = self.ledger
+        return np.isin(rows.part_hashes, ledger.texts[ledger.learnt])
 
     def validation_claims(self) -> Claims | None:
         if not self.has(VALIDATION_SCORES):
@@ -191,13 +219,7 @@ class Run:
             confidence, right, worth = self.read(VALIDATION_SCORES, read_array)
         return Claims(confidence, right > 0, float(worth[0]) if len(worth) else 1.0)
 
-    def mistakes(self) -> np.ndarray:
-        """The hashes of the texts that it got wrong while they were held out from it."""
-        if (claims := self.validation_claims()) is None:
-            return text_hashes([])
-        hashes = self.read(VALIDATION_TEXTS, read_array)
-        has_a_claim_a_text = len(hashes) == len(claims.right)
-        return hashes[~claims.right] if has_a_claim_a_text else text_hashes([])
+    # Its files
 
     def read(self, name: str, parse: Callable[[Path], T]) -> T:
         """One of the run's files, or a message that names it."""
@@ -242,7 +264,7 @@ class Run:
             for path in sorted(self.path.iterdir())
             if path.name != MANIFEST and path not in checkpoints and not path.name.startswith(".")
         }
-        self.manifest |= {"format_version": FORMAT_VERSION, "finished": _now(), "files": files}
+        self.manifest |= {"finished": _now(), "files": files}
         self.manifest["checksums"] = {name: checksum(self.path / name) for name in files}
         write_json(self.path / MANIFEST, self.manifest)
         for checkpoint in checkpoints:

@@ -11,12 +11,14 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from starlette.requests import ClientDisconnect
 
-from rnn_cli.data.inputs import TEXT, Inputs
-from rnn_cli.errors import RnnError
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.schema import TEXT
+from rnn_cli.errors import RnnError, RowError
+from rnn_cli.inference.notices import Notices
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.readers.memory import inputs_in
-from rnn_cli.tasks.display import TEMPLATES, Display
-from rnn_cli.text.generation import Sampling
+from rnn_cli.readers.applying import named_rows
+from rnn_cli.tasks.display import PLAIN_TEMPLATES, Display
+from rnn_cli.tasks.language_model.generation import Sampling, continuation
 
 MAX_BODY_BYTES = 5_000_000
 MAX_TEXTS = 1_000
@@ -25,6 +27,7 @@ MAX_TEXT_LENGTH = 100_000
 MAX_GENERATED_TOKENS = 5_000
 PREDICTIONS_AT_ONCE = 4
 SLICE_CHARACTERS = 100_000
+SLICE_TOKENS = 50
 CLIENT_LEFT = 499
 PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
@@ -52,6 +55,7 @@ class PredictRequest(BaseModel):
     explain_label: str | None = Field(None, description="Explain this one, not the likeliest.")
     precision: float | None = Field(None, gt=0, le=1, description="As `rnn predict --precision`.")
     min_confidence: float | None = Field(None, ge=0, le=1, description="Below it, `unsure`.")
+    top: int | None = Field(None, ge=1, description="So many alternatives, of a written answer.")
 
 
 class GenerateRequest(BaseModel):
@@ -67,6 +71,7 @@ class GenerateRequest(BaseModel):
     temperature: float = 1.0
     top_p: float = 1.0
     seed: int | None = None
+    acrostic: str | None = None
 
 
 class Generated(BaseModel):
@@ -85,6 +90,7 @@ class Prediction(BaseModel):
     """The task adds its own fields."""
 
     text: str
+    unread: list[str] | None = Field(None, description="Columns whose cells could not be used.")
     explained_label: str | None = None
     explanation: list[Word] | None = None
     pair_explanation: list[Word] | None = None
@@ -98,17 +104,19 @@ class Prediction(BaseModel):
 
 def _response_model(display: Display) -> type[BaseModel]:
     fields: dict[str, Any] = {
-        name: (field.type, Field(None, description=field.description))
-        for name, field in display.fields().items()
+        field.key: (field.type, Field(None, description=field.description))
+        for field in display.fields
+        if field.key
     }
     prediction: Any = create_model("Prediction", __base__=Prediction, **fields)
     return create_model("PredictResponse", predictions=(list[prediction], ...))
 
 
-def _page() -> str:
+def _page(display: Display) -> str:
     """It has every task's view, so that it can follow a server that is started with another run."""
     folder = Path(__file__).parent
-    paths = [folder / "drawing.js", *sorted(TEMPLATES.glob("*.js")), folder / "page.js"]
+    views = {*PLAIN_TEMPLATES.parent.glob("*/page.js"), display.templates / "page.js"}
+    paths = [folder / "drawing.js", *sorted(views), folder / "page.js"]
     script = "\n".join(path.read_text("utf-8") for path in paths)
     page = (folder / "page.html").read_text("utf-8")
     return page.replace("<script></script>", f"<script>\n{script}</script>")
@@ -117,7 +125,7 @@ def _page() -> str:
 def create_app(predictor: SavedPredictor, threshold: float | None = None) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="rnn", version="1", docs_url=None, redoc_url=None)
-    page = _page()
+    page = _page(predictor.task.display)
     run = predictor.run
     task = predictor.task
     workers = CapacityLimiter(PREDICTIONS_AT_ONCE)
@@ -146,10 +154,10 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
             "data": run.data.name,
             "task": task.name,
             "subject": task.display.subject,
-            "view": task.display.template,
+            "view": task.display.templates.name,
             "strong_weight": task.display.strong_weight,
             "labels": task.names,
-            "inputs": predictor.featurizer.input_names,
+            "inputs": predictor.schema.input_keys,
             "threshold": None,
             "min_confidence": threshold,
             "max_text_length": MAX_TEXT_LENGTH,
@@ -169,11 +177,15 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
             if asked.precision is not None or asked.min_confidence is not None:
                 limit = predictor.threshold(asked.precision, asked.min_confidence)
             explain = asked.explain_label or asked.explain
-            predictions = []
+            options = predictor.asked(explain, min_confidence=limit, top=asked.top)
+            predictions: list[Any] = []
             for inputs in _slices(_inputs_of(asked, predictor), 0 if explain else SLICE_CHARACTERS):
                 if from_thread.run(request.is_disconnected):
                     return Response(status_code=CLIENT_LEFT)
-                predictions += predictor.predict(inputs, explain, min_confidence=limit)
+                try:
+                    predictions += predictor.predictions(inputs, options, Notices())
+                except RowError as error:
+                    raise RowError(len(predictions) + error.place, error.problem) from None
             return JSONResponse({"predictions": predictions})
 
         return await on_a_worker(answer)
@@ -185,9 +197,15 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
 
         def write() -> str:
             sampling = Sampling(**asked.model_dump(exclude={"prompt"}))
-            return "".join(
-                islice(predictor.continuation(asked.prompt, sampling), MAX_GENERATED_TOKENS)
-            )
+            if from_thread.run(request.is_disconnected):  # while it waited for a worker
+                return ""
+            pieces = continuation(predictor.model, predictor.featurizer, asked.prompt, sampling)
+            written = []
+            for count, piece in enumerate(islice(pieces, MAX_GENERATED_TOKENS), 1):
+                if count % SLICE_TOKENS == 0 and from_thread.run(request.is_disconnected):
+                    break
+                written.append(piece)
+            return "".join(written)
 
         return Generated(prompt=asked.prompt, text=await on_a_worker(write))
 
@@ -206,8 +224,9 @@ def _documented_body(kind: type[BaseModel]) -> dict[str, Any]:
 
 
 def _inputs_of(asked: PredictRequest, predictor: SavedPredictor) -> Inputs:
-    if predictor.featurizer.input_names != [TEXT]:
-        return inputs_in(asked.rows or asked.texts, predictor.schema)
+    if predictor.schema.input_keys != [TEXT]:
+        rows = asked.rows or [{TEXT: text} for text in asked.texts]
+        return named_rows(rows, predictor.dialect, predictor.schema)
     if any(list(row) != [TEXT] or not isinstance(row[TEXT], str) for row in asked.rows):
         raise RnnError('rows: this model reads a text alone. Send {"rows": [{"text": "..."}]}.')
     return Inputs.of_texts(asked.texts or [str(row[TEXT]) for row in asked.rows])
@@ -216,7 +235,7 @@ def _inputs_of(asked: PredictRequest, predictor: SavedPredictor) -> Inputs:
 def _slices(inputs: Inputs, characters: int) -> Iterator[Inputs]:
     """Work goes in steps, so that it can stop once nobody waits for it."""
     start = size = 0
-    for stop, row in enumerate(inputs.rows(), 1):
+    for stop, row in enumerate(inputs.as_written().rows(), 1):
         if (size := size + sum(map(len, row.values()))) >= characters or stop == len(inputs):
             yield inputs.take(range(start, stop))
             start = stop

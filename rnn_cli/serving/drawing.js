@@ -1,4 +1,4 @@
-// What the tasks' views share. A view, in tasks/templates, turns one prediction into new nodes:
+// What the tasks' views share. A view, in a task's page.js, turns one prediction into new nodes:
 //   request(model): what it adds to POST /predict
 //   draw(prediction, model, choices): the nodes
 //   prompts: true if the model can go on from the text

@@ -4,21 +4,31 @@ import codecs
 import io
 import logging
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, listing, shorten
 from rnn_cli.system.unpacking import unpacked
 
 log = logging.getLogger(__name__)
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_LENGTH = 20_000_000
-DETECTED_BYTES = 10_000_000  # a file's first accent may come late
+BLOCK_BYTES = 4_000_000
+WIDE_SAMPLE_BYTES = 20_000
+ENOUGH_CELLS = 5_000  # to tell an encoding by
+# What Excel and Notepad write, beside UTF-8.
+WIDE_ENCODINGS = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+SPREADSHEET_ENCODINGS = (
+    *("gb18030", "big5hkscs", "cp932", "cp949", "cp874", "mac_roman"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+)
 
 
 def user_path(name: str | os.PathLike[str]) -> Path:
@@ -42,7 +52,9 @@ def read_lines(
     """
     name = "standard input" if path == STANDARD_INPUT else path
     with _open(path) as stream:
-        encoding = encoding or encoding_of(stream.peek(), name)
+        if path == STANDARD_INPUT or not path.is_file():  # a pipe can be read only once
+            encoding = encoding or _detected([stream.peek()], name)
+        encoding = encoding or encoding_of([path], name)
         # Undecodable bytes become a marker, so that the message can name their line.
         errors = "replace" if lossy else "rnn.mark"
         text = io.TextIOWrapper(stream, encoding, errors, newline="" if as_written else None)
@@ -60,8 +72,7 @@ def read_lines(
                 yield line if as_written and number > 1 else line.removeprefix("\ufeff")
         except UnicodeError as error:
             raise RnnError(
-                f"{name} is not {encoding} text ({error}). Mend it, or name its encoding "
-                "with --set data.encoding=NAME (such as gbk, big5 or cp1252)."
+                f"{name} is not {encoding} text ({error}). Mend it, or save it again as UTF-8."
             ) from error
 
 
@@ -76,20 +87,57 @@ def with_newline(line: str) -> str:
     return line.removeprefix("\ufeff")
 
 
-def encoding_of(content: bytes, name: object) -> str:
-    import chardet  # which a prediction for one text should not wait for
+def encoding_of(paths: Iterable[Path], name: object) -> str:
+    """The one encoding of these files, judged by all of their bytes."""
+    return _detected(chain.from_iterable(map(_blocks, paths)), name)
 
-    guess = chardet.detect(content, max_bytes=DETECTED_BYTES, compat_names=False)
-    if guess["encoding"] in (None, "ascii", "utf-8", "utf-8-sig"):  # None: it has control codes
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with unpacked(path) as stream:
+        while block := stream.read(BLOCK_BYTES):
+            yield block + stream.readline(BLOCK_BYTES)
+
+
+def _detected(blocks: Iterable[bytes], name: object) -> str:
+    start = b""
+    in_utf8 = 0  # characters that are not ASCII
+    foreign: dict[bytes, None] = {}
+    undecodable = 0
+    for block in blocks:
+        start = start or block[:WIDE_SAMPLE_BYTES]
+        if block.isascii():
+            continue
+        text = block.decode(errors="rnn.mark")
+        marks = text.count(_UNDECODABLE)
+        in_utf8 += len(text) - len(text.encode("ascii", "ignore")) - marks
+        undecodable += marks
+        if marks:
+            # chardet scores only the start of its input, so it gets the cells that tell.
+            cells = re.split(rb"[\n,\t;]", block)
+            foreign |= dict.fromkeys(cell for cell in cells if not cell.isascii())
+        if len(foreign) > ENOUGH_CELLS:
+            break
+    is_wide = b"\0" in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Other encodings seldom form UTF-8 by chance. Reading it names any damaged line.
+    if not is_wide and undecodable <= in_utf8:
         return "utf-8"
-    if guess["confidence"] < chardet.MINIMUM_THRESHOLD:
-        raise RnnError(
-            f"{name} is not UTF-8, and its encoding cannot be told. Save it as UTF-8, or name it: "
-            "--set data.encoding=cp1252 for most files from Windows, or gbk for Chinese ones. "
-            "If it should be UTF-8, --set data.encoding=utf-8 names the damaged lines."
-        )
-    log.info("Reading %s as %s (data.encoding overrides this).", name, guess["encoding"])
-    return str(guess["encoding"])
+
+    import chardet  # which most commands need not wait for
+
+    guesses = chardet.detect_all(
+        start if is_wide else b"\n".join(foreign),
+        ignore_threshold=True,  # its confidence measures how ordinary the prose is
+        compat_names=False,
+        include_encodings=WIDE_ENCODINGS if is_wide else SPREADSHEET_ENCODINGS,
+        no_match_encoding=None,
+    )
+    # A few accents fit several code pages about as well, and one of those is by far the commonest.
+    best = max(guesses, key=lambda g: g["confidence"] * (2 if g["encoding"] == "cp1252" else 1))
+    encoding = best["encoding"] or "utf-8"
+    sample = "" if is_wide else shorten(next(iter(foreign)).decode(encoding, "replace").strip())
+    example = f", which gives {sample!r}" if sample else ""
+    log.info("Reading %s as %s%s. data.encoding overrides this.", name, encoding, example)
+    return encoding
 
 
 _UNDECODABLE = "\udfff"  # a lone surrogate, which no valid file decodes to
@@ -98,10 +146,10 @@ codecs.register_error("rnn.mark", lambda error: (_UNDECODABLE, cast(UnicodeDecod
 
 @contextmanager
 def _open(path: Path) -> Iterator[io.BufferedReader]:
-    """Its `peek` gives as much as chardet reads, and of a pipe what has arrived."""
+    """Of a pipe, its `peek` gives what has arrived."""
     with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else unpacked(path) as stream:
         raw: Any = _Pipe(stream) if path == STANDARD_INPUT else stream
-        yield io.BufferedReader(raw, DETECTED_BYTES + 1)
+        yield io.BufferedReader(raw, BLOCK_BYTES)
 
 
 class _Pipe(io.RawIOBase):

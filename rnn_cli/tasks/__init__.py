@@ -1,28 +1,30 @@
-"""The kinds of task. What differs between them is in a `Setup`, a `Task` and its `Display`."""
+"""The tasks. Each is a folder with a `Target`, a `Setup`, a `Task` and its `Display`."""
 
 from typing import Any
 
 from rnn_cli.config.checks import IdleSetting, idle_settings
-from rnn_cli.config.schema import Config
+from rnn_cli.config.schema import TASK_NAMES, Config
 from rnn_cli.tasks.base import Task
-from rnn_cli.tasks.classification.multi_label import MultiLabel
 from rnn_cli.tasks.classification.setup import ClassificationSetup
-from rnn_cli.tasks.classification.single_label import Binary, MultiClass
 from rnn_cli.tasks.language_model.setup import LanguageModelSetup
-from rnn_cli.tasks.language_model.task import LanguageModel
 from rnn_cli.tasks.regression.setup import RegressionSetup
-from rnn_cli.tasks.regression.task import Regression
 from rnn_cli.tasks.setup import Setup
 from rnn_cli.tasks.tagging.setup import TaggingSetup
-from rnn_cli.tasks.tagging.task import Tagging
 
-SETUPS: dict[str, Setup] = {
-    "classification": ClassificationSetup(),
-    "regression": RegressionSetup(),
-    "tagging": TaggingSetup(),
-    "language_model": LanguageModelSetup(),
-}
-KINDS: tuple[type[Task], ...] = (Binary, MultiClass, MultiLabel, Regression, Tagging, LanguageModel)
+SETUPS: dict[str, Setup] = {}
+
+
+def register(setup: Setup) -> None:
+    """Of several tasks with one kind of label, the first is chosen where none is named."""
+    SETUPS[setup.target.task] = setup
+    if setup.target.task not in TASK_NAMES:
+        TASK_NAMES.append(setup.target.task)
+
+
+register(ClassificationSetup())
+register(RegressionSetup())
+register(TaggingSetup())
+register(LanguageModelSetup())
 
 
 def setup_for(config: Config) -> Setup:
@@ -39,4 +41,5 @@ def settings_without_effect(config: Config) -> list[IdleSetting]:
 
 def load_task(document: dict[str, Any]) -> Task:
     """From labels.json."""
-    return {kind.name: kind for kind in KINDS}[document["task"]].load(document)
+    kinds = {kind.name: kind for setup in SETUPS.values() for kind in setup.kinds}
+    return kinds[document["task"]].load(document)

@@ -9,18 +9,18 @@ import numpy as np
 
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.inputs import Inputs, input_name
+from rnn_cli.data.inputs import Cell, Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.features.encoder_vectors import EncoderVectors
-from rnn_cli.features.familiarity import Familiarity
-from rnn_cli.readers.side_columns import SideColumn, plain
+from rnn_cli.features.model_inputs import Familiarity
 from rnn_cli.tasks.base import HeldOut
 from rnn_cli.tasks.capabilities import BaselineData, HasLinearPaths
+from rnn_cli.tasks.logits import RawOutput
 from rnn_cli.tasks.scores import Metrics
+from rnn_cli.text.languages import is_chinese
 from rnn_cli.text.splitter import Splitter
 
 MAX_CHARACTERS = 5_000_000  # past this, character n-grams take minutes and rarely win
-PATH = "baseline"
 
 NUMBER_BINS = 24
 
@@ -77,14 +77,15 @@ def _best_of(
 
     def held_out(choice: str, train: Examples, rows: Examples) -> HeldOut:
         known, new = choices[choice](train.inputs, rows.inputs)
-        if columns := data.corpus.record.side_columns:
-            known, new = _with_columns(known, new, train.inputs, rows.inputs, columns)
-        familiar = Familiarity(*np.ones((3, len(rows))))
-        return HeldOut(rows, {PATH: learner.logits(known, train, new)}, familiar)
+        if train.inputs.side_columns:
+            known, new = _with_columns(known, new, train.inputs, rows.inputs)
+        logits = learner.logits(known, train, new)
+        familiarity = Familiarity.full(len(rows))
+        return HeldOut(rows, RawOutput(logits, familiarity), familiarity)
 
     corpus = data.corpus
     plain_task = run_task.from_rows(corpus.with_descriptions)
-    plain_blend = plain_task.expected_blend([PATH], len(corpus.train))
+    plain_blend = plain_task.expected_blend([], len(corpus.train))
     best = (next(iter(choices)), plain_task, plain_blend)
     best_score = -np.inf
     for choice in choices if len(corpus.validation) else ():
@@ -93,15 +94,16 @@ def _best_of(
         blend = plain_blend
         if data.settings.calibrate:
             task, blend = task.calibrated(validated, blend, may_sharpen=True)
-        metrics = task.score(validated.rows, task.decode(validated.blended(blend)))
+        metrics = task.score(validated.rows, task.decode(task.blended(validated, blend)))
         if (score := task.display.headline.merit(metrics)) > best_score:
             best = (choice, task, blend)
             best_score = score
     choice, task, blend = best
     tested = held_out(choice, data.learnt_rows, data.test)
-    metrics = task.score(data.test, task.decode(tested.blended(blend)))
+    metrics = task.score(data.test, task.decode(task.blended(tested, blend)))
+    columns = " + columns" if data.test.inputs.side_columns else ""
     return {
-        "model": f"{choice}{' + columns' if corpus.record.side_columns else ''} + {learner.name}",
+        "model": f"{choice}{columns} + {learner.name}",
         "train": len(data.learnt_rows),
         "threshold": task.save().get("threshold"),
         **{score.key: metrics.get(score.key) for score in task.display.scores},
@@ -126,24 +128,21 @@ def _tfidf_of_rows(kinds: list[str], train: Inputs, test: Inputs) -> tuple[Any, 
     return of_pairs(known), of_pairs(new)
 
 
-def _with_columns(
-    known: Any, new: Any, train: Inputs, test: Inputs, columns: list[dict[str, Any]]
-) -> tuple[Any, Any]:
+def _with_columns(known: Any, new: Any, train: Inputs, test: Inputs) -> tuple[Any, Any]:
     """Each category is one-hot, and so is each of a number's quantile bins."""
     from scipy import sparse
     from sklearn.preprocessing import OneHotEncoder
 
-    def codes(column: SideColumn) -> list[Any]:
-        cells = (train + test).columns[input_name(column.name)]
-        if column.kind == "category":
-            return list(map(plain, cells))
-        values = np.nan_to_num(column.numbers(cells), nan=-1e300)
+    def codes(cells: list[Cell]) -> list[Any]:
+        if isinstance(cells[0].value, str):
+            return [cell.value for cell in cells]
+        values = np.nan_to_num([cell.number for cell in cells], nan=-1e300)
         edges = np.quantile(
             values[: len(train)], np.arange(NUMBER_BINS) / NUMBER_BINS, method="lower"
         )
         return np.searchsorted(edges, values).tolist()
 
-    table = np.array([codes(SideColumn(**column)) for column in columns], object).T
+    table = np.array(list(map(codes, (train + test).side_columns.values())), object).T
     one_hot = OneHotEncoder(handle_unknown="ignore").fit(table[: len(train)]).transform(table) / 2
     return (
         sparse.hstack([sparse.csr_matrix(known), one_hot[: len(train)]], "csr"),
@@ -168,7 +167,5 @@ def _vectorizer(kind: str, texts: list[str]) -> Any:
     if kind == "words":
         split = Splitter(TokenizerConfig(ngram_range=(1, 2), strip_html=True))
         return TfidfVectorizer(analyzer=split, sublinear_tf=True)
-    sample = "".join(texts[:: len(texts) // 200 + 1])
-    chinese = sum("\u3400" <= character <= "\u9fff" for character in sample) > len(sample) / 4
-    sizes = (1, 3) if chinese else (2, 5)
+    sizes = (1, 3) if is_chinese(texts) else (2, 5)
     return TfidfVectorizer(analyzer="char_wb", ngram_range=sizes, sublinear_tf=True)

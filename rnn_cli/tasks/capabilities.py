@@ -1,7 +1,7 @@
 """What only some tasks can do. A task inherits from each that it has, and from no other."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
@@ -13,14 +13,14 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.features.featurizer import Featurizer
-from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.tasks.base import Answers, Blend, Prediction, RawOutput, Task
+from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.features.running import Network
+from rnn_cli.tasks.base import Answers, Prediction, Task
+from rnn_cli.tasks.logits import LogitTask, RawOutput
 from rnn_cli.tasks.scores import Metrics, independent_rows
-from rnn_cli.text.generation import Sampling
 from rnn_cli.text.tokens import Tokens
 
 SLOPE_STEP = 1e-5
-TREES = "trees"  # the name of their path
 Capable = TypeVar("Capable", bound=Task)
 
 
@@ -50,7 +50,7 @@ class Claims(NamedTuple):
 ConfidenceChange = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-class HasConfidence(Task[Answers]):
+class HasConfidence(Task[Any, Answers]):
     purpose = "It is for answers that are either right or wrong."
 
     @abstractmethod
@@ -60,14 +60,14 @@ class HasConfidence(Task[Answers]):
     def with_confidence(self, answers: Answers, change: ConfidenceChange) -> Answers: ...
 
 
-class HasThreshold(Task[Answers]):
+class HasThreshold(Task[Any, Answers]):
     purpose = "It is for multi-label models, which decide each label alone."
 
     @abstractmethod
     def deciding_from(self, threshold: float) -> Self: ...
 
 
-class HasEvidence(Task[Answers]):
+class HasEvidence(Task[Any, Answers]):
     """Its labels can be counted for each n-gram."""
 
     @property
@@ -79,7 +79,7 @@ class HasEvidence(Task[Answers]):
         """What is counted, as in `LabelledTokens`."""
 
 
-class HasLinearPaths(Task[Answers]):
+class HasLinearPaths(LogitTask[Answers]):
     """Linear models can share the answer with its network."""
 
     @abstractmethod
@@ -98,10 +98,6 @@ class HasLinearPaths(Task[Answers]):
     def slopes(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss's first and second derivative by each logit, for boosting trees."""
 
-    @abstractmethod
-    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
-        """What usually works, for paths of these names that learnt so many rows."""
-
 
 class Priorities(NamedTuple):
     """For `--pick`. Each is for one text."""
@@ -110,7 +106,7 @@ class Priorities(NamedTuple):
     groups: Sequence[Any]  # picks are spread over these; None is in no group
 
 
-class SuggestsLabels(Task[Answers]):
+class SuggestsLabels(Task[Any, Answers]):
     """For picking, auditing and distilling."""
 
     purpose = "It is for models that learn from labels."
@@ -134,7 +130,7 @@ class SuggestsLabels(Task[Answers]):
         return []
 
 
-class Explains(Task[Answers]):
+class Explains(LogitTask[Answers]):
     purpose = "It weighs the words behind one answer for the whole text."
 
     @abstractmethod
@@ -169,7 +165,7 @@ class BaselineData:
         return self.corpus.labelled if self.settings.refit else self.corpus.train
 
 
-class HasBaselines(Task[Answers]):
+class HasBaselines(Task[Any, Answers]):
     purpose = "It fits a simpler model of the same task."
 
     @abstractmethod
@@ -177,22 +173,16 @@ class HasBaselines(Task[Answers]):
         """Simpler models, fitted on the same rows, by their keys in `rnn evaluate --json`."""
 
 
-class Generates(Task[Answers]):
-    """It gives each token a probability, so it can write, and needs no trials to explain itself."""
-
-    purpose = "It is for language models, which `rnn train --config language_model.yaml` trains."
+class ExplainsItself(Task[Any, Answers]):
+    """It needs no trials with words taken out."""
 
     @abstractmethod
-    def continuation(
-        self, model: OnnxModel, featurizer: Featurizer, prompt: str, asked: Sampling
-    ) -> Iterator[str]: ...
+    def explanation(self, network: Network, inputs: ModelInputs, text: str) -> dict[str, Any]:
+        """The keys that `--explain` adds for this one text."""
+
+
+class HasAlternatives(Task[Any, Answers]):
+    purpose = "It is for models that write their answer. A classifier gives every probability."
 
     @abstractmethod
-    def samples(
-        self, model: OnnxModel, featurizer: Featurizer, learnt: Examples
-    ) -> list[dict[str, Any]]:
-        """For a run's result: each has its `text`, and the share of it that is `copied`."""
-
-    @abstractmethod
-    def surprises(self, featurizer: Featurizer, text: str, raw: RawOutput) -> dict[str, Any]:
-        """The keys that `--explain` adds, from the model's output for this one text."""
+    def giving(self, alternatives: int) -> Self: ...

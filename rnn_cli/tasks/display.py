@@ -1,4 +1,8 @@
-"""How a task's results read. The terminal, the report and the page lay out what this gives."""
+"""How a task's results read.
+
+A task declares its scores and the fields of its answer. The terminal's table, the columns of a
+file, the OpenAPI schema and the model card are all made from those.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -7,15 +11,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from rnn_cli.data.examples import Examples
-from rnn_cli.errors import shorten
-from rnn_cli.tasks.scores import Metrics
+import numpy as np
 
-TEMPLATES = Path(__file__).parent / "templates"
+from rnn_cli.data.examples import Examples
+from rnn_cli.errors import counted, shorten
+from rnn_cli.tasks.scores import CHANGES_SHOWN, Metrics
+
+PLAIN_TEMPLATES = Path(__file__).parent / "plain"
 NAMES_SHOWN = 6
 
 # For a row's number and a label: the row in pieces, each with its weight for that label.
 Explain = Callable[[int, str], list[tuple[str, float]]]
+CellOf = Callable[[dict[str, Any]], str]  # from a prediction
 
 
 class Table(NamedTuple):
@@ -27,7 +34,9 @@ class Table(NamedTuple):
 class Score(NamedTuple):
     key: str  # in the metrics
     title: str
-    is_error: bool = False  # so that lower is better, and it is in the labels' own unit
+    is_error: bool = False  # so that lower is better
+    is_share: bool = True  # so that it runs up to 1, and a difference is in points
+    digits: int = 4
 
     @property
     def heading(self) -> str:
@@ -35,7 +44,12 @@ class Score(NamedTuple):
 
     def of(self, metrics: Metrics) -> str:
         value = metrics.get(self.key)
-        return "-" if value is None else f"{value:.4f}"
+        return "-" if value is None else f"{value:.{self.digits}f}"
+
+    def interval(self, metrics: Metrics) -> str:
+        """Rows that are all right give an interval of no width, which proves nothing."""
+        low, high = metrics.get(f"{self.key}_interval", (0, 0))
+        return f"95% interval {low:.{self.digits}f} to {high:.{self.digits}f}" if low < high else ""
 
     def merit(self, metrics: Metrics) -> float:
         """The score, turned so that higher is better."""
@@ -44,116 +58,170 @@ class Score(NamedTuple):
         return -value if self.is_error else value
 
 
+def error_score(key: str, title: str, digits: int = 4) -> Score:
+    return Score(key, title, is_error=True, is_share=False, digits=digits)
+
+
 class Column(NamedTuple):
-    """Of predictions in a terminal or a CSV file."""
+    """Of predictions in a terminal or a file."""
 
     title: str
-    cell: Callable[[dict[str, Any]], str]
-    width: int = 0  # in a terminal. Negative: set left
-    is_last: bool = False  # in a file, where programs may count on the places of the others
+    cell: CellOf = str  # as it stands, its field's value
+    width: int = 10  # in a terminal. Negative: set left
 
 
 class Field(NamedTuple):
-    """Of a prediction, for the server's OpenAPI description."""
+    """Of an answer."""
 
+    key: str  # in its JSON. Empty for a column that JSON lacks
     type: Any
     description: str
+    terminal: Column | None = None
+    file: Column | None = None
+    is_label: bool = False  # so that a row of data holds its label under the same key
+    needs_threshold: bool = False  # for its columns to be there
+
+    def text(self, prediction: dict[str, Any]) -> str:
+        value = prediction.get(self.key)
+        if isinstance(value, bool):
+            return "true" if value else "false"
+        return f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def _unsure_note(prediction: dict[str, Any]) -> str:
+    return ": ".join(filter(None, ("unsure", prediction.get("reason")))) * prediction["unsure"]
+
+
+CONFIDENCE = Field(
+    "confidence",
+    float,
+    "The probability that the answer is right.",
+    Column("Confidence"),
+    Column("confidence"),
+    needs_threshold=True,
+)
+UNSURE = Field(
+    "unsure",
+    bool | None,
+    "Whether the confidence is under the threshold, if there is one.",
+    Column("", _unsure_note, -35),
+    Column("unsure"),
+    needs_threshold=True,
+)
 
 
 class Display(ABC):
-    # templates/ has NAME.html for the report, NAME.js for the page and NAME.md for the model card.
-    template: ClassVar[str]
     model_noun: ClassVar[str]  # such as "classifier"
-    example_command: ClassVar = ("predict", "--text", "a new text")  # to try after a training
+    # It has report.html for the report, page.js for the served page and card.md for an export.
+    templates: ClassVar[Path] = PLAIN_TEMPLATES
+    example_command: ClassVar[tuple[str, ...]] = ("predict", "--text", "a new text")
+    example_noun: ClassVar[str] = "text"  # what a score's `examples` are
+    row_noun: ClassVar[str] = "row"  # what `Target.size` counts
+    strong_weight: float = 1.0  # in an explanation, no smaller weight gets the full colour
+    claims_noun: str = "texts"  # the answers that each have a confidence
 
     @property
-    def strong_weight(self) -> float:
-        """In an explanation, no smaller weight gets the full colour."""
-        return 1.0
+    @abstractmethod
+    def scores(self) -> list[Score]: ...
 
     @property
-    def claims_noun(self) -> str:
-        """The answers that each have a confidence."""
-        return "texts"
+    @abstractmethod
+    def fields(self) -> list[Field]: ...
+
+    # Made from those
+
+    @property
+    def headline(self) -> Score:
+        """It chooses the epoch, too."""
+        return self.scores[0]
+
+    @property
+    def compared(self) -> Score:
+        """The one that `Task.difference` is in."""
+        return self.headline
+
+    @property
+    def answer_keys(self) -> list[str]:
+        return [field.key for field in self.fields if field.is_label]
+
+    def columns(self, in_terminal: bool, for_threshold: bool = False) -> list[Column]:
+        """Those that are always there, or those that a threshold adds."""
+        found = ((field, field.terminal if in_terminal else field.file) for field in self.fields)
+        return [
+            column._replace(cell=field.text) if column.cell is str else column
+            for field, column in found
+            if column and field.needs_threshold == for_threshold
+        ]
+
+    def result(self, metrics: Metrics) -> str:
+        """The score in a line, to follow "Test" or "Validation"."""
+        rows = counted(metrics["examples"], self.example_noun)
+        line = f"{self.headline.title} {self.headline.of(metrics)} on {rows}"
+        interval = self.headline.interval(metrics)
+        return f"{line} ({interval})" if interval else line
+
+    def details(self, metrics: Metrics) -> Iterator[str | Table]:
+        """For `rnn evaluate`."""
+        others = [score for score in self.scores if score != self.headline and score.key in metrics]
+        if line := ", ".join(f"{score.title} {score.of(metrics)}" for score in others):
+            yield line[:1].upper() + line[1:]
+
+    def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
+        """`Task.difference` in words: its size and interval, and any lines of detail."""
+        score = self.compared
+        scale, style, unit = (100, "+.1f", " points") if score.is_share else (1, "+.4f", "")
+        size, low, high = (
+            format(scale * x, style) for x in (pair["difference"], *pair["interval"])
+        )
+        lines = []
+        for title, sign in (("Gained", 1), ("Lost", -1)):
+            changes = [e for e in pair.get("classes", [])[::sign] if e["f1_change"] * sign > 0]
+            listed = [f"{shorten(e['label'], 40)} {100 * e['f1_change']:+.0f}" for e in changes]
+            if listed:
+                lines.append(f"{title} most, in points of F1: {', '.join(listed[:CHANGES_SHOWN])}")
+        rows = counted(pair["examples"], self.row_noun)
+        test = f"95% interval {low} to {high}, p = {pair['p_value']:.2g}"
+        return f"{score.title} {size}{unit} on the same {rows} ({test})", lines
+
+    # What a task may say in its own words
 
     @property
     def subject(self) -> str:
         """The model in a few words, such as "classifier of 3 classes"."""
         return self.model_noun
 
-    @property
-    @abstractmethod
-    def scores(self) -> list[Score]:
-        """Those for tables and `--fail-under`."""
+    def describe_lengths(self, lengths: np.ndarray, cut_share: float) -> str:
+        """Of the training texts, in tokens."""
+        median = counted(int(np.median(lengths)), "token")
+        return f"median {median}, longest {lengths.max():,}, {cut_share:.1%} cut"
 
-    @property
-    @abstractmethod
-    def headline(self) -> Score: ...
-
-    @property
-    @abstractmethod
-    def answer_keys(self) -> list[str]:
-        """Where a prediction holds its answer. A row of data holds its label under the same."""
-
-    @abstractmethod
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
         """Lines, each with a word for its title, for the summary before training."""
-
-    def decision_rules(self) -> Iterator[str]:
-        """What a trained model chose on held-out rows, if a user should know of it."""
-        return iter(())
+        return []
 
     def label_warnings(self, rows: Examples) -> Iterator[str]:
         return iter(())
 
-    @abstractmethod
-    def result(self, metrics: Metrics) -> str:
-        """The score in a line, to follow "Test" or "Validation"."""
-
-    @abstractmethod
-    def guessing(self, metrics: Metrics) -> tuple[str, bool]:
+    def guessing(self, metrics: Metrics) -> tuple[str, bool] | None:
         """What a blind guess scores on these rows, and whether the model does better."""
+        return None
 
     def comparison(self, metrics: Metrics) -> str:
         """The line after the score, which says what to hold it against."""
-        guess, _ = self.guessing(metrics)
-        return f"Compare that with {guess}."
+        guess = self.guessing(metrics)
+        return f"Compare that with {guess[0]}." if guess else ""
 
-    @abstractmethod
-    def details(self, metrics: Metrics) -> Iterator[str | Table]:
-        """For `rnn evaluate`."""
+    def after_training(self, result: dict[str, Any]) -> Iterator[str]:
+        """Such as what the model chose on held-out rows. A string may have several lines."""
+        return iter(())
 
     def rivals(self, metrics: Metrics) -> dict[str, Metrics]:
         """The scores of simpler models on the same rows, by name."""
         return {found["model"]: found for key, found in metrics.items() if key.endswith("baseline")}
 
-    @abstractmethod
-    def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
-        """`Task.difference` in words: its size and interval, and any lines of detail."""
-
-    @abstractmethod
-    def terminal_columns(self) -> list[Column]: ...
-
-    @abstractmethod
-    def file_columns(self) -> list[Column]: ...
-
-    def unsure_columns(self, in_terminal: bool) -> list[Column]:
-        """Where there is a threshold."""
-        confidence = Column("confidence", lambda found: f"{found['confidence']:.4f}", 10)
-        if in_terminal:
-            note = Column("", lambda f: f"unsure: {f['reason']}" if f["unsure"] else "", -35)
-            return [confidence._replace(title="Confidence"), note]
-        unsure = Column("unsure", lambda found: "true" if found["unsure"] else "false")
-        return [
-            confidence,
-            unsure,
-            Column("reason", lambda found: found.get("reason", ""), is_last=True),
-        ]
-
-    def columns_to_label(self, trained_columns: Sequence[Any]) -> list[str]:
+    def columns_to_label(self, label_columns: list[str]) -> list[str]:
         """Those that a person fills in, in a file from `--pick`."""
-        labels = (trained_columns or ["label"])[-1]
-        return [labels] if isinstance(labels, str) else list(labels)
+        return label_columns or ["label"]
 
     def pieces(self, prediction: dict[str, Any]) -> list[tuple[str, str | None]] | None:
         """The text with a note on some stretches of it, if the answer lies in the text."""
@@ -170,27 +238,26 @@ class Display(ABC):
         """`Examples.answer`, as a cell that `rnn train --data` reads back."""
         return "|".join(answer) if isinstance(answer, list) else str(answer)
 
-    @abstractmethod
-    def fields(self) -> dict[str, Field]: ...
-
     def page_settings(self) -> dict[str, Any]:
         """What `GET /model` adds."""
         return {}
 
-    @abstractmethod
     def report(self, rows: Examples, answers: Any, explain: Explain) -> dict[str, Any]:
         """What its part of the report needs beside the metrics, such as the worst mistakes."""
-
-
-def interval_note(low: float, high: float) -> str:
-    """Resampling rows that are all right gives an interval of no width, which proves nothing."""
-    return f" (95% interval {low:.4f} to {high:.4f})" if low < high else ""
+        return {}
 
 
 def largest_first(sizes: Counter[str]) -> str:
     """Names with their counts. Of many, those at either end."""
     named = [f"{shorten(name, 30)!r} ({count:,})" for name, count in sizes.most_common()]
     return ", ".join(named if len(named) <= NAMES_SHOWN else [*named[:2], "…", *named[-2:]])
+
+
+def per_class_table(by_class: dict[str, dict[str, float]]) -> list[list[str]]:
+    return [
+        [name, *(f"{row[key]:.4f}" for key in ("precision", "recall", "f1")), f"{row['support']:,}"]
+        for name, row in by_class.items()
+    ]
 
 
 def text_width(text: str) -> int:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.errors import counted, shorten
 from rnn_cli.text.ragged import Ragged
 
 Metrics = dict[str, Any]
@@ -89,40 +88,53 @@ def wilson_interval(share: float, count: float, z: float = 1.959964) -> list[flo
     return [max(0.0, (centre - reach) / scale), min(1.0, (centre + reach) / scale)]
 
 
-def paired_test(first: np.ndarray, second: np.ndarray, z: float = 1.959964) -> dict[str, Any]:
+def paired_test(
+    first: np.ndarray, second: np.ndarray, families: np.ndarray, z: float = 1.959964
+) -> dict[str, Any]:
     """From whether each of two models is right on each row. Only rows where they differ tell.
 
-    The p-value is McNemar's exact one, and the 95% interval is Bonett and Price's (2012).
+    The p-value is McNemar's exact one, and the 95% interval is Bonett and Price's (2012). Rows
+    count for less as far as those of one family change together (Durkalski et al. 2003).
     """
-    from scipy.special import bdtr
+    from scipy.special import betainc
 
-    gained = int((second & ~first).sum())
-    lost = int((first & ~second).sum())
-    rows = len(first)
+    changes = second.astype(int) - first
+    by_family = np.square(np.bincount(families, changes)).sum()
+    worth = (
+        min(np.square(changes).sum() / by_family, 1)
+        if by_family
+        else (families.max() + 1) / len(first)
+    )
+    gained = worth * np.count_nonzero(changes > 0)
+    lost = worth * np.count_nonzero(changes < 0)
+    rows = worth * len(first)
     up = (gained + 1) / (rows + 2)
     down = (lost + 1) / (rows + 2)
     reach = z * ((up + down - (up - down) ** 2) / (rows + 2)) ** 0.5
+    # The binomial distribution's tail, in a form that takes counts which are not whole.
+    tail = betainc(max(gained, lost), min(gained, lost) + 1, 0.5) if gained + lost else 1
     return {
-        "difference": (gained - lost) / rows,
-        "interval": [max(up - down - reach, -1.0), min(up - down + reach, 1.0)],
-        "p_value": min(2 * float(bdtr(min(gained, lost), gained + lost, 0.5)), 1.0),
+        "difference": float(changes.mean()),
+        "interval": [max(float(up - down - reach), -1.0), min(float(up - down + reach), 1.0)],
+        "p_value": min(2 * float(tail), 1.0),
     }
 
 
 def bootstrap_interval(
     score: Callable[[np.ndarray], float], rows: np.ndarray, families: np.ndarray
 ) -> list[float]:
-    """95%, of a score that is no plain share, from the same families drawn again and again."""
-    members = Ragged(np.argsort(families, kind="stable"), np.bincount(families))
-    draws = (members.take(draw).values for draw in _draws(len(members.lengths)))
-    return np.quantile([score(rows[draw]) for draw in draws], [0.025, 0.975]).tolist()
+    """95%, of a score that is no plain share."""
+    return np.quantile([score(rows[draw]) for draw in _draws(families)], [0.025, 0.975]).tolist()
 
 
 def paired_bootstrap(
-    score: Callable[[np.ndarray], float], first: np.ndarray, second: np.ndarray
+    score: Callable[[np.ndarray], float],
+    first: np.ndarray,
+    second: np.ndarray,
+    families: np.ndarray,
 ) -> dict[str, Any]:
     """As `paired_test`, for any score of two models' results on the same rows."""
-    gaps = np.array([score(second[draw]) - score(first[draw]) for draw in _draws(len(first))])
+    gaps = np.array([score(second[draw]) - score(first[draw]) for draw in _draws(families)])
     on_the_rarer_side = min(np.count_nonzero(gaps <= 0), np.count_nonzero(gaps >= 0))
     return {
         "difference": score(second) - score(first),
@@ -131,9 +143,12 @@ def paired_bootstrap(
     }
 
 
-def _draws(rows: int) -> Iterator[np.ndarray]:
+def _draws(families: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows of as many families, drawn again and again."""
+    members = Ragged(np.argsort(families, kind="stable"), np.bincount(families))
+    count = len(members.lengths)
     rng = np.random.default_rng(0)
-    return (rng.integers(0, rows, rows) for _ in range(BOOTSTRAP_DRAWS))
+    return (members.take(rng.integers(0, count, count)).values for _ in range(BOOTSTRAP_DRAWS))
 
 
 def platt_line(log_odds: np.ndarray, came_true: np.ndarray) -> tuple[float, float]:
@@ -159,30 +174,6 @@ def f1_changes(before: dict[str, Any], after: dict[str, Any]) -> list[dict[str, 
     ranked = sorted(filter(changes.get, changes), key=lambda name: -changes[name])
     shown = dict.fromkeys(ranked[:CHANGES_SHOWN] + ranked[-CHANGES_SHOWN:])
     return [{"label": name, "f1_change": changes[name]} for name in shown]
-
-
-def described_difference(score: str, pair: dict[str, Any]) -> tuple[str, list[str]]:
-    """As `Display.difference`, for a score that is a share."""
-    low, high = pair["interval"]
-    size = (
-        f"{score} {100 * pair['difference']:+.1f} points on the same "
-        f"{counted(pair['examples'], 'row')} (95% interval {100 * low:+.1f} to {100 * high:+.1f}, "
-        f"p = {pair['p_value']:.2g})"
-    )
-    lines = []
-    for title, sign in (("Gained", 1), ("Lost", -1)):
-        changes = [each for each in pair["classes"][::sign] if each["f1_change"] * sign > 0]
-        listed = [f"{shorten(e['label'], 40)} {100 * e['f1_change']:+.0f}" for e in changes]
-        if listed:
-            lines.append(f"{title} most, in points of F1: {', '.join(listed[:CHANGES_SHOWN])}")
-    return size, lines
-
-
-def per_class_table(by_class: dict[str, dict[str, float]]) -> list[list[str]]:
-    return [
-        [name, *(f"{row[key]:.4f}" for key in ("precision", "recall", "f1")), f"{row['support']:,}"]
-        for name, row in by_class.items()
-    ]
 
 
 def _ratio(part: Any, whole: Any) -> Any:

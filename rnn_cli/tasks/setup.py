@@ -1,13 +1,12 @@
 """What a value of `data.task` makes of a config, before there is a `Task` to train."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rnn_cli.config.checks import IdleSetting
 from rnn_cli.config.schema import Config, DataConfig
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.targets import ColumnSchema
+from rnn_cli.data.target import Target
 from rnn_cli.encoders.choice import CHOICES, Choice
 from rnn_cli.features.base import Feature
 from rnn_cli.features.columns import Columns
@@ -16,15 +15,17 @@ from rnn_cli.features.evidence import Evidence
 from rnn_cli.features.featurizer import AnySplitter
 from rnn_cli.features.matching import Matching
 from rnn_cli.features.subwords import Subwords
-from rnn_cli.readers.reading import read_dataset
+from rnn_cli.readers.context import Reading
 from rnn_cli.tasks.base import Task
 from rnn_cli.text.pieces import Pieces, PieceSplitter
 from rnn_cli.text.splitter import Splitter
 
 
-class Setup(ABC):
+class Setup:
     """As it stands, for a task that gives one answer for a whole text."""
 
+    target: type[Target]
+    kinds: tuple[type[Task], ...]
     # In the order of `FEATURES`.
     features: tuple[type[Feature], ...] = (Subwords, Evidence, Matching, Columns, EncoderVectors)
     splits_by_labelled_texts = False  # as against all that make the vocabulary
@@ -32,13 +33,18 @@ class Setup(ABC):
     default_config: str | None = None  # None: it depends on the texts' length
     not_searched: tuple[str, ...] = ()  # of the keys that `rnn tune` varies by default
 
-    @abstractmethod
-    def task_for(self, rows: Examples) -> Task: ...
+    def task_for(self, rows: Examples) -> Task:
+        return self.kinds[0].from_rows(rows)
 
-    def read(
-        self, settings: DataConfig, source: Any, schema: ColumnSchema, name: str | None
-    ) -> Dataset:
-        return read_dataset(settings, source, schema, name)
+    def read(self, source: Any, reading: Reading) -> Dataset:
+        # Imported here, so that a command that only predicts does not load the readers.
+        from rnn_cli.readers.sources import read_source
+
+        return read_source(source, reading)
+
+    def before_split(self, dataset: Dataset, settings: DataConfig) -> Dataset:
+        """Once all the sources are read."""
+        return dataset
 
     def splitter(
         self, config: Config, texts: Sequence[str], encoder_pieces: Pieces | None
@@ -55,7 +61,6 @@ class Setup(ABC):
 
     def check(self, config: Config) -> None:
         """Refuses settings that the task cannot have."""
-        return
 
     def idle_settings(self, config: Config) -> Iterator[IdleSetting]:
         """Those that would have no effect if they were set."""

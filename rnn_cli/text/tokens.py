@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, count
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Tokens:
     located: Located | None = None
     # (texts, 2) for pairs: each is one sequence, of the first text's tokens and then the second's.
     side_lengths: np.ndarray | None = None
-    cells: Mapping[str, np.ndarray] = field(default_factory=dict)  # (texts,) for each side column
+    cells: Mapping[str, list[Any]] = field(default_factory=dict)  # of each column beside the text
 
     @property
     def sides(self) -> Ragged:
@@ -41,9 +42,6 @@ class Tokens:
             return Ragged(self.entries.values, self.side_lengths.ravel())
         lengths = self.entries.lengths
         return Ragged(self.entries.values, np.column_stack([lengths, 0 * lengths]).ravel())
-
-    def column(self, name: str) -> np.ndarray:
-        return self.cells[name] if name in self.cells else np.full(len(self), "", object)
 
     def with_sides(self, sides: Ragged) -> "Tokens":
         lengths = sides.lengths.reshape(-1, 2)
@@ -92,7 +90,7 @@ class Tokens:
         located = self.located and Located(
             self.offsets + other.offsets, self.written + other.written
         )
-        cells = {name: np.append(own, other.column(name)) for name, own in self.cells.items()}
+        cells = {name: own + other.cells[name] for name, own in self.cells.items()}
         both = Tokens(list(places), entries, located, cells=cells)
         if self.side_lengths is None:
             return both
@@ -105,7 +103,7 @@ class Tokens:
         return replace(
             self.rearranged(lambda ragged: ragged.take(rows)),
             side_lengths=None if self.side_lengths is None else self.side_lengths[rows],
-            cells={name: own[rows] for name, own in self.cells.items()},
+            cells={name: [own[row] for row in rows] for name, own in self.cells.items()},
         )
 
     def rearranged(self, change: Callable[[Ragged], Ragged]) -> "Tokens":

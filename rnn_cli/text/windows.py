@@ -43,21 +43,6 @@ class Windows:
         is_own = (in_text >= np.repeat(own_starts, sizes)) & (in_text < np.repeat(own_ends, sizes))
         return cls(owners, Ragged(in_text + np.repeat(texts.starts[owners], sizes), sizes), is_own)
 
-    @classmethod
-    def looking_back(cls, texts: Ragged, size: int, context: int) -> "Windows":
-        """Each has up to `size` positions of its own, after the `context` that came before them.
-
-        Before a text's first position stands -1. No window depends on the text that follows it.
-        """
-        counts = np.maximum(-(-texts.lengths // size), 1)
-        owners = np.repeat(np.arange(len(counts)), counts)
-        own_starts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * size
-        starts = np.maximum(own_starts - context, -1)
-        sizes = np.minimum(own_starts + size, texts.lengths[owners]) - starts
-        in_text = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-        positions = np.where(in_text < 0, -1, in_text + np.repeat(texts.starts[owners], sizes))
-        return cls(owners, Ragged(positions, sizes), in_text >= np.repeat(own_starts, sizes))
-
     def of(self, values: np.ndarray) -> Ragged:
         """From a value at each position of the texts."""
         return Ragged(values[self.positions.values], self.positions.lengths)

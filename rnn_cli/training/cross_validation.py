@@ -66,8 +66,8 @@ def cross_validate(
         stage = learn_labels(prepared, others, train.where(fold_of == fold))
         # A fold that chose its own epoch would flatter itself, so it does so only to stop early.
         if prepared.config.training.patience is None:
-            logits = trainer.fit_in_one_go(stage, epochs, progress)
+            raw = trainer.fit_in_one_go(stage, epochs, progress)
         else:
-            logits = trainer.fit(stage, epochs, progress).validation_logits
-        results.append(stage.held_out(logits))
+            raw = trainer.fit(stage, epochs, progress).raw
+        results.append(stage.held_out(raw))
     return results

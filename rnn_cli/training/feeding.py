@@ -1,9 +1,11 @@
 """A training set as the batches that `model.fit` takes."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
-from rnn_cli.training.train_sets import TrainSet
+from rnn_cli.tasks.train_set import TrainSet
 
 MOST_STEPS = 2**40
 
@@ -11,8 +13,9 @@ MOST_STEPS = 2**40
 class Feeder:
     """Its one pipeline serves every epoch of every stage, so Keras traces its step only once."""
 
-    def __init__(self, batch_spec: tf.TensorSpec) -> None:
-        self._batch_spec = batch_spec
+    def __init__(self, inputs: list[Any]) -> None:
+        """`inputs` are the model's."""
+        self._input_specs = [tf.TensorSpec(each.shape, each.dtype) for each in inputs]
         self._pipeline: tf.data.Dataset | None = None
         self._batches: list[np.ndarray] = []
 
@@ -31,12 +34,13 @@ class Feeder:
         return self._train.batch(self._batches[number])
 
     def _make_pipeline(self, train: TrainSet) -> tf.data.Dataset:
-        specs = (self._batch_spec, tf.TensorSpec(train.target_shape), tf.TensorSpec((None,)))
+        specs = (*self._input_specs, tf.TensorSpec(train.target_shape), tf.TensorSpec((None,)))
 
         @tf.autograph.experimental.do_not_convert
-        def load(number: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        def load(number: tf.Tensor) -> tuple[Any, ...]:
             tensors = tf.numpy_function(self._make_batch, [number], [spec.dtype for spec in specs])
-            return tuple(map(tf.ensure_shape, tensors, [spec.shape for spec in specs]))
+            *inputs, targets, weights = map(tf.ensure_shape, tensors, [s.shape for s in specs])
+            return tuple(inputs) if inputs[1:] else inputs[0], targets, weights
 
         # Batches are made in turn with the steps: made ahead, they would only contend for the GIL.
         options = tf.data.Options()

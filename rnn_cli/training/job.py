@@ -10,7 +10,7 @@ from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.examples import Examples
 from rnn_cli.encoders.encoder import PretrainedEncoder
-from rnn_cli.tasks import Task
+from rnn_cli.tasks.base import Task
 
 
 class Weighted(NamedTuple):

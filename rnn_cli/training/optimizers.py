@@ -6,8 +6,7 @@ import keras
 import tensorflow as tf
 
 from rnn_cli.config.schema import TrainingConfig
-from rnn_cli.model.engine import is_fused
-from rnn_cli.tasks import Task
+from rnn_cli.model.learner import Learner
 
 # Keras spends milliseconds of Python between calls, as long as a whole fused step takes. Stock
 # steps go one by one, since Ctrl-C and the progress bar wait for a call to end.
@@ -50,13 +49,10 @@ class Schedule:
         self._decay_steps.assign(max(steps - warmup, 1))
 
 
-def compile_model(model: keras.Model, schedule: Schedule, task: Task) -> None:
+def compile_model(learner: Learner, schedule: Schedule) -> None:
     settings = schedule.settings
-    metrics = task.training_metrics(keras.ops)
-    if task.head.loss is None:
-        loss = model.layers[-1].own_loss
-    else:
-        loss = getattr(keras.losses, task.head.loss)(**task.loss_options(settings))
+    model = learner.model
+    metrics = learner.metrics()
     optimizer = OPTIMIZERS[settings.optimizer](
         schedule.for_keras(),
         global_clipnorm=settings.clip_norm,
@@ -65,9 +61,9 @@ def compile_model(model: keras.Model, schedule: Schedule, task: Task) -> None:
     optimizer.exclude_from_weight_decay(var_names=["bias"])
     model.compile(
         optimizer,
-        loss,
+        learner.loss(),
         metrics=[keras.metrics.MeanMetricWrapper(f, name=name) for name, f in metrics.items()],
-        steps_per_execution=FUSED_STEPS_AT_ONCE if is_fused(model) else 1,
+        steps_per_execution=FUSED_STEPS_AT_ONCE if learner.fused_layers else 1,
         jit_compile=False,  # XLA would compile again for every length of batch
     )
     model.optimizer.build(model.trainable_variables)

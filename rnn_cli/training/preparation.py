@@ -1,25 +1,23 @@
 """The first half of the way from rows to arrays: all that needs no labels, and no TensorFlow."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rnn_cli.config.plan import Plan, plan_network
-from rnn_cli.config.schema import Config, TrainingConfig
+from rnn_cli.config.plan import Plan
+from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
 from rnn_cli.embeddings.starting import starting_vectors
 from rnn_cli.errors import RnnError
 from rnn_cli.features.base import FeatureSetup
 from rnn_cli.features.featurizer import Featurizer, split_rows
-from rnn_cli.tasks import Task, setup_for
+from rnn_cli.tasks import setup_for
+from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
 from rnn_cli.training.job import Job, WeakLabels
-from rnn_cli.training.train_sets import stream_shape
 
-USUAL_WINDOW = 64
 FEWEST_EPOCHS = 3
 MOST_EPOCHS = 100
 MOST_EPOCHS_BESIDE_LINEAR = 24
@@ -67,17 +65,14 @@ class Prepared:
         return bool(self.config.model.linear and self.featurizer.sizes.row_channels)
 
     @property
-    def window(self) -> int:
-        """The tokens that a step takes from each stream, where the state is carried."""
-        return self.config.tokenizer.max_length or USUAL_WINDOW
-
-    @property
     def epochs(self) -> int:
+        """`auto` aims at a number of steps. On a tiny file, a linear path makes most idle."""
+        if self.config.training.epochs != "auto":
+            return self.config.training.epochs
         rows = len(self.train) + len(self.weak_tokens) + len(self.guessed)
-        if self.task.head.carries_state:
-            size = self.config.training.batch_size
-            rows = size * stream_shape(len(self.train.tokens.entries.values), self.window, size)[1]
-        return planned_epochs(self.config.training, self.task, rows, self.has_linear_paths)
+        epochs = round(self.task.automatic_epochs(self.config, rows, self.train.tokens))
+        most = MOST_EPOCHS_BESIDE_LINEAR if self.has_linear_paths else MOST_EPOCHS
+        return min(max(epochs, FEWEST_EPOCHS), most)
 
 
 def prepare(job: Job) -> Prepared:
@@ -107,8 +102,9 @@ def prepare(job: Job) -> Prepared:
 
     known = (train.tokens + validation.tokens if reserves_ids else train.tokens) + unlabelled
     counts = known.counts()
-    featurizer = Featurizer(split, Vocabulary.fit(split.settings, counts, even_cut=True))
-    task = job.task.with_vocabulary(config, featurizer.vocabulary, counts)
+    vocabulary = Vocabulary.fit(split.settings, counts, even_cut=True)
+    featurizer = job.task.featurizer_type(split, vocabulary)
+    task = job.task.with_vocabulary(config, vocabulary, corpus.train, counts)
     lengths = featurizer.ids_only(train.tokens + weak_tokens).lengths
     positions = int(lengths.sum())
     tally_width = task.tally_width if isinstance(task, HasEvidence) else 0
@@ -118,16 +114,16 @@ def prepare(job: Job) -> Prepared:
         positions,
         tally_width,
         job.encoder,
-        task.outputs,
-        corpus.record.side_columns,
+        task.head.units,
+        corpus.record.schema.with_role("input"),
         corpus.train.inputs.side_columns,
     )
     featurizer = featurizer.with_features(task_setup.features, setup)
-    plan_network(config, featurizer.sizes, task.head)  # refuses a huge one at once
+    task.plan(config, featurizer.sizes)  # refuses a huge one at once
 
     vectors = starting_vectors(config.embedding, featurizer, known, config.training.seed)
     vector_size = None if vectors is None else vectors.shape[1]
-    plan = plan_network(config, featurizer.sizes, task.head, vector_size)
+    plan = task.plan(config, featurizer.sizes, vector_size)
     linear = config.model.linear if isinstance(task, HasLinearPaths) else False
     return Prepared(
         config=config,
@@ -144,15 +140,3 @@ def prepare(job: Job) -> Prepared:
         unlabelled_counts=unlabelled.counts(),
         validation_is_independent=job.validation_is_independent,
     )
-
-
-def planned_epochs(
-    training: TrainingConfig, task: Task, rows: int, has_linear: bool = False
-) -> int:
-    """`auto` aims at a number of steps. On a tiny file, a linear path makes most of them idle."""
-    if training.epochs != "auto":
-        return training.epochs
-    steps_in_an_epoch = math.ceil(rows / training.batch_size)
-    epochs = round(task.steps_to_learn(steps_in_an_epoch) / steps_in_an_epoch)
-    most = MOST_EPOCHS_BESIDE_LINEAR if has_linear else MOST_EPOCHS
-    return min(max(epochs, FEWEST_EPOCHS), most)

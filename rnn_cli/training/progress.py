@@ -50,5 +50,5 @@ class Progress:
 
     def epoch_done(self, epoch: Epoch, epochs: int) -> None: ...
 
-    def sample_ready(self, write: Callable[[int], str]) -> None:
-        """After a language model's epoch. `write` gives so many tokens, if they are wanted."""
+    def examples_ready(self, write: Callable[[], list[str]]) -> None:
+        """After an epoch. `write` gives some of the model's output, if that is wanted."""

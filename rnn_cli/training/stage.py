@@ -5,7 +5,6 @@ A training has a stage for each choice of rows to learn and rows to hold out.
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,17 @@ from rnn_cli.config.plan import Plan
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.splits import folds
 from rnn_cli.features.base import LabelledTokens
-from rnn_cli.features.familiarity import Familiarity, measure_familiarity
-from rnn_cli.features.featurizer import Featurizer, ModelInputs
-from rnn_cli.linear import LinearPath, fit_paths
-from rnn_cli.linear.base import LinearData
-from rnn_cli.tasks.base import HeldOut, RawOutput
+from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.features.model_inputs import Familiarity, ModelInputs
+from rnn_cli.linear.base import Blend, LinearData, LinearPath
+from rnn_cli.linear.fitting import fit_paths
+from rnn_cli.tasks.base import HeldOut, Task
 from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
+from rnn_cli.tasks.scores import Metrics
+from rnn_cli.tasks.train_set import TrainSet
 from rnn_cli.training.preparation import Part, Prepared
-from rnn_cli.training.train_sets import Streams, TrainSet
 
 FOLDS_FOR_TREES = 5
-NETWORK = "network"  # the name of its path
 
 
 @dataclass(frozen=True)
@@ -32,34 +31,23 @@ class ValidationSet:
     """It may have no rows."""
 
     rows: Examples
-    inputs: ModelInputs
-    featurizer: Featurizer  # that knows only the words of the other rows
+    inputs: ModelInputs  # from a featurizer that knows only the words of the other rows
     chooses_epoch: bool
-
-    @cached_property
-    def familiarity(self) -> Familiarity:
-        return measure_familiarity(self.featurizer, self.inputs)
-
-    def raw(self, logits: np.ndarray) -> RawOutput:
-        return RawOutput(logits, self.familiarity, self.inputs.offsets)
 
 
 @dataclass(frozen=True)
 class Stage:
     featurizer: Featurizer
     linear: list[LinearPath]
+    inputs: ModelInputs  # that are learnt
     train: TrainSet
     validation: ValidationSet
 
-    def held_out(self, network_logits: np.ndarray) -> HeldOut:
-        logits = {NETWORK: network_logits}
-        logits |= {path.name: path.logits(self.validation.inputs) for path in self.linear}
-        return HeldOut(
-            self.validation.rows,
-            logits,
-            self.validation.familiarity,
-            self.validation.inputs.offsets,
-        )
+    def held_out(self, raw: Any) -> HeldOut:
+        """From what the network makes of the validation rows."""
+        inputs = self.validation.inputs
+        linear = {path.name: path.logits(inputs) for path in self.linear}
+        return HeldOut(self.validation.rows, raw, inputs.familiarity, linear)
 
     def layers(self, plan: Plan) -> list[dict[str, Any]]:
         """For a table of the model."""
@@ -101,22 +89,41 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
 
     weights = np.ones(len(taught), np.float32)
     weights[is_true] = row_weights
-    targets = task.targets(taught.rows, inputs)
-    if task.head.carries_state:
-        train_set: TrainSet = Streams(inputs, targets, weights, window=prepared.window)
-    else:
-        train_set = TrainSet(inputs, targets, weights[inputs.owners])
-    return Stage(
-        featurizer, linear, train_set, _validation_set(prepared, featurizer, train, validation)
-    )
+    train_set = task.train_set(config, taught.rows, inputs, weights)
+    held_out = _validation_set(prepared, featurizer, train, validation)
+    return Stage(featurizer, linear, inputs, train_set, held_out)
 
 
 def _validation_set(
     prepared: Prepared, featurizer: Featurizer, train: Part, validation: Part
 ) -> ValidationSet:
     """A word that only these rows brought into the vocabulary must look as new as a test word."""
-    if len(validation) and not featurizer.reads_running_text:
+    made_the_vocabulary = train is prepared.train and prepared.config.training.refit != "briefly"
+    if len(validation) and not made_the_vocabulary:
         counts = Counter(train.tokens.counts()) + Counter(prepared.unlabelled_counts)
         featurizer = replace(featurizer, vocabulary=featurizer.vocabulary.knowing_only(counts))
     inputs = featurizer.transform(validation.tokens, cache=True)
-    return ValidationSet(validation.rows, inputs, featurizer, prepared.validation_is_independent)
+    return ValidationSet(validation.rows, inputs, prepared.validation_is_independent)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What held-out rows settle beside the epoch: each path's share, and how the task decides."""
+
+    task: Task
+    blend: Blend
+    rows: Examples  # that were held out; there may be none
+    answers: Any  # the task's, for those rows
+    familiarity: Familiarity
+
+    @property
+    def metrics(self) -> Metrics | None:
+        return self.task.score(self.rows, self.answers) if len(self.rows) else None
+
+
+def calibrate(prepared: Prepared, task: Task, held_out: HeldOut) -> Calibration:
+    blend = task.expected_blend(list(held_out.linear), len(prepared.train))
+    if prepared.config.training.calibrate and len(held_out.rows):
+        task, blend = task.calibrated(held_out, blend, prepared.validation_is_independent)
+    answers = task.decode(task.blended(held_out, blend))
+    return Calibration(task, blend, held_out.rows, answers, held_out.familiarity)

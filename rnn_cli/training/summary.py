@@ -18,8 +18,8 @@ CUT_PARTS = {"pre": "beginning", "middle": "middle", "post": "end"}
 
 def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     corpus = job.corpus
-    featurizer = stage.validation.featurizer
-    tokens = prepared.train.tokens if len(prepared.train) else stage.train.inputs.whole
+    featurizer = stage.validation.inputs.featurizer
+    tokens = prepared.train.tokens if len(prepared.train) else stage.inputs.whole
     lengths = tokens.entries.lengths
     cut_share = float(np.mean(featurizer.lengths_read(tokens) < lengths))
     unknown_share = _unknown_share(prepared.validation.tokens or tokens, featurizer)
@@ -42,9 +42,8 @@ def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     return DataSummary(
         record=corpus.record,
         lines=data_lines(corpus, job.task.display),
-        median_length=int(np.median(lengths)),
-        longest=int(lengths.max()),
         lengths=lengths,
+        lengths_in_words=job.task.display.describe_lengths(lengths, cut_share),
         cut_share=cut_share,
         vocabulary=featurizer.vocabulary.size,
         unknown_share=unknown_share,

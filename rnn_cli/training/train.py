@@ -4,7 +4,11 @@ It needs no run folder, so a search and the estimators come this way too.
 """
 
 import logging
-from collections.abc import Sequence
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +16,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rnn_cli.data.examples import Examples
+from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import Predictor
 from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.runs.folder import checkpoint_path
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks.base import HeldOut
-from rnn_cli.training.calibration import Calibration, calibrate
 from rnn_cli.training.cross_validation import (
     FURTHER_FOLDS,
     cross_validate,
@@ -25,15 +29,13 @@ from rnn_cli.training.cross_validation import (
     is_cross_validated,
 )
 from rnn_cli.training.job import Job
-from rnn_cli.training.lock import training_lock
 from rnn_cli.training.preparation import Prepared, prepare
 from rnn_cli.training.progress import Epoch, Progress
-from rnn_cli.training.stage import Stage, learn_labels
+from rnn_cli.training.stage import Calibration, Stage, calibrate, learn_labels
 from rnn_cli.training.summary import summarise
 
 if TYPE_CHECKING:
-    from rnn_cli.model.finished import FinishedModel
-    from rnn_cli.model.finished_language_model import FinishedLanguageModel
+    from rnn_cli.model.learner import Finished
     from rnn_cli.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -43,11 +45,13 @@ BRIEF_RATE = 0.5
 BRIEF_EPOCHS = 0.45
 MOST_ROUNDING_LOSS = 0.003
 
+_lock = threading.RLock()
+
 
 @dataclass(frozen=True)
 class Trained:
     predictor: Predictor
-    model: "FinishedModel | FinishedLanguageModel"
+    model: "Finished"
     learnt_rows: Examples  # with true labels
     calibration: Calibration  # from before any refit
     is_cross_validated: bool  # whether every labelled row was held out for that, in turn
@@ -56,6 +60,18 @@ class Trained:
     history: list[Epoch]
     best_epoch: int
     refit_history: list[Epoch]
+
+
+@contextmanager
+def training_lock() -> Iterator[None]:
+    """Keras takes its seeds from one generator for all threads. TensorFlow crashes in a fork."""
+    if getattr(sys.modules.get("rnn_cli.model"), "PROCESS", os.getpid()) != os.getpid():
+        raise RnnError(
+            "Cannot train in a process that was forked after TensorFlow started. Use "
+            'multiprocessing.get_context("spawn"), or fork before the first training.'
+        )
+    with _lock:
+        yield
 
 
 @training_lock()
@@ -80,7 +96,7 @@ def train_model(
         stage = replace(stage, validation=replace(stage.validation, chooses_epoch=False))
     progress.fit_begins()
     fitted = trainer.fit(stage, prepared.epochs, progress, callbacks, checkpoint)
-    held_out = HeldOut.joined([stage.held_out(fitted.validation_logits), *other_folds])
+    held_out = HeldOut.joined([stage.held_out(fitted.raw), *other_folds])
     calibration = calibrate(prepared, trainer.task, held_out)
     rounds_table = job.config.embedding.in_8_bits and _rounding_is_harmless(trainer, stage)
 
@@ -105,15 +121,16 @@ def train_model(
         learnt_rows = job.corpus.labelled
 
     if rounds_table:
-        trainer.network.round_table()
-    model = trainer.finish(stage, calibration.blend)
+        trainer.round_table()
+    model = trainer.learner.finished(stage.linear, calibration.blend)
     return Trained(
         predictor=Predictor(
-            calibration.task.with_head(trainer.network.head),
+            calibration.task.with_head(trainer.learner.head),
             stage.featurizer,
             OnnxModel(model.to_onnx()),
             job.config.model.state_size,
             job.corpus.record.schema,
+            job.corpus.record.dialect,
         ),
         model=model,
         learnt_rows=learnt_rows,
@@ -140,16 +157,17 @@ def _with_validation_rows(prepared: Prepared) -> Stage:
     stage = learn_labels(prepared, every_row, every_row.without_rows())
     sizes = [len(prepared.train), len(prepared.validation), len(prepared.weak_tokens)]
     is_new = np.repeat([False, True, False], sizes)
-    new_rows = np.flatnonzero(is_new[stage.train.inputs.owners])
-    return replace(stage, train=replace(stage.train, new_rows=new_rows))
+    batches: Any = stage.train  # only a task that trains on `Batches` allows this refit
+    new_rows = np.flatnonzero(is_new[stage.inputs.owners])
+    return replace(stage, train=replace(batches, new_rows=new_rows))
 
 
 def _rounding_is_harmless(trainer: "Trainer", stage: Stage) -> bool:
     """Whether the embedding may be stored in 8 bits."""
-    table = trainer.network.table.embeddings
+    table = trainer.learner.table.embeddings
     exact = table.numpy()
     before = trainer.validation_score(stage.validation)
-    trainer.network.round_table()
+    trainer.round_table()
     loss = before - trainer.validation_score(stage.validation)
     table.assign(exact)
     if loss >= MOST_ROUNDING_LOSS:

@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -12,18 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.errors import RnnError
-from rnn_cli.model.builder import build_network  # first, as it chooses how TensorFlow starts
-from rnn_cli.model.engine import copy_frozen_tables, forget_states, on_engine
-from rnn_cli.model.finished import FinishedModel
-from rnn_cli.model.finished_language_model import FinishedLanguageModel
-from rnn_cli.model.recurrent import mask_warning_hidden
-from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.tasks import Task
-from rnn_cli.tasks.base import Blend
-from rnn_cli.tasks.capabilities import Generates
-from rnn_cli.text.batching import like_length_batches
-from rnn_cli.text.generation import Sampling
+from rnn_cli.model.recurrent import quietly  # first, as it chooses how TensorFlow starts
+from rnn_cli.system.onnx_builder import in_8_bits
+from rnn_cli.tasks.base import Task
 from rnn_cli.training.feeding import Feeder
 from rnn_cli.training.optimizers import Schedule, compile_model
 from rnn_cli.training.preparation import Prepared
@@ -34,40 +24,15 @@ from rnn_cli.training.watching import Watcher, diverged
 
 # isort: split
 import keras
-import tensorflow as tf
 
 log = logging.getLogger(__name__)
-
-VALIDATION_BATCH = 256
-VALIDATION_POSITIONS = 60_000
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Each training traces its own functions once. TensorFlow takes many trainings in a row, as in
-    scikit-learn's cross-validation, for one function that is traced again and again, and warns."""
-
-    def is_worth_showing(record: logging.LogRecord) -> bool:
-        return "retracing" not in record.getMessage()
-
-    tf.get_logger().addFilter(is_worth_showing)
-    try:
-        with mask_warning_hidden():
-            yield
-    except tf.errors.ResourceExhaustedError as error:
-        raise RnnError(
-            "The GPU or the machine is out of memory. Lower training.batch_size or "
-            "tokenizer.max_length, or train on the CPU by setting CUDA_VISIBLE_DEVICES=-1."
-        ) from error
-    finally:
-        tf.get_logger().removeFilter(is_worth_showing)
 
 
 @dataclass(frozen=True)
 class Fitted:
     history: list[Epoch]
     best: Epoch
-    validation_logits: np.ndarray  # of the best epoch
+    raw: Any  # what the best epoch's network makes of the validation rows
 
 
 class Trainer:
@@ -75,33 +40,24 @@ class Trainer:
 
     @quietly()
     def __init__(self, prepared: Prepared) -> None:
-        self._task = prepared.task
+        task = self._task = prepared.task
         self.settings = prepared.config.training
-        self.network = build_network(prepared.config, prepared.plan, prepared.vectors)
-        self._first_weights = self.network.model.get_weights()
-        self._model = on_engine(self.network, prepared.config, prepared.task.head.carries_state)
+        self.learner = task.learner_type()(
+            prepared.config, prepared.plan, prepared.vectors, task.head
+        )
+        self._first_weights = self.learner.stock.get_weights()
+        self._model = self.learner.model
         self._schedule = Schedule(self.settings)
-        compile_model(self._model, self._schedule, prepared.task)
-        batch_spec = tf.TensorSpec(self._model.inputs[0].shape, self._model.inputs[0].dtype)
-        self._feeder = Feeder(batch_spec)
-        head = self.network.head
-        body = keras.Sequential([layer for layer in self._model.layers if layer is not head])
-
-        def batch_logits(batch: tf.Tensor) -> tf.Tensor:
-            states = body(batch, training=False)
-            if not self.network.has_dense_head:
-                return head.decoded_output(states, batch)
-            return states @ head.kernel + head.bias
-
-        self._batch_logits = tf.function(batch_logits, [batch_spec], autograph=False)
+        compile_model(self.learner, self._schedule)
+        self._feeder = Feeder(self._model.inputs)
 
     @property
     def task(self) -> Task:
         """As it decodes under the network's present weights."""
-        return self._task.with_head(self.network.head)
+        return self._task.with_head(self.learner.head)
 
     def start_afresh(self) -> None:
-        self.network.model.set_weights(self._first_weights)
+        self.learner.stock.set_weights(self._first_weights)
 
     @quietly()
     def fit(
@@ -118,7 +74,7 @@ class Trainer:
         A `checkpoint` that exists is taken up, and it is rewritten between epochs. `rate` is a
         share of the configured learning rate.
         """
-        stock = self.network.model
+        stock = self.learner.stock
         optimizer = self._model.optimizer
         batches = [stage.train.epoch(self.settings, n) for n in range(1, epochs + 1)]
         self._schedule.restart(optimizer, sum(map(len, batches)), rate)
@@ -126,7 +82,7 @@ class Trainer:
         state = TrainingState(self.task.epoch_merit if stage.validation.chooses_epoch else None)
         if checkpoint and checkpoint.exists():
             state.restore(checkpoint, stock, variables)
-        copy_frozen_tables(self._model)
+        self.learner.weights_were_set()
 
         watcher = Watcher(progress, callbacks)
         with watcher.watching(stock, optimizer, list(map(len, batches))):
@@ -140,7 +96,7 @@ class Trainer:
                     break
                 started = time.perf_counter()
                 dataset = self._feeder.dataset(stage.train, batches[number - 1])
-                forget_states(self._model)
+                self.learner.epoch_begins()
                 span = {"initial_epoch": number - 1, "epochs": number}
                 self._model.fit(dataset, **span, verbose=0, shuffle=False, callbacks=[watcher])
                 scores = watcher.training_scores | self._validation_scores(stage.validation)
@@ -151,51 +107,43 @@ class Trainer:
                 if checkpoint and state.is_worth_saving:
                     state.save(checkpoint, variables)
                 watcher.epoch_done(state.history[-1])
-                if isinstance(self._task, Generates):
-                    progress.sample_ready(partial(self._sample, self._task, stage))
+                shown = (self.learner, stage.featurizer, stage.validation.rows)
+                progress.examples_ready(partial(self.task.examples, *shown))
         self._feeder.release()
         stock.set_weights(state.best_weights)
-        return Fitted(state.history, state.best, self._logits(stage.validation))
+        return Fitted(
+            state.history, state.best, self.task.run(self.learner, stage.validation.inputs)
+        )
 
     @quietly()
-    def fit_in_one_go(self, stage: Stage, epochs: int, progress: Progress) -> np.ndarray:
+    def fit_in_one_go(self, stage: Stage, epochs: int, progress: Progress) -> Any:
         """With no pause between epochs, which on few rows takes longer than they do.
 
-        Returns the validation logits.
+        Returns what the network then makes of the validation rows.
         """
         by_epoch = (stage.train.epoch(self.settings, n) for n in range(1, epochs + 1))
         batches = list(chain.from_iterable(by_epoch))
         self._schedule.restart(self._model.optimizer, len(batches), 1.0)
-        copy_frozen_tables(self._model)
+        self.learner.weights_were_set()
         watcher = Watcher(progress)
-        with watcher.watching(self.network.model, self._model.optimizer, [len(batches)]):
+        with watcher.watching(self.learner.stock, self._model.optimizer, [len(batches)]):
             dataset = self._feeder.dataset(stage.train, batches)
             self._model.fit(dataset, verbose=0, shuffle=False, callbacks=[watcher])
         self._feeder.release()
-        return self._logits(stage.validation)
+        return self.task.run(self.learner, stage.validation.inputs)
 
-    def finish(self, stage: Stage, blend: Blend) -> FinishedModel | FinishedLanguageModel:
-        if self._task.head.carries_state:
-            return FinishedLanguageModel(self.network)
-        return FinishedModel(self.network, stage.linear, blend)
-
-    def _sample(self, task: Generates, stage: Stage, length: int) -> str:
-        model = OnnxModel(self.finish(stage, Blend([1.0])).to_onnx(), runs_once=True)
-        return "".join(task.continuation(model, stage.featurizer, "", Sampling(length, seed=0)))
+    def round_table(self) -> None:
+        """To 8 bits. The weights themselves are rounded, so every runtime agrees."""
+        table = self.learner.table.embeddings
+        table.assign(np.multiply(*in_8_bits(table.numpy())))
 
     def validation_score(self, validation: ValidationSet) -> float:
         """Under the network's present weights."""
-        copy_frozen_tables(self._model)
+        self.learner.weights_were_set()
         return self.task.epoch_merit(self._validation_scores(validation))
 
     def _validation_scores(self, validation: ValidationSet) -> dict[str, float | None]:
-        return self.task.epoch_scores(validation.rows, validation.raw(self._logits(validation)))
-
-    def _logits(self, validation: ValidationSet) -> np.ndarray:
-        inputs = validation.inputs
-        batches = like_length_batches(inputs.lengths, VALIDATION_BATCH, None, VALIDATION_POSITIONS)
-        outputs = [self._batch_logits(inputs.batch(rows)).numpy() for rows in batches]
-        return inputs.gathered(batches, outputs, self._task.outputs)
+        return self.task.validate(self.learner, validation.rows, validation.inputs)
 
 
 def release_models() -> None:

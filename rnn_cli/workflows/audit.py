@@ -10,23 +10,22 @@ import numpy as np
 
 from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.data.examples import Origin
+from rnn_cli.data.ledger import TEST
 from rnn_cli.data.splitting import split_dataset
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.readers.reading import read_parts
 from rnn_cli.runs.folder import open_run
-from rnn_cli.runs.run import KEPT_ROWS
-from rnn_cli.tasks import Task
-from rnn_cli.tasks.base import HeldOut
+from rnn_cli.runs.kept_rows import KEPT_ROWS
+from rnn_cli.tasks.base import HeldOut, Task
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
-from rnn_cli.training.calibration import calibrate
 from rnn_cli.training.cross_validation import cross_validate
-from rnn_cli.training.lock import training_lock
 from rnn_cli.training.preparation import prepare
 from rnn_cli.training.progress import Progress
-from rnn_cli.training.train import start_trainer
+from rnn_cli.training.stage import calibrate
+from rnn_cli.training.train import start_trainer, training_lock
 from rnn_cli.workflows.configuring import Sources, configure
 from rnn_cli.workflows.request import Request, own_encoder
+from rnn_cli.workflows.update import read_like
 
 log = logging.getLogger(__name__)
 
@@ -57,18 +56,18 @@ def audit_request(
     settings = load_config(predictor.run.config, unused)
     if data.source is None:
         corpus = predictor.run.corpus()
+        corpus = corpus.where(corpus.parts != TEST)
         if predictor.run.data.kept:  # the rows' first source is gone, and its numbering with it
             file = str(predictor.run.path / KEPT_ROWS)
             origins = [Origin(file, number) for number in range(1, len(corpus.labelled) + 1)]
-            corpus = replace(corpus, labelled=corpus.labelled.with_info("origin", origins))
+            corpus = replace(corpus, rows=corpus.rows.with_info("origin", origins))
         del overrides["data.test_split"]
     else:
         overrides |= data.as_settings()
         reading = {key: value for key, value in overrides.items() if key.startswith("data.")}
         reading.setdefault("data.label_separator", settings.data.label_separator)
-        schema = predictor.run.schema_for(predictor.task)
         new = load_config(None, reading).data
-        corpus = split_dataset(read_parts(new, data.in_memory(), schema=schema), new)
+        corpus = split_dataset(read_like(predictor.run, new, data.in_memory()), new)
         overrides = {key: value for key, value in overrides.items() if key not in reading}
     settings = load_config(settings, overrides)
     return Request.settled("audit", settings, corpus, own_encoder(predictor, settings))
@@ -80,11 +79,11 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
         raise RnnError(
             "A teacher may have learnt these very labels. Audit without training.teacher."
         )
-    corpus = request.corpus.without_validation()
+    corpus = request.corpus.where(request.corpus.parts != TEST).without_validation()
     rows = corpus.labelled
     origins = [info.origin or Origin(corpus.record.name, n) for n, info in enumerate(rows.info, 1)]
     rows = rows.with_info("origin", origins)
-    prepared = prepare(replace(request, corpus=replace(corpus, labelled=rows)).job())
+    prepared = prepare(replace(request, corpus=replace(corpus, rows=rows)).job())
     require(prepared.task, SuggestsLabels, "rnn audit")
     progress.model_planned(request.config, [])
     trainer = start_trainer(prepared)
@@ -97,7 +96,7 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
     judged_origins = [cast(Origin, info.origin) for info in judged.rows.info]
     doubt = task.doubt(judged.rows, judged.answers)
     suggested = task.as_examples(judged.rows.inputs, judged.answers)
-    inputs = list(judged.rows.inputs.rows())
+    inputs = list(judged.rows.inputs.as_written().rows())
     suspects = [
         {
             **inputs[row],
@@ -119,9 +118,8 @@ def audit_labels(request: Request, progress: Progress) -> Audit:
         for copies in rows.conflicts()
     ]
     metrics = judged.metrics or {}
-    is_too_weak = (
-        not task.display.guessing(metrics)[1] or task.display.headline.merit(metrics) < WEAK_SCORE
-    )
+    _, beats_guessing = task.display.guessing(metrics) or ("", True)
+    is_too_weak = not beats_guessing or task.display.headline.merit(metrics) < WEAK_SCORE
     if is_too_weak:
         log.warning(
             "The model is too weak to judge these labels (%s %s), so most doubts are its own "

@@ -10,7 +10,6 @@ import numpy as np
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.labels import name_as_text
-from rnn_cli.data.targets import Classes
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.featurizer import MAX_TOKENS
@@ -18,6 +17,7 @@ from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import Predictor
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.tasks.classification.single_label import MultiClass
+from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.text.pieces import PieceSplitter
 from rnn_cli.training.job import Job, WeakLabels, Weighted
 from rnn_cli.workflows.centres import Known, Pool, softmax, unit

@@ -12,6 +12,7 @@ from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.config.schema import Config, TokenizerConfig
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.encoders.choice import CHOICES, language_of
+from rnn_cli.readers.context import Reading
 from rnn_cli.readers.reading import load_corpus
 from rnn_cli.tasks import SETUPS, setup_for
 from rnn_cli.text.splitter import Splitter
@@ -75,7 +76,10 @@ def read_and_choose(
     has_source = (
         "data.source" in overrides or "source" in data.in_memory() or config.data.source != "imdb"
     )
-    corpus = load_corpus(config.data, data.in_memory(), has_source, setup.read)
+    in_memory = data.in_memory() | (
+        {"source": None} if config.data.classes and not has_source else {}
+    )
+    corpus = load_corpus(Reading(config.data, SETUPS), in_memory)
     source = source or _choose_config(corpus)
     config = load_config(source, overrides | {"data.task": corpus.labelled.task})
     if data.in_memory():

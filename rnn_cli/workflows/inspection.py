@@ -9,12 +9,11 @@ import numpy as np
 from rnn_cli.config.schema import ModelConfig
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
-from rnn_cli.features.familiarity import Familiarity
-from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.features.model_inputs import Familiarity, ModelInputs
 from rnn_cli.inference.neighbours import unit_vectors
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.tasks.base import RawOutput
 from rnn_cli.tasks.capabilities import Explains
+from rnn_cli.tasks.logits import RawOutput
 
 if TYPE_CHECKING:
     from rnn_cli.model.unrolled import CellTrace, Trace
@@ -29,21 +28,19 @@ def read_for_inspection(model: SavedPredictor, row: Inputs) -> ModelInputs:
     inputs = model.featurizer.encode(row)
     if not inputs.whole.entries.lengths.any():
         raise RnnError(f"For {model.run.path}, this text has no token, so there is nothing to see.")
-    if inputs.lengths.sum() > MOST_TOKENS:
+    if model.featurizer.lengths_read(inputs.whole).sum() > MOST_TOKENS:
         raise RnnError(f"This text is over the limit of {MOST_TOKENS:,} tokens. Give a part of it.")
     return inputs
 
 
 def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[str, Any]:
     """One entry of what `rnn inspect --json` prints under "runs"."""
-    from rnn_cli.model.unrolled import UnrolledNetwork
-
     inputs = read_for_inspection(model, row)
     (prediction,) = model.predict(row)
     title, weights = model.task.answer_weights(model.raw_output(row), prediction)
 
     # A tagger reads a long text in windows, and each token is shown from the one that tags it.
-    network = UnrolledNetwork(keras_model)
+    network = model.task.learner_type().unrolled_type(keras_model)
     is_shown = inputs.windows.is_own if inputs.windows else None
     by_row: Sequence[np.ndarray] = list(weights)
     if inputs.windows:
@@ -71,6 +68,7 @@ def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[s
         "network_share": _network_share(traces[0], by_row[0]),
         "answer_so_far": _answer_so_far(model, inputs, prediction),
         "word_map": _word_map(model, tokens),
+        **model.task.inspected(model.network, inputs),
     }
 
 
@@ -122,7 +120,7 @@ def _answer_so_far(
         prefixes = np.repeat(whole[None, :stop], stop - start, axis=0)
         prefixes[np.arange(stop) > np.arange(start, stop)[:, None]] = 0
         logits.append(model.output("logits", prefixes))
-    answers = task.decode(RawOutput(np.vstack(logits), Familiarity(*np.ones((3, len(whole))))))
+    answers = task.decode(RawOutput(np.vstack(logits), Familiarity.full(len(whole))))
     return task.shown_score(answers, task.label_to_explain(prediction)).tolist()
 
 

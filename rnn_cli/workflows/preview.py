@@ -1,16 +1,15 @@
 """`rnn preview`: the rows as `rnn train` would read and split them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-
 from rnn_cli.config.loading import ConfigSource
-from rnn_cli.data.corpus import PART_NAMES, Corpus
-from rnn_cli.data.splitting import TEST
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.ledger import PART_NAMES
 from rnn_cli.reporting.summary import row_warnings
-from rnn_cli.tasks import Task, setup_for
+from rnn_cli.tasks import setup_for
+from rnn_cli.tasks.base import Task
 from rnn_cli.workflows.configuring import Sources, read_and_choose
 
 ROWS_SHOWN = 8
@@ -25,14 +24,21 @@ class Preview:
 
     def as_json(self) -> dict[str, Any]:
         record = self.corpus.record
+        schema = record.schema
         count = min(ROWS_SHOWN, len(self.rows))
-        text, label = record.columns or (None, None)
-        kinds = {column["name"]: column["kind"] for column in record.side_columns}
+        columns: dict[str, Any] = {}
+        for role in ("text", "label", "group", "time", "part", "pair"):
+            names = schema.names(role)
+            columns[role] = names if names[1:] else next(iter(names), None)
+        columns["unused"] = schema.names("unused")
+        columns["inputs"] = {column.name: column.kind for column in schema.with_role("input")}
         return {
             "task": self.task.name,
             "data": {key: getattr(record, key) for key in ("name", *PART_NAMES, "left_out")},
             "split": record.split,
-            "columns": {"text": text, "label": label, **record.other_columns, "inputs": kinds},
+            "columns": columns,
+            "dialect": asdict(record.dialect),
+            "schema": schema.as_json(),
             "warnings": row_warnings(self.corpus, self.task),
             "rows": [self.rows[number * len(self.rows) // count] for number in range(count)],
         }
@@ -42,19 +48,6 @@ def preview(config: ConfigSource | None, data: Sources, overrides: Mapping[str, 
     _, settings, corpus = read_and_choose(config, data, overrides)
     setup = setup_for(settings)
     setup.check(settings)
-    task = setup.task_for(corpus.with_descriptions)
-    return Preview(task, corpus, settings.data.paths, _in_file_order(corpus))
-
-
-def _in_file_order(corpus: Corpus) -> list[dict[str, Any]]:
-    rows = corpus.labelled + corpus.test if corpus.test else corpus.labelled
-    parts = corpus.row_parts()[:, 1]
-    places = np.arange(len(rows))
-    if not corpus.record.test_fingerprint:  # so the test rows stood among the others
-        places[parts != TEST] = np.delete(np.arange(len(rows)), corpus.record.held_out)
-        places[parts == TEST] = corpus.record.held_out
-    records = rows.to_records()
-    return [
-        {"text": rows.texts[row], "part": PART_NAMES[parts[row]]} | records[row]
-        for row in np.argsort(places).tolist()
-    ]
+    records = zip(corpus.rows.to_records(), corpus.parts.tolist(), strict=True)
+    rows = [{"text": row["text"], "part": PART_NAMES[part]} | row for row, part in records]
+    return Preview(setup.task_for(corpus.with_descriptions), corpus, settings.data.paths, rows)

@@ -9,15 +9,15 @@ from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config, with_absolute_paths
 from rnn_cli.config.schema import NO_COLUMN, Config
 from rnn_cli.data.corpus import Corpus
-from rnn_cli.data.json_lines import write_rows
 from rnn_cli.encoders.choice import automatic_layer, encoder_files
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.errors import RnnError, listing
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.readers.reading import read_unlabelled
-from rnn_cli.runs.run import FAMILIES, KEPT_ROWS, KEPT_TEST_ROWS, ROW_PARTS, Run
-from rnn_cli.system.storage import write_array, write_files
+from rnn_cli.readers.unlabelled import read_unlabelled
+from rnn_cli.runs.kept_rows import KEPT_ROWS, KEPT_TEST_ROWS, group_keys
+from rnn_cli.runs.run import Run
+from rnn_cli.system.storage import write_files
 from rnn_cli.tasks import settings_without_effect, setup_for
 from rnn_cli.training.job import Job
 from rnn_cli.workflows.class_names import with_class_names
@@ -48,18 +48,18 @@ class Request:
         corpus = corpus.with_every_family()
         config = _as_it_applies_to(config, corpus)
         if config.data.unlabelled:
-            corpus = corpus.with_unlabelled(read_unlabelled(config.data, corpus.record.columns))
+            corpus = corpus.with_unlabelled(read_unlabelled(config.data, corpus.record.schema))
         if not encoder:
             config, encoder = _open_encoder(config, corpus)
         return cls(name, config, corpus, encoder, teacher)
 
     @classmethod
-    def of_unfinished(cls, run: Run) -> "Request":
+    def of_unfinished(cls, run: Run) -> tuple[Run, "Request"]:
         """What `begin` wrote, or an error if anything that it rests on has changed."""
         sources = run.manifest["sources"]
         corpus = run.corpus(must_be_same=True)
         if run.config.data.unlabelled:
-            corpus = corpus.with_unlabelled(read_unlabelled(run.config.data, run.data.columns))
+            corpus = corpus.with_unlabelled(read_unlabelled(run.config.data, run.data.schema))
             if corpus.record.unlabelled_fingerprint != run.data.unlabelled_fingerprint:
                 changed = listing(run.config.data.unlabelled)
                 raise RnnError(f"{changed} has changed since this run began.")
@@ -69,7 +69,9 @@ class Request:
             encoder: PretrainedEncoder | None = PretrainedEncoder.load(entry, run.read)
         else:
             _, encoder = _open_encoder(run.config, corpus)
-        return cls(run.path.name, run.settings_to_resume(corpus), corpus, encoder, teacher)
+        corpus = corpus.with_every_family()
+        run = run.ready_to_resume(corpus)
+        return run, cls(run.path.name, run.config, corpus, encoder, teacher)
 
     def with_config(self, config: Config) -> "Request":
         """On the same rows."""
@@ -82,17 +84,12 @@ class Request:
     def begin(self, folder: Path) -> Run:
         """Writes all that `--resume` needs."""
         sources: dict[str, Any] = {}
-        for name, rows in ((KEPT_ROWS, self.corpus.labelled), (KEPT_TEST_ROWS, self.corpus.test)):
-            if rows and self.corpus.record.kept:
-                write_rows(folder / name, rows)
-        write_array(folder / ROW_PARTS, self.corpus.row_parts())
-        write_array(folder / FAMILIES, self.corpus.row_families())
         if self.encoder:
             write_files(folder, self.encoder.files())
             sources["encoder"] = self.encoder.entry()
         if self.teacher:
             sources["teacher"] = self.teacher.fingerprint
-        return Run.begin(folder, self.config, self.corpus.record, sources)
+        return Run.begin(folder, self.config, self.corpus, sources)
 
     def job(self) -> Job:
         task = setup_for(self.config).task_for(self.corpus.with_descriptions)
@@ -136,12 +133,13 @@ def _as_it_applies_to(config: Config, corpus: Corpus) -> Config:
     if corpus.record.kept:
         unread = {key: Config().flat()[key] for key in ("data.validation", *READING_KEYS)}
         unread["data.label_separator"] = config.data.label_separator
-        if corpus.record.other_columns.get("group"):
-            unread["data.group"] = "group"  # as the kept rows call it
-        elif config.data.group and not config.data.group_column:
+        schema = corpus.record.schema
+        if groups := group_keys(len(schema.names("group"))):  # as the kept rows call them
+            unread["data.group"] = groups if groups[1:] else groups[0]
+        elif config.data.group and not config.data.group_columns:
             unread["data.group"] = NO_COLUMN
         unread["data.columns"] = list(corpus.labelled.inputs.side_columns)
-        if corpus.record.other_columns.get("time"):
+        if schema.names("time"):
             unread["data.time"] = "time"
         config = load_config(
             config, unread | {"data.test": KEPT_TEST_ROWS if corpus.test else None}

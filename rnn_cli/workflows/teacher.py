@@ -2,7 +2,9 @@
 
 import logging
 import random
+import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -16,16 +18,17 @@ from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.ledger import TEST, TRAIN
 from rnn_cli.data.splits import FOLDS, folds
 from rnn_cli.errors import RnnError, counted, listing
-from rnn_cli.export.costs import running_costs
+from rnn_cli.export.folder import exported_files
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.files import ONNX, TOKENIZER
 from rnn_cli.runs.folder import open_run
 from rnn_cli.system.storage import digest, file_digest
-from rnn_cli.tasks import Task
+from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.training.job import Job
 
@@ -40,6 +43,8 @@ DROPPED = 0.12  # of a copy's words
 REPLACED = 0.12  # of its other words
 SPLICED = 0.35  # of the copies
 NO_FOLD = FOLDS  # of a text that no labelled row went into
+TIMED_TEXTS = 2_000
+TIMED_CHARACTERS = 100_000
 _words = regex.compile(r"\s*(?:\p{Han}{1,2}|[^\s\p{Han}]+)").findall
 
 
@@ -95,7 +100,9 @@ class Teacher:
             f"{is_leaked.sum():,}",
             f"{len(corpus.test):,}",
         )
-        return replace(corpus, test=corpus.test.where(~is_leaked)).as_kept()
+        is_kept = corpus.parts != TEST
+        is_kept[corpus.parts == TEST] = ~is_leaked
+        return corpus.where(is_kept).as_kept()
 
     def teach(self, job: Job) -> Job:
         task: SuggestsLabels = require(self.model.task, SuggestsLabels, "Distilling")
@@ -107,9 +114,10 @@ class Teacher:
         # A copy shares the fold of its sources, so that its evidence cannot see their labels.
         fold_of = folds(corpus.labelled, job.config.data.seed)
         labelled = corpus.labelled.with_info("fold", fold_of.tolist())
+        parts = corpus.parts[corpus.parts != TEST]
         sources = [*corpus.train.texts, *corpus.unlabelled]
         source_folds = [
-            *fold_of[~corpus.is_validation].tolist(),
+            *fold_of[parts == TRAIN].tolist(),
             *[NO_FOLD] * len(corpus.unlabelled),
         ]
         copies, copy_folds = perturbed_copies(
@@ -132,7 +140,7 @@ class Teacher:
         labelled = task.softened(labelled, self.model.answer(labelled.inputs, cache=True))
         return replace(
             job,
-            corpus=replace(corpus, labelled=labelled),
+            corpus=replace(corpus, rows=labelled, parts=parts),
             pseudo_labelled=guesses(list(corpus.unlabelled), [NO_FOLD] * len(corpus.unlabelled)),
             perturbed=perturbed.where(~np.isin(text_hashes(copies), scored.hashes)),
             validation_is_independent=self._is_independent_of(corpus),
@@ -178,6 +186,19 @@ class Teacher:
             "scores. It learnt none of the student's test rows."
         )
         return False
+
+
+def running_costs(model: SavedPredictor, texts: Sequence[str]) -> dict[str, float]:
+    """The size of its export, and its speed from texts to probabilities: the best of three."""
+    enough = np.searchsorted(np.cumsum([len(text) for text in texts]), TIMED_CHARACTERS) + 1
+    sample = Inputs.of_texts(texts[: min(int(enough), TIMED_TEXTS)])
+    seconds = []
+    for _ in range(3):
+        started = time.perf_counter()
+        model.answer(sample)
+        seconds.append(time.perf_counter() - started)
+    size = sum(map(len, exported_files(model).values()))
+    return {"bytes": size, "texts_per_second": len(sample) / min(seconds)}
 
 
 def perturbed_copies(

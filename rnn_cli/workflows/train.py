@@ -12,23 +12,15 @@ import numpy as np
 
 from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.ledger import OTHER, TEST, TRAIN, UNLABELLED, Ledger
 from rnn_cli.inference.learnt_guesses import LearntGuesses, is_withheld
+from rnn_cli.inference.notices import FamiliarityFloor
 from rnn_cli.inference.predictor import Predictor, SavedPredictor
-from rnn_cli.inference.strangeness import FamiliarityFloor
-from rnn_cli.reporting.columns import column_worth
-from rnn_cli.reporting.report import Scored, write_report
+from rnn_cli.reporting.report import Scored, column_worth, write_report
 from rnn_cli.runs import files
 from rnn_cli.runs.folder import new_run, open_run, write_config_copy
 from rnn_cli.runs.metrics import for_storing
-from rnn_cli.runs.run import (
-    FAMILIARITY,
-    GUESSED_TEXTS,
-    LABELLED_TEXTS,
-    UNLABELLED_TEXTS,
-    VALIDATION_SCORES,
-    VALIDATION_TEXTS,
-    Run,
-)
+from rnn_cli.runs.run import FAMILIARITY, GUESSED_TEXTS, LEDGER, VALIDATION_SCORES, Run
 from rnn_cli.system.storage import (
     atomic,
     locked,
@@ -37,8 +29,8 @@ from rnn_cli.system.storage import (
     write_bytes,
     write_json,
 )
-from rnn_cli.tasks import Task
-from rnn_cli.tasks.capabilities import Generates, HasConfidence, SuggestsLabels
+from rnn_cli.tasks.base import Task
+from rnn_cli.tasks.capabilities import HasConfidence, SuggestsLabels
 from rnn_cli.tasks.scores import HANDFUL, Metrics
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import Trained, train_model
@@ -48,6 +40,7 @@ from rnn_cli.workflows.request import Request
 log = logging.getLogger(__name__)
 
 LEARNT_SAMPLE = 1_000
+NOT_IN_A_RESULT = ("refit_history", "layers", "seconds")
 
 Result = dict[str, Any]
 
@@ -70,7 +63,7 @@ def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
         with locked(path):
             run = open_run(path, unfinished_too=True)  # again: it may have finished meanwhile
             if not run.finished:
-                return _complete(run, Request.of_unfinished(run), progress, callbacks)
+                return _complete(*Request.of_unfinished(run), progress, callbacks)
     log.info("%s has finished already.", path)
     return _result(open_run(path))
 
@@ -87,6 +80,7 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
     _save_learnt_guesses(run.path, trained.predictor, job.guessed_texts, corpus.unlabelled)
     # The test goes through the saved files, so it scores what `evaluate` and `predict` will use.
     predictor = SavedPredictor(run)
+    predictor.kernels_are_loaded()
     test = None
     if corpus.test:
         test = Scored(corpus.test, predictor.answer(corpus.test.inputs, cache=True))
@@ -102,19 +96,18 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
     _warn_if_no_better_than_guessing(predictor.task, metrics["test"] or metrics["validation"])
     if corpus.descriptions and corpus.unlabelled:
         metrics["classes"] = shares_of_the_pool(predictor, list(corpus.unlabelled))
-    if corpus.test and corpus.record.side_columns:
+    if corpus.test and corpus.record.schema.with_role("input"):
         metrics["columns"] = column_worth(predictor, corpus.test)
-    if isinstance(task := predictor.task, Generates):
-        metrics["samples"] = task.samples(
-            predictor.model, predictor.featurizer, trained.learnt_rows
-        )
+    validation = Scored(trained.calibration.rows, trained.calibration.answers)
+    scored = test or validation
+    learnt = trained.learnt_rows if test else corpus.train
+    metrics |= predictor.task.findings(predictor.network, predictor.featurizer, learnt, scored.rows)
     if request.teacher:
         metrics |= request.teacher.beside(predictor, corpus)
     metrics["seconds"] = time.perf_counter() - started
     write_json(run.path / "history.json", [epoch.as_json() for epoch in trained.history])
     write_json(run.path / "metrics.json", for_storing(metrics))
-    validation = Scored(trained.calibration.rows, trained.calibration.answers)
-    write_report(predictor, trained.summary, test or validation)
+    write_report(predictor, trained.summary, scored)
     run.finish()
     return _result(run)
 
@@ -129,32 +122,34 @@ def _save_model(folder: Path, trained: Trained) -> None:
 
 def _save_what_it_learnt(folder: Path, trained: Trained, request: Request) -> None:
     """Which texts it has seen, and how it did on those that were held out."""
-    labelled = trained.learnt_rows.part_hashes
-    unlabelled = text_hashes(request.corpus.unlabelled)
-    if teacher := request.teacher:
-        labelled = np.append(labelled, teacher.labelled_hashes)
-        unlabelled = np.append(unlabelled, teacher.unlabelled_hashes)
-    write_array(folder / LABELLED_TEXTS, np.unique(labelled))
-    if len(unlabelled):
-        write_array(folder / UNLABELLED_TEXTS, np.unique(unlabelled))
-
+    corpus = request.corpus
+    teacher = request.teacher
     held_out = trained.calibration
+    mistakes = held_out.rows.hashes[:0]
     if len(held_out.rows) and isinstance(held_out.task, SuggestsLabels):
-        floor = FamiliarityFloor.of(held_out.familiarity)
-        write_array(folder / FAMILIARITY, np.array([floor.known_share, floor.similarity]))
-    if not (len(held_out.rows) and isinstance(held_out.task, HasConfidence)):
-        return
-    confidence, right, worth = held_out.task.claims(held_out.rows, held_out.answers)
-    hashes = held_out.rows.hashes
-    if teacher and len(right) == len(hashes):
-        # Where the teacher learnt a row, the student is trusted on it no further than the teacher
-        # was before it did.
-        was_mistaken = np.intersect1d(teacher.model.run.mistakes(), teacher.labelled_hashes)
-        right = right & ~np.isin(hashes, was_mistaken)
-    write_array(
-        folder / VALIDATION_SCORES, np.stack([confidence, right, np.full(len(right), worth)])
-    )
-    write_array(folder / VALIDATION_TEXTS, hashes)
+        write_array(folder / FAMILIARITY, np.array(FamiliarityFloor.of(held_out.familiarity)))
+    if len(held_out.rows) and isinstance(held_out.task, HasConfidence):
+        confidence, right, worth = held_out.task.claims(held_out.rows, held_out.answers)
+        has_a_claim_a_row = len(right) == len(held_out.rows)
+        if teacher and has_a_claim_a_row:
+            # Where the teacher learnt a row, the student is trusted on it no further than the
+            # teacher was before it did.
+            was_mistaken = np.intersect1d(teacher.model.run.mistakes(), teacher.labelled_hashes)
+            right = right & ~np.isin(held_out.rows.hashes, was_mistaken)
+        if has_a_claim_a_row:
+            mistakes = held_out.rows.hashes[~right]
+        claims = np.stack([confidence, right, np.full(len(right), worth)])
+        write_array(folder / VALIDATION_SCORES, claims)
+
+    learnt = corpus.parts != TEST if trained.refit_history else corpus.parts == TRAIN
+    ledger = Ledger.of_rows(corpus.rows, corpus.parts)
+    ledger = ledger._replace(learnt=learnt, mistaken=np.isin(ledger.rows, mistakes))
+    ledger = ledger.plus(np.setdiff1d(trained.learnt_rows.part_hashes, ledger.texts), OTHER)
+    ledger = ledger.plus(text_hashes(corpus.unlabelled), UNLABELLED)
+    if teacher:
+        ledger = ledger.plus(teacher.labelled_hashes, OTHER)
+        ledger = ledger.plus(teacher.unlabelled_hashes, UNLABELLED)
+    write_arrays(folder / LEDGER, ledger._asdict())
 
 
 def _save_learnt_guesses(
@@ -174,23 +169,20 @@ def _result(run: Run) -> Result:
     counts = ["name", "train", "validation", "test"]
     if run.data.unlabelled:
         counts.append("unlabelled")
-    shown = ["best_epoch", "validation", "cross_validated", "test"]
-    shown += ["columns", "samples", "classes", "teacher", "costs"]
     return {
         "run": str(run.path),
         "data": {key: getattr(run.data, key) for key in counts},
         "split": run.data.split,
         "note": run.data.note,
-        "pretrained": run.pretrained,
         "history": run.history,
-        **{key: run.metrics[key] for key in shown if key in run.metrics},
+        **{key: run.metrics[key] for key in run.metrics if key not in NOT_IN_A_RESULT},
     }
 
 
 def _warn_if_no_better_than_guessing(task: Task, metrics: Metrics | None) -> None:
-    if metrics is None:
+    if not (metrics and (guessing := task.display.guessing(metrics))):
         return
-    guess, is_better = task.display.guessing(metrics)
+    guess, is_better = guessing
     if not is_better and metrics["examples"] >= HANDFUL:
         log.warning(
             "This model is no better than %s. Try more training.epochs, a smaller "

@@ -6,6 +6,7 @@ No old text changes sides, so the two runs compare. Only under `data.time` do th
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +15,21 @@ import numpy as np
 from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import PART_NAMES, Corpus, DataRecord
-from rnn_cli.data.examples import Dataset, Examples, OtherColumns
+from rnn_cli.data.corpus import Corpus, DataRecord
+from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.families import with_families
-from rnn_cli.data.identity import unguarded
-from rnn_cli.data.inputs import PAIR
+from rnn_cli.data.ledger import PART_NAMES, TEST, TRAIN, VALIDATION
 from rnn_cli.data.splitting import (
-    TEST,
-    TRAIN,
     UNKNOWN,
-    VALIDATION,
     announce_columns,
     check_labels,
     described_split,
-    held_out_for,
+    draw,
+    with_test_file,
 )
-from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.readers.advice import with_tried_advice
 from rnn_cli.readers.reading import read_parts
 from rnn_cli.reporting.comparison import paired_differences
 from rnn_cli.runs.folder import open_run
@@ -62,16 +60,11 @@ def update_request(
     config = load_config(run.config, overrides)
     splitting = _splitting_settings(run, reading)
     old = run.corpus(load_config(run.config, splitting).data)
-    was_corrected = old.record.fingerprint != run.data.fingerprint or (
-        old.record.test_fingerprint != run.data.test_fingerprint
-    )
     if "data.source" in reading or in_memory:
         carried = {"data.label_separator": config.data.label_separator}
-        settings = load_config(None, carried | reading | splitting).data
-        new = read_parts(settings, in_memory, schema=run.schema_for(earlier.task))
-    elif was_corrected:
-        others = OtherColumns(**old.record.other_columns)
-        new = Dataset("corrections", old.labelled.take([]), other_columns=others)
+        new = read_like(run, load_config(None, carried | reading | splitting).data, in_memory)
+    elif old.record.fingerprint != run.data.fingerprint:
+        new = Dataset("corrections", old.labelled.take([]), old.record.schema)
     else:
         raise RnnError("--from needs the new rows: add --data FILE.")
     config = load_config(config, splitting)
@@ -80,12 +73,24 @@ def update_request(
     return Request.settled("update", config, corpus, own_encoder(earlier, config))
 
 
+def read_like(run: Run, settings: DataConfig, in_memory: dict[str, Any]) -> Dataset:
+    """More training rows, in the run's columns."""
+
+    def read(settings: DataConfig, most_rows: int | None) -> Dataset:
+        return read_parts(replace(run.reading(settings), most_rows=most_rows), in_memory)
+
+    return with_tried_advice(read, settings)
+
+
 def _splitting_settings(run: Run, reading: dict[str, Any]) -> dict[str, Any]:
     """The run's own, under the names that its first file had, unless they are set anew."""
-    columns = OtherColumns(**run.data.other_columns)
+    schema = run.data.schema
     own = run.config.data
-    settings: dict[str, Any] = {"data.group": columns.group or own.group, "data.time": columns.time}
-    if reading.get("data.time"):
+    settings: dict[str, Any] = {"data.group": own.group, "data.time": None}
+    for role in [role for role in ("group", "time") if schema.names(role)]:
+        names = schema.names(role)
+        settings[f"data.{role}"] = names if names[1:] else names[0]
+    if reading.get("data.time") and not own.group:  # the group was only found, and not asked for
         settings["data.group"] = None
     settings["data.day_first"] = own.day_first
     return settings | {key: reading[key] for key in settings if key in reading}
@@ -109,9 +114,11 @@ def compared_with(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, 
 
 def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> Corpus:
     """Texts whose hashes are among the `seen` have been learnt from, so none is drawn to test."""
-    known = old.with_descriptions.target.schema()
+    known = old.with_descriptions.target.known()
     before = old.labelled + old.test if old.test else old.labelled
-    given = _like_the_old(new, known) if len(new.labelled) else before.take([])
+    given = before.take([])
+    if len(new.labelled):
+        given = replace(new.labelled, target=new.labelled.target.conformed(new.name, known))
     after = _relabelled(before, given)
     changed = sum(before.answer(row) != after.answer(row) for row in range(len(before)))
     added = _relabelled(given.where(~np.isin(given.hashes, before.hashes)), given)
@@ -121,40 +128,38 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
         )
         added += unseen.with_info("part", ["test"] * len(unseen))
     log.info("%s new, and %s relabelled.", counted(len(added), "row"), f"{changed:,}")
-    if classes := [name for name in added.target.schema().classes if name not in known.classes]:
+    if classes := [name for name in added.target.known().classes if name not in known.classes]:
         log.info("New classes: %s.", listing(classes))
 
     rows = with_families(after + added)
-    others = new.other_columns
-    others = others._replace(
-        group=others.group or old.record.other_columns.get("group"), pair=old.record.schema.pair
-    )
-    announce_columns(rows, others, settings)
-    old_parts = old.row_parts()[:, 1].astype(int)
+    schema = old.record.schema if len(old.labelled) else new.schema
+    for role in ("group", "time"):  # as the new rows have them
+        if (own := new.schema.with_role(role)) or role == "time":
+            others = (
+                c for c in schema.columns if c.role != role and c.name not in new.schema.names(role)
+            )
+            schema = replace(schema, columns=(*others, *own))
+    announce_columns(rows, schema, settings)
+    old_parts = old.parts[np.argsort(old.parts == TEST, kind="stable")].astype(int)
     if settings.time:
         parts = _parts_by_time(rows, old_parts, old.record, settings)
-        split = described_split(
-            rows, dict.fromkeys(("test", "validation"), False), others, settings
-        )
+        split = described_split(rows, parts, {TEST: False, VALIDATION: False}, schema, settings)
     else:
         parts = _parts_beside_the_old(rows, old_parts, old.record, settings, seen)
         split = "the old rows keep their parts, and the new ones are split as those were"
-    labelled = rows.where(parts != TEST)
-    check_labels(new.name, labelled, old.descriptions)
-    test = rows.where(parts == TEST)
-    matched = test.as_test_for((labelled + old.descriptions).target.schema()) if test else None
     record = replace(
         old.record,
         name=f"{old.record.name} + {new.name}",
-        columns=old.record.columns if len(old.labelled) else list(new.columns),
+        schema=schema,
         unlabelled=0,
         unlabelled_fingerprint=None,
         left_out=new.left_out,
-        other_columns=others._asdict(),
         split=split,
         inherited_test=len(old.test or ()),
     )
-    return Corpus(labelled, parts[parts != TEST] == VALIDATION, matched, record).as_kept()
+    corpus = Corpus(rows, parts, record)
+    check_labels(new.name, corpus.labelled, old.descriptions)
+    return with_test_file(corpus.where(parts != TEST), corpus.test).as_kept()
 
 
 def _parts_beside_the_old(
@@ -170,10 +175,10 @@ def _parts_beside_the_old(
         parts[rows.marked_as(name)] = part
     parts[:count] = old_parts
     was_seen = np.isin(rows.families, rows.families[np.isin(rows.hashes, seen)])
-    if old.held_out:  # a part that came as a file takes no drawn rows
-        _draw(parts, TEST, (parts == UNKNOWN) & ~was_seen, rows, settings)
+    if old.test and not old.has_test_file:  # a part that came as a file takes no drawn rows
+        draw(parts, TEST, (parts == UNKNOWN) & ~was_seen, rows, settings)
     if not settings.validation:
-        _draw(parts, VALIDATION, parts == UNKNOWN, rows, settings)
+        draw(parts, VALIDATION, parts == UNKNOWN, rows, settings)
     return np.where(parts == UNKNOWN, TRAIN, parts)
 
 
@@ -182,31 +187,12 @@ def _parts_by_time(
 ) -> np.ndarray:
     """Or rows newer than the test set would be learnt. A part that came as a file stays."""
     parts = np.full(len(rows), UNKNOWN)
-    for part, is_drawn in ((TEST, bool(old.held_out)), (VALIDATION, not old.has_own_validation)):
-        if not is_drawn:
-            parts[np.flatnonzero(old_parts == part)] = part
-    if old.held_out:
-        _draw(parts, TEST, parts == UNKNOWN, rows, settings)
-    if not old.has_own_validation:
-        _draw(parts, VALIDATION, parts == UNKNOWN, rows, settings)
+    is_drawn = {TEST: old.test and not old.has_test_file, VALIDATION: not old.has_own_validation}
+    for part in filterfalse(is_drawn.get, is_drawn):
+        parts[np.flatnonzero(old_parts == part)] = part
+    for part in filter(is_drawn.get, is_drawn):
+        draw(parts, part, parts == UNKNOWN, rows, settings)
     return np.where(parts == UNKNOWN, TRAIN, parts)
-
-
-def _draw(
-    parts: np.ndarray, part: int, is_spare: np.ndarray, rows: Examples, settings: DataConfig
-) -> None:
-    is_drawn = held_out_for(PART_NAMES[part], rows.where(is_spare), settings)
-    parts[np.flatnonzero(is_spare)[is_drawn]] = part
-
-
-def _like_the_old(new: Dataset, known: ColumnSchema) -> Examples:
-    """The rows often come back from a CSV file of ours, where some cells had to be guarded."""
-    rows = new.labelled
-    texts, target = rows.target.conformed(new.name, known).unguarded(rows.texts)
-    inputs = rows.inputs.with_texts(texts)
-    if inputs.pairs:
-        inputs = inputs.with_cells(PAIR, map(unguarded, inputs.pairs))
-    return Examples(inputs, target, rows.info)
 
 
 def _relabelled(rows: Examples, newer: Examples) -> Examples:

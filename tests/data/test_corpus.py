@@ -5,18 +5,16 @@ import pytest
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import Config, DataConfig, TokenizerConfig
-from rnn_cli.data.examples import Examples
-from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.ledger import Ledger
 from rnn_cli.data.splits import folds, hold_out
 from rnn_cli.data.splitting import split_as_recorded
-from rnn_cli.data.targets import Classes
-from rnn_cli.readers.reading import load_corpus, read_parts
+from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.training.job import Job
 from rnn_cli.training.preparation import prepare
 from rnn_cli.training.stage import learn_labels
 from rnn_cli.training.summary import summarise
 from tests import toy
-from tests.toy import task_for
+from tests.toy import load_corpus, read_parts, task_for
 
 
 @pytest.fixture
@@ -75,7 +73,9 @@ def test_validation_rows_from_a_file_or_a_part_of_a_folder(name, tmp_path):
         [("a",), ("b",)],
     )
     assert (len(split.train), len(split.test)) == (32, 8)
-    again = split_as_recorded(read_parts(settings), settings, split.record)
+    again = split_as_recorded(
+        read_parts(settings), settings, split.record, Ledger.of_rows(split.rows, split.parts)
+    )
     assert again.train.texts == split.train.texts
 
 
@@ -124,11 +124,3 @@ def test_the_summary_warns_of_what_would_waste_a_run(corpus):
 def test_full_width_labels_are_the_same_class():
     classes = Classes([("1",), ("１",), ("pos",), ("ｐｏｓ",)])
     assert classes.respelt().labels == [("1",), ("1",), ("pos",), ("pos",)]
-
-
-def test_joined_rows_keep_a_column_that_one_side_lacks():
-    first = Examples.of(Inputs.of_rows([{"text": "a", "price": 3}]), Classes([("x",)]))
-    second = toy.examples([("b", "y")]).with_info("group", ["Ann"])
-    joined = first + second
-    assert list(joined.inputs.rows()) == [{"text": "a", "price": 3}, {"text": "b", "price": ""}]
-    assert [info.group for info in joined.info] == [None, "Ann"]

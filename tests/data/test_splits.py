@@ -14,10 +14,9 @@ from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.near_copies import Likeness, clusters
 from rnn_cli.data.splits import folds
-from rnn_cli.readers.dates import parsed_times
-from rnn_cli.readers.reading import load_corpus
 from rnn_cli.tasks.scores import independent_rows
 from tests import toy
+from tests.toy import load_corpus
 
 
 def texts(count, words=10, seed=0):
@@ -116,19 +115,18 @@ def grouped(count=400):
 @pytest.mark.parametrize("column", ["user_id", "Seller ID", "author", "用户", "listingId"])
 def test_a_column_that_names_a_source_is_the_group(column, caplog):
     corpus = split(grouped(), ("text", column, "label"))
-    assert not straddling(corpus, lambda text, info: info.group)
+    assert not straddling(corpus, lambda text, info: info.groups)
     assert len(corpus.test) == 80
     assert f"Rows with the same {column!r} stay in one part" in caplog.text
-    assert (
-        split(grouped(), ("text", column, "label"), group="None").record.other_columns["group"]
-        is None
+    assert not split(grouped(), ("text", column, "label"), group="None").record.schema.names(
+        "group"
     )
 
 
 def test_any_column_can_be_named_and_a_missing_one_is_an_error():
     header = ("text", "site", "label")
-    assert split(grouped(), header).record.other_columns["unused"] == ["site"]
-    assert not straddling(split(grouped(), header, group="Site"), lambda text, info: info.group)
+    assert split(grouped(), header).record.schema.names("unused") == ["site"]
+    assert not straddling(split(grouped(), header, group="Site"), lambda text, info: info.groups)
     with pytest.raises(RnnError, match="no column 'sight'"):
         split(grouped(), header, group="sight")
 
@@ -141,13 +139,13 @@ def test_five_large_groups_still_give_each_part_one():
 
 def test_a_column_that_codes_the_label_is_no_group():
     rows = [(text, n % 8, f"class {n % 8}") for n, text in enumerate(texts(80))]
-    assert split(rows, ("text", "product_id", "label")).record.other_columns["group"] is None
+    assert split(rows, ("text", "product_id", "label")).record.schema.names("group") == []
 
 
 def test_a_text_that_everyone_writes_does_not_chain_the_groups_into_one():
     rows = [*grouped(), *(("thanks", f"u{n}", "a") for n in range(40))]
     corpus = split(rows, ("text", "user", "label"))
-    assert not straddling(corpus, lambda text, info: info.group)
+    assert not straddling(corpus, lambda text, info: info.groups)
     assert 60 < len(corpus.test) < 110
 
 
@@ -155,7 +153,7 @@ def test_sorted_ratings_are_spread_over_their_range():
     stars = [1] * 10 + [2] * 15 + [3] * 75 + [4] * 300 + [5] * 600
     for seed in range(3):
         test = split(zip(texts(1000), stars, strict=True), task="regression", seed=seed).test
-        assert Counter(test.target.values) == {1: 2, 2: 3, 3: 15, 4: 60, 5: 120}
+        assert Counter(test.target.labels) == {1: 2, 2: 3, 3: 15, 4: 60, 5: 120}
 
 
 def test_a_column_of_parts_is_obeyed_and_is_never_the_label():
@@ -188,6 +186,12 @@ def test_the_newest_rows_are_tested_and_those_before_validate():
     assert max(times[0]) < min(times[1]) < max(times[1]) < min(times[2])
 
 
+def parsed_times(cells, day_first=None):
+    rows = [{"text": "a", "sent": cell, "label": "x"} for cell in cells]
+    dataset = toy.read_source(rows, DataConfig(time="sent", day_first=day_first))
+    return [info.time for info in dataset.train.info]
+
+
 @pytest.mark.parametrize(
     "cell",
     [
@@ -198,20 +202,18 @@ def test_the_newest_rows_are_tested_and_those_before_validate():
 )
 def test_dates_as_spreadsheets_write_them(cell):
     expected = datetime(2025, 3, 14, tzinfo=UTC).timestamp()
-    assert parsed_times("rows", [cell, ""], None) == [expected, None]
+    assert parsed_times([cell, ""]) == [expected, None]
 
 
 def test_a_doubtful_date_is_asked_about_and_a_bad_one_named():
     cells = ["03/04/2025", "04/03/2025"]
     with pytest.raises(RnnError, match=r"--set data\.day_first=true"):
-        parsed_times("rows", cells, None)
-    assert (
-        np.diff(parsed_times("rows", cells, True)) < 0 < np.diff(parsed_times("rows", cells, False))
-    )
-    with pytest.raises(RnnError, match="has both 13/04/2025 and 04/13/2025"):
-        parsed_times("rows", ["13/04/2025", "04/13/2025"], None)
+        parsed_times(cells)
+    assert np.diff(parsed_times(cells, True)) < 0 < np.diff(parsed_times(cells, False))
+    with pytest.raises(RnnError, match=r"no one order .* '13/04/2025', '04/13/2025'"):
+        parsed_times(["13/04/2025", "04/13/2025"])
     with pytest.raises(RnnError, match="'soon' is no date"):
-        parsed_times("rows", ["2025-01-01", "soon"], None)
+        parsed_times(["2025-01-01", "soon"])
 
 
 def test_copies_count_once_in_an_interval():
@@ -259,5 +261,5 @@ def test_two_columns_that_could_be_the_target_are_asked_about(header):
 
 def test_several_label_columns_must_hold_0_or_1():
     rows = [(text, "ab"[n % 2], n % 3) for n, text in enumerate(texts(60))]
-    with pytest.raises(RnnError, match="Train a run for each column"):
+    with pytest.raises(RnnError, match="are several targets"):
         split(rows, ("text", "team", "priority"), label=("team", "priority"))

@@ -14,11 +14,11 @@ import rnn_cli
 from rnn_cli import RnnError
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.targets.classes import Classes
 from rnn_cli.encoders import cache, choice, reading
 from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.encoders.reading import read_vectors
 from rnn_cli.tasks import SETUPS
+from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.text.ragged import Ragged
 from tests import toy, toy_bert
 from tests.conftest import trained

@@ -59,8 +59,10 @@ def test_a_long_text_is_explained_within_the_budget_and_only_where_it_is_read(
 ):
     model = rnn_cli.load(lstm_run)
     positions = []
-    logits = model.logits
-    monkeypatch.setattr(model, "logits", lambda e: positions.append(e.lengths.sum()) or logits(e))
+    own = model._network_for
+    monkeypatch.setattr(
+        model, "_network_for", lambda e: positions.append(e.lengths.sum()) or own(e)
+    )
     text = "awful " * 5000 + "the film " * 298 + "was superb in town"
     weights = np.array(
         [word["weight"] for word in model.explain({"text": text}, "pos", 60_000)["explanation"]]

@@ -13,10 +13,10 @@ from rnn_cli.kernels import svm
 from rnn_cli.linear.tfidf import Tfidf
 from rnn_cli.model.builder import build_network
 from rnn_cli.model.finished import FinishedModel
-from rnn_cli.tasks import Binary, MultiClass
 from rnn_cli.tasks.base import Blend
 from rnn_cli.tasks.classification import solvers
 from rnn_cli.tasks.classification.calibration import fit_blend
+from rnn_cli.tasks.classification.single_label import Binary, MultiClass
 from tests.networks import TRAIN, prepared_for
 
 TEXTS = ["visa visa visa card", "", "zebra", "the loans of the town in winter", "fee"]

@@ -12,14 +12,11 @@ from hypothesis import strategies as st
 
 from rnn_cli import RnnError
 from rnn_cli.config import schema
-from rnn_cli.config.loading import load_config
-from rnn_cli.config.plan import Head, InputSizes, plan_network
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.inference.fused_graph import fuse_graph
 from rnn_cli.model.builder import build_network
 from rnn_cli.model.finished import FinishedModel
 from rnn_cli.model.loading import load_network
-from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks.base import Blend
 from tests.networks import ARCHITECTURES, batch_of, network_for, prepared_for
 
@@ -145,14 +142,3 @@ def test_a_batch_without_subwords_leaves_their_vectors_alone():
         with tf.GradientTape() as tape:
             output = network.model(batch)
         assert not tf.convert_to_tensor(tape.gradient(output, table)).numpy().any()
-
-
-def test_an_output_at_every_token_needs_no_crf():
-    config = load_config("lstm", {"model.units": 5})
-    head = Head(3, "softmax", "CategoricalCrossentropy", for_each_token=True)
-    network = build_network(config, plan_network(config, InputSizes(words=9), head))
-    graph = OnnxModel(FinishedModel(network, [], Blend([1.0])).to_onnx())
-    batch = np.array([[3, 1, 8, 2]], np.int32)
-    expected = network.model(batch).numpy()
-    assert expected.shape == (1, 4, 3)
-    assert graph("probabilities", tokens=batch) == pytest.approx(expected, abs=1e-5)

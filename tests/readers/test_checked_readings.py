@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from rnn_cli import RnnError
 from rnn_cli.config.loading import load_config, parse_overrides
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.readers.reading import read_parts
 from rnn_cli.readers.tagged.offsets import WAYS
 from tests import toy
+from tests.toy import read_parts
 
 WORDS = ["we", "met", "near", "on", "day", "17", "café", "🙂", "🎉🎉", ",", "Ann", "Lee", "Oslo"]
 
@@ -208,7 +208,7 @@ def test_label_studio_gives_what_people_annotated(caplog):
     assert (entities(rows)[0], rows.target.intents.labels[0]) == ([("Ann", "PER")], ())
     assert "for single spans, which goes unused" in caplog.text
     raters = studio(*([{"rating": stars}] for stars in (4, 4, 1)))
-    assert read("b.json", raters, task="regression").target.values == [3, 3, 3]
+    assert read("b.json", raters, task="regression").target.labels == [3, 3, 3]
 
 
 def test_rasas_roles_stay_apart_and_its_metadata_is_no_example():
@@ -259,9 +259,9 @@ def numbers(cells, name="a.csv", **keys):
     ],
 )
 def test_amounts_as_people_write_them(cells, expected):
-    assert numbers(cells, task="regression").target.values == expected
+    assert numbers(cells, task="regression").target.labels == expected
     if "€" not in cells[0]:
-        assert numbers(cells).target.values == expected
+        assert numbers(cells).target.labels == expected
 
 
 @pytest.mark.parametrize(
@@ -281,16 +281,16 @@ def test_one_odd_cell_cannot_flip_the_decimal_mark(caplog):
     cells = ["4,210", "25,654", "19,580", "782", "1,25"]
     with pytest.raises(RnnError, match="Only '1,25' would tell") as refusal:
         numbers(cells, task="regression")
-    (settings,) = advised(str(refusal.value))
+    (settings,) = [own for own in advised(str(refusal.value)) if own.decimal_mark == "point"]
     rows = numbers(cells, task="regression", decimal_mark=settings.decimal_mark)
-    assert rows.target.values == [4210, 25654, 19580, 782]
+    assert rows.target.labels == [4210, 25654, 19580, 782]
     assert "such as '1,25'" in caplog.text
 
 
 def test_one_decimal_mark_serves_all_files():
     numbers(["1.250,5", "2,25", "3,75"], task="regression")
     toy.write_csv(Path("b.csv"), [("more", "1.250")])
-    assert read_parts(DataConfig(source="a.csv", test="b.csv")).test.target.values == [1250]
+    assert read_parts(DataConfig(source="a.csv", test="b.csv")).test.target.labels == [1250]
 
 
 def test_advice_to_join_columns_can_be_pasted(caplog):

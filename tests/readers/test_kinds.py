@@ -15,13 +15,10 @@ import pytest
 from rnn_cli import RnnError
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.readers import delimited, formats
-from rnn_cli.readers.reading import load_corpus, read_parts
-from rnn_cli.readers.sources import read_source
 from rnn_cli.readers.unlabelled import read_inputs
 from tests.readers.test_sources import read, save, table
-from tests.toy import task_for
+from tests.toy import load_corpus, read_parts, read_source, task_for
 
 TEXTS = [f"The parcel number {n} came{',' * (n % 2)} as it should" for n in range(12)]
 ONE = [(text, ("neg", "pos")[n % 2]) for n, text in enumerate(TEXTS)]
@@ -299,7 +296,7 @@ def test_several_text_columns_are_joined_and_found_again(caplog):
     dataset = read_source(path, DataConfig(text=["subject", "body"]))
     assert dataset.train.texts[0] == f"About my order 0\n{TEXTS[0]}"
     new = save(table([("b", "s")], ("Body", "Subject")), "new.csv")
-    assert list(read_inputs(new, DataConfig(), ColumnSchema(dataset.columns)).texts()) == ["s\nb"]
+    assert list(read_inputs(new, DataConfig(), dataset.schema).inputs().texts) == ["s\nb"]
 
 
 def test_an_id_is_no_test_label():
@@ -313,7 +310,7 @@ def test_an_id_is_no_test_label():
 def test_a_data_cell_never_becomes_the_header(first, place):
     texts = [*TEXTS[:place], "Question", *TEXTS[place:]]
     path = save(table([(first(n), text) for n, text in enumerate(texts)], ("who", "said")))
-    assert list(read_inputs(path, DataConfig()).texts()) == texts
+    assert list(read_inputs(path, DataConfig()).inputs().texts) == texts
 
 
 def test_an_unclear_header_is_a_question_that_a_setting_answers():
@@ -339,12 +336,9 @@ def test_other_encodings(encoding, texts):
     assert read(save(table(rows).encode(encoding))) == rows
 
 
-def test_an_unsure_encoding_is_refused_until_it_is_named():
+def test_a_few_western_words_are_read_as_excel_saved_them():
     rows = [("café was good", "pos"), ("naïve – bad", "neg")]
-    path = save(table(rows).encode("cp1252"))
-    with pytest.raises(RnnError, match=r"--set data\.encoding=cp1252"):
-        read(path)
-    assert read(path, encoding="cp1252") == rows
+    assert read(save(table(rows).encode("cp1252"))) == rows
 
 
 def test_a_likely_misreading_is_the_first_warning():

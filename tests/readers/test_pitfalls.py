@@ -8,10 +8,9 @@ import pytest
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.readers.reading import read_parts
 from rnn_cli.readers.unlabelled import read_inputs
 from tests import toy
-from tests.toy import task_for
+from tests.toy import read_parts, task_for
 
 ROWS = toy.reviews(60, classes={"billing": ["fee"], "login": ["password"], "shipping": ["parcel"]})
 
@@ -120,7 +119,7 @@ def test_text_that_is_called_a_workbook(encoding):
 )
 def test_blank_lines_at_the_end_of_a_table_are_no_rows(name, content, texts):
     Path(name).write_text(content)
-    assert list(read_inputs(Path(name), DataConfig()).texts()) == texts
+    assert list(read_inputs(Path(name), DataConfig()).inputs().texts) == texts
 
 
 def test_an_endless_packed_line_is_refused_before_its_end():

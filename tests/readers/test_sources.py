@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.targets import ColumnSchema
-from rnn_cli.readers.sources import read_source
 from rnn_cli.readers.unlabelled import read_inputs
+from tests.toy import read_source
 
 ROWS = [
     ("It cost £5, and it’s worth it", "pos"),
@@ -104,7 +103,7 @@ def test_a_form_gives_the_clean_rows(name):
 @pytest.mark.parametrize("name", [name for name in FORMS if "ids" not in name])
 def test_a_form_gives_the_clean_texts_to_predict(name):
     inputs = read_inputs(save(FORMS[name], name), DataConfig())
-    texts = [text.strip() for text in inputs.texts()]
+    texts = [text.strip() for text in inputs.inputs().texts]
     assert [text for text in texts if text not in ("", "text")] == [text for text, _ in ROWS]
 
 
@@ -215,9 +214,9 @@ def test_escapes_of_json_and_of_excel_are_resolved():
     ],
 )
 def test_texts_to_predict_after_a_file_without_a_header(name, content, texts):
-    trained = read_source(save(table(header=None)), DataConfig()).columns
-    inputs = read_inputs(save(content, name), DataConfig(), ColumnSchema(trained))
-    assert list(inputs.texts()) == texts
+    trained = read_source(save(table(header=None)), DataConfig()).schema
+    inputs = read_inputs(save(content, name), DataConfig(), trained)
+    assert list(inputs.inputs().texts) == texts
 
 
 def test_joined_lines_and_idle_settings_are_reported_when_predicting(caplog):
@@ -248,10 +247,9 @@ def test_several_labels_or_none(name, content, settings):
 
 def test_columns_can_be_named_or_numbered():
     path = save(table([(text, text[::-1], label, "x") for text, label in ROWS], "abcd"))
-    with pytest.raises(RnnError, match=r"'a', 'b', 'c', 'd'. Name it with --set data\.text"):
+    with pytest.raises(RnnError, match=r"For 'a': --set data\.text=a  For 'b': --set"):
         read(path)
-    with pytest.raises(RnnError, match=r"data\.label"):
-        read(path, text="A")
+    assert read(path, text="A") == ROWS  # only one of the others could be the label
     assert read(path, text="A", label="3") == ROWS
 
 
@@ -265,7 +263,7 @@ def test_columns_can_be_named_or_numbered():
         ("a.csv", "text,label,note\na,b,\nc,d,\ngood, cheap,pos,\n", "row 4: 4 cells"),
         ("a.txt", "one text\nanother text\n", "expected texts and labels"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text": \n', "line 2: not valid JSON"),
-        ("a.jsonl", '{"text": ["a"], "label": 1}', "row 1: a text or label is a nested"),
+        ("a.jsonl", '{"text": [["a"]], "label": 1}', "row 1: the text is a nested"),
         pytest.param("a.json", "[" * 100_000, "too deep", id="deep"),
         ("a.xlsx", "text,label", "as an Excel workbook"),
         ("a.parquet", "text,label", "as Parquet"),
@@ -300,7 +298,7 @@ def test_any_file_gives_rows_or_a_clear_error(content, name):
         assert all(isinstance(cell, str) for row in read(save(content, name)) for cell in row)
     with suppress(RnnError):
         inputs = read_inputs(save(content, name), DataConfig())
-        assert {*inputs.text_columns} <= {*inputs.columns}
+        assert {*inputs.schema.names("text")} <= {*inputs.columns}
         assert all(isinstance(row.cells, dict) for row in inputs.rows)
 
 

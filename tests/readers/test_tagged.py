@@ -7,8 +7,8 @@ import pytest
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.readers.reading import load_corpus, read_parts
 from tests import toy
+from tests.toy import load_corpus, read_parts
 
 TEXTS = ["fly to New York today", "Ada left"]
 SPANS = [((7, 15, "LOC"), (16, 21, "DAY")), ((0, 3, "PER"),)]

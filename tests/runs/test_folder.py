@@ -116,7 +116,6 @@ def test_the_kernels_load_only_once_enough_work_has_been_asked_for(lstm_run, mon
     texts = ["a good film"] * 10
     positions = model.featurizer.encode(Inputs.of_texts(texts)).lengths.sum()
     work = positions * model.run.config.model.units[-1]
-    monkeypatch.setattr("rnn_cli.inference.predictor.KERNELS_MODULE", "not loaded")
     monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_THE_KERNELS", positions)
     monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_LOADING_THEM", 2 * work)
     model.predict(texts)
@@ -162,7 +161,7 @@ def test_a_released_run_of_every_other_task_still_opens(name, cli):
     shutil.copytree(FIXTURES / name, ".", dirs_exist_ok=True)
     expected = json.loads(Path("predictions.json").read_bytes())
     model = rnn_cli.load("run")
-    rows = [{key: each[key] for key in model.featurizer.input_names} for each in expected]
+    rows = [{key: each[key] for key in model.schema.input_keys} for each in expected]
     for ours, theirs in zip(model.predict(rows), expected, strict=True):
         assert {key: ours[key] for key in theirs} == approximately(theirs)
     score = model.task.display.headline.key

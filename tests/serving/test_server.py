@@ -72,7 +72,9 @@ def test_slow_requests_do_not_hold_up_health(lstm_run, monkeypatch):
     classifier = rnn_cli.load(lstm_run)
     entered = threading.Event()
     release = threading.Event()
-    monkeypatch.setattr(classifier, "predict", lambda *_, **__: entered.set() or [release.wait(30)])
+    monkeypatch.setattr(
+        classifier, "predictions", lambda *_, **__: entered.set() or [release.wait(30)]
+    )
     with TestClient(create_app(classifier)) as client, ThreadPoolExecutor(8) as pool:
         slow = [pool.submit(client.post, "/predict", json={"texts": ["a"]}) for _ in range(8)]
         assert entered.wait(30)
@@ -170,7 +172,7 @@ def test_work_stops_when_its_client_has_left(lstm_run, monkeypatch):
         time.sleep(0.3)  # for the server to notice
         return []
 
-    monkeypatch.setattr(model, "predict", predict)
+    monkeypatch.setattr(model, "predictions", predict)
     body = b'{"texts": ["a", "b", "c"], "explain": true}'
     with in_this_process(model) as address:
         with socket.create_connection(address) as client:

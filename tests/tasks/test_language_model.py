@@ -19,9 +19,9 @@ import rnn_cli
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.kernels.softmax import softmax_losses
 from rnn_cli.serving.app import create_app
-from rnn_cli.tasks.language_model.copying import copied_share
 from rnn_cli.tasks.language_model.kneser_ney import log_probabilities
-from rnn_cli.text.running import RunningSplitter
+from rnn_cli.tasks.language_model.repeats import copied_share
+from rnn_cli.tasks.language_model.splitter import RunningSplitter
 from tests import toy
 
 SMALL = toy.QUICK | toy.SMALL_LANGUAGE_MODEL
@@ -148,8 +148,8 @@ def test_words_train_on_a_sample_resume_exactly_and_are_scored_in_full(monkeypat
             if epoch == 2:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr("rnn_cli.model.next_token.MOST_IDS_IN_FULL", 4)
-    monkeypatch.setattr("rnn_cli.model.next_token.DRAWN_IDS", 4)
+    monkeypatch.setattr("rnn_cli.tasks.language_model.head.MOST_IDS_IN_FULL", 4)
+    monkeypatch.setattr("rnn_cli.tasks.language_model.head.DRAWN_IDS", 4)
     monkeypatch.setattr("rnn_cli.training.state.TrainingState.is_worth_saving", True)
     text = toy.fables(900)
     whole = train(text, tokenizer__level="word")
@@ -247,7 +247,7 @@ def long_lines(count):
 def test_a_table_of_texts_is_previewed(cli):
     toy.write_csv(Path("texts.csv"), [[line.strip()] for line in long_lines(60)], ["text"])
     found = cli.json("preview", "--config", "language_model", "--data", "texts.csv")
-    assert found["columns"]["text"] == ["text"]
+    assert found["columns"]["text"] == "text"
 
 
 def test_a_passage_that_the_text_repeats_is_not_held_out(cli):
@@ -257,7 +257,7 @@ def test_a_passage_that_the_text_repeats_is_not_held_out(cli):
     passages = map(json.loads, Path("parts.jsonl").read_text().splitlines())
     test_text = "".join(passage["text"] for passage in passages if passage["part"] == "test")
     assert test_text
-    assert sum(line in test_text for line in lines[3:33]) < 10
+    assert sum(line in test_text for line in lines[3:33]) == 0
 
 
 def test_learnt_text_is_known_again_however_it_is_cut(cli):
@@ -266,8 +266,9 @@ def test_learnt_text_is_known_again_however_it_is_cut(cli):
     Path("part.txt").write_text("".join(lines[3:63]))
     assert cli.json("evaluate", "--run", "run", "--data", "part.txt")["seen_in_training"] == 60
     both = ("--data", "text.txt", "--test", "part.txt")
-    warnings = cli.json("preview", "--config", "language_model", *both)["warnings"]
-    assert "60 test long lines (100.0%)" in warnings[0]
+    found = cli.json("preview", "--config", "language_model", *both)
+    assert found["data"]["test"] == 60
+    assert found["data"]["train"] + found["data"]["validation"] == 140
 
 
 def test_a_guess_pays_for_unknown_tokens_as_the_model_does(language_run):

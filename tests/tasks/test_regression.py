@@ -12,16 +12,16 @@ from sklearn import metrics
 import rnn_cli
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.examples import Examples
 from rnn_cli.data.splitting import split_dataset
-from rnn_cli.data.targets import Numbers
-from rnn_cli.features.familiarity import Familiarity
-from rnn_cli.readers.reading import read_parts
+from rnn_cli.features.model_inputs import Familiarity
 from rnn_cli.tasks.base import Blend, HeldOut
+from rnn_cli.tasks.logits import RawOutput
+from rnn_cli.tasks.regression.target import Numbers
 from rnn_cli.tasks.regression.task import Ratings
 from rnn_cli.workflows.update import grown
 from tests import toy
-from tests.toy import task_for
+from tests.toy import read_parts, task_for
 
 FRACTIONS = [n / 8 + 0.01 for n in range(-15, 15)]
 
@@ -45,17 +45,17 @@ def numbered(values):
     ],
 )
 def test_continuous_labels_are_numbers_however_they_are_written(spelt):
-    assert read(map(spelt, FRACTIONS)).target.values == pytest.approx(FRACTIONS)
+    assert read(map(spelt, FRACTIONS)).target.labels == pytest.approx(FRACTIONS)
 
 
 def test_rows_that_sum_up_a_sheet_are_not_learnt(caplog):
     rows = [("Average", 3.0), *((f"text {n}", value) for n, value in enumerate(FRACTIONS))]
     toy.write_csv(Path("rows.csv"), [*rows, ("Total", 951.5), ("平均：", 2.5)], ("text", "score"))
-    assert read_parts(DataConfig(source="rows.csv")).train.target.values == [3.0, *FRACTIONS]
+    assert read_parts(DataConfig(source="rows.csv")).train.target.labels == [3.0, *FRACTIONS]
     assert "2 rows summing up the table (at 33, 34)" in caplog.text
     numbered_rows = [(number, *row) for number, row in enumerate(rows[1:])]
     toy.write_csv(Path("ids.csv"), [*numbered_rows, ("Total", "", 951.5)], ("id", "text", "score"))
-    assert read_parts(DataConfig(source="ids.csv")).train.target.values == FRACTIONS
+    assert read_parts(DataConfig(source="ids.csv")).train.target.labels == FRACTIONS
 
 
 def test_an_update_keeps_each_rating_of_a_text_and_each_test_row_once():
@@ -65,15 +65,15 @@ def test_an_update_keeps_each_rating_of_a_text_and_each_test_row_once():
 
     settings = DataConfig(validation_split=0)
     test = rated(("t", 1), ("u", 2))
-    old = split_dataset(Dataset("old", rated(("a", 1), ("a", 2), ("b", 4)), test), settings)
-    new = Dataset("new", rated(("a", 1), ("a", 2), ("b", 5), ("c", 1), ("c", 3)), test)
+    old = split_dataset(toy.dataset("old", rated(("a", 1), ("a", 2), ("b", 4)), test), settings)
+    new = toy.dataset("new", rated(("a", 1), ("a", 2), ("b", 5), ("c", 1), ("c", 3)), test)
     corpus = grown(old, new, settings, old.labelled.hashes)
-    assert corpus.labelled.target.values == [1, 2, 5, 1, 3]
+    assert corpus.labelled.target.labels == [1, 2, 5, 1, 3]
     assert corpus.test.texts == ["t", "u"]
 
 
 def test_cells_that_are_no_number_are_counted_and_named(caplog):
-    assert read([*FRACTIONS, "n/a", "", "inf", "n/a"]).target.values == FRACTIONS
+    assert read([*FRACTIONS, "n/a", "", "inf", "n/a"]).target.labels == FRACTIONS
     assert "3 rows whose label is no number, such as 'n/a', 'inf' (at 32, 34, 35)" in caplog.text
     assert "1 row without a label" in caplog.text
 
@@ -84,9 +84,9 @@ def test_cells_that_are_no_number_are_counted_and_named(caplog):
         (["1,234.5", "2,000", "3"], [1234.5, 2000, 3]),
         (["1.234,5", "2.000", "3"], [1234.5, 2000, 3]),
         (["1 234,5", "2,5", "2,25", "2.5"], [1234.5, 2.5, 2.25, 2.5]),
-        (["1.250", "2.000", "975"], "may part thousands or decimals"),
+        (["1.250", "2.000", "975"], "can be read in two ways"),
         (["1.250", "2.125", "5"], [1.25, 2.125, 5]),
-        (["1,234", "2,000", "3"], "may part thousands or decimals"),
+        (["1,234", "2,000", "3"], "can be read in two ways"),
     ],
 )
 def test_thousands_are_told_from_decimals_or_asked_about(cells, expected):
@@ -94,13 +94,13 @@ def test_thousands_are_told_from_decimals_or_asked_about(cells, expected):
         with pytest.raises(RnnError, match=expected):
             read(cells, task="regression")
     else:
-        assert read(cells, task="regression").target.values == expected
+        assert read(cells, task="regression").target.labels == expected
 
 
 def test_numbered_labels_with_commas_between_are_not_taken_for_decimals():
     pairs = [f"{a},{b}" for a in range(1, 9) for b in range(a + 1, 9)]
     assert read([*pairs, "1", "2", "1,2,3"]).target.multi_label
-    with pytest.raises(RnnError, match="one number, or two labels"):
+    with pytest.raises(RnnError, match=r"If it is one number: .* If it is two labels"):
         read([*pairs, "1", "2"])
 
 
@@ -108,9 +108,9 @@ def test_whole_numbers_stay_classes_and_gain_an_error_and_a_tip():
     rows = read([1, 2, 5, 5, 10])
     task = task_for(rows)
     assert "data.task=regression" in task.display.describe_labels(rows)[-1][1]
-    always_two = HeldOut(rows, {"network": np.eye(4)[[1] * 5]}, Familiarity(*np.ones((3, 5))))
-    assert task.score(rows, task.decode(always_two.blended(Blend([1]))))["mae"] == (1 + 6 + 8) / 5
-    assert read([1, 2, 5], task="regression").target.values == [1, 2, 5]
+    always_two = RawOutput(np.eye(4)[[1] * 5], Familiarity.full(5))
+    assert task.score(rows, task.decode(always_two))["mae"] == (1 + 6 + 8) / 5
+    assert read([1, 2, 5], task="regression").target.labels == [1, 2, 5]
 
 
 def test_the_scores_are_those_of_scipy_and_scikit_learn():
@@ -141,11 +141,11 @@ def test_the_range_holds_nine_in_ten_on_any_scale_and_widens_for_unknown_words(u
 
     def part(rows):
         familiarity = Familiarity(np.full(3_000, 10), known[rows], np.ones(3_000))
-        return HeldOut(numbered(truth[rows]), {"network": logits[rows]}, familiarity)
+        return HeldOut(numbered(truth[rows]), RawOutput(logits[rows], familiarity), familiarity)
 
     task, blend = task.calibrated(part(slice(3_000)), Blend([1.0]), True)
     new = part(slice(3_000, None))
-    answers = task.decode(new.blended(blend))
+    answers = task.decode(task.blended(new, blend))
     assert task.score(new.rows, answers)["interval_coverage"] == pytest.approx(0.9, abs=0.02)
     widths = task.scale.standard(answers.high) - task.scale.standard(answers.low)
     assert widths[known[3_000:] < 2].mean() > 1.5 * widths[known[3_000:] > 8].mean()

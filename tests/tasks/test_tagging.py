@@ -14,10 +14,10 @@ from seqeval.metrics import classification_report
 
 import rnn_cli
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.targets import Entities
 from rnn_cli.export.folder import export_model
 from rnn_cli.readers.tagged.tags import joined, spans_of_tags
 from rnn_cli.tasks.tagging.scores import span_scores
+from rnn_cli.tasks.tagging.target import Entities
 from tests import toy
 from tests.conftest import trained
 from tests.serving.test_page import answer_to
@@ -58,7 +58,7 @@ def test_the_scores_are_seqevals():
     found = [[rng.choice([tag, tag, rng.choice(tags)]) for tag in row] for row in true]
     text, starts = joined(["word"] * 6)
     spans = [[spans_of_tags(["word"] * 6, starts, row) for row in rows] for rows in (true, found)]
-    ours = span_scores(Examples.of([text] * 200, Entities.without_intents(spans[0])), spans[1])
+    ours = span_scores(Examples.of([text] * 200, Entities.joining(spans[0])), spans[1])
     theirs = classification_report(true, found, output_dict=True)
     for key, their_key in (("precision", "precision"), ("recall", "recall"), ("f1", "f1-score")):
         assert ours[f"span_{key}"] == pytest.approx(theirs["micro avg"][their_key])

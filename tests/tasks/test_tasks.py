@@ -4,15 +4,16 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.targets import Classes
-from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.features.model_inputs import Familiarity
 from rnn_cli.inference.thresholds import threshold_for_precision
-from rnn_cli.tasks import Binary, MultiClass, MultiLabel
-from rnn_cli.tasks.base import RawOutput
 from rnn_cli.tasks.capabilities import Claims
 from rnn_cli.tasks.classification.base import ClassAnswers
 from rnn_cli.tasks.classification.calibration import fit_blend
 from rnn_cli.tasks.classification.confidence import REASONS, Confidence
+from rnn_cli.tasks.classification.multi_label import MultiLabel
+from rnn_cli.tasks.classification.single_label import Binary, MultiClass
+from rnn_cli.tasks.classification.target import Classes
+from rnn_cli.tasks.logits import RawOutput
 from rnn_cli.tasks.scores import calibration
 
 
@@ -126,7 +127,7 @@ def test_a_hard_label_gets_a_threshold_of_its_own_if_it_has_the_rows():
     assert list(task.own_thresholds) == ["hard"]
     assert task.decide(probabilities)[:, 1].sum() > 100
     assert task.deciding_from(0.5).decide(probabilities)[:, 1].sum() == 0
-    assert "but 'hard' from 0.1" in next(task.display.decision_rules())
+    assert "but 'hard' from 0.1" in next(task.display.after_training({}))
 
 
 @pytest.mark.parametrize(("usual", "spread"), [(0.45, 0.1), (0.92, 0.015)])

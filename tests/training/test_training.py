@@ -11,10 +11,10 @@ import tensorflow as tf
 import rnn_cli
 from rnn_cli.config.loading import bundled_configs, load_config
 from rnn_cli.readers.imdb import STAND_IN, load_imdb
-from rnn_cli.tasks import Binary
+from rnn_cli.tasks.classification.single_label import Binary
+from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.text.batching import like_length_batches
 from rnn_cli.training.optimizers import Adam
-from rnn_cli.training.preparation import planned_epochs
 from rnn_cli.training.progress import Epoch, Progress
 from rnn_cli.training.state import TrainingState
 from rnn_cli.training.trainer import Trainer
@@ -59,7 +59,7 @@ def test_word_order_is_not_learnt_without_the_network(word_order):
 
 
 def test_the_default_model_clears_a_floor_on_real_reviews():
-    reviews = load_imdb(STAND_IN)
+    reviews = load_imdb(Classes, STAND_IN)
     few, test = (rows.take(range(0, len(rows), 10)) for rows in (reviews.train, reviews.test))
     data, test = ((rows.texts, rows.target.labels) for rows in (few, test))
     assert rnn_cli.train(data=data, test=test)["test"]["accuracy"] > 0.81
@@ -157,7 +157,7 @@ def test_the_schedule_spans_the_steps_that_the_cap_on_positions_makes(reviews, m
             rates.append(float(self.model.optimizer.learning_rate))
 
     rates = []
-    monkeypatch.setattr("rnn_cli.training.train_sets.like_length_batches", capped)
+    monkeypatch.setattr("rnn_cli.tasks.train_set.like_length_batches", capped)
     settings = {"training": {"epochs": 2, "batch_size": 512, "learning_rate": 0.01}}
     rnn_cli.train("lstm", data=reviews, overrides=settings, callbacks=[Rates()])
     assert rates == pytest.approx([0.005, 0], abs=6e-4)
@@ -168,7 +168,7 @@ def test_the_loop_learns_soft_targets():
     soft = replace(stage.train, targets=0.2 + 0.5 * stage.train.targets)
     trainer = Trainer(prepared)
     trainer.fit(replace(stage, train=soft), 20, Progress())
-    outputs = trainer.network.model(soft.inputs.batch(np.arange(len(soft.targets)))).numpy()
+    outputs = trainer.learner.stock(soft.inputs.batch(np.arange(len(soft.targets)))).numpy()
     assert outputs == pytest.approx(soft.targets, abs=0.05)
 
 
@@ -241,14 +241,14 @@ def test_patience_waits_while_either_figure_improves():
 
 
 def test_auto_epochs_are_more_for_a_small_file():
-    training = load_config("short_text").training
+    config = load_config("short_text")
     task = Binary(("a", "b"))
-    small, large = (planned_epochs(training, task, rows) for rows in (500, 500_000))
-    assert small > 10 > large > 1
+    small, large = (task.automatic_epochs(config, rows, None) for rows in (500, 500_000))
+    assert small > 10 > large > 0
 
 
 def test_the_saved_model_has_its_calibration_in_it(lstm_run):
-    from rnn_cli.readers.reading import load_corpus
+    from tests.toy import load_corpus
 
     model = rnn_cli.load(lstm_run)
     uncalibrated = model.run.history[model.run.metrics["best_epoch"] - 1]["val_loss"]

@@ -16,11 +16,11 @@ import rnn_cli
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.export.folder import export_model
-from rnn_cli.readers.reading import load_corpus
 from rnn_cli.training.progress import Progress
 from tests import toy
 from tests.conftest import trained
 from tests.reporting.test_outputs import ANY_TEXT, approximately
+from tests.toy import load_corpus
 
 ROOT = Path(__file__).parents[2]
 SMALL = {
@@ -90,7 +90,7 @@ def test_only_rows_that_the_teacher_never_learnt_choose_the_epoch(
     falling = iter([0.9, 0.8, 0.7])
     monkeypatch.setattr(
         "rnn_cli.training.trainer.Trainer._validation_scores",
-        lambda *_: {"val_loss": 1, "val_micro_f1": next(falling, 0)},
+        lambda *_: {"val_loss": 1, "val_accuracy": next(falling, 0)},
     )
     assert rnn_cli.distill(run, overrides=SMALL, out="run")["best_epoch"] == kept
 
@@ -144,9 +144,9 @@ def test_the_one_graph_is_the_product_on_any_text(exports, text):
 def test_the_one_graph_takes_padded_batches_and_long_texts(exports):
     texts = ["visa", "", "the loan of a fee " * 30, "好吃 story about winter"]
     for model, script, _ in exports:
-        ids = [script.tokenizer.encode(text).ids for text in texts]
+        ids = [script.model.tokenizer.encode(text).ids for text in texts]
         batch = np.array([row + [-1] * (len(ids[2]) - len(row)) for row in ids])
-        found = script.network.run(None, {"input_ids": batch})[0]
+        found = script.model.graph.run(None, {"input_ids": batch})[0]
         assert found == pytest.approx(model.answer(Inputs.of_texts(texts)).probabilities, abs=0.02)
 
 

@@ -11,6 +11,7 @@ from rnn_cli.cli.scores import print_classes
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import name_as_text
 from rnn_cli.readers.classes import read_classes
+from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.training import cross_validation
 from rnn_cli.training.preparation import prepare
 from rnn_cli.workflows.centres import Known, Pool, unit
@@ -40,14 +41,14 @@ DESCRIBED = [
 )
 def test_a_file_of_classes_as_people_save_it(name, content):
     Path(name).write_text(content)
-    rows = read_classes(DataConfig(classes=name))
+    rows = read_classes(DataConfig(classes=name), Classes)
     assert (
         list(zip(rows.texts, (label for (label,) in rows.target.labels), strict=True)) == DESCRIBED
     )
 
 
 def test_names_must_be_words_and_more_than_one():
-    assert read_classes(DataConfig(classes="体育，财经, Sci/Tech")).texts == [
+    assert read_classes(DataConfig(classes="体育，财经, Sci/Tech"), Classes).texts == [
         "体育",
         "财经",
         "Sci Tech",
@@ -61,7 +62,7 @@ def test_names_must_be_words_and_more_than_one():
     ]
     for classes, message in (("1,2", "would tell an encoder nothing"), ("sport", "expected 2 to")):
         with pytest.raises(RnnError, match=message):
-            read_classes(DataConfig(classes=classes))
+            read_classes(DataConfig(classes=classes), Classes)
 
 
 @pytest.mark.parametrize("shares", [[0.25] * 4, [0.7, 0.1, 0.1, 0.1]])

@@ -144,6 +144,6 @@ def test_several_configs_get_one_split_and_one_table(reviews, cli):
     assert not Path("both").exists()
     shown = cli(*train, "--config=fast", "--out", "both").stdout
     assert ["Run", "both/gru", "both/fast"] in map(str.split, shown.splitlines())
-    parts = [np.load(f"both/{name}/row-parts.npy") for name in ("gru", "fast")]
+    parts = [np.load(f"both/{name}/ledger.npz")["parts"] for name in ("gru", "fast")]
     assert np.array_equal(*parts)
     cli("audit", "--config=gru", "--config=lstm", code=2)

@@ -13,6 +13,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.encoders import choice
 from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.readers.classes import read_classes
+from rnn_cli.tasks.classification.target import Classes
 from tests import toy
 from tests.data.test_splits import dated, grouped, parts_of, texts
 
@@ -68,7 +69,7 @@ def test_an_update_keeps_a_group_and_a_copy_with_their_old_rows():
     result = rnn_cli.train(from_run="new", data="b.csv", out="newer")
     corpus = corpus_in("newer")
     assert f"{tested} 42" in corpus.test.texts
-    groups = [{info.group for info in rows.info} for rows in parts_of(corpus).values()]
+    groups = [{info.groups for info in rows.info} for rows in parts_of(corpus).values()]
     assert sum(map(len, groups)) == 41
     assert result["paired"][0]["examples"] == len(corpus_in("new").test) < len(corpus.test)
 
@@ -131,7 +132,7 @@ def test_a_learnt_guess_is_no_surer_than_a_withheld_text(bert):
 
 def test_many_class_names_are_no_file_name():
     names = ",".join(f"{text} question" for text in texts(64, words=1))
-    assert len(read_classes(DataConfig(classes=[names]))) == 64
+    assert len(read_classes(DataConfig(classes=[names]), Classes)) == 64
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_a_multi_label_audit():
 @pytest.mark.parametrize("out", ["next.csv", "next.jsonl"])
 def test_picked_rows_are_close_calls_new_and_varied_and_can_be_trained_on(out, lstm_run, cli):
     from rnn_cli.config.schema import DataConfig
-    from rnn_cli.readers.sources import read_source
+    from tests.toy import read_source
 
     learnt = rnn_cli.load(lstm_run).run.corpus().train.texts
     vague = [
@@ -171,11 +171,11 @@ def test_an_update_from_the_same_file_with_rows_added(reviews, cli):
 
 def test_the_paired_test():
     first, second = np.repeat([[1, 0, 1, 0], [0, 1, 1, 0]], [5, 20, 160, 15], axis=1).astype(bool)
-    found = paired_test(first, second)
+    found = paired_test(first, second, np.arange(len(first)))
     assert found["difference"] == 15 / 200
     assert found["p_value"] == pytest.approx(binomtest(5, 25).pvalue)
     assert found["interval"] == pytest.approx([0.025, 0.124], abs=1e-3)
-    assert paired_test(first, first)["p_value"] == 1
+    assert paired_test(first, first, np.arange(len(first)))["p_value"] == 1
 
 
 def test_a_run_against_itself_is_no_different(lstm_run, cli):

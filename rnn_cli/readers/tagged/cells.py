@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from rnn_cli.data.identity import unguarded
 from rnn_cli.data.spans import INTENT_MARK, Span, Spans, type_with_role, unmarked
 from rnn_cli.errors import shorten
 
@@ -82,9 +81,9 @@ def _first_of(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
 
 def markup_spans(text: str, cell: str) -> tuple[Spans, str | None]:
     """A copy of the text with [marks](type) in it. Also returns any intent after it."""
-    cell = unguarded(cell.strip())
+    cell = cell.strip()
     markup, mark, intent = cell.rpartition(INTENT_MARK)
-    known = unguarded(text.strip())
+    known = text.strip()
     if not mark or unmarked(cell, known)[0] == known:
         markup = cell
         intent = ""

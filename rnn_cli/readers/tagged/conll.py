@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from rnn_cli.errors import RnnError, counted, listing, shorten
-from rnn_cli.readers.columns import LABEL_NAMES, name_key
-from rnn_cli.readers.table import Row, Table
+from rnn_cli.readers.names import LABEL_NAMES
+from rnn_cli.readers.table import Row, Table, name_key
 from rnn_cli.readers.tagged.schemes import (
     NO_VALUE,
     OUTSIDE,
@@ -28,6 +28,8 @@ HEADINGS = ("word", "words", "token", "tokens", "form", "text", "char", "sentenc
 TAG_HEADINGS = ("tag", "tags", "label", "labels", "ner", "pos", "upos")
 MOSTLY = 0.9
 MOST_TITLE_LINES = 5
+MOST_IN_A_SENTENCE = 200
+SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,11 @@ def is_conll(opening: Sequence[str], labelled: bool) -> bool:
     """As against a table. It has no prose, and an empty line after every few rows."""
     if not (layout := _find_layout(opening, None)):
         return False
-    if layout.is_conllu:
-        return True
     rows = [row for row in _rows(opening) if len(row) == layout.width]
+    if layout.is_conllu:  # whose first column counts each sentence's words, under no header
+        numbers = [int(row[0]) for row in rows if row[0].isdecimal()]
+        is_counted = all(after in (before + 1, 1) for before, after in pairwise([0, *numbers]))
+        return is_counted and rows[0][0][0].isdecimal() and are_tokens([row[1] for row in rows])
     columns = list(zip(*rows, strict=True))
     if not all(map(are_tokens, columns)):
         return False
@@ -92,7 +96,11 @@ def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool
 
     def rows() -> Iterator[Row]:
         numbered = _without_titles(name, enumerate(chain(sample, lines), 1), layout)
-        for first_line, sentence in _sentences(numbered):
+        sentences = _sentences(numbered)
+        if len(sample) > MOST_IN_A_SENTENCE and len(list(_sentences(enumerate(sample)))) == 1:
+            log.info("%s has no empty lines, so a sentence ends at each full stop.", name)
+            sentences = _sentences(_with_breaks(name, numbered, layout))
+        for first_line, sentence in sentences:
             pairs = [pair for line in sentence if (pair := _token_and_tag(name, *line, layout))]
             tokens = [token for token, _ in pairs]
             if tokens:
@@ -135,6 +143,24 @@ def _sentences(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[tup
         elif sentence:
             yield sentence[0][0], sentence
             sentence = []
+
+
+def _with_breaks(
+    name: str, lines: Iterable[tuple[int, str]], layout: Layout
+) -> Iterator[tuple[int, str]]:
+    length = 0
+    for number, line in lines:
+        yield number, line
+        fields = _fields(line)
+        is_end = len(fields) == layout.width and fields[layout.token] in SENTENCE_ENDS
+        length = 0 if is_end or not fields else length + 1
+        if is_end and not (layout.marks_places and fields[layout.tag] not in OUTSIDE):
+            yield number, ""
+        if length > 2 * MOST_IN_A_SENTENCE:
+            raise RnnError(
+                f"{name}, line {number}: nothing shows where a sentence ends. Put an empty line "
+                "after each."
+            )
 
 
 def _find_layout(lines: Sequence[str], tag: int | None) -> Layout | None:

@@ -12,7 +12,7 @@ import regex
 
 from rnn_cli.config.schema import Offsets
 from rnn_cli.data.spans import Span, Spans
-from rnn_cli.errors import RnnError, set_option, shorten
+from rnn_cli.errors import Choice, Question, shorten
 from rnn_cli.readers.tagged.cells import BadSpanError, WrittenSpan, tidied
 
 WAYS: tuple[str, ...] = get_args(Offsets)
@@ -161,9 +161,7 @@ def _is_quoted(inside: str, span: WrittenSpan) -> bool:
 
 def _which_way(
     source: str, problem: str, row: WrittenRow, span: WrittenSpan, *ways: str
-) -> RnnError:
-    readings = (f"{row.shown(span, way)} with {set_option('data.offsets', way)}" for way in ways)
-    return RnnError(
-        f"{source}: {problem}. In row {row.number}, {span.start} to {span.end} is "
-        f"{', and '.join(readings)}. Add the one that is right; if neither is, mend the offsets."
-    )
+) -> Question:
+    choices = [Choice(f"If that is {row.shown(span, way)}", {"offsets": way}) for way in ways]
+    example = f"Row {row.number} has the offsets {span.start} to {span.end}."
+    return Question(f"{source}: {problem}. {example}", choices, "Mend the offsets.")

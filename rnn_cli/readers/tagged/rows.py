@@ -1,23 +1,32 @@
-"""The rows of a table that has spans, as `Examples`."""
+"""The texts, the spans and the intents in a table that has spans."""
 
 import logging
 from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.examples import Dataset, Examples, Origin, OtherColumns
+from rnn_cli.data.schema import Column, Schema
 from rnn_cli.data.spans import NO_LABEL, Spans, unmarked
-from rnn_cli.data.targets import Classes, ColumnSchema, Entities
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.readers import annotation_tools
-from rnn_cli.readers.columns import LABEL_NAMES, asked_columns, name_key, text_columns
-from rnn_cli.readers.left_out import LeftOut
-from rnn_cli.readers.table import SAMPLE_ROWS, UNANNOTATED, UNNAMED, Row, Table, Unusable, cell_text
+from rnn_cli.readers.columns import locate_inputs
+from rnn_cli.readers.context import Reading
+from rnn_cli.readers.names import LABEL_NAMES, asked_columns
+from rnn_cli.readers.table import (
+    UNANNOTATED,
+    Row,
+    Table,
+    Unusable,
+    cell_text,
+    evenly,
+    name_key,
+    unprinted,
+)
 from rnn_cli.readers.tagged.cells import BadSpanError, markup_spans, tidied, written_spans
 from rnn_cli.readers.tagged.offsets import WrittenRow, way_of_counting
 from rnn_cli.readers.tagged.schemes import in_one_scheme
-from rnn_cli.readers.tagged.table import TAG_NAMES, SpanColumns, as_list, parsed_cell
+from rnn_cli.readers.tagged.table import TAG_NAMES, SpanColumns, as_list
 from rnn_cli.readers.tagged.tags import joined, spans_of_tags
 
 log = logging.getLogger(__name__)
@@ -28,7 +37,7 @@ MOST_FAULTY = 0.01
 FAULTY = Unusable.because("whose spans overlap or miss their text")
 NOT_FILLED_IN = Unusable.because(f"not filled in; write {NO_LABEL} for a text that has no entity")
 PARTLY_TAGGED = Unusable.because("in which some tokens have no tag")
-NOT_REACHED = (
+NOT_REACHED = Unusable.because(
     "that follow each other without any span, taken as not yet annotated; if they have no "
     "entities, set data.multi_label=true"
 )
@@ -51,101 +60,83 @@ class TokenTags(NamedTuple):
 Found = Tagged | WrittenRow | TokenTags | Unusable | BadSpanError
 
 
-def tagged_dataset(
-    table: Table,
-    rows: list[Row],
-    columns: SpanColumns,
-    settings: DataConfig,
-    schema: ColumnSchema,
-    left_out: LeftOut,
-) -> Dataset:
-    text_column = _text_column(table, rows, columns, settings, schema)
-    intent_column = _intent_column(table, columns, settings)
-    if not table.is_made_up:
-        also = f", intents from {intent_column!r}" if intent_column else ""
-        log.info(
-            "%s: texts from %r, spans from %r%s.", table.name, text_column, columns.spans, also
-        )
+def tagged_columns(table: Table, spans: SpanColumns, reading: Reading) -> list[Column]:
+    settings = reading.settings
+    if spans.kind == "in the text" or (spans.tokens and not spans.has_own_text):
+        text = spans.tokens or spans.spans
+    else:
+        sample = replace(table, rows=evenly(list(table.rows)))
+        known = reading.schema or Schema("")
+        own = replace(known, columns=(*known.with_role("text"), Column(spans.spans, "label")))
+        text, *others = locate_inputs(sample, own, settings).names("text")
+        if others:
+            raise RnnError(f"{table.name}: spans lie in one text, so data.text takes one column.")
 
-    found = _found_in(table, rows, text_column, columns)
+    asked = [] if table.is_made_up else asked_columns(table, settings.label, "label")
+    by_key = {name_key(column): column for column in table.columns}
+    usual = [by_key[name] for name in INTENT_NAMES if name in by_key and name not in TAG_NAMES]
+    intents = [column for column in (*asked, *usual) if column != spans.spans][:1]
+    if not table.is_made_up:
+        also = f", intents from {intents[0]!r}" if intents else ""
+        log.info("%s: texts from %r, spans from %r%s.", table.name, text, spans.spans, also)
+    return [
+        Column(text, "text", "tokens" if text == spans.tokens else "text"),
+        Column(spans.spans, "label", "spans"),
+        *(Column(name, "intent", "class") for name in intents),
+    ]
+
+
+def spans_in(
+    table: Table, schema: Schema, columns: SpanColumns, reading: Reading
+) -> tuple[list[str], list[Any], str | None]:
+    """Each row's text, its spans with its intent or why it is `Unusable`, and `data.offsets`."""
+    settings = reading.settings
+    rows = list(table.rows)
+    found = _found_in(table, rows, schema.names("text")[0], columns)
     with_offsets = [each for each in found if isinstance(each, WrittenRow)]
-    way = settings.offsets or way_of_counting(table.name, with_offsets, schema.notation)
+    known_way = reading.dialect.offsets if reading.dialect else None
+    way = settings.offsets or way_of_counting(table.name, with_offsets, known_way)
     if way != "characters" and with_offsets:
         log.info("%s: read the offsets as %s (data.offsets).", table.name, way)
     tags = Counter(tag for each in found if isinstance(each, TokenTags) for tag in each.tags)
     scheme = in_one_scheme(table.name, tags)
 
-    kept: list[tuple[Row, Tagged]] = []
+    kept: dict[int, Tagged] = {}
+    labels: list[Any] = []
     faults: list[str] = []
-    for row, each in zip(rows, found, strict=True):
+    for place, (row, each) in enumerate(zip(rows, found, strict=True)):
         try:
-            tagged = _resolved(each, way, scheme)
+            labels.append(_resolved(each, way, scheme))
         except BadSpanError as error:
             faults.append(f"{row.file or table.name}, row {row.number}: {error}.")
             if len(faults) > MOST_FAULTY * len(rows):
                 raise RnnError(faults[0]) from None
-            tagged = FAULTY
-        if isinstance(tagged, Unusable):
-            left_out.add(tagged.reason, row)
-        else:
-            intent = tagged.intent or _intent(row, intent_column, columns.spans)
-            kept.append((row, tagged._replace(intent=intent)))
+            labels.append(FAULTY)
+        if isinstance(tagged := labels[-1], Tagged):
+            intent = tagged.intent or _intent(row, schema.names("intent"), columns.spans)
+            kept[place] = tagged._replace(intent=intent)
     if faults:
         log.warning("%s", faults[0])
     if with_offsets:
-        _check_whole(table, kept)
+        _check_whole(table, list(kept.values()))
+
+    has_intents = any(tagged.intent for tagged in kept.values())
+    for place, (_, spans, intent) in kept.items():
+        labels[place] = (spans, (intent,) if intent else ())
+        if has_intents and not intent:
+            labels[place] = Unusable.because("without an intent")
     if with_offsets and not settings.multi_label and {"id", "Comments"} & {*table.columns}:
-        kept = _without_unreached(kept, left_out)
-    if any(tagged.intent for _, tagged in kept):
-        for row, tagged in kept:
-            if not tagged.intent:
-                left_out.add("without an intent", row)
-        kept = [(row, tagged) for row, tagged in kept if tagged.intent]
-    left_out.report(len(kept))
-
-    intents = Classes([(tagged.intent,) if tagged.intent else () for _, tagged in kept])
-    target = Entities([tagged.spans for _, tagged in kept], intents)
-    origins = [Origin(row.file or table.name, row.number) for row, _ in kept]
-    used = (text_column, columns.spans, intent_column, "text" if table.is_made_up else None)
-    is_named = not (
-        table.is_made_up or UNNAMED.fullmatch(text_column) or text_column == columns.tokens
-    )
-    return Dataset(
-        table.name,
-        Examples.of([tagged.text for _, tagged in kept], target).with_info("origin", origins),
-        columns=(text_column, columns.spans) if is_named else (),
-        other_columns=OtherColumns(unused=[c for c in table.columns if c not in used]),
-        notation=way if with_offsets else None,
-        left_out=left_out.count,
-    )
+        for place in _unreached(kept):
+            labels[place] = NOT_REACHED
+    texts = [kept[place].text if place in kept else "" for place in range(len(rows))]
+    return texts, labels, way if with_offsets else None
 
 
-def _text_column(
-    table: Table, rows: list[Row], columns: SpanColumns, settings: DataConfig, schema: ColumnSchema
-) -> str:
-    if columns.kind == "in the text":
-        return columns.spans
-    if columns.tokens and not columns.has_own_text:
-        return columns.tokens
-    known = next(iter(schema.columns), None)
-    first, *others = text_columns(table, rows[:SAMPLE_ROWS], settings.text, known, [columns.spans])
-    if others:
-        raise RnnError(f"{table.name}: spans lie in one text, so data.text must name one column.")
-    return first
-
-
-def _intent_column(table: Table, columns: SpanColumns, settings: DataConfig) -> str | None:
-    asked = [] if table.is_made_up else asked_columns(table, settings.label, "label")
-    by_key = {name_key(column): column for column in table.columns if column != columns.spans}
-    usual = [by_key[name] for name in INTENT_NAMES if name in by_key and name not in TAG_NAMES]
-    return next((column for column in (*asked, *usual) if column != columns.spans), None)
-
-
-def _intent(row: Row, column: str | None, spans_column: str) -> str | None:
-    spans = parsed_cell(row.cells.get(spans_column))
+def _intent(row: Row, columns: list[str], spans_column: str) -> str | None:
+    spans = unprinted(row.cells.get(spans_column))
     if isinstance(spans, dict) and "entities" in spans and spans.get("label"):  # from an audit
         return spans["label"]
-    cell = row.cells.get(column) if column else None
+    cell = row.cells.get(columns[0]) if columns else None
     names = cell if isinstance(cell, list) else [cell]
     return "#".join(filter(None, (cell_text(name).strip() for name in names))) or None
 
@@ -186,7 +177,7 @@ def _found_in_row(
         return _token_tags(words, as_list(cell), bool(columns.tokens))
     tokens = list(map(cell_text, as_list(row.cells.get(columns.tokens)))) if columns.tokens else []
     text = joined(tokens)[0] if text_column == columns.tokens else cell_text(words)
-    cell = parsed_cell(cell)
+    cell = unprinted(cell)
     if cell is None or cell == "":
         return Tagged(text, ()) if blank is None else blank
     if not isinstance(cell, str):
@@ -240,10 +231,10 @@ def _resolved(found: Found, way: str, scheme: dict[str, str | None]) -> Tagged |
     return Tagged(text, tidied(text, spans_of_tags(found.tokens, starts, tags)))
 
 
-def _check_whole(table: Table, kept: list[tuple[Row, Tagged]]) -> None:
+def _check_whole(table: Table, kept: list[Tagged]) -> None:
     """Prodigy's ner.teach asks about one span at a time, and says nothing of the other words."""
     answers = defaultdict(list)
-    for _, tagged in kept:
+    for tagged in kept:
         answers[tagged.text].append(tagged.spans)
     in_parts = [
         text
@@ -252,9 +243,10 @@ def _check_whole(table: Table, kept: list[tuple[Row, Tagged]]) -> None:
         and all(len(spans) == 1 for spans in own)
         and len({spans[0][:2] for spans in own}) > 1
     ]
-    asked_one = [tagged.text for row, tagged in kept if row.cells.get("_view_id") == "ner"]
-    if asked_one or len(in_parts) > MOST_SHOWN_IN_PARTS * len(answers):
-        example = shorten((in_parts or asked_one)[0], 40)
+    if kept and (
+        "ner" in table.cells("_view_id") or len(in_parts) > MOST_SHOWN_IN_PARTS * len(answers)
+    ):
+        example = shorten(in_parts[0] if in_parts else kept[0].text, 40)
         raise RnnError(
             f"{table.name}: each row judges one span, as in {example!r}, and would teach that the "
             "text has no other. Mark all of a text's spans in one row, as Prodigy's ner.correct "
@@ -262,19 +254,12 @@ def _check_whole(table: Table, kept: list[tuple[Row, Tagged]]) -> None:
         )
 
 
-def _without_unreached(
-    kept: list[tuple[Row, Tagged]], left_out: LeftOut
-) -> list[tuple[Row, Tagged]]:
+def _unreached(kept: dict[int, Tagged]) -> list[int]:
     """An annotation tool exports the rows that nobody has reached as having no spans."""
-    runs = [
-        list(run) for _, run in groupby(kept, lambda pair: bool(pair[1].spans or pair[1].intent))
-    ]
-    empty_runs = [run for run in runs if not (run[0][1].spans or run[0][1].intent)]
+    runs = groupby(kept, lambda place: bool(kept[place].spans or kept[place].intent))
+    empty_runs = [list(run) for is_annotated, run in runs if not is_annotated]
     longest = max(empty_runs, key=len, default=[])
     other_empty = sum(map(len, empty_runs)) - len(longest)
     chance_of_empty = (other_empty + 1) / (len(kept) - len(longest) + 2)
-    if len(longest) < 5 or len(kept) * chance_of_empty ** len(longest) > UNLIKELY:
-        return kept
-    for row, _ in longest:
-        left_out.add(NOT_REACHED, row)
-    return [pair for run in runs if run is not longest for pair in run]
+    is_chance = len(longest) < 5 or len(kept) * chance_of_empty ** len(longest) > UNLIKELY
+    return [] if is_chance else longest

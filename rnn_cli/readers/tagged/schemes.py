@@ -50,7 +50,7 @@ def _refuse_any(source: str, odd: list[str], example: str) -> None:
     if odd:
         raise RnnError(
             f"{source}: expected tags of one scheme, {example}; found {listing(odd, 3)}. Give the "
-            "tags a column that holds nothing else, or name another with --set data.label=NAME."
+            "tags a column that holds nothing else, or name the right one in data.label."
         )
 
 

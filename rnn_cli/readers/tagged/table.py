@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.spans import MARKUP
 from rnn_cli.errors import RnnError, listing
-from rnn_cli.readers.columns import TEXT_NAMES, asked_columns, name_key
-from rnn_cli.readers.label_cells import unprinted
-from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text
+from rnn_cli.readers.names import TEXT_NAMES, TOKEN_NAMES, asked_columns
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, name_key, unprinted
 from rnn_cli.readers.tagged import cells as span_cells
 from rnn_cli.readers.tagged.schemes import mark_spans
 
-TOKEN_NAMES = ("tokens", "words", "token", "chars")
 SPAN_NAMES = ("entities", "spans")
 TAG_NAMES = ("nertags", "ner", "slots", "slottags", "tags", "labels", "upos", "postags")
 
@@ -26,28 +25,28 @@ class SpanColumns:
     has_own_text: bool = False  # beside those
 
 
-def span_columns(
-    table: Table, rows: Sequence[Row], settings: DataConfig, task: str | None
-) -> SpanColumns | None:
+def span_columns(table: Table, settings: DataConfig, label_kind: str | None) -> SpanColumns | None:
     """None if the table has no spans, or if its labels are asked to be something else."""
-    if task not in (None, "tagging"):
+    if label_kind not in (None, "spans"):
         return None
+    rows = list(table.rows)
+    is_asked = label_kind is not None
     asked = [] if table.is_made_up else asked_columns(table, settings.label, "label")
     own = [
         c
         for c in table.columns
         if not c.startswith(("predicted_", "new_predicted_", "data.")) and c != "suggested"
     ]
-    for candidates in [asked, own] if asked and task else [asked or own]:
-        if found := _columns_among(table, rows, candidates, task is not None):
+    for candidates in [asked, own] if asked and is_asked else [asked or own]:
+        if found := _columns_among(table, rows, candidates, is_asked):
             return found
-    if len(table.columns) == 1 or task:
+    if len(table.columns) == 1 or is_asked:
         sample = rows[:SAMPLE_ROWS]
         for column in own:
             marked = sum(bool(MARKUP.search(cell_text(row.cells.get(column)))) for row in sample)
-            if marked > (0 if task else len(sample) / 5):
+            if marked > (0 if is_asked else len(sample) / 5):
                 return SpanColumns("in the text", column)
-    if task:
+    if is_asked:
         raise RnnError(
             f"{table.name}: found no spans in {listing(table.columns, 20)}. Expected offsets, "
             "tokens with tags, or [marked](type) texts. For texts without labels, use "
@@ -61,10 +60,7 @@ def _columns_among(
 ) -> SpanColumns | None:
     def filled(column: str) -> list[Any]:
         values = (row.cells.get(column) for row in rows)
-        return [
-            parsed_cell(value)
-            for _, value in zip(range(SAMPLE_ROWS), filter(None, values), strict=False)
-        ]
+        return list(map(unprinted, islice(filter(None, values), SAMPLE_ROWS)))
 
     values = {column: filled(column) for column in candidates}
     tokens = next(
@@ -101,16 +97,10 @@ def _columns_among(
     return None
 
 
-def parsed_cell(cell: Any) -> Any:
-    """A list or an object that was printed into a cell is one again."""
-    return unprinted(cell.strip()) if isinstance(cell, str) and cell.lstrip()[:1] in "[{" else cell
-
-
 def as_list(cell: Any) -> list[Any]:
-    cell = parsed_cell(cell)
-    return (
-        cell if isinstance(cell, list) else cell_text(cell).replace("\x02", " ").split()
-    )  # Baidu's
+    cell = unprinted(cell)
+    # Baidu's files have the character U+0002 between tokens.
+    return cell if isinstance(cell, list) else cell_text(cell).replace("\x02", " ").split()
 
 
 def _are_lists(values: list[Any]) -> bool:

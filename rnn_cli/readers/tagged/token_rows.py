@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.errors import RnnError, listing, set_option, shorten
-from rnn_cli.readers.columns import asked_columns, name_key
-from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank
+from rnn_cli.readers.names import asked_columns
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank, name_key
 from rnn_cli.readers.tagged.schemes import (
     NO_VALUE,
     OUTSIDE,
@@ -24,8 +24,9 @@ SENTENCE_NAMES = ("sentence#", "sentenceid", "sentence", "sentid", "sentenceidx"
 MOSTLY = 0.9  # of a column's cells; a few odd ones do not change what it is
 
 
-def as_sentences(table: Table, rows: list[Row], settings: DataConfig) -> tuple[Table, list[Row]]:
+def as_sentences(table: Table, settings: DataConfig) -> Table:
     """Any other table comes back as it is. An empty row or a new id ends a sentence."""
+    rows = list(table.rows)
     sample = [row for row in rows[:SAMPLE_ROWS] if not is_blank(row.cells.values())]
     cells = {
         column: [cell_text(row.cells.get(column)).strip() for row in sample]
@@ -41,7 +42,7 @@ def as_sentences(table: Table, rows: list[Row], settings: DataConfig) -> tuple[T
     if tags and settings.text:
         token = asked_columns(table, settings.text, "text")[0]
     if not (tags and token) or not are_tokens(cells[token]):
-        return table, rows
+        return table
     tag = (
         asked_columns(table, settings.label, "label")[0]
         if settings.label
@@ -74,7 +75,7 @@ def as_sentences(table: Table, rows: list[Row], settings: DataConfig) -> tuple[T
         sentences[-1].cells["tokens"].append(cell_text(row.cells.get(token)) or " ")
         sentences[-1].cells["tags"].append(own_tag)
     if len(sentences) == 1 and not has_prefixes:  # words and their classes, one of them "O"
-        return table, rows
+        return table
     if len(sentences) == 1:
         raise RnnError(
             f"{table.name} has a token and its tag in each row, but nothing parts the sentences. "
@@ -89,7 +90,7 @@ def as_sentences(table: Table, rows: list[Row], settings: DataConfig) -> tuple[T
             listing(others),
             option,
         )
-    return replace(table, columns=["tokens", "tags"], is_made_up=True), sentences
+    return replace(table, columns=["tokens", "tags"], rows=sentences, is_made_up=True)
 
 
 def _numbers_the_rows(ids: list[str]) -> bool:

@@ -9,13 +9,13 @@ import numpy as np
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.targets import Classes, ColumnSchema
-from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.features.running import Network
+from rnn_cli.linear.base import TREES, Blend
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
+from rnn_cli.tasks.base import HeldOut, Judged, Prediction
 from rnn_cli.tasks.baselines import linear_baselines
 from rnn_cli.tasks.capabilities import (
-    TREES,
     BaselineData,
     Claims,
     ConfidenceChange,
@@ -32,6 +32,8 @@ from rnn_cli.tasks.classification.confidence import REASONS, Confidence
 from rnn_cli.tasks.classification.decisions import ClassAnswers, Decisions
 from rnn_cli.tasks.classification.display import ClassDisplay
 from rnn_cli.tasks.classification.marking import Marked
+from rnn_cli.tasks.classification.target import Classes
+from rnn_cli.tasks.logits import RawOutput, paths_of
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.text.tokens import Tokens
 
@@ -47,8 +49,6 @@ class Classification(
     HasBaselines[ClassAnswers],
 ):
     confidence: Confidence = field(default_factory=Confidence)
-
-    epoch_score = "val_micro_f1"  # with one label a text, that is accuracy
 
     @classmethod
     def from_rows(cls, rows: Examples[Classes]) -> Self:
@@ -76,8 +76,10 @@ class Classification(
     def display(self) -> ClassDisplay:
         return ClassDisplay(self)
 
-    def schema(self, columns: Sequence[Any]) -> ColumnSchema:
-        return ColumnSchema(columns, self.multi_label, self.names, "classification")
+    def learner_type(self) -> Any:
+        from rnn_cli.tasks.classification.network import ClassLearner
+
+        return ClassLearner
 
     def targets(self, rows: Examples[Classes], inputs: ModelInputs) -> np.ndarray:
         targets = self.truth(rows.target.labels).astype(np.float32)
@@ -109,16 +111,8 @@ class Classification(
         weights = np.maximum((truth * rarity).max(axis=1), rarity.min())
         return weights / weights.mean()
 
-    def loss_options(self, settings: TrainingConfig) -> dict[str, Any]:
-        return {"label_smoothing": settings.label_smoothing}
-
-    def training_metrics(self, ops: Any) -> dict[str, Any]:
-        def is_right(targets: Any, outputs: Any) -> Any:
-            if self.head.activation == "softmax":
-                return ops.equal(ops.argmax(targets, axis=-1), ops.argmax(outputs, axis=-1))
-            return ops.all(ops.equal(targets > 0.5, outputs > 0.5), axis=-1)
-
-        return {"accuracy": is_right}
+    def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
+        return self.epoch_scores(rows, self.run(network, inputs))
 
     def epoch_scores(self, rows: Examples[Classes], raw: RawOutput) -> dict[str, float | None]:
         if not len(rows):
@@ -143,20 +137,22 @@ class Classification(
     def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
         if TREES in paths:  # which give true logits, as the network does
             return Blend([0.5, 0.6])
-        return Blend(calibration.expected_shares(len(paths), rows / len(self.names)))
+        return Blend(calibration.expected_shares(1 + len(paths), rows / len(self.names)))
 
     def calibrated(
         self, held_out: HeldOut, expected: Blend, may_sharpen: bool
     ) -> tuple[Self, Blend]:
         truth = self.truth(held_out.rows.target.labels)
-        blend = calibration.fit_blend(self, [*held_out.logits.values()], truth, expected.shares)
+        blend = calibration.fit_blend(self, paths_of(held_out), truth, expected.shares)
         if not may_sharpen:
             blend.shares[0] = min(blend.shares[0], 1.0)
-        probabilities = self.probabilities(held_out.blended(blend).logits)
+        probabilities = self.probabilities(self.blended(held_out, blend).logits)
         task = self.with_thresholds(probabilities, truth)
         right = (task.decide(probabilities) == truth).all(axis=1)
         stated = task.decision_probability(probabilities)
-        return replace(task, confidence=Confidence.fit(stated, held_out.familiarity, right)), blend
+        return replace(
+            task, confidence=Confidence.fit(stated, held_out.raw.familiarity, right)
+        ), blend
 
     def decode(self, raw: RawOutput) -> ClassAnswers:
         probabilities = self.probabilities(raw.logits)
@@ -211,10 +207,10 @@ class Classification(
         texts = np.arange(len(answers.confidence))
         return answers._replace(confidence=change(texts, answers.confidence))
 
-    def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
+    def difference(self, first: Judged, second: Judged, families: np.ndarray) -> dict[str, Any]:
         return {
             "accuracy": second.metrics["accuracy"],
-            **scores.paired_test(first.row_results, second.row_results),
+            **scores.paired_test(first.row_results, second.row_results, families),
             "classes": scores.f1_changes(first.metrics["per_class"], second.metrics["per_class"]),
         }
 

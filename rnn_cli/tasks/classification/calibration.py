@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rnn_cli.tasks.base import Blend
+from rnn_cli.linear.base import Blend
 from rnn_cli.tasks.classification.decisions import Decisions
 from rnn_cli.tasks.scores import cross_entropy
 

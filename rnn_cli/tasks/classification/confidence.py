@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.features.model_inputs import Familiarity
 from rnn_cli.tasks.scores import sigmoid
 
 REASONS = ("another label is possible", "too many unknown words", "unlike the training texts")

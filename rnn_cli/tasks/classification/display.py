@@ -1,41 +1,43 @@
 """A classifier's results in words."""
 
-import difflib
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.labels import gives_labels_away, numbers_in
-from rnn_cli.errors import counted, listing, set_option, shorten
+from rnn_cli.data.labels import numbers_in
+from rnn_cli.errors import counted, listing, shorten
 from rnn_cli.tasks.classification.decisions import ClassAnswers, Decisions
 from rnn_cli.tasks.classification.marking import Marked
+from rnn_cli.tasks.classification.warnings import label_warnings
 from rnn_cli.tasks.display import (
+    CONFIDENCE,
+    UNSURE,
     Column,
     Display,
     Explain,
     Field,
     Score,
     Table,
-    interval_note,
+    error_score,
     largest_first,
+    per_class_table,
     text_width,
 )
-from rnn_cli.tasks.scores import Metrics, described_difference, per_class_table
+from rnn_cli.tasks.scores import Metrics
 
 ACCURACY = Score("accuracy", "accuracy")
 MICRO_F1 = Score("micro_f1", "micro-F1")
-MAE = Score("mae", "MAE", is_error=True)
+MAE = error_score("mae", "MAE")
+REASON = Field(
+    "reason", str | None, "Why it is unsure.", file=Column("reason"), needs_threshold=True
+)
 MATRIX_CLASSES = 12
 PAIRS_SHOWN = 10
 MISTAKES_SHOWN = 8
-IMBALANCE = 10
-SMALLEST_USEFUL_CLASS = 5
-RAREST_CHECKED = 20
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Mistake:
 class ClassDisplay(Display):
     task: Decisions
 
-    template = "classification"
+    templates = Path(__file__).parent
     model_noun = "classifier"
 
     @property
@@ -76,8 +78,24 @@ class ClassDisplay(Display):
         return MICRO_F1 if self.task.multi_label else ACCURACY
 
     @property
-    def answer_keys(self) -> list[str]:
-        return ["labels" if self.task.multi_label else "label"]
+    def compared(self) -> Score:
+        return ACCURACY
+
+    @property
+    def fields(self) -> list[Field]:
+        width = min(max([5, *map(text_width, self.task.names)]), 50)
+        answer = Field(
+            "label", str, "The likeliest.", Column("Label", width=-width), Column("predicted_label")
+        )
+        shown: Column | None = Column("Probability", _probabilities, 11)
+        if self.task.multi_label:  # any number of them, so each has its probability beside it
+            in_terminal = Column("Labels and probabilities", _labels_with_probabilities, -50)
+            in_file = Column("predicted_labels", lambda found: "|".join(found["labels"]))
+            answer = Field("labels", list[str], "Each label that applies.", in_terminal, in_file)
+            shown = None
+        written = Column("probability", _probabilities)
+        probabilities = Field("probabilities", dict[str, float], "Of every label.", shown, written)
+        return [answer._replace(is_label=True), probabilities, CONFIDENCE, UNSURE, REASON]
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
         sizes = rows.target.counts()
@@ -91,7 +109,7 @@ class ClassDisplay(Display):
             lines.append(("Tip", "If these numbers are a scale, add --set data.task=regression."))
         return lines
 
-    def decision_rules(self) -> Iterator[str]:
+    def after_training(self, result: dict[str, Any]) -> Iterator[str]:
         if not self.task.multi_label:
             return
         own = sorted(self.task.own_thresholds.items(), key=lambda item: item[1])
@@ -102,36 +120,10 @@ class ClassDisplay(Display):
         yield f"A label is given from a probability of {self.task.threshold:g}{exceptions}."
 
     def label_warnings(self, rows: Examples) -> Iterator[str]:
-        """Misreadings come first, since they may be the cause of the others."""
-        sizes = rows.target.counts()
-        if not sizes:
-            return
-        yield from _slips(sizes)
-        if gives_labels_away(rows.texts, rows.target.labels):
-            yield (
-                "Nearly every text holds its own label's name, which alone would give the score. "
-                "If new texts will lack it, take it out, or read other columns (data.text)."
-            )
-        commonest, most = sizes.most_common()[0]
-        rarest, fewest = sizes.most_common()[-1]
-        if not self.task.multi_label:
-            yield from _joined_labels(sizes)
-            if most >= IMBALANCE * fewest:
-                yield (
-                    f"Imbalanced classes: {listing([commonest])} has {most:,} rows and "
-                    f"{listing([rarest])} {fewest:,}. Watch macro-F1, and consider "
-                    "training.class_weights."
-                )
-        if small := [name for name, count in sizes.items() if count < SMALLEST_USEFUL_CLASS]:
-            yield (
-                f"Too few rows to split and score well (under {SMALLEST_USEFUL_CLASS}): "
-                f"{listing(small, 5)}. Each class keeps at least one for training."
-            )
+        return label_warnings(rows)
 
     def result(self, metrics: Metrics) -> str:
-        texts = counted(metrics["examples"], "text")
-        line = f"{self.headline.title} {self.headline.of(metrics)} on {texts}"
-        line += interval_note(*metrics[f"{self.headline.key}_interval"])
+        line = super().result(metrics)
         if self.task.multi_label:
             line += f"; {metrics['accuracy']:.1%} of the texts have every label right"
         if "mae" in metrics:
@@ -190,34 +182,6 @@ class ClassDisplay(Display):
         cells = [(names[a], names[b], int(matrix[a, b])) for a, b in np.argwhere(matrix)]
         return sorted(cells, key=lambda cell: -cell[2])
 
-    def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
-        return described_difference("accuracy", pair)
-
-    def terminal_columns(self) -> list[Column]:
-        longest = max(map(text_width, self.task.names))
-        if self.task.multi_label:  # any number of them, so each has its probability beside it
-            return [Column("Labels and probabilities", _labels_with_probabilities, -50)]
-        return [
-            Column("Label", lambda prediction: prediction["label"], -min(max(5, longest), 50)),
-            Column("Probability", lambda prediction: _probabilities(prediction)[0], 11),
-        ]
-
-    def file_columns(self) -> list[Column]:
-        return [
-            Column(f"predicted_{self.answer_keys[0]}", lambda found: "|".join(_labels(found))),
-            Column("probability", lambda found: "|".join(_probabilities(found))),
-        ]
-
-    def fields(self) -> dict[str, Field]:
-        answer = Field(list[str], "Each label that applies.")
-        return {
-            self.answer_keys[0]: answer if self.task.multi_label else Field(str, "The likeliest."),
-            "probabilities": Field(dict[str, float], "Of every label."),
-            "confidence": Field(float, "The probability that the answer is right."),
-            "reason": Field(str | None, "Why it is unsure."),
-            "unsure": Field(bool | None, "If the request or the server has a threshold."),
-        }
-
     def page_settings(self) -> dict[str, Any]:
         if not self.task.multi_label:
             return {}
@@ -261,38 +225,12 @@ class ClassDisplay(Display):
         return sorted(rows, key=lambda row: -row[2] - row[3])
 
 
-def _labels(prediction: dict[str, Any]) -> list[str]:
-    return prediction["labels"] if "labels" in prediction else [prediction["label"]]
-
-
-def _probabilities(prediction: dict[str, Any]) -> list[str]:
-    return [f"{prediction['probabilities'][label]:.4f}" for label in _labels(prediction)]
+def _probabilities(prediction: dict[str, Any]) -> str:
+    labels = prediction["labels"] if "labels" in prediction else [prediction["label"]]
+    return "|".join(f"{prediction['probabilities'][label]:.4f}" for label in labels if label)
 
 
 def _labels_with_probabilities(prediction: dict[str, Any]) -> str:
     probabilities = prediction["probabilities"]
     labels = sorted(prediction["labels"], key=lambda label: -probabilities[label])
     return ", ".join(f"{label} {probabilities[label]:.2f}" for label in labels)
-
-
-def _slips(sizes: Counter[str]) -> Iterator[str]:
-    letters = {name: re.sub(r"[\W_]", "", name.casefold()) or name for name in sizes}
-    for rare, count in sizes.most_common()[: -RAREST_CHECKED - 1 : -1]:
-        common = {
-            letters[name]: name for name, n in sizes.items() if n >= SMALLEST_USEFUL_CLASS * count
-        }
-        closeness = 0.8 if count < SMALLEST_USEFUL_CLASS and not re.search(r"\d", rare) else 1
-        for near in difflib.get_close_matches(letters[rare], common, 1, closeness):
-            yield (
-                f"The label {listing([rare])} ({counted(count, 'row')}) looks like "
-                f"{listing([common[near]])}. If it is a slip, correct it in the file."
-            )
-
-
-def _joined_labels(sizes: Counter[str]) -> Iterator[str]:
-    for name in sizes:
-        mark = re.search(r"[|;,，、；#/+&\n]", name) or re.search(" ", name)
-        if mark and name[: mark.start()].strip() in sizes and name[mark.end() :].strip("+#"):
-            option = set_option("data.label_separator", mark[0])
-            yield f"If {listing([name])} is several labels, add: {option}"
-            return

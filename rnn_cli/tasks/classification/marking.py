@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnn_cli.data.labels import numbers_in
-from rnn_cli.data.targets import Classes
 from rnn_cli.tasks import scores
 from rnn_cli.tasks.classification.decisions import Decisions
+from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.tasks.scores import Metrics
 
 # Two classes are confused if this many rows, and this share of theirs, go to the other.

@@ -1,15 +1,18 @@
 """Which kind of classifier some rows call for."""
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.targets import Classes
 from rnn_cli.encoders.choice import CHOICES, SMALL_MULTILINGUAL, Choice
 from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.classification.multi_label import MultiLabel
-from rnn_cli.tasks.classification.single_label import single_label_kind
+from rnn_cli.tasks.classification.single_label import Binary, MultiClass, single_label_kind
+from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.tasks.setup import Setup
 
 
 class ClassificationSetup(Setup):
+    target = Classes
+    kinds = (MultiClass, Binary, MultiLabel)
+
     def task_for(self, rows: Examples[Classes]) -> Task:
         kind = MultiLabel if rows.target.multi_label else single_label_kind(rows.target.names)
         return kind.from_rows(rows)

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.errors import counted
-from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table
+from rnn_cli.tasks.display import Column, Display, Field, Score, Table, error_score
 from rnn_cli.tasks.scores import Metrics
 
-PERPLEXITY = Score("perplexity", "perplexity", is_error=True)
+PERPLEXITY = error_score("perplexity", "perplexity", digits=2)
+BITS = error_score("bits_per_character", "bits per character")
 
 
 @dataclass(frozen=True)
@@ -18,30 +22,42 @@ class LanguageDisplay(Display):
     loss_by_frequency: float
     unknown_cost: float
 
-    template = "language_model"
+    templates = Path(__file__).parent
     model_noun = "language model"
+    example_noun = "token"
+    row_noun = "line"
     example_command = ("generate", "--length", "400")
 
     @property
-    def strong_weight(self) -> float:
+    def strong_weight(self) -> float:  # type: ignore[override]
         return 2 * self.loss_by_frequency
 
     @property
     def scores(self) -> list[Score]:
-        bits = Score("bits_per_character", "bits per character", is_error=True)
-        return [PERPLEXITY, Score("loss", "loss", is_error=True), bits]
+        return [PERPLEXITY, error_score("loss", "loss"), BITS]
 
     @property
-    def headline(self) -> Score:
-        return PERPLEXITY
+    def compared(self) -> Score:
+        return BITS
 
     @property
-    def answer_keys(self) -> list[str]:
-        return ["loss", "perplexity"]
+    def fields(self) -> list[Field]:
+        loss = "In nats for each token. Null for an empty text."
+        perplexity = "e to the power of the loss."
+        return [
+            Field("loss", float | None, loss, Column("Loss"), Column("loss")),
+            Field(
+                "perplexity", float | None, perplexity, Column("Perplexity"), Column("perplexity")
+            ),
+            Field("unknown_tokens", int, "Each adds a fixed cost to the loss.", Column("Unknown")),
+        ]
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
         characters = counted(sum(map(len, rows.texts)), "character")
-        return [("Text", f"{characters} to learn and validate on. Each row is a passage of them")]
+        return [("Text", f"{characters} to learn and validate on")]
+
+    def describe_lengths(self, lengths: np.ndarray, cut_share: float) -> str:
+        return f"{counted(int(lengths.sum()), 'token')} to learn"
 
     def result(self, metrics: Metrics) -> str:
         line = (
@@ -63,37 +79,12 @@ class LanguageDisplay(Display):
         low, high = metrics["perplexity_interval"]
         yield f"The perplexity's 95% interval is {low:.2f} to {high:.2f}."
 
-    def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
-        low, high = pair["interval"]
-        size = (
-            f"{pair['difference']:+.4f} bits per character on the same text (95% interval "
-            f"{low:+.4f} to {high:+.4f}, p = {pair['p_value']:.2g})"
-        )
-        return size, []
-
-    def terminal_columns(self) -> list[Column]:
-        return [
-            _column("Perplexity", "perplexity", ".2f"),
-            _column("Loss", "loss", ".4f"),
-            _column("Unknown", "unknown_tokens", ","),
-        ]
-
-    def file_columns(self) -> list[Column]:
-        return [_column(key, key, ".4f") for key in self.answer_keys]
+    def after_training(self, result: dict[str, Any]) -> Iterator[str]:
+        if rival := result.get("baseline"):
+            yield f"{rival['model']} give a perplexity of {PERPLEXITY.of(rival)}."
+        sample = result["samples"][-1]
+        yield f"A sample, of which {sample['copied']:.0%} is copied from the training text:"
+        yield sample["text"]
 
     def explained(self, prediction: dict[str, Any]) -> str:
         return "most surprising, in nats"
-
-    def fields(self) -> dict[str, Field]:
-        return {
-            "loss": Field(float | None, "In nats for each token. Null for an empty text."),
-            "perplexity": Field(float | None, "e to the power of the loss."),
-            "unknown_tokens": Field(int, "Each adds a fixed cost to the loss."),
-        }
-
-    def report(self, rows: Examples, answers: Any, explain: Explain) -> dict[str, Any]:
-        return {}
-
-
-def _column(title: str, key: str, style: str) -> Column:
-    return Column(title, lambda found: "" if found[key] is None else format(found[key], style), 10)

@@ -1,74 +1,113 @@
 """A text without labels, as passages that follow one another."""
 
+import logging
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.targets import ColumnSchema, RunningText
+from rnn_cli.data.schema import Column, Dialect, Schema
 from rnn_cli.errors import RnnError
-from rnn_cli.readers.memory import inputs_in
-from rnn_cli.readers.parts import PARTS, join_parts
-from rnn_cli.readers.table import IN_MEMORY
+from rnn_cli.readers import folders
+from rnn_cli.readers.context import PARTS, Reading
+from rnn_cli.readers.formats import SUFFIXES, check_readable
+from rnn_cli.readers.memory import inputs_in, table_in
+from rnn_cli.readers.other_columns import split_columns
+from rnn_cli.readers.sources import join_parts
+from rnn_cli.readers.table import IN_MEMORY, Table, cell_text
+from rnn_cli.readers.unlabelled import read_inputs
 from rnn_cli.system.decoding import read_text, user_path
-from rnn_cli.system.unpacking import inner_name
+from rnn_cli.system.unpacking import check_size, inner_name
+from rnn_cli.tasks.language_model.repeats import without_repeats
+from rnn_cli.tasks.language_model.target import RunningText
+
+log = logging.getLogger(__name__)
 
 MAX_TEXT_BYTES = 1_000_000_000
 LONGEST_PASSAGE = 8_000  # characters. Each is scored from its start, with nothing before it
 FEWEST_PASSAGES = 50  # so that a short text can be split, and a score has an interval
+NO_COLUMNS = Schema(RunningText.task)
+
+ByPart = dict[str, list[str]]
 
 
-def read_running_text(settings: DataConfig, source: Any, schema: ColumnSchema) -> Dataset:
+def read_running_text(source: Any, reading: Reading) -> Dataset:
     if isinstance(source, str) and source == "imdb":
         raise RnnError(
             "A language model needs a text to learn. Name a file or a folder with --data."
         )
     if not isinstance(source, str | os.PathLike):
-        return _dataset(IN_MEMORY, inputs_in(source, schema).texts)
-
-    from rnn_cli.readers.folders import parts_in
-
+        texts = inputs_in(source, reading.schema or NO_COLUMNS, Dialect()).texts
+        by_part: ByPart = defaultdict(list)
+        marker = _add_by_part(by_part, texts, table_in(source), reading)
+        return _dataset(IN_MEMORY, by_part, NO_COLUMNS.plus(marker))
     path = user_path(source)
-    parts = parts_in(path) if path.is_dir() else None
-    if not parts:
-        return _read([path], settings, schema)
-    dataset = join_parts(path, parts, lambda part, schema: _read(part, settings, schema), schema)
-    return replace(dataset, name=path.absolute().name)
+    if not (parts := folders.parts_in(path) if path.is_dir() else None):
+        return _read([path], reading)
+    return replace(join_parts(path, parts, _read, reading), name=path.absolute().name)
 
 
-def _read(paths: Sequence[Path], settings: DataConfig, schema: ColumnSchema) -> Dataset:
-    from rnn_cli.readers.folders import files_below, is_data
-    from rnn_cli.readers.formats import SUFFIXES, check_readable
-    from rnn_cli.readers.unlabelled import read_inputs
-    from rnn_cli.system.unpacking import check_size
+def learnt_once(dataset: Dataset) -> Dataset:
+    """A text that is held out would be scored too well if training had a copy of it."""
+    held_out = [text for rows in (dataset.validation, dataset.test) if rows for text in rows.texts]
+    shorter = without_repeats(dataset.train.texts, held_out)
+    if shorter == dataset.train.texts:
+        return dataset
+    train = _rows(shorter)
+    share = 1 - sum(map(len, train.texts)) / sum(map(len, dataset.train.texts))
+    log.warning(
+        "%s: left out %.1f%% of the training text, which repeats earlier or held-out text.",
+        *(dataset.name, 100 * share),
+    )
+    return replace(dataset, train=train)
 
+
+def _read(paths: Sequence[Path], reading: Reading) -> Dataset:
+    settings = reading.settings
     files = [
         file
         for path in paths
-        for file in (filter(is_data, files_below(path)) if path.is_dir() else [path])
+        for file in (
+            filter(folders.is_data, folders.files_below(path)) if path.is_dir() else [path]
+        )
     ]
-    texts: dict[str, list[str]] = {"train": [], "validation": [], "test": []}
-    columns: Sequence[Any] = ()
+    by_part: ByPart = defaultdict(list)
+    schema = NO_COLUMNS
+    dialect = Dialect(format="text")
     for file in files:
         check_readable(file)
         check_size(file, MAX_TEXT_BYTES)
         is_table = inner_name(file).suffix.lower() in SUFFIXES or settings.text or settings.format
         if not is_table or settings.format == "lines":
-            texts["train"].append(_plain_text(file, settings.encoding))
+            by_part["train"].append(_plain_text(file, settings.encoding))
             continue
-        table = read_inputs(file, settings, schema, whole=True)
-        columns = [table.text_columns, []]
-        for row in table.rows:  # `rnn preview --out` writes each one's part
-            part = PARTS.get(str(row.cells.get("part")).lower(), "train")
-            texts[part].append(table.text_of(row))
-    name = paths[0].absolute().name
-    held_out: dict[str, Any] = {
-        part: _dataset(name, own).train for part, own in texts.items() if own and part != "train"
-    }
-    return replace(_dataset(name, texts["train"]), columns=columns, **held_out)
+        found = read_inputs(file, settings, reading.schema or NO_COLUMNS, whole=True)
+        found = found._replace(rows=list(found.rows))
+        table = Table(str(file), found.columns, found.rows)
+        schema = found.schema.plus(_add_by_part(by_part, found.inputs().texts, table, reading))
+        dialect = found.dialect
+    return replace(_dataset(paths[0].absolute().name, by_part, schema), dialect=dialect)
+
+
+def _add_by_part(
+    by_part: ByPart, texts: list[str], table: Table | None, reading: Reading
+) -> list[Column]:
+    """Returns the column that marks each row's part, if there is one."""
+    marker = []
+    marks = [""] * len(texts)
+    if table:
+        table = replace(table, rows=list(table.rows))
+        marker = [column for column in split_columns(table, reading) if column.role == "part"]
+    if reading.schema:  # `rnn preview --out` writes the last
+        marker = [c for c in marker if c.name in (*reading.schema.names("part"), "part")]
+    if table and marker:
+        marks = [cell_text(cell).strip().casefold() for cell in table.cells(marker[0].name)]
+    for text, mark in zip(texts, marks, strict=True):
+        by_part[PARTS.get(mark, "train")].append(text)
+    return marker
 
 
 def _plain_text(file: Path, encoding: str | None) -> str:
@@ -78,15 +117,24 @@ def _plain_text(file: Path, encoding: str | None) -> str:
     return text
 
 
-def _dataset(name: str, texts: Sequence[str]) -> Dataset:
-    """Each text but the last gets a line end if it lacks one, so that two never run together."""
+def _dataset(name: str, by_part: ByPart, schema: Schema) -> Dataset:
+    parts: dict[str, Any] = {part: _joined(texts) or None for part, texts in by_part.items()}
+    if not parts.get("train"):
+        raise RnnError(f"{name} has no text{' for training' if any(parts.values()) else ''}.")
+    return Dataset(name, schema=schema, **parts)
+
+
+def _joined(texts: Sequence[str]) -> Examples:
+    """Each text but a lone one gets a line end if it lacks one, so that two never run together."""
     texts = [text for text in texts if text.strip()]
-    if not texts:
-        raise RnnError(f"{name} has no text.")
     if texts[1:]:
         texts = [text if text.endswith("\n") else f"{text}\n" for text in texts]
+    return _rows(texts)
+
+
+def _rows(texts: Sequence[str]) -> Examples:
     passages = list(_passages("".join(texts)))
-    return Dataset(name, Examples.of(passages, RunningText(len(passages))))
+    return Examples.of(passages, RunningText([None] * len(passages)))
 
 
 def _passages(text: str) -> Iterator[str]:

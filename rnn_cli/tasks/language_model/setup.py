@@ -6,15 +6,14 @@ from typing import Any
 from rnn_cli.config.checks import IdleSetting
 from rnn_cli.config.schema import Config, DataConfig
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.targets import ColumnSchema
 from rnn_cli.encoders.choice import Choice
 from rnn_cli.errors import RnnError
-from rnn_cli.tasks.base import Task
-from rnn_cli.tasks.language_model.reading import read_running_text
+from rnn_cli.readers.context import Reading
+from rnn_cli.tasks.language_model.splitter import RunningSplitter
+from rnn_cli.tasks.language_model.target import RunningText
 from rnn_cli.tasks.language_model.task import LanguageModel
 from rnn_cli.tasks.setup import Setup
 from rnn_cli.text.pieces import Pieces
-from rnn_cli.text.running import RunningSplitter
 
 IDLE_KEYS = (
     *("data.label", "data.label_separator", "data.multi_label", "data.unlabelled"),
@@ -27,18 +26,22 @@ IDLE_KEYS = (
 
 
 class LanguageModelSetup(Setup):
+    target = RunningText
+    kinds = (LanguageModel,)
     features = ()
     reads_pieces = False
     default_config = "language_model.yaml"
     not_searched = ("model.bidirectional", "model.pooling")
 
-    def task_for(self, rows: Examples) -> Task:
-        return LanguageModel.from_rows(rows)
+    def read(self, source: Any, reading: Reading) -> Dataset:
+        from rnn_cli.tasks.language_model.reading import read_running_text
 
-    def read(
-        self, settings: DataConfig, source: Any, schema: ColumnSchema, name: str | None
-    ) -> Dataset:
-        return read_running_text(settings, source, schema)
+        return read_running_text(source, reading)
+
+    def before_split(self, dataset: Dataset, settings: DataConfig) -> Dataset:
+        from rnn_cli.tasks.language_model.reading import learnt_once
+
+        return learnt_once(dataset)
 
     def splitter(
         self, config: Config, texts: Sequence[str], encoder_pieces: Pieces | None

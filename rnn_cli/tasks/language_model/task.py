@@ -1,40 +1,59 @@
-"""A language model gives each token of a text its probability, from the tokens before it.
-
-Its logits here are (positions, 1): the logarithm of that probability, text after text.
-"""
+"""A language model gives each token of a text its probability, from the tokens before it."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rnn_cli.config.plan import Head, Planned
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.targets import ColumnSchema
-from rnn_cli.features.familiarity import measure_familiarity
-from rnn_cli.features.featurizer import Featurizer, ModelInputs
-from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
-from rnn_cli.tasks.capabilities import BaselineData, Generates, HasBaselines
-from rnn_cli.tasks.language_model.copying import copied_share
+from rnn_cli.errors import shorten
+from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.features.running import Network
+from rnn_cli.tasks.base import Prediction
+from rnn_cli.tasks.capabilities import BaselineData, ExplainsItself, HasBaselines
+from rnn_cli.tasks.language_model import kneser_ney
 from rnn_cli.tasks.language_model.display import LanguageDisplay
-from rnn_cli.tasks.scores import Metrics, bootstrap_interval, paired_bootstrap
-from rnn_cli.text.generation import Sampling, continuation
+from rnn_cli.tasks.language_model.generation import Sampling, continuation
+from rnn_cli.tasks.language_model.repeats import copied_share
+from rnn_cli.tasks.language_model.splitter import RunningFeaturizer
+from rnn_cli.tasks.language_model.streams import Streams, stream_shape
+from rnn_cli.tasks.scores import Metrics, bootstrap_interval
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.running import RunningSplitter
+from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
 
 # The model only says that some unknown token comes. Naming it costs as much again as a choice among
 # a million, or a smaller vocabulary would give a better score.
 UNKNOWN_COST = math.log(1_000_000)
+USUAL_WINDOW = 64
 MOST_STEPS = 3_000  # a few minutes
 MOST_PASSES = 10  # more only memorise a text
 FEWEST_STEPS = 600
 SAMPLE_TEMPERATURES = (0.5, 0.8, 1.0)
 SAMPLE_CHARACTERS = 400
+SAMPLE_LINE = 96
+
+
+class Surprises(NamedTuple):
+    log_probabilities: np.ndarray  # (positions,), text after text
+    is_unknown: np.ndarray  # (positions,)
+    lengths: np.ndarray  # (texts,)
+
+    @classmethod
+    def of(cls, log_probabilities: np.ndarray, inputs: ModelInputs) -> Self:
+        known = inputs.featurizer.vocabulary.ids  # where a written "<unk>" is too
+        is_unknown = np.array([token not in known for token in inputs.whole.lexicon])
+        entries = inputs.whole.entries
+        return cls(log_probabilities, is_unknown[entries.values], entries.lengths)
+
+    @property
+    def nats(self) -> np.ndarray:
+        return UNKNOWN_COST * self.is_unknown - self.log_probabilities.astype(np.float64)
 
 
 class Losses(NamedTuple):
@@ -57,18 +76,14 @@ class NextToken(Head):
 
 
 @dataclass(frozen=True, eq=False)
-class LanguageModel(Generates[Losses], HasBaselines[Losses]):
+class LanguageModel(ExplainsItself[Losses], HasBaselines[Losses]):
     ids: int = 0
     loss_by_frequency: float = 0.0  # on the training text, of a guess that ignores what came before
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0))  # known only in training
     shares_table: bool = False
 
     name = "language_model"
-    epoch_score = "val_perplexity"
-
-    @classmethod
-    def from_rows(cls, rows: Examples) -> Self:
-        return cls()
+    featurizer_type = RunningFeaturizer
 
     @classmethod
     def load(cls, document: dict[str, Any]) -> Self:
@@ -81,11 +96,8 @@ class LanguageModel(Generates[Losses], HasBaselines[Losses]):
     def display(self) -> LanguageDisplay:
         return LanguageDisplay(self.loss_by_frequency, UNKNOWN_COST)
 
-    def schema(self, columns: Sequence[Any]) -> ColumnSchema:
-        return ColumnSchema(columns, task="language_model")
-
     def with_vocabulary(
-        self, config: Config, vocabulary: Vocabulary, counts: dict[str, int]
+        self, config: Config, vocabulary: Vocabulary, train: Examples, counts: dict[str, int]
     ) -> Self:
         by_id = np.bincount(
             vocabulary.look_up(["", *counts]), [0, *counts.values()], vocabulary.size
@@ -106,54 +118,73 @@ class LanguageModel(Generates[Losses], HasBaselines[Losses]):
         return NextToken(
             self.ids,
             for_each_token=True,
-            carries_state=True,
-            decoded_output="log_probabilities",
+            dropout_shape=(None, 1, None),  # one mask for a whole window serves, and is quick
             counts=self.counts,
             shares_table=self.shares_table,
         )
 
-    @property
-    def outputs(self) -> int:
-        return 1
+    def learner_type(self) -> Any:
+        from rnn_cli.tasks.language_model.network import LanguageLearner
 
-    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
-        return min(max(MOST_PASSES * steps_in_an_epoch, FEWEST_STEPS), MOST_STEPS)
+        return LanguageLearner
 
-    def targets(self, rows: Examples, inputs: ModelInputs) -> Ragged:
-        """The text itself, as entries of its lexicon."""
-        return inputs.tokens.entries
+    def train_set(
+        self, config: Config, rows: Examples, inputs: ModelInputs, weights: np.ndarray
+    ) -> Streams:
+        return Streams(inputs, config.tokenizer.max_length or USUAL_WINDOW)
 
-    def epoch_scores(self, rows: Examples, raw: RawOutput) -> dict[str, float | None]:
+    def automatic_epochs(self, config: Config, rows: int, tokens: Tokens) -> float:
+        window = config.tokenizer.max_length or USUAL_WINDOW
+        _, steps = stream_shape(len(tokens.entries.values), window, config.training.batch_size)
+        return min(max(MOST_PASSES * steps, FEWEST_STEPS), MOST_STEPS) / steps
+
+    def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_perplexity"))
-        losses = self.decode(raw)
-        loss = float(losses.nats.sum() / max(losses.tokens.sum(), 1))
+        loss = float(
+            self.run(network, inputs).nats.sum() / max(len(inputs.whole.entries.values), 1)
+        )
         return {"val_loss": loss, "val_perplexity": _perplexity(loss)}
 
-    def epoch_merit(self, scores: dict[str, float | None]) -> float:
-        return -super().epoch_merit(scores)
+    def examples(self, network: Network, featurizer: Featurizer, rows: Examples) -> list[str]:
+        text = "".join(continuation(network.graph, featurizer, "", Sampling(SAMPLE_LINE, seed=0)))
+        return [shorten(text.replace("\n", " ⏎ "), SAMPLE_LINE)]
 
-    def calibrated(
-        self, held_out: HeldOut, expected: Blend, may_sharpen: bool
-    ) -> tuple[Self, Blend]:
-        """It was trained on nothing but the truth of its probabilities."""
-        return self, expected
+    def findings(
+        self, network: Network, featurizer: Featurizer, learnt: Examples, scored: Examples
+    ) -> dict[str, Any]:
+        whole_text = "".join(learnt.texts)
+        samples = []
+        for seed, temperature in enumerate(SAMPLE_TEMPERATURES):
+            asked = Sampling(SAMPLE_CHARACTERS, temperature=temperature, seed=seed)
+            text = "".join(continuation(network.graph, featurizer, "", asked))[:SAMPLE_CHARACTERS]
+            copied = copied_share(text, whole_text)
+            samples.append({"temperature": temperature, "text": text, "copied": copied})
+        if not len(scored):
+            return {"samples": samples}
+        rival = self._kneser_ney(featurizer, learnt, scored, kneser_ney.USUAL_ORDER)
+        return {"samples": samples, "baseline": rival}
 
-    def decode(self, raw: RawOutput) -> Losses:
-        tokens = raw.familiarity.words
-        unknown = tokens - raw.familiarity.known_words
-        logarithms = Ragged(raw.logits[:, 0].astype(np.float64), tokens).sums()
-        return Losses(UNKNOWN_COST * unknown - logarithms, tokens, unknown)
+    def run(self, network: Network, inputs: ModelInputs) -> Surprises:
+        return Surprises.of(network.output_for(inputs, "log_probabilities", 1)[:, 0], inputs)
 
-    def graph_outputs(self, raw: RawOutput) -> dict[str, Any]:
-        """Of one text."""
-        tokens: Any = raw.familiarity.words
-        nats = UNKNOWN_COST * (tokens - raw.familiarity.known_words) - raw.logits.sum(axis=0)
-        loss = nats / np.maximum(tokens, 1)
-        return {"loss": loss, "perplexity": np.exp(loss)}
+    def decode(self, raw: Surprises) -> Losses:
+        nats = Ragged(raw.nats, raw.lengths).sums()
+        return Losses(nats, raw.lengths, Ragged(raw.is_unknown.astype(int), raw.lengths).sums())
 
-    def graph_shape(self, output: str) -> tuple[str | int, ...]:
-        return ("time", 1) if output == "logits" else (1,)
+    def decision_graph(self, takes_similarity: bool) -> bytes:
+        """For one text, whose `logits` are its tokens' log-probabilities."""
+        from rnn_cli.system.onnx_builder import Graph, declare
+        from rnn_cli.system.tracing import Traced
+
+        graph = Graph()
+        traced: list[Any] = [Traced(graph, n) for n in ("logits", "words", "known_words")]
+        logits, tokens, known = traced
+        loss: Any = (UNKNOWN_COST * (tokens - known) - logits.sum(axis=0)) / np.maximum(tokens, 1)
+        graph("Exp", graph("Identity", loss.name, name="loss"), name="perplexity")
+        counts = [declare(name, "batch") for name in ("words", "known_words")]
+        outputs = [declare(name, 1) for name in ("loss", "perplexity")]
+        return graph.serialised([declare("logits", "time", 1), *counts], outputs)
 
     def as_json(
         self, texts: Sequence[str], answers: Losses, threshold: float | None
@@ -163,8 +194,18 @@ class LanguageModel(Generates[Losses], HasBaselines[Losses]):
             perplexity = None if loss is None else _perplexity(loss)
             yield {"text": text, "loss": loss, "perplexity": perplexity, "unknown_tokens": unknown}
 
-    def answer_weights(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
-        weights = np.zeros(raw.logits.shape)
+    def explanation(self, network: Network, inputs: ModelInputs, text: str) -> dict[str, Any]:
+        """Each token's weight is its own loss."""
+        split: Any = inputs.featurizer.split
+        pairs = zip(split.located(text), self.run(network, inputs).nats.tolist(), strict=True)
+        explanation = [
+            {"token": text[start:end], "weight": round(nats, 5), "start": start, "end": end}
+            for (_, start, end), nats in pairs
+        ]
+        return {"explanation": explanation, "read": (0, len(text)), "ignored": []}
+
+    def answer_weights(self, raw: Surprises, prediction: Prediction) -> tuple[str, np.ndarray]:
+        weights = np.zeros((len(raw.log_probabilities), 1))
         weights[-1] = 1
         return "the score of the likeliest next token", weights
 
@@ -172,14 +213,13 @@ class LanguageModel(Generates[Losses], HasBaselines[Losses]):
         tokens = int(answers.tokens.sum())
         loss = float(answers.nats.sum() / max(tokens, 1))
         by_row = np.column_stack([answers.nats, answers.tokens])
+        interval = bootstrap_interval(self.statistic, by_row, rows.families)
         return {
             "examples": tokens,
             "loss": loss,
             "perplexity": _perplexity(loss),
-            "perplexity_interval": list(
-                map(_perplexity, bootstrap_interval(_rate, by_row, rows.families))
-            ),
-            "bits_per_character": _rate(self.row_results(rows, answers)),
+            "perplexity_interval": list(map(_perplexity, interval)),
+            "bits_per_character": self.statistic(self.row_results(rows, answers)),
             "unknown_tokens": int(answers.unknown.sum()),
         }
 
@@ -187,65 +227,33 @@ class LanguageModel(Generates[Losses], HasBaselines[Losses]):
         """(rows, [bits, characters]), which compare whatever a model's tokens are."""
         return np.column_stack([answers.nats / math.log(2), list(map(len, rows.texts))])
 
-    def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
-        found = paired_bootstrap(_rate, first.row_results, second.row_results)
-        return {"bits_per_character": second.metrics["bits_per_character"], **found}
+    def statistic(self, row_results: np.ndarray) -> float:
+        """From each row's cost and its length."""
+        cost, length = row_results.sum(axis=0)
+        return float(cost / max(length, 1))
 
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
-        from rnn_cli.tasks.language_model.kneser_ney import best_order, log_probabilities
+        parts = (data.corpus.train, data.corpus.validation)
+        train, validation = (_encoded(data.featurizer, rows).ids.values for rows in parts)
+        order = kneser_ney.best_order(train, validation, self.ids)
+        return {"baseline": self._kneser_ney(data.featurizer, data.learnt_rows, data.test, order)}
 
-        def encoded(rows: Examples) -> ModelInputs:
-            return data.featurizer.ids_only(data.featurizer.tokens_of(rows.inputs))
-
-        test = encoded(data.test)
-        validation = encoded(data.corpus.validation).ids.values
-        order = best_order(encoded(data.corpus.train).ids.values, validation, self.ids)
-        learnt = encoded(data.learnt_rows).ids.values
-        logarithms = log_probabilities(learnt, test.ids.values, self.ids, order)[-1]
-        raw = RawOutput(logarithms[:, None], measure_familiarity(data.featurizer, test))
-        metrics = self.score(data.test, self.decode(raw))
-        shown = {score.key: metrics[score.key] for score in self.display.scores}
+    def _kneser_ney(
+        self, featurizer: Featurizer, learnt: Examples, scored: Examples, order: int
+    ) -> Metrics:
+        test = _encoded(featurizer, scored)
+        train = _encoded(featurizer, learnt).ids.values
+        logarithms = kneser_ney.log_probabilities(train, test.ids.values, self.ids, order)[-1]
+        metrics = self.score(scored, self.decode(Surprises.of(logarithms, test)))
         return {
-            "baseline": {
-                "model": f"Kneser-Ney {order}-grams",
-                "train": len(data.learnt_rows),
-                **shown,
-            }
+            "model": f"Kneser-Ney {order}-grams",
+            "train": learnt.target.size(learnt.texts),
+            **{score.key: metrics[score.key] for score in self.display.scores},
         }
 
-    def continuation(
-        self, model: OnnxModel, featurizer: Featurizer, prompt: str, asked: Sampling
-    ) -> Iterator[str]:
-        split = cast(RunningSplitter, featurizer.split)
-        return continuation(model.outputs, split, featurizer.vocabulary, prompt, asked)
 
-    def samples(
-        self, model: OnnxModel, featurizer: Featurizer, learnt: Examples
-    ) -> list[dict[str, Any]]:
-        whole_text = "".join(learnt.texts)
-        samples = []
-        for seed, temperature in enumerate(SAMPLE_TEMPERATURES):
-            asked = Sampling(SAMPLE_CHARACTERS, temperature=temperature, seed=seed)
-            text = "".join(self.continuation(model, featurizer, "", asked))[:SAMPLE_CHARACTERS]
-            copied = copied_share(text, whole_text)
-            samples.append({"temperature": temperature, "text": text, "copied": copied})
-        return samples
-
-    def surprises(self, featurizer: Featurizer, text: str, raw: RawOutput) -> dict[str, Any]:
-        located = cast(RunningSplitter, featurizer.split).located(text)
-        explanation = []
-        for (token, start, end), logarithm in zip(located, raw.logits[:, 0].tolist(), strict=True):
-            nats = -logarithm if token in featurizer.vocabulary.ids else UNKNOWN_COST - logarithm
-            explanation.append(
-                {"token": text[start:end], "weight": round(nats, 5), "start": start, "end": end}
-            )
-        return {"explanation": explanation, "read": (0, len(text)), "ignored": []}
-
-
-def _rate(rows: np.ndarray) -> float:
-    """From each row's cost and its length."""
-    cost, length = rows.sum(axis=0)
-    return float(cost / max(length, 1))
+def _encoded(featurizer: Featurizer, rows: Examples) -> ModelInputs:
+    return featurizer.ids_only(featurizer.tokens_of(rows.inputs))
 
 
 def _perplexity(loss: float) -> float:

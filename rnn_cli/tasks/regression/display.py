@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.errors import counted
-from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table, interval_note
+from rnn_cli.tasks.display import Column, Display, Explain, Field, Score, Table, error_score
 from rnn_cli.tasks.regression.ranges import Ratings, Scale
 from rnn_cli.tasks.scores import Metrics
 
-PEARSON = Score("pearson", "Pearson's r")
+PEARSON = Score("pearson", "Pearson's r", is_share=False)
 MISSES_SHOWN = 8
 POINTS_DRAWN = 1_000
 
@@ -30,18 +30,18 @@ class Miss(NamedTuple):
 class RatingDisplay(Display):
     scale: Scale
 
-    template = "regression"
+    templates = Path(__file__).parent
     model_noun = "rating model"
 
     @property
-    def strong_weight(self) -> float:
+    def strong_weight(self) -> float:  # type: ignore[override]
         """Half a standard deviation, up from the middle of the labels."""
         middle, above = self.scale.original(np.array([0, 0.5]), may_exceed=True)
         return float(above - middle)
 
     @property
     def scores(self) -> list[Score]:
-        errors = [Score("mae", "MAE", is_error=True), Score("rmse", "RMSE", is_error=True)]
+        errors = [error_score("mae", "MAE"), error_score("rmse", "RMSE")]
         ranking = [PEARSON, Score("spearman", "Spearman's ρ"), Score("r2", "R²")]
         return [*errors, *ranking, Score("interval_coverage", "range coverage")]
 
@@ -50,8 +50,33 @@ class RatingDisplay(Display):
         return PEARSON
 
     @property
-    def answer_keys(self) -> list[str]:
-        return ["value"]
+    def fields(self) -> list[Field]:
+        width = max(len(self.number(self.scale.lowest)), len(self.number(self.scale.highest)), 5)
+
+        def as_range(found: dict[str, Any]) -> str:
+            if not found["known_share"]:
+                return "no known word"
+            return f"{self.number(found['low'])} to {self.number(found['high'])}"
+
+        def written(title: str, key: str) -> Column:
+            return Column(title, lambda found: f"{found[key]:z.{self.decimals + 2}f}")
+
+        value = Column("Value", lambda found: self.number(found["value"]), width)
+        reach = Column("90% range", as_range, 2 * width + 4)
+        return [
+            Field(
+                "value", float, "The best guess.", value, written("predicted_value", "value"), True
+            ),
+            Field(
+                "low",
+                float,
+                "Nine in ten true values lie from here to `high`.",
+                reach,
+                written("low", "low"),
+            ),
+            Field("high", float, "The other end of that range.", None, written("high", "high")),
+            Field("known_share", float, "Of its words. At 0 it is a blind guess, with no promise."),
+        ]
 
     @property
     def decimals(self) -> int:
@@ -71,11 +96,7 @@ class RatingDisplay(Display):
         return [("Labels", line)]
 
     def result(self, metrics: Metrics) -> str:
-        interval = interval_note(*metrics["pearson_interval"])
-        return (
-            f"Pearson's r {metrics['pearson']:.4f} on {counted(metrics['examples'], 'text')}"
-            f"{interval}; on average {self.number(metrics['mae'])} off"
-        )
+        return f"{super().result(metrics)}; on average {self.number(metrics['mae'])} off"
 
     def guessing(self, metrics: Metrics) -> tuple[str, bool]:
         guess = metrics["guessing_the_mean"]["mae"]
@@ -92,30 +113,8 @@ class RatingDisplay(Display):
         return super().rivals(metrics) | {"Always the mean": metrics["guessing_the_mean"]}
 
     def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
-        low, high = pair["interval"]
-        size = (
-            f"Pearson's r {pair['difference']:+.3f} on the same {counted(pair['examples'], 'row')} "
-            f"(95% interval {low:+.3f} to {high:+.3f}, p = {pair['p_value']:.2g})"
-        )
+        size, _ = super().difference(pair)
         return size, [f"The mean absolute error changes by {pair['mae_difference']:+.4g}."]
-
-    def terminal_columns(self) -> list[Column]:
-        scale = self.scale
-        width = max(len(self.number(scale.lowest)), len(self.number(scale.highest)), 5)
-
-        def as_range(found: dict[str, Any]) -> str:
-            if not found["known_share"]:
-                return "no known word"
-            return f"{self.number(found['low'])} to {self.number(found['high'])}"
-
-        value = Column("Value", lambda found: self.number(found["value"]), width)
-        return [value, Column("90% range", as_range, 2 * width + 4)]
-
-    def file_columns(self) -> list[Column]:
-        def column(title: str, key: str) -> Column:
-            return Column(title, lambda found: f"{found[key]:z.{self.decimals + 2}f}")
-
-        return [column("predicted_value", "value"), column("low", "low"), column("high", "high")]
 
     def explained(self, prediction: dict[str, Any]) -> str:
         return "raised (+) and lowered (-) the number"
@@ -125,14 +124,6 @@ class RatingDisplay(Display):
 
     def answer_cell(self, text: str, answer: Any) -> str:
         return np.format_float_positional(round(answer, self.decimals + 2), trim="-")
-
-    def fields(self) -> dict[str, Field]:
-        return {
-            "value": Field(float, "The model's best guess."),
-            "low": Field(float, "Nine in ten true values lie from here to `high`."),
-            "high": Field(float, "The other end of that range."),
-            "known_share": Field(float, "Of its words. At 0 it is a blind guess, with no promise."),
-        }
 
     def page_settings(self) -> dict[str, Any]:
         scale = self.scale

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rnn_cli.features.familiarity import Familiarity
+from rnn_cli.features.model_inputs import Familiarity
 
 MOST_SKEW = 2.0  # past this, a few huge values would decide the whole fit
 OUTSIDE = 0.05  # of the rows, on each side of a range

@@ -4,8 +4,7 @@ The network and the linear paths all predict the number in standard units, as (t
 `decode` is also traced into an export's graph.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +12,10 @@ import numpy as np
 from rnn_cli.config.plan import Head
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.targets import ColumnSchema, Numbers
-from rnn_cli.features.featurizer import ModelInputs
-from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
+from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.features.running import Network
+from rnn_cli.linear.base import Blend
+from rnn_cli.tasks.base import HeldOut, Judged, Prediction
 from rnn_cli.tasks.baselines import Learner, Learners, linear_baselines
 from rnn_cli.tasks.capabilities import (
     BaselineData,
@@ -26,9 +26,11 @@ from rnn_cli.tasks.capabilities import (
     Priorities,
     SuggestsLabels,
 )
+from rnn_cli.tasks.logits import RawOutput, paths_of
 from rnn_cli.tasks.regression.display import RatingDisplay
 from rnn_cli.tasks.regression.ranges import Ranges, Ratings, Scale
-from rnn_cli.tasks.scores import Metrics, bootstrap_interval, paired_bootstrap
+from rnn_cli.tasks.regression.target import Numbers
+from rnn_cli.tasks.scores import Metrics
 from rnn_cli.text.tokens import Tokens
 
 SPARSE_PENALTY = 2.0  # of ridge regression, on rows of about unit length
@@ -48,7 +50,6 @@ class Regression(
     ranges: Ranges
 
     name = "regression"
-    epoch_score = "val_pearson"
 
     @classmethod
     def from_rows(cls, rows: Examples[Numbers]) -> Self:
@@ -58,22 +59,13 @@ class Regression(
     def load(cls, document: dict[str, Any]) -> Self:
         return cls(Scale(**document["scale"]), Ranges(**document["ranges"]))
 
-    def save(self) -> dict[str, Any]:
-        return {"names": [], "scale": asdict(self.scale), "ranges": asdict(self.ranges)}
-
     @property
     def display(self) -> RatingDisplay:
         return RatingDisplay(self.scale)
 
-    def schema(self, columns: Sequence[Any]) -> ColumnSchema:
-        return ColumnSchema(columns, False, (), "regression")
-
     @property
     def head(self) -> Head:
         return Head(1, "linear", "MeanSquaredError")
-
-    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
-        return 420
 
     def plain_targets(self, rows: Examples[Numbers]) -> np.ndarray:
         return self.scale.standard(_values(rows))[:, None]
@@ -94,10 +86,10 @@ class Regression(
         """Whether each row is clearly low, and whether it is clearly high."""
         return (self.plain_targets(rows) * [-1, 1] > 0.5).astype(np.float32)
 
-    def epoch_scores(self, rows: Examples[Numbers], raw: RawOutput) -> dict[str, float | None]:
+    def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_pearson"))
-        pairs = np.hstack([self.plain_targets(rows), raw.logits])
+        pairs = np.hstack([self.plain_targets(rows), self.run(network, inputs).logits])
         return {"val_loss": float(np.mean(np.diff(pairs) ** 2)), "val_pearson": _pearson(pairs)}
 
     def fit_sparse(self, features: Any, rows: Examples[Numbers], weights: np.ndarray) -> np.ndarray:
@@ -116,9 +108,6 @@ class Regression(
         )
         return solution.astype(np.float32)
 
-    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
-        return Blend([1 / len(paths)] * len(paths))
-
     def calibrated(
         self, held_out: HeldOut, expected: Blend, may_sharpen: bool
     ) -> tuple[Self, Blend]:
@@ -126,13 +115,13 @@ class Regression(
         from scipy.optimize import lsq_linear
 
         truth = self.plain_targets(held_out.rows)[:, 0]
-        paths = np.hstack([*held_out.logits.values(), np.ones((len(truth), 1))])
+        paths = np.hstack([*paths_of(held_out), np.ones((len(truth), 1))])
         prior = np.eye(paths.shape[1]) * 0.7 / SHARE_DOUBT  # 0.7 is a usual miss
         wanted = np.append(truth, prior @ [*expected.shares, 0])
         lowest = [0.01] * len(expected.shares) + [-np.inf]
         *shares, bias = lsq_linear(np.vstack([paths, prior]), wanted, (lowest, np.inf)).x.tolist()
         blend = Blend(shares, bias)
-        raw = held_out.blended(blend)
+        raw = self.blended(held_out, blend)
         ranges = Ranges.fit(self._guess(raw), truth, raw.familiarity)
         return replace(self, ranges=ranges), blend
 
@@ -146,12 +135,6 @@ class Regression(
         low, high = self.ranges.around(guess, raw.familiarity)
         value, low, high = map(self.scale.original, (guess, low, high))
         return Ratings(value, low, high, raw.familiarity.known_share)
-
-    def as_json(
-        self, texts: Sequence[str], answers: Ratings, threshold: float | None
-    ) -> Iterator[Prediction]:
-        for text, *numbers in zip(texts, *(part.tolist() for part in answers), strict=True):
-            yield {"text": text} | dict(zip(Ratings._fields, numbers, strict=True))
 
     def as_examples(self, inputs: Inputs, answers: Ratings) -> Examples[Numbers]:
         return Examples.of(inputs, Numbers(answers.value.tolist()))
@@ -170,14 +153,11 @@ class Regression(
 
     def score(self, rows: Examples[Numbers], answers: Ratings) -> Metrics:
         truth = _values(rows)
-        pairs = self.row_results(rows, answers)
         slack = 1e-9 * (self.scale.highest - self.scale.lowest)
         is_covered = (answers.low - slack <= truth) & (truth <= answers.high + slack)
         return {
-            "examples": len(truth),
+            **super().score(rows, answers),
             **_errors(truth - answers.value),
-            "pearson": _pearson(pairs),
-            "pearson_interval": bootstrap_interval(_pearson, pairs, rows.families),
             "spearman": _pearson(np.column_stack([_ranks(truth), _ranks(answers.value)])),
             "r2": float(1 - np.square(truth - answers.value).mean() / truth.var())
             if truth.var()
@@ -191,12 +171,12 @@ class Regression(
         """(rows, [true, predicted])"""
         return np.column_stack([_values(rows), answers.value])
 
-    def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
-        return {
-            "pearson": second.metrics["pearson"],
-            **paired_bootstrap(_pearson, first.row_results, second.row_results),
-            "mae_difference": second.metrics["mae"] - first.metrics["mae"],
-        }
+    def statistic(self, row_results: np.ndarray) -> float:
+        return _pearson(row_results)
+
+    def difference(self, first: Judged, second: Judged, families: np.ndarray) -> dict[str, Any]:
+        mae_difference = second.metrics["mae"] - first.metrics["mae"]
+        return super().difference(first, second, families) | {"mae_difference": mae_difference}
 
     def doubt(self, rows: Examples[Numbers], answers: Ratings) -> np.ndarray:
         """For a label outside the range: the share of its miss that lies outside."""

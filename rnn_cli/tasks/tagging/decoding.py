@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rnn_cli.data.spans import Span, Spans
-from rnn_cli.tasks.base import RawOutput
+from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks.capabilities import Claims
 from rnn_cli.tasks.classification.decisions import ClassAnswers
+from rnn_cli.tasks.logits import RawOutput
 from rnn_cli.tasks.scores import platt_line, sigmoid
 from rnn_cli.tasks.tagging import tags as bio
 from rnn_cli.tasks.tagging.scores import f1_of, span_counts
@@ -65,6 +66,19 @@ class SpanDecoder:
         np.maximum.at(doubt, offsets.owners, 1 - of_tags)
         by_text = _by_text(confidence.tolist(), runs, offsets)
         return TagAnswers(self.spans_of(tags, offsets), by_text, doubt)
+
+    def decode_with_graph(self, raw: RawOutput, decision: OnnxModel) -> TagAnswers:
+        """The same for one text, by the nodes of `graph.py`."""
+        if not len(raw.logits):
+            return TagAnswers([()], [[]], np.zeros(1))
+        logits = raw.logits.astype(np.float32)
+        logits[raw.offsets.values[:, 2] > 0, 2 : self.tags : 2] += bio.FORBIDDEN
+        counts = dict.fromkeys(("words", "known_words"), np.ones(1, np.float32))
+        tags, sureness = decision.outputs(["tags", "tag_confidence"], {"logits": logits, **counts})
+        runs = bio.runs_in(tags)
+        edges = zip(runs.firsts, runs.lasts, strict=True)
+        confidence = [float(sureness[first : last + 1].min()) for first, last in edges]
+        return TagAnswers(self.spans_of(tags, raw.offsets), [confidence], np.zeros(1))
 
     def spans_of(self, tags: np.ndarray, offsets: Ragged) -> list[Spans]:
         runs = bio.runs_in(tags)

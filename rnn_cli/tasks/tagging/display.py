@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
-
-from pydantic import BaseModel
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.spans import INTENT_MARK, NO_LABEL, Span, marked_up
@@ -17,10 +16,10 @@ from rnn_cli.tasks.display import (
     Field,
     Score,
     Table,
-    interval_note,
     largest_first,
+    per_class_table,
 )
-from rnn_cli.tasks.scores import Metrics, described_difference, per_class_table
+from rnn_cli.tasks.scores import Metrics
 from rnn_cli.tasks.tagging.decoding import TagAnswers
 from rnn_cli.tasks.tagging.scores import MISTAKE_KINDS, mistakes
 
@@ -28,6 +27,16 @@ SPAN_F1 = Score("span_f1", "span F1")
 MISTAKES_SHOWN = 5  # of each kind
 CONTEXT = 80  # characters to either side of one
 FEW_SPANS = 5
+
+
+@dataclass(frozen=True)
+class Entity:
+    start: int
+    end: int
+    text: str
+    label: str
+    confidence: float
+    unsure: bool | None = None
 
 
 class ShownMistake(NamedTuple):
@@ -42,7 +51,7 @@ class TagDisplay(Display):
     types: tuple[str, ...]
     intents: ClassDisplay | None
 
-    template = "tagging"
+    templates = Path(__file__).parent
     model_noun = "tagger"
 
     @property
@@ -53,7 +62,7 @@ class TagDisplay(Display):
         return f"{types} and {counted(len(self.intents.task.names), 'intent')}"
 
     @property
-    def claims_noun(self) -> str:
+    def claims_noun(self) -> str:  # type: ignore[override]
         return "found entities and intents" if self.intents else "found entities"
 
     @property
@@ -72,14 +81,17 @@ class TagDisplay(Display):
         return scores
 
     @property
-    def headline(self) -> Score:
-        return SPAN_F1
+    def fields(self) -> list[Field]:
+        written = Column("predicted_entities", lambda f: self.answer_cell(f["text"], f["entities"]))
+        offsets = "Offsets count code points, and `end` is exclusive."
+        unsure = Column("unsure_entities", _unsure_entities)
+        return [
+            Field("entities", list[Entity], offsets, file=written, is_label=True),
+            Field("", str, "", file=unsure, needs_threshold=True),
+            *(self.intents.fields if self.intents else []),
+        ]
 
-    @property
-    def answer_keys(self) -> list[str]:
-        return ["entities", "label"] if self.intents else ["entities"]
-
-    def columns_to_label(self, trained_columns: Sequence[Any]) -> list[str]:
+    def columns_to_label(self, label_columns: list[str]) -> list[str]:
         return self.answer_keys
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
@@ -97,8 +109,7 @@ class TagDisplay(Display):
 
     def result(self, metrics: Metrics) -> str:
         line = (
-            f"span F1 {metrics['span_f1']:.4f} on {counted(metrics['spans'], 'span')} in "
-            f"{counted(metrics['examples'], 'text')}{interval_note(*metrics['span_f1_interval'])}"
+            super().result(metrics).replace(" on ", f" on {counted(metrics['spans'], 'span')} in ")
         )
         return line + (
             f", and intent accuracy {metrics['accuracy']:.4f}" if "accuracy" in metrics else ""
@@ -108,15 +119,13 @@ class TagDisplay(Display):
         return "finding no span at all (0)", metrics["span_f1"] > 0 or not metrics["spans"]
 
     def comparison(self, metrics: Metrics) -> str:
-        return "To compare that with CRFsuite, run: rnn evaluate --baseline"
+        line = "To compare that with CRFsuite, run: rnn evaluate --baseline"
+        if self.intents and "accuracy" in metrics:
+            return f"Compare the intents' accuracy with {self.intents.guessing(metrics)[0]}. {line}"
+        return line
 
     def details(self, metrics: Metrics) -> Iterator[str | Table]:
-        others = [
-            f"{score.title} {score.of(metrics)}"
-            for score in self.scores[1:]
-            if score.key in metrics
-        ]
-        yield ", ".join(others).capitalize()
+        yield from super().details(metrics)
         kinds = metrics["span_mistakes"].items()
         yield "Mistakes: " + ", ".join(
             f"{count:,} {kind.replace('_', ' ')}" for kind, count in kinds
@@ -128,22 +137,6 @@ class TagDisplay(Display):
             yield from (
                 block for block in self.intents.details(metrics) if isinstance(block, Table)
             )
-
-    def difference(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
-        return described_difference("span F1", pair)
-
-    def terminal_columns(self) -> list[Column]:
-        return self.intents.terminal_columns() if self.intents else []
-
-    def file_columns(self) -> list[Column]:
-        entities = Column(
-            "predicted_entities", lambda found: self.answer_cell(found["text"], found["entities"])
-        )
-        return [entities, *(self.intents.file_columns() if self.intents else [])]
-
-    def unsure_columns(self, in_terminal: bool) -> list[Column]:
-        own = [] if in_terminal else [Column("unsure_entities", _unsure_entities)]
-        return own + (self.intents.unsure_columns(in_terminal) if self.intents else [])
 
     def pieces(self, prediction: dict[str, Any]) -> list[tuple[str, str | None]]:
         noted = [Span(e["start"], e["end"], _note(e)) for e in prediction["entities"]]
@@ -158,18 +151,6 @@ class TagDisplay(Display):
                 + answer["label"]
             )
         return marked_up(text, map(Span.from_json, answer)) if answer else NO_LABEL
-
-    def fields(self) -> dict[str, Field]:
-        class Entity(BaseModel):
-            start: int
-            end: int
-            text: str
-            label: str
-            confidence: float
-            unsure: bool | None = None
-
-        entities = Field(list[Entity], "Offsets count code points, and `end` is exclusive.")
-        return {"entities": entities, **(self.intents.fields() if self.intents else {})}
 
     def page_settings(self) -> dict[str, Any]:
         return {"types": self.types}

@@ -6,7 +6,7 @@ import numpy as np
 
 from rnn_cli.system.onnx_builder import END, INT64, Graph, declare
 from rnn_cli.system.tracing import Traced
-from rnn_cli.tasks.base import RawOutput
+from rnn_cli.tasks.logits import RawOutput
 from rnn_cli.tasks.tagging.decoding import SpanDecoder
 from rnn_cli.tasks.tagging.tags import FORBIDDEN
 

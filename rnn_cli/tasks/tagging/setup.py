@@ -12,10 +12,10 @@ from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.letter_case import LetterCase
 from rnn_cli.features.subwords import Subwords
 from rnn_cli.features.tag_evidence import TagEvidence
-from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.setup import Setup
+from rnn_cli.tasks.tagging.splitter import LocatingSplitter, sentence_end_pattern, token_pattern
+from rnn_cli.tasks.tagging.target import Entities
 from rnn_cli.tasks.tagging.task import Tagging
-from rnn_cli.text.locating import LocatingSplitter, sentence_end_pattern, token_pattern
 from rnn_cli.text.pieces import Pieces
 
 BETTER_ENCODERS: dict[str, Choice] = {
@@ -26,13 +26,12 @@ BETTER_ENCODERS: dict[str, Choice] = {
 
 
 class TaggingSetup(Setup):
+    target = Entities
+    kinds = (Tagging,)
     features = (Subwords, Bigrams, LetterCase, TagEvidence, EncoderVectors)
     reads_pieces = False
     splits_by_labelled_texts = True  # only those teach what a mark means
     default_config = "tagging.yaml"
-
-    def task_for(self, rows: Examples) -> Task:
-        return Tagging.from_rows(rows)
 
     def splitter(
         self, config: Config, texts: Sequence[str], encoder_pieces: Pieces | None

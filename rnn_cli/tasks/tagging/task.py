@@ -12,11 +12,13 @@ import numpy as np
 from rnn_cli.config.plan import Head, Planned
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.targets import Classes, ColumnSchema, Entities
 from rnn_cli.errors import shorten
-from rnn_cli.features.featurizer import ModelInputs
+from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.features.running import Network
+from rnn_cli.linear.base import Blend
+from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.base import Blend, HeldOut, Judged, Prediction, RawOutput
+from rnn_cli.tasks.base import HeldOut, Judged, Prediction
 from rnn_cli.tasks.capabilities import (
     BaselineData,
     Claims,
@@ -30,11 +32,15 @@ from rnn_cli.tasks.capabilities import (
 from rnn_cli.tasks.classification.base import Classification
 from rnn_cli.tasks.classification.decisions import ClassAnswers
 from rnn_cli.tasks.classification.single_label import single_label_kind
+from rnn_cli.tasks.classification.target import Classes
+from rnn_cli.tasks.logits import LogitTask, RawOutput
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.tasks.tagging import tags as bio
 from rnn_cli.tasks.tagging.decoding import SURE, SpanDecoder, TagAnswers, span_claims
 from rnn_cli.tasks.tagging.display import TagDisplay
 from rnn_cli.tasks.tagging.scores import f1_of, span_counts, span_scores
+from rnn_cli.tasks.tagging.splitter import WindowFeaturizer
+from rnn_cli.tasks.tagging.target import Entities
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
 
@@ -54,6 +60,7 @@ class CrfHead(Head):
 
 @dataclass(frozen=True, eq=False)
 class Tagging(
+    LogitTask[TagAnswers],
     HasConfidence[TagAnswers],
     HasEvidence[TagAnswers],
     SuggestsLabels[TagAnswers],
@@ -64,7 +71,7 @@ class Tagging(
     intent_scale: float = 1.0  # of its logits
 
     name = "tagging"
-    epoch_score = "val_span_f1"
+    featurizer_type = WindowFeaturizer
 
     @property
     def names(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -80,10 +87,10 @@ class Tagging(
 
     @classmethod
     def from_rows(cls, rows: Examples[Entities]) -> Self:
-        schema = rows.target.schema()
-        tags = 1 + 2 * len(schema.span_types)
-        decoder = SpanDecoder(tuple(schema.span_types), np.zeros((tags, tags)))
-        names = tuple(schema.classes)
+        known = rows.target.known()
+        tags = 1 + 2 * len(known.span_types)
+        decoder = SpanDecoder(tuple(known.span_types), np.zeros((tags, tags)))
+        names = tuple(known.classes)
         return cls(decoder, single_label_kind(names)(names) if names else None)
 
     @classmethod
@@ -113,9 +120,10 @@ class Tagging(
     def display(self) -> TagDisplay:
         return TagDisplay(self.types, self.intents.display if self.intents else None)
 
-    def schema(self, columns: Sequence[Any]) -> ColumnSchema:
-        classes = self.intents.names if self.intents else ()
-        return ColumnSchema(columns, False, classes, "tagging", self.types)
+    def learner_type(self) -> Any:
+        from rnn_cli.tasks.tagging.network import TagLearner
+
+        return TagLearner
 
     @property
     def head(self) -> Head:
@@ -157,11 +165,12 @@ class Tagging(
                 "parts of words, set tokenizer.level=char."
             )
 
-    def epoch_scores(self, rows: Examples[Entities], raw: RawOutput) -> dict[str, float | None]:
+    def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
         from rnn_cli.kernels.crf import crf_loss
 
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_span_f1"))
+        raw = self.run(network, inputs)
         true_tags = bio.tags_of(rows.target.spans, raw.offsets, self.types)[0]
         loss = crf_loss(
             raw.logits[:, : self.tags], raw.offsets.lengths, self.decoder.moves, true_tags
@@ -177,11 +186,10 @@ class Tagging(
         self, held_out: HeldOut, expected: Blend, may_sharpen: bool
     ) -> tuple[Self, Blend]:
         rows = held_out.rows
-        raw = held_out.blended(expected)
+        raw = self.blended(held_out, expected)
         task = replace(self, decoder=self.decoder.calibrated(rows.target.spans, raw))
         if self.intents:
-            logits = {"network": self._intent_output(raw).logits}
-            of_intents = HeldOut(_intent_rows(rows), logits, held_out.familiarity)
+            of_intents = HeldOut(_intent_rows(rows), self._intent_output(raw), raw.familiarity)
             intents, blend = self.intents.calibrated(of_intents, expected, may_sharpen)
             task = replace(task, intents=intents, intent_scale=blend.shares[0])
         return task, expected
@@ -197,6 +205,11 @@ class Tagging(
     def decode(self, raw: RawOutput) -> TagAnswers:
         intents = self.intents.decode(self._intent_output(raw)) if self.intents else None
         return self.decoder.decode(raw)._replace(intents=intents)
+
+    def decode_in_export(self, raw: RawOutput, decision: OnnxModel | None) -> TagAnswers:
+        assert decision is not None
+        intents = self.intents.decode(self._intent_output(raw)) if self.intents else None
+        return self.decoder.decode_with_graph(raw, decision)._replace(intents=intents)
 
     def graph_outputs(self, raw: RawOutput) -> dict[str, Any]:
         from rnn_cli.tasks.tagging.graph import decode_in_graph, mean_of_columns
@@ -243,9 +256,9 @@ class Tagging(
 
     def as_examples(self, inputs: Inputs, answers: TagAnswers) -> Examples[Entities]:
         if not (self.intents and answers.intents):
-            return Examples.of(inputs, Entities.without_intents(answers.spans))
+            return Examples.of(inputs, Entities.joining(answers.spans))
         intents = self.intents.as_examples(inputs, answers.intents)
-        return Examples(inputs, Entities(answers.spans, intents.target), intents.info)
+        return Examples(inputs, Entities.joining(answers.spans, intents.target), intents.info)
 
     def softened(self, rows: Examples[Entities], answers: TagAnswers) -> Examples:
         if not (self.intents and answers.intents):
@@ -291,12 +304,12 @@ class Tagging(
     def row_results(self, rows: Examples[Entities], answers: TagAnswers) -> np.ndarray:
         return span_counts(rows.target.spans, answers.spans)
 
-    def difference(self, first: Judged, second: Judged) -> dict[str, Any]:
-        return {
-            "span_f1": second.metrics["span_f1"],
-            **scores.paired_bootstrap(f1_of, first.row_results, second.row_results),
-            "classes": scores.f1_changes(first.metrics["per_entity"], second.metrics["per_entity"]),
-        }
+    def statistic(self, row_results: np.ndarray) -> float:
+        return f1_of(row_results)
+
+    def difference(self, first: Judged, second: Judged, families: np.ndarray) -> dict[str, Any]:
+        changes = scores.f1_changes(first.metrics["per_entity"], second.metrics["per_entity"])
+        return super().difference(first, second, families) | {"classes": changes}
 
     def doubt(self, rows: Examples[Entities], answers: TagAnswers) -> np.ndarray:
         """Where the two differ: how sure the model is of its own tags, or of another intent."""

@@ -62,9 +62,8 @@ class Search:
         if not len(corpus.validation):
             raise RnnError("A search scores on validation rows; set data.validation_split above 0.")
         space = search_space(config, fixed)
-        rows = (corpus.record.fingerprint, corpus.record.test_fingerprint or "")
         settings = config.model_dump_json(exclude={"data": PATH_KEYS}, exclude_defaults=True)
-        identity = digest([settings, *rows, *space])
+        identity = digest([settings, corpus.record.fingerprint, *space])
         folder = out or RUNS / f"tune-{request.name}-{identity[:8]}"
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / STUDY).exists() and any(folder.glob("[!.]*")):

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rnn_cli.errors import RnnError
-from rnn_cli.training.calibration import calibrate
 from rnn_cli.training.preparation import Prepared
 from rnn_cli.training.progress import Epoch, Progress
-from rnn_cli.training.stage import Stage
+from rnn_cli.training.stage import Stage, calibrate
 from rnn_cli.training.train import start_trainer
 
 
@@ -40,9 +39,7 @@ def run_trial(trial: Trial) -> Outcome:
         release_models()
         trainer = start_trainer(prepared)
         fitted = trainer.fit(trial.stage, prepared.epochs, referee)
-        metrics = calibrate(
-            prepared, trainer.task, trial.stage.held_out(fitted.validation_logits)
-        ).metrics
+        metrics = calibrate(prepared, trainer.task, trial.stage.held_out(fitted.raw)).metrics
     except _Stop as stop:
         return stop.args[0]
     except Exception as error:  # whatever went wrong, it costs only this trial

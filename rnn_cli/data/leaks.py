@@ -1,0 +1,122 @@
+"""Columns that give the answer away, as one does that is filled in afterwards."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.groups import numbered
+from rnn_cli.data.inputs import WORD, Cell
+from rnn_cli.data.out_of_fold import KeyTable
+from rnn_cli.data.splits import folds
+
+log = logging.getLogger(__name__)
+
+FEWEST_ROWS = 30
+MOST_ROWS = 20_000
+FEWEST_OF_A_CLASS = 10
+MOST_CLASSES = 100
+ROWS_IN_A_BIN = 10
+MOST_BINS = 200
+FOLDS = 5
+FEWEST_WITH_A_KEY = 4  # fewer rows prove nothing
+SURE = 0.95  # of the rows with a cell like this one, in the other folds
+# A column gives a class away if it names this share of its rows, and is this often right.
+LEAST_RECALL = 0.5
+LEAST_PRECISION = 0.99
+NEARLY_ALL = 0.9  # of a class, or of the target's variance
+
+
+def without_leaks(corpus: Corpus, dataset: Dataset) -> Corpus:
+    """For `data.columns: all`."""
+    schema = corpus.record.schema
+    leaks = leaks_in(corpus)
+    for problem in leaks.values():
+        log.warning("%s, so it is left out. To keep it, list it in data.columns.", problem)
+    if not leaks:
+        return corpus
+    columns = (c._replace(role="unused") if c.input_key in leaks else c for c in schema.columns)
+    record = replace(
+        corpus.record,
+        schema=replace(schema, columns=tuple(columns)),
+        fingerprint=dataset.fingerprint(without=leaks),
+    )
+    rows = replace(corpus.rows, inputs=corpus.rows.inputs.without(leaks))
+    return replace(corpus, rows=rows, record=record)
+
+
+def leaks_in(corpus: Corpus) -> dict[str, str]:
+    """In words, by each column's key. They are judged on the training rows alone."""
+    names = {column.key: column.name for column in corpus.record.schema.with_role("input")}
+    if not names or len(corpus.train) < FEWEST_ROWS:
+        return {}
+    rows = corpus.train.take(range(0, len(corpus.train), len(corpus.train) // MOST_ROWS + 1))
+    return {
+        key: f"The column {names[key]!r} {how}, which is likely a leak" for key, how in _leaks(rows)
+    }
+
+
+def _leaks(rows: Examples) -> Iterator[tuple[str, str]]:
+    strata = rows.target.strata()
+    counts = Counter(name for names in strata for name in names).most_common(MOST_CLASSES)
+    names = [name for name, count in counts if FEWEST_OF_A_CLASS <= count < len(rows)]
+    truth = np.array([[name in own for name in names] for own in strata], float)  # (rows, classes)
+    fold_of = folds(rows, seed=0, count=FOLDS)
+    for key, cells in rows.inputs.side_columns.items() if names else ():
+        for signs, least_recall in _signs(cells):
+            shares = _out_of_fold_shares(signs, truth, fold_of)
+            explained = 1 - np.square(truth - shares).mean() / truth.var(axis=0).mean()
+            given_away = np.flatnonzero(_gives_away(shares >= SURE, truth > 0, least_recall))
+            if explained >= NEARLY_ALL or (len(given_away) and rows.target.kind != "class"):
+                yield key, "alone predicts the target, or a part of its range, almost perfectly"
+                break
+            if len(given_away):
+                yield key, f"alone tells which rows are {names[given_away[0]]!r}"
+                break
+
+
+def _gives_away(is_named: np.ndarray, truth: np.ndarray, least_recall: float) -> np.ndarray:
+    """(classes,)"""
+    hits = (is_named & truth).sum(axis=0)
+    wrong = (is_named & ~truth).sum(axis=0)
+    is_precise = wrong <= (1 - LEAST_PRECISION) * hits * (~truth).mean(axis=0)
+    is_beyond_chance = hits * -np.log(truth.mean(axis=0)) > 10
+    return is_precise & is_beyond_chance & (hits >= least_recall * truth.sum(axis=0))
+
+
+def _signs(cells: Sequence[Cell]) -> Iterator[tuple[list[list[object]], float]]:
+    """Ways to read a column. In each, a row has keys that it shares with rows like it.
+
+    Each comes with the share of a class that it must name. One end of a scale often means one
+    class, as five stars mean "recommended". That is only strong, so a scale must name nearly all.
+    """
+    yield [[cell.is_blank or cell.value == 0] for cell in cells], LEAST_RECALL
+    if isinstance(cells[0].value, str):
+        yield [[cell.value] for cell in cells], LEAST_RECALL
+        yield [list(set(re.findall(WORD, str(cell.value)[:1_000]))) for cell in cells], LEAST_RECALL
+        return
+    values = np.nan_to_num([cell.number for cell in cells], nan=-1e300)
+    bins = min(len(cells) // ROWS_IN_A_BIN, MOST_BINS)
+    edges = np.quantile(values, np.arange(1, bins) / bins, method="lower")
+    yield [[place] for place in np.searchsorted(edges, values).tolist()], NEARLY_ALL
+
+
+def _out_of_fold_shares(
+    signs: list[list[object]], truth: np.ndarray, fold_of: np.ndarray
+) -> np.ndarray:
+    """(rows, classes): each class's share of the other folds' rows with a key, at its highest."""
+    owners = np.repeat(np.arange(len(signs)), list(map(len, signs)))
+    keys = numbered([key for own in signs for key in own])
+    shares = np.tile(truth.mean(axis=0), (len(signs), 1))
+    shares[owners] = 0
+    for is_inside, sums, sizes in KeyTable(keys, owners, truth, fold_of).out_of_fold():
+        by_key = sums / np.maximum(sizes, 1)[:, None]
+        by_key[sizes < FEWEST_WITH_A_KEY] = truth.mean(axis=0)
+        items = is_inside[owners]
+        np.maximum.at(shares, owners[items], by_key[keys[items]])
+    return shares

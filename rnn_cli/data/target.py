@@ -1,0 +1,110 @@
+"""What rows are labelled with. Each task has a `Target` of its own, which says what differs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
+
+import numpy as np
+
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.schema import KnownLabels
+
+if TYPE_CHECKING:
+    from rnn_cli.data.examples import Examples
+
+Label = TypeVar("Label")
+
+
+@dataclass(frozen=True)
+class Target(Generic[Label]):
+    """The labels of some rows."""
+
+    labels: list[Label]
+
+    task: ClassVar[str]  # as `data.task` names it
+    # What the readers make of each cell: a tuple of classes, a float, a string, or a pair of
+    # spans and a tuple with any intent.
+    kind: ClassVar[Literal["class", "number", "text", "spans", "none"]]
+    key: ClassVar[str] = "label"  # in a line of JSON
+    points_into_text: ClassVar[bool] = False  # so that it fits only that very form of the text
+    repeats_may_differ: ClassVar[bool] = False  # as two people's ratings of one text do
+    row_noun: ClassVar[str] = "row"  # what `size` counts
+    part_noun: ClassVar[str] = "text"  # what `recognisable_parts` gives
+
+    @classmethod
+    def of(cls, labels: list[Any], multi_label: bool = False) -> Self:
+        return cls(labels)
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, labels=self.labels + other.labels)
+
+    def take(self, rows: Sequence[int]) -> Self:
+        return replace(self, labels=[self.labels[row] for row in rows])
+
+    # Storing
+
+    def answer(self, row: int, text: str) -> Any:
+        """One row's label, in the form that a prediction has."""
+        return self.labels[row]
+
+    def record(self, row: int, text: str) -> dict[str, Any]:
+        """The same as keys for a line of JSON."""
+        return {self.key: self.labels[row]}
+
+    @classmethod
+    def from_records(cls, records: Sequence[dict[str, Any]]) -> Self:
+        return cls([row[cls.key] for row in records])
+
+    def fingerprint_parts(self) -> Iterator[str]:
+        """Runs store their digest, so these never change."""
+        return map(repr, self.labels)
+
+    # Checking
+
+    def known(self) -> KnownLabels:
+        return KnownLabels()
+
+    def check(self, source: str) -> None:
+        """Refuses labels that nothing could be learnt from."""
+
+    def tidied(self, settings: DataConfig, known: KnownLabels = KnownLabels()) -> Self:
+        """Ready to be learnt. Names that are `known` keep that spelling."""
+        return self
+
+    def conformed(self, source: str, known: KnownLabels) -> Self:
+        """In the form and the spelling of the labels that a model has."""
+        return self
+
+    def check_known(self, known: KnownLabels, may_be_foreign: bool) -> None:
+        """Of test rows, in which a name that the model lacks counts as a mistake."""
+
+    @property
+    def has_few_of_each(self) -> bool:
+        """Whether its classes have so few rows that knowledge from elsewhere matters most."""
+        return False
+
+    # Splitting
+
+    def strata(self) -> Sequence[tuple[str, ...]]:
+        """For each row, names for what every part of a split should have its share of."""
+        return [()] * len(self.labels)
+
+    def families(self, rows: "Examples") -> np.ndarray | None:
+        """A number for each row. None leaves them to `families.py`."""
+        return None
+
+    def held_out(self, rows: "Examples", purpose: str, share: float) -> np.ndarray | None:
+        """A mask of the rows for "test" or "validation". None leaves it to `splits.py`."""
+        return None
+
+    def how_held_out(self) -> str | None:
+        """In words, if `held_out` does it."""
+        return None
+
+    def size(self, texts: Sequence[str]) -> int:
+        """What a user counts in these rows."""
+        return len(texts)
+
+    def recognisable_parts(self, texts: Iterable[str]) -> Iterator[str] | None:
+        """What shows that a model has learnt these texts, if that is not the whole texts."""
+        return None

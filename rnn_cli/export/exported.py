@@ -1,0 +1,47 @@
+"""An exported folder as a model. This runs inside the export, from its runtime.zip."""
+
+import json
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from rnn_cli.data.schema import Dialect, Schema
+from rnn_cli.errors import RnnError
+from rnn_cli.features.running import SavedNetwork
+from rnn_cli.readers.applying import named_rows
+from rnn_cli.system.onnx_model import OnnxModel
+
+
+class Exported:
+    def __init__(self, folder: Path, labels: dict[str, Any]) -> None:
+        module, name = labels["decoder"]
+        if not module.startswith(f"{__name__.partition('.')[0]}.tasks."):
+            raise ValueError(f"labels.json names {module}, which is no task of this export.")
+        self.task = getattr(import_module(module), name).load(labels)
+        self.schema = Schema.from_json(labels["schema"])
+        self.dialect = Dialect(**labels["dialect"])
+        self.sure_from = labels.get("min_confidence")
+
+        document = json.loads((folder / "tokenizer.json").read_bytes())
+        settings = SimpleNamespace(**document["settings"])
+        self.featurizer = self.task.featurizer_type.load(
+            document, settings, lambda name, parse: parse(folder / name)
+        )
+        graph = OnnxModel((folder / "model.onnx").read_bytes())
+        self.network = SavedNetwork(graph, self.task.head.units)
+        decision = folder / "decision.onnx"
+        self.decision = OnnxModel(decision.read_bytes()) if decision.exists() else None
+
+    def predict(self, row: dict[str, Any]) -> dict[str, Any]:
+        try:
+            inputs = named_rows([row], self.dialect, self.schema)
+            self.task.check_inputs(self.featurizer, inputs)
+        except RnnError as error:
+            raise ValueError(str(error).replace("Row 1", "The row", 1)) from None
+        raw = self.task.run(self.network, self.featurizer.encode(inputs))
+        answers = self.task.decode_in_export(raw, self.decision)
+        (answer,) = self.task.as_json(inputs.texts, answers, self.sure_from)
+        (written,) = inputs.as_written().rows()
+        (unread,) = self.featurizer.unread(inputs)
+        return written | answer | ({"unread": unread} if unread else {})

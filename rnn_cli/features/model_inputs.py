@@ -1,0 +1,131 @@
+"""Texts as a network takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rnn_cli.encoders.alignment import AlignedVectors
+from rnn_cli.features.base import ByRow, Channels
+from rnn_cli.text.ragged import Ragged
+from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.windows import Windows
+
+if TYPE_CHECKING:
+    from rnn_cli.config.schema import Side
+    from rnn_cli.features.featurizer import Featurizer
+
+
+class Familiarity(NamedTuple):
+    """How like its training texts each text is. A model's confidence rests on it."""
+
+    words: Any  # tokens that are more than punctuation
+    known_words: Any
+    similarity: Any  # to the nearest training text; 1 where no feature can tell
+
+    @classmethod
+    def full(cls, texts: int) -> Familiarity:
+        return cls(*np.ones((3, texts)))
+
+    @property
+    def known_share(self) -> np.ndarray:
+        return self.known_words / np.maximum(self.words, 1)
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """Texts, ready to be cut into batches."""
+
+    featurizer: Featurizer
+    tokens: Tokens  # those that the model sees
+    whole: Tokens  # of the texts as they were split
+    entry_ids: np.ndarray  # (lexicon,)
+    dropped: np.ndarray  # (texts,): unknown tokens, where they have no id
+    windows: Windows | None = None  # if the rows are those, and not the texts themselves
+    channels: dict[str, Channels] = field(default_factory=dict)  # by each feature's key
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.tokens.entries.lengths
+
+    @property
+    def ids(self) -> Ragged:
+        return Ragged(self.entry_ids[self.tokens.entries.values], self.lengths)
+
+    @property
+    def offsets(self) -> Ragged | None:
+        return self.whole.offsets if self.whole.located else None
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The text of each row."""
+        return self.windows.owners if self.windows else np.arange(len(self))
+
+    @cached_property
+    def familiarity(self) -> Familiarity:
+        entries = (self.whole if self.windows else self.tokens).entries
+        is_word, is_known_word = self.featurizer.word_flags(self.tokens.lexicon)
+        words = entries.count(is_word[entries.values]) + self.dropped
+        known_words = entries.count(is_known_word[entries.values])
+        similarity = np.ones(len(self.whole))
+        for feature in self.featurizer.features:
+            if (found := feature.similarity(self.channels[feature.key])) is not None:
+                similarity = found
+        if not self.whole.cells:
+            return Familiarity(words, known_words, similarity)
+        # Each filled cell counts as a known word, so a row needs no text.
+        columns = self.whole.cells.values()
+        filled = np.sum([[bool(cell.written) for cell in cells] for cells in columns], 0, int)
+        return Familiarity(words + filled, known_words + filled, np.where(words > 0, similarity, 1))
+
+    def gathered(
+        self, batches: Sequence[np.ndarray], outputs: Sequence[np.ndarray], width: int
+    ) -> np.ndarray:
+        """A network's outputs for these batches of rows, in the texts' order.
+
+        That is (texts, width), or in windows (the texts' positions, width).
+        """
+        if self.windows is None:
+            by_text = np.zeros((len(self), width), np.float32)
+            for rows, output in zip(batches, outputs, strict=True):
+                by_text[rows] = output
+            return by_text
+        by_position = np.zeros((self.lengths.sum(), width), np.float32)
+        for rows, output in zip(batches, outputs, strict=True):
+            steps = np.arange(output.shape[1])
+            is_token = steps < self.lengths[rows, None]
+            by_position[(self.tokens.entries.starts[rows, None] + steps)[is_token]] = output[
+                is_token
+            ]
+        return by_position[self.windows.is_own]
+
+    @property
+    def row_values(self) -> np.ndarray:
+        """(rows, channels): those that are the same all along a row."""
+        kinds = (ByRow, AlignedVectors)
+        return np.hstack(
+            [each.values for each in self.channels.values() if isinstance(each, kinds)]
+        )
+
+    def batch(self, rows: np.ndarray) -> np.ndarray:
+        """The network's input: padded on the right, with one token for an empty text."""
+        batch = self.padded(rows, "post", at_least=1)
+        ids = batch if batch.ndim == 2 else batch[..., 0]
+        ids[self.lengths[rows] == 0, 0] = self.featurizer.vocabulary.blank_id
+        return batch
+
+    def padded(self, rows: np.ndarray, side: Side, at_least: int = 0) -> np.ndarray:
+        """int32 (batch, time), or with features float32 (batch, time, [id, their channels])."""
+        ids = self.entry_ids.take(self.tokens.entries.padded(rows, side, at_least))
+        if not self.channels:
+            return ids
+        extras = [channels.padded(rows, side, at_least) for channels in self.channels.values()]
+        # float32 holds every id exactly: `num_words` stops well short of 2**24.
+        return np.concatenate([ids[..., None], *extras], 2, dtype=np.float32)

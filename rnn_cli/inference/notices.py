@@ -1,0 +1,85 @@
+"""What a user should know of some rows as a whole, beside their answers."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.errors import counted, shorten
+from rnn_cli.features.model_inputs import Familiarity
+
+log = logging.getLogger(__name__)
+
+RARE = 0.05  # of the held-out texts lie under each floor
+FEWEST_ROWS = 20  # to say something of them all
+
+
+class FamiliarityFloor(NamedTuple):
+    known_share: float
+    similarity: float
+
+    @classmethod
+    def of(cls, held_out: Familiarity) -> Self:
+        signs = (held_out.known_share, held_out.similarity)
+        return cls(*(float(np.quantile(sign, RARE, method="lower")) for sign in signs))
+
+
+@dataclass
+class Notices:
+    """Counts that add up over the chunks of a file. The counters go by each column's key."""
+
+    rows: Counter[str] = field(default_factory=Counter)  # all, empty, with words, and strange
+    blank: Counter[str] = field(default_factory=Counter)
+    unread: Counter[str] = field(default_factory=Counter)
+    first_unread: dict[str, str] = field(default_factory=dict)
+
+    def count_cells(self, inputs: Inputs, unread: list[list[str]]) -> None:
+        self.rows["all"] += len(inputs)
+        if not inputs.side_columns:
+            self.rows["empty"] += sum(not text.strip() for text in inputs.texts)
+        for key, cells in inputs.side_columns.items():
+            self.blank[key] += sum(cell.is_blank for cell in cells)
+        for row, keys in enumerate(unread):
+            for key in keys:
+                self.unread[key] += 1
+                self.first_unread.setdefault(key, inputs.columns[key][row].written)
+
+    def count_strange(self, familiarity: Familiarity, floor: FamiliarityFloor) -> None:
+        has_new_words = familiarity.known_share < floor.known_share
+        is_below = has_new_words | (familiarity.similarity < floor.similarity)
+        has_words = familiarity.words > 0
+        self.rows["with words"] += int(has_words.sum())
+        self.rows["strange"] += int((is_below & has_words).sum())
+
+    def add(self, later: Self) -> None:
+        self.rows += later.rows
+        self.blank += later.blank
+        self.unread += later.unread
+        self.first_unread = later.first_unread | self.first_unread
+
+    def warn_of_cells(self) -> None:
+        rows = self.rows["all"]
+        for key in self.unread | self.blank:
+            if self.blank[key] == rows and (rows >= FEWEST_ROWS or self.unread[key]):
+                log.warning("The column %r is blank in every row, unlike in training.", key)
+            elif self.unread[key]:
+                log.warning(
+                    "The column %r has %s that the model cannot use, such as %r. It went without.",
+                    *(key, counted(self.unread[key], "cell"), shorten(self.first_unread[key])),
+                )
+
+    def warn_of_texts(self) -> None:
+        judged = self.rows["with words"]
+        if judged >= FEWEST_ROWS and self.rows["strange"] >= judged / 2:
+            log.warning(
+                "%.0f%% of these texts are less like the training texts than nearly all of the "
+                "held-out rows were, so the run's score does not hold for them. Check the file and "
+                "the --run, or label some of these and use `rnn train --from`.",
+                100 * self.rows["strange"] / judged,
+            )
+        if empty := self.rows["empty"]:
+            rows = counted(empty, "row")
+            log.warning("%s had no text, so any answer there is a blind guess.", rows)

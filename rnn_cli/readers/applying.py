@@ -1,0 +1,100 @@
+"""Rows of cells into a model's inputs. Every route comes here, an export's script too.
+
+A row's result depends on that row, the dialect and the schema alone. Nothing is guessed.
+"""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from rnn_cli.data.inputs import Cell, Inputs
+from rnn_cli.data.schema import TEXT, Column, Dialect, Schema
+from rnn_cli.errors import RnnError, listing
+from rnn_cli.readers.dates import date_in
+from rnn_cli.readers.numbers import amount_in
+from rnn_cli.readers.table import cell_text, column_called, is_list_of_strings, unprinted
+
+BLANKS = ("", "n/a", "na", "nan", "null", "none", "-", "?")
+
+
+def apply(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -> Inputs:
+    """The schema has the names that these rows give their columns."""
+    texts = schema.with_role("text")
+    columns: dict[str, list[Any]] = {TEXT: [text_of(row, texts) for row in rows]}
+    for column in schema.with_role("pair"):
+        columns[column.key] = [text_of(row, [column]).strip() for row in rows]
+    for column in schema.with_role("input"):
+        columns[column.key] = [typed_cell(row.get(column.name), column, dialect) for row in rows]
+    return Inputs(columns)
+
+
+def text_of(row: Mapping[str, Any], columns: Sequence[Column]) -> str:
+    if len(columns) > 1:
+        return "\n".join(filter(None, (text_of(row, [column]).strip() for column in columns)))
+    (column,) = columns
+    cell = row.get(column.name)
+    if column.kind != "text":  # its cells are lists, which a CSV file holds as printed
+        cell = unprinted(cell)
+    if is_list_of_strings(cell):
+        return (" " if column.kind == "tokens" else "\n").join(cell)
+    return cell_text(cell)
+
+
+def typed_cell(cell: Any, column: Column, dialect: Dialect) -> Cell:
+    written = cell_text(cell).strip()
+    is_blank = written.lower() in BLANKS
+    if column.kind == "category":
+        category = " ".join(unicodedata.normalize("NFKC", written).casefold().split())
+        return Cell(written, category, is_blank)
+    if column.kind == "date":
+        return Cell(written, date_in(cell, dialect.date_orders.get(column.key)), is_blank)
+    number = amount_in(cell).value(dialect.decimal_marks.get(column.key), column.unit)
+    return Cell(written, number, is_blank)
+
+
+def find_texts(schema: Schema, names: Sequence[str]) -> list[Column]:
+    """The schema's texts, as these columns call them. Empty if they are not there."""
+    own = schema.with_role("text")
+    found = [column_called(names, column.name) for column in own]
+    if own and all(found):
+        return [column._replace(name=name) for column, name in zip(own, found, strict=True) if name]
+    is_other_input = TEXT in schema.names("pair", "input") and f"input_{TEXT}" not in names
+    plain = None if is_other_input else column_called(names, TEXT)
+    return [Column(plain, "text")] if plain else []
+
+
+def with_inputs_found(
+    source: str, schema: Schema, names: Sequence[str], texts: Sequence[Column]
+) -> Schema:
+    """Those texts, and the schema's other inputs as these columns call them, by key or by name."""
+    free = [name for name in names if name not in [column.name for column in texts]]
+    found = list(texts)
+    missing = [] if texts else schema.names("text") or [TEXT]
+    for column in schema.with_role("pair", "input"):
+        spellings = (column.key, column.name)
+        exact = [spelling for spelling in spellings if spelling in free]
+        alike = filter(None, (column_called(free, spelling) for spelling in spellings))
+        if name := next(iter(exact or alike), None):
+            found.append(column._replace(name=name))
+        else:
+            missing.append(column.name)
+    if missing:
+        raise RnnError(
+            f"{source} lacks {listing(missing, 20)}, which the model reads. It has "
+            f"{listing(names, 20)}."
+        )
+    return replace(schema, columns=tuple(found))
+
+
+def named_rows(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -> Inputs:
+    """Of a list or a request, in which each row has keys of its own."""
+    schemas: dict[tuple[str, ...], Schema] = {}
+    typed: list[dict[str, Any]] = []
+    for number, row in enumerate(rows, 1):
+        names = tuple(row)
+        if names not in schemas:
+            texts = find_texts(schema, names)
+            schemas[names] = with_inputs_found(f"Row {number}", schema, names, texts)
+        typed.extend(apply([row], dialect, schemas[names]).rows())
+    return Inputs.of_rows(typed)

@@ -1,0 +1,107 @@
+"""What the reading of one labelled source goes by, and the rows that it leaves out."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.examples import Dataset
+from rnn_cli.data.schema import Dialect, KnownLabels, Schema
+from rnn_cli.data.target import Target
+from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.readers.table import Row, Table
+
+log = logging.getLogger(__name__)
+
+PARTS = {
+    **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("验证", "验证集"), "validation"),
+    **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
+}
+
+
+class NoLabelsError(RnnError):
+    """As in a test part whose publisher keeps its labels secret."""
+
+
+class TaskReader(Protocol):
+    """What the readers need of a task's `Setup`."""
+
+    target: type[Target]
+    default_config: str | None
+
+    def read(self, source: Any, reading: "Reading") -> Dataset: ...
+
+    def before_split(self, dataset: Dataset, settings: DataConfig) -> Dataset: ...
+
+
+@dataclass(frozen=True)
+class Reading:
+    settings: DataConfig
+    tasks: Mapping[str, TaskReader]
+    # The training file's. They are None while that file itself is read.
+    schema: Schema | None = None
+    dialect: Dialect | None = None
+    most_rows: int | None = None  # of each table, where a setting is only tried
+    tables: dict[Path, Table] | None = None  # that are kept, for files that are read again
+
+    @property
+    def task(self) -> str | None:
+        return self.schema.task if self.schema else self.settings.task
+
+    @property
+    def label_kind(self) -> str | None:
+        """None if the labels may be of any."""
+        return self.tasks[self.task].target.kind if self.task else None
+
+    @property
+    def known(self) -> KnownLabels:
+        return self.schema.labels if self.schema else KnownLabels()
+
+    def task_for(self, label_kind: str) -> str:
+        tasks = (name for name, task in self.tasks.items() if task.target.kind == label_kind)
+        return self.task or next(tasks)
+
+    def with_settings(self, **changes: Any) -> "Reading":
+        return replace(self, settings=self.settings.model_copy(update=changes))
+
+    def for_scoring(self, first: Dataset) -> "Reading":
+        """For validation or test rows that go with those. They are not split, so need no time."""
+        return self._after(first, first.train.target.known()).with_settings(time=None)
+
+    def adding_to(self, first: Dataset) -> "Reading":
+        """For more training rows, which may be the first to have several labels."""
+        known = first.train.target.known()
+        return self._after(first, known._replace(multi_label=known.multi_label or None))
+
+    def _after(self, first: Dataset, labels: KnownLabels) -> "Reading":
+        if self.schema and self.schema.columns:
+            return self
+        return replace(self, schema=replace(first.schema, labels=labels), dialect=first.dialect)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The rows of a table that are not learnt. Each is counted, with its reason."""
+
+    table_name: str
+    numbers: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, reason: str, row: Row) -> None:
+        self.numbers[reason].append(row.number)
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.numbers.values()))
+
+    def report(self, rows_kept: int) -> None:
+        for reason, numbers in self.numbers.items():
+            count = counted(len(numbers), "row")
+            places = listing(sorted(numbers), 5)
+            log.warning("%s: left out %s %s (at %s).", self.table_name, count, reason, places)
+        if not rows_kept:
+            raise NoLabelsError(f"{self.table_name} has no labelled texts.")

@@ -1,0 +1,103 @@
+"""What the names of columns tell."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from rnn_cli.errors import RnnError, did_you_mean, listing
+from rnn_cli.readers.table import Table, column_called, name_key
+
+# The first name of each kind wins over the others.
+TEXT_NAMES = (
+    *("text", "texts", "review", "reviews", "reviewtext", "sentence", "content", "comment"),
+    *("commenttext", "message", "body", "tweet", "utterance", "query", "question", "document"),
+    *("文本", "评论", "评论内容", "评价内容", "内容", "正文", "句子", "问题"),
+)
+LABEL_NAMES = (
+    *("label", "labels", "category", "categories", "class", "target", "sentiment", "polarity"),
+    *("emotion", "intent", "intents", "topic", "tag", "tags", "cats"),
+    *("标签", "类别", "分类", "情感", "情感倾向", "情绪", "意图"),
+)
+PLAIN_LABEL_NAMES = ("label", "labels", "target", "标签")  # which win over a column of scores
+SCORE_NAMES = ("score", "rating", "stars", "value", "评分", "分数", "星级")
+TOKEN_NAMES = ("tokens", "words", "token", "chars")
+_NUMBERED = ("text", "sentence", "sent", "question", "query", "string", "文本", "句子", "问题")
+PAIR_NAMES = (
+    *((stem + first, stem + second) for stem in _NUMBERED for first, second in ("12", "ab")),
+    *((name, second) for name in TEXT_NAMES for second in ("pair", "textpair", "aspect", "方面")),
+    *(("premise", "hypothesis"), ("前提", "假设"), ("q1", "q2"), ("s1", "s2")),
+)
+ID_NAME = re.compile(r"(?i:\b|_)(?i:id|idx|no|number|key|index|uuid|ref)$|[a-z]I[Dd]$|[编序单]号")
+
+_BOOKKEEPING = re.compile(
+    r"(annotation|annotator|user|task|row|unique)?id|idx|index|annotator|leadtime|unnamed:0"
+    r"|(crea|upda)tedat|(new)*(row|probability|confidence|unsure|predicted\w*)"
+)
+# Who or what a text comes from, or is about.
+_SOURCES = re.compile(
+    r"(user|author|customer|client|seller|vendor|host|reviewer|writer|speaker|sender|patient"
+    r"|student|member|account|product|shop|store|hotel|restaurant|movie|thread|conversation"
+    r"|用户|作者|客户|顾客|卖家|买家|商家|商品|产品|店铺|酒店|患者)(name|email|no|number|名|名称|编号)?"
+    r"|screenname|asin|sku"
+)
+# Any other id names a source too, unless it is of one of these.
+_KINDS = re.compile(r".*(label|class|category|type|status|topic|intent|lang|language|annotator)")
+
+
+def is_bookkeeping(column: str) -> bool:
+    """What tools write beside the data, and ids. These are labels only when named."""
+    return bool(_BOOKKEEPING.fullmatch(name_key(column))) or _is_id_of_a_source(column)
+
+
+def names_a_source(column: str) -> bool:
+    return bool(_SOURCES.fullmatch(name_key(column))) or _is_id_of_a_source(column)
+
+
+def _is_id_of_a_source(column: str) -> bool:
+    key = name_key(column)
+    stem = key.removesuffix("id")
+    if stem in ("", key):
+        return False
+    is_own_word = re.search(r"(?:[\s_.-](?i:id)|[^A-Z]I[Dd])$", column.strip())  # unlike "paid"
+    return bool(_SOURCES.fullmatch(stem) or (is_own_word and not _KINDS.fullmatch(stem)))
+
+
+def is_written_by_rnn(columns: Sequence[str]) -> bool:
+    """By the columns that `rnn predict` and `rnn audit` add."""
+    is_added = (re.match(r"(new_)*(predicted_|suggested$|perplexity$)", name) for name in columns)
+    return any(is_added)
+
+
+def named_pair(columns: Sequence[str]) -> tuple[str, str] | None:
+    by_key = {name_key(column): column for column in columns}
+    found = ((by_key[a], by_key[b]) for a, b in PAIR_NAMES if a in by_key and b in by_key)
+    return next(found, None)
+
+
+def with_usual_name(columns: Sequence[str], usual: Sequence[str]) -> list[str]:
+    """Those with the first of these names, or else those with any."""
+    # The second of two columns named "text" is called "text (2)".
+    keys = {column: name_key(re.sub(r" \(\d+\)$", "", column)) for column in columns}
+    with_first = [column for column in columns if keys[column] == usual[0]]
+    return with_first or [column for column in columns if keys[column] in usual]
+
+
+def names_in(asked: Any) -> list[str]:
+    """A setting has none, one, or a list of them."""
+    return [asked] if isinstance(asked, str) else list(asked or ())
+
+
+def asked_columns(table: Table, asked: Any, key: str) -> list[str]:
+    """Those that the setting `data.KEY` names or numbers."""
+
+    def find(name: str) -> str:
+        if column := column_called(table.columns, name):
+            return column
+        if name in map(str, range(1, len(table.columns) + 1)):
+            return table.columns[int(name) - 1]
+        raise RnnError(
+            f"{table.name} has no column '{name}' (data.{key}); it has "
+            f"{listing(table.columns, 60)}.{did_you_mean(name, table.columns)}"
+        )
+
+    return list(map(find, names_in(asked)))

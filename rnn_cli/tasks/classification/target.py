@@ -1,0 +1,114 @@
+"""A class for each row, or any number of them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from rnn_cli.config.schema import DataConfig
+from rnn_cli.data.labels import (
+    FEW_ROWS_A_CLASS,
+    MAX_CLASSES,
+    check_known,
+    in_natural_order,
+    numbers_in,
+    one_spelling_each,
+)
+from rnn_cli.data.schema import KnownLabels
+from rnn_cli.data.target import Target
+from rnn_cli.errors import RnnError, listing
+
+
+@dataclass(frozen=True)
+class Classes(Target[tuple[str, ...]]):
+    multi_label: bool = False  # otherwise each row has exactly one
+
+    task = "classification"
+    kind = "class"
+
+    @classmethod
+    def of(cls, labels: list[Any], multi_label: bool = False) -> Self:
+        return cls(labels, multi_label)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.labels + other.labels, self.multi_label or other.multi_label)
+
+    def counts(self) -> Counter[str]:
+        return Counter(label for labels in self.labels for label in labels)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return in_natural_order(self.counts())
+
+    def answer(self, row: int, text: str) -> Any:
+        return sorted(self.labels[row]) if self.multi_label else self.labels[row][0]
+
+    def record(self, row: int, text: str) -> dict[str, Any]:
+        labels = self.labels[row]
+        if self.multi_label:
+            return {"labels": list(labels)}
+        return {"label": labels[0]} if labels else {}
+
+    @classmethod
+    def from_records(cls, records: Sequence[dict[str, Any]]) -> Self:
+        labels = [
+            (row["label"],) if "label" in row else tuple(row.get("labels", ())) for row in records
+        ]
+        return cls(labels, any("labels" in row for row in records))
+
+    def fingerprint_parts(self) -> Iterator[str]:
+        return map("\0".join, self.labels)
+
+    def known(self) -> KnownLabels:
+        return KnownLabels(self.names, self.multi_label)
+
+    def strata(self) -> Sequence[tuple[str, ...]]:
+        return self.labels
+
+    def check(self, source: str) -> None:
+        counts = self.counts()
+        if len(counts) < (1 if self.multi_label else 2):
+            found = f"only one class, {listing(counts)}" if counts else "no labels"
+            raise RnnError(f"{source} has {found}. Add rows of another class, or check data.label.")
+        advice = "Check data.label, or data.label_separator if a cell holds several."
+        if numbers_in(counts):
+            advice = "To learn them as numbers on a scale, set data.task=regression."
+        if len(counts) > MAX_CLASSES:
+            raise RnnError(
+                f"{source} has {len(counts):,} different labels ({listing(counts, 3)}); the limit "
+                f"is {MAX_CLASSES:,}. {advice}"
+            )
+        if not self.multi_label and max(counts.values()) == 1:
+            raise RnnError(f"{source}: no label occurs twice ({listing(counts, 3)}). {advice}")
+
+    def respelt(self, known: Sequence[str] = ()) -> Self:
+        """Each class in one spelling: the `known` one, or its commonest."""
+        spelling = one_spelling_each(self.counts(), known)
+        labels = [tuple(dict.fromkeys(spelling[label] for label in row)) for row in self.labels]
+        return replace(self, labels=labels)
+
+    def tidied(self, settings: DataConfig, known: KnownLabels = KnownLabels()) -> Self:
+        classes = self.respelt(known.classes)
+        asked_for_several = settings.label_separator or settings.multi_label
+        if classes.has_one_each and not asked_for_several:  # though they may have come in lists
+            return replace(classes, multi_label=False)
+        return classes
+
+    def conformed(self, source: str, known: KnownLabels) -> Self:
+        classes = self.respelt(known.classes)
+        if not (known.multi_label or classes.has_one_each):
+            raise RnnError(
+                f"{source} has rows of several labels or none, but the model gives one each."
+            )
+        return replace(classes, multi_label=bool(known.multi_label))
+
+    def check_known(self, known: KnownLabels, may_be_foreign: bool) -> None:
+        check_known(self.counts(), known.classes, may_be_foreign)
+
+    @property
+    def has_one_each(self) -> bool:
+        return all(len(labels) == 1 for labels in self.labels)
+
+    @property
+    def has_few_of_each(self) -> bool:
+        return len(self.labels) < FEW_ROWS_A_CLASS * max(len(self.names), 1)

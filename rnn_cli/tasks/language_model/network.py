@@ -1,0 +1,170 @@
+"""A language model's Keras side. In training, each batch goes on from the last one's state."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from rnn_cli.config.plan import Planned
+from rnn_cli.config.schema import Config
+from rnn_cli.linear.base import Blend, LinearPath
+from rnn_cli.model.fused import Fused  # first, as it chooses how TensorFlow starts
+from rnn_cli.model.learner import Finished, SequentialLearner
+from rnn_cli.model.masked import TensorShape
+from rnn_cli.model.onnx_graph import add_layers
+from rnn_cli.model.recurrent import directions, unwrapped
+from rnn_cli.model.unrolled import UnrolledNetwork
+from rnn_cli.system.onnx_builder import END, INT32, INT64, Graph, declare
+from rnn_cli.tasks.language_model.head import NextTokenHead
+
+# isort: split
+import keras
+import tensorflow as tf
+
+
+class Carrying(keras.layers.Layer):
+    """On stock Keras, what `Fused.carries_state` does on the kernels.
+
+    Keras's `stateful` would fix the batch's size in the saved model, and carry in validation too.
+    """
+
+    def __init__(self, rnn: keras.layers.RNN, batch_size: int) -> None:
+        super().__init__()
+        self.rnn = rnn
+        self.carried = [
+            self.add_weight((batch_size, size), initializer="zeros", trainable=False)
+            for size in keras.tree.flatten(rnn.cell.state_size)
+        ]
+        self.built = True
+
+    def forget_state(self) -> None:
+        for state in self.carried:
+            state.assign(tf.zeros(state.shape))
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:
+            return self.rnn(inputs)
+        batch = tf.shape(inputs)[0]
+        self.rnn.return_state = True
+        try:
+            first_states = [state.value[:batch] for state in self.carried]
+            outputs, *last_states = self.rnn.call(inputs, first_states, training=True)
+        finally:
+            self.rnn.return_state = False
+        for state, last in zip(self.carried, last_states, strict=True):
+            state.value[:batch].assign(last)
+        return outputs
+
+    def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> None:
+        return None
+
+    def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
+        return self.rnn.compute_output_shape(input_shape)
+
+
+class UnrolledLanguageModel(UnrolledNetwork):
+    def head_scores(self, states: tf.Tensor) -> tf.Tensor:
+        """Of the likeliest next token."""
+        return tf.reduce_max(states[0] @ self.head.kernel + self.head.bias, axis=1, keepdims=True)
+
+    def logits(self, states: tf.Tensor, batch: np.ndarray) -> np.ndarray:
+        """As the graph's `log_probabilities`."""
+        of_next = tf.nn.log_softmax(states[0, :-1] @ self.head.kernel + self.head.bias)
+        return np.pad(tf.gather(of_next, batch[0, 1:, None], batch_dims=1), [(1, 0), (0, 0)])
+
+
+class LanguageLearner(SequentialLearner):
+    unrolled_type = UnrolledLanguageModel
+
+    def make_head(self, planned: Planned, table: keras.layers.Embedding) -> NextTokenHead:
+        head = NextTokenHead(planned.options["counts"], name="head")
+        if planned.options["shares_table"]:
+            head.table = table
+        return head
+
+    def body_to_train(self, config: Config) -> list[keras.layers.Layer]:
+        body = super().body_to_train(config)
+        for place, layer in enumerate(body):
+            if isinstance(layer, Fused):
+                layer.carries_state = True
+            elif directions(layer):
+                body[place] = Carrying(unwrapped(layer), config.training.batch_size)
+        return body
+
+    def epoch_begins(self) -> None:
+        """Each starts afresh, so a checkpoint between two needs no state."""
+        for layer in self.model.layers:
+            if isinstance(layer, Fused | Carrying):
+                layer.forget_state()
+
+    def loss(self) -> Any:
+        return self.head.own_loss
+
+    def head_output(self, states: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
+        return self.head.log_probabilities(states, batch)
+
+    def finished(self, linear: Sequence[LinearPath], blend: Blend) -> Finished:
+        return self
+
+    def to_keras(self) -> keras.Sequential:
+        """It reads one way only, so padding on the right changes nothing, and it needs no mask."""
+        kernel, bias = self.head.dense_weights()
+        head = keras.layers.Dense(len(bias), "softmax", kernel_initializer="zeros", name="head")
+        model = self.network.sequential([*map(unwrapped, self.network.body), head])
+        head.set_weights([kernel, bias])
+        return model
+
+    def to_onnx(self) -> bytes:
+        """It gives the `logits` of each next token, and the `log_probabilities` of those given.
+
+        It starts from zeros, or from a `state` that an earlier call gave as its `next_state`.
+        """
+        graph = Graph()
+        kernel, bias = self.head.dense_weights()
+        first_states = self._add_first_states(graph)
+        states = add_layers(graph, self.network.body, "tokens")
+        last_states = []
+        recurrences = [node for node in graph.nodes if node.op_type in ("RNN", "LSTM", "GRU")]
+        for node, own in zip(recurrences, first_states, strict=True):
+            node.input.extend(own)
+            node.output.extend(f"last_{name}" for name in own)
+            last_states += node.output[1:]
+        graph("Concat", *last_states, axis=2, name="next_state")
+
+        logits = graph("Add", graph("MatMul", states, kernel), bias, name="logits")
+        before = graph("LogSoftmax", graph("Slice", logits, [0], [-1], [1]))
+        given = graph(
+            "Unsqueeze", graph("Cast", graph("Slice", "tokens", [1], [END], [1]), to=INT64), [2]
+        )
+        found = graph("GatherElements", before, given, axis=2)
+        graph("Pad", found, [0, 1, 0, 0, 0, 0], name="log_probabilities")
+
+        width = sum(map(sum, self._state_widths()))
+        inputs = [
+            declare("tokens", "batch", "time", kind=INT32),
+            declare("state", 1, "states", width),
+        ]
+        outputs = [
+            declare("logits", "batch", "time", len(bias)),
+            declare("log_probabilities", "batch", "time", 1),
+            declare("next_state", 1, "batch", width),
+            declare("embedding", "batch", "time", "size"),
+        ]
+        return graph.serialised(inputs, outputs)
+
+    def _state_widths(self) -> list[list[int]]:
+        """For each recurrent layer: its state's, and an LSTM's memory's."""
+        rnns = [rnn for layer in self.network.body for rnn in directions(layer)]
+        return [list(keras.tree.flatten(rnn.cell.state_size)) for rnn in rnns]
+
+    def _add_first_states(self, graph: Graph) -> list[list[str]]:
+        widths = self._state_widths()
+        zeros = np.zeros((1, 1, sum(map(sum, widths))), np.float32)
+        graph.constants.append(numpy_helper.from_array(zeros, "state"))  # an input's default
+        shape = graph("Concat", [1], graph.size("tokens", 0), [1], axis=0)
+        names = [[f"state_{n}_{part}" for part in range(len(own))] for n, own in enumerate(widths)]
+        flat_widths = [width for own in widths for width in own]
+        outputs = [name for own in names for name in own]
+        graph.add("Split", [graph("Expand", "state", shape), flat_widths], outputs, {"axis": 2})
+        return names

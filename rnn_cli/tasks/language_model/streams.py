@@ -1,0 +1,49 @@
+"""How a language model's text is cut into batches."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rnn_cli.config.schema import TrainingConfig
+from rnn_cli.features.model_inputs import ModelInputs
+
+FEWEST_WINDOWS_IN_A_STREAM = 8
+
+
+@dataclass(frozen=True)
+class Streams:
+    """One long text, joined into a ring and read from several places at once.
+
+    Each row of a batch goes on where the same row of the last batch ended.
+    """
+
+    inputs: ModelInputs
+    window: int  # the tokens that a step takes from each place
+
+    @property
+    def target_shape(self) -> tuple[int | None, ...]:
+        return None, None, 1
+
+    @cached_property
+    def _entries(self) -> np.ndarray:
+        return self.inputs.tokens.entries.values
+
+    def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
+        rng = np.random.default_rng([settings.seed, number])
+        length = len(self._entries)
+        streams, steps = stream_shape(length, self.window, settings.batch_size)
+        starts = rng.integers(length) + np.arange(streams) * length // streams
+        return list(starts + self.window * np.arange(steps)[:, None])
+
+    def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """`rows` are the places in the ring where they start."""
+        places = rows[:, None] + np.arange(self.window + 1)
+        ids = self.inputs.entry_ids[self._entries[places % len(self._entries)]]
+        return ids[:, :-1], ids[:, 1:, None].astype(np.float32), np.ones(len(rows), np.float32)
+
+
+def stream_shape(tokens: int, window: int, batch_size: int) -> tuple[int, int]:
+    """The streams that such a text is read in, and the steps that it then takes."""
+    streams = min(max(tokens // (FEWEST_WINDOWS_IN_A_STREAM * window), 1), batch_size)
+    return streams, -(-tokens // (streams * window))

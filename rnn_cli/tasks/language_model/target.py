@@ -1,0 +1,60 @@
+"""No labels: each row is a passage of one long text, whose every next token is the target."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.target import Target
+
+# A shorter stretch recurs by chance. In bytes, so that it is 24 letters or 8 Chinese characters.
+LEAST_COPIED_BYTES = 24
+
+
+@dataclass(frozen=True)
+class RunningText(Target[None]):
+    task = "language_model"
+    kind = "none"
+    points_into_text = True
+    row_noun = "line"
+    part_noun = "long line"
+
+    def record(self, row: int, text: str) -> dict[str, Any]:
+        return {"running": True}
+
+    @classmethod
+    def from_records(cls, records: Sequence[dict[str, Any]]) -> Self:
+        return cls([None] * len(records))
+
+    def fingerprint_parts(self) -> Iterator[str]:
+        return iter(())
+
+    def families(self, rows: Examples) -> np.ndarray:
+        return np.arange(len(rows))
+
+    def held_out(self, rows: Examples, purpose: str, share: float) -> np.ndarray:
+        """That share of the characters, in one stretch. The first passage is always learnt."""
+        # What leads up to the test text is most worth learning, so validation takes the middle.
+        end = 1 if purpose == "test" else (1 + share) / 2
+        lengths = np.array(list(map(len, rows.texts)))
+        ends = np.cumsum(lengths) / lengths.sum()
+        starts = ends - lengths / lengths.sum()
+        is_held = (ends > end - share + 1e-9) & (starts < end - 1e-9) & (share > 0)
+        is_held[:1] = False
+        return is_held
+
+    def how_held_out(self) -> str:
+        return "each as one stretch of the text"
+
+    def size(self, texts: Sequence[str]) -> int:
+        return sum(max(text.count("\n"), 1) for text in texts)
+
+    def recognisable_parts(self, texts: Iterable[str]) -> Iterator[str]:
+        """Its long lines and sentences, since another copy of a text is cut into other passages."""
+        for text in texts:
+            lines = re.split(r"\n|。|\. ", text)
+            long = [s for s in lines if len(s.encode(errors="replace")) >= LEAST_COPIED_BYTES]
+            yield from long or [text]

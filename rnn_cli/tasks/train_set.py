@@ -1,0 +1,52 @@
+"""What a network learns from, as the batches of each epoch."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from rnn_cli.config.schema import TrainingConfig
+from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.text.batching import like_length_batches
+from rnn_cli.text.ragged import Ragged
+
+
+class TrainSet(Protocol):
+    @property
+    def target_shape(self) -> tuple[int | None, ...]: ...
+
+    def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
+        """What `batch` takes, for each step. Seeded, so that a resumed run gets the same."""
+
+    def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each of the model's inputs, then the targets, and then the weights."""
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Rows of like length."""
+
+    inputs: ModelInputs
+    targets: np.ndarray | Ragged  # for each row, or for each of its positions
+    weights: np.ndarray  # (rows,)
+    new_rows: np.ndarray | None = None  # if set, an epoch is these and as many of the others
+
+    @property
+    def target_shape(self) -> tuple[int | None, ...]:
+        if isinstance(self.targets, Ragged):
+            return None, None, self.targets.values.shape[1]
+        return None, self.targets.shape[1]
+
+    def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
+        rng = np.random.default_rng([settings.seed, number])
+        lengths = self.inputs.lengths
+        if self.new_rows is None:
+            return like_length_batches(lengths, settings.batch_size, rng)
+        known_rows = rng.permutation(np.setdiff1d(np.arange(len(lengths)), self.new_rows))
+        rows = np.concatenate([self.new_rows, known_rows[: len(self.new_rows)]])
+        return [rows[own] for own in like_length_batches(lengths[rows], settings.batch_size, rng)]
+
+    def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        targets = self.targets
+        wanted = targets.padded(rows, at_least=1) if isinstance(targets, Ragged) else targets[rows]
+        return self.inputs.batch(rows), wanted, self.weights[rows]
