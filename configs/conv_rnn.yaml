@@ -1,9 +1,4 @@
-# A convolution finds phrases and shortens the text; an LSTM reads what it found.
+# Reference model: a convolution finds phrases and shortens the text, and an LSTM reads them.
 extends: lstm.yaml
-tokenizer: {num_words: 20000, strip_html: true}
-embedding: {word_dropout: 0.3}
 model:
   conv: [{filters: 32, kernel_size: 3, pool_size: 2}]
-  bidirectional: true
-  pooling: max_mean
-training: {epochs: 2}

@@ -6,17 +6,20 @@ Imports sit where they are first needed, so that `load` does not pay for those o
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import RnnError, listing
 from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.inference.several import SeveralPredictors
+from rnn_cli.readers.context import SeveralTargets
 from rnn_cli.runs.files import KERAS, task_of
-from rnn_cli.runs.folder import find_run, open_run
+from rnn_cli.runs.folder import find_run, find_runs, open_runs
+from rnn_cli.runs.run import TARGETS
 from rnn_cli.tasks.base import Prediction
-from rnn_cli.tasks.capabilities import SuggestsLabels, require
+from rnn_cli.tasks.capabilities import HasConfidence, SuggestsLabels, require
 
 if TYPE_CHECKING:
     import keras
@@ -39,9 +42,13 @@ class Model(SavedPredictor):
         precision: float | None = None,
     ) -> dict[str, Any]:
         """What `rnn evaluate --json` prints: on `data`, or else on the run's own test set."""
-        from rnn_cli.inference.evaluation import evaluate_run
+        from rnn_cli.inference.evaluation import answered, evaluate_run, rows_to_score
 
-        return evaluate_run(self, data, overrides or {}, baseline, precision)
+        if precision is not None:
+            require(self.task, HasConfidence, "--precision")
+        scored = rows_to_score(self.run, data, overrides or {}, precision is not None)
+        answers = answered(scored.rows, partial(self.answer, cache=True))
+        return evaluate_run(self, scored, answers, baseline, precision)
 
     def generate(self, prompt: str = "", **sampling: Any) -> str:
         """What follows the prompt. It takes the options of `rnn generate`, as `top_p=0.9`."""
@@ -81,8 +88,50 @@ class Model(SavedPredictor):
         return super().__getstate__() | {"_keras_file": self._keras_file}
 
 
-def load(run: PathLike | None = None) -> Model:
-    """The model in a run folder; by default the newest finished one under ./runs."""
+class SeveralModels(SeveralPredictors[Model]):
+    """`targets` has each one's own `Model`."""
+
+    def evaluate(
+        self,
+        data: Any = None,
+        *,
+        overrides: Overrides = None,
+        baseline: bool = False,
+        precision: float | None = None,
+    ) -> dict[str, Any]:
+        """What `rnn evaluate --json` prints. A target is scored on the rows that have its label."""
+        from rnn_cli.inference.evaluation import answered, evaluate_run, rows_to_score
+
+        rows = {}
+        answers = {}
+        metrics = {}
+        for name, model in self.targets.items():
+            wanted = precision if model.takes("precision", precision) else None
+            scored = rows_to_score(model.run, data, overrides or {}, wanted is not None)
+            rows[name] = scored.rows
+            answers[name] = answered(scored.rows, partial(self.agreed_answers, name))
+            metrics[name] = evaluate_run(model, scored, answers[name], baseline, wanted)
+        return {"targets": metrics, "all_right": self.all_right(rows, answers)}
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("pick", "inspect", "generate", "keras_model", "encode"):
+            choice = f"model.targets[{next(iter(self.targets))!r}].{name}"
+            raise RnnError(f"This is for one of {listing(self.targets)}, as in {choice}.")
+        raise AttributeError(name)
+
+
+def load(run: PathLike | Sequence[PathLike] | None = None) -> Any:
+    """The `Model` in a run folder; by default the newest finished one under ./runs.
+
+    A folder of runs, or a list of them, gives `SeveralModels`.
+    """
+    paths = [run] if isinstance(run, str | os.PathLike) else run or ()
+    runs, agreement = find_runs(list(map(Path, paths)))
+    first, *others = models = list(map(Model, runs.values()))
+    return SeveralModels(dict(zip(runs, models, strict=True)), agreement) if others else first
+
+
+def load_one(run: PathLike | None) -> Model:
     return Model(find_run(None if run is None else Path(run)))
 
 
@@ -109,7 +158,7 @@ def train(
     them, to start without labels. `callbacks` are Keras's.
     """
     from rnn_cli.training.progress import Progress
-    from rnn_cli.workflows import train, update
+    from rnn_cli.workflows import targets, train, update
     from rnn_cli.workflows.configuring import Sources, configure, suggest_an_encoder
 
     progress = _progress or Progress()
@@ -118,15 +167,20 @@ def train(
     if resume is not None:
         if any((config, overrides, out, from_run, sources.as_settings(), sources.in_memory())):
             raise RnnError("--resume goes on with a run's own settings, so it takes no others.")
-        return train.resume(Path(resume), progress, callbacks)
+        workflow = targets if Path(resume, TARGETS).is_file() else train
+        return workflow.resume(Path(resume), progress, callbacks)
     if from_run is None:
-        request = configure(config, sources, overrides)
+        try:
+            request = configure(config, sources, overrides)
+        except SeveralTargets as found:
+            chosen = targets.read_each(config, sources, overrides, found)
+            return targets.start(chosen, out, progress, callbacks)
         if not (config or request.encoder):
             suggest_an_encoder(request.corpus)
         return train.start(request, out, progress, callbacks)
     if config:
         raise RnnError("--from takes the run's own settings. Change any of them with --set.")
-    earlier = load(from_run)
+    earlier = load_one(from_run)
     request = update.update_request(earlier, sources, overrides)
     return update.compared_with(earlier, train.start(request, out, progress, callbacks))
 
@@ -153,7 +207,7 @@ def compare(*runs: PathLike, data: Any = None, overrides: Overrides = None) -> d
     """What `rnn compare --json` prints. With `data`, each run is scored on those rows."""
     from rnn_cli.reporting.comparison import compare_runs
 
-    return compare_runs([open_run(Path(run)) for run in runs], data, overrides or {})
+    return compare_runs(open_runs(list(map(Path, runs))), data, overrides or {})
 
 
 def audit(

@@ -73,7 +73,7 @@ class Cli:
     def error(self, *arguments):
         result = self(*arguments, code=1)
         assert result.stdout == ""
-        return result.stderr.splitlines()[-1]
+        return "Error: " + result.stderr.rpartition("Error: ")[2].rstrip("\n")
 
 
 @pytest.fixture

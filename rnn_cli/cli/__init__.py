@@ -3,6 +3,7 @@
 Commands import the library inside their function, so that `--help` answers at once.
 """
 
+import errno
 import io
 import os
 import sys
@@ -24,13 +25,14 @@ from rnn_cli.cli import (
     predict,
     preview,
     process,
+    script,
     serve,
     tokenize,
     train,
     tune,
 )
 from rnn_cli.cli.terminal import notices_shown, printable
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import Question, RnnError
 
 
 class _Commands(click.Group):
@@ -38,11 +40,17 @@ class _Commands(click.Group):
         try:
             with notices_shown():
                 return super().invoke(ctx)
+        except Question as question:
+            lines = [question.problem, *question.choices] if question.choices else [question]
+            message = "\n  ".join(printable(str(line)) for line in lines)
+            raise click.ClickException(message) from question
         except RnnError as error:
             raise click.ClickException(printable(str(error))) from error
         except BrokenPipeError:
             raise  # click ends quietly on it
         except OSError as error:
+            if sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename:
+                raise BrokenPipeError(errno.EPIPE, "Windows reports a closed pipe so") from None
             where = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(printable(f"{where}{error.strerror or error}.")) from error
         except MemoryError as error:
@@ -63,6 +71,7 @@ class _Commands(click.Group):
         tokenize.tokenize,
         preview.preview,
         inspect.inspect,
+        script.script,
         configs.configs,
         neighbours.neighbours,
         audit.audit,
@@ -76,7 +85,7 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="rnn-cli")
 def rnn() -> None:
-    """Train recurrent models that classify, tag or rate texts, fast, on a laptop CPU.
+    """Train recurrent models that classify, tag, rate or write texts, fast, on a laptop CPU.
 
     \b
     Examples:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rnn_cli.cli.predictions import Shown, format_for
 from rnn_cli.data.schema import PAIR, TEXT, Dialect, Schema
@@ -22,7 +22,7 @@ CHUNK_CHARACTERS = 3_000_000
 
 
 class Answered(NamedTuple):
-    lines: list[str]
+    lines: list[Any]
     notices: Notices
 
 

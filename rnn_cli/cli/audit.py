@@ -1,4 +1,3 @@
-import csv
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +30,7 @@ OTHERS_SHOWN = 10
     "--out",
     type=options.PATH,
     metavar="FILE",
-    help="Write every suspect to a .csv, .tsv or .jsonl.",
+    help="Write every suspect to a .csv, .tsv, .xlsx or .jsonl.",
 )
 @options.force
 @options.as_json
@@ -53,12 +52,12 @@ def audit(
       rnn audit --run runs/first
     """
     from rnn_cli.cli.live import Bar
-    from rnn_cli.cli.output import check_output, delimiter_for
+    from rnn_cli.cli.output import check_output, table_line
     from rnn_cli.workflows.audit import audit_labels, audit_request
     from rnn_cli.workflows.configuring import Sources
 
     if out:
-        delimiter_for(out)
+        table_line(out)
         check_output(out, map(Path, data), force=force)
     with stoppable(lambda: None):
         request = audit_request(
@@ -76,20 +75,20 @@ def audit(
 
 
 def _write_suspects(result: "Audit", out: Path) -> None:
-    from rnn_cli.cli.output import delimiter_for, open_output
-    from rnn_cli.data.identity import guarded
+    from rnn_cli.cli.output import Number, open_output, table_line
 
     suspects = result.findings["suspects"]
     columns = [*COLUMNS, "file"] if result.findings["files"][1:] else list(COLUMNS)
     columns += [key for key in (suspects or [{}])[0] if key not in (*COLUMNS, "file")]
     with open_output(out) as file:
-        if not (delimiter := delimiter_for(out)):
+        if not (make_line := table_line(out)):
             file.writelines(json_line(suspect) + "\n" for suspect in suspects)
             return
-        writer = csv.DictWriter(file, columns, delimiter=delimiter, extrasaction="ignore")
-        writer.writeheader()
+        file.writelines([make_line(columns)])
         for suspect in suspects:
-            writer.writerow({key: guarded(cell) for key, cell in _cells(result, suspect).items()})
+            cells: dict[str, Any] = _cells(result, suspect)
+            cells |= {key: Number(cells[key]) for key in ("row", "score")}
+            file.writelines([make_line([cells[key] for key in columns])])
 
 
 def _cells(result: "Audit", suspect: dict[str, Any]) -> dict[str, str]:

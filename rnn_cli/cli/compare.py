@@ -1,48 +1,57 @@
-from collections.abc import Callable
+import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.terminal import json_line, print_json, print_table
+from rnn_cli.cli.terminal import print_json, print_table, printable, say
 from rnn_cli.errors import RnnError
 
-NEWEST = 6
-SPLITS = {"validation": "Validation", "test": "Test", "on_data": "On --data:"}
+log = logging.getLogger(__name__)
 
-COSTS: dict[str, Callable[[dict[str, Any]], str]] = {
-    "Best epoch": lambda run: str(run["best_epoch"]),
-    "Fastest epoch": lambda run: f"{run['epoch_seconds']:.1f} s",
-    "Time": lambda run: f"{run['seconds']:.0f} s",
-    "Parameters": lambda run: f"{run['parameters']:,}",
-    "  in the embedding": lambda run: f"{run['embedding_parameters']:,}",
-    "  in recurrent layers": lambda run: f"{run['recurrent_parameters']:,}",
-    "Size": lambda run: f"{run['bytes'] / 1e6:.1f} MB",
-}
+NEWEST = 6
+WIDTH = 100
+NARROWEST = 11  # of a run's column
 
 
 @click.command()
 @click.argument("folders", type=options.PATH, nargs=-1, metavar="[DIR]...")
 @options.data("Labelled texts to score every run on, with a test of each difference.")
 @options.overrides("How to read the data, as in data.text=review.")
+@click.option(
+    "--out",
+    type=options.PATH,
+    metavar="FILE",
+    help="Write a page with the curves, as an .html file.",
+)
+@options.force
 @options.as_json
 def compare(
-    folders: tuple[Path, ...], data: str | None, overrides: dict[str, Any], as_json: bool
+    folders: tuple[Path, ...],
+    data: str | None,
+    overrides: dict[str, Any],
+    out: Path | None,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Put runs side by side: what differs, scores, time and size.
 
-    With no DIR, the six newest runs under ./runs are compared.
+    A DIR is a run, or a folder of them. With none, the six newest runs under ./runs are compared.
 
     \b
     Examples:
       rnn compare
+      rnn compare runs/five --out page.html
       rnn compare runs/first runs/second --data held-back.csv
     """
+    from rnn_cli.cli.output import check_page
     from rnn_cli.reporting.comparison import compare_runs
-    from rnn_cli.runs.folder import finished_runs, open_run
+    from rnn_cli.runs.folder import finished_runs, open_runs
 
-    runs = [open_run(folder) for folder in folders] or finished_runs()[-NEWEST:]
+    if out:
+        check_page(out, force)
+    runs = open_runs(folders) or finished_runs()[-NEWEST:]
     if not runs:
         raise RnnError("No finished run in ./runs. Train one, or name the folders to compare.")
     comparison = compare_runs(runs, data, overrides)
@@ -50,31 +59,46 @@ def compare(
         print_json(comparison)
     else:
         print_comparison(comparison)
+    if out:
+        write_page(comparison, out)
+
+
+def write_page(comparison: dict[str, Any], out: Path) -> None:
+    from rnn_cli.cli.output import open_output
+    from rnn_cli.reporting.comparison_page import comparison_page
+
+    with open_output(out) as file:
+        file.write(comparison_page(comparison))
+    log.info("Wrote %s, with the curves. Open it in a browser.", out)
 
 
 def print_comparison(comparison: dict[str, Any]) -> None:
     from rnn_cli.cli.scores import display_of, print_paired
-    from rnn_cli.tasks.display import Score
+    from rnn_cli.reporting.comparison_page import comparison_table
+    from rnn_cli.tasks.display import text_width
 
-    columns = comparison["runs"]
-    settings = [
-        (key, *(json_line(run["settings"][key]).strip('"') for run in columns))
-        for key in columns[0]["settings"]
-    ]
-    displays = [display_of(run["run"]) for run in columns]
-    figures = [("Data", *(run["data"] for run in columns))]
-    every_score = [
-        *(score for display in displays for score in display.scores),
-        Score("loss", "loss"),
-    ]
-    splits = {"validation": [display.headline for display in displays], "test": every_score}
-    if "on_data" in columns[0]:  # their own scores are on other rows
-        splits = {"on_data": every_score}
-    for split, scores in splits.items():
-        for score in {score.key: score for score in scores}.values():
-            cells = (score.of(run[split] or {}) for run in columns)
-            figures.append((f"{SPLITS[split]} {score.title}", *cells))
-    figures += [(name, *map(figure, columns)) for name, figure in COSTS.items()]
-    print_table(("Run", *(run["run"] for run in columns)), settings + figures)
+    titles, *columns = (
+        [printable(c) for c in column] for column in zip(*comparison_table(comparison), strict=True)
+    )
+    room = WIDTH - max(map(text_width, titles))
+    side_by_side = room // (NARROWEST + 2)
+    blocks = [columns[at : at + side_by_side] for at in range(0, len(columns), side_by_side)]
+    for block in blocks:
+        width = room // len(block) - 2
+        cells = [[_fitted(cell, width) for cell in column] for column in block]
+        header, *rows = zip(titles, *cells, strict=True)
+        print_table(header, rows)
+        if len(blocks) > 1:
+            say()
+    first = comparison["runs"][0]["run"]
     for pair in comparison.get("paired", ()):
-        print_paired(displays[0], columns[0]["run"], pair)
+        print_paired(display_of(first), first, pair)
+
+
+def _fitted(cell: str, width: int) -> str:
+    """The end of a path or a name tells most."""
+    from rnn_cli.tasks.display import text_width
+
+    while text_width(cell) > width:
+        cell = f"…{cell.removeprefix('…')[1:]}"
+    return cell

@@ -28,7 +28,7 @@ def _parse_limits(
 
 
 @click.command()
-@options.run()
+@options.runs
 @options.data("Labelled texts to score on.  [default: the run's own test set]")
 @options.overrides("How to read the data, as in data.text=review.")
 @click.option("--baseline", is_flag=True, help="Also fit and score simple rivals.")
@@ -44,7 +44,7 @@ def _parse_limits(
 )
 @options.as_json
 def evaluate(
-    run: Path | None, limits: list[tuple[str, float]], as_json: bool, **arguments: Any
+    runs: tuple[Path, ...], limits: list[tuple[str, float]], as_json: bool, **arguments: Any
 ) -> None:
     """Score a trained model on labelled texts.
 
@@ -55,37 +55,55 @@ def evaluate(
       rnn evaluate --precision 0.95 --fail-under coverage=0.8
     """
     from rnn_cli import api
+    from rnn_cli.cli.scores import print_all_right
 
     if not arguments["precision"] and any(name in SELECTIVE_SCORES for name, _ in limits):
         raise click.UsageError("--fail-under precision and coverage need --precision.")
-    model = api.load(run)
-    display = model.task.display
-    gates = [(_score_called(name, limit, display), limit) for name, limit in limits]
+    model = api.load(runs)
+    displays = {target: own.task.display for target, own in model.targets.items()}
+    gates = [(*_score_called(name, limit, displays), limit) for name, limit in limits]
     metrics = model.evaluate(**arguments)
+    by_target = metrics.get("targets", {"": metrics})
     if as_json:
         print_json(metrics)
-    else:
-        _print_scores(display, metrics)
-    found = metrics | metrics.get("selective", {})
-    missed = [(s, limit) for s, limit in gates if s.merit(found) < s.merit({s.key: limit})]
-    for score, limit in missed:
-        side = "over" if score.is_error else "under"
-        say(f"Failed: {score.key} is {score.of(found)}, {side} {limit:g}.", err=True)
+    for target, display in () if as_json else displays.items():
+        if target:
+            say(f"Target {target!r}", bold=True)
+        _print_scores(display, by_target[target])
+    if "all_right" in metrics and not as_json:
+        print_all_right(metrics["all_right"])
+    missed = False
+    for score, targets, limit in gates:
+        for target in targets:
+            own = by_target.get(target, metrics)
+            found = own | own.get("selective", {})
+            if score.merit(found) < score.merit({score.key: limit}):
+                missed = True
+                name = f"{score.key} of {target!r}" if target else score.key
+                side = "over" if score.is_error else "under"
+                say(f"Failed: {name} is {score.of(found)}, {side} {limit:g}.", err=True)
     if missed:
         raise click.exceptions.Exit(MISSED_A_LIMIT)
 
 
-def _score_called(name: str, limit: float, display: "Display") -> "Score":
+def _score_called(
+    name: str, limit: float, displays: dict[str, "Display"]
+) -> tuple["Score", list[str]]:
+    """Also returns the targets that have it."""
     from rnn_cli.tasks.display import Score
 
-    scores = {score.key: score for score in display.scores}
-    scores |= {key: Score(key, key) for key in SELECTIVE_SCORES}
+    scores = {score.key: score for display in displays.values() for score in display.scores}
+    targets = [t for t, own in displays.items() if scores.get(name) in own.scores]
+    if name in SELECTIVE_SCORES:
+        targets = [t for t, own in displays.items() if any(f.key == "unsure" for f in own.fields)]
+    others = (*SELECTIVE_SCORES, *["all_right"] * ("" not in displays))
+    scores |= {key: Score(key, key) for key in others}
     if name not in scores:
         problem = f"expected METRIC=VALUE, with one of {', '.join(scores)}."
-    elif not (limit >= 0 and (limit <= 1 or scores[name].is_error)):
-        problem = f"expected a number from 0{'' if scores[name].is_error else ' to 1'} for {name}."
+    elif not (limit >= 0 and (limit <= 1 or not scores[name].is_share)):
+        problem = f"expected a number from 0{' to 1' if scores[name].is_share else ''} for {name}."
     else:
-        return scores[name]
+        return scores[name], targets or [""]
     raise click.BadParameter(problem, param_hint="'--fail-under'")
 
 

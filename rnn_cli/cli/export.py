@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import click
@@ -7,7 +8,7 @@ from rnn_cli.cli.terminal import print_json, say
 
 
 @click.command()
-@options.run()
+@options.runs
 @click.option(
     "--out", type=options.PATH, metavar="DIR", required=True, help="A new or empty folder."
 )
@@ -15,7 +16,7 @@ from rnn_cli.cli.terminal import print_json, say
 @options.min_confidence
 @options.as_json
 def export(
-    run: Path | None,
+    runs: tuple[Path, ...],
     out: Path,
     precision: float | None,
     min_confidence: float | None,
@@ -30,9 +31,12 @@ def export(
     from rnn_cli import api
     from rnn_cli.export.folder import export_model
 
-    predictor = api.load(run)
-    files = export_model(predictor, out, predictor.threshold(precision, min_confidence))
+    predictor = api.load(runs)
+    files = export_model(predictor, out, min_confidence, precision)
     if as_json:
-        print_json({"run": str(predictor.run.path), "out": str(out), "files": files})
+        run = os.path.commonpath([own.run.path.absolute() for own in predictor.targets.values()])
+        if isinstance(predictor, api.Model):
+            run = str(predictor.run.path)
+        print_json({"run": run, "out": str(out), "files": files})
     else:
         say(f"Wrote {out}: {', '.join(files)}")

@@ -47,7 +47,7 @@ def generate(run: Path | None, prompt: str, as_json: bool, **sampling: Any) -> N
     from rnn_cli import api
     from rnn_cli.tasks.language_model.generation import Sampling, continuation
 
-    model = api.load(run)
+    model = api.load_one(run)
     pieces = continuation(model.model, model.featurizer, prompt, Sampling(**sampling))
     if as_json:
         print_json({"prompt": prompt, "text": "".join(pieces)})

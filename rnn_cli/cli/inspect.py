@@ -1,5 +1,4 @@
 import logging
-import math
 import sys
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +8,7 @@ import click
 
 from rnn_cli.cli import options
 from rnn_cli.cli.terminal import print_json, print_table, printable, say
-from rnn_cli.errors import RnnError, shorten
+from rnn_cli.errors import shorten
 
 if TYPE_CHECKING:
     from rnn_cli.tasks.display import Display
@@ -17,21 +16,14 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 STEPS_SHOWN = 24
-BAR_CELLS = 12  # one for each power of ten
+BAR_CELLS = 20  # for the largest gradient
 
 
 @click.command()
 @click.option("--text", required=True, help="The text to follow through the network.")
 @options.pair
 @options.column
-@click.option(
-    "--run",
-    "runs",
-    type=options.PATH,
-    metavar="DIR",
-    multiple=True,
-    help="A run folder. May be repeated, to compare.  [default: the newest under ./runs]",
-)
+@options.runs
 @click.option("--out", type=options.PATH, metavar="FILE", help="Write a page, as an .html file.")
 @options.force
 @options.as_json
@@ -53,14 +45,13 @@ def inspect(
     """
     from rnn_cli import api
     from rnn_cli.cli.answering import typed_rows
-    from rnn_cli.cli.output import check_output, open_output
+    from rnn_cli.cli.output import check_page, open_output
     from rnn_cli.reporting.inspection_page import inspection_page
+    from rnn_cli.runs.folder import find_runs, open_runs
 
-    if out and out.suffix.lower() not in (".html", ".htm"):
-        raise RnnError(f"--out {out}: expected a name that ends in .html.")
     if out:
-        check_output(out, [], force=force)
-    models = [api.load(run) for run in runs or [None]]
+        check_page(out, force)
+    models = list(map(api.Model, open_runs(runs) or find_runs([]).runs.values()))
     rows = [typed_rows([text], pairs, cells, m.schema, m.dialect).inputs() for m in models]
     found = [model.inspect(row) for model, row in zip(models, rows, strict=True)]
     displays = [model.task.display for model in models]
@@ -78,7 +69,15 @@ def inspect(
 
 def _print_run(run: dict[str, Any], display: "Display") -> None:
     from rnn_cli.cli.predictions import noted
-    from rnn_cli.reporting.inspection_page import answer_line, layer_title, step_labels
+    from rnn_cli.reporting.inspection_page import (
+        answer_line,
+        gradient_in_words,
+        layer_title,
+        reading_notes,
+        step_labels,
+        token_labels,
+        visible,
+    )
 
     say(f"{run['run']}  {answer_line(display, run['prediction'])}".rstrip(), bold=True)
     if pieces := display.pieces(run["prediction"]):
@@ -86,7 +85,18 @@ def _print_run(run: dict[str, Any], display: "Display") -> None:
         click.echo("".join(noted(printable(piece), note, coloured) for piece, note in pieces))
     if run["network_share"] < 1:
         say(f"Linear models share this answer; {run['network_share']:.0%} of it is the network's.")
-    say(f"Gates are means over the units. The gradient is that of {run['gradient_of']}.")
+    for note in reading_notes(run):
+        say(note)
+    gates = "Gates are means over the units. " * any(layer["gates"] for layer in run["layers"])
+    say(f"{gates}The gradient is that of {run['gradient_of']}.")
+    if "attention" in run:
+        sources = token_labels(run)
+        looks = zip(run["output_tokens"], run["attention"], strict=True)
+        say()
+        looked = [
+            (visible(out), sources[own.index(max(own))], f"{max(own):.0%}") for out, own in looks
+        ]
+        print_table(("Output", "Looked most at", "Attention"), looked)
 
     labels = step_labels(run)
     for layer in run["layers"]:
@@ -99,7 +109,7 @@ def _print_run(run: dict[str, Any], display: "Display") -> None:
                 f"{run['answer_so_far'][stop - 1]:.2f}" for _, stop in run["step_tokens"]
             ]
         largest = max(layer["gradient"])
-        columns["Gradient"] = [f"{each:.0e} {_bar(each, largest)}" for each in layer["gradient"]]
+        columns["Gradient"] = [_with_bar(each, largest) for each in layer["gradient"]]
         rows = list(zip(*columns.values(), strict=True))
         if len(rows) > STEPS_SHOWN:
             gap = (f"… {len(rows) - STEPS_SHOWN:,} more", *[""] * (len(columns) - 1))
@@ -107,8 +117,9 @@ def _print_run(run: dict[str, Any], display: "Display") -> None:
         say()
         say(layer_title(layer))
         print_table(list(columns), rows)
+        say(gradient_in_words(run, layer), bold=True)
     say()
 
 
-def _bar(gradient: float, largest: float) -> str:
-    return "▇" * round(BAR_CELLS + math.log10(gradient / largest)) if gradient else ""
+def _with_bar(gradient: float, largest: float) -> str:
+    return f"{gradient:.0e} {'▇' * round(BAR_CELLS * gradient / largest)}" if gradient else "0"

@@ -65,6 +65,7 @@ class LiveProgress(Bar):
 
     def data_ready(self, summary: DataSummary) -> None:
         self.summary = summary
+        self.epoch_title = "Epoch"
         lines = list(summary.lines)
         if self.shows_details:
             part = "validation" if summary.record.validation else "training"

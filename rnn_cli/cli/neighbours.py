@@ -23,7 +23,7 @@ def neighbours(word: str, run: Path | None, count: int, as_json: bool) -> None:
     from rnn_cli import api
     from rnn_cli.inference.neighbours import nearest_words
 
-    nearest = nearest_words(api.load(run), word, count)
+    nearest = nearest_words(api.load_one(run), word, count)
     if as_json:
         print_json([{"token": token, "similarity": cosine} for token, cosine in nearest])
     else:

@@ -31,9 +31,9 @@ def config(help: str) -> Any:
     )
 
 
-def _once(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
+def _once(ctx: click.Context, param: click.Parameter, values: tuple[Any, ...]) -> Any:
     if len(values) > 1:
-        raise click.BadParameter("this command takes only one.")
+        raise click.BadParameter(f"this command takes only one of {', '.join(map(str, values))}.")
     return values[0] if values else None
 
 
@@ -53,7 +53,17 @@ training_data = click.option(
 
 
 def run(help: str = "A run folder.  [default: the newest under ./runs]") -> Any:
-    return click.option("--run", type=PATH, metavar="DIR", help=help)
+    return click.option("--run", type=PATH, metavar="DIR", multiple=True, callback=_once, help=help)
+
+
+runs = click.option(
+    "--run",
+    "runs",
+    type=PATH,
+    metavar="DIR",
+    multiple=True,
+    help="A run, or a folder of runs. May be repeated.  [default: the newest under ./runs]",
+)
 
 
 def overrides(help: str = "Change one setting, as in model.cell=gru.") -> Any:

@@ -1,30 +1,57 @@
 """The file behind `--out`. It never replaces an input, or anything that holds a person's work."""
 
+import csv
 import os
+import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
+from rnn_cli.cli.interruption import ending_cleanly
+from rnn_cli.data.identity import guarded
 from rnn_cli.errors import RnnError
+from rnn_cli.readers.table import cell_text
 from rnn_cli.runs.folder import open_run
-from rnn_cli.runs.run import MANIFEST
+from rnn_cli.runs.run import MANIFEST, TARGETS
 from rnn_cli.system.storage import atomic, cache_dir, file_digest
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
+WORKBOOK = ".xlsx"
+MOST_SHEET_ROWS = 1_048_576
+LONGEST_SHEET_CELL = 32_767
+_EXACT = re.compile(r"-?\d{1,15}(\.\d+)?")  # Excel would round a longer id
+
+MakeLine = Callable[[list[Any]], Any]
 
 
-def delimiter_for(out: Path, as_json: bool = False) -> str | None:
-    """None for JSON Lines."""
+class Number(str):
+    """As it is written. A workbook stores it as a number, if it is one."""
+
+
+def table_line(out: Path, as_json: bool = False) -> MakeLine | None:
+    """What turns a row's cells into a line for `open_output`. None for JSON Lines."""
     suffix = out.suffix.lower()
-    if suffix in DELIMITERS and as_json:
+    if suffix in (*DELIMITERS, WORKBOOK) and as_json:
         raise RnnError(f"--json does not go with {out}. Name a .jsonl file, or drop --json.")
-    if suffix not in (*DELIMITERS, *JSON_LINES) and not (as_json or _is_stream(out)):
-        raise RnnError(f"--out {out}: expected a name that ends in .csv, .tsv or .jsonl.")
-    return DELIMITERS.get(suffix, None if as_json or suffix in JSON_LINES else ",")
+    if suffix not in (*DELIMITERS, WORKBOOK, *JSON_LINES) and not (as_json or _is_stream(out)):
+        raise RnnError(f"--out {out}: expected a name that ends in .csv, .tsv, .xlsx or .jsonl.")
+    if as_json or suffix in JSON_LINES:
+        return None
+    if suffix == WORKBOOK:
+        return list
+    writer = csv.writer(_Echo(), delimiter=DELIMITERS.get(suffix, ","))
+    return lambda cells: writer.writerow(guarded(cell_text(cell)) for cell in cells)
+
+
+class _Echo:
+    """A file that hands back what it is given, which `writerow` then returns."""
+
+    write = str
 
 
 def check_output(
@@ -49,8 +76,14 @@ def check_output(
         run = open_run(target.parent, unfinished_too=True)
         if not run.finished or target.name in (MANIFEST, *run.manifest["files"]):
             raise RnnError(f"--out would overwrite part of a run, {out}. Name another file.")
+    if target.name == TARGETS:
+        raise RnnError(f"--out would overwrite part of a folder of runs, {out}. Name another file.")
     if not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
         raise RnnError(f"{out} is read-only. Name another file.")
+    try:
+        target.open("ab").close()  # which fails on Windows while Excel has it open
+    except OSError as error:
+        raise RnnError(f"Cannot write {out}: {error.strerror}. Is it open in Excel?") from error
     has_content = target.stat().st_size and not _is_stream(out)
     if has_content and not (force or _receipt(out).exists()):
         raise RnnError(
@@ -59,27 +92,78 @@ def check_output(
         )
 
 
+def check_page(out: Path, force: bool) -> None:
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise RnnError(f"--out {out}: expected a name that ends in .html.")
+    check_output(out, [], force=force)
+
+
 def _receipt(out: Path) -> Path:
     """It exists if rnn has written these very bytes, under any name."""
     return cache_dir() / "outputs" / file_digest(out)
 
 
 @contextmanager
-def open_output(out: Path) -> Iterator[TextIO]:
+def open_output(out: Path) -> Iterator[Any]:
     """A file appears whole or not at all. A link, a pipe or a device is written through."""
     # Without a byte-order mark, Excel reads UTF-8 as the local code page.
     encoding = "utf-8-sig" if out.suffix.lower() in DELIMITERS else "utf-8"
     with ExitStack() as stack:
+        stack.enter_context(ending_cleanly())
         path = out if _is_stream(out) else stack.enter_context(atomic(out.resolve()))
-        with path.open("a", encoding=encoding, errors="backslashreplace", newline="") as file:
-            if path != out and out.exists():
-                shutil.copymode(out, path)
-            yield file
+        if out.suffix.lower() == WORKBOOK:
+            file: Any = stack.enter_context(_sheet(path))
+        else:
+            file = stack.enter_context(path.open("a", -1, encoding, "backslashreplace", newline=""))
+        if path != out and out.exists():
+            path.touch()
+            shutil.copymode(out, path)
+        yield file
     if not _is_stream(out):
         with suppress(OSError):
             receipt = _receipt(out)
             receipt.parent.mkdir(parents=True, exist_ok=True)
             receipt.touch()
+
+
+class _Sheet:
+    """A text is stored as a string, so that it never becomes a formula or a link."""
+
+    def __init__(self, sheet: Any) -> None:
+        self.sheet = sheet
+        self.rows = 0
+
+    def writelines(self, lines: Iterable[list[Any]]) -> None:
+        for cells in lines:
+            texts = [cell_text(cell).encode(errors="backslashreplace").decode() for cell in cells]
+            if self.rows == MOST_SHEET_ROWS or max(map(len, texts)) > LONGEST_SHEET_CELL:
+                raise RnnError(
+                    f"Row {self.rows + 1:,} does not fit: a sheet holds {MOST_SHEET_ROWS:,} rows, "
+                    f"and a cell {LONGEST_SHEET_CELL:,} characters. Write a .csv file instead."
+                )
+            for column, (cell, text) in enumerate(zip(cells, texts, strict=True)):
+                if (isinstance(cell, Number) or type(cell) in (int, float)) and _EXACT.fullmatch(
+                    text
+                ):
+                    self.sheet.write_number(self.rows, column, float(text))
+                elif text:
+                    self.sheet.write_string(self.rows, column, text)
+            self.rows += 1
+
+    def flush(self) -> None:
+        return
+
+
+@contextmanager
+def _sheet(path: Path) -> Iterator[_Sheet]:
+    import xlsxwriter
+
+    with tempfile.TemporaryDirectory() as folder, path.open("wb") as file:
+        workbook = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder})
+        sheet = workbook.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        yield _Sheet(sheet)
+        workbook.close()
 
 
 def _is_stream(out: Path) -> bool:

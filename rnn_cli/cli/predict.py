@@ -21,8 +21,10 @@ log = logging.getLogger(__name__)
 @options.pair
 @options.column
 @click.option("--whole", is_flag=True, help="Take each file as one text, not a text on each line.")
-@options.run()
-@click.option("--out", type=options.PATH, metavar="FILE", help="Write a .csv, .tsv or .jsonl file.")
+@options.runs
+@click.option(
+    "--out", type=options.PATH, metavar="FILE", help="Write a .csv, .tsv, .xlsx or .jsonl."
+)
 @options.force
 @click.option("--explain", is_flag=True, help="Show how much each word contributed.")
 @options.precision
@@ -47,7 +49,7 @@ def predict(
     pairs: tuple[str, ...],
     cells: dict[str, str],
     whole: bool,
-    run: Path | None,
+    runs: tuple[Path, ...],
     out: Path | None,
     force: bool,
     explain: bool,
@@ -77,6 +79,7 @@ def predict(
     from rnn_cli.cli.predictions import Shown, format_for
     from rnn_cli.inference.notices import Notices
     from rnn_cli.readers.unlabelled import read_several
+    from rnn_cli.runs.folder import several_runs
     from rnn_cli.system.decoding import STANDARD_INPUT
 
     if texts and (paths or overrides):
@@ -88,12 +91,15 @@ def predict(
     for path in paths:
         if path != STANDARD_INPUT and not path.suffix and not os.path.lexists(path):
             raise RnnError(f"{path} does not exist. To classify a text, put --text before it.")
-    predictor = api.load(run)
+    predictor = api.load(runs)
     paths = paths or (STANDARD_INPUT,)
     asked = predictor.asked(explain, **answering)
-    settings = predictor.run.config.data
+    models = list(predictor.targets.values())
+    if pick and models[1:]:
+        raise several_runs("--pick is for one run.", [model.run.path for model in models])
     if out:
-        check_output(out, paths, map(Path, settings.paths), force)
+        data = [Path(path) for model in models for path in model.run.config.data.paths]
+        check_output(out, paths, data, force)
     schema = predictor.schema
     if texts:
         sources = [typed_rows(texts, pairs, cells, schema, predictor.dialect)]
@@ -106,8 +112,7 @@ def predict(
     chunks: Iterable[Any] = chain.from_iterable(
         in_chunks(source, predictor.texts_at_once, is_piped) for source in sources
     )
-    display = asked.task.display
-    to_label = display.columns_to_label(schema.names("label")) if pick else []
+    to_label = predictor.task.display.columns_to_label(schema.names("label")) if pick else []
     if pick:
         from rnn_cli.inference import picking
 
@@ -120,7 +125,7 @@ def predict(
     names_files = not texts and (whole or bool(paths[1:]) or paths[0].is_dir())
     columns = list(dict.fromkeys(name for source in sources for name in source.columns))
     shown = Shown(
-        display=display,
+        displays=asked.displays,
         columns=columns,
         file_width=max(len(str(path)) + 20 * path.is_dir() for path in paths) * names_files,
         explanations=explain,
@@ -134,7 +139,7 @@ def predict(
     answer = Answerer(predictor, asked, shown)
 
     # A pipe's answers must not wait for later input, and slow work keeps every core busy itself.
-    is_slow = explain or any(feature.cost for feature in predictor.featurizer.features)
+    is_slow = explain or any(each.cost for model in models for each in model.featurizer.features)
     if texts or is_piped or is_slow or pick:
         answers: Iterator[Any] = map(answer, chunks)
     else:
@@ -147,9 +152,9 @@ def predict(
     count = 0
     notices = Notices()
     with open_output(out) if out else nullcontext(sys.stdout) as file:
-        file.write(header)
+        file.writelines(header)
         for answered in answers:
-            file.write("".join(answered.lines))
+            file.writelines(answered.lines)
             file.flush()
             count += len(answered.lines)
             notices.add(answered.notices)

@@ -1,21 +1,20 @@
 """Predictions as lines of text: a table for the terminal, CSV or JSON Lines."""
 
-import csv
 import math
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 
-from rnn_cli.cli.output import delimiter_for
+from rnn_cli.cli.output import MakeLine, Number, table_line
 from rnn_cli.cli.terminal import json_line, printable
-from rnn_cli.data.identity import guarded
 from rnn_cli.data.schema import PAIR, TEXT, Schema
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.inference.explanation import pieces
-from rnn_cli.readers.table import Row, cell_text
+from rnn_cli.readers.table import Row
 from rnn_cli.tasks.base import Prediction
 from rnn_cli.tasks.display import Column, Display, text_width
 
@@ -25,13 +24,13 @@ TOP_WORDS = 5
 FOR_SHADES = (194, 157, 120, 46)
 AGAINST_SHADES = (224, 217, 210, 203)
 NOTE_SHADES = (153, 157, 222, 218, 183, 159, 229, 216)
-ROW = Column("Row", lambda prediction: str(prediction["row"]), 7)
+ROW = Column("Row", lambda prediction: str(prediction["row"]), 7, is_number=True)
 
 
 class Shown(NamedTuple):
     """What the predictions carry and how they are written, which a header must know beforehand."""
 
-    display: Display
+    displays: dict[str, Display]  # by target. A lone one has no name
     columns: list[str]  # of the input
     file_width: int  # 0 unless each row names its file
     explanations: bool
@@ -43,10 +42,10 @@ class Shown(NamedTuple):
 
 
 class Format(ABC):
-    header = ""
+    header: Sequence[Any] = ()  # its lines
 
     @abstractmethod
-    def line(self, row: Row, prediction: Prediction) -> str: ...
+    def line(self, row: Row, prediction: Prediction) -> Any: ...
 
 
 def format_for(shown: Shown, schema: Schema) -> Format:
@@ -55,8 +54,41 @@ def format_for(shown: Shown, schema: Schema) -> Format:
         return JsonFormat(shown._replace(to_label=[]), schema)
     if shown.out is None:
         return TableFormat(shown)
-    delimiter = delimiter_for(shown.out, shown.as_json)
-    return CsvFormat(shown, delimiter) if delimiter else JsonFormat(shown, schema)
+    make_line = table_line(shown.out, shown.as_json)
+    return FileFormat(shown, make_line) if make_line else JsonFormat(shown, schema)
+
+
+def _columns(shown: Shown, in_terminal: bool) -> Iterator[Column]:
+    """Those of several targets are named after them."""
+    for target, display in shown.displays.items():
+        columns = display.columns(in_terminal)
+        # Only on request, so that a plain file keeps the columns that programs count on.
+        if shown.explanations and not in_terminal:
+            columns.append(Column("top_words", _top_words))
+        if shown.unsure:
+            columns += display.columns(in_terminal, for_threshold=True)
+        for place, column in enumerate(columns):
+            yield _of_target(column, target, place, in_terminal) if target else column
+
+
+def _of_target(column: Column, target: str, place: int, in_terminal: bool) -> Column:
+    def cell(prediction: Prediction) -> str:
+        answer = prediction | prediction["targets"][target]
+        if answer.get("label", "") is None and column.title.lower() not in (
+            "confidence",
+            "unsure",
+            "",
+        ):
+            return "-" * (in_terminal and not place)  # it does not apply
+        return column.cell({"unsure": False} | answer)
+
+    title = f"{target}_{column.title}" if place else f"predicted_{target}"
+    if in_terminal:
+        title = column.title if place else target
+        column = column._replace(
+            width=int(math.copysign(max(abs(column.width), text_width(title)), column.width))
+        )
+    return column._replace(title=title, cell=cell)
 
 
 class JsonFormat(Format):
@@ -70,7 +102,7 @@ class JsonFormat(Format):
     def line(self, row: Row, prediction: Prediction) -> str:
         cells = _with_file(row)
         if self.shown.to_label:  # the guess must not pass for a label when the file is trained on
-            for key in self.shown.display.answer_keys:
+            for key in self.shown.displays[""].answer_keys:
                 prediction[f"predicted_{key}"] = prediction.pop(key)
             cells = dict.fromkeys(self.shown.to_label) | cells
         for name, value in cells.items():
@@ -96,23 +128,14 @@ def _beside_file(name: str) -> str:
     return "input_file" if name == "file" else name
 
 
-class _Echo:
-    """A file that hands back what it is given, which `writerow` then returns."""
+class FileFormat(Format):
+    """CSV, or the rows of a workbook."""
 
-    write = str
-
-
-class CsvFormat(Format):
-    def __init__(self, shown: Shown, delimiter: str) -> None:
-        self.csv = csv.writer(_Echo(), delimiter=delimiter)
+    def __init__(self, shown: Shown, make_line: MakeLine) -> None:
+        self.make_line = make_line
         columns = ["file", *map(_beside_file, shown.columns)] if shown.file_width else shown.columns
         self.copied = list(dict.fromkeys([*columns, *shown.to_label]))
-        self.added = shown.display.columns(in_terminal=False)
-        # Only on request, so that a plain file keeps the columns that programs count on.
-        if shown.explanations:
-            self.added.append(Column("top_words", _top_words))
-        if shown.unsure:
-            self.added += shown.display.columns(in_terminal=False, for_threshold=True)
+        self.added = list(_columns(shown, in_terminal=False))
         if shown.to_label:
             self.added.append(ROW._replace(title="row"))
         header = list(self.copied)
@@ -121,59 +144,63 @@ class CsvFormat(Format):
             while name in header:
                 name = f"new_{name}"
             header.append(name)
-        self.header = self.csv.writerow(map(guarded, header))
+        self.header = [make_line(header)]
 
-    def line(self, row: Row, prediction: Prediction) -> str:
+    def line(self, row: Row, prediction: Prediction) -> Any:
         cells = _with_file(row)
         if late := cells.keys() - self.copied:
             raise RnnError(
                 f"Row {row.number} has the key '{late.pop()}', which the rows that gave the CSV "
                 "header lack. Write a .jsonl file to keep it."
             )
-        written = [cell_text(cells.get(name)) for name in self.copied]
-        written += [column.cell(prediction) for column in self.added]
-        return self.csv.writerow(map(guarded, written))
+        added = (
+            Number(c.cell(prediction)) if c.is_number else c.cell(prediction) for c in self.added
+        )
+        return self.make_line([*map(cells.get, self.copied), *added])
 
 
 class TableFormat(Format):
     def __init__(self, shown: Shown) -> None:
         self.shown = shown
         self.coloured = shown.coloured
-        self.columns = shown.display.columns(in_terminal=True)
+        self.columns = list(_columns(shown, in_terminal=True))
         if width := min(shown.file_width, 40):
             self.columns.insert(0, Column("File", lambda found: found["file"], -width))
-        if shown.unsure:
-            self.columns += shown.display.columns(in_terminal=True, for_threshold=True)
         if shown.to_label:
             self.columns.append(ROW)
-        self.header = self._aligned([column.title for column in self.columns], "Text")
+        self.header = [self._aligned([printable(column.title) for column in self.columns], "Text")]
 
     def line(self, row: Row, prediction: Prediction) -> str:
         cells = [printable(column.cell(prediction | {"file": row.file})) for column in self.columns]
-        line = self._aligned(cells, self._text(prediction) + self._pair(prediction))
-        if "explanation" not in prediction:
-            return line
-        words = f"{self.shown.display.explained(prediction)}: {_top_words(prediction)}"
-        return line + self._aligned([""] * len(self.columns), printable(words))
+        by_target = prediction.get("targets", {"": {}})
+        answers = [(t, self.shown.displays[t], prediction | own) for t, own in by_target.items()]
+        # The text is shown as the first target that marks anything in it would show it.
+        _, display, answer = min(answers, key=lambda each: each[1].pieces(each[2]) is None)
+        line = self._aligned(cells, self._text(display, answer) + self._pair(display, answer))
+        for target, display, answer in answers:
+            if "explanation" in answer:
+                words = f"{target} {display.explained(answer)}: {_top_words(answer)}".lstrip()
+                line += self._aligned([""] * len(self.columns), printable(words))
+        return line
 
-    def _text(self, prediction: Prediction) -> str:
+    def _text(self, display: Display, prediction: Prediction) -> str:
         text = prediction["text"]
-        if (parts := self.shown.display.pieces(prediction)) is not None:
+        if (parts := display.pieces(prediction)) is not None:
             return "".join(noted(printable(part), note, self.coloured) for part, note in parts)
         if "explanation" not in prediction:
             return printable(shorten(text, TEXT_WIDTH))
         if not self.coloured:
             return printable(text)
-        weighed = pieces(text, prediction["explanation"], self.shown.display.strong_weight)
+        weighed = pieces(text, prediction["explanation"], display.strong_weight)
         return "".join(_shaded(printable(part), weight) for part, weight in weighed)
 
-    def _pair(self, prediction: Prediction) -> str:
+    def _pair(self, display: Display, prediction: Prediction) -> str:
         if PAIR not in prediction:
             return ""
         second = {"text": prediction[PAIR]}
         if "pair_explanation" in prediction:
             second["explanation"] = prediction["pair_explanation"]
-        return f"  ‖  {self._text(second)}"
+        return f"  ‖  {self._text(display, second)}"
 
     def _aligned(self, cells: list[str], text: str) -> str:
         padded = []
@@ -195,7 +222,7 @@ def noted(piece: str, note: str | None, coloured: bool) -> str:
 
 
 def _top_words(prediction: Prediction) -> str:
-    words = prediction["explanation"] + prediction.get("pair_explanation", [])
+    words = prediction.get("explanation", []) + prediction.get("pair_explanation", [])
     words += [
         {"token": f"{each['column']}={shorten(each['value'], 20)}", "weight": each["weight"]}
         for each in prediction.get("column_explanation", ())

@@ -45,14 +45,28 @@ def preview(
       rnn preview --data reviews.csv
       rnn preview --data reviews.csv --set data.group=customer --out rows.jsonl
     """
-    from rnn_cli.cli.output import check_output, delimiter_for, open_output
+    from rnn_cli.cli.output import check_output, open_output, table_line
+    from rnn_cli.readers.context import SeveralTargets
     from rnn_cli.workflows import preview
-    from rnn_cli.workflows.configuring import Sources
+    from rnn_cli.workflows.configuring import Sources, read_and_choose
+    from rnn_cli.workflows.targets import read_each
 
-    if out and out.suffix and delimiter_for(out):
+    if out and out.suffix and table_line(out):
         raise RnnError(f"--out {out}: expected a name that ends in .jsonl.")
     sources = Sources(data[0] if data else None, validation, test, data[1:])
-    found = preview.preview(config, sources, overrides)
+    try:
+        found = preview.preview(*read_and_choose(config, sources, overrides))
+    except SeveralTargets as several:
+        if out:
+            raise
+        chosen = read_each(config, sources, overrides, several)
+        by_target = {name: preview.preview(*own) for name, own in chosen.items()}
+        if as_json:
+            print_json({"targets": {name: own.as_json() for name, own in by_target.items()}})
+        for own in () if as_json else by_target.values():
+            _print_preview(own)
+            say()
+        return
     if out:
         check_output(out, map(Path, found.paths), force=force)
         with open_output(out) as file:

@@ -30,6 +30,9 @@ def display_of(run: str) -> Display:
 
 def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -> None:
     """Of a finished training: the score, what it means, what was left out, and what to do next."""
+    if "targets" in result:
+        _print_targets(result)
+        return
     run = open_run(Path(result["run"]))
     display = task_of(run).display
     if result["test"] or result["validation"]:
@@ -50,6 +53,22 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
         say(f"Cut short: {summary.cut_share:.0%} of the texts (tokenizer.max_length).")
     say(f"Saved {result['run']}. Open report.html there for more.")
     _print_next_step(run, display)
+
+
+def _print_targets(result: dict[str, Any]) -> None:
+    print_blocks(result["findings"])
+    for target, own in result["targets"].items():
+        say(f"Target {target!r}", bold=True)
+        if own["test"] or own["validation"]:
+            _print_scores(display_of(own["run"]), own)
+    print_all_right(result["all_right"])
+    say(f"Saved {result['run']}. Each target's folder there has a report.html.")
+    say(f"Next: {command_line('rnn', 'predict', '--run', result['run'], 'FILE')}")
+
+
+def print_all_right(share: float | None) -> None:
+    if share is not None:
+        say(f"Every class is right in {share:.1%} of the test rows.", bold=True)
 
 
 def _print_scores(display: Display, result: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from rnn_cli.errors import needs_extra
 
 
 @click.command()
-@options.run()
+@options.runs
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",
@@ -19,7 +19,11 @@ from rnn_cli.errors import needs_extra
 @options.precision
 @options.min_confidence
 def serve(
-    run: Path | None, host: str, port: int, precision: float | None, min_confidence: float | None
+    runs: tuple[Path, ...],
+    host: str,
+    port: int,
+    precision: float | None,
+    min_confidence: float | None,
 ) -> None:
     """Serve a model over HTTP, with a page to try it. There is no authentication.
 
@@ -32,5 +36,4 @@ def serve(
     with needs_extra("serve"):
         from rnn_cli.serving.server import serve_forever
 
-    model = api.load(run)
-    serve_forever(model, model.threshold(precision, min_confidence), host, port)
+    serve_forever(api.load(runs), host, port, precision=precision, min_confidence=min_confidence)

@@ -56,7 +56,7 @@ def tokenize(
       rnn tokenize file.txt --set tokenizer.level=char --output padded
       rnn tokenize file.txt --run runs/first --output embedding
     """
-    from rnn_cli.runs.folder import open_run
+    from rnn_cli.runs.folder import find_run
 
     if config and run:
         raise RnnError("Give either --config or --run: a run has its own tokenizer.")
@@ -64,7 +64,7 @@ def tokenize(
         raise RnnError("Embeddings are learnt in training. Name a trained run with --run DIR.")
     if padding and output not in ("padded", "one-hot", "embedding"):
         log.warning("--padding has no effect without --output padded, one-hot or embedding.")
-    trained = open_run(run) if run else None
+    trained = find_run(run) if run else None
     stages = _stages(file, config, trained, overrides, padding or "pre")
 
     if output is None and not as_json:

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -55,7 +56,7 @@ def train(
       rnn train --resume runs/first
     """
     from rnn_cli import api
-    from rnn_cli.cli.compare import print_comparison
+    from rnn_cli.cli.compare import print_comparison, write_page
     from rnn_cli.workflows.several import in_turn
 
     arguments |= {"data": data[0] if data else None, "extra": data[1:]}
@@ -75,6 +76,9 @@ def train(
         print_json(comparison | {"results": results})
     else:
         print_comparison(comparison)
+    # Without --out, the runs lie side by side in ./runs.
+    beside = Path(f"{results[0]['run']}-comparison.html")
+    write_page(comparison, arguments["out"] / "comparison.html" if arguments["out"] else beside)
 
 
 def _train_one(verbose: bool, as_json: bool, **arguments: Any) -> dict[str, Any]:

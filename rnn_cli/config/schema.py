@@ -49,7 +49,7 @@ CellName = Literal["simple_rnn", "lstm", "gru"]
 GateStart = Literal["chrono", "keras"]
 MergeMode = Literal["concat", "sum", "ave", "mul"]
 Pooling = Literal["last", "max", "mean", "max_mean"]
-Optimizer = Literal["adam", "sparse_adam", "rmsprop", "sgd"]
+Optimizer = Literal["adam", "sparse_adam", "muon", "rmsprop", "sgd"]
 Schedule = Literal["constant", "cosine"]
 Engine = Literal["auto", "fused", "keras"]
 
@@ -335,7 +335,9 @@ class TrainingConfig(Section):
     )
     batch_size: Count = setting(128, "Texts in a step.")
     optimizer: Annotated[Optimizer, any_spelling(Optimizer)] = setting(
-        "adam", "The optimizer. `sparse_adam` touches only the embedding rows in a batch."
+        "adam",
+        "The optimizer. `sparse_adam` touches only the embedding rows in a batch. "
+        "`muon` takes fewer but slower steps.",
     )
     learning_rate: Positive = setting(0.001, "The rate, or its peak under a schedule.")
     weight_decay: Fraction = setting(

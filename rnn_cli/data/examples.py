@@ -13,7 +13,7 @@ from rnn_cli.data.identity import row_hashes, text_hashes
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import Dialect, KnownLabels, Schema
 from rnn_cli.data.target import Target
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import RnnError, RowError
 from rnn_cli.system.storage import digest
 
 SomeTarget = TypeVar("SomeTarget", bound=Target)
@@ -133,6 +133,11 @@ class Examples(Generic[SomeTarget]):
     def answer(self, row: int) -> Any:
         """What a row is labelled with, in the form that a prediction has."""
         return self.target.answer(row, self.texts[row])
+
+    def blaming(self, error: RowError) -> RnnError:
+        """The error, with the place where a user finds that row."""
+        origin = self.info[error.place].origin
+        return RnnError(f"{origin.file}, row {origin.row:,}: {error.problem}") if origin else error
 
     def conflicts(self) -> list[list[int]]:
         """The rows of each text that occurs again under another label."""

@@ -14,6 +14,7 @@ TAKEN_KEYS = {
     *(TEXT, PAIR, "part", "group", "time", "row", "file", "unread", "targets", "running"),
     *("label", "labels", "probabilities", "confidence", "unsure", "reason", "entities"),
     *("value", "low", "high", "known_share", "read", "ignored", "cut", "explained_label"),
+    *("pair_read", "pair_ignored", "pair_cut"),
     *("explanation", "pair_explanation", "column_explanation", "output", "alternatives"),
 }
 

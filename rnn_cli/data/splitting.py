@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,8 +23,11 @@ log = logging.getLogger(__name__)
 UNKNOWN = -1
 
 
-def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
-    """Holds out test rows and validation rows, unless the data brings its own."""
+def split_dataset(dataset: Dataset, settings: DataConfig, drawn: Sequence[int] = ()) -> Corpus:
+    """Holds out test rows and validation rows, unless the data brings its own.
+
+    `drawn` is each training row's part, if several targets share one split.
+    """
     schema = dataset.schema
     rows = with_families(_tidied(dataset, settings))
     announce_columns(rows, schema, settings)
@@ -36,7 +40,10 @@ def split_dataset(dataset: Dataset, settings: DataConfig) -> Corpus:
     given = {TEST: dataset.test is not None or TEST in parts, VALIDATION: VALIDATION in parts}
     for part in (part for part, is_given in given.items() if not is_given):
         spare = parts == UNKNOWN
-        draw(parts, part, spare, rows, settings)
+        if drawn:
+            parts[np.flatnonzero(np.equal(drawn, part))] = part
+        else:
+            draw(parts, part, spare, rows, settings)
         is_wanted = getattr(settings, f"{PART_NAMES[part]}_split") and not dataset.descriptions
         if is_wanted and part not in parts:
             raise _too_few(rows.where(spare), PART_NAMES[part], schema)

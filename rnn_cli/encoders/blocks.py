@@ -15,6 +15,7 @@ import numpy as np
 
 from rnn_cli.system.onnx_builder import DOUBLE, Graph, in_8_bits
 
+MOST_POSITIONS = 20_000  # a table of more rows is that of the pieces
 OWN_OPERATORS = "com.microsoft"  # onnxruntime's, in Python and in Node alike
 GELU_INPUT_STEP = 1 / 64
 GELU_OUTPUT_STEP = 1 / 256
@@ -36,8 +37,11 @@ class Blocks:
     # By a dense layer's name: its input, and (tokens, width) values that this takes on real text.
     dense_inputs: dict[str, str] = field(default_factory=dict)
     samples: dict[str, np.ndarray] = field(default_factory=dict)
+    only_ids: np.ndarray | None = None  # if it will read no other pieces
 
     def rows(self, table: np.ndarray, ids: str) -> str:
+        if self.only_ids is not None and len(table) > MOST_POSITIONS:
+            return self.graph("Gather", table[self.only_ids], self.graph.places(self.only_ids, ids))
         if self.weight_bits == 32:
             return self.graph("Gather", table, ids)
         return self.graph.rows_in_8_bits(table, ids)

@@ -20,6 +20,7 @@ from rnn_cli.system.onnx_model import OnnxModel
 # What a model with a head on top puts before its encoder's names.
 _OWNER = re.compile(r"^(?:bert|roberta|distilbert|mpnet|model)\.")
 _LAYER_NUMBER = re.compile(r"\blayers?\.(\d+)\.")
+MOST_BYTES = 2_100_000_000
 _SHARED_WEIGHTS = ("embeddings.", "encoder.relative", "final_norm.")
 
 
@@ -42,8 +43,15 @@ def encoder_graph(
     """Below 32 bits, the exact model first reads `sample_ids` to show which channels are large."""
     weights = _weights(files, max(reading.layers))
     try:
-        exact = Blocks(Graph(), weights, 32)
+        # Half of XLM-R large is its table of pieces, of which the sample needs a few rows.
+        used = np.unique([0, *reading.opening, reading.closing, *sample_ids])
+        exact = Blocks(Graph(), weights, 32, only_ids=None if weight_bits == 32 else used)
         _read_in_windows(exact, reading)
+        if sum(constant.ByteSize() for constant in exact.graph.constants) > MOST_BYTES:
+            raise RnnError(
+                f"{files.name} is too large: its layers are over ONNX's limit of 2 GB. Choose a "
+                "smaller model, or lower layers with features.encoder_layers."
+            )
         if weight_bits == 32:
             return _serialised(exact, reading)
         samples = _dense_inputs(exact, sample_ids)

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from http import HTTPStatus
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 
 from rnn_cli.errors import RnnError, needs_extra, unreadable_as
 from rnn_cli.system.decoding import user_path
-from rnn_cli.system.storage import digest, file_digest, is_offline
+from rnn_cli.system.storage import cache_dir, digest, file_digest, is_offline
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +49,29 @@ class ModelFiles:
             return dict(json.loads(path.read_bytes()))
 
     def optional_json(self, name: str) -> dict[str, Any]:
-        """Empty if the model has no such file, or if offline the cache has none."""
-        may_ask = not (self.folder or _is_hub_offline())
-        return self.json(name) if self._local(name) or (may_ask and self._download(name)) else {}
+        """Empty if the model has no such file. That the cache lacks it does not show that."""
+        if self._local(name):
+            return self.json(name)
+        if self.folder:
+            return {}
+        snapshot = self.path("config.json").parent
+        # The hub's client notes a missing file too, but not where a mirror has answered.
+        notes = [snapshot.parents[1] / ".no_exist" / snapshot.name / name]
+        notes.append(cache_dir() / "missing" / digest([self.name, snapshot.name, name]))
+        if any(map(Path.exists, notes)):
+            return {}
+        if _is_hub_offline():
+            raise RnnError(
+                f"{self.key}: the cache does not show whether {self.name} has a {name}, which "
+                f"changes how it is read. Run this once online. If {snapshot} holds the whole "
+                "model, you can name that folder instead."
+            )
+        if self._download(name):
+            return self.json(name)
+        with suppress(OSError):
+            notes[1].parent.mkdir(parents=True, exist_ok=True)
+            notes[1].touch()
+        return {}
 
     @cached_property
     def sentence_settings(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """An exported folder as a model. This runs inside the export, from its runtime.zip."""
 
 import json
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,16 +19,18 @@ class Exported:
         module, name = labels["decoder"]
         if not module.startswith(f"{__name__.partition('.')[0]}.tasks."):
             raise ValueError(f"labels.json names {module}, which is no task of this export.")
-        self.task = getattr(import_module(module), name).load(labels)
+
+        def read(name: str, parse: Callable[[Path], Any]) -> Any:
+            return parse(folder / name)
+
+        self.task = getattr(import_module(module), name).load(labels).with_files(read)
         self.schema = Schema.from_json(labels["schema"])
         self.dialect = Dialect(**labels["dialect"])
         self.sure_from = labels.get("min_confidence")
 
         document = json.loads((folder / "tokenizer.json").read_bytes())
         settings = SimpleNamespace(**document["settings"])
-        self.featurizer = self.task.featurizer_type.load(
-            document, settings, lambda name, parse: parse(folder / name)
-        )
+        self.featurizer = self.task.featurizer_type.load(document, settings, read)
         graph = OnnxModel((folder / "model.onnx").read_bytes())
         self.network = SavedNetwork(graph, self.task.head.units)
         decision = folder / "decision.onnx"

@@ -3,20 +3,52 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from rnn_cli.errors import RnnError
 from rnn_cli.export.runtime import renamed, runtime_files, script
+from rnn_cli.inference import agreement
 from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.inference.several import AskedOfEach, SeveralPredictors
 from rnn_cli.reporting.rendering import render
 from rnn_cli.runs.files import LABELS, ONNX, TOKENIZER
-from rnn_cli.system.storage import write_bytes
+from rnn_cli.runs.folder import folder_names
+from rnn_cli.runs.run import TARGETS
+from rnn_cli.system.storage import write_new_folder
 from rnn_cli.text.pieces import PIECES_FILE, PieceSplitter
 
 
-def export_model(predictor: SavedPredictor, out: Path, threshold: float | None) -> list[str]:
-    """Returns the names of the files written. A failure leaves none of them."""
-    if out.is_dir() and any(not entry.name.startswith(".partial-") for entry in out.iterdir()):
-        raise RnnError(f"{out} is not empty, and nothing is overwritten. Name another with --out.")
+def export_model(
+    predictor: SavedPredictor | SeveralPredictors,
+    out: Path,
+    min_confidence: float | None = None,
+    precision: float | None = None,
+) -> list[str]:
+    """Returns the names of the files written."""
+    asked: Any = predictor.asked(precision=precision, min_confidence=min_confidence)
+    if isinstance(predictor, SeveralPredictors):
+        files = _files_of_several(predictor, asked)
+    else:
+        files = _files_with_card(predictor, asked.sure_from)
+    write_new_folder(out, files)
+    return list(files)
+
+
+def _files_of_several(several: SeveralPredictors, asked: AskedOfEach) -> dict[str, bytes]:
+    """Each target's folder is an export of its own."""
+    folders = folder_names(list(several.targets))
+    files = {
+        "predict.py": script(),
+        "agreement.py": Path(agreement.__file__).read_bytes(),
+        TARGETS: _as_json({"targets": folders, "agreement": asdict(several.agreement)}),
+        "README.md": render("several.md", folders=folders).encode(errors="backslashreplace"),
+    }
+    for target, model in several.targets.items():
+        own = _files_with_card(model, asked.by_target[target].sure_from)
+        files |= {f"{folders[target]}/{name}": content for name, content in own.items()}
+    return files
+
+
+def _files_with_card(predictor: SavedPredictor, threshold: float | None) -> dict[str, bytes]:
     run = predictor.run
     featurizer = predictor.featurizer
     files = exported_files(predictor)
@@ -26,16 +58,7 @@ def export_model(predictor: SavedPredictor, out: Path, threshold: float | None) 
     values = {"run": run, "task": predictor.task, "featurizer": featurizer, "threshold": threshold}
     values |= {"tokenizer": featurizer.settings, "takes_rows": predictor.schema.input_keys[1:]}
     card = render("model_card.md", predictor.task.display.templates, **values)
-    files["README.md"] = card.encode(errors="backslashreplace")
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        for name, content in files.items():
-            write_bytes(out / name, content)
-    except BaseException:
-        for name in files:
-            (out / name).unlink(missing_ok=True)
-        raise
-    return list(files)
+    return files | {"README.md": card.encode(errors="backslashreplace")}
 
 
 def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
@@ -56,7 +79,7 @@ def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
     tables = [name for feature in predictor.featurizer.features for name in feature.file_names]
     if isinstance(split, PieceSplitter):
         tables.append(PIECES_FILE)
-    files |= {name: run.read(name, Path.read_bytes) for name in (ONNX, *tables)}
+    files |= {name: run.read(name, Path.read_bytes) for name in (ONNX, *tables, *task.files())}
     files[TOKENIZER] = _as_json(run.document(TOKENIZER))
     if decision := task.decision_graph(takes_similarity=isinstance(split, PieceSplitter)):
         files["decision.onnx"] = decision

@@ -12,6 +12,7 @@ import csv
 import json
 import os
 import re
+import runpy
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,14 +28,22 @@ import onnxruntime
 class Model:
     def __init__(self, folder: str | Path) -> None:
         folder = Path(folder)
+        self.model: Any
+        if (folder / "targets.json").exists():
+            self.model = Several(folder)
+            self.takes_rows = any(own.takes_rows for own in self.model.targets.values())
+            return
         labels = json.loads((folder / "labels.json").read_bytes())
-        self.columns = labels["schema"]["columns"]
-        self.takes_rows = any(column["role"] in ("pair", "input") for column in self.columns)
+        self.sure_from = labels.get("min_confidence")
+        self.inputs = [
+            each for each in labels["schema"]["columns"] if each["role"] in ("pair", "input")
+        ]
+        self.takes_rows = bool(self.inputs)
         if (folder / "runtime.zip").exists():
             sys.path.append(str(folder.absolute() / "runtime.zip"))
             from rnn_cli.export.exported import Exported
 
-            self.model: Any = Exported(folder, labels)
+            self.model = Exported(folder, labels)
         else:
             self.model = OneGraph(folder, labels)
 
@@ -48,6 +57,26 @@ class Model:
 
         graph = self.model.network.graph
         return "".join(continuation(graph, self.model.featurizer, prompt, Sampling(**sampling)))
+
+
+class Several:
+    """A folder with an export for each target."""
+
+    def __init__(self, folder: Path) -> None:
+        document = json.loads((folder / "targets.json").read_bytes())
+        self.targets = {name: Model(folder / own) for name, own in document["targets"].items()}
+        module = runpy.run_path(str(folder / "agreement.py"))
+        self.agreement = module["Agreement"](**document["agreement"])
+
+    def predict(self, row: dict) -> dict:
+        answers = {name: model.predict(row) for name, model in self.targets.items()}
+        inputs: dict = {}
+        for name, model in self.targets.items():
+            keys = ["text", *(each["input_key"] or "pair" for each in model.inputs)]
+            inputs |= {key: answers[name].pop(key) for key in keys}
+        self.agreement.settle(answers, {name: own.sure_from for name, own in self.targets.items()})
+        unread = sorted({key for answer in answers.values() for key in answer.get("unread", ())})
+        return inputs | {"targets": answers} | ({"unread": unread} if unread else {})
 
 
 class OneGraph:

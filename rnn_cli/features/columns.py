@@ -100,6 +100,11 @@ class Encoding:
             return [Cell("", value) for value in self.typical]
         return [Cell("", None if s is None else EPOCH + timedelta(seconds=s)) for s in self.typical]
 
+    def commonest(self, most: int) -> list[str]:
+        """Of a category's values."""
+        seen = self.one_hot or [key[1:] for key in self.means if key.startswith("=")]
+        return list(filter(None, seen))[:most]
+
     def can_use(self, cell: Cell) -> bool:
         """A blank says something only if training had blanks too."""
         if self.scales:

@@ -1,7 +1,7 @@
 """Scores a finished run, on its own test set or on new data."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.families import with_families
-from rnn_cli.errors import RnnError
+from rnn_cli.data.inputs import Inputs
+from rnn_cli.errors import RnnError, RowError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
 from rnn_cli.readers.advice import with_tried_advice
@@ -30,17 +31,15 @@ class RowsToScore(NamedTuple):
 
 def evaluate_run(
     predictor: SavedPredictor,
-    source: Any,
-    overrides: Mapping[str, Any],
+    scored: RowsToScore,
+    answers: Any,
     baseline: bool,
     precision: float | None,
 ) -> Metrics:
-    """On the rows of `source`, or else on the run's own test set."""
     run = predictor.run
     task = predictor.task
     threshold = predictor.threshold(precision, None)
-    rows, note, corpus = rows_to_score(run, source, overrides, precision is not None)
-    answers = predictor.answer(rows.inputs, cache=True)
+    rows, note, corpus = scored
     if not corpus:
         predictor.warn_of_unread(rows.inputs)
     metrics: Metrics = {"run": str(run.path), "note": note, "pretrained": run.pretrained}
@@ -62,10 +61,20 @@ def evaluate_run(
     return metrics
 
 
+def answered(rows: Examples, answer: Callable[[Inputs], Any]) -> Any:
+    try:
+        return answer(rows.inputs)
+    except RowError as error:
+        raise rows.blaming(error) from None
+
+
 def rows_to_score(
     run: Run, source: Any, overrides: Mapping[str, Any], may_be_foreign: bool = False
 ) -> RowsToScore:
-    """With `may_be_foreign`, they may all be of classes that the model lacks."""
+    """Those of `source`, or else the run's own test set.
+
+    With `may_be_foreign`, they may all be of classes that the model lacks.
+    """
     overrides = dict(overrides)
     named = [overrides.pop(key, None) for key in ("data.test", "data.source")]
     source = (named[0] or named[1]) if source is None else source

@@ -49,7 +49,8 @@ def explain_row(
         found["cut"] = cut
     if PAIR in row:
         second = explain_text(row[PAIR], featurizer, partial(score, PAIR), budget)
-        found["pair_explanation"] = second.words
+        found |= {"pair_explanation": second.words, "pair_read": second.read}
+        found |= {"pair_ignored": second.ignored} | ({"pair_cut": second.cut} if second.cut else {})
     if columns := featurizer.find(Columns):
         found["column_explanation"] = []
         for encoding in columns.encodings:

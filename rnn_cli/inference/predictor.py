@@ -33,6 +33,7 @@ from rnn_cli.tasks.capabilities import (
     HasThreshold,
     require,
 )
+from rnn_cli.tasks.display import Display
 
 if TYPE_CHECKING:
     from rnn_cli.inference.fused_graph import FusedGraph
@@ -56,6 +57,11 @@ class Asked(NamedTuple):
     explain: bool | str = False
     sure_from: float | None = None  # the confidence below which an answer is unsure
 
+    @property
+    def displays(self) -> dict[str, Display]:
+        """By target. A lone one has no name."""
+        return {"": self.task.display}
+
 
 @dataclass
 class Predictor:
@@ -69,6 +75,7 @@ class Predictor:
     dialect: Dialect
     learnt_guesses: LearntGuesses | None = None
     familiarity_floor: FamiliarityFloor | None = None
+    _thresholds: dict[float, float] = field(default_factory=dict, init=False, repr=False)
     _work_asked_for: int = field(default=0, init=False, repr=False, compare=False)
 
     def predict(self, texts: Any, explain: bool | str = False, **options: Any) -> list[Prediction]:
@@ -85,6 +92,17 @@ class Predictor:
 
     def inputs_in(self, data: Any) -> Inputs:
         return inputs_in(data, self.schema, self.dialect)
+
+    def takes(self, option: str, value: Any) -> bool:
+        """Whether that option of `asked` applies to this model."""
+        if option == "explain" and isinstance(value, str):
+            return value in self.task.names and isinstance(self.task, Explains)
+        kinds = {
+            "explain": (Explains, ExplainsItself),
+            "threshold": HasThreshold,
+            "top": HasAlternatives,
+        }
+        return isinstance(self.task, kinds.get(option, HasConfidence))  # type: ignore[arg-type]
 
     def asked(
         self,
@@ -116,7 +134,11 @@ class Predictor:
             return min_confidence
         if min_confidence is not None:
             raise RnnError("Give either --precision or --min-confidence.")
-        return threshold_for_precision(self.validation_claims(), precision)
+        if precision not in self._thresholds:  # a server is asked for one again and again
+            self._thresholds[precision] = threshold_for_precision(
+                self.validation_claims(), precision
+            )
+        return self._thresholds[precision]
 
     def validation_claims(self) -> Claims:
         raise RnnError("This model keeps no validation scores. Use a minimum confidence.")
@@ -260,7 +282,7 @@ class SavedPredictor(Predictor):
     """The model in a run folder."""
 
     def __init__(self, run: Run) -> None:
-        task = task_of(run)
+        task = task_of(run).with_files(run.read)
         featurizer = load_featurizer(run, task)
         model = run.read(ONNX, lambda path: OnnxModel(path.read_bytes()))
         state_size = run.config.model.state_size
@@ -274,6 +296,11 @@ class SavedPredictor(Predictor):
                 FAMILIARITY, lambda p: FamiliarityFloor(*read_array(p))
             )
         run.warn_of_damage(unless_read=FOR_PREDICTION)
+
+    @property
+    def targets(self) -> dict[str, "SavedPredictor"]:
+        """As `SeveralPredictors` has them. A lone one has no name."""
+        return {"": self}
 
     def validation_claims(self) -> Claims:
         if self._validation_claims is None:

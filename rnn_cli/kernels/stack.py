@@ -18,6 +18,7 @@ class Stack:
     lookup: Lookup | None
     recurrence: Recurrence
     pool: Pool | None
+    adds_directions: bool = False  # as against putting them side by side
     frozen_table: np.ndarray | None = None  # held here: no copy in, and no gradient out
     ticket: int = 0  # names the forward pass whose tape is held
     learnt: int = 0  # the leading inputs, which need a gradient; evidence and context need none
@@ -52,6 +53,8 @@ class Stack:
             else:
                 x = source
             out = self.recurrence.forward(x, lengths, keep_inputs, weights)
+        if self.adds_directions:
+            out = np.add(*np.split(out, 2, axis=-1))
         return self.pool.forward(out, lengths) if self.pool else out, np.int64(self.ticket)
 
     def go_on(self, *arguments: np.ndarray) -> tuple[np.ndarray, np.int64]:
@@ -67,6 +70,8 @@ class Stack:
         if ticket != self.ticket:
             raise RuntimeError("A fused layer was called again before its gradient was taken.")
         d_states = self.pool.backward(d_out) if self.pool else d_out
+        if self.adds_directions:
+            d_states = np.concatenate([d_states, d_states], axis=-1)
         d_x, *d_weights = self.recurrence.backward(d_states, self.learnt)
         if self.frozen_table is not None:
             return d_weights

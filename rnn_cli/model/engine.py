@@ -20,7 +20,9 @@ def set_threads(config: Config) -> None:
     if HAS_GPU:
         return
     with suppress(RuntimeError):  # TensorFlow has run something already
-        tf.config.threading.set_inter_op_parallelism_threads(1)  # a Sequential is one chain
+        # A Sequential is one chain of operations. Muon adds a chain for each matrix.
+        chains = thread_count() if config.training.optimizer == "muon" else 1
+        tf.config.threading.set_inter_op_parallelism_threads(chains)
         if _uses_kernels(config) and not config.model.conv:  # the kernels have their own
             tf.config.threading.set_intra_op_parallelism_threads(1)
         elif "RNN_THREADS" in os.environ:

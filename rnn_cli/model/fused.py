@@ -16,7 +16,7 @@ from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import MaskedGlobalPooling1D, TensorShape
 from rnn_cli.model.recurrent import cell_name, directions, unwrapped
 
-MERGES = {"sum": tf.add, "mul": tf.multiply, "ave": lambda first, second: (first + second) / 2}
+MERGES = {"mul": tf.multiply, "ave": lambda first, second: (first + second) / 2}
 
 
 def fuse(layers: list[Layer]) -> Iterator[Layer]:
@@ -30,7 +30,8 @@ def fuse(layers: list[Layer]) -> Iterator[Layer]:
             yield from before
         if rest:
             recurrent = unwrapped(rest.pop(0))
-            pools = rest and isinstance(rest[0], MaskedGlobalPooling1D) and not _merge(recurrent)
+            is_side_by_side = getattr(recurrent, "merge_mode", "concat") == "concat"
+            pools = rest and isinstance(rest[0], MaskedGlobalPooling1D) and is_side_by_side
             yield Fused(recurrent, embedding, word_dropout, rest.pop(0) if pools else None)
 
 
@@ -49,7 +50,7 @@ def _plain_lookup(layers: list[Layer]) -> tuple[Layer | None, Dropout | None]:
 
 
 def _merge(recurrent: Layer) -> Any:
-    """The kernels put the directions side by side; any other merge is left to TensorFlow."""
+    """The kernels join the directions or add them. Any other merge is left to TensorFlow."""
     return MERGES.get(getattr(recurrent, "merge_mode", ""))
 
 
@@ -81,6 +82,7 @@ class Fused(Layer):
             None if table is None or by_token else Lookup(),
             recurrence(cell_name(rnn), features, rnn.units, all_states=rnn.return_sequences),
             None if pooling is None else Pool(pooling.parts),
+            adds_directions=getattr(recurrent, "merge_mode", None) == "sum",
         )
         self.copy_frozen_table()
         self.built = True

@@ -12,6 +12,7 @@ import tensorflow as tf
 from rnn_cli.config.plan import Head, Plan, Planned
 from rnn_cli.config.schema import Config
 from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.features.running import SavedNetwork
 from rnn_cli.linear.base import Blend, LinearPath
 from rnn_cli.model.builder import build_network
 from rnn_cli.model.engine import on_engine
@@ -56,8 +57,8 @@ class Learner(ABC):
     @abstractmethod
     def finished(self, linear: Sequence[LinearPath], blend: Blend) -> Finished: ...
 
-    @abstractmethod
-    def output_for(self, inputs: ModelInputs, name: str, width: int) -> np.ndarray: ...
+    def output_for(self, inputs: ModelInputs, name: str, width: int) -> np.ndarray:
+        return SavedNetwork(self.graph, width).output_for(inputs, name, width)
 
     @property
     def graph(self) -> OnnxModel:

@@ -5,10 +5,12 @@ Batch and length are free, and each text's length is worked out from the padding
 
 from collections.abc import Callable
 from functools import partial, reduce
+from itertools import chain
 from typing import Any
 
 import keras
 import numpy as np
+from onnx import numpy_helper
 
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
@@ -20,6 +22,31 @@ def add_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) -> str:
     for layer in map(unwrapped, layers):
         x = CONVERTERS[type(layer)](graph, layer, x)
     return x
+
+
+def add_carrying_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) -> tuple[str, int]:
+    """They start from zeros, or from the input `state` that an earlier call gave as `next_state`.
+
+    That is (1, batch, width), with each layer's state and any memory. Also returns the width.
+    """
+    rnns = [rnn for layer in layers for rnn in directions(layer)]
+    widths = [list(keras.tree.flatten(rnn.cell.state_size)) for rnn in rnns]
+    names = [[f"state_{n}_{part}" for part in range(len(own))] for n, own in enumerate(widths)]
+    flat_widths = list(chain.from_iterable(widths))
+    zeros = np.zeros((1, 1, sum(flat_widths)), np.float32)
+    graph.constants.append(numpy_helper.from_array(zeros, "state"))  # an input's default
+    state = graph("Expand", "state", graph("Concat", [1], graph.size(x, 0), [1], axis=0))
+    graph.add("Split", [state, flat_widths], list(chain.from_iterable(names)), {"axis": 2})
+
+    x = add_layers(graph, layers, x)
+    last_states = []
+    recurrences = [node for node in graph.nodes if node.op_type in ("RNN", "LSTM", "GRU")]
+    for node, own in zip(recurrences, names, strict=True):
+        node.input.extend(own)
+        node.output.extend(f"last_{name}" for name in own)
+        last_states += node.output[1:]
+    graph("Concat", *last_states, axis=2, name="next_state")
+    return x, sum(flat_widths)
 
 
 def _embedding(graph: Graph, layer: keras.layers.Embedding, ids: str) -> str:

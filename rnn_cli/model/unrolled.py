@@ -62,17 +62,17 @@ class UnrolledNetwork:
         self._embedding, *self._body, self.head = network.layers
         self._loops: dict[int, Any] = {}
 
+    @quietly()
     def trace(self, batch: np.ndarray, weights: np.ndarray) -> Trace:
         """Of a batch of one text. Its answer is the sum of its logits times the `weights`."""
         passes: list[_Pass] = []
-        with quietly(), tf.GradientTape() as tape:
+        with tf.GradientTape() as tape:
             vectors = x = tf.identity(self._embedding(batch))
             for layer in self._body:
                 x = self._through(layer, x, passes, tape)
             by_network = self.head_scores(x)
             answer = tf.reduce_sum(by_network * weights.astype(np.float32))
-        with quietly():
-            gradients = tape.gradient(answer, [each.probes for each in passes])
+        gradients = tape.gradient(answer, [each.probes for each in passes])
         linear = sum((path(batch).numpy()[0] for path in self._linear), np.zeros(weights.shape))
         size = getattr(self._embedding, "words", self._embedding).output_dim
         return Trace(

@@ -80,6 +80,8 @@ def text_column(sample: Table, name: str) -> Column:
 def guess_text(sample: Table, candidates: Sequence[str]) -> str:
     """The column with a usual name, or else the one of varied prose."""
     found = with_usual_name(candidates, names.TEXT_NAMES)
+    if found[1:]:  # a column of a few values holds no texts, whatever its name
+        found = [name for name in found if _wordiness(sample, name) >= 0.5] or found
     if not found and candidates:
         wordiness = {column: _wordiness(sample, column) for column in candidates}
         most = max(wordiness.values())

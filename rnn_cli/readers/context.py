@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Dataset
 from rnn_cli.data.schema import Dialect, KnownLabels, Schema
 from rnn_cli.data.target import Target
-from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.errors import Choice, RnnError, counted, listing
 from rnn_cli.readers.table import Row, Table
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,17 @@ PARTS = {
 
 class NoLabelsError(RnnError):
     """As in a test part whose publisher keeps its labels secret."""
+
+
+class SeveralTargets(RnnError):
+    """The label columns are no flags, so each needs a run of its own."""
+
+    def __init__(self, source: str, names: list[str], tables: dict[Path, Table] | None) -> None:
+        choices = "  ".join(str(Choice(f"For {name!r}", {"label": name})) for name in names[:4])
+        problem = f"{source}: {listing(names)} are several targets, and this takes one."
+        super().__init__(f"{problem} {choices}")
+        self.names = names
+        self.tables = tables
 
 
 class TaskReader(Protocol):
@@ -48,6 +59,7 @@ class Reading:
     dialect: Dialect | None = None
     most_rows: int | None = None  # of each table, where a setting is only tried
     tables: dict[Path, Table] | None = None  # that are kept, for files that are read again
+    other_targets: Sequence[str] = ()  # columns to pass over
 
     @property
     def task(self) -> str | None:

@@ -47,7 +47,11 @@ def download(url: str, sha256: str, path: Path) -> Path:
 def _is_passing(error: Exception) -> bool:
     """A busy server, or a connection that broke. An unreachable host would only fail again."""
     status = getattr(getattr(error, "response", None), "status_code", None)
-    return status in BUSY or type(error).__name__ in ("ChunkedEncodingError", "ReadTimeout")
+    # A stall in the middle of the body is a ConnectionError, with a ReadTimeoutError inside.
+    kinds = {type(each).__name__ for each in (error, *error.args)}
+    return status in BUSY or bool(
+        kinds & {"ChunkedEncodingError", "ReadTimeout", "ReadTimeoutError"}
+    )
 
 
 class _ForPooch:

@@ -23,18 +23,8 @@ from rnn_cli.system.unpacking import OPENERS, is_hidden
 log = logging.getLogger(__name__)
 
 ABOUT_THE_DATA = ("readme", "license", "licence", "dataset_info", "dataset_dict", "citation")
-LABEL_WORDS = {
-    "label",
-    "labels",
-    "y",
-    "target",
-    "targets",
-    "lab",
-    "cat",
-    "categories",
-    "tgt",
-    "trg",
-}
+LABEL_WORDS = {"label", "labels", "y", "target", "targets", "lab", "cat", "categories"}
+LABEL_WORDS |= {"tgt", "trg"}
 TEXT_WORDS = {"text", "texts", "x", "in", "sentence", "sentences", "data", "src", "source", "input"}
 MOST_NUMBERED_CLASSES = 20
 SHARDS = Choice("If the files are pieces of one table", {"format": "shards"})
@@ -77,7 +67,8 @@ def parts_in(folder: Path) -> dict[str, list[Path]] | None:
 def _one_part(paths: list[Path]) -> list[Path]:
     """`train.csv` is the part, even beside `train-small.csv`."""
     plain = [path for path in paths if _unpacked_name(path).stem.lower() in PARTS]
-    return plain[-1:] if plain and not (_parallel_pair(paths) or _slot_files(paths)) else paths
+    go_together = _parallel_pair(paths) or _slot_files(paths) or sides_of(paths)
+    return plain[-1:] if plain and not go_together else paths
 
 
 def _words(path: Path) -> list[str]:
@@ -131,9 +122,35 @@ def _parallel_pair(paths: Sequence[Path]) -> tuple[Path, Path] | None:
     return (texts[0], labels[0]) if len(texts) == len(labels) == 1 and not is_table else None
 
 
+def sides_of(paths: Sequence[Path]) -> dict[str, Path]:
+    """Two files of lines, each by the one word that only its name has, as train.en and train.zh."""
+    files = list(filter(is_data, paths))
+    if len(files) != 2 or not all(map(holds_lines, files)) or _parallel_pair(files):
+        return {}
+    first, second = ({*_words(file)} for file in files)
+    own = [*(first - second), *(second - first)]
+    return dict(zip(own, files, strict=True)) if len(first - second) == len(own) / 2 == 1 else {}
+
+
+def holds_lines(path: Path) -> bool:
+    return path.is_file() and _unpacked_name(path).suffix.lower() not in SUFFIXES
+
+
+def from_one_side(root: Path, sides: dict[str, Path], settings: DataConfig) -> Table:
+    if settings.text not in sides:
+        choices = [Choice(f"From {sides[side].name}", {"text": side}) for side in sides]
+        raise Question(f"{root} has parallel files. Which one holds the sources?", choices)
+    pair = sorted(sides.values(), key=lambda path: path != sides[str(settings.text)])
+    return line_by_line(root, pair, settings)
+
+
 def _parallel(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
     if not (pair := _parallel_pair(paths)):
         raise RnnError(f"{root}: expected two text files, one with 'labels' in its name.")
+    return line_by_line(root, pair, settings)
+
+
+def line_by_line(root: Path, pair: Sequence[Path], settings: DataConfig) -> Table:
     texts, labels = _side_by_side(pair, settings.encoding)
     log.info("%s: texts from '%s', labels from '%s'.", root, pair[0].name, pair[1].name)
     lines = enumerate(zip(texts, labels, strict=True), 1)

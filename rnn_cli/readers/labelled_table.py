@@ -9,11 +9,11 @@ from typing import Any
 from rnn_cli.data.examples import Dataset, Examples, Origin
 from rnn_cli.data.labels import MAX_CLASSES, label_key
 from rnn_cli.data.schema import Column, Dialect, Schema
-from rnn_cli.errors import Choice, Question, RnnError, listing
+from rnn_cli.errors import RnnError, listing
 from rnn_cli.readers import annotation_tools, class_labels, other_columns, ratings
 from rnn_cli.readers.applying import apply, text_of
 from rnn_cli.readers.columns import are_varied_texts, choose_columns, locate_inputs, locate_labels
-from rnn_cli.readers.context import LeftOut, Reading
+from rnn_cli.readers.context import LeftOut, Reading, SeveralTargets
 from rnn_cli.readers.names import asked_columns
 from rnn_cli.readers.sniffing import sniff_cells
 from rnn_cli.readers.table import (
@@ -42,6 +42,7 @@ OFTEN_COPIED = 0.3  # of the rows, where a label that equals its text shows that
 def table_dataset(table: Table, reading: Reading) -> Dataset:
     table = replace(table, rows=list(islice(table.rows, reading.most_rows)))
     table = annotation_tools.with_answers_as_columns(table, reading.settings.label)
+    table = replace(table, columns=[c for c in table.columns if c not in reading.other_targets])
     if reading.label_kind in (None, "spans"):
         table = as_sentences(table, reading.settings)
     left_out = LeftOut(table.name)
@@ -153,8 +154,9 @@ def _text_and_label_columns(
         if twice := {*inputs} & {*labels, *(column.name for column in columns)}:
             raise RnnError(f"{table.name}: {listing(twice)} is the text or the label already.")
         kind = kind or _kind_of_labels(table, labels, columns[0], reading)
-        if labels[1:]:
-            _check_flags(table, labels, kind)
+        are_flags = kind == "class" and all(class_labels.are_flags(table, name) for name in labels)
+        if labels[1:] and not are_flags:  # which would make one set of labels
+            raise SeveralTargets(table.name, labels, reading.tables)
     unit = ratings.usual_unit(sample.cells(labels[0])) if kind == "number" else ""
     return [*columns, *(Column(name, "label", kind or "class", unit) for name in labels)]
 
@@ -168,7 +170,7 @@ def _kind_of_labels(table: Table, names: list[str], text: Column, reading: Readi
         ratings.check_not_label_pairs(table.name, cells)
         kind = "number"
         what = "numbers on a scale"
-    elif "text_to_text" in reading.tasks and _are_texts(table, names[0], text):
+    elif _are_texts(table, names[0], text):
         kind = "text"
         what = "texts that mostly differ, so the model learns to write them"
     else:
@@ -188,15 +190,6 @@ def _are_texts(table: Table, column: str, text: Column) -> bool:
     may_repeat = len(distinct) > MAX_CLASSES or copied > OFTEN_COPIED * len(labels)
     are_varied = are_varied_texts(distinct if may_repeat else table.filled(column))
     return are_varied and not class_labels.are_several(table, column)
-
-
-def _check_flags(table: Table, names: list[str], kind: str) -> None:
-    """Several columns make one set of labels only if each says yes or no."""
-    if kind != "class" or not all(class_labels.are_flags(table, name) for name in names):
-        raise Question(
-            f"{table.name}: {listing(names)} are several targets, and this takes one.",
-            [Choice(f"For {name!r}", {"label": name}) for name in names[:4]],
-        )
 
 
 def _labels(

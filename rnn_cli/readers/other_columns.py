@@ -121,7 +121,9 @@ def _times(table: Table, column: Column, dialect: Dialect) -> list[float | None]
 def plain_groups(table: Table, candidates: Sequence[str], labels: list[Any] | None) -> list[Column]:
     """Those that are named as ids, and whose cells bear that out."""
     named = {name: _ids(table, name) for name in candidates if names_a_source(name)}
+    all_ids = list(named.values())
     named = {name: ids for name, ids in named.items() if _repeat_as_groups_do(ids)}
+    named = {name: ids for name, ids in named.items() if not _is_a_counter(ids, all_ids)}
     if not named:
         return []
     classes = [label_key(cell_text(label)) for label in labels or [""] * len(table.cells(""))]
@@ -136,7 +138,7 @@ def plain_groups(table: Table, candidates: Sequence[str], labels: list[Any] | No
 
 def _repeat_as_groups_do(ids: list[str | None]) -> bool:
     filled = list(filter(None, ids))
-    return FEWEST_GROUPS <= len(set(filled)) < len(filled) and not _is_a_counter(filled)
+    return FEWEST_GROUPS <= len(set(filled)) < len(filled)
 
 
 def _code_the_label(ids: list[str | None], classes: list[str]) -> bool:
@@ -149,14 +151,22 @@ def _code_the_label(ids: list[str | None], classes: list[str]) -> bool:
     return coded >= len(ids) / 2
 
 
-def _is_a_counter(ids: list[str]) -> bool:
-    """One that starts again and again, as the turns of dialogues of different lengths do."""
-    if not all(number.isdecimal() and len(number) < 10 for number in ids):
+def _is_a_counter(ids: list[str | None], all_ids: list[list[str | None]]) -> bool:
+    """One that starts again and again, as the turns of dialogues do.
+
+    If it always runs equally far, it may be ids that take turns. It is then a counter only if
+    another id changes just where it starts again.
+    """
+    filled = list(filter(None, ids))
+    if not all(number.isdecimal() and len(number) < 10 for number in filled):
         return False
-    steps = list(pairwise(map(int, ids)))
-    first = min(map(int, ids))
-    counts_on = sum(after in (before + 1, first) for before, after in steps) >= 0.9 * len(steps)
-    return counts_on and len({before for before, after in steps if after == first}) > 1
+    steps = list(pairwise(map(int, filled)))
+    first = min(map(int, filled))
+    if sum(after in (before + 1, first) for before, after in steps) < 0.9 * len(steps):
+        return False
+    restarts = [after == first for _, after in steps]
+    changes = ([before != after for before, after in pairwise(other)] for other in all_ids)
+    return len({before for before, after in steps if after == first}) > 1 or restarts in changes
 
 
 def input_columns(table: Table, unused: Sequence[str], settings: DataConfig) -> list[Column]:

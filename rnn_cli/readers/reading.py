@@ -10,6 +10,7 @@ from rnn_cli.data.schema import Schema
 from rnn_cli.data.splitting import split_dataset
 from rnn_cli.readers.advice import with_tried_advice
 from rnn_cli.readers.context import Reading
+from rnn_cli.readers.sources import read_parallel
 
 
 def load_corpus(reading: Reading, in_memory: dict[str, Any] | None = None) -> Corpus:
@@ -39,13 +40,17 @@ def read_parts(reading: Reading, in_memory: dict[str, Any] | None = None) -> Dat
     `in_memory` stands in for those of `source`, `validation` and `test` that it has.
     """
     sources = reading.settings.model_dump() | (in_memory or {})
+    extra = sources["extra"]
     if sources["source"] is None:
         task = reading.task_for("class")
         rows = Examples.of([], reading.tasks[task].target.of([]))
         dataset = Dataset("class names", rows, Schema(task))
+    elif len(extra) == 1 and (pairs := read_parallel(sources["source"], extra[0], reading)):
+        dataset = pairs
+        extra = ()
     else:
         dataset = read_dataset(sources["source"], reading)
-    for source in sources["extra"]:
+    for source in extra:
         more = read_dataset(source, reading.adding_to(dataset))
         dataset = replace(dataset + more, name=f"{dataset.name} + {more.name}")
     if sources["validation"] is not None:

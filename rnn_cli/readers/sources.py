@@ -47,6 +47,20 @@ def read_source(source: Any, reading: Reading) -> Dataset:
     return replace(dataset, name=name)
 
 
+def read_parallel(source: Any, other: Any, reading: Reading) -> Dataset | None:
+    """Two files of plain lines, of which the first has the sources and the other their targets."""
+    if not all(isinstance(each, str | os.PathLike) for each in (source, other)):
+        return None
+    paths = [user_path(source), user_path(other)]
+    if reading.label_kind not in (None, "text") or not all(map(folders.holds_lines, paths)):
+        return None
+    with quietly():
+        if _opened(paths[0], reading).columns[1:]:
+            return None
+    table = folders.line_by_line(paths[0], paths, reading.settings)
+    return replace(table_dataset(table, reading), name=f"{paths[0].name} to {paths[1].name}")
+
+
 def join_parts(
     name: object,
     parts: Mapping[str, Part],
@@ -132,6 +146,11 @@ def _ask_about(spare: Path, dataset: Dataset, reading: Reading) -> None:
 def _read_together(root: Path, paths: Sequence[Path], reading: Reading) -> Dataset:
     settings = reading.settings
     asked = settings.format if settings.format in FOLDER_LAYOUTS else None
+    sides = {} if asked else folders.sides_of(paths)
+    # Unless they are named as languages are, they may be two classes, as a.pos and a.neg.
+    if sides and (reading.label_kind == "text" or {*map(len, sides)} == {2}):
+        table = folders.from_one_side(root, sides, settings)
+        return table_dataset(table, reading.with_settings(text=None, label=None))
     layout = asked or folders.layout_of(root, paths, reading.label_kind in (None, "spans"))
     if layout == "shards":
         first, *others = filter(folders.is_data, paths)

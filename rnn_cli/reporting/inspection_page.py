@@ -1,25 +1,29 @@
 """The page of `rnn inspect`. Its charts are SVG; a script paints the heat maps."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnn_cli.config.plan import CELLS
+from rnn_cli.errors import counted
 from rnn_cli.reporting.charts import Axis, Chart
 from rnn_cli.reporting.rendering import render
 from rnn_cli.tasks.display import Display, text_width
 
 Inspected = dict[str, Any]  # as `Model.inspect` gives it
+Box = tuple[float, float, float, float]  # left, right, top and bottom
 
-LEAST_GRADIENT = 1e-24
+ALIKE = 2  # gradients within this factor
+VISIBLE = str.maketrans({" ": "␣", "\u3000": "␣", "\n": "⏎", "\r": "␍", "\t": "⇥"})
 MAP_WIDTH = 340
 MAP_HEIGHT = 280
 MAP_MARGIN = 12
-LETTER_WIDTH = 5.6
-LINE_HEIGHT = 11
+LETTER_WIDTH = 6.4
+LINE_HEIGHT = 13
+DOT_RADIUS = 3
 MOST_PLAIN_LABELS = 40
 
 
@@ -38,6 +42,18 @@ def inspection_page(text: str, runs: Sequence[Inspected], displays: Sequence[Dis
             "answer": answer_line(display, run["prediction"]),
             "pieces": display.pieces(run["prediction"]),
             "gradient_of": run["gradient_of"],
+            "findings": [gradient_in_words(run, layer) for layer in run["layers"]],
+            "notes": list(reading_notes(run)),
+            "read": _joined(run, run["tokens"]) if run["cut_tokens"] else None,
+            "has_gates": any(layer["gates"] for layer in run["layers"]),
+            "labels": token_labels(run),
+            "attention": list(
+                zip(
+                    map(visible, run.get("output_tokens", ())),
+                    run.get("attention", ()),
+                    strict=True,
+                )
+            ),
             "network_share": run["network_share"],
             "token_count": len(run["tokens"]),
             "layers": [
@@ -67,16 +83,62 @@ def layer_title(layer: dict[str, Any]) -> str:
     )
 
 
+def visible(token: str) -> str:
+    """A word's own leading space goes without saying."""
+    return token.strip() or token.translate(VISIBLE)
+
+
+def token_labels(run: Inspected) -> list[str]:
+    pairs = zip(run["tokens"], run["unknown"], strict=True)
+    return [visible(token) + "(?)" * is_unknown for token, is_unknown in pairs]
+
+
 def step_labels(run: Inspected) -> list[str]:
     """After a convolution, a step covers several tokens."""
-    joint = "" if all(len(token) == 1 for token in run["tokens"]) else " "
-    return [joint.join(run["tokens"][start:stop]) for start, stop in run["step_tokens"]]
+    labels = token_labels(run)
+    return [_joined(run, labels[start:stop]) for start, stop in run["step_tokens"]]
+
+
+def _joined(run: Inspected, labels: list[str]) -> str:
+    return ("" if all(len(token) == 1 for token in run["tokens"]) else " ").join(labels)
+
+
+def reading_notes(run: Inspected) -> Iterator[str]:
+    if cut := run["cut_tokens"]:
+        yield (
+            f"The {run['cut_from']} of the text was cut: the model read {len(run['tokens']):,} of "
+            f"its {len(run['tokens']) + cut:,} tokens (tokenizer.max_length)."
+        )
+    if unknown := sum(run["unknown"]):
+        yield f"(?) marks the {counted(unknown, 'token')} that the vocabulary lacks (id 1)."
+
+
+def gradient_in_words(run: Inspected, layer: dict[str, Any]) -> str:
+    """Steps that the answer does not depend on have a gradient of exactly 0, and are left out."""
+    gradient = layer["gradient"]
+    reached = np.flatnonzero(gradient).tolist()
+    where = f" in layer {layer['layer']}, {layer['direction']}," if run["layers"][1:] else ""
+    if len(reached) < 2:
+        return f"The gradient{where} reaches {counted(len(reached), 'step')} of {len(gradient):,}."
+    noun = "word" if len(gradient) == len(run["tokens"]) and _joined(run, ["", ""]) else "step"
+    ends = {0: f"the first {noun}", len(gradient) - 1: "the last"}
+    far, near = (reached[0], reached[-1])[:: 1 if layer["direction"] == "forward" else -1]
+    at_far, at_near = (ends.get(step, f"{noun} {step + 1:,}") for step in (far, near))
+    ratio = gradient[near] / gradient[far]
+    factor = float(f"{max(ratio, 1 / ratio):.2g}")
+    times = f"{factor:,.0f}" if factor < 1e7 else f"{factor:.0e}"
+    subject = f"The gradient{where} is"
+    if ratio >= ALIKE:
+        return f"{subject} {times} times smaller at {at_far} than at {at_near}."
+    if ratio > 1 / ALIKE:
+        return f"{subject} about as large at {at_far} as at {at_near}, so it does not vanish."
+    return f"{subject} {times} times larger at {at_far} than at {at_near}, so it does not vanish."
 
 
 def _boards(run: Inspected) -> list[dict[str, Any]]:
     """Heat maps that share a row of tokens: first the vectors, and then each layer's."""
     vectors = _heat_map("vector", run["vectors"], is_gate=False)
-    boards = [{"labels": run["tokens"], "ids": run["ids"], "maps": [vectors]}]
+    boards = [{"labels": token_labels(run), "ids": run["ids"], "maps": [vectors]}]
     for layer in run["layers"]:
         maps = [_heat_map(f"{name} gate", values, True) for name, values in layer["gates"].items()]
         maps += [_heat_map(name, layer[name], False) for name in ("memory", "state") if layer[name]]
@@ -92,24 +154,27 @@ def _heat_map(name: str, values: list[list[float]], is_gate: bool) -> dict[str, 
         "name": name,
         "units": array.shape[1],
         "largest": largest,
+        "is_gate": is_gate,
         "values": base64.b64encode(np.rint(array / largest * 32767).astype("<i2")).decode(),
     }
 
 
 def _gradient_chart(runs: Sequence[Inspected]) -> Chart:
+    """It starts where the gradient does, so that one which vanishes falls to the right."""
     lines = {}
     for run in runs:
-        places = [(start + stop + 1) / 2 for start, stop in run["step_tokens"]]
         for layer in run["layers"]:
             name = f"{run['run']} ({CELLS[layer['cell']][0]})"
             if run["layers"][1:]:
                 name += f", layer {layer['layer']} {layer['direction']}"
-            exponents = np.log10(np.maximum(layer["gradient"], LEAST_GRADIENT))
-            lines[name] = list(zip(places, exponents.tolist(), strict=True))
-    points = [point for line in lines.values() for point in line]
-    x = Axis.covering("token", [1, *(place for place, _ in points)], ",.0f", 1)
-    y = Axis.covering("gradient", [exponent for _, exponent in points], ".0e", 1)
-    return Chart("Length of the gradient", x, replace(y, is_logarithmic=True), lines)
+            backwards = np.array(layer["gradient"][:: -1 if layer["direction"] == "forward" else 1])
+            steps = np.flatnonzero(backwards)
+            exponents = np.log10(backwards[steps] / backwards[steps[:1]])
+            lines[name] = list(zip((steps - steps[:1]).tolist(), exponents.tolist(), strict=True))
+    points = [(0, 0.0), *(point for line in lines.values() for point in line)]
+    x = Axis.covering("steps back from the answer", [step for step, _ in points], ",.0f", 1)
+    y = Axis.covering("share that is left", [exponent for _, exponent in points], ".0e", 1)
+    return Chart("The gradient on its way back", x, replace(y, is_logarithmic=True), lines)
 
 
 def _answer_chart(run: Inspected) -> Chart | None:
@@ -132,18 +197,39 @@ def _mapped_words(words: list[dict[str, Any]]) -> list[MappedWord]:
     places = np.array([(word["x"], word["y"]) for word in words])
     shares = (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
     places = MAP_MARGIN + shares * (np.array([MAP_WIDTH, MAP_HEIGHT]) - 2 * MAP_MARGIN)
-    taken: list[tuple[float, float, float]] = []  # each name's left, right and line
+    dots = places.round(1).tolist()
+    names: list[Box] = []
+    # A name covers no dot of this text, nor one that has a name. Any other dot gives way to it.
+    kept = [_around(*dot) for word, dot in zip(words, dots, strict=True) if word["in_text"]]
     mapped = []
-    for word, (x, y) in zip(words, places.round(1).tolist(), strict=True):
-        width = LETTER_WIDTH * text_width(word["token"])
-        left = x + 4 if x + 4 + width < MAP_WIDTH else x - 4 - width
-        is_free = all(
-            left > b or left + width < a or abs(y - line) > LINE_HEIGHT for a, b, line in taken
+    for word, (x, y) in zip(words, dots, strict=True):
+        label = visible(word["token"])
+        width = LETTER_WIDTH * text_width(label)
+        sides = [
+            (left, left + width, y - LINE_HEIGHT / 2, y + LINE_HEIGHT / 2)
+            for left in (x + 5, x - 5 - width)
+        ]
+        free = [
+            box
+            for box in sides
+            if box[0] > 0 and box[1] < MAP_WIDTH and _is_clear(box, names + kept)
+        ]
+        may_have_one = word["in_text"] or (
+            len(names) < MOST_PLAIN_LABELS and _is_clear(_around(x, y), names)
         )
-        is_named = is_free and left > 0 and (word["in_text"] or len(taken) < MOST_PLAIN_LABELS)
-        if is_named:
-            taken.append((left, left + width, y))
+        if is_named := bool(free) and may_have_one:
+            names.append(free[0])
+            kept.append(_around(x, y))
         mapped.append(
-            MappedWord(word["token"], x, y, word["in_text"], round(left, 1) if is_named else None)
+            MappedWord(label, x, y, word["in_text"], round(free[0][0], 1) if is_named else None)
         )
-    return mapped
+    return [word for word in mapped if _is_clear(_around(word.x, word.y), names)]
+
+
+def _around(x: float, y: float) -> Box:
+    return x - DOT_RADIUS, x + DOT_RADIUS, y - DOT_RADIUS, y + DOT_RADIUS
+
+
+def _is_clear(box: Box, others: list[Box]) -> bool:
+    left, right, top, bottom = box
+    return all(left >= b or right <= a or top >= d or bottom <= c for a, b, c, d in others)

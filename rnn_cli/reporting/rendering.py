@@ -1,5 +1,6 @@
 """Fills a template. HTML is escaped, so that users' text stays text."""
 
+import math
 import re
 from functools import cache
 from pathlib import Path
@@ -35,6 +36,7 @@ def _environment(task_templates: Path | None) -> Environment:
     )
     environment.filters |= {
         "percent": "{:.1%}".format,
+        "product": math.prod,
         "commas": "{:,}".format,
         "breakable": _breakable,
         "code": lambda text: f"`{' '.join(text.replace('`', ' ').split())}`",  # inert in Markdown

@@ -34,6 +34,7 @@ def load_featurizer(run: Run, task: Task) -> Featurizer:
 
 
 def save_task(folder: Path, task: Task) -> None:
+    write_files(folder, task.files())
     write_json(folder / LABELS, {"task": task.name, **task.save()})
 
 

@@ -2,20 +2,37 @@
 
 import logging
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import RnnError, command_line
 from rnn_cli.runs.migration import OlderRun
-from rnn_cli.runs.run import CHECKPOINTS, FORMAT_VERSION, MANIFEST, Run, blaming_file, read_json
+from rnn_cli.runs.run import (
+    CHECKPOINTS,
+    FORMAT_VERSION,
+    MANIFEST,
+    TARGETS,
+    Run,
+    blaming_file,
+    read_json,
+)
 from rnn_cli.system.storage import locked, write_text
 
 log = logging.getLogger(__name__)
 
 RUNS = Path("runs")
+
+
+class NamedRuns(NamedTuple):
+    """What one or more `--run` options stand for."""
+
+    runs: dict[str, Run]  # by their targets, or else by their folders
+    agreement: dict[str, Any]  # as in `Agreement`, if they were trained together
 
 
 def checkpoint_path(folder: Path | None, stage: str = "") -> Path | None:
@@ -27,6 +44,8 @@ def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
     file = path / MANIFEST
     if not path.is_dir():
         raise RnnError(f"{path} is not a folder. Name a run folder that `rnn train` wrote.")
+    if not file.is_file() and (inside := run_folders(path)):
+        raise several_runs(f"{path} holds several runs, and this takes one.", inside)
     if not file.is_file():
         raise RnnError(f"{file} is missing, so {path} is not a run folder.")
     with blaming_file(file):
@@ -44,25 +63,83 @@ def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
     return run
 
 
+def several_runs(problem: str, folders: Sequence[Path]) -> RnnError:
+    return RnnError(f"{problem} Choose from: {', '.join(command_line(str(f)) for f in folders)}")
+
+
+def run_folders(path: Path, depth: int = 2) -> list[Path]:
+    """The folder itself if it is a run, or else the runs inside it."""
+    if (path / MANIFEST).is_file():
+        return [path]
+    if (path / TARGETS).is_file():
+        return list(_targets_in(path).values())
+    inside = sorted(path.glob("[!.]*/")) if depth and path.is_dir() else []
+    return [run for folder in inside for run in run_folders(folder, depth - 1)]
+
+
+def _targets_in(folder: Path) -> dict[str, Path]:
+    with blaming_file(folder / TARGETS):
+        names = read_json(folder / TARGETS)["targets"]
+        return {target: folder / Path(name).name for target, name in names.items()}
+
+
 def finished_runs() -> list[Run]:
     """Those under ./runs, the oldest first."""
     runs = []
-    for manifest in RUNS.glob(f"*/{MANIFEST}"):
+    for folder in run_folders(RUNS):
         try:
-            runs.append(open_run(manifest.parent, unfinished_too=True))
+            runs.append(open_run(folder, unfinished_too=True))
         except RnnError as error:
             log.warning("Passing over a run. %s", error)
     return sorted((run for run in runs if run.finished), key=lambda r: str(r.manifest["finished"]))
 
 
+def open_runs(paths: Sequence[Path]) -> list[Run]:
+    return [open_run(folder) for path in paths for folder in run_folders(path) or [path]]
+
+
 def find_run(path: Path | None) -> Run:
     """That run, or the newest finished one."""
-    if path is not None:
-        return open_run(path)
+    first, *others = open_runs([path or _newest()])
+    if others:
+        folders = [run.path for run in (first, *others)]
+        raise several_runs("This takes one run, and not a folder of them.", folders)
+    return first
+
+
+def find_runs(paths: Sequence[Path]) -> NamedRuns:
+    """All that these stand for. With none, the newest run and any that were trained with it."""
+    first, *others = paths or [_newest()]
+    if not others and (first / TARGETS).is_file():
+        runs = {target: open_run(folder) for target, folder in _targets_in(first).items()}
+        return NamedRuns(runs, read_json(first / TARGETS)["agreement"])
+    found = open_runs([first, *others])
+    namings = (
+        [" ".join(run.data.schema.names("label")) for run in found],
+        [run.path.resolve().name for run in found],
+        [str(run.path) for run in found],
+    )
+    for names in namings:
+        if all(names) and len(set(names)) == len(names):
+            return NamedRuns(dict(zip(names, found, strict=True)), {})
+    raise RnnError("One run is named twice.")
+
+
+def _newest() -> Path:
     if not (runs := finished_runs()):
         raise RnnError(f"No finished run in ./{RUNS}. Train one, or name one with --run DIR.")
-    log.info("Using the newest run, %s.", runs[-1].path)
-    return runs[-1]
+    path = runs[-1].path
+    path = path.parent if (path.parent / TARGETS).is_file() else path
+    log.info("Using the newest run, %s.", path)
+    return path
+
+
+def folder_names(names: Sequence[str]) -> dict[str, str]:
+    """Plain ones, that differ even where letter case does not count."""
+    folders = {name: re.sub(r"[^\w-]+", "-", name).strip("-")[:60] for name in names}
+    if len({own.casefold() for own in folders.values() if own}) == len(folders):
+        return folders
+    return {name: f"{number}-{own}" for number, (name, own) in enumerate(folders.items(), 1)}
 
 
 @contextmanager
@@ -74,12 +151,9 @@ def new_run(out: Path | None, name: str) -> Iterator[Path]:
         try:
             yield path
         except RnnError:
-            if not any(path.glob(CHECKPOINTS)):  # nothing to go on from, so free the name again
-                for file in path.iterdir():
-                    with suppress(OSError):
-                        file.unlink()
-                with suppress(OSError):
-                    path.rmdir()
+            # With nothing to go on from, the name is freed again.
+            if not any(path.rglob(CHECKPOINTS)) and not any(path.glob("*/model.onnx")):
+                shutil.rmtree(path, ignore_errors=True)
             raise
 
 
@@ -97,7 +171,7 @@ def _make_folder(out: Path | None, name: str) -> Path:
             refuse_unless_empty(out)
             return out
         RUNS.mkdir(exist_ok=True)
-        stem = f"{datetime.now():%Y%m%d-%H%M%S}-" + re.sub(r"[^\w.-]+", "-", name)
+        stem = f"{datetime.now():%Y%m%d-%H%M%S}-{folder_names([name])[name]}"
         for attempt in count(1):
             path = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
             with suppress(FileExistsError):
@@ -112,7 +186,7 @@ def _make_folder(out: Path | None, name: str) -> Path:
 
 def refuse_unless_empty(path: Path) -> None:
     if any(not entry.name.startswith((".lock", ".partial-")) for entry in path.iterdir()):
-        is_a_run = (path / MANIFEST).exists()
+        is_a_run = (path / MANIFEST).exists() or (path / TARGETS).exists()
         resume = f", or go on with `{Run(path, {}).resume_command}`" if is_a_run else ""
         raise RnnError(
             f"{path} is not empty, and a run is never overwritten. Name another with --out{resume}."

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 5
 MANIFEST = "run.json"
+TARGETS = "targets.json"  # in a folder with a run for each target
 CHECKPOINTS = "checkpoint*.npz"
 LEDGER = "ledger.npz"
 VALIDATION_SCORES = "validation-scores.npy"
@@ -103,7 +104,9 @@ class Run:
 
     @property
     def resume_command(self) -> str:
-        return command_line("rnn", "train", "--resume", str(self.path))
+        is_one_target = (self.path.parent / TARGETS).is_file()
+        folder = self.path.parent if is_one_target else self.path
+        return command_line("rnn", "train", "--resume", str(folder))
 
     # Its rows
 

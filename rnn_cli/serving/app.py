@@ -1,6 +1,6 @@
 """The routes and their limits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -14,11 +14,14 @@ from starlette.requests import ClientDisconnect
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import TEXT
 from rnn_cli.errors import RnnError, RowError
+from rnn_cli.features.columns import Columns
 from rnn_cli.inference.notices import Notices
 from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.inference.several import SeveralPredictors
 from rnn_cli.readers.applying import named_rows
+from rnn_cli.readers.table import UNNAMED, name_key
 from rnn_cli.tasks.display import PLAIN_TEMPLATES, Display
-from rnn_cli.tasks.language_model.generation import Sampling, continuation
+from rnn_cli.tasks.language_model.generation import Sampling, continuation, unknown_tokens
 
 MAX_BODY_BYTES = 5_000_000
 MAX_TEXTS = 1_000
@@ -28,6 +31,8 @@ MAX_GENERATED_TOKENS = 5_000
 PREDICTIONS_AT_ONCE = 4
 SLICE_CHARACTERS = 100_000
 SLICE_TOKENS = 50
+MOST_OFFERED = 200  # values of a category
+PLAIN_NAMES = ("label", "labels", "class", "target", "value", "output", "entities", "tags")
 CLIENT_LEFT = 499
 PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
@@ -77,6 +82,7 @@ class GenerateRequest(BaseModel):
 class Generated(BaseModel):
     prompt: str
     text: str = Field(description="What follows the prompt.")
+    unknown: list[str] | None = Field(None, description="Tokens that the model never saw, if any.")
 
 
 class Word(BaseModel):
@@ -89,7 +95,7 @@ class Word(BaseModel):
 class Prediction(BaseModel):
     """The task adds its own fields."""
 
-    text: str
+    text: str = Field("", description="Not repeated for each of several targets.")
     unread: list[str] | None = Field(None, description="Columns whose cells could not be used.")
     explained_label: str | None = None
     explanation: list[Word] | None = None
@@ -97,44 +103,125 @@ class Prediction(BaseModel):
     column_explanation: list[dict[str, Any]] | None = Field(
         None, description="Each `column`, its `value`, and its `weight` against typical values."
     )
+    pair_read: tuple[int, int] | None = None
+    pair_ignored: list[tuple[int, int]] | None = None
+    pair_cut: tuple[int, int] | None = None
     read: tuple[int, int] | None = Field(None, description="The span that was not cut.")
     ignored: list[tuple[int, int]] | None = Field(None, description="Spans that gave no token.")
     cut: tuple[int, int] | None = Field(None, description="The middle of a long text, if cut out.")
 
 
-def _response_model(display: Display) -> type[BaseModel]:
+def _response_model(displays: dict[str, Display]) -> type[BaseModel]:
+    answers: dict[str, Any] = {target: _answer_model(own) for target, own in displays.items()}
+    prediction = answers.get("")
+    if prediction is None:
+        fields: dict[str, Any] = {
+            f"target_{number}": (answer, Field(alias=target))
+            for number, (target, answer) in enumerate(answers.items())
+        }
+        targets = (create_model("Targets", **fields), ...)
+        prediction = create_model("Predictions", text=(str, ...), targets=targets)
+    return create_model("PredictResponse", predictions=(list[prediction], ...))  # type: ignore[valid-type]
+
+
+def _answer_model(display: Display) -> type[BaseModel]:
     fields: dict[str, Any] = {
         field.key: (field.type, Field(None, description=field.description))
         for field in display.fields
         if field.key
     }
-    prediction: Any = create_model("Prediction", __base__=Prediction, **fields)
-    return create_model("PredictResponse", predictions=(list[prediction], ...))
+    return create_model("Prediction", __base__=Prediction, **fields)
 
 
-def _page(display: Display) -> str:
+def _page(displays: Iterable[Display]) -> str:
     """It has every task's view, so that it can follow a server that is started with another run."""
     folder = Path(__file__).parent
-    views = {*PLAIN_TEMPLATES.parent.glob("*/page.js"), display.templates / "page.js"}
+    views = {
+        *PLAIN_TEMPLATES.parent.glob("*/page.js"),
+        *(own.templates / "page.js" for own in displays),
+    }
     paths = [folder / "drawing.js", *sorted(views), folder / "page.js"]
     script = "\n".join(path.read_text("utf-8") for path in paths)
     page = (folder / "page.html").read_text("utf-8")
     return page.replace("<script></script>", f"<script>\n{script}</script>")
 
 
-def create_app(predictor: SavedPredictor, threshold: float | None = None) -> FastAPI:
-    # FastAPI's own documentation pages load their scripts from another host.
-    app = FastAPI(title="rnn", version="1", docs_url=None, redoc_url=None)
-    page = _page(predictor.task.display)
+def _described(predictor: SavedPredictor, threshold: float | None) -> dict[str, Any]:
     run = predictor.run
     task = predictor.task
+    labels = [name for name in predictor.schema.names("label") if not UNNAMED.fullmatch(name)]
+    return {
+        "name": run.path.resolve().name,
+        "started": run.manifest["started"],
+        "data": run.data.name,
+        "task": task.name,
+        "subject": task.display.subject,
+        "target": labels[0]
+        if len(labels) == 1 and name_key(labels[0]) not in PLAIN_NAMES
+        else None,
+        "view": task.display.templates.name,
+        "strong_weight": task.display.strong_weight,
+        "labels": task.names,
+        "inputs": predictor.schema.input_keys,
+        "fields": _fields(predictor),
+        "threshold": None,
+        "min_confidence": threshold,
+        "max_text_length": MAX_TEXT_LENGTH,
+    } | task.display.page_settings()
+
+
+def _fields(predictor: SavedPredictor) -> dict[str, Any]:
+    """For each input beside the text: its column's name, its kind, and the values to offer."""
+    columns = predictor.featurizer.find(Columns)
+    values = (
+        {each.key: each.commonest(MOST_OFFERED) for each in columns.encodings} if columns else {}
+    )
+    return {
+        column.key: {
+            "name": column.name,
+            "kind": column.kind,
+            "unit": column.unit,
+            "values": values.get(column.key, []),
+        }
+        for column in predictor.schema.with_role("pair", "input")
+    }
+
+
+def create_app(predictor: SavedPredictor | SeveralPredictors, **served: Any) -> FastAPI:
+    """`served` is a `precision` or a `min_confidence`, for requests that name neither."""
+    # FastAPI's own documentation pages load their scripts from another host.
+    app = FastAPI(title="rnn", version="1", docs_url=None, redoc_url=None)
+    models = predictor.targets
+    usual: Any = predictor.asked(**served)
+    page = _page(usual.displays.values())
+    by_target = getattr(usual, "by_target", {"": usual})
+    described = {
+        target: _described(own, by_target[target].sure_from) for target, own in models.items()
+    }
+    description = described.get("") or {
+        "name": ", ".join(models),
+        "data": ", ".join(dict.fromkeys(own["data"] for own in described.values())),
+        "task": "several targets",
+        "subject": f"model of {len(models)} targets",
+        "view": "several",
+        "labels": [],
+        "targets": described,
+        "inputs": predictor.schema.input_keys,
+        "fields": {
+            key: field for own in described.values() for key, field in own["fields"].items()
+        },
+        "max_text_length": MAX_TEXT_LENGTH,
+    }
     workers = CapacityLimiter(PREDICTIONS_AT_ONCE)
 
     async def on_a_worker(work: Callable[[], Any]) -> Any:
         try:
             return await to_thread.run_sync(work, limiter=workers)
         except RnnError as error:
-            raise HTTPException(422, str(error).replace(str(run.path), "This model")) from None
+            message = str(error)
+            for model in models.values():
+                message = message.replace(f"{model.run.path} ", "This model ")
+            raise HTTPException(422, message) from None
 
     @app.get("/", include_in_schema=False)
     async def show_page() -> HTMLResponse:
@@ -143,29 +230,16 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
     @app.get("/health")
     async def health() -> dict[str, Any]:
         """Answers at once, however busy the model is."""
-        return {"status": "ok", "task": task.name, "labels": task.names}
+        return {"status": "ok", "task": description["task"], "labels": description["labels"]}
 
     @app.get("/model")
     async def describe() -> dict[str, Any]:
         """Which model this is, and where it draws its lines."""
-        return {
-            "name": run.path.resolve().name,
-            "started": run.manifest["started"],
-            "data": run.data.name,
-            "task": task.name,
-            "subject": task.display.subject,
-            "view": task.display.templates.name,
-            "strong_weight": task.display.strong_weight,
-            "labels": task.names,
-            "inputs": predictor.schema.input_keys,
-            "threshold": None,
-            "min_confidence": threshold,
-            "max_text_length": MAX_TEXT_LENGTH,
-        } | task.display.page_settings()
+        return description
 
     @app.post(
         "/predict",
-        response_model=_response_model(task.display),
+        response_model=_response_model(usual.displays),
         **_documented_body(PredictRequest),
     )
     async def predict(request: Request) -> Response:
@@ -173,11 +247,10 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
         asked = _predict_request(await _read_body(request))
 
         def answer() -> Response:
-            limit = threshold
-            if asked.precision is not None or asked.min_confidence is not None:
-                limit = predictor.threshold(asked.precision, asked.min_confidence)
             explain = asked.explain_label or asked.explain
-            options = predictor.asked(explain, min_confidence=limit, top=asked.top)
+            own = {"precision": asked.precision, "min_confidence": asked.min_confidence}
+            has_own = any(value is not None for value in own.values())
+            options: Any = predictor.asked(explain, top=asked.top, **(own if has_own else served))
             predictions: list[Any] = []
             for inputs in _slices(_inputs_of(asked, predictor), 0 if explain else SLICE_CHARACTERS):
                 if from_thread.run(request.is_disconnected):
@@ -190,24 +263,27 @@ def create_app(predictor: SavedPredictor, threshold: float | None = None) -> Fas
 
         return await on_a_worker(answer)
 
-    @app.post("/generate", **_documented_body(GenerateRequest))
+    @app.post("/generate", response_model_exclude_none=True, **_documented_body(GenerateRequest))
     async def generate(request: Request) -> Generated:
         """A language model goes on from the prompt."""
         asked = _parsed(GenerateRequest, await _read_body(request), '{"prompt": "..."}')
 
-        def write() -> str:
+        def write() -> Generated:
             sampling = Sampling(**asked.model_dump(exclude={"prompt"}))
+            if not isinstance(predictor, SavedPredictor):
+                raise RnnError("Generating is for one language model. Serve that run alone.")
             if from_thread.run(request.is_disconnected):  # while it waited for a worker
-                return ""
+                raise HTTPException(CLIENT_LEFT, "The client left.")
             pieces = continuation(predictor.model, predictor.featurizer, asked.prompt, sampling)
             written = []
             for count, piece in enumerate(islice(pieces, MAX_GENERATED_TOKENS), 1):
                 if count % SLICE_TOKENS == 0 and from_thread.run(request.is_disconnected):
-                    break
+                    raise HTTPException(CLIENT_LEFT, "The client left.")
                 written.append(piece)
-            return "".join(written)
+            unknown = unknown_tokens(predictor.featurizer, asked.prompt) or None
+            return Generated(prompt=asked.prompt, text="".join(written), unknown=unknown)
 
-        return Generated(prompt=asked.prompt, text=await on_a_worker(write))
+        return await on_a_worker(write)
 
     return app
 
@@ -223,7 +299,7 @@ def _documented_body(kind: type[BaseModel]) -> dict[str, Any]:
     }
 
 
-def _inputs_of(asked: PredictRequest, predictor: SavedPredictor) -> Inputs:
+def _inputs_of(asked: PredictRequest, predictor: SavedPredictor | SeveralPredictors) -> Inputs:
     if predictor.schema.input_keys != [TEXT]:
         rows = asked.rows or [{TEXT: text} for text in asked.texts]
         return named_rows(rows, predictor.dialect, predictor.schema)

@@ -13,7 +13,7 @@ const count = (number) => number.toLocaleString("en");
 function element(name, ...children) {
   const [, tag, id, classes] = name.match(/^(\w+)(?:#(\w+))?(.*)/);
   const node = document.createElement(tag);
-  if (id) node.id = id;
+  if (id) Object.assign(node, { id, className: id });
   node.classList.add(...classes.split(".").filter(Boolean));
   node.append(...children);
   return node;
@@ -31,6 +31,29 @@ const breakable = (name) => name.split(/(?<=[_./#])/).flatMap((part) => [part, e
 
 // With a threshold, the server says which answers are unsure, and why.
 const withReasons = (model) => ({ min_confidence: model.min_confidence ?? SURE });
+
+// A view's nodes, under the name of what is predicted.
+function drawAnswer(prediction, model, choices) {
+  const nodes = prediction.label === null ? [element("h2#label", "Does not apply")] : VIEWS[model.view].draw(prediction, model, choices);
+  if (model.target) nodes.find((node) => node.tagName === "H2")?.prepend(`${model.target}: `);
+  return nodes;
+}
+
+const drawUnread = ({ unread = [], ...row }, model) => unread.map((key) => {
+  const { name, kind } = model.fields[key];
+  const problem = !row[key] ? "is blank" : kind === "category" ? "is new to the model" : `is no ${kind} that the model can read`;
+  return caution(`${name} ${problem}, so this answer goes without it.`);
+});
+
+VIEWS.several = {
+  request: (model) => Object.assign({}, ...Object.values(model.targets).map((own) => VIEWS[own.view].request(own))),
+
+  draw: (prediction, model, choices) => Object.entries(model.targets).map(([target, own]) => {
+    const section = element("section.target", ...drawAnswer({ ...prediction, ...prediction.targets[target] }, { ...own, target }, choices));
+    for (const node of section.querySelectorAll("[id]")) node.removeAttribute("id"); // each would be there twice
+    return section;
+  }),
+};
 
 function drawClasses(prediction, model, choices) {
   const { label, labels, probabilities, confidence, unsure, reason } = prediction;
@@ -73,22 +96,24 @@ function drawBars({ label, labels = [label], probabilities, confidence, explaine
 
 // The text, any second text and any columns, each in the colours of its weights, and the legend.
 function drawExplanation(prediction, model, ...legend) {
-  const { text, pair, explanation, pair_explanation = [], column_explanation = [], read: [from, to], ignored, cut } = prediction;
+  const { pair, explanation, pair_explanation = [], column_explanation = [], ignored, cut } = prediction;
   const weights = [...explanation, ...pair_explanation, ...column_explanation];
   const strongest = weights.reduce((most, each) => Math.max(most, Math.abs(each.weight)), model.strong_weight);
-  const length = Array.from(text).length;
-  const nodes = [];
-  if (to - from < length) nodes.push(caution(`The text was cut: the model read only the ${from ? "last" : "first"} ${count(to - from)} of ${count(length)} characters.`));
-  if (cut) nodes.push(caution(`The text was cut: the model read both ends, and left out ${count(cut[1] - cut[0])} of ${count(length)} characters.`));
-  nodes.push(element("p#words.text", ...colouredText(prediction, strongest)));
-  if (pair !== undefined) {
-    const second = { text: pair, explanation: pair_explanation, read: [0, Infinity], ignored: [] };
-    nodes.push(element("p#pairWords.text", ...colouredText(second, strongest)));
+  const nodes = [...drawCut("The text", prediction), element("p#words.text", ...colouredText(prediction, strongest))];
+  if (prediction.pair_read) {
+    const second = { text: pair, explanation: pair_explanation, read: prediction.pair_read, ignored: prediction.pair_ignored, cut: prediction.pair_cut };
+    nodes.push(...drawCut(model.fields.pair.name, second), element("p#pairWords.text", ...colouredText(second, strongest)));
   }
-  const cells = column_explanation.map(({ column, value, weight }) => element("li", coloured(`${column}: ${value}`, weight / strongest)));
+  const cells = column_explanation.map(({ column, value, weight }) => element("li", coloured(`${model.fields[column].name}: ${value}`, weight / strongest)));
   if (cells.length) nodes.push(element("ul#columns", ...cells));
   if (ignored.length > (cut ? 1 : 0)) legend.push(" The model ignored what is ", element("del", "struck out"), ".");
   return [...nodes, element("p#legend.faint", ...legend)];
+}
+
+function drawCut(name, { text, read: [from, to], cut }) {
+  const length = Array.from(text).length;
+  if (cut) return [caution(`${name} was cut: the model read both ends, and left out ${count(cut[1] - cut[0])} of ${count(length)} characters.`)];
+  return to - from < length ? [caution(`${name} was cut: the model read only the ${from ? "last" : "first"} ${count(to - from)} of ${count(length)} characters.`)] : [];
 }
 
 function coloured(text, share) {

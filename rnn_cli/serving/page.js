@@ -3,7 +3,7 @@ const PAUSE_MS = 200, TIMEOUT_MS = 30000, SLOW_MS = 1000, WATCH_MS = 2000, WRITT
 const byId = (id) => document.getElementById(id);
 const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
 const fields = () => [...document.querySelectorAll("#inputs [name]")];
-let model, shown, timer, busy = false, composing = false, wasAway = false;
+let model, shown, timer, lastPrompt, busy = false, composing = false, wasAway = false;
 
 const choices = {
   label: undefined, // to explain
@@ -15,7 +15,7 @@ const choices = {
   redraw() {
     const focused = document.activeElement.closest("#result button")?.value;
     const scrolled = byId("bars")?.scrollTop ?? 0;
-    byId("result").replaceChildren(...(shown ? VIEWS[model.view].draw(shown, model, choices) : []));
+    byId("result").replaceChildren(...(shown ? [...drawUnread(shown, model), ...drawAnswer(shown, model, choices)] : []));
     if (focused === undefined) return;
     byId("bars")?.scrollTo(0, scrolled);
     [...document.querySelectorAll("#result button")].find((button) => button.value === focused)?.focus();
@@ -36,7 +36,10 @@ async function ask(path, body) {
     clearTimeout(clock);
   }
   if (response.status === 413) throw new Error("This text is too long for the server. Shorten it.");
-  if (response.status === 422) throw new Error("The server cannot read this text.");
+  if (response.status === 422) {
+    const { detail = "" } = await response.json().catch(() => ({}));
+    throw new Error(`The server cannot read this text. ${detail.replace(/^Row 1: (.)/, (_, first) => first.toUpperCase())}`.trim());
+  }
   throw new Error(`The server is not available just now (error ${response.status}).`);
 }
 
@@ -51,16 +54,27 @@ async function meetModel() {
   byId("name").textContent = model.name;
   byId("about").textContent = `A ${model.subject}, trained on ${model.data}.`;
   byId("write").hidden = !VIEWS[model.view].prompts;
+  byId("again").hidden = true;
   showFields(model.inputs);
   return true;
 }
 
 // A field that stays is left alone, since someone may be typing in it.
-function showFields(names) {
-  for (const field of fields()) if (!names.includes(field.name)) field.parentNode.remove();
-  for (const name of names.filter((name) => !fields().some((field) => field.name === name))) {
-    const field = Object.assign(element(name === "pair" ? "textarea" : "input"), { name });
-    byId("inputs").append(element(name === "pair" ? "label.wide" : "label", name === "pair" ? "The second text" : name, field));
+function showFields(keys) {
+  for (const field of fields()) if (!keys.includes(field.name)) field.parentNode.remove();
+  for (const key of keys.filter((key) => !fields().some((field) => field.name === key))) {
+    const { name, kind, unit, values } = model.fields[key];
+    // The browser restores only the fields that the page came with, so Back finds these in its state.
+    const field = Object.assign(element(kind === "text" ? "textarea" : "input"), { name: key, value: history.state?.[key] ?? "" });
+    const hint = { number: unit ? ` (a number: ${unit})` : " (a number)", date: " (a date)" }[kind] ?? "";
+    const label = element(kind === "text" ? "label.wide" : "label", `${name}${hint}`, field);
+    if (kind === "number") field.inputMode = "decimal";
+    if (kind === "date") field.placeholder = "2025-03-31";
+    if (values.length) {
+      label.append(Object.assign(element("datalist", ...values.map((value) => new Option(value))), { id: `values of ${key}` }));
+      field.setAttribute("list", `values of ${key}`);
+    }
+    byId("inputs").append(label);
   }
 }
 
@@ -76,6 +90,7 @@ async function update() {
   byId("result").setAttribute("aria-busy", true);
   if (busy || composing) return;
   const slow = setTimeout(() => { byId("waiting").textContent = "Working…"; }, SLOW_MS);
+  if (model) history.replaceState(request().rows?.[0] ?? null, "");
   let asked = request(), prediction, error = "", tooLong = false, isStale = false;
   busy = true;
   wasAway = false;
@@ -112,17 +127,22 @@ async function watch() {
   setTimeout(watch, WATCH_MS);
 }
 
-async function write() {
-  byId("write").disabled = true;
+// The button is never disabled, which would take the focus from it.
+async function write(button, from) {
+  if (button.ariaBusy === "true") return;
+  const [title, before] = [button.textContent, byId("text").value];
+  Object.assign(button, { ariaBusy: "true", textContent: "Writing…" });
   try {
-    const { prompt, text } = await ask("generate", { prompt: byId("text").value, length: WRITTEN_TOKENS, temperature: 0.8 });
-    if (byId("text").value === prompt) byId("text").value += text;
+    const { text } = await ask("generate", { prompt: from, length: WRITTEN_TOKENS, temperature: 0.8 });
+    if (byId("text").value === before) byId("text").value = from + text;
     byId("text").scrollTop = byId("text").scrollHeight;
+    lastPrompt = from;
+    byId("again").hidden = false;
     typed();
   } catch (failure) {
     byId("error").textContent = failure.message;
   }
-  byId("write").disabled = false;
+  Object.assign(button, { ariaBusy: "false", textContent: title });
 }
 
 function typed() {
@@ -136,6 +156,8 @@ byId("inputs").addEventListener("input", typed);
 byId("inputs").addEventListener("compositionstart", () => { composing = true; });
 byId("inputs").addEventListener("compositionend", () => { composing = false; typed(); });
 byId("retry").onclick = update;
-byId("write").onclick = write;
+byId("write").onclick = () => write(byId("write"), byId("text").value);
+byId("again").onclick = () => write(byId("again"), lastPrompt);
+byId("text").addEventListener("input", () => { byId("again").hidden = true; }); // it would undo the typing
 update();
 watch();

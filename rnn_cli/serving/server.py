@@ -10,7 +10,6 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from rnn_cli.errors import RnnError
-from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.serving.app import create_app
 
 log = logging.getLogger(__name__)
@@ -53,7 +52,8 @@ class _ImpatientProtocol(H11Protocol):
             self._clock = self.loop.call_later(1, self._tick)
 
 
-def serve_forever(predictor: SavedPredictor, threshold: float | None, host: str, port: int) -> None:
+def serve_forever(predictor: Any, host: str, port: int, **served: float | None) -> None:
+    app = create_app(predictor, **served)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -68,7 +68,7 @@ def serve_forever(predictor: SavedPredictor, threshold: float | None, host: str,
         log.warning("There is no authentication: anyone who reaches this port can use the model.")
 
     config = uvicorn.Config(
-        create_app(predictor, threshold),
+        app,
         http=_ImpatientProtocol,
         log_level="warning",
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
@@ -78,5 +78,6 @@ def serve_forever(predictor: SavedPredictor, threshold: float | None, host: str,
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     shown = f"[{address}]" if family == socket.AF_INET6 else address
-    log.info("Serving %s at http://%s:%d (Ctrl-C stops).", predictor.run.path, shown, port)
+    runs = ", ".join(str(model.run.path) for model in predictor.targets.values())
+    log.info("Serving %s at http://%s:%d (Ctrl-C stops).", runs, shown, port)
     server.run([listener])

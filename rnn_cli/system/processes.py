@@ -57,6 +57,7 @@ def _start_worker(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
     os.environ["RNN_THREADS"] = "1"
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     threading.Thread(target=_leave_with_the_parent, daemon=True).start()
 

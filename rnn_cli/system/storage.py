@@ -88,6 +88,27 @@ def write_files(folder: Path, files: Files) -> None:
             write_array(folder / name, content)
 
 
+def write_new_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """A name may have a folder before it. A failure leaves none of the files."""
+    if folder.is_dir() and any(
+        not entry.name.startswith(".partial-") for entry in folder.iterdir()
+    ):
+        raise RnnError(
+            f"{folder} is not empty, and nothing is overwritten. Name another with --out."
+        )
+    try:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(folder / name, content)
+    except BaseException:
+        for name in files:
+            with suppress(OSError):
+                (folder / name).unlink(missing_ok=True)
+                if "/" in name:
+                    (folder / name).parent.rmdir()
+        raise
+
+
 def mapped_array(path: Path) -> np.ndarray:
     """Mapped, not read: one prediction touches a few pages of a large table."""
     return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))

@@ -10,6 +10,7 @@ from rnn_cli.tasks.language_model.setup import LanguageModelSetup
 from rnn_cli.tasks.regression.setup import RegressionSetup
 from rnn_cli.tasks.setup import Setup
 from rnn_cli.tasks.tagging.setup import TaggingSetup
+from rnn_cli.tasks.text_to_text.setup import TextToTextSetup
 
 SETUPS: dict[str, Setup] = {}
 
@@ -25,6 +26,7 @@ register(ClassificationSetup())
 register(RegressionSetup())
 register(TaggingSetup())
 register(LanguageModelSetup())
+register(TextToTextSetup())
 
 
 def setup_for(config: Config) -> Setup:

@@ -21,6 +21,7 @@ from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.features.model_inputs import Familiarity, ModelInputs
 from rnn_cli.features.running import Network
 from rnn_cli.linear.base import Blend
+from rnn_cli.system.storage import FileReader, Files
 from rnn_cli.tasks.display import Display
 from rnn_cli.tasks.scores import Metrics, bootstrap_interval, paired_bootstrap
 from rnn_cli.tasks.train_set import TrainSet
@@ -63,6 +64,11 @@ class HeldOut(Generic[Raw]):
         return cls(rows, joined([part.raw for part in parts]), familiarity, linear)
 
 
+class Encoded(NamedTuple):
+    rows: Examples
+    inputs: ModelInputs
+
+
 class Judged(NamedTuple):
     """A model on some rows, to compare with another on the same."""
 
@@ -90,6 +96,13 @@ class Task(ABC, Generic[Raw, Answers]):
         """For labels.json, beside the task's name."""
         own: Any = self
         return {"names": []} | asdict(own)
+
+    def files(self) -> Files:
+        """What it keeps in a run beside labels.json."""
+        return {}
+
+    def with_files(self, read: FileReader) -> Self:
+        return self
 
     @property
     @abstractmethod
@@ -135,8 +148,12 @@ class Task(ABC, Generic[Raw, Answers]):
     def token_warnings(self, rows: Examples, tokens: Tokens) -> Iterator[str]:
         return iter(())
 
-    def with_head(self, head: Any) -> Self:
-        """With whatever decoding needs of the trained last layer."""
+    def with_weights(self, learner: Any) -> Self:
+        """With whatever decoding needs of its `Learner` as that now stands."""
+        return self
+
+    def after_fit(self, network: Network, learnt: Encoded, validation: Encoded) -> Self:
+        """With whatever else it learns, once the network is trained."""
         return self
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:

@@ -109,7 +109,7 @@ class Priorities(NamedTuple):
 class SuggestsLabels(Task[Any, Answers]):
     """For picking, auditing and distilling."""
 
-    purpose = "It is for models that learn from labels."
+    purpose = "It is for classes, entities and ratings."
 
     @abstractmethod
     def as_examples(self, inputs: Inputs, answers: Answers) -> Examples:

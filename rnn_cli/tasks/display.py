@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, get_args
 
 import numpy as np
 
@@ -68,6 +68,7 @@ class Column(NamedTuple):
     title: str
     cell: CellOf = str  # as it stands, its field's value
     width: int = 10  # in a terminal. Negative: set left
+    is_number: bool = False
 
 
 class Field(NamedTuple):
@@ -148,7 +149,10 @@ class Display(ABC):
         """Those that are always there, or those that a threshold adds."""
         found = ((field, field.terminal if in_terminal else field.file) for field in self.fields)
         return [
-            column._replace(cell=field.text) if column.cell is str else column
+            column._replace(
+                cell=field.text if column.cell is str else column.cell,
+                is_number=float in (field.type, *get_args(field.type)),
+            )
             for field, column in found
             if column and field.needs_threshold == for_threshold
         ]

@@ -11,6 +11,8 @@ import numpy as np
 if TYPE_CHECKING:
     from rnn_cli.config.schema import Cut, Side
 
+CUT_PARTS = {"pre": "beginning", "middle": "middle", "post": "end"}
+
 
 @dataclass(frozen=True)
 class Ragged:

@@ -11,6 +11,8 @@ from rnn_cli.model.learner import Learner
 # Keras spends milliseconds of Python between calls, as long as a whole fused step takes. Stock
 # steps go one by one, since Ctrl-C and the progress bar wait for a call to end.
 FUSED_STEPS_AT_ONCE = 16
+MUON_MOMENTUM = 0.9
+ORTHOGONALISING_STEPS = 3
 
 
 class Schedule:
@@ -134,6 +136,41 @@ class SparseAdam(Adam):
         return tf.raw_ops.ResourceApplyAdagradV2(**state, grad=gradient)
 
 
+class Muon(Adam):
+    """Adam, but a kernel moves along its momentum made orthogonal (Jordan et al. 2024).
+
+    So the directions that few rows use are learnt as quickly as the common ones.
+    """
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:
+        index = self._get_variable_index(variable)
+        if not self._trainable_variables[index].name.endswith("kernel") or len(variable.shape) != 2:
+            return super().update_step(gradient, variable, learning_rate)
+        momentum = MUON_MOMENTUM * self._momentums[index] + gradient
+        self._momentums[index].assign(momentum)
+        step = _orthogonal(gradient + MUON_MOMENTUM * momentum)
+        # To the size that Adam's steps have, so that one learning rate serves both.
+        return variable.assign_sub(step * (learning_rate * 0.2 * max(variable.shape) ** 0.5))
+
+
+def _orthogonal(matrix: tf.Tensor) -> tf.Tensor:
+    """With its singular values near 1, by a few steps of Newton and Schulz's iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return tf.transpose(_orthogonal(tf.transpose(matrix)))
+    largest = tf.reduce_max(tf.abs(matrix))
+    matrix = tf.math.divide_no_nan(matrix, largest)  # or its square underflows
+    square = tf.matmul(matrix, matrix, transpose_b=True)
+    size = tf.norm(square) + 1e-20  # at least its largest eigenvalue
+    square /= size
+    whole = None
+    for step in range(ORTHOGONALISING_STEPS):
+        factor = 3.4445 * tf.eye(matrix.shape[0]) - 4.775 * square + 2.0315 * (square @ square)
+        whole = factor if whole is None else factor @ whole
+        if step < ORTHOGONALISING_STEPS - 1:
+            square = factor @ square @ factor
+    return (whole * tf.math.rsqrt(size)) @ matrix
+
+
 def _once_a_row(gradient: Any) -> Any:
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
@@ -155,4 +192,4 @@ class SGD(_DenseGradients, keras.optimizers.SGD):
     pass
 
 
-OPTIMIZERS = {"adam": Adam, "sparse_adam": SparseAdam, "rmsprop": RMSprop, "sgd": SGD}
+OPTIMIZERS = {"adam": Adam, "sparse_adam": SparseAdam, "muon": Muon, "rmsprop": RMSprop, "sgd": SGD}

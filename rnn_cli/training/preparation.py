@@ -8,7 +8,7 @@ from rnn_cli.config.plan import Plan
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
 from rnn_cli.embeddings.starting import starting_vectors
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import RnnError, RowError
 from rnn_cli.features.base import FeatureSetup
 from rnn_cli.features.featurizer import Featurizer, split_rows
 from rnn_cli.tasks import setup_for
@@ -104,6 +104,10 @@ def prepare(job: Job) -> Prepared:
     counts = known.counts()
     vocabulary = Vocabulary.fit(split.settings, counts, even_cut=True)
     featurizer = job.task.featurizer_type(split, vocabulary)
+    try:
+        job.task.check_inputs(featurizer, corpus.rows.inputs)  # now, and not after the training
+    except RowError as error:
+        raise corpus.rows.blaming(error) from None
     task = job.task.with_vocabulary(config, vocabulary, corpus.train, counts)
     lengths = featurizer.ids_only(train.tokens + weak_tokens).lengths
     positions = int(lengths.sum())

@@ -17,7 +17,7 @@ from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.features.model_inputs import Familiarity, ModelInputs
 from rnn_cli.linear.base import Blend, LinearData, LinearPath
 from rnn_cli.linear.fitting import fit_paths
-from rnn_cli.tasks.base import HeldOut, Task
+from rnn_cli.tasks.base import Encoded, HeldOut, Task
 from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.tasks.train_set import TrainSet
@@ -39,7 +39,7 @@ class ValidationSet:
 class Stage:
     featurizer: Featurizer
     linear: list[LinearPath]
-    inputs: ModelInputs  # that are learnt
+    learnt: Encoded
     train: TrainSet
     validation: ValidationSet
 
@@ -91,7 +91,7 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
     weights[is_true] = row_weights
     train_set = task.train_set(config, taught.rows, inputs, weights)
     held_out = _validation_set(prepared, featurizer, train, validation)
-    return Stage(featurizer, linear, inputs, train_set, held_out)
+    return Stage(featurizer, linear, Encoded(taught.rows, inputs), train_set, held_out)
 
 
 def _validation_set(

@@ -5,6 +5,7 @@ import numpy as np
 from rnn_cli.errors import counted
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.reporting.summary import DataSummary, data_lines, row_warnings
+from rnn_cli.text.ragged import CUT_PARTS
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import OOV_ID
 from rnn_cli.training.job import Job
@@ -13,13 +14,12 @@ from rnn_cli.training.stage import Stage
 
 MANY_CUT = 0.3
 MANY_UNKNOWN = 0.3
-CUT_PARTS = {"pre": "beginning", "middle": "middle", "post": "end"}
 
 
 def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     corpus = job.corpus
     featurizer = stage.validation.inputs.featurizer
-    tokens = prepared.train.tokens if len(prepared.train) else stage.inputs.whole
+    tokens = prepared.train.tokens if len(prepared.train) else stage.learnt.inputs.whole
     lengths = tokens.entries.lengths
     cut_share = float(np.mean(featurizer.lengths_read(tokens) < lengths))
     unknown_share = _unknown_share(prepared.validation.tokens or tokens, featurizer)

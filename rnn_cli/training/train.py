@@ -125,7 +125,7 @@ def train_model(
     model = trainer.learner.finished(stage.linear, calibration.blend)
     return Trained(
         predictor=Predictor(
-            calibration.task.with_head(trainer.learner.head),
+            calibration.task.with_weights(trainer.learner),
             stage.featurizer,
             OnnxModel(model.to_onnx()),
             job.config.model.state_size,
@@ -158,7 +158,7 @@ def _with_validation_rows(prepared: Prepared) -> Stage:
     sizes = [len(prepared.train), len(prepared.validation), len(prepared.weak_tokens)]
     is_new = np.repeat([False, True, False], sizes)
     batches: Any = stage.train  # only a task that trains on `Batches` allows this refit
-    new_rows = np.flatnonzero(is_new[stage.inputs.owners])
+    new_rows = np.flatnonzero(is_new[stage.learnt.inputs.owners])
     return replace(stage, train=replace(batches, new_rows=new_rows))
 
 

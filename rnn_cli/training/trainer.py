@@ -13,7 +13,7 @@ import numpy as np
 
 from rnn_cli.model.recurrent import quietly  # first, as it chooses how TensorFlow starts
 from rnn_cli.system.onnx_builder import in_8_bits
-from rnn_cli.tasks.base import Task
+from rnn_cli.tasks.base import Encoded, Task
 from rnn_cli.training.feeding import Feeder
 from rnn_cli.training.optimizers import Schedule, compile_model
 from rnn_cli.training.preparation import Prepared
@@ -54,7 +54,7 @@ class Trainer:
     @property
     def task(self) -> Task:
         """As it decodes under the network's present weights."""
-        return self._task.with_head(self.learner.head)
+        return self._task.with_weights(self.learner)
 
     def start_afresh(self) -> None:
         self.learner.stock.set_weights(self._first_weights)
@@ -79,7 +79,7 @@ class Trainer:
         batches = [stage.train.epoch(self.settings, n) for n in range(1, epochs + 1)]
         self._schedule.restart(optimizer, sum(map(len, batches)), rate)
         variables = [*stock.variables, *optimizer.variables]
-        state = TrainingState(self.task.epoch_merit if stage.validation.chooses_epoch else None)
+        state = TrainingState(self._task.epoch_merit if stage.validation.chooses_epoch else None)
         if checkpoint and checkpoint.exists():
             state.restore(checkpoint, stock, variables)
         self.learner.weights_were_set()
@@ -107,13 +107,10 @@ class Trainer:
                 if checkpoint and state.is_worth_saving:
                     state.save(checkpoint, variables)
                 watcher.epoch_done(state.history[-1])
-                shown = (self.learner, stage.featurizer, stage.validation.rows)
-                progress.examples_ready(partial(self.task.examples, *shown))
+                progress.examples_ready(partial(self._examples, stage))
         self._feeder.release()
         stock.set_weights(state.best_weights)
-        return Fitted(
-            state.history, state.best, self.task.run(self.learner, stage.validation.inputs)
-        )
+        return Fitted(state.history, state.best, self._finish(stage))
 
     @quietly()
     def fit_in_one_go(self, stage: Stage, epochs: int, progress: Progress) -> Any:
@@ -130,7 +127,16 @@ class Trainer:
             dataset = self._feeder.dataset(stage.train, batches)
             self._model.fit(dataset, verbose=0, shuffle=False, callbacks=[watcher])
         self._feeder.release()
-        return self.task.run(self.learner, stage.validation.inputs)
+        return self._finish(stage)
+
+    def _examples(self, stage: Stage) -> list[str]:
+        rows = stage.validation.rows or stage.learnt.rows
+        return self.task.examples(self.learner, stage.featurizer, rows)
+
+    def _finish(self, stage: Stage) -> Any:
+        validation = Encoded(stage.validation.rows, stage.validation.inputs)
+        self._task = self.task.after_fit(self.learner, stage.learnt, validation)
+        return self._task.run(self.learner, validation.inputs)
 
     def round_table(self) -> None:
         """To 8 bits. The weights themselves are rounded, so every runtime agrees."""
@@ -140,7 +146,7 @@ class Trainer:
     def validation_score(self, validation: ValidationSet) -> float:
         """Under the network's present weights."""
         self.learner.weights_were_set()
-        return self.task.epoch_merit(self._validation_scores(validation))
+        return self._task.epoch_merit(self._validation_scores(validation))
 
     def _validation_scores(self, validation: ValidationSet) -> dict[str, float | None]:
         return self.task.validate(self.learner, validation.rows, validation.inputs)

@@ -14,7 +14,7 @@ from rnn_cli.data.ledger import TEST
 from rnn_cli.data.splitting import split_dataset
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.folder import find_run
 from rnn_cli.runs.kept_rows import KEPT_ROWS
 from rnn_cli.tasks.base import HeldOut, Task
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
@@ -50,7 +50,7 @@ def audit_request(
         return configure(config, data, overrides)
     if config:
         raise RnnError("--run brings its own settings. Change any of them with --set.")
-    predictor = SavedPredictor(open_run(Path(run)))
+    predictor = SavedPredictor(find_run(Path(run)))
     require(predictor.task, SuggestsLabels, "rnn audit")
     unused: dict[str, Any] = {"training.teacher": None, "data.unlabelled": [], "data.classes": []}
     settings = load_config(predictor.run.config, unused)

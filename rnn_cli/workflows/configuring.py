@@ -12,7 +12,9 @@ from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.config.schema import Config, TokenizerConfig
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.encoders.choice import CHOICES, language_of
+from rnn_cli.readers.advice import quietly
 from rnn_cli.readers.context import Reading
+from rnn_cli.readers.names import names_in
 from rnn_cli.readers.reading import load_corpus
 from rnn_cli.tasks import SETUPS, setup_for
 from rnn_cli.text.splitter import Splitter
@@ -20,7 +22,7 @@ from rnn_cli.workflows.request import Request
 
 log = logging.getLogger(__name__)
 
-CANDIDATES = ("short_text.yaml", "best.yaml")  # they leave `data` alone, so either can read it
+PLAIN_CONFIG = "short_text.yaml"  # it leaves `data` alone
 LONG_TEXT = 80  # tokens
 # From this much text, co-occurrence vectors serve texts of middling length too, and far quicker.
 MIDDLING_TEXT = 30
@@ -63,28 +65,51 @@ def configure(
 
 
 def read_and_choose(
-    source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any] | None
+    source: ConfigSource | None,
+    data: Sources,
+    overrides: Mapping[str, Any] | None,
+    usual: str | None = None,
 ) -> tuple[str, Config, Corpus]:
-    """The config's name, the config and the rows. Nothing else is opened yet."""
+    """The config's name, the config and the rows. Nothing else is opened yet.
+
+    A `usual` config is taken where none is named, unless the task has its own.
+    """
     overrides = {**(overrides or {}), **data.as_settings()}
     source = source or ("pretrained.yaml" if overrides.get("data.classes") else None)
-    config = load_config(source or CANDIDATES[0], overrides)
-    setup = setup_for(config)
-    if not source and setup.default_config:  # it may say how to split the data
-        config = load_config(setup.default_config, overrides)
+    settings = first_config(source, overrides).data
+    in_memory = data.in_memory()
     # IMDB is only the default, so a start from class names has no source unless one is named.
-    has_source = (
-        "data.source" in overrides or "source" in data.in_memory() or config.data.source != "imdb"
-    )
-    in_memory = data.in_memory() | (
-        {"source": None} if config.data.classes and not has_source else {}
-    )
-    corpus = load_corpus(Reading(config.data, SETUPS), in_memory)
+    if settings.classes and settings.source == "imdb" and "data.source" not in overrides:
+        in_memory.setdefault("source", None)
+    # Several label columns may turn out to be several targets, which share one reading of a file.
+    reading = Reading(settings, SETUPS, tables={} if names_in(settings.label)[1:] else None)
+    corpus = load_corpus(reading, in_memory)
+    source = source or (None if SETUPS[corpus.rows.task].default_config else usual)
+    name, config, corpus = chosen_for(source, data, overrides, corpus)
+    if config.data.model_copy(update={"task": settings.task}) == settings:
+        return name, config, corpus
+    with quietly():  # the config that was chosen splits in its own way
+        corpus = load_corpus(replace(reading, settings=config.data), in_memory)
+    return name, config, _kept_if_in_memory(corpus, data)
+
+
+def first_config(source: ConfigSource | None, overrides: Mapping[str, Any]) -> Config:
+    """The one by which the data is read."""
+    config = load_config(source or PLAIN_CONFIG, overrides)
+    default = setup_for(config).default_config
+    return load_config(default, overrides) if default and not source else config
+
+
+def chosen_for(
+    source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any], corpus: Corpus
+) -> tuple[str, Config, Corpus]:
     source = source or _choose_config(corpus)
-    config = load_config(source, overrides | {"data.task": corpus.labelled.task})
-    if data.in_memory():
-        corpus = replace(corpus, record=replace(corpus.record, kept=True))
-    return Path(source).stem, config, corpus
+    config = load_config(source, {**overrides, "data.task": corpus.labelled.task})
+    return Path(source).stem, config, _kept_if_in_memory(corpus, data)
+
+
+def _kept_if_in_memory(corpus: Corpus, data: Sources) -> Corpus:
+    return replace(corpus, record=replace(corpus.record, kept=True)) if data.in_memory() else corpus
 
 
 def suggest_an_encoder(corpus: Corpus) -> None:

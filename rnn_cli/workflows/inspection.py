@@ -14,6 +14,8 @@ from rnn_cli.inference.neighbours import unit_vectors
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.tasks.capabilities import Explains
 from rnn_cli.tasks.logits import RawOutput
+from rnn_cli.text.ragged import CUT_PARTS
+from rnn_cli.text.vocabulary import OOV_ID
 
 if TYPE_CHECKING:
     from rnn_cli.model.unrolled import CellTrace, Trace
@@ -54,12 +56,17 @@ def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[s
         return (whole if is_shown is None else whole[is_shown]).tolist()
 
     tokens = [inputs.tokens.lexicon[entry] for entry in joined([inputs.tokens.entries.values])]
+    ids = joined([inputs.ids.values])
+    has_oov = model.featurizer.vocabulary.has_oov
     cells = zip(*(trace.cells for trace in traces), strict=True)
     return {
         "run": str(model.run.path),
         "prediction": prediction,
         "tokens": tokens,
-        "ids": joined([inputs.ids.values]),
+        "ids": ids,
+        "unknown": [has_oov and number == OOV_ID for number in ids],
+        "cut_tokens": int(inputs.whole.entries.lengths.sum() - inputs.dropped.sum()) - len(tokens),
+        "cut_from": CUT_PARTS[model.featurizer.settings.truncating],
         "vectors": joined([trace.vectors for trace in traces]),
         "step_tokens": _covered_tokens(model.run.config.model, len(tokens)),
         "layers": [_layer(by_window, joined) for by_window in cells],

@@ -1,16 +1,14 @@
 """`rnn preview`: the rows as `rnn train` would read and split them."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rnn_cli.config.loading import ConfigSource
+from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.ledger import PART_NAMES
 from rnn_cli.reporting.summary import row_warnings
 from rnn_cli.tasks import setup_for
 from rnn_cli.tasks.base import Task
-from rnn_cli.workflows.configuring import Sources, read_and_choose
 
 ROWS_SHOWN = 8
 
@@ -44,8 +42,8 @@ class Preview:
         }
 
 
-def preview(config: ConfigSource | None, data: Sources, overrides: Mapping[str, Any]) -> Preview:
-    _, settings, corpus = read_and_choose(config, data, overrides)
+def preview(name: str, settings: Config, corpus: Corpus) -> Preview:
+    """Of what `read_and_choose` gives."""
     setup = setup_for(settings)
     setup.check(settings)
     records = zip(corpus.rows.to_records(), corpus.parts.tolist(), strict=True)

@@ -55,7 +55,7 @@ def start(
     if request.config.search:
         log.info("The search section has no effect here; `rnn tune` uses it.")
     with new_run(None if out is None else Path(out), request.name) as folder:
-        return _complete(request.begin(folder), request, progress, callbacks)
+        return complete(request.begin(folder), request, progress, callbacks)
 
 
 def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
@@ -63,12 +63,12 @@ def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
         with locked(path):
             run = open_run(path, unfinished_too=True)  # again: it may have finished meanwhile
             if not run.finished:
-                return _complete(*Request.of_unfinished(run), progress, callbacks)
+                return complete(*Request.of_unfinished(run), progress, callbacks)
     log.info("%s has finished already.", path)
-    return _result(open_run(path))
+    return result_of(open_run(path))
 
 
-def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequence[Any]) -> Result:
+def complete(run: Run, request: Request, progress: Progress, callbacks: Sequence[Any]) -> Result:
     started = time.perf_counter()
     corpus = request.corpus
     progress.run_started(run.resume_command)
@@ -109,7 +109,7 @@ def _complete(run: Run, request: Request, progress: Progress, callbacks: Sequenc
     write_json(run.path / "metrics.json", for_storing(metrics))
     write_report(predictor, trained.summary, scored)
     run.finish()
-    return _result(run)
+    return result_of(run)
 
 
 def _save_model(folder: Path, trained: Trained) -> None:
@@ -165,7 +165,7 @@ def _save_learnt_guesses(
     write_arrays(folder / GUESSED_TEXTS, guesses._asdict())
 
 
-def _result(run: Run) -> Result:
+def result_of(run: Run) -> Result:
     counts = ["name", "train", "validation", "test"]
     if run.data.unlabelled:
         counts.append("unlabelled")

@@ -121,7 +121,7 @@ def test_evaluate_on_other_data(cli, lstm_run, reviews, tmp_path):
         ("tokenize {data} --run {run} --set tokenizer.level=char", "would have no effect"),
         ("tokenize .", "Cannot read"),
         ("predict {data} --run {run} --out {data}", "would overwrite the input"),
-        ("predict {data} --run {run} --out new.xlsx", ".csv, .tsv or .jsonl"),
+        ("predict {data} --run {run} --out new.pdf", ".csv, .tsv, .xlsx or .jsonl"),
         ("predict {data} --run {run} --out missing/new.csv", "Cannot write"),
         ("configs lsmt", "Did you mean 'lstm.yaml'"),
     ],

@@ -2,7 +2,11 @@
 
 import json
 import os
+import re
+import signal
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import click
@@ -120,8 +124,6 @@ def test_windows_does_not_expand_a_text(monkeypatch):
 
 
 def test_the_exported_script_writes_chinese_through_any_pipe(lstm_run, cli):
-    import subprocess
-
     cli("export", "--run", lstm_run, "--out", "shipped")
     assert "onnxruntime>=" in Path("shipped/predict.py").read_text("utf-8")
     command = [sys.executable, "shipped/predict.py", "shipped", "好吃"]
@@ -131,8 +133,6 @@ def test_the_exported_script_writes_chinese_through_any_pipe(lstm_run, cli):
 
 @pytest.mark.slow
 def test_many_trainings_in_a_notebook_print_nothing():
-    import subprocess
-
     code = (
         "import rnn_cli; from tests import toy; texts, labels = zip(*toy.reviews(40))\n"
         "for _ in range(6):\n"
@@ -141,3 +141,23 @@ def test_many_trainings_in_a_notebook_print_nothing():
     plain = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
     done = subprocess.run([sys.executable, "-c", code], env=plain, capture_output=True, check=True)
     assert done.stderr == b""
+
+
+def test_sigterm_leaves_no_half_written_file_of_texts(lstm_run):
+    command = toy.command("predict", "--run", lstm_run, "-", "--out", "answers.csv")
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        process.stdin.write(b"a private text\n" * 100)
+        process.stdin.flush()
+        while process.poll() is None and not list(Path().glob(".partial-*")):
+            time.sleep(0.05)
+        process.terminate()
+        assert process.wait(30) == 128 + signal.SIGTERM
+    assert list(Path().iterdir()) == []
+
+
+def test_compare_on_other_data_shows_the_scores_on_that_data(lstm_run, cli):
+    swapped = {"neg": toy.WORDS["pos"], "pos": toy.WORDS["neg"]}
+    toy.write_csv(Path("swapped.csv"), toy.reviews(60, seed=5, classes=swapped))
+    shown = cli("compare", lstm_run, "--data", "swapped.csv").stdout
+    (score,) = re.findall(r"accuracy +(\S+)", shown)
+    assert float(score) < 0.2

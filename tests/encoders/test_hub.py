@@ -8,6 +8,7 @@ from huggingface_hub.utils import _http
 
 from rnn_cli import RnnError
 from rnn_cli.encoders.choice import encoder_files
+from rnn_cli.encoders.hub import ModelFiles
 
 REFUSALS = {
     "/toy/gated/": (403, "GatedRepo"),
@@ -89,3 +90,10 @@ def test_a_dead_hub_gets_remedies(hub):
         hub.point_at(closed.getsockname()[1])
     with pytest.raises(RnnError, match=r"refused.*set HF_ENDPOINT to a mirror"):
         encoder_files("toy/bert", [], {})
+
+
+def test_offline_a_file_that_is_not_cached_is_not_taken_for_absent(hub, monkeypatch):
+    ModelFiles("toy/bert", "features.encoder").path("config.json")
+    monkeypatch.setenv("RNN_OFFLINE", "1")
+    with pytest.raises(RnnError, match="does not show whether"):
+        ModelFiles("toy/bert", "features.encoder").optional_json("never-asked.json")

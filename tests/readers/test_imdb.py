@@ -3,14 +3,14 @@ import io
 import sys
 import tarfile
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 from importlib import metadata
 from pathlib import Path
 
 import pytest
 
 from rnn_cli import RnnError
-from rnn_cli.readers import imdb
+from rnn_cli.readers import download, imdb
 from rnn_cli.tasks.classification.target import Classes
 
 FILES = {
@@ -131,3 +131,31 @@ def test_the_offline_extra_stands_in_under_another_name(monkeypatch):
     monkeypatch.setattr(imdb, "STAND_IN_SHA256", "0")
     with pytest.raises(RnnError, match="not the expected file"):
         imdb.load_imdb(Classes)
+
+
+def test_a_download_that_stalls_midway_is_tried_again(monkeypatch, tmp_path):
+    content = b"a" * 1000
+    stalls = [True, False]
+    over = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content[:100])
+            if stalls.pop(0):
+                over.wait(30)
+            else:
+                self.wfile.write(content[100:])
+
+    monkeypatch.delenv("RNN_OFFLINE")
+    monkeypatch.setattr(download, "PAUSES", (0,))
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 1)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/file"
+        path = download.download(url, hashlib.sha256(content).hexdigest(), tmp_path / "file")
+        over.set()
+        server.shutdown()
+    assert (path.read_bytes(), stalls) == (content, [])

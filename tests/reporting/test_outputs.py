@@ -125,7 +125,7 @@ def test_a_failed_export_leaves_nothing_in_the_way(lstm_run, cli, monkeypatch):
         path.write_bytes(content)
 
     with monkeypatch.context() as patch:
-        patch.setattr("rnn_cli.export.folder.write_bytes", full_at_the_graph)
+        patch.setattr("rnn_cli.system.storage.write_bytes", full_at_the_graph)
         assert "No space" in cli.error("export", "--run", lstm_run, "--out", "shipped")
     cli("export", "--run", lstm_run, "--out", "shipped", "--min-confidence", 0.5)
     script = runpy.run_path("shipped/predict.py")["Model"](Path("shipped"))

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -94,7 +95,7 @@ def test_ignored_text_is_struck_out(reviews, tmp_path_factory, page):
 def answered_by(page, run, threshold=None):
     """As if the server had been started again, with this run."""
     is_routed = hasattr(page, "client")
-    page.client = TestClient(create_app(rnn_cli.load(run), threshold))
+    page.client = TestClient(create_app(rnn_cli.load(run), min_confidence=threshold))
 
     def answer(route):
         request = route.request
@@ -268,3 +269,32 @@ def test_the_page_goes_on_from_a_prompt(language_run, page):
     page.wait_for_function("() => document.getElementById('text').value.length > 300")
     assert page.input_value("#text").startswith("the cat")
     assert page.errors == []
+
+
+def test_a_prompt_is_tried_again_and_the_button_keeps_the_focus(language_run, page):
+    opened(page, language_run)
+    answer_to(page, "the cat")
+    held = []
+    page.route("**/generate", lambda route: held.append(route))
+    for button, written in (("write", " eats"), ("again", " likes")):
+        with page.expect_request("**/generate") as sent:
+            page.click(f"#{button}")
+        assert sent.value.post_data_json["prompt"] == "the cat"
+        assert page.inner_text(f"#{button}") == "Writing…"
+        held.pop().fulfill(json={"text": written})
+        page.wait_for_selector(f"#{button}[aria-busy=false]")
+        assert page.input_value("#text") == f"the cat{written}"
+        assert page.evaluate("document.activeElement.id") == button
+
+
+def test_the_page_names_the_target_and_the_second_text_and_says_if_that_was_cut(
+    tmp_path_factory, page
+):
+    rows = [{"Recommended IND": int(row.pop("label") == "calm")} | row for row in toy.orders(200)]
+    settings = {"data.label": "Recommended IND", "tokenizer.max_length": 30}
+    opened(page, trained(tmp_path_factory, "lstm", toy.write_rows(Path("a.csv"), rows), **settings))
+    assert page.locator("label:has([name=pair])").inner_text() == "aspect"
+    page.fill("[name=pair]", "soup " * 100)
+    shown = answer_to(page, "the soup")
+    assert "Recommended IND: " in page.inner_text("h2")
+    assert re.search(r"aspect.*only", shown)

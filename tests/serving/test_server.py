@@ -206,3 +206,31 @@ def test_rows_stand_in_for_texts(lstm_run):
     by_text = post("/predict", json={"texts": ["superb"]}).json()
     assert post("/predict", json={"rows": [{"text": "superb"}]}).json() == by_text
     assert post("/predict", json={"rows": [], "texts": []}).status_code == 422
+
+
+def test_writing_stops_when_its_client_has_left(language_run, monkeypatch):
+    written = []
+    entered = threading.Event()
+    left = threading.Event()
+
+    def endless(*_):
+        entered.set()
+        left.wait(30)
+        time.sleep(0.3)  # for the server to notice
+        while True:
+            written.append("a")
+            yield "a"
+
+    monkeypatch.setattr("rnn_cli.serving.app.continuation", endless)
+    with in_this_process(rnn_cli.load(language_run)) as address:
+        with socket.create_connection(address) as client:
+            client.sendall(b"POST /generate HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{}")
+            assert entered.wait(30)
+        left.set()
+    assert 0 < len(written) <= 50
+
+
+def test_a_client_is_never_told_of_data_in_memory(table_run):
+    answer = TestClient(create_app(rnn_cli.load(table_run))).post("/predict", json={"texts": ["a"]})
+    assert answer.status_code == 422
+    assert "memory" not in answer.text

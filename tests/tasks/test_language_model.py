@@ -148,8 +148,8 @@ def test_words_train_on_a_sample_resume_exactly_and_are_scored_in_full(monkeypat
             if epoch == 2:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr("rnn_cli.tasks.language_model.head.MOST_IDS_IN_FULL", 4)
-    monkeypatch.setattr("rnn_cli.tasks.language_model.head.DRAWN_IDS", 4)
+    monkeypatch.setattr("rnn_cli.model.next_token.MOST_IDS_IN_FULL", 4)
+    monkeypatch.setattr("rnn_cli.model.next_token.DRAWN_IDS", 4)
     monkeypatch.setattr("rnn_cli.training.state.TrainingState.is_worth_saving", True)
     text = toy.fables(900)
     whole = train(text, tokenizer__level="word")
@@ -283,3 +283,27 @@ def test_a_guess_pays_for_unknown_tokens_as_the_model_does(language_run):
 
 def test_an_empty_text_cannot_be_inspected(language_run, cli):
     assert "no token" in cli("inspect", "--run", language_run, "--text", "", code=1).stderr
+
+
+def test_an_acrostic_starts_each_line_with_its_next_character(language_run, cli, caplog):
+    lines = cli("generate", "--run", language_run, "--acrostic", "tO猫", "--seed=0").stdout
+    assert [line[0] for line in lines.splitlines()] == ["t", "O", "猫"]
+    post = TestClient(create_app(rnn_cli.load(language_run))).post
+    served = post("/generate", json={"prompt": "the Ω", "acrostic": "cd", "seed": 0}).json()
+    assert [line[0] for line in served["text"].splitlines()[1:]] == ["c", "d"]
+    assert served["unknown"] == ["Ω"]
+    assert "never saw 'Ω'" in cli("generate", "--run", language_run, "--prompt=the Ω").stderr
+
+
+def test_an_acrostic_of_a_poem_goes_by_clauses():
+    rng = random.Random(0)
+    clauses = (["".join(rng.choices("春眠不觉晓处闻啼鸟", k=3)) for _ in "ab"] for _ in range(600))
+    train("".join(f"{first}，{second}。\n" for first, second in clauses))
+    poem = rnn_cli.load("run").generate(acrostic="春眠不觉", temperature=0.5, seed=0)
+    assert re.fullmatch(r"春..，眠..。\n不..，觉..。", poem)
+
+
+def test_the_report_has_both_baselines(language_run):
+    report = (language_run / "report.html").read_text("utf-8")
+    assert "Kneser-Ney" in report
+    assert "frequenc" in report

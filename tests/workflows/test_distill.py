@@ -90,7 +90,9 @@ def test_only_rows_that_the_teacher_never_learnt_choose_the_epoch(
     falling = iter([0.9, 0.8, 0.7])
     monkeypatch.setattr(
         "rnn_cli.training.trainer.Trainer._validation_scores",
-        lambda *_: {"val_loss": 1, "val_accuracy": next(falling, 0)},
+        lambda *_: (
+            dict.fromkeys(["val_accuracy", "val_micro_f1"], next(falling, 0)) | {"val_loss": 1}
+        ),
     )
     assert rnn_cli.distill(run, overrides=SMALL, out="run")["best_epoch"] == kept
 

@@ -1,5 +1,6 @@
 """`rnn inspect`, the gates' start, and several configs in turn."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -94,7 +95,7 @@ def test_a_backward_layer_is_in_the_texts_order(best_run):
 def test_the_terminal_labels_a_step_with_the_tokens_that_it_covers(deep_run, cli):
     shown = cli("inspect", "--run", deep_run, "--text", "a b c d e\x1b[31m").stdout
     assert "\x1b" not in shown
-    assert shown.count("\nb c d e ") == 4
+    assert shown.count("\nb(?) c(?) d(?) e(?) ") == 4
     assert "has no token" in cli.error("inspect", "--run", deep_run, "--text", "?!")
 
 
@@ -115,7 +116,7 @@ def test_the_page_on_a_phone(scheme, lstm_run, best_run, tagger_run, page, cli):
     board = page.locator(".board").nth(1)
     board.locator("canvas").first.hover(position={"x": 2 * 16 + 8, "y": 5 * 3 + 2})
     numbers = board.locator("output").inner_text()
-    assert f"{first['tokens'][2]} step 3" in numbers
+    assert f"{first['tokens'][2]}(?) step 3" in numbers
     forget = float(numbers.partition("forget gate")[2].split()[0])
     assert forget == pytest.approx(first["layers"][0]["gates"]["forget"][2][3], abs=1e-3)
     opacity = (
@@ -147,3 +148,54 @@ def test_several_configs_get_one_split_and_one_table(reviews, cli):
     parts = [np.load(f"both/{name}/ledger.npz")["parts"] for name in ("gru", "fast")]
     assert np.array_equal(*parts)
     cli("audit", "--config=gru", "--config=lstm", code=2)
+
+
+def test_the_result_is_said_in_words_with_what_was_cut_and_unknown(reviews, tmp_path_factory, cli):
+    run = trained(tmp_path_factory, "simple_rnn", reviews, **{"tokenizer.max_length": 30})
+    text = "unread " * 5 + "film " * 28 + "zebra superb"
+    (found,) = cli.json("inspect", "--run", run, "--text", text, "--out", "page.html")["runs"]
+    shown = cli("inspect", "--run", run, "--text", text).stdout
+    page = Path("page.html").read_text("utf-8")
+    gradient = found["layers"][0]["gradient"]
+    for output in (shown, page):
+        (factor,) = re.findall(r"is (\S+) times smaller at the first word than at the last", output)
+        assert float(factor.replace(",", "")) == pytest.approx(gradient[-1] / gradient[0], rel=0.5)
+        assert "read 30 of its 35 tokens" in output
+        assert "zebra(?)" in output
+    assert "unread unread" not in page
+    assert "gate" not in shown.lower()
+
+
+def test_a_tap_selects_a_swipe_does_not_and_the_readout_stays_in_view(best_run, browser, cli):
+    cli("inspect", "--run", best_run, "--text", "visa story " * 30 + "card", "--out", "page.html")
+    page = browser.new_page(viewport={"width": 390, "height": 500}, has_touch=True, is_mobile=True)
+    page.goto(Path("page.html").absolute().as_uri())
+    board = page.locator(".board").nth(1)
+    readout = board.locator("output")
+    canvas = board.locator("canvas").nth(1)
+    canvas.evaluate("(canvas) => canvas.parentNode.parentNode.parentNode.scrollIntoView()")
+    canvas.tap(position={"x": 2 * 16 + 8, "y": 40})
+    tapped = readout.inner_text()
+    assert "step 3" in tapped
+    assert board.locator(".unit").first.evaluate("(marker) => marker.style.top") != "0%"
+
+    before = page.evaluate("scrollY")
+    finger = page.context.new_cdp_session(page)
+    top = canvas.bounding_box()["y"] + 40
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 6]):
+        points = [{"x": 200, "y": top - 20 * step}]
+        finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    finger.send("Input.dispatchTouchEvent", {"type": "touchCancel", "touchPoints": []})
+    page.wait_for_function(f"() => scrollY > {before + 50}")
+    assert readout.inner_text() == tapped
+    assert 0 <= readout.bounding_box()["y"] < 100
+
+    for key, step in (("End", 61), ("Home", 1)):
+        board.locator(".scroll").press(key)
+        assert f"step {step}\n" in readout.inner_text()
+    page.close()
+
+
+def test_a_language_model_takes_a_text_just_under_the_limit(language_run):
+    found = rnn_cli.load(language_run).inspect("the cat eats fish.\n" * 260)
+    assert len(found["tokens"]) >= 4_940

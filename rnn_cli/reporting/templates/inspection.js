@@ -54,8 +54,12 @@ function draw(place, board) {
   }
   for (const map of board.maps) {
     map.numbers = new Int16Array(Uint8Array.from(atob(map.values), (byte) => byte.charCodeAt(0)).buffer);
-    element("small", sheet, map.name);
-    map.canvas = Object.assign(element("canvas", sheet), { width: steps, height: units });
+    const title = element("small", sheet, `${map.name}: ${map.is_gate ? 0 : (-map.largest).toPrecision(2)}`);
+    element("span", title, "", map.is_gate ? "scale gate" : "scale");
+    title.append(map.is_gate ? 1 : map.largest.toPrecision(2));
+    const frame = element("div", sheet, "", "map-frame");
+    map.canvas = Object.assign(element("canvas", frame), { width: steps, height: units });
+    map.marker = element("div", frame, "", "unit");
     map.canvas.style.cssText = `width: ${steps * width}px; height: ${units * Math.max(Math.floor(80 / units), 1)}px`;
     paint(map, steps);
     darkMode.addEventListener("change", () => paint(map, steps));
@@ -68,19 +72,21 @@ function draw(place, board) {
     step = Math.min(Math.max(newStep, 0), steps - 1);
     unit = Math.min(Math.max(newUnit, 0), units - 1);
     cursor.style.left = `${step * width}px`;
+    for (const { marker } of board.maps) Object.assign(marker.style, { top: `${100 * unit / units}%`, height: `${100 / units}%` });
     showNumbers(place.querySelector("output"), board, step, unit);
   }
-  sheet.onpointermove = sheet.onpointerdown = (event) => {
+  sheet.onclick = (event) => {
     const isOnMap = event.target instanceof HTMLCanvasElement;
     const row = isOnMap ? Math.floor(event.offsetY / event.target.clientHeight * units) : unit;
     choose(Math.floor((event.clientX - sheet.getBoundingClientRect().left) / width), row);
   };
+  sheet.onpointermove = (event) => event.pointerType === "mouse" && sheet.onclick(event); // a finger that moves is scrolling
   scroller.onkeydown = (event) => {
-    const move = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
+    const move = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1], Home: [-steps, 0], End: [steps, 0] }[event.key];
     if (!move) return;
     event.preventDefault();
     choose(step + move[0], unit + move[1]);
-    cursor.scrollIntoView({ block: "nearest", inline: "nearest" });
+    scroller.scrollLeft = Math.min(Math.max(scroller.scrollLeft, (step + 1) * width - scroller.clientWidth), step * width);
   };
   choose(0, 0);
 }

@@ -31,9 +31,7 @@ class Sampling:
     temperature: float = 1.0  # 0 always takes the likeliest token
     top_p: float = 1.0
     seed: int | None = None
-    acrostic: str | None = (
-        None  # each line, or each clause of a poem, starts with the next of these
-    )
+    acrostic: str | None = None  # its characters start the lines, or the clauses of a poem
 
     def __post_init__(self) -> None:
         if sum(limit is not None for limit in (self.length, self.lines, self.acrostic)) > 1:
@@ -67,8 +65,6 @@ class Writer:
 
     def read(self, prompt: str) -> None:
         tokens = self.split(prompt)
-        if unknown := [token for token in tokens if token not in self.vocabulary.ids]:
-            log.warning("The model never saw %s of the prompt.", listing(dict.fromkeys(unknown)))
         ids = self.vocabulary.look_up(["", START, *tokens])[1:]
         for start in range(0, len(ids), PROMPT_TOKENS_AT_ONCE):
             self._feed(ids[start : start + PROMPT_TOKENS_AT_ONCE])
@@ -100,9 +96,16 @@ def continuation(
             "Generating does not apply to this model. It is for language models, which "
             "--config language_model.yaml trains."
         )
+    if unknown := unknown_tokens(featurizer, prompt):
+        log.warning("The model never saw %s of the prompt.", listing(unknown))
     writer = Writer(graph, featurizer, asked)
     writer.read(prompt)
     return _acrostic(writer, asked.acrostic) if asked.acrostic else _running_text(writer, asked)
+
+
+def unknown_tokens(featurizer: Featurizer, prompt: str) -> list[str]:
+    tokens = dict.fromkeys(featurizer.split(prompt))
+    return [token for token in tokens if token not in featurizer.vocabulary.ids]
 
 
 def _running_text(writer: Writer, asked: Sampling) -> Iterator[str]:

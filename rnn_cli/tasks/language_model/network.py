@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
 
 from rnn_cli.config.plan import Planned
 from rnn_cli.config.schema import Config
@@ -12,11 +11,11 @@ from rnn_cli.linear.base import Blend, LinearPath
 from rnn_cli.model.fused import Fused  # first, as it chooses how TensorFlow starts
 from rnn_cli.model.learner import Finished, SequentialLearner
 from rnn_cli.model.masked import TensorShape
-from rnn_cli.model.onnx_graph import add_layers
+from rnn_cli.model.next_token import NextTokenHead
+from rnn_cli.model.onnx_graph import add_carrying_layers
 from rnn_cli.model.recurrent import directions, unwrapped
 from rnn_cli.model.unrolled import UnrolledNetwork
 from rnn_cli.system.onnx_builder import END, INT32, INT64, Graph, declare
-from rnn_cli.tasks.language_model.head import NextTokenHead
 
 # isort: split
 import keras
@@ -109,11 +108,7 @@ class LanguageLearner(SequentialLearner):
 
     def to_keras(self) -> keras.Sequential:
         """It reads one way only, so padding on the right changes nothing, and it needs no mask."""
-        kernel, bias = self.head.dense_weights()
-        head = keras.layers.Dense(len(bias), "softmax", kernel_initializer="zeros", name="head")
-        model = self.network.sequential([*map(unwrapped, self.network.body), head])
-        head.set_weights([kernel, bias])
-        return model
+        return self.network.sequential([*map(unwrapped, self.network.body), self.head.as_dense()])
 
     def to_onnx(self) -> bytes:
         """It gives the `logits` of each next token, and the `log_probabilities` of those given.
@@ -122,16 +117,7 @@ class LanguageLearner(SequentialLearner):
         """
         graph = Graph()
         kernel, bias = self.head.dense_weights()
-        first_states = self._add_first_states(graph)
-        states = add_layers(graph, self.network.body, "tokens")
-        last_states = []
-        recurrences = [node for node in graph.nodes if node.op_type in ("RNN", "LSTM", "GRU")]
-        for node, own in zip(recurrences, first_states, strict=True):
-            node.input.extend(own)
-            node.output.extend(f"last_{name}" for name in own)
-            last_states += node.output[1:]
-        graph("Concat", *last_states, axis=2, name="next_state")
-
+        states, width = add_carrying_layers(graph, self.network.body, "tokens")
         logits = graph("Add", graph("MatMul", states, kernel), bias, name="logits")
         before = graph("LogSoftmax", graph("Slice", logits, [0], [-1], [1]))
         given = graph(
@@ -140,7 +126,6 @@ class LanguageLearner(SequentialLearner):
         found = graph("GatherElements", before, given, axis=2)
         graph("Pad", found, [0, 1, 0, 0, 0, 0], name="log_probabilities")
 
-        width = sum(map(sum, self._state_widths()))
         inputs = [
             declare("tokens", "batch", "time", kind=INT32),
             declare("state", 1, "states", width),
@@ -152,19 +137,3 @@ class LanguageLearner(SequentialLearner):
             declare("embedding", "batch", "time", "size"),
         ]
         return graph.serialised(inputs, outputs)
-
-    def _state_widths(self) -> list[list[int]]:
-        """For each recurrent layer: its state's, and an LSTM's memory's."""
-        rnns = [rnn for layer in self.network.body for rnn in directions(layer)]
-        return [list(keras.tree.flatten(rnn.cell.state_size)) for rnn in rnns]
-
-    def _add_first_states(self, graph: Graph) -> list[list[str]]:
-        widths = self._state_widths()
-        zeros = np.zeros((1, 1, sum(map(sum, widths))), np.float32)
-        graph.constants.append(numpy_helper.from_array(zeros, "state"))  # an input's default
-        shape = graph("Concat", [1], graph.size("tokens", 0), [1], axis=0)
-        names = [[f"state_{n}_{part}" for part in range(len(own))] for n, own in enumerate(widths)]
-        flat_widths = [width for own in widths for width in own]
-        outputs = [name for own in names for name in own]
-        graph.add("Split", [graph("Expand", "state", shape), flat_widths], outputs, {"axis": 2})
-        return names

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import chdir, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -30,13 +31,13 @@ def crfsuite_scores(decoder: SpanDecoder, data: BaselineData) -> Metrics:
     tokens = data.featurizer.split.all(data.test.texts)
     tagger = pycrfsuite.Tagger()
     with tempfile.TemporaryDirectory() as folder:
-        trainer.train(path := str(Path(folder, "model.crfsuite")))
-        with tagger.open(path):
-            found = [
-                int(tag)
-                for words in tokens.written.tolist()
-                for tag in tagger.tag(window_features(words))
-            ]
+        # On Windows, CRFsuite cannot open a path that is not ASCII, as a user's name may make it.
+        with nullcontext() if folder.isascii() else chdir(folder):
+            trainer.train(str(Path(folder if folder.isascii() else "", "model")))
+        model = Path(folder, "model").read_bytes()
+    with tagger.open_inmemory(model):
+        texts = tokens.written.tolist()
+        found = [int(tag) for words in texts for tag in tagger.tag(window_features(words))]
     spans = decoder.spans_of(_made_legal(np.array(found, int), tokens.entries), tokens.offsets)
     return span_scores(data.test, spans)
 

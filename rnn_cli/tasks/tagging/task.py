@@ -133,8 +133,9 @@ class Tagging(
     def steps_to_learn(self, steps_in_an_epoch: int) -> int:
         return min(max(9 * steps_in_an_epoch, 1_000), 2_400)  # more epochs only memorise
 
-    def with_head(self, head: Any) -> Self:
-        return replace(self, decoder=replace(self.decoder, transitions=head.transitions.numpy()))
+    def with_weights(self, learner: Any) -> Self:
+        transitions = learner.head.transitions.numpy()
+        return replace(self, decoder=replace(self.decoder, transitions=transitions))
 
     def targets(self, rows: Examples[Entities], inputs: ModelInputs) -> Ragged:
         """At each position its tag plus 1, and then the targets of its text's intent."""

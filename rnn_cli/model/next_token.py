@@ -1,16 +1,14 @@
-"""The last layer of a language model, while it is trained."""
+"""The last layer of a model that writes text, while it is trained."""
 
 from typing import Any
 
+import keras
 import numpy as np
+import tensorflow as tf
 
 from rnn_cli.kernels.simd import aligned_zeros
 from rnn_cli.kernels.softmax import softmax_losses
-from rnn_cli.model.masked import TensorShape  # first, as it chooses how TensorFlow starts
-
-# isort: split
-import keras
-import tensorflow as tf
+from rnn_cli.model.masked import TensorShape
 
 MOST_IDS_IN_FULL = 2_000  # of more, a training step scores only a sample
 DRAWN_IDS = 400
@@ -42,6 +40,14 @@ class NextTokenHead(keras.layers.Layer):
 
     def dense_weights(self) -> list[np.ndarray]:
         return [self.table.embeddings.numpy().T, self.bias.numpy()]
+
+    def as_dense(self) -> keras.layers.Dense:
+        dense = keras.layers.Dense(
+            len(self.frequencies), "softmax", kernel_initializer="zeros", name="head"
+        )
+        dense.build((None, self.table.output_dim))
+        dense.set_weights(self.dense_weights())
+        return dense
 
     def own_loss(self, targets: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
         """The mean over the positions. `targets` are (batch, time, 1): each next token's id."""

@@ -1,0 +1,77 @@
+"""Whole jobs with no config: text_to_text.py DATA RUNS [SET|longer|phonetisaurus|epoch|answers]...
+
+`answers` needs the run that `cmudict` leaves in RUNS.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+from statistics import median
+
+from harness import measure, new_folder, print_header, print_row, rival, rnn, whole_job
+
+SETS = ("cmudict", "g2p-french", "inflection-german", "old-spelling-german", "pinyin", "tatoeba-zh")
+LONGER = {"training.epochs": 18}
+TURNS = 3
+
+
+def train(name: str, out: Path, **parts: object) -> None:
+    shutil.rmtree(out, ignore_errors=True)
+    job = whole_job(out, None, **parts)
+    test = job.json["test"]
+    shares = (f"{100 * test[key]:.2f}" for key in ("accuracy", "token_error_rate"))
+    costs = f"{job.seconds:.0f}", f"{job.megabytes:.0f}"
+    looked_up = f"{100 * job.json['baseline']['accuracy']:.2f}"
+    print_row(name, len(job.json["history"]), *shares, f"{test['bleu']:.1f}", *costs, looked_up)
+
+
+def phonetisaurus(data: Path) -> None:
+    print_header("Phonetisaurus", "Exact matches", "s")
+    for name in SETS[:2]:
+        files = (data / name / part for part in ("train.tsv", "test.tsv"))
+        job = measure(rival("phonetisaurus_job.py", *files))
+        print_row(name, f"{100 * job.json['accuracy']:.2f}", f"{job.seconds:.0f}")
+
+
+def epoch(data: Path, runs: Path) -> None:
+    """`rnn`'s second epoch, with its validation, beside PyTorch's only one. They take turns."""
+    print_header("Optimizer", "PyTorch, s", "rnn, s", "Median ratio")
+    for optimizer in ("muon", "adam"):
+        settings = {"training.epochs": 2, "training.optimizer": optimizer}
+        theirs = []
+        ours = []
+        for _ in range(TURNS):
+            command = rival("pytorch_text_to_text.py", data / "cmudict/train.tsv", optimizer)
+            theirs.append(measure(command).json["seconds"])
+            job = whole_job(new_folder(runs), None, data=data / "cmudict", overrides=settings)
+            ours.append(job.json["history"][1]["seconds"])
+        ratio = median(first / second for first, second in zip(theirs, ours, strict=True))
+        print_row(optimizer, f"{median(theirs):.1f}", f"{median(ours):.1f}", f"{ratio:.2f}")
+
+
+def answers(data: Path, run: Path) -> None:
+    words = data / "cmudict/test.tsv"
+    one = median(measure(rnn("predict", "--run", run, "--text", "HELLO")).seconds for _ in range(9))
+    job = measure(rnn("predict", "--run", run, words, "--json"))
+    rate = len(job.stdout.splitlines()) / job.seconds
+    print(f"\nOne answer takes {one:.2f} s. A whole file gives {rate:,.0f} words a second.")
+
+
+def main(data: Path, runs: Path, wanted: list[str]) -> None:
+    runs.mkdir(parents=True, exist_ok=True)
+    print_header("Set", "Epochs", "Exact", "Token errors", "BLEU", "s", "MB", "Look up, else copy")
+    for name in wanted or [*SETS, "longer", "phonetisaurus", "epoch", "answers"]:
+        if name in SETS:
+            train(name, runs / name, data=data / name)
+        elif name == "longer":
+            train("cmudict, longer", runs / name, data=data / "cmudict", overrides=LONGER)
+        elif name == "phonetisaurus":
+            phonetisaurus(data)
+        elif name == "epoch":
+            epoch(data, runs)
+        else:
+            answers(data, runs / "cmudict")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

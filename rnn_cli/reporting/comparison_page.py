@@ -1,0 +1,89 @@
+"""What `rnn compare` shows: a table, and on a page also every run's curves in one chart."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rnn_cli.reporting.charts import Axis, Chart
+from rnn_cli.reporting.rendering import render
+from rnn_cli.runs.files import task_of
+from rnn_cli.runs.folder import open_run
+from rnn_cli.tasks.display import Score
+
+SPLITS = {"validation": "Validation", "test": "Test", "on_data": "On --data:"}
+
+COSTS: dict[str, Callable[[dict[str, Any]], str]] = {
+    "Best epoch": lambda run: str(run["best_epoch"]),
+    "Fastest epoch": lambda run: f"{run['epoch_seconds']:.1f} s",
+    "Time": lambda run: f"{run['seconds']:.0f} s",
+    "Parameters": lambda run: f"{run['parameters']:,}",
+    "  in the embedding": lambda run: f"{run['embedding_parameters']:,}",
+    "  in recurrent layers": lambda run: f"{run['recurrent_parameters']:,}",
+    "Size": lambda run: f"{run['bytes'] / 1e6:.1f} MB",
+}
+
+
+def comparison_table(comparison: dict[str, Any]) -> list[list[str]]:
+    """Its first row is the header, and its first column has the titles."""
+    runs = comparison["runs"]
+    displays = [task_of(open_run(Path(run["run"]))).display for run in runs]
+    table = [["Run", *_names(runs)]]
+    table += [
+        [key, *(_as_typed(run["settings"][key]) for run in runs)] for key in runs[0]["settings"]
+    ]
+    table.append(["Data", *(run["data"] for run in runs)])
+    every_score = [*(score for own in displays for score in own.scores), Score("loss", "loss")]
+    splits = {"validation": [display.headline for display in displays], "test": every_score}
+    if "on_data" in runs[0]:  # their own scores are on other rows
+        splits = {"on_data": every_score}
+    for split, scores in splits.items():
+        for score in {score.key: score for score in scores}.values():
+            cells = [score.of(run[split] or {}) for run in runs]
+            if {*cells} != {"-"}:
+                table.append([f"{SPLITS[split]} {score.title}", *cells])
+    return table + [[name, *map(figure, runs)] for name, figure in COSTS.items()]
+
+
+def _names(runs: list[dict[str, Any]]) -> list[str]:
+    """Without the folder that they are all in, if there are too many to spell it out."""
+    paths = [Path(run["run"]).absolute() for run in runs]
+    if len(set(paths)) <= 2:
+        return [run["run"] for run in runs]
+    return [
+        str(path.relative_to(os.path.commonpath([own.parent for own in paths]))) for path in paths
+    ]
+
+
+def _as_typed(value: Any) -> str:
+    """As `--set` takes it."""
+    if isinstance(value, list | tuple) and len(value) == 1 and not isinstance(value[0], dict):
+        value = value[0]
+    return (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False).replace('"', "")
+    )
+
+
+def comparison_page(comparison: dict[str, Any]) -> str:
+    runs = [open_run(Path(run["run"])) for run in comparison["runs"]]
+    headlines = {
+        score.key: score.title for score in (task_of(run).display.headline for run in runs)
+    }
+    titles = {f"val_{key}": f"Validation {title}" for key, title in headlines.items()}
+    titles |= {"val_loss": "Validation loss", "loss": "Training loss"}
+    titles |= {key: f"Training {title}" for key, title in headlines.items()}
+    charts = []
+    for key, title in titles.items():
+        lines = {
+            name: [
+                (epoch["epoch"], epoch[key]) for epoch in run.history if epoch.get(key) is not None
+            ]
+            for name, run in zip(_names(comparison["runs"]), runs, strict=True)
+        }
+        if points := [point for line in lines.values() for point in line]:
+            x = Axis.covering("epoch", [1, *(epoch for epoch, _ in points)], ".0f", 1)
+            y = Axis.covering(title.lower(), [value for _, value in points], ".2f", 0.01)
+            charts.append(Chart(title, x, y, lines))
+    table = comparison_table(comparison)
+    return render("comparison.html", table=table, charts=charts, same_data=comparison["same_data"])

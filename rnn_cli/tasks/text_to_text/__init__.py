@@ -1,0 +1,1 @@
+"""Text to text: an encoder-decoder with attention."""

@@ -1,0 +1,207 @@
+"""The Keras side: an encoder, a decoder, and attention between them (Luong et al. 2015).
+
+The decoder reads only the output so far, and attention comes after it. So each recurrence runs
+over a whole sequence at once, as the fused kernels need.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rnn_cli.config.plan import Head, Plan
+from rnn_cli.config.schema import Config
+from rnn_cli.linear.base import Blend, LinearPath
+from rnn_cli.model.builder import make_layer, seeded  # first, as it chooses how TensorFlow starts
+from rnn_cli.model.engine import on_engine
+from rnn_cli.model.fused import Fused
+from rnn_cli.model.learner import Finished, Learner
+from rnn_cli.model.masked import TensorShape, saveable
+from rnn_cli.model.next_token import NextTokenHead
+from rnn_cli.model.onnx_graph import add_carrying_layers, add_layers
+from rnn_cli.model.unrolled import Trace, UnrolledNetwork
+from rnn_cli.system.onnx_builder import INT32, Graph, declare
+from rnn_cli.tasks.text_to_text.batches import shifted
+
+# isort: split
+import keras
+import tensorflow as tf
+
+PADDING_SCORE = -1e4
+STEEPNESS_UNIT = 4  # so that the optimizer's small steps move it enough
+
+
+@saveable
+class SourceAttention(keras.layers.Layer):
+    """Each decoder state looks at the encoder's states, and is joined with what it finds.
+
+    It starts out looking near the diagonal, which advances by `pace` for each output token.
+    Plain attention would spend its first epochs on learning that.
+    """
+
+    def __init__(self, units: int, pace: float, steepness: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+        self.pace = pace
+        self.first_steepness = steepness
+
+    def build(self, input_shape: list[TensorShape]) -> None:
+        memory, states, _ = (shape[-1] for shape in input_shape)
+        self.query = self.add_weight((states, memory), name="kernel")
+        self.kernel = self.add_weight((states + memory, self.units), name="kernel")
+        self.bias = self.add_weight((self.units,), "zeros", name="bias")
+        self.steepness = self.add_weight((), "zeros", name="bias")
+        self.steepness.assign(self.first_steepness / STEEPNESS_UNIT)
+
+    def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
+        # (batch, source time, width), (batch, time, width), (batch, source time)
+        memory, states, source = inputs
+        scores = tf.matmul(tf.tensordot(states, self.query, 1), memory, transpose_b=True)
+        places, times = (tf.range(tf.shape(x)[1], dtype=tf.float32) for x in (memory, states))
+        scores -= STEEPNESS_UNIT * self.steepness * tf.abs(places - self.pace * times[:, None])
+        scores += tf.where(source[:, None] > 0, 0.0, PADDING_SCORE)
+        found = tf.nn.softmax(scores) @ memory
+        return tf.tanh(tf.tensordot(tf.concat([states, found], 2), self.kernel, 1) + self.bias)
+
+    def add_to_graph(self, graph: Graph, states: str) -> str:
+        """The same for one `time`. `states` is (sources, beam, width)."""
+        query, kernel, bias, steepness = self.get_weights()
+        keys = graph("Transpose", "memory", perm=[0, 2, 1])
+        scores = graph("MatMul", graph("MatMul", states, query), keys)
+        places = graph.to_float(graph.count_to(graph.size("source", 1)))
+        away = graph("Abs", graph("Sub", places, graph("Mul", "time", np.float32(self.pace))))
+        prior = graph("Mul", away, np.float32(-STEEPNESS_UNIT * steepness))
+        prior = graph(
+            "Where", graph("Greater", "source", np.int32(0)), prior, np.float32(PADDING_SCORE)
+        )
+        attention = graph("Softmax", graph("Add", scores, graph("Unsqueeze", prior, [1])))
+        graph("Flatten", attention, axis=2, name="attention")
+        both = graph("Concat", states, graph("MatMul", attention, "memory"), axis=2)
+        return graph("Tanh", graph("Gemm", graph("Flatten", both, axis=2), kernel, bias))
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
+        return None
+
+    def compute_output_shape(self, input_shape: list[TensorShape]) -> TensorShape:
+        return *input_shape[1][:2], self.units
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"units": self.units, "pace": self.pace, "steepness": self.first_steepness}
+        return super().get_config() | own
+
+
+class UnrolledEncoder(UnrolledNetwork):
+    """Its answer is the sum of the scores of the output's tokens."""
+
+    def __init__(self, model: keras.Model) -> None:
+        super().__init__(model.get_layer("encoder"))
+        self._body.append(self.head)  # the encoder has none
+        self.decoder, self.attention, self.head = map(
+            model.get_layer, ("decoder", "attention", "head")
+        )
+
+    def trace(self, batch: np.ndarray, weights: np.ndarray) -> Trace:
+        """`weights` are the output's tokens, one-hot."""
+        self.source = batch
+        self.previous = shifted(weights.argmax(axis=1)[None])
+        return super().trace(batch, weights)
+
+    def head_scores(self, states: tf.Tensor) -> tf.Tensor:
+        joined = self.attention([states, self.decoder(self.previous), tf.constant(self.source)])
+        return joined[0] @ self.head.kernel
+
+
+class EncoderDecoderLearner(Learner):
+    own_layers = ("Functional", "__keras_tensor__", "SourceAttention")
+    unrolled_type = UnrolledEncoder
+
+    def __init__(self, config: Config, plan: Plan, vectors: np.ndarray | None, head: Head) -> None:
+        self.smoothing = config.training.label_smoothing
+        at = [planned.options["name"] for planned in plan.body].index("output_embedding")
+        *decoder, attention, dropout = plan.body[at:]
+        with seeded(config.training.seed):
+            self.encoder = list(map(make_layer, plan.body[:at]))
+            self.decoder = list(map(make_layer, decoder))
+            self.attention = SourceAttention(**attention.options)
+            self.dropout = make_layer(dropout)
+            self.head = NextTokenHead(**plan.head.options)
+            self.stock = self._joined(self.encoder, self.decoder, self.head)
+        self.table = self.encoder[0]
+        if vectors is not None:
+            self.table.embeddings.assign(vectors)
+        self.table.trainable = config.embedding.trainable
+        self.sides = [on_engine(layers, config) for layers in (self.encoder, self.decoder)]
+        self.model = self._joined(self.sides[0], self.sides[1], self.head)
+
+    def _joined(self, encoder: list[Any], decoder: list[Any], head: Any) -> keras.Model:
+        source, previous = (
+            keras.Input((None,), dtype="int32", name=n) for n in ("source", "previous")
+        )
+        memory = _sequential(encoder, "encoder")(source)
+        states = _sequential(decoder, "decoder")(previous)
+        joined = self.dropout(self.attention([memory, states, source]))
+        return keras.Model([source, previous], head(joined), name="rnn")
+
+    @property
+    def fused_layers(self) -> list[Any]:
+        return [layer for layers in self.sides for layer in layers if isinstance(layer, Fused)]
+
+    def loss(self) -> Any:
+        def loss(targets: tf.Tensor, joined: tf.Tensor) -> tf.Tensor:
+            is_token = targets[..., 0] > 0
+            ids = tf.boolean_mask(targets[..., 0], is_token)
+            states = tf.convert_to_tensor(tf.gather_nd(joined, tf.where(is_token)))
+            return self.head.own_loss(ids, states) + self.smoothing * self._lead(ids, states)
+
+        return loss
+
+    def _lead(self, ids: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
+        """Of the right logit over the mean one, which is all that label smoothing adds."""
+        ids = tf.cast(ids, tf.int32)
+        table = tf.convert_to_tensor(self.head.table.embeddings)
+        bias = tf.convert_to_tensor(self.head.bias)
+        vectors = tf.gather(table, ids) - tf.reduce_mean(table[1:], axis=0)
+        leads = tf.reduce_sum(states * vectors, 1) + tf.gather(bias, ids) - tf.reduce_mean(bias[1:])
+        return tf.reduce_mean(leads)
+
+    def finished(self, linear: Sequence[LinearPath], blend: Blend) -> Finished:
+        return self
+
+    def to_keras(self) -> keras.Model:
+        return self._joined(self.encoder, self.decoder, self.head.as_dense())
+
+    def to_onnx(self) -> bytes:
+        """The encoder. Its states are the `memory` that the decoder attends to."""
+        graph = Graph()
+        graph("Identity", add_layers(graph, self.encoder, "tokens"), name="memory")
+        outputs = [
+            declare(name, "batch", "time", f"{name}_size") for name in ("memory", "embedding")
+        ]
+        return graph.serialised([declare("tokens", "batch", "time", kind=INT32)], outputs)
+
+    def step_graph(self) -> bytes:
+        """The decoder, for one token of each beam. Its outputs have a row for each beam."""
+        graph = Graph()
+        tokens = graph("Reshape", "previous", [-1, 1])
+        states, width = add_carrying_layers(graph, self.decoder, tokens)
+        states = graph("Reshape", states, graph("Concat", graph("Shape", "previous"), [-1], axis=0))
+        joined = self.attention.add_to_graph(graph, states)
+        logits = graph("Gemm", joined, *self.head.dense_weights())
+        graph("LogSoftmax", logits, name="log_probabilities")
+        inputs = [
+            declare("previous", "sources", "beam", kind=INT32),
+            declare("memory", "sources", "source_time", "size"),
+            declare("source", "sources", "source_time", kind=INT32),
+            declare("time", 1),
+            declare("state", 1, "states", width),
+        ]
+        outputs = [
+            declare("log_probabilities", "rows", "ids"),
+            declare("attention", "rows", "source_time"),
+            declare("next_state", 1, "rows", width),
+        ]
+        return graph.serialised(inputs, outputs)
+
+
+def _sequential(layers: list[Any], name: str) -> keras.Sequential:
+    return keras.Sequential([keras.Input((None,), dtype="int32"), *layers], name=name)

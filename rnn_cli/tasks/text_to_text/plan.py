@@ -1,0 +1,83 @@
+"""The layers of an encoder-decoder, and how long it trains. Both depend on the training pairs."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rnn_cli.config.plan import (
+    Head,
+    InputSizes,
+    Plan,
+    Planned,
+    plan_network,
+    recurrences,
+    within_limit,
+)
+from rnn_cli.config.schema import Config, TrainingConfig
+
+POSITIONS_TO_LEARN = 6.5e6  # tokens of the sources and the targets, which take a few minutes
+MOST_EPOCHS = 30
+LEAST_DROPOUT_SHARE = 0.2  # with none at all, the kernels take a quicker way
+FEWEST_STEPS = 600  # a very small set gets more epochs, to reach this
+
+
+class PairSizes(NamedTuple):
+    """Of the training pairs."""
+
+    rows: int
+    positions: int  # the tokens of both sides
+    counts: np.ndarray  # of each output id
+    pace: float  # source tokens for each output token
+    steepness: float  # high where every pair keeps to that pace
+
+    @classmethod
+    def of(cls, source_lengths: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> Self:
+        positions = int(source_lengths.sum() + lengths.sum())
+        pace = float(source_lengths.sum() / lengths.sum())
+        spread = float(np.std(source_lengths - pace * lengths))
+        return cls(len(lengths), positions, counts, pace, 1 / (0.5 + spread))
+
+    def epochs(self, settings: TrainingConfig) -> float:
+        if settings.epochs != "auto":
+            return settings.epochs
+        steps = math.ceil(self.rows / settings.batch_size)
+        # A wide output layer costs more, until its loss is sampled.
+        cost = self.positions * (1 + min(len(self.counts), 1_200) / 3_000)
+        return min(POSITIONS_TO_LEARN / cost, max(MOST_EPOCHS, FEWEST_STEPS / steps))
+
+
+def plan_encoder_decoder(
+    config: Config, sizes: InputSizes, head: Head, pairs: PairSizes, vector_size: int | None
+) -> Plan:
+    # Dropout only slows a model down that sees each row a few times.
+    share = min(pairs.epochs(config.training) / MOST_EPOCHS, 1)
+    if share < LEAST_DROPOUT_SHARE:
+        share = 0
+    rates = {key: share * getattr(config.model, key) for key in ("dropout", "input_dropout")}
+    model = config.model.model_copy(update=rates)
+    config = config.model_copy(update={"model": model})
+    encoder = plan_network(config, sizes, head, vector_size).body
+
+    ids = len(pairs.counts)
+    size = config.embedding.size
+    table = {"input_dim": ids, "output_dim": size, "mask_zero": True, "name": "output_embedding"}
+    one_way = model.model_copy(update={"units": model.units[-1:], "bidirectional": False})
+    (decoder,) = recurrences(one_way, size, for_each_token=True)
+    decoder = replace(decoder, options=decoder.options | {"name": f"output_{model.cell}"})
+
+    width = decoder.width
+    memory = encoder[-1].width
+    attention = {"units": width, "pace": pairs.pace, "steepness": pairs.steepness}
+    attention_weights = width * memory + (width + memory + 1) * width + 1
+    dropout = {"rate": model.dropout, "noise_shape": (None, 1, None), "name": "output_dropout"}
+    body = [
+        *encoder,
+        Planned("Embedding", size, table, ids * size),
+        decoder,
+        Planned("Attention", width, attention | {"name": "attention"}, attention_weights),
+        Planned("Dropout", width, dropout),
+    ]
+    dense = Planned("Dense", ids, {"counts": pairs.counts, "name": "head"}, (width + 1) * ids)
+    return within_limit(Plan(sizes, body, dense))

@@ -1,0 +1,90 @@
+"""The tokens of each side. They keep case, punctuation and spacing, so they give the text back."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import regex
+
+from rnn_cli.config.schema import TokenizerConfig
+from rnn_cli.features.featurizer import AnySplitter, Featurizer
+from rnn_cli.system.storage import FileReader
+from rnn_cli.text.languages import is_chinese
+from rnn_cli.text.tokens import Tokens, collect
+
+PATTERNS = {
+    "characters": regex.compile(r"(?s)."),
+    "Chinese characters": regex.compile(r"(?s)[A-Za-z]+|."),  # a Latin name is copied whole
+    "spaced symbols": regex.compile(r"\S+"),
+    "words": regex.compile(r"(?s) ?[\w\p{M}]+| ?\S|\s"),  # each with any space before it
+}
+SAMPLE = 20_000
+MOSTLY = 0.8
+RARE_WORDS = 0.3  # where this share of the words occur only once, words cannot be learnt
+MOST_ATTACHED_MARKS = 0.01  # of the words, in texts that are split already
+
+
+def level_for(settings: TokenizerConfig, texts: Sequence[str]) -> str:
+    """One of the `PATTERNS`."""
+    texts = list(dict.fromkeys(texts))[:: len(texts) // SAMPLE + 1]
+    words = Counter(word for text in texts for word in text.split())
+    if settings.level == "char":
+        return "characters"
+    if is_chinese(texts):
+        return "Chinese characters"
+    are_single_words = sum(len(text.split()) < 2 for text in texts) >= MOSTLY * len(texts)
+    if are_single_words or list(words.values()).count(1) > RARE_WORDS * words.total():
+        return "characters"
+    attached = sum(count for word, count in words.items() if re.search(r"\w\w[,;:!?.]$", word))
+    return "words" if attached > MOST_ATTACHED_MARKS * words.total() else "spaced symbols"
+
+
+def split(level: str, text: str) -> list[str]:
+    return PATTERNS[level].findall(f" {text}" if level == "words" and text else text)
+
+
+def join(level: str, tokens: Iterable[str]) -> str:
+    return (" " if level == "spaced symbols" else "").join(tokens).strip()
+
+
+@dataclass(frozen=True)
+class SourceSplitter:
+    settings: TokenizerConfig
+    level: str
+    case: str | None = None  # "lower" or "upper", if all the training sources are so
+
+    @classmethod
+    def suited_to(cls, settings: TokenizerConfig, texts: Sequence[str]) -> Self:
+        whole = "".join(texts)
+        case = "lower" if whole.islower() else "upper" if whole.isupper() else None
+        return cls(settings, level_for(settings, texts), case)
+
+    def __call__(self, text: str) -> list[str]:
+        return split(self.level, text.strip())
+
+    def all(self, texts: Sequence[str]) -> Tokens:
+        return collect(map(self, texts))
+
+
+class SourceFeaturizer(Featurizer):
+    split: SourceSplitter
+
+    def ids_only(self, tokens: Tokens) -> Any:
+        """A letter in a case that training never had is read in the other, as HELLO for hello."""
+        inputs = super().ids_only(tokens)
+        if self.split.case:
+            recased = [getattr(token, self.split.case)() for token in tokens.lexicon]
+            np.copyto(inputs.entry_ids, self.vocabulary.look_up(recased))
+        return inputs
+
+    def saved_splitter(self) -> dict[str, Any]:
+        return {"source": {"level": self.split.level, "case": self.split.case}}
+
+    @staticmethod
+    def load_splitter(
+        document: dict[str, Any], settings: TokenizerConfig, read: FileReader
+    ) -> AnySplitter:
+        return SourceSplitter(settings, **document["source"])

@@ -1,0 +1,156 @@
+"""`data.label: [a, b]`: a run for each target, in one folder and on one split."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from rnn_cli.config.loading import ConfigSource
+from rnn_cli.config.schema import Config, DataConfig
+from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.examples import Dataset, Examples, Origin
+from rnn_cli.data.splitting import split_dataset
+from rnn_cli.errors import RnnError
+from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.inference.several import SeveralPredictors
+from rnn_cli.readers.advice import quietly, with_tried_advice
+from rnn_cli.readers.context import Reading, SeveralTargets
+from rnn_cli.readers.reading import read_parts
+from rnn_cli.runs.folder import find_runs, folder_names, new_run, run_folders
+from rnn_cli.runs.run import TARGETS, read_json
+from rnn_cli.system.storage import locked, write_json
+from rnn_cli.tasks import SETUPS
+from rnn_cli.training.progress import Progress
+from rnn_cli.workflows import links, train
+from rnn_cli.workflows.configuring import Sources, chosen_for, first_config
+from rnn_cli.workflows.request import Request
+
+log = logging.getLogger(__name__)
+
+Chosen = tuple[str, Config, Corpus]  # as `read_and_choose` gives
+
+
+def read_each(
+    source: ConfigSource | None,
+    data: Sources,
+    overrides: Mapping[str, Any] | None,
+    found: SeveralTargets,
+) -> dict[str, Chosen]:
+    overrides = {**(overrides or {}), **data.as_settings()}
+    settings = first_config(source, overrides).data
+    if settings.classes:
+        raise RnnError("--classes names the classes of one target. Train the others apart.")
+
+    def read(name: str) -> Dataset:
+        def with_settings(own: DataConfig, most_rows: int | None) -> Dataset:
+            others = [other for other in found.names if other != name]
+            reading = Reading(own, SETUPS, None, None, most_rows, found.tables, others)
+            return read_parts(reading, data.in_memory())
+
+        return with_tried_advice(with_settings, settings.model_copy(update={"label": name}))
+
+    datasets = {name: read(name) for name in found.names}
+    parts = _shared_parts(datasets, settings)
+    chosen = {}
+    for name, dataset in datasets.items():
+        corpus = split_dataset(
+            dataset, settings, [parts[info.origin] for info in dataset.train.info]
+        )
+        own = {f"data.{key}": getattr(settings, key) for key in ("validation_split", "test_split")}
+        chosen[name] = chosen_for(source, data, overrides | own | {"data.label": name}, corpus)
+    return chosen
+
+
+def _shared_parts(datasets: Mapping[str, Dataset], settings: DataConfig) -> dict[Any, int]:
+    """By each row's origin. The split is made once, of the rows that have any label."""
+    base, *others = sorted(datasets.values(), key=lambda own: -len(own.schema.names("group")))
+    rows = base.train
+    strata: dict[Any, tuple[str, ...]] = {}
+    for number, dataset in enumerate((base, *others)):
+        own = dataset.train
+        new = [row for row, info in enumerate(own.info) if number and info.origin not in strata]
+        inputs = rows.inputs + own.inputs.take(new)
+        rows = Examples(inputs, rows.target, rows.info + [own.info[row] for row in new])
+        for info, names in zip(own.info, own.target.strata(), strict=True):
+            strata[info.origin] = (
+                *strata.get(info.origin, ()),
+                *(f"{number} {n}" for n in names or [""]),
+            )
+    target = SETUPS["classification"].target.of([strata[info.origin] for info in rows.info], True)
+    order = sorted(range(len(rows)), key=lambda row: rows.info[row].origin or Origin("", 0))
+    rows = replace(rows, target=target).take(order)
+    # A part that the data brings is not drawn.
+    given = {f"{part}_split": 0 for part in ("validation", "test") if getattr(base, part)}
+    with quietly():
+        joined = Dataset(base.name, rows, base.schema)
+        corpus = split_dataset(joined, settings.model_copy(update={**given, "columns": ()}))
+    return dict(zip((info.origin for info in corpus.rows.info), corpus.parts.tolist(), strict=True))
+
+
+def _columns(corpora: Mapping[str, Corpus]) -> dict[str, list[str | None]]:
+    """Each target's label in every row that any of them learns or validates on."""
+    labels = {}
+    for name, corpus in corpora.items():
+        rows = corpus.labelled
+        keys = zip((info.origin for info in rows.info), rows.text_hashes.tolist(), strict=True)
+        labels[name] = {key: str(rows.answer(row)) for row, key in enumerate(keys)}
+    keys_of_all = list({key: None for own in labels.values() for key in own})
+    return {name: list(map(own.get, keys_of_all)) for name, own in labels.items()}
+
+
+def start(
+    chosen: Mapping[str, Chosen],
+    out: str | os.PathLike[str] | None,
+    progress: Progress,
+    callbacks: Sequence[Any],
+) -> train.Result:
+    requests = {name: Request.settled(*own) for name, own in chosen.items()}
+    corpora = {name: request.corpus for name, request in requests.items()}
+    columns = _columns(corpora)
+    known = {name: corpus.record.schema.labels for name, corpus in corpora.items()}
+    classes = [name for name, own in known.items() if own.classes and not own.multi_label]
+    agreement = links.agreement_of(columns, classes)
+    findings = list(links.in_words(agreement, columns))
+
+    folders = folder_names(list(requests))
+    first = next(iter(requests.values()))
+    with new_run(None if out is None else Path(out), first.name) as folder, ExitStack() as locks:
+        runs = {}
+        for name, request in requests.items():  # all of them first, so that `--resume` finds them
+            (folder / folders[name]).mkdir()
+            locks.enter_context(locked(folder / folders[name]))
+            runs[name] = request.begin(folder / folders[name])
+        document = {"targets": folders, "agreement": asdict(agreement), "findings": findings}
+        write_json(folder / TARGETS, document)
+        for name, run in runs.items():
+            log.info("Target %r", name)
+            train.complete(run, requests[name], progress, callbacks)
+    return _result(folder, corpora)
+
+
+def resume(folder: Path, progress: Progress, callbacks: Sequence[Any]) -> train.Result:
+    for path in run_folders(folder):
+        train.resume(path, progress, callbacks)
+    return _result(folder, {name: run.corpus() for name, run in find_runs([folder]).runs.items()})
+
+
+def _result(folder: Path, corpora: Mapping[str, Corpus]) -> train.Result:
+    """The test scores are those of the answers once they agree."""
+    runs, agreement = find_runs([folder])
+    results = {name: train.result_of(run) for name, run in runs.items()}
+    several = SeveralPredictors(
+        {name: SavedPredictor(run) for name, run in runs.items()}, agreement
+    )
+    tests = {name: corpus.test for name, corpus in corpora.items() if corpus.test}
+    answers = {name: several.agreed_answers(name, rows.inputs) for name, rows in tests.items()}
+    for name, rows in tests.items():
+        results[name]["test"] = several.targets[name].task.score(rows, answers[name])
+    return {
+        "run": str(folder),
+        "targets": results,
+        "all_right": several.all_right(tests, answers),
+        "findings": read_json(folder / TARGETS)["findings"],
+    }

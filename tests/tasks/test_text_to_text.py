@@ -1,0 +1,207 @@
+import json
+import random
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+
+import rnn_cli
+from rnn_cli.serving.app import create_app
+from rnn_cli.tasks.text_to_text.batches import END, shifted
+from rnn_cli.tasks.text_to_text.pair_counts import FIRST_HISTORY, PairCounts, extended
+from rnn_cli.tasks.text_to_text.search import Decoder
+from rnn_cli.tasks.text_to_text.tokens import join, split
+from rnn_cli.text.ragged import Ragged
+from rnn_cli.training.progress import Progress
+from tests import toy
+from tests.conftest import trained
+from tests.serving.test_page import answer_to, opened
+
+SMALL = {"model.units": 32, "embedding.size": 16, "training.batch_size": 32, "training.epochs": 6}
+SMALL |= {"training.learning_rate": 0.03}
+
+
+def modern(word):
+    return word.replace("v", "u").replace("y", "ie").capitalize() + "!"
+
+
+def spellings(count=900):
+    rng = random.Random(0)
+    words = {"".join(rng.choices("abdenvy", k=rng.randint(3, 7))) for _ in range(count)}
+    return [(word, modern(word)) for word in sorted(words)]
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "pairs.tsv"
+    return toy.write_csv(path, spellings(), ("source", "target"), delimiter="\t")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, pairs):
+    return trained(tmp_path_factory, None, pairs, **SMALL)
+
+
+def test_it_finds_the_task_and_spells_as_the_targets_do(run, cli):
+    scores = cli.json("evaluate", "--run", run, "--baseline")
+    assert scores["accuracy"] > 0.9
+    assert scores["token_error_rate"] < 0.03
+    assert min(scores["bleu"], scores["chrf"]) > 90
+    assert scores["baseline"]["accuracy"] == 0
+    (answer,) = cli.json_lines("predict", "--run", run, "--text", "davyn")
+    assert list(answer) == ["text", "output", "confidence"]
+    assert answer["output"] == "Dauien!"
+
+
+def test_alternatives_come_best_first_and_change_no_answer(run):
+    model = rnn_cli.load(run)
+    texts = ["davyn", "bend", "yyv"]
+    for plain, answer in zip(model.predict(texts), model.predict(texts, top=5), strict=True):
+        outputs, shares = zip(*(each.values() for each in answer.pop("alternatives")), strict=True)
+        assert answer == plain
+        assert (outputs[0], len(set(outputs))) == (plain["output"], 5)
+        assert list(shares) == sorted(shares, reverse=True)
+        assert sum(shares) <= 1 + 1e-6
+
+
+def test_an_unseen_token_is_copied_and_every_output_ends(run):
+    copied, noise, empty = rnn_cli.load(run).predict(["bad€en", "€§" * 90, ""])
+    assert copied["output"] == "Bad€en!"
+    assert "<" not in noise["output"]
+    assert len(noise["output"]) < 400
+    assert (empty["output"], empty["confidence"]) == ("", 0)
+
+
+def test_what_cannot_be_answered_is_refused(run, cli):
+    Path("words.txt").write_text("bend\n" + "a" * 201 + "\n")
+    refusal = cli("predict", "--run", run, "words.txt", "--json", code=1).stderr
+    assert "2: the source has 201 tokens, and the limit is 200" in refusal
+    assert "does not apply" in cli.error("predict", "--run", run, "--text", "a", "--explain")
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru", "simple_rnn"])
+def test_the_kernels_and_the_graphs_agree_with_stock_keras(cell):
+    from rnn_cli.config.loading import load_config
+    from rnn_cli.config.plan import InputSizes
+    from rnn_cli.model import tf
+    from rnn_cli.system.onnx_model import OnnxModel
+    from rnn_cli.tasks.text_to_text.plan import PairSizes
+    from rnn_cli.tasks.text_to_text.task import RESERVED, TextToText
+
+    config = load_config("text_to_text", {"model.cell": cell, "model.units": [5, 7]})
+    sizes = PairSizes(9, 90, np.ones(8), pace=0.8, steepness=0.3)
+    task = TextToText(tokens=[*RESERVED, *"abcde"], pair_sizes=sizes)
+    learner = task.learner_type()(config, task.plan(config, InputSizes(9)), None, task.head)
+    sources = np.array([[3, 4, 5, 8], [2, 7, 0, 0]], np.int32)
+    targets = np.array([[4, 6, END, 0, 0], [7, 3, 3, 5, END]], np.int32)
+
+    def gradients(model):
+        with tf.GradientTape() as tape:
+            joined = model([sources, shifted(targets)])
+            loss = learner.loss()(tf.constant(targets[..., None], tf.float32), joined)
+        found = tape.gradient(loss, learner.stock.trainable_weights)
+        return [tf.convert_to_tensor(each).numpy() for each in found]
+
+    assert len(learner.fused_layers) == 3
+    for fused, stock in zip(gradients(learner.model), gradients(learner.stock), strict=True):
+        assert fused == pytest.approx(stock, abs=1e-5)
+
+    probabilities = learner.to_keras()([sources, shifted(targets)])
+    expected = np.take_along_axis(np.log(probabilities), targets[..., None], 2)
+    decoder = Decoder(OnnxModel(learner.to_onnx()), OnnxModel(learner.step_graph()))
+    ragged = (Ragged(ids[ids > 0], (ids > 0).sum(axis=1)) for ids in (sources, targets))
+    found = np.concatenate([each.log_probabilities for each in decoder.follow(*ragged)])
+    assert found == pytest.approx(expected[targets > 0, 0], abs=1e-5)
+
+
+def test_the_pair_counts_are_probabilities_that_heed_what_came_before():
+    texts = [[1, 2, 3], [1, 2, 3], [4, 2, 5], [4, 2, 5]]
+    counts = PairCounts.counted(Ragged(np.array(texts, np.uint64).ravel(), np.full(4, 3)))
+    history = FIRST_HISTORY[None]
+    for pair in (1, 2):
+        history = extended(history, np.array([pair], np.uint64))
+    shares = np.exp(counts.log_probabilities(history, np.arange(1, 6, dtype=np.uint64)[None]))[0]
+    assert shares.argmax() == 2
+    assert 0.8 < shares.sum() <= 1.001
+
+
+@pytest.mark.parametrize(
+    ("level", "text"),
+    [
+        ("words", "Well, it's 3.5 km  (or so)!"),
+        ("Chinese characters", "我叫 Tom，你呢？"),
+        ("spaced symbols", "K AH0 Z"),
+        ("characters", "Straße e\u0301"),
+    ],
+)
+def test_tokens_give_the_text_back(level, text):
+    assert join(level, split(level, text)) == text
+
+
+def test_parallel_files_keep_a_sources_targets_in_one_part(cli):
+    rows = spellings(200)
+    rows += [(word, target.lower()) for word, target in rows]
+    for side, name in enumerate(("old.txt", "new.txt")):
+        Path(name).write_text("".join(f"{row[side]}\n" for row in rows))
+    cli("script", "--data=old.txt", "--data=new.txt", "--out=own")
+    found = list(map(json.loads, Path("own/rows.jsonl").read_text().splitlines()))
+    assert sorted((row["text"], row["output"]) for row in found) == sorted(rows)
+    assert len({(row["text"], row["part"]) for row in found}) == len(rows) // 2
+
+
+def test_a_folder_of_two_languages_is_asked_which_way_to_go(cli):
+    Path("set").mkdir()
+    for part, rows in {"train": spellings()[:200], "test": spellings()[200:230]}.items():
+        for side, language in enumerate(("de", "en")):
+            Path(f"set/{part}.{language}").write_text("".join(f"{row[side]}\n" for row in rows))
+    assert "From train.en: --set data.text=en" in cli.error("preview", "--data=set")
+    found = cli.json("preview", "--data=set", "--set=data.text=de")
+    assert (found["task"], found["data"]["test"]) == ("text_to_text", 30)
+    assert found["rows"][0]["output"] == modern(found["rows"][0]["text"])
+
+
+def test_the_export_the_server_and_the_pages_give_the_same_answer(run, cli, page):
+    (answer,) = rnn_cli.load(run).predict(["davyn"])
+    cli("export", "--run", run, "--out", "shipped")
+    exported = runpy.run_path("shipped/predict.py")["Model"](Path("shipped")).predict("davyn")
+    assert exported == pytest.approx(answer)
+    served = TestClient(create_app(rnn_cli.load(run))).post("/predict", json={"texts": ["davyn"]})
+    assert served.json() == {"predictions": [answer]}
+    opened(page, run)
+    answer_to(page, "davyn")
+    assert page.inner_text("#label") == answer["output"]
+    assert "or else copying it, gives 0.0%" in (run / "report.html").read_text("utf-8")
+
+
+def test_inspect_draws_the_attention(run, cli, page, recwarn):
+    (found,) = cli.json("inspect", "--run", run, "--text", "bayn", "--out", "page.html")["runs"]
+    assert found["output_tokens"] == list("Baien!")
+    attention = np.array(found["attention"])
+    assert attention.shape == (6, 4)
+    assert attention.sum(axis=1) == pytest.approx(1, abs=1e-4)
+    assert not [each for each in recwarn if "mask" in str(each.message)]
+    page.goto(Path("page.html").absolute().as_uri())
+    assert (page.locator(".attention td[title]").count(), page.errors) == (24, [])
+
+
+@pytest.mark.slow
+def test_it_resumes_to_the_same_answers(run, pairs):
+    class Stop(Progress):
+        def epoch_done(self, epoch, epochs):
+            if epoch.number == 2:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rnn_cli.train(data=pairs, out="run", overrides=toy.QUICK | SMALL, _progress=Stop())
+    rnn_cli.train(resume="run")
+    assert rnn_cli.load("run").predict(["davyn"]) == rnn_cli.load(run).predict(["davyn"])
+
+
+@pytest.mark.slow
+def test_it_is_tuned_and_compared(run, pairs, cli):
+    Path("own.yaml").write_text("extends: text_to_text.yaml\nsearch: {model.cell: [lstm, gru]}\n")
+    flags = [f"--set={key}={value}" for key, value in (SMALL | {"training.epochs": 1}).items()]
+    cli("tune", "--data", pairs, "--config=own.yaml", "--trials=2", "--out=search", *flags)
+    assert "Test chrF" in cli("compare", run, "search").stdout
