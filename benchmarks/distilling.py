@@ -14,9 +14,9 @@ from harness import (
     rival,
     trained,
 )
-from rnn_cli.export.costs import running_costs
 
 import rnn_cli
+from rnn_cli.workflows.teacher import running_costs
 
 SETS = ("banking77-10", "clinc150-10", "thucnews-1000")
 

@@ -3,11 +3,9 @@
 import sys
 from pathlib import Path
 
-from harness import SEEDS, percent, print_header, print_row, trained
+from harness import SEEDS, corpus_of, percent, print_header, print_row, trained
 
 import rnn_cli
-from rnn_cli.config.schema import DataConfig
-from rnn_cli.readers.reading import read_parts
 
 TRAINING_ROWS = 1_000
 # What follows each sentence, and the sentences in a text.
@@ -31,9 +29,9 @@ def joined(rows: list[dict], ending: str) -> dict:
 
 
 def main(data: Path, runs: Path) -> None:
-    dataset = read_parts(DataConfig(source=str(data / "mit-restaurant")))
-    train = dataset.train.to_records()[:TRAINING_ROWS]
-    test = dataset.test.to_records()
+    corpus = corpus_of(data / "mit-restaurant")
+    train = corpus.labelled.to_records()[:TRAINING_ROWS]
+    test = corpus.test.to_records()
     settings = {"data": train, "overrides": {"data.test_split": 0}}
     models = [
         rnn_cli.load(trained(runs / f"sentences-{s}", None, s, **settings)["run"]) for s in SEEDS

@@ -87,12 +87,19 @@ def percent(scores: Iterable[float]) -> str:
     return f"{sum(scores) / len(scores):.2f}{each}"
 
 
+def corpus_of(source: object) -> Any:
+    """The parts that `rnn train --data SOURCE` has."""
+    from rnn_cli.config.schema import DataConfig
+    from rnn_cli.readers.context import Reading
+    from rnn_cli.readers.reading import load_corpus
+    from rnn_cli.tasks import SETUPS
+
+    return load_corpus(Reading(DataConfig(source=str(source)), SETUPS))
+
+
 def write_imdb(folder: Path) -> Path:
     """The very rows that `rnn` uses, as JSON Lines, so that no rival pays for unpacking them."""
-    from rnn_cli.config.schema import DataConfig
-    from rnn_cli.readers.reading import load_corpus
-
-    corpus = load_corpus(DataConfig())
+    corpus = corpus_of("imdb")
     for name in ("train", "validation", "test"):
         rows = getattr(corpus, name)
         with (folder / f"{name}.jsonl").open("w") as file:

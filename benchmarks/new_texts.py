@@ -53,25 +53,75 @@ def hashtags(data: Path, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     return pd.concat([rows[:1_500], tagged]).sample(frac=1, random_state=0), rows[1_500:]
 
 
+def shared_questions(data: Path, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each question has five passages, and one random label for them all."""
+    questions = table(data, "trec", seed=seed)["text"].drop_duplicates()[:700]
+    labels = np.random.default_rng(seed).choice(["a", "b"], len(questions))
+    rows = pd.DataFrame({"text_a": list(questions.repeat(5)), "label": labels.repeat(5)})
+    rows["text_b"] = list(table(data, "agnews", seed=seed)["text"][: len(rows)])
+    return rows[:1_500].sample(frac=1, random_state=0), rows[1_500:]
+
+
+def two_ids(data: Path, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each customer signs five tickets, and has a random label. Any of 8 agents may answer."""
+    rng = np.random.default_rng(seed)
+    names = list(dict.fromkeys((data / "names/train.txt").read_text().split()))[:700]
+    customers = np.arange(len(names)).repeat(5)
+    texts = table(data, "banking77", "category", seed=seed)["text"]
+    signed = [f"{text} {names[own]}" for text, own in zip(texts, customers, strict=False)]
+    rows = pd.DataFrame({"text": signed, "label": rng.choice(["a", "b"], len(names))[customers]})
+    rows["agent_id"] = [f"A{number}" for number in rng.integers(8, size=len(rows))]
+    rows["customer_id"] = [f"C{number}" for number in customers]
+    return rows[:1_500].sample(frac=1, random_state=0), rows[1_500:]
+
+
+def late_column(data: Path, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Staff fill in a reason for each complaint, so a new tweet has none yet."""
+    rows = table(data, "airline-tweets", "airline_sentiment", seed=seed)
+    rows = rows[["text", "airline", "label"]]
+    reasons = np.random.default_rng(seed).choice(["late", "bags", "staff"], len(rows))
+    rows["complaint"] = np.where(rows["label"] == "negative", reasons, "")
+    return rows[:2_000], rows[2_000:].assign(complaint="")
+
+
+def repeated_poems(data: Path, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    poems = pd.DataFrame({"text": (data / "tang/train.txt").read_text("utf-8").splitlines()})
+    poems = poems.sample(frac=1, random_state=seed)
+    return pd.concat([poems[:1_500]] * 4).sample(frac=1, random_state=0), poems[1_500:3_500]
+
+
+# Each with its config and its settings.
+CASES = {
+    **dict.fromkeys((tickets, random_labels, hosts, hashtags), (None, {})),
+    **dict.fromkeys((shared_questions, two_ids), (None, {})),
+    late_column: (None, {"data.columns": "all"}),
+    repeated_poems: ("language_model.yaml", {"training.epochs": 3}),
+}
+
+
 def reported_and_new(data: Path, runs: Path, build, seed: int) -> list[str]:
     old, new = build(data, seed)
+    config, settings = CASES[build]
     out = runs / f"{build.__name__}-{seed}"
-    reported = trained(out, None, seed, data=old, overrides={"data.seed": seed})["test"]
+    reported = trained(out, config, seed, data=old, overrides=settings | {"data.seed": seed})[
+        "test"
+    ]
     found = rnn_cli.load(out).evaluate(new)
-    key = "pearson" if "pearson" in found else "accuracy"
+    key = next(filter(found.get, ("pearson", "perplexity", "accuracy")))
     low, high = reported[f"{key}_interval"]
+    is_inside = "yes" if low <= found[key] <= high else "no"
     held = f"{found['interval_coverage']:.1%}" if key == "pearson" else ""
-    return [f"{reported[key]:.3f} ({low:.3f} to {high:.3f})", f"{found[key]:.3f}", held]
+    return [f"{reported[key]:.3f} ({low:.3f} to {high:.3f})", f"{found[key]:.3f}", is_inside, held]
 
 
 def scores(data: Path, runs: Path) -> None:
     with one_for_each_core() as pool:
         jobs = {
             (build.__name__, seed): pool.submit(reported_and_new, data, runs, build, seed)
-            for build in (tickets, random_labels, hosts, hashtags)
+            for build in CASES
             for seed in range(3)
         }
-        print_header("Data", "Seed", "Reported", "On new texts", "Ranges that hold")
+        print_header("Data", "Seed", "Reported", "On new texts", "Inside", "Ranges that hold")
         for (name, seed), job in jobs.items():
             print_row(name, seed, *job.result())
 

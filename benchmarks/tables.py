@@ -19,10 +19,8 @@ from harness import (
     table_sets,
     whole_job,
 )
-from rnn_cli.readers.side_columns import SideColumn
 
 import rnn_cli
-from rnn_cli.data.inputs import input_name
 
 
 def as_plain_text(parts: dict) -> dict:
@@ -39,9 +37,10 @@ def with_catboost(run: Path, scratch: Path) -> list[str]:
     for name, rows in (("train", corpus.labelled), ("test", corpus.test)):
         labels = [row.get("label", row.get("value")) for row in rows.to_records()]
         frame = pd.DataFrame({"text": rows.texts, "label": labels})
-        for column in (SideColumn(**each) for each in model.schema.side_columns):
-            cells = rows.inputs.columns[input_name(column.name)]
-            frame[column.name] = cells if column.kind == "category" else column.numbers(cells)
+        for column in model.schema.with_role("input"):
+            cells = rows.inputs.columns[column.key]
+            is_category = column.kind == "category"
+            frame[column.name] = [cell.written if is_category else cell.number for cell in cells]
         frame.to_parquet(scratch / f"{name}.parquet")
     job = measure(rival("cat_boost.py", scratch / "train.parquet", scratch / "test.parquet"))
     return [percent([job.json["score"]]), f"{job.seconds:.0f}"]

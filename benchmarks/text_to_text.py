@@ -11,8 +11,8 @@ from statistics import median
 from harness import measure, new_folder, print_header, print_row, rival, rnn, whole_job
 
 SETS = ("cmudict", "g2p-french", "inflection-german", "old-spelling-german", "pinyin", "tatoeba-zh")
-LONGER = {"training.epochs": 18}
-TURNS = 3
+LONGER = {"training.epochs": 14}
+TURNS = 2
 
 
 def train(name: str, out: Path, **parts: object) -> None:

@@ -10,9 +10,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from harness import Measured, measure, percent, print_header, print_row, rival, rnn
-
-from rnn_cli.readers.imdb import load_imdb
+from harness import Measured, corpus_of, measure, percent, print_header, print_row, rival, rnn
 
 CONFIGS = ("fast", "lstm", "best")
 LINES = 1_000_000
@@ -20,12 +18,12 @@ WORDS_IN_A_LINE = 8
 
 
 def write_inputs(folder: Path) -> None:
-    imdb = load_imdb()
-    for name, rows in (("train.csv", imdb.train), ("test.csv", imdb.test)):
+    imdb = corpus_of("imdb")
+    for name, rows in (("train.csv", imdb.labelled), ("test.csv", imdb.test)):
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
             pairs = zip(rows.texts, (label for (label,) in rows.target.labels), strict=True)
             csv.writer(file).writerows([("text", "label"), *pairs])
-    words = " ".join([*imdb.train.texts, *imdb.test.texts]).split()
+    words = " ".join([*imdb.labelled.texts, *imdb.test.texts]).split()
     with (folder / "lines.txt").open("w", encoding="utf-8") as file:
         for start in range(0, LINES * WORDS_IN_A_LINE, WORDS_IN_A_LINE):
             print(*words[start : start + WORDS_IN_A_LINE], file=file)

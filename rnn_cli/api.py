@@ -116,7 +116,7 @@ class SeveralModels(SeveralPredictors[Model]):
     def __getattr__(self, name: str) -> Any:
         if name in ("pick", "inspect", "generate", "keras_model", "encode"):
             choice = f"model.targets[{next(iter(self.targets))!r}].{name}"
-            raise RnnError(f"This is for one of {listing(self.targets)}, as in {choice}.")
+            raise RnnError(f"{name} works on one of {listing(self.targets)}. Use {choice}.")
         raise AttributeError(name)
 
 
@@ -166,7 +166,7 @@ def train(
     sources = Sources(data, validation, test, extra, unlabelled, classes)
     if resume is not None:
         if any((config, overrides, out, from_run, sources.as_settings(), sources.in_memory())):
-            raise RnnError("--resume goes on with a run's own settings, so it takes no others.")
+            raise RnnError("--resume goes on with a run's own settings, so you cannot give others.")
         workflow = targets if Path(resume, TARGETS).is_file() else train
         return workflow.resume(Path(resume), progress, callbacks)
     if from_run is None:

@@ -73,7 +73,7 @@ class Cli:
     def error(self, *arguments):
         result = self(*arguments, code=1)
         assert result.stdout == ""
-        return "Error: " + result.stderr.rpartition("Error: ")[2].rstrip("\n")
+        return result.stderr[f"\n{result.stderr}".rindex("\nError: ") :].rstrip("\n")
 
 
 @pytest.fixture

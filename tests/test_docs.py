@@ -24,7 +24,7 @@ PAGES = {
 NOT_KEYS = (
     *(".json", ".onnx", ".keras", ".safetensors"),
     *(".fit", ".predict", ".evaluate", ".pick", ".keras_model", ".encode", ".inspect"),
-    ".generate",
+    *(".generate", ".targets"),
 )
 
 
@@ -71,13 +71,13 @@ def test_links_keys_and_configs_exist(name):
 @pytest.mark.parametrize("name", ["README", "guide"])
 def test_a_chinese_page_has_the_commands_of_the_english_one(name):
     def commands(page):
-        return re.findall(r"^(?:\$ )?rnn \w+(?: --\w+)?", text_of(page), re.MULTILINE)
+        return re.findall(r"(?:^|^\$ |\| `)rnn \w+(?: --\w+)?", text_of(page), re.MULTILINE)
 
     assert commands(f"{name}.zh.md") == commands(f"{name}.md")
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in PAGES if blocks(name, "console") and name != "guide.zh.md"]
+    "name", [name for name in PAGES if blocks(name, "console") and ".zh." not in name]
 )
 @pytest.mark.slow
 def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch):
@@ -102,8 +102,10 @@ def test_the_documented_commands_run(name, cli, lstm_run, tmp_path, monkeypatch)
     for file in ("shakespeare.txt", "poems.txt"):
         Path(file).write_text("\n".join(text for text, _ in rows[:20]))
     shutil.copytree(ROOT / "examples", "examples")
-    Path("file.txt").write_text(blocks("guide.md", "text")[0])
-    for step in "".join(blocks(name, "console")).split("$ rnn ")[1:]:
+    support = [(text, label, "" if label == "pos" else text[0] < "m") for text, label in rows[:60]]
+    toy.write_csv(tmp_path / "support.csv", support, ["text", "sentiment", "reason"])
+    in_tables = re.findall(r"\| `rnn (train --.*?)` \|", text_of(name))
+    for step in "".join(blocks(name, "console")).split("$ rnn ")[1:] + in_tables:
         command, _, shown = step.partition("\n")
         result = cli(*shlex.split(command, comments=True))
         if command.startswith("tokenize") and shown:

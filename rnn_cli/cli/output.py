@@ -87,8 +87,8 @@ def check_output(
     has_content = target.stat().st_size and not _is_stream(out)
     if has_content and not (force or _receipt(out).exists()):
         raise RnnError(
-            f"{out} is not as rnn wrote it, and may hold someone's labels. Name another file, or "
-            "replace it with --force."
+            f"{out} was edited, or not written by rnn, so it may hold work that you want. Name "
+            "another file, or replace it with --force."
         )
 
 

@@ -83,7 +83,7 @@ def predict(
     from rnn_cli.system.decoding import STANDARD_INPUT
 
     if texts and (paths or overrides):
-        raise RnnError("--text takes neither a FILE nor --set, which says how to read one.")
+        raise RnnError("--text does not go with a FILE, or with --set, which is for files.")
     if (pairs or cells) and not texts:
         raise RnnError("--pair and --column go with --text. A file has them as its columns.")
     if not texts and not paths and sys.stdin.isatty():

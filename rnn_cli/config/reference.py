@@ -12,7 +12,7 @@ INTRODUCTION = """\
 Generated from the schema by `make docs`. [Writing a config](configuring.md) explains files,
 `extends` and `--set`.
 """
-KINDS = {"integer": "whole number", "string": "text", "boolean": "true, false"}
+KINDS = {"integer": "whole number", "string": "string", "boolean": "true, false"}
 
 
 def reference_page() -> str:

@@ -73,7 +73,7 @@ class DataConfig(Section):
     source: Text = setting("imdb", "`imdb`, or a file or folder of labelled texts (`--data`).")
     extra: Texts = setting((), "More labelled files to add to it (a repeated `--data`).")
     unlabelled: Texts = setting(
-        (), "Files of [texts without labels](configuring.md#unlabelled-texts) (`--unlabelled`)."
+        (), "Files of [texts without labels](configuring.md#embeddings) (`--unlabelled`)."
     )
     classes: Texts = setting(
         (), "The names of the classes, or one file of them, to start without labels (`--classes`)."
@@ -85,7 +85,7 @@ class DataConfig(Section):
     task: TaskName | None = setting(
         None,
         "Whether a text has classes, a number, spans or another text, or is itself what a "
-        "[language model](language-models.md) learns. Null: as the labels look.",
+        "[language model](language-models.md) learns. Null: detect it.",
     )
     format: Annotated[Format, any_spelling(Format)] | None = setting(
         None, "The [format](data.md#formats) of the files. Null: find it."
@@ -103,29 +103,29 @@ class DataConfig(Section):
     )
     pair: Text | None = setting(
         None,
-        "The column of [a second text](tables.md#pairs). Null: one that is plainly named so. "
+        "The column of [a second text](tables.md#pairs). Null: find it by its name. "
         "`none`: no pair.",
     )
     columns: Texts = setting(
         (), "[Columns](tables.md#columns) of numbers, categories or dates to read too, or `all`."
     )
     label_separator: Text | None = setting(
-        None, "What separates several labels in one cell. Null: any usual mark that does."
+        None, "What separates several labels in one cell. Null: detect it."
     )
     multi_label: bool | None = setting(
         None,
         "True: an empty label means that no label applies. False: such a row is left out, and "
-        "every cell is one class. Null: as the labels look.",
+        "every cell is one class. Null: detect it.",
     )
     offsets: Annotated[Offsets, any_spelling(Offsets)] | None = setting(
         None,
-        "What spans' offsets count, and whether the end is the span's own last place "
-        "(`_inclusive`). Null: as the spans show.",
+        "What spans' offsets count. With `_inclusive`, `end` is the last position, and not one "
+        "past it. Null: detect it.",
     )
     decimal_mark: Annotated[DecimalMark, any_spelling(DecimalMark)] | None = setting(
-        None, "Of every number in the data. Null: as the numbers show."
+        None, "The decimal mark of the data's numbers. Null: detect it."
     )
-    class_names: bool = setting(True, "Name numbered classes as a Hugging Face Parquet file does.")
+    class_names: bool = setting(True, "Replace class numbers with a Parquet file's class names.")
     encoding: Encoding | None = setting(None, "The files' text encoding. Null: detect it.")
     sheet: Text | None = setting(None, "The sheet of a workbook that has several with content.")
     group: Columns | None = setting(
@@ -137,7 +137,7 @@ class DataConfig(Section):
         None, "A column of dates. The newest rows are the test set, and those before validate."
     )
     day_first: bool | None = setting(
-        None, "Whether a date such as 03/04/2025 is the 3rd of April. Null: as the dates show."
+        None, "Whether a date such as 03/04/2025 is the 3rd of April. Null: detect it."
     )
     validation_split: Fraction = setting(
         0.2, "Share of the training rows that chooses the epoch and calibrates. 0: do neither."
@@ -220,7 +220,8 @@ class FeaturesConfig(Section):
     """What each position carries beside its token's id."""
 
     subwords: Range | None = setting(
-        None, "Shortest and longest character n-gram that shares in a word's vector, as `[3, 5]`."
+        None,
+        "Shortest and longest character n-gram whose vector is added to a word's, as `[3, 5]`.",
     )
     letter_case: bool = setting(
         False, "For tagging: tell the network of each token's capitals, digits and punctuation."
@@ -230,7 +231,7 @@ class FeaturesConfig(Section):
     )
     evidence: Annotated[int, Field(ge=0, le=5), WHOLE] | Literal["auto"] = setting(
         0,
-        "Longest token n-gram whose out-of-fold class counts are extra inputs. 0: none. "
+        "Give the network each phrase's counts by class, for phrases up to this long. 0: none. "
         "`auto`: 3, or less with over 32 classes or very much text.",
     )
     encoder: Text | None = setting(
@@ -265,7 +266,7 @@ class EmbeddingConfig(Section):
     dropout: Fraction = setting(0.0, "Share of each vector's numbers dropped in training.")
     word_dropout: Fraction = setting(0.0, "Share of whole vectors dropped in training.")
     in_8_bits: bool = setting(
-        False, "Store the trained vectors in 8 bits, if validation loses under 0.3 points by it."
+        False, "Store the trained vectors in 8 bits, if that costs under 0.3 points on validation."
     )
 
 
@@ -313,8 +314,9 @@ class ModelConfig(Section):
     )
     linear: bool | Literal["auto"] = setting(
         False,
-        "Add a linear model of TF-IDF, and of the encoder's mean vector, to the output. "
-        "`auto`: up to 2 million training tokens. For pairs or columns, trees go on from it.",
+        "Add a linear model of TF-IDF, and of the encoder's mean vector, to the output. `auto`: "
+        "up to 2 million training tokens. With pairs or columns, boosted trees then correct its "
+        "errors.",
     )
 
     @property
@@ -359,8 +361,8 @@ class TrainingConfig(Section):
     cross_validate: bool | Literal["auto"] = setting(
         False,
         "Cross-validate in four folds, one of them the validation rows, and calibrate on all. "
-        "`auto`: up to 1,000 labelled rows, or 5,000 in as many groups or sets of near-copies, "
-        "unless you name, size or date the validation rows yourself.",
+        "`auto`: up to 1,000 labelled rows, or 5,000 in at most 1,000 groups, unless you set "
+        "`data.validation`, `data.validation_split` or `data.time`.",
     )
     learn_names: bool = setting(
         False, "Where classes have few rows and readable names, learn each name as one more row."

@@ -75,10 +75,10 @@ def choose_groups(source: str, ids: Mapping[str, Ids], classes: Ids) -> list[str
         return list(ids)
     if best := most_agreeing(ids, classes):
         return [best]
-    choices = [Choice(f"To score on a new {name!r}", {"group": name}) for name in ids]
-    choices.append(Choice("If new rows will have the same ones", {"group": "none"}))
+    choices = [Choice(f"To test on unseen values of {name!r}", {"group": name}) for name in ids]
+    choices.append(Choice("If new rows will have these same ids", {"group": "none"}))
     raise Question(
-        f"{source}: no split can keep the rows of each {listing(ids)} together, since these ids "
-        "cross each other.",
+        f"{source}: no split can keep the rows of each {listing(ids)} together, since together "
+        "these columns link most of the rows.",
         choices,
     )

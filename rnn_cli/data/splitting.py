@@ -100,8 +100,8 @@ def announce_columns(rows: Examples, schema: Schema, settings: DataConfig) -> No
         )
     if schema.names("group") and not settings.group:
         log.info(
-            "Rows with the same %s stay in one part, so the score is for new ones. If the model "
-            "will only ever see these same ones, set data.group=none.",
+            "Rows with the same %s stay in one part, so the score is for unseen ids. If new rows "
+            "will have these same ids, set data.group=none.",
             " or ".join(map(repr, schema.names("group"))),
         )
     if schema.names("time") and (undated := sum(info.time is None for info in rows.info)):
@@ -152,13 +152,13 @@ def _kept_together(rows: Examples, groups: str) -> str:
 
 def _too_few(rows: Examples, purpose: str, schema: Schema) -> Question:
     what = f"different texts ({len(set(rows.families.tolist()))})"
-    choices = [Choice("To go without", {f"{purpose}_split": 0})]
+    choices = [Choice(f"To train without a {purpose} set", {f"{purpose}_split": 0})]
     if schema.names("group"):
         what = f"groups of each class in {listing(schema.names('group'))}"
-        choices.insert(0, Choice("To part the groups", {"group": "none"}))
+        choices.insert(0, Choice("To let a group's rows be split up", {"group": "none"}))
     elif schema.names("time"):
         what = f"different times in {listing(schema.names('time'))}"
-    return Question(f"Too few {what} to spare any for {purpose}. More data would help.", choices)
+    return Question(f"Too few {what} to hold any out for the {purpose} set.", choices)
 
 
 def split_as_recorded(

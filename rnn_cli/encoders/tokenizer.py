@@ -35,7 +35,7 @@ def marks_of(name: str, tokenizer: dict[str, Any]) -> tuple[int, int]:
     bare = {"version": "1.0", "model": empty, "post_processor": tokenizer.get("post_processor")}
     marks = compiled(json.dumps(bare)).encode("").ids
     if len(marks) != 2:
-        raise RnnError(f"The tokenizer of {name} does not put two marks around a text.")
+        raise RnnError(f"The tokenizer of {name} does not add a start and an end token.")
     return marks[0], marks[1]
 
 

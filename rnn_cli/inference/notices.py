@@ -67,7 +67,8 @@ class Notices:
                 log.warning("The column %r is blank in every row, unlike in training.", key)
             elif self.unread[key]:
                 log.warning(
-                    "The column %r has %s that the model cannot use, such as %r. It went without.",
+                    "The column %r has %s that the model cannot use, such as %r. Such cells "
+                    "count as blank.",
                     *(key, counted(self.unread[key], "cell"), shorten(self.first_unread[key])),
                 )
 
@@ -75,9 +76,9 @@ class Notices:
         judged = self.rows["with words"]
         if judged >= FEWEST_ROWS and self.rows["strange"] >= judged / 2:
             log.warning(
-                "%.0f%% of these texts are less like the training texts than nearly all of the "
-                "held-out rows were, so the run's score does not hold for them. Check the file and "
-                "the --run, or label some of these and use `rnn train --from`.",
+                "%.0f%% of these texts are unusually far from the training texts, so the run's "
+                "score does not hold for them. Check the file and the --run, or label some of "
+                "these and use `rnn train --from`.",
                 100 * self.rows["strange"] / judged,
             )
         if empty := self.rows["empty"]:

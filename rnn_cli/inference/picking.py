@@ -45,7 +45,10 @@ def pick(
         best = dict(ranked[: CANDIDATES_FOR_A_PLACE * count])
     chosen = list(islice(_varied(list(best.values())), count))
     if len(chosen) < count:
-        log.warning("Only %s are new and unlike each other.", counted(len(chosen), "row"))
+        log.warning(
+            "Picked only %s. The rest are empty, near-copies or already trained on.",
+            counted(len(chosen), "row"),
+        )
     return [(each.source, each.inputs) for each in chosen]
 
 

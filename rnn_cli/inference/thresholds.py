@@ -47,7 +47,8 @@ def threshold_for_precision(claims: Claims, precision: float) -> float:
     is_right = claims.right[claims.confidence >= threshold]
     log.info(
         "Answers with a confidence under %.2f are marked unsure. Of %s held-out answers, that "
-        "leaves %s, and %.1f%% of those are right. The margin over %g is for new texts.",
+        "keeps %s, and %.1f%% of those are right. It aims above %g, so that new texts reach that "
+        "too.",
         threshold,
         f"{len(claims.right):,}",
         f"{len(is_right):,}",
@@ -61,7 +62,9 @@ def _why_none(claims: Claims, precision: float) -> str:
     _, precisions, answered = precision_curve(claims)
     is_above = precisions > precision
     if precision == 1:
-        return "No number of held-out answers could prove that none will be wrong. Ask for less."
+        return (
+            "No number of held-out answers could prove that none will be wrong. Lower --precision."
+        )
     # Where the Wilson interval's lower end would meet the precision, if these shares held.
     margins = precisions[is_above] - precision
     needed = SAFE_Z**2 * precision * (1 - precision) / margins**2
@@ -70,10 +73,10 @@ def _why_none(claims: Claims, precision: float) -> str:
     if len(claims.right) < if_all_right:  # too few to say anything of the model
         rows = if_all_right if rows == np.inf else rows
     elif not is_above.any():
-        return f"No confidence gave over {precision:g} on held-out answers. Ask for less."
+        return f"No confidence gave over {precision:g} on held-out answers. Lower --precision."
     return (
         f"{len(claims.right):,} held-out answers are too few to be sure of {precision:g}; about "
-        f"{math.ceil(rows):,} are needed. Label more rows, or ask for less."
+        f"{math.ceil(rows):,} are needed. Label more rows, or lower --precision."
     )
 
 

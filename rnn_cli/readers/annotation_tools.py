@@ -75,7 +75,7 @@ def _answers_in(annotation: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
             case {"value": {"start": _, "end": _, "labels": _} as span}:
                 answers.setdefault("spans", []).append(span)
             case {"value": {"start": _, "end": _}}:
-                remarks.add(f"answer {question!r} for single spans, which goes unused")
+                remarks.add(f"answer {question!r} for single spans. Those answers are ignored")
             case {"value": {"choices": list(choices)}}:
                 answers.setdefault(question, []).extend(choices)
             case {"value": {"taxonomy": list(paths)}}:
@@ -123,7 +123,10 @@ def answer_column(table: Table) -> str | None:
         choices = [Choice(f"To learn {name!r}", {"label": name}) for name in always_asked or asked]
         raise Question(f"{table.name} has answers to the questions {listing(asked)}.", choices)
     log.info(
-        "%s: of the questions %s, every row answers %r.", table.name, listing(asked), *always_asked
+        "%s: of the questions %s, the label is %r, since nearly every row answers it.",
+        table.name,
+        listing(asked),
+        *always_asked,
     )
     return always_asked[0]
 

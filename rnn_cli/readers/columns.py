@@ -45,7 +45,7 @@ def choose_columns(
     label = asked_columns(sample, settings.label, "label")
     pair = asked_columns(sample, settings.pair_column, "pair")
     if twice := [name for name in (*text, *label, *pair) if [*text, *label, *pair].count(name) > 1]:
-        raise RnnError(f"{sample.name}: {twice[0]!r} can be only one of the text and the label.")
+        raise RnnError(f"{sample.name}: {twice[0]!r} cannot be both the text and the label.")
 
     usual_pair = names.named_pair([name for name in free if name not in label])
     if usual_pair and text in ([], [usual_pair[0]]):

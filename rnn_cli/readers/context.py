@@ -33,7 +33,7 @@ class SeveralTargets(RnnError):
 
     def __init__(self, source: str, names: list[str], tables: dict[Path, Table] | None) -> None:
         choices = "  ".join(str(Choice(f"For {name!r}", {"label": name})) for name in names[:4])
-        problem = f"{source}: {listing(names)} are several targets, and this takes one."
+        problem = f"{source}: {listing(names)} are several targets, but only one can be used here."
         super().__init__(f"{problem} {choices}")
         self.names = names
         self.tables = tables

@@ -237,7 +237,7 @@ def _class_folders(root: Path, paths: Sequence[Path], settings: DataConfig) -> T
         if not files:
             log.warning("%s is empty, so it is not a class.", folder)
         elif len(files) <= 3 and (_parallel_pair(files) or _slot_files(files)):
-            raise RnnError(f"{folder} holds texts and their labels, so it is no class. Name it.")
+            raise RnnError(f"{folder} is a data set of its own, not a class. Pass it to --data.")
         classes |= dict.fromkeys(files, folder.name)
     # Short files say too little one by one, so they are judged together.
     encoding = settings.encoding or encoding_of(classes, root)

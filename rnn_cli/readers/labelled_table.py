@@ -152,7 +152,7 @@ def _text_and_label_columns(
             sample, [n for n in free if n not in inputs], settings, kind
         )
         if twice := {*inputs} & {*labels, *(column.name for column in columns)}:
-            raise RnnError(f"{table.name}: {listing(twice)} is the text or the label already.")
+            raise RnnError(f"{table.name}: {listing(twice)} is already the text or the label.")
         kind = kind or _kind_of_labels(table, labels, columns[0], reading)
         are_flags = kind == "class" and all(class_labels.are_flags(table, name) for name in labels)
         if labels[1:] and not are_flags:  # which would make one set of labels

@@ -119,6 +119,6 @@ def _check_one_each(source: str, cells: Sequence[Any], amounts: Sequence[Amount]
     bare = [amount.digits for amount in plain if not amount.unit and "." in amount.digits]
     if units == ["%"] and bare:
         raise RnnError(
-            f"{source}: beside percentages, is {bare[0]!r} one too, or a share of 1? Write every "
-            "label with a percent sign, or none."
+            f"{source}: some labels are percentages, and {bare[0]!r} may or may not be one. Write "
+            "every label with a percent sign, or none."
         )

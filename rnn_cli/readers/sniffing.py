@@ -123,8 +123,8 @@ def _carried_over(
             log.info("%s has %s, unlike the training file.", own.source, IN_WORDS[way])
         elif own.doubtful and (telling := own.against(way)):
             log.warning(
-                "%s: %r is read with %s, as in training, though %s cannot be. If that is wrong, "
-                "set %s.",
+                "%s: %r is read with %s, as in training, but %s does not fit that format. If "
+                "that is wrong, set %s.",
                 *(own.source, own.doubtful[0], IN_WORDS[way], listing(telling, 2), setting),
             )
     return found

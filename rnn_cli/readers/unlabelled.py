@@ -55,7 +55,9 @@ def read_inputs(
     def read(settings: DataConfig, most_rows: int | None) -> NewRows:
         table = open_table(path, settings, schema, "none", whole)
         if table.parts:
-            raise RnnError(f"{path} holds several parts ({listing(table.parts)}). Save one apart.")
+            raise RnnError(
+                f"{path} holds several parts ({listing(table.parts)}). Save one as its own file."
+            )
         rows = iter(table.rows) if table.is_made_up else _without_blank_end(table.rows)
         sample = list(islice(rows, SAMPLE_ROWS if is_a_file and not table.is_made_up else 1))
         found = locate_inputs(replace(table, rows=sample), schema, settings)
@@ -106,7 +108,13 @@ def _noting_line_breaks(table: Table, rows: Iterator[Row], column: str) -> Itera
         yield row
     if joined:
         count = counted(len(joined), "quoted text")
-        log.info("%s: %s with line breaks, the first at row %d.", table.name, count, joined[0])
+        log.info(
+            "%s: %s with line breaks, the first at row %d. If that is unexpected, look for a "
+            "stray quote.",
+            table.name,
+            count,
+            joined[0],
+        )
 
 
 def read_several(
@@ -147,7 +155,9 @@ def _text_files_in(folder: Path) -> list[Path]:
     texts = [file for file in files if file.suffix.lower() in DOCUMENT_SUFFIXES]
     others = [file.name for file in files if file.suffix.lower() not in DOCUMENT_SUFFIXES]
     if not texts:
-        raise RnnError(f"{folder} has no text file, such as a .txt or .md. Name any table itself.")
+        raise RnnError(
+            f"{folder} has no text file, such as a .txt or .md. For a table, give its path."
+        )
     if others:
         log.warning("%s: only text files are read, so not %s.", folder, listing(others, 5))
     return texts

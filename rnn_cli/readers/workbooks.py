@@ -50,8 +50,8 @@ def sheet_records(path: Path, wanted: str | None, limit: int) -> Iterator[Record
         _mark_broken(rows, sources.get(name, b""))
         if sheet.merged_cell_ranges is None and _may_have_merged_cells(rows):
             log.warning(
-                "%s: a merged cell counts for its first row alone in this kind of file. If it has "
-                "any, save it as .xlsx.",
+                "%s: in this format, a merged cell fills only its first row. If the sheet has "
+                "merged cells, save it as .xlsx.",
                 path,
             )
         for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():

@@ -45,7 +45,7 @@ def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
     if not path.is_dir():
         raise RnnError(f"{path} is not a folder. Name a run folder that `rnn train` wrote.")
     if not file.is_file() and (inside := run_folders(path)):
-        raise several_runs(f"{path} holds several runs, and this takes one.", inside)
+        raise several_runs(f"{path} holds several runs, but this needs just one.", inside)
     if not file.is_file():
         raise RnnError(f"{file} is missing, so {path} is not a run folder.")
     with blaming_file(file):

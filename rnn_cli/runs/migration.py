@@ -275,7 +275,9 @@ class OlderRun(Run):
         try:
             return self.labelled_hashes()
         except RnnError as error:
-            log.warning("Texts that the model was trained on will pass for new ones. %s", error)
+            log.warning(
+                "Cannot tell which texts this run was trained on, so all count as new. %s", error
+            )
             return None
 
     def was_trained_on(self, inputs: Inputs) -> np.ndarray:
@@ -311,7 +313,9 @@ class OlderRun(Run):
         """Rewritten in today's format, less any checkpoints that today's inputs would not fit."""
         checkpoints = list(self.path.glob(CHECKPOINTS))
         if checkpoints and self._had_other_inputs(corpus):
-            log.info("An earlier rnn began this run on other inputs, so its training starts over.")
+            log.info(
+                "An earlier rnn encoded this run's texts differently, so its training starts over."
+            )
             for path in checkpoints:
                 path.unlink()
         for path in self.path.glob(CHECKPOINTS):

@@ -148,7 +148,7 @@ class Run:
         corpus = split_by_hashes(dataset, settings, record, ledger, hashes)
         gone = len(ledger.rows) - len(corpus.rows)
         log.warning(
-            "%s Each text keeps its part, with today's label.%s",
+            "%s Each text stays in its training, validation or test set, with its new label.%s",
             changed,
             f" No longer there: {counted(gone, 'text')}." if gone else "",
         )

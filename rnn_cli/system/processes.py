@@ -47,7 +47,7 @@ def map_in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> I
             yield started.popleft().result()
     except BrokenExecutor as error:
         raise RnnError(
-            "A worker process was killed, perhaps for lack of memory. RNN_THREADS=1 starts none."
+            "A worker process was killed, perhaps for lack of memory. Try RNN_THREADS=1."
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)

@@ -171,5 +171,8 @@ def _rounding_is_harmless(trainer: "Trainer", stage: Stage) -> bool:
     loss = before - trainer.validation_score(stage.validation)
     table.assign(exact)
     if loss >= MOST_ROUNDING_LOSS:
-        log.info("Keeping 32 bits: 8 would cost %.1f points on validation.", 100 * loss)
+        log.info(
+            "Keeping the embedding in 32 bits, since 8 would cost %.1f points on validation.",
+            100 * loss,
+        )
     return loss < MOST_ROUNDING_LOSS

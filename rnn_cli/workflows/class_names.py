@@ -104,7 +104,7 @@ def with_class_names(job: Job) -> Job:
     without_pool = replace(job, corpus=replace(corpus, unlabelled=()))
     if rows.target.multi_label or has_enough_rows or not (corpus.unlabelled and job.encoder):
         if not (len(rows) or corpus.unlabelled):
-            log.warning("The names are all that there is to learn. Texts (--unlabelled) help much.")
+            log.warning("Training on the class names alone. Add --unlabelled for a better model.")
         return replace(without_pool, weak_labels=NamesAsRows(descriptions))
     if not job.encoder.gives_sentence_vectors:
         log.warning(

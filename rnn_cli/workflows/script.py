@@ -42,7 +42,7 @@ def write_script(
     for setting in _other_models(config, corpus.record.schema.input_keys):
         if setting.partition(":")[0] not in idle:
             raise RnnError(
-                f"Plain Keras lacks {setting}, and the model would be another one without it. "
+                f"Plain Keras lacks {setting}, and leaving it out would change the model. "
                 f"Leave it out, or start from --config {plain}."
             )
     if not corpus.test:

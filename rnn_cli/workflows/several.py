@@ -31,7 +31,11 @@ def in_turn(
         )
     shared = {f"data.{key}": first[key] for key in differing}
     if shared:
-        log.info("So that they have one split, all take %s from %s.", listing(shared), configs[0])
+        log.info(
+            "All configs take %s from %s, so that they share one split.",
+            listing(shared),
+            configs[0],
+        )
 
     names = [Path(config).stem for config in configs]
     if len(set(names)) < len(names):

@@ -51,7 +51,9 @@ def update_request(
     overrides = {**(overrides or {}), **sources.as_settings()}
     in_memory = sources.in_memory()
     if {"data.test", "data.validation"} & {*overrides} or {"test", "validation"} & {*in_memory}:
-        raise RnnError("--from keeps the run's test and validation rows, so it takes no others.")
+        raise RnnError(
+            "--from keeps the run's test and validation rows, so you cannot give others."
+        )
     if "data.classes" in overrides:
         raise RnnError("--from keeps the run's classes. To add one, label some rows with it.")
     if "data.columns" in overrides:

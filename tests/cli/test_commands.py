@@ -114,7 +114,7 @@ def test_evaluate_on_other_data(cli, lstm_run, reviews, tmp_path):
         ("train --config lstm --data missing.csv", "missing.csv does not exist"),
         ("train --config lstm --data {data} --set model.units=[4096,4096,4096]", "the limit is"),
         ("train --config lstm --set epochs", "expected KEY=VALUE"),
-        ("train --resume {run} --config gru", "takes no others"),
+        ("train --resume {run} --config gru", "cannot give others"),
         ("evaluate --run {run} --set model.cell=gru", "would have no effect"),
         ("evaluate --run .", "run.json is missing"),
         ("tokenize {data} --output embedding", "--run"),

@@ -158,6 +158,6 @@ def test_sigterm_leaves_no_half_written_file_of_texts(lstm_run):
 def test_compare_on_other_data_shows_the_scores_on_that_data(lstm_run, cli):
     swapped = {"neg": toy.WORDS["pos"], "pos": toy.WORDS["neg"]}
     toy.write_csv(Path("swapped.csv"), toy.reviews(60, seed=5, classes=swapped))
-    shown = cli("compare", lstm_run, "--data", "swapped.csv").stdout
-    (score,) = re.findall(r"accuracy +(\S+)", shown)
+    shown = cli("compare", lstm_run, lstm_run, "--data", "swapped.csv").stdout
+    score = re.search(r"accuracy +(\S+)", shown)[1]
     assert float(score) < 0.2

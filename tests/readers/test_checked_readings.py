@@ -206,7 +206,7 @@ def test_label_studio_gives_what_people_annotated(caplog):
     of_span = {"start": 0, "end": 3, "choices": ["female"]}
     rows = read("a.json", studio([span, of_span], entities=[[4, 8, "OLD"]], intent="old"))
     assert (entities(rows)[0], rows.target.intents.labels[0]) == ([("Ann", "PER")], ())
-    assert "for single spans, which goes unused" in caplog.text
+    assert "for single spans. Those answers are ignored" in caplog.text
     raters = studio(*([{"rating": stars}] for stars in (4, 4, 1)))
     assert read("b.json", raters, task="regression").target.labels == [3, 3, 3]
 

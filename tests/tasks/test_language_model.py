@@ -292,7 +292,7 @@ def test_an_acrostic_starts_each_line_with_its_next_character(language_run, cli,
     served = post("/generate", json={"prompt": "the Ω", "acrostic": "cd", "seed": 0}).json()
     assert [line[0] for line in served["text"].splitlines()[1:]] == ["c", "d"]
     assert served["unknown"] == ["Ω"]
-    assert "never saw 'Ω'" in cli("generate", "--run", language_run, "--prompt=the Ω").stderr
+    assert "has 'Ω', which" in cli("generate", "--run", language_run, "--prompt=the Ω").stderr
 
 
 def test_an_acrostic_of_a_poem_goes_by_clauses():

@@ -92,7 +92,9 @@ def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool
             others[0],
         )
     if layout.has_places:
-        log.info("%s: left out the number after each character, its place in its word.", name)
+        log.info(
+            "%s: ignoring the digit after each character, which is its position in a word.", name
+        )
 
     def rows() -> Iterator[Row]:
         numbered = _without_titles(name, enumerate(chain(sample, lines), 1), layout)

@@ -39,7 +39,9 @@ def rasa_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
             doubled.append(number)
     if doubled and labelled:
         log.warning(
-            "%s: a span has one type, so only its first is learnt (at %s).", name, listing(doubled)
+            "%s: some spans have several types, and only the first is used (at %s).",
+            name,
+            listing(doubled),
         )
     columns = ["text", "label"] if labelled else ["text"]
     if labelled and any(row.cells["entities"] for row in rows):

@@ -248,9 +248,9 @@ def _check_whole(table: Table, kept: list[Tagged]) -> None:
     ):
         example = shorten(in_parts[0] if in_parts else kept[0].text, 40)
         raise RnnError(
-            f"{table.name}: each row judges one span, as in {example!r}, and would teach that the "
-            "text has no other. Mark all of a text's spans in one row, as Prodigy's ner.correct "
-            "does."
+            f"{table.name}: each row judges one span, as in {example!r}, so the text's other "
+            "entities would be learnt as plain words. Mark all of a text's spans in one row, as "
+            "Prodigy's ner.correct does."
         )
 
 

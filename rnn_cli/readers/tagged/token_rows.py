@@ -78,8 +78,9 @@ def as_sentences(table: Table, settings: DataConfig) -> Table:
         return table
     if len(sentences) == 1:
         raise RnnError(
-            f"{table.name} has a token and its tag in each row, but nothing parts the sentences. "
-            "Put an empty row after each, or number them in a column called sentence_id."
+            f"{table.name} has a token and its tag in each row, but nothing separates the "
+            "sentences. Put an empty row after each, or number them in a column called "
+            "sentence_id."
         )
     log.info("%s: a token from %r and its tag from %r in each row.", table.name, token, tag)
     if others := [column for column in tags if column != tag]:

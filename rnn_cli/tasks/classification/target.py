@@ -98,7 +98,8 @@ class Classes(Target[tuple[str, ...]]):
         classes = self.respelt(known.classes)
         if not (known.multi_label or classes.has_one_each):
             raise RnnError(
-                f"{source} has rows of several labels or none, but the model gives one each."
+                f"{source} has rows with several labels or none, but the model predicts exactly "
+                "one."
             )
         return replace(classes, multi_label=bool(known.multi_label))
 

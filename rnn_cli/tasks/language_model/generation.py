@@ -97,7 +97,7 @@ def continuation(
             "--config language_model.yaml trains."
         )
     if unknown := unknown_tokens(featurizer, prompt):
-        log.warning("The model never saw %s of the prompt.", listing(unknown))
+        log.warning("The prompt has %s, which the model never saw.", listing(unknown))
     writer = Writer(graph, featurizer, asked)
     writer.read(prompt)
     return _acrostic(writer, asked.acrostic) if asked.acrostic else _running_text(writer, asked)
@@ -123,7 +123,9 @@ def _acrostic(writer: Writer, acrostic: str) -> Iterator[str]:
     ends = f"\n{CLAUSE_ENDS}"
     first_characters = np.array([token[0] for token in writer.tokens], object)
     if unknown := [initial for initial in initials if initial not in first_characters]:
-        log.warning("The model never saw a token start with %s.", listing(dict.fromkeys(unknown)))
+        log.warning(
+            "No token that the model knows starts with %s.", listing(dict.fromkeys(unknown))
+        )
 
     def rest_of_clause() -> Iterator[str]:
         for _ in range(MOST_TOKENS_A_CLAUSE):

@@ -47,7 +47,9 @@ def search_space(config: Config, fixed: Collection[str]) -> Space:
         if key not in KEYS:
             raise RnnError(f"search: unknown key '{key}'.{suggest_key(key)}")
         if key.startswith("data.") or key in NO_EFFECT_ON_A_TRIAL:
-            raise RnnError(f"search: {key} cannot vary; every trial is scored on the same rows.")
+            raise RnnError(
+                f"search: {key} cannot vary; all trials share their rows and final steps."
+            )
         if isinstance(options, SearchRange):
             if options.low > options.high or (options.log and options.low <= 0):
                 raise RnnError(f"search: {key}: expected low below high, and above 0 with log.")
