@@ -56,6 +56,7 @@ class Interrupt(keras.callbacks.Callback):
         raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 def test_a_run_from_memory_resumes_and_evaluates_like_one_from_a_file(lstm_run, cli):
     with pytest.raises(KeyboardInterrupt):
         rnn_cli.train("lstm", data=FRAME, overrides=toy.QUICK, out="run", callbacks=[Interrupt()])

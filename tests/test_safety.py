@@ -143,6 +143,7 @@ def train_briefly(seed):
 
 
 @posix
+@pytest.mark.slow
 def test_two_threads_train_as_if_alone_and_a_fork_is_refused():
     alone = [train_briefly(seed) for seed in (1, 2)]
     with ThreadPoolExecutor() as pool:

@@ -123,7 +123,7 @@ def _in_words(record: "DataRecord") -> str:
     facts = [
         dialect.format,
         dialect.encoding,
-        dialect.separator and f"cells apart by {dialect.separator!r}",
+        dialect.separator and f"cells separated by {dialect.separator!r}",
         "quotes are text" if dialect.quoting is False else None,
         {None: None, 0: "no header"}.get(dialect.header, f"the header in row {dialect.header}"),
         dialect.offsets and f"offsets in {dialect.offsets}",

@@ -20,8 +20,6 @@ OPTIONAL_FOR_KERAS = ("matplotlib", "pandas", "scipy.signal", "sklearn")
 def shorten_start_up() -> None:
     # Imports make many lasting objects, which Python would walk again after every few hundred.
     gc.set_threshold(200_000)
-    # Else pydantic searches every installed package for plugins, of which no command uses any.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 def start_tensorflow(config: "Config") -> None:
@@ -31,8 +29,6 @@ def start_tensorflow(config: "Config") -> None:
 
     tf.get_logger().setLevel("ERROR")
     set_threads(config)
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)  # gives back what preparing the texts has left idle
 
 
 @cache

@@ -36,19 +36,19 @@ def with_families(rows: Examples) -> Examples:
         return rows
     families = rows.target.families(rows)
     if families is None:
-        families = (
-            _copies(rows.texts, rows.text_hashes) if rows.inputs.pairs is None else _pairs(rows)
-        )
+        rules = RULES[1:] if rows.target.numbers_matter else RULES
+        is_single = rows.inputs.pairs is None
+        families = _copies(rows.texts, rows.text_hashes, rules) if is_single else _pairs(rows)
         if any(any(info.groups) for info in rows.info):
             families = _joined_by_group(families, _groups(rows))
     return rows.with_info("family", families.tolist())
 
 
-def _copies(texts: Sequence[str], hashes: np.ndarray) -> np.ndarray:
+def _copies(texts: Sequence[str], hashes: np.ndarray, rules: Sequence[Likeness]) -> np.ndarray:
     _, firsts, text_of_row = np.unique(hashes, return_index=True, return_inverse=True)
     families = np.zeros(len(firsts), np.int64)  # of each distinct text
     undecided = np.arange(len(firsts))
-    for rule in RULES:
+    for rule in rules:
         distinct = [texts[row] for row in firsts[undecided]]
         families[undecided] = families.max() + 1 + clusters(distinct, rule)
         if not are_mostly_huge(families[text_of_row]):
@@ -61,7 +61,7 @@ def _copies(texts: Sequence[str], hashes: np.ndarray) -> np.ndarray:
 def _pairs(rows: Examples) -> np.ndarray:
     """Pairs that share either text. If chains of those would join too many, only one counts."""
     texts = [*rows.texts, *(rows.inputs.pairs or ())]
-    ids = _without_categories(texts, _copies(texts, text_hashes(texts)))
+    ids = _without_categories(texts, _copies(texts, text_hashes(texts), RULES))
     sides = {"first": ids[: len(rows)], "second": ids[len(rows) :]}
     copies = rows.text_hashes.tolist()
     families = chained([*sides.values(), [f"row {key}" for key in copies]])

@@ -28,6 +28,7 @@ class Target(Generic[Label]):
     key: ClassVar[str] = "label"  # in a line of JSON
     points_into_text: ClassVar[bool] = False  # so that it fits only that very form of the text
     repeats_may_differ: ClassVar[bool] = False  # as two people's ratings of one text do
+    numbers_matter: ClassVar[bool] = False  # so that texts with other numbers are no copies
     row_noun: ClassVar[str] = "row"  # what `size` counts
     part_noun: ClassVar[str] = "text"  # what `recognisable_parts` gives
 

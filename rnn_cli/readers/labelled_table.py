@@ -14,6 +14,7 @@ from rnn_cli.readers import annotation_tools, class_labels, other_columns, ratin
 from rnn_cli.readers.applying import apply, text_of
 from rnn_cli.readers.columns import are_varied_texts, choose_columns, locate_inputs, locate_labels
 from rnn_cli.readers.context import LeftOut, Reading, SeveralTargets
+from rnn_cli.readers.dates import date_readings
 from rnn_cli.readers.names import asked_columns
 from rnn_cli.readers.sniffing import sniff_cells
 from rnn_cli.readers.table import (
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 
 PREVIEWED_RATINGS = {"text", "part", "value"}  # from `rnn preview --out`; they may be whole numbers
 NO_TEXT = Unusable.because("without a text")  # as the rest of an unquoted line break is
+FEWEST_DATES = 20
 OFTEN_COPIED = 0.3  # of the rows, where a label that equals its text shows that labels are texts
 
 
@@ -188,6 +190,8 @@ def _are_texts(table: Table, column: str, text: Column) -> bool:
     distinct = list(set(labels) - {""})
     copied = sum(map(eq, labels, table.cells(text.name)))
     may_repeat = len(distinct) > MAX_CLASSES or copied > OFTEN_COPIED * len(labels)
+    if sum(map(bool, map(date_readings, distinct))) > max(len(labels) / 2, FEWEST_DATES):
+        return True  # as where each source is a date in words
     are_varied = are_varied_texts(distinct if may_repeat else table.filled(column))
     return are_varied and not class_labels.are_several(table, column)
 

@@ -58,10 +58,10 @@ def test_an_output_is_replaced_only_while_it_is_as_it_was_written(lstm_run, cli)
     edited = Path("out.csv").read_text().replace("superb,", "superb,pos")
     for name in ("out.csv", "moved.csv"):
         Path(name).write_text(edited)
-        assert "may hold someone's labels" in cli.error(*predict, name)
+        assert "may hold work that you want" in cli.error(*predict, name)
         assert Path(name).read_text() == edited
     toy.write_csv(Path("mine.csv"), [("superb", "pos")])
-    assert "may hold someone's labels" in cli.error(*predict, "mine.csv")
+    assert "may hold work that you want" in cli.error(*predict, "mine.csv")
     cli(*predict, "mine.csv", "--force")
     Path("mine.csv").rename("renamed.csv")
     cli(*predict, "renamed.csv", "--pick", 1)

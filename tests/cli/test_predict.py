@@ -137,6 +137,6 @@ def test_workers_write_what_one_process_does(cli, best_run, start, monkeypatch):
     shared = subprocess.run(command, capture_output=True, text=True, check=True)
     alone = cli(*arguments, "--out", "alone.csv")
     assert Path("shared.csv").read_bytes() == Path("alone.csv").read_bytes()
-    for counted in ("91 predictions", "9 rows had no text", "% of these texts are less like"):
+    for counted in ("91 predictions", "9 rows had no text", "% of these texts are unusually far"):
         assert counted in shared.stderr
     assert shared.stderr.splitlines()[-2:] == alone.stderr.splitlines()[-2:]

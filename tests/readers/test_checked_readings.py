@@ -268,7 +268,7 @@ def test_amounts_as_people_write_them(cells, expected):
     ("cells", "message"),
     [
         (["$1.50", "€2.25", "$3.75"], "Convert them to one unit"),
-        (["13%", "0.13", "0.25"], "a share of 1"),
+        (["13%", "0.13", "0.25"], "may or may not be one"),
         (["[0.78, 0.41]", "[0.13, 0.5]"], "a run predicts one"),
     ],
 )

@@ -149,6 +149,7 @@ def test_a_run_of_every_released_format_still_opens(fixture, cli):
 
 OTHER_TASKS = ["tagger-format-3", "rating-format-3"]
 OTHER_TASKS += [f"{task}-format-4" for task in ("tagger", "rating", "table", "language")]
+OTHER_TASKS += ["table-format-5", "text-format-5"]
 
 
 @pytest.mark.parametrize("name", OTHER_TASKS)

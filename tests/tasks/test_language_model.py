@@ -142,6 +142,7 @@ def test_the_kernels_carry_a_state_as_keras_does(cell):
     assert fused == pytest.approx(stock, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_words_train_on_a_sample_resume_exactly_and_are_scored_in_full(monkeypatch):
     class Stop(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs=None):

@@ -199,6 +199,7 @@ def test_an_encoder_run_teaches_a_small_tagger(on_encoder, monkeypatch):
     assert result["costs"]["student"]["bytes"] < result["costs"]["teacher"]["bytes"]
 
 
+@pytest.mark.slow
 def test_it_resumes_to_the_same_weights(tagger_run):
     import keras
 

@@ -8,11 +8,12 @@ import pytest
 from fastapi.testclient import TestClient
 
 import rnn_cli
+from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.serving.app import create_app
 from rnn_cli.tasks.text_to_text.batches import END, shifted
 from rnn_cli.tasks.text_to_text.pair_counts import FIRST_HISTORY, PairCounts, extended
 from rnn_cli.tasks.text_to_text.search import Decoder
-from rnn_cli.tasks.text_to_text.tokens import join, split
+from rnn_cli.tasks.text_to_text.tokens import join, level_for, split
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.training.progress import Progress
 from tests import toy
@@ -205,3 +206,20 @@ def test_it_is_tuned_and_compared(run, pairs, cli):
     flags = [f"--set={key}={value}" for key, value in (SMALL | {"training.epochs": 1}).items()]
     cli("tune", "--data", pairs, "--config=own.yaml", "--trials=2", "--out=search", *flags)
     assert "Test chrF" in cli("compare", run, "search").stdout
+
+
+def test_dates_that_mostly_differ_are_texts_to_write_and_not_classes(cli):
+    dates = Path(__file__).parents[2] / "examples/dates.tsv"
+    assert cli.json("preview", "--data", dates)["task"] == "text_to_text"
+    rows = [(text, f"2024-0{n % 3 + 1}-01") for n, (text, _) in enumerate(toy.reviews(90))]
+    months = toy.write_csv(Path("months.csv"), rows)
+    assert cli.json("preview", "--data", months)["task"] == "multi-class"
+
+
+def test_numbers_are_read_digit_by_digit_and_make_no_near_copies(cli):
+    assert split("words", "on 15 May") == [" on", " 1", "5", " May"]
+    rows = [(f"{day} {month}", f"{month}/{day}") for day in range(1, 29) for month in toy.FILLER]
+    assert level_for(TokenizerConfig(), [source for source, _ in rows]) == "words"
+    data = toy.write_csv(Path("dates.csv"), sorted(set(rows)))
+    found = cli.json("preview", "--data", data, "--set=data.task=text_to_text")
+    assert "near-copies" not in found["split"]

@@ -78,6 +78,7 @@ def test_after_a_signal(number, cue, reviews, unbroken):
     assert predictions("run") == unbroken
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_good_checkpoint(reviews, unbroken, monkeypatch):
     def full(path, **arrays):
         path.write_bytes(b"half")

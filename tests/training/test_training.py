@@ -47,6 +47,7 @@ def word_order(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", sorted({*bundled_configs()} - {"language_model.yaml"}))
+@pytest.mark.slow
 def test_every_bundled_config_learns_word_order(name, word_order, bert):
     on_a_toy = {"features__encoder": str(bert)} if load_config(name).features.encoder else {}
     result = train(word_order, name, training__cross_validate=False, **on_a_toy)
@@ -58,6 +59,7 @@ def test_word_order_is_not_learnt_without_the_network(word_order):
     assert result["test"]["accuracy"] < 0.7
 
 
+@pytest.mark.slow
 def test_the_default_model_clears_a_floor_on_real_reviews():
     reviews = load_imdb(Classes, STAND_IN)
     few, test = (rows.take(range(0, len(rows), 10)) for rows in (reviews.train, reviews.test))
@@ -74,6 +76,7 @@ def test_the_default_model_clears_a_floor_on_real_reviews():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_other_settings_learn(overrides, reviews):
     assert train(reviews, **overrides)["test"]["accuracy"] > 0.85
 
@@ -135,6 +138,7 @@ def test_with_random_labels_and_doubled_texts_every_score_stays_at_chance(tmp_pa
 
 
 @pytest.mark.parametrize("config", ["short_text", "best"])
+@pytest.mark.slow
 def test_with_random_labels_the_default_configs_stay_at_chance(config, tmp_path):
     """With their linear path, their cross-validation and their refit."""
     rng = random.Random(0)

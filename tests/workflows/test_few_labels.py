@@ -103,7 +103,7 @@ def test_from_names_to_picked_labels_to_a_student(bert, cli, monkeypatch):
     assert len(guessed) == 3
     assert min(guessed.values()) >= 5
     toy.write_csv(Path(picking[-1]), [row.values() for row in rows], list(rows[0]))
-    assert "may hold someone's labels" in cli.error(*picking)
+    assert "may hold work that you want" in cli.error(*picking)
     shown = cli("train", "--from", "zero", "--data", picking[-1], "--out", "one")
     assert "Cross-validated accuracy" in shown.stdout
     assert "on 20 texts" in shown.stdout

@@ -127,6 +127,7 @@ def test_the_page_on_a_phone(scheme, lstm_run, best_run, tagger_run, page, cli):
     assert opacity == pytest.approx(255 * forget, abs=2)
 
 
+@pytest.mark.slow
 def test_gates_that_start_open_to_the_past_remember_and_keras_own_do_not():
     rows = subprocess.check_output([sys.executable, EXAMPLES / "memory.py", "60"])
     Path("memory.csv").write_bytes(rows)
@@ -196,6 +197,7 @@ def test_a_tap_selects_a_swipe_does_not_and_the_readout_stays_in_view(best_run, 
     page.close()
 
 
+@pytest.mark.slow
 def test_a_language_model_takes_a_text_just_under_the_limit(language_run):
     found = rnn_cli.load(language_run).inspect("the cat eats fish.\n" * 260)
     assert len(found["tokens"]) >= 4_940

@@ -101,9 +101,9 @@ def test_a_file_of_unfamiliar_texts_gets_a_warning(run, request, cli):
     rng = random.Random(5)
     predict = ("predict", "--run", request.getfixturevalue(run))
     strange = "\n".join(f"the {text}" for text in texts(30))
-    assert "100% of these texts are less like" in cli(*predict, stdin=strange).stderr
+    assert "100% of these texts are unusually far" in cli(*predict, stdin=strange).stderr
     familiar = "\n".join(toy.sentence(rng) for _ in range(30))
-    assert "less like" not in cli(*predict, stdin=familiar).stderr
+    assert "unusually far" not in cli(*predict, stdin=familiar).stderr
 
 
 def test_a_learnt_guess_is_no_surer_than_a_withheld_text(bert):

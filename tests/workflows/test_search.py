@@ -50,6 +50,7 @@ def test_a_search_beats_its_start_and_the_same_command_continues_it(tune, cli):
 @pytest.mark.parametrize(
     "search", ["{training.learning_rate: [1e38]}", "{embedding.kind: [pretrained]}"]
 )
+@pytest.mark.slow
 def test_a_failed_trial_costs_only_itself(search, tune, cli):
     result = cli.json(*tune(search), "--trials", 3)
     assert [own["outcome"] for own in result["trials"]] == ["complete", "failed"]

@@ -158,6 +158,7 @@ def test_an_update_keeps_every_old_row_on_its_side(lstm_run, cli):
     assert rnn_cli.load("new").run.config.model == rnn_cli.load(lstm_run).run.config.model
 
 
+@pytest.mark.slow
 def test_an_update_from_the_same_file_with_rows_added(reviews, cli):
     shutil.copy(reviews, "rows.csv")
     toy.write_csv(Path("more.csv"), toy.reviews(10, seed=1))

@@ -13,6 +13,7 @@ class Texts(Target[str]):
     kind = "text"
     key = "output"
     repeats_may_differ = True
+    numbers_matter = True
 
 
 def targets_by_source(rows: Examples[Texts]) -> dict[str, list[str]]:

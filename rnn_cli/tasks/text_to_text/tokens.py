@@ -19,12 +19,14 @@ PATTERNS = {
     "characters": regex.compile(r"(?s)."),
     "Chinese characters": regex.compile(r"(?s)[A-Za-z]+|."),  # a Latin name is copied whole
     "spaced symbols": regex.compile(r"\S+"),
-    "words": regex.compile(r"(?s) ?[\w\p{M}]+| ?\S|\s"),  # each with any space before it
+    # Each with any space before it. Numbers go digit by digit, since new texts bring new ones.
+    "words": regex.compile(r"(?s) ?(?:[^\W\d]|\p{M})+| ?\S|\s"),
 }
 SAMPLE = 20_000
 MOSTLY = 0.8
 RARE_WORDS = 0.3  # where this share of the words occur only once, words cannot be learnt
-MOST_ATTACHED_MARKS = 0.01  # of the words, in texts that are split already
+UNSPLIT = re.compile(r"\w\w[,;:!?.]$|^\d\d+$")  # a word with its punctuation, or a long number
+MOST_UNSPLIT = 0.01  # of the words, in texts that are split already
 
 
 def level_for(settings: TokenizerConfig, texts: Sequence[str]) -> str:
@@ -38,8 +40,8 @@ def level_for(settings: TokenizerConfig, texts: Sequence[str]) -> str:
     are_single_words = sum(len(text.split()) < 2 for text in texts) >= MOSTLY * len(texts)
     if are_single_words or list(words.values()).count(1) > RARE_WORDS * words.total():
         return "characters"
-    attached = sum(count for word, count in words.items() if re.search(r"\w\w[,;:!?.]$", word))
-    return "words" if attached > MOST_ATTACHED_MARKS * words.total() else "spaced symbols"
+    unsplit = sum(count for word, count in words.items() if UNSPLIT.search(word))
+    return "words" if unsplit > MOST_UNSPLIT * words.total() else "spaced symbols"
 
 
 def split(level: str, text: str) -> list[str]:
