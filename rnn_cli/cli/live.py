@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from rnn_cli.cli.process import begin_import, start_tensorflow
+from rnn_cli.cli.process import keep_freed_memory, start_tensorflow
 from rnn_cli.cli.terminal import print_table, say
 from rnn_cli.config.schema import Config
 from rnn_cli.reporting.summary import DataSummary
@@ -61,7 +61,7 @@ class LiveProgress(Bar):
 
     def run_started(self, resume_command: str) -> None:
         self.resume_command = resume_command
-        begin_import()
+        keep_freed_memory()
 
     def data_ready(self, summary: DataSummary) -> None:
         self.summary = summary

@@ -1,13 +1,14 @@
-"""Tunes the process. A command owns its process; a library call does not."""
+"""Tunes the process. A command owns its process; a library call does not.
+
+Each of these saves some command 5% or more of its time or its memory.
+"""
 
 import ctypes
 import gc
 import os
 import platform
 import sys
-import threading
 from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
@@ -23,24 +24,19 @@ def shorten_start_up() -> None:
 
 
 def start_tensorflow(config: "Config") -> None:
-    begin_import().join()
-    from rnn_cli.model import tf
+    set_tensorflow_variables()
+    keep_freed_memory()
+    hidden = [name for name in OPTIONAL_FOR_KERAS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        from rnn_cli.model import tf
+    finally:
+        for name in hidden:
+            del sys.modules[name]
     from rnn_cli.model.engine import set_threads
 
     tf.get_logger().setLevel("ERROR")
     set_threads(config)
-
-
-@cache
-def begin_import() -> threading.Thread:
-    """TensorFlow loads on one core while the texts are prepared on the others."""
-    import scipy.sparse  # noqa: F401  (both threads need it, and must not race through it)
-
-    set_tensorflow_variables()
-    keep_freed_memory()
-    thread = threading.Thread(target=_import_tensorflow, daemon=True)
-    thread.start()
-    return thread
 
 
 def set_tensorflow_variables() -> None:
@@ -51,31 +47,14 @@ def set_tensorflow_variables() -> None:
 
 
 def leave(end: SystemExit) -> NoReturn:
-    """Python would spend seconds taking TensorFlow apart, or crash if it is still loading."""
-    if not begin_import.cache_info().currsize or "distributed" in sys.modules:  # it cleans up
+    """Python would spend up to a second taking TensorFlow apart."""
+    if "tensorflow" not in sys.modules or "distributed" in sys.modules:  # which cleans up at exit
         gc.freeze()  # spares the last collections
         raise end
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()
     os._exit(int(end.code or 0))
-
-
-def _import_tensorflow() -> None:
-    hidden = [name for name in OPTIONAL_FOR_KERAS if name not in sys.modules]
-    turn = sys.getswitchinterval()
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    sys.setswitchinterval(0.0005)  # the other thread wants the GIL often, and only briefly
-    gc.disable()  # the import makes a million lasting objects, which each collection would walk
-    try:
-        with suppress(Exception):  # the import in `start_tensorflow` reports it
-            import rnn_cli.model  # noqa: F401
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-        sys.setswitchinterval(turn)
-        gc.freeze()
-        gc.enable()
 
 
 def keep_freed_memory() -> None:

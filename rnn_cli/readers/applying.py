@@ -25,8 +25,15 @@ def apply(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -
     for column in schema.with_role("pair"):
         columns[column.key] = [text_of(row, [column]).strip() for row in rows]
     for column in schema.with_role("input"):
-        columns[column.key] = [typed_cell(row.get(column.name), column, dialect) for row in rows]
+        columns[column.key] = _typed_cells([row.get(column.name) for row in rows], column, dialect)
     return Inputs(columns)
+
+
+def _typed_cells(cells: list[Any], column: Column, dialect: Dialect) -> list[Cell]:
+    """Each distinct string is parsed once."""
+    strings = {cell for cell in cells if type(cell) is str}
+    parsed = {cell: typed_cell(cell, column, dialect) for cell in strings}
+    return [parsed[c] if type(c) is str else typed_cell(c, column, dialect) for c in cells]
 
 
 def text_of(row: Mapping[str, Any], columns: Sequence[Column]) -> str:

@@ -13,6 +13,7 @@ LARGEST = 1e30  # an export computes in float32
 CURRENCY = regex.compile(r"(?:us|hk|nt|r|c|a)?\p{Sc}|元|usd|eur|gbp|cny|rmb|jpy|chf|inr")
 
 _DIGITS = re.compile(r"[-+]?(?:\d+(?:[.,']\d+| \d{3}\b)*|\.\d+|(?<!\w),\d+)(?:e[-+]?\d+)?", re.A)
+_PLAIN = re.compile(r"-?\d{1,20}(?:\.(?:\d\d?|\d{4,}))?", re.A)  # 1.234 might be thousands
 _FORMS = {
     "point": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:[,' ]\d{3})+|\d*)(?:\.\d+)?(?:e[-+]?\d+)?"),
     "comma": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:[.' ]\d{3})+|\d*)(?:,\d+)?(?:e[-+]?\d+)?"),
@@ -47,6 +48,8 @@ def amount_in(cell: Any) -> Amount:
 
 @lru_cache(maxsize=2**16)
 def _written_amount(cell: str) -> Amount:
+    if _PLAIN.fullmatch(cell):  # most cells, and several times as quick
+        return Amount(cell, "", dict.fromkeys(["point"] if "." in cell else _FORMS, float(cell)))
     text = unicodedata.normalize("NFKC", cell).casefold().replace("−", "-").strip()
     if not (found := _DIGITS.search(text)):
         return Amount("", "", {})

@@ -73,7 +73,9 @@ def sniff_cells(
     counts: list[Counter[str]] = [Counter() for _ in columns]
     for row in table.rows if columns else ():
         for column, own in zip(columns, counts, strict=True):
-            cell = lone_value(row.cells.get(column.name))
+            cell = row.cells.get(column.name)
+            if not isinstance(cell, str) or "[" in cell:
+                cell = lone_value(cell)
             if isinstance(cell, str):
                 own[cell.strip()] += 1
 
