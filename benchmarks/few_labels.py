@@ -1,8 +1,7 @@
 """From no labels to 25 a class: few_labels.py DATA RUNS TABLE [SET]...
 
-TABLE is curve, setfit, picture, first or uneven. Each draw's scores are kept in RUNS, so the
-same command goes on after a stop. `picture` draws the scores of `curve` and `setfit`, and needs
-the rivals' Python for its matplotlib.
+TABLE is curve, setfit, first or uneven. Each draw's scores are kept in RUNS, so the same command
+goes on after a stop.
 """
 
 import json
@@ -172,38 +171,10 @@ def uneven(data: Path, runs: Path, names: list[str]) -> None:
         print_row(label, *(percent([score]) for score in scores.values()))
 
 
-def picture(data: Path, runs: Path, names: list[str]) -> None:
-    from matplotlib import pyplot
-
-    styles = {"`pretrained.yaml`": "C0o-", "Encoder": "C0--", "No config": "C1o-", "TF-IDF": "C1--"}
-    styles[NAMED] = "C2D"
-    places = {size: place for place, size in enumerate((0, *SIZES))}
-    figure, panels = pyplot.subplots(1, len(SETS), figsize=(11, 3.4), layout="constrained")
-    for panel, (name, title) in zip(panels, SETS.items(), strict=True):
-        found = curves(data, runs, name)
-        for model, style in styles.items():
-            scores = [100 * score for score in found[model].values()]
-            panel.plot([places[n] for n in found[model]], scores, style, label=model.strip("`"))
-        panel.set_xticks(list(places.values()), list(places))
-        panel.set(title=title, xlabel="labelled rows a class")
-        panel.grid(alpha=0.3)
-    _, (score, seconds) = json.loads((runs / "curve/setfit.json").read_text()).values()
-    panels[0].plot(places[10], 100 * score, "k*", label=f"SetFit ({seconds:.0f} s)")
-    panels[0].set_ylabel("test accuracy, %")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
-    figure.savefig(Path(__file__).parent.parent / "docs/few-labels.png", dpi=110)
-
-
 if __name__ == "__main__":
     data, runs, table, *names = sys.argv[1:]
     Path(runs).mkdir(exist_ok=True)
     if table in ("curve", "first", "uneven"):
         start_worker()
-    tables = {
-        "curve": curve,
-        "setfit": setfit,
-        "picture": picture,
-        "first": first_labels,
-        "uneven": uneven,
-    }
+    tables = {"curve": curve, "setfit": setfit, "first": first_labels, "uneven": uneven}
     tables[table](Path(data), Path(runs), names)

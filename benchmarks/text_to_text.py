@@ -35,18 +35,17 @@ def phonetisaurus(data: Path) -> None:
 
 def epoch(data: Path, runs: Path) -> None:
     """`rnn`'s second epoch, with its validation, beside PyTorch's only one. They take turns."""
-    print_header("Optimizer", "PyTorch, s", "rnn, s", "Median ratio")
-    for optimizer in ("muon", "adam"):
-        settings = {"training.epochs": 2, "training.optimizer": optimizer}
-        theirs = []
-        ours = []
-        for _ in range(TURNS):
-            command = rival("pytorch_text_to_text.py", data / "cmudict/train.tsv", optimizer)
-            theirs.append(measure(command).json["seconds"])
-            job = whole_job(new_folder(runs), None, data=data / "cmudict", overrides=settings)
-            ours.append(job.json["history"][1]["seconds"])
-        ratio = median(first / second for first, second in zip(theirs, ours, strict=True))
-        print_row(optimizer, f"{median(theirs):.1f}", f"{median(ours):.1f}", f"{ratio:.2f}")
+    theirs = []
+    ours = []
+    for _ in range(TURNS):
+        command = rival("pytorch_text_to_text.py", data / "cmudict/train.tsv", "muon")
+        theirs.append(measure(command).json["seconds"])
+        settings = {"training.epochs": 2}
+        job = whole_job(new_folder(runs), None, data=data / "cmudict", overrides=settings)
+        ours.append(job.json["history"][1]["seconds"])
+    ratio = median(first / second for first, second in zip(theirs, ours, strict=True))
+    print_header("PyTorch, s", "rnn, s", "Median ratio")
+    print_row(f"{median(theirs):.1f}", f"{median(ours):.1f}", f"{ratio:.2f}")
 
 
 def answers(data: Path, run: Path) -> None:

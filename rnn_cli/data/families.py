@@ -18,7 +18,6 @@ from rnn_cli.data.groups import (
     chained,
     in_huge_family,
     most_agreeing,
-    numbered,
 )
 from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.near_copies import Likeness, clusters
@@ -31,14 +30,17 @@ FEWEST_USES_OF_A_PROMPT = 20
 MOST_BYTES_OF_A_TERM = 20
 
 
-def with_families(rows: Examples) -> Examples:
+def with_families(rows: Examples, may_share_a_text: bool = False) -> Examples:
+    """If pairs `may_share_a_text` across parts, only the longer text of each joins them."""
     if not len(rows):
         return rows
     families = rows.target.families(rows)
     if families is None:
-        rules = RULES[1:] if rows.target.numbers_matter else RULES
-        is_single = rows.inputs.pairs is None
-        families = _copies(rows.texts, rows.text_hashes, rules) if is_single else _pairs(rows)
+        if rows.inputs.pairs is None:
+            rules = RULES[1:] if rows.target.numbers_matter else RULES
+            families = _copies(rows.texts, rows.text_hashes, rules)
+        else:
+            families = _pairs(rows, may_share_a_text)
         if any(any(info.groups) for info in rows.info):
             families = _joined_by_group(families, _groups(rows))
     return rows.with_info("family", families.tolist())
@@ -58,25 +60,25 @@ def _copies(texts: Sequence[str], hashes: np.ndarray, rules: Sequence[Likeness])
     return families[text_of_row]
 
 
-def _pairs(rows: Examples) -> np.ndarray:
+def _pairs(rows: Examples, may_share_a_text: bool) -> np.ndarray:
     """Pairs that share either text. If chains of those would join too many, only one counts."""
     texts = [*rows.texts, *(rows.inputs.pairs or ())]
     ids = _without_categories(texts, _copies(texts, text_hashes(texts), RULES))
     sides = {"first": ids[: len(rows)], "second": ids[len(rows) :]}
     copies = rows.text_hashes.tolist()
     families = chained([*sides.values(), [f"row {key}" for key in copies]])
-    if in_huge_family(families).mean() < 0.25:
+    if not may_share_a_text and in_huge_family(families).mean() < 0.25:
         return families
-    if side := most_agreeing(sides, rows.target.strata()):
+    if not may_share_a_text and (side := most_agreeing(sides, rows.target.strata())):
         return chained([sides[side], [f"row {key}" for key in copies]])
 
-    def telling(row: int) -> object:
-        """The longer text, so that a pair stays with its swapped copy."""
-        own = (row, len(rows) + row)
-        places = sorted(own, key=lambda at: (len(texts[at]), texts[at].casefold()), reverse=True)
-        return next((ids[at] for at in places if ids[at] is not None), f"row {copies[row]}")
+    def longer_text(row: int) -> str:
+        """So that a pair stays with its swapped copy. A category does not count."""
+        own = [texts[at] for at in (row, len(rows) + row) if ids[at] is not None]
+        return max(own, key=lambda text: (len(text), text.casefold()), default=texts[row])
 
-    return numbered(list(map(telling, range(len(rows)))))
+    longer = list(map(longer_text, range(len(rows))))
+    return _copies(longer, text_hashes(longer), RULES)
 
 
 def _without_categories(texts: list[str], ids: np.ndarray) -> Ids:
@@ -98,12 +100,17 @@ def _without_categories(texts: list[str], ids: np.ndarray) -> Ids:
     ]
 
 
+def share_with_a_known_text(rows: Examples, is_held_out: np.ndarray) -> float:
+    """Of the held-out pairs, those with a text that the others have too."""
+    if rows.inputs.pairs is None or not is_held_out.any():
+        return 0.0
+    hashes = np.stack([text_hashes(rows.texts), text_hashes(rows.inputs.pairs)])
+    return float(np.isin(hashes[:, is_held_out], hashes[:, ~is_held_out]).any(axis=0).mean())
+
+
 def shared_text_note(rows: Examples, is_held_out: np.ndarray) -> str:
     """What a score is for, where held-out pairs could not be kept clear of the training texts."""
-    if rows.inputs.pairs is None or not is_held_out.any():
-        return ""
-    hashes = np.stack([text_hashes(rows.texts), text_hashes(rows.inputs.pairs)])
-    share = np.isin(hashes[:, is_held_out], hashes[:, ~is_held_out]).any(axis=0).mean()
+    share = share_with_a_known_text(rows, is_held_out)
     if share < 0.1:
         return ""
     return (

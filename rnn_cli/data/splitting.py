@@ -10,7 +10,7 @@ import numpy as np
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.corpus import Corpus, DataRecord
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.families import shared_text_note, with_families
+from rnn_cli.data.families import share_with_a_known_text, shared_text_note, with_families
 from rnn_cli.data.groups import are_mostly_huge, in_huge_family
 from rnn_cli.data.leaks import without_leaks
 from rnn_cli.data.ledger import PART_NAMES, TEST, TRAIN, VALIDATION, Ledger
@@ -29,9 +29,13 @@ def split_dataset(dataset: Dataset, settings: DataConfig, drawn: Sequence[int] =
     `drawn` is each training row's part, if several targets share one split.
     """
     schema = dataset.schema
-    rows = with_families(_tidied(dataset, settings))
-    announce_columns(rows, schema, settings)
+    rows = _tidied(dataset, settings)
     parts = np.where(np.arange(len(rows)) < len(dataset.train), UNKNOWN, VALIDATION)
+    # Where the data brings all its parts, families make only the folds. Those should be no
+    # stricter than its own split, or the model learns to distrust evidence that will hold.
+    is_loose = share_with_a_known_text(rows, parts == VALIDATION) > 0.5
+    rows = with_families(rows, may_share_a_text=is_loose and dataset.test is not None)
+    announce_columns(rows, schema, settings)
     for part in (VALIDATION, TEST):
         parts[rows.marked_as(PART_NAMES[part])] = part
     if len(rows) and UNKNOWN not in parts:

@@ -134,3 +134,19 @@ def test_copies_of_rows_are_no_evidence_in_a_paired_test():
     copied = paired_test(np.tile(before, 20), np.tile(after, 20), np.tile(np.arange(20), 20))
     assert once > 0.2
     assert copied["p_value"] == pytest.approx(once, abs=0.25)
+
+
+def test_folds_are_no_stricter_than_the_parts_that_the_data_brings():
+    rng = random.Random(0)
+    questions = [f"is {toy.nonsense(rng, 3)}" for _ in range(80)]
+    for name, count in (("rows", 4), ("dev", 1), ("test", 1)):
+        pairs = [(question, toy.nonsense(rng, 12)) for question in questions * count]
+        rows = [(*pair, "ab"[n % 2]) for n, pair in enumerate(pairs)]
+        toy.write_csv(Path(f"{name}.csv"), rows, ("text_a", "text_b", "label"))
+
+    def families(**parts):
+        corpus = toy.load_corpus(DataConfig(source="rows.csv", validation="dev.csv", **parts))
+        return len(set(corpus.train.families.tolist()))
+
+    assert families(test="test.csv") == 320
+    assert families() <= 80  # here they also choose the test rows
