@@ -214,6 +214,9 @@ def _labels(
         if several and not reading.task and ratings.are_continuous(classes):
             raise ratings.several_numbers(table.name, several)
         _warn_of_swallowed_rows(table, texts, set(classes))
+        is_last_a_total = bool(texts) and texts[-1].strip().casefold() in ratings.SUMMARY_WORDS
+        if is_last_a_total and labels.count(labels[-1]) == 1 and ratings.are_numbers(labels[-1]):
+            labels[-1] = ratings.SUMMARY
 
     names = schema.names("text")
     for place, row in enumerate(table.rows):
