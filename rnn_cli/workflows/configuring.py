@@ -88,8 +88,11 @@ def read_and_choose(
     name, config, corpus = chosen_for(source, data, overrides, corpus)
     if config.data.model_copy(update={"task": settings.task}) == settings:
         return name, config, corpus
-    with quietly():  # the config that was chosen splits in its own way
-        corpus = load_corpus(replace(reading, settings=config.data), in_memory)
+    # The config that was chosen splits in its own way. The label column is not guessed again.
+    label = config.data.label or next(iter(corpus.record.schema.names("label")), None)
+    settings = config.data.model_copy(update={"label": label})
+    with quietly():
+        corpus = load_corpus(replace(reading, settings=settings), in_memory)
     return name, config, _kept_if_in_memory(corpus, data)
 
 
