@@ -28,12 +28,7 @@ def one_spelling_each(counts: Counter[str], known: Iterable[str]) -> dict[str, s
     chosen: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], len(label))):
         chosen.setdefault(label_key(label), label)
-    known_by_key = {label_key(label): label for label in known}
-    chosen |= known_by_key
-    for key in chosen.keys() - known_by_key.keys():
-        bare = key.rstrip(".。")  # "positive." is a slip for "positive"
-        if bare in chosen and bare[-1:].isalpha():
-            chosen[key] = chosen[bare]
+    chosen |= {label_key(label): label for label in known}
     spelling = {label: chosen[label_key(label)] for label in counts}
     if changed := [label for label in counts if spelling[label] != label]:
         log.info(

@@ -213,11 +213,7 @@ def test_a_question_lists_only_plausible_columns_with_a_sample_of_each(cli):
     assert "fixed" not in message
 
 
-def test_a_full_stop_or_a_closing_total_makes_no_class(cli):
-    rows = toy.reviews(60)
-    slipped = toy.write_csv(Path("slip.csv"), [("so dull", "neg."), *rows])
-    flags = [(text, int(label == "pos")) for text, label in rows]
-    summed = toy.write_csv(Path("sum.csv"), [*flags, ("Total", 30)])
-    for file, left_out in ((slipped, 0), (summed, 1)):
-        found = cli.json("preview", "--data", file)
-        assert (found["task"], found["data"]["left_out"]) == ("binary", left_out)
+def test_a_closing_total_makes_no_class(cli):
+    flags = [(text, int(label == "pos")) for text, label in toy.reviews(60)]
+    found = cli.json("preview", "--data", toy.write_csv(Path("sum.csv"), [*flags, ("Total", 30)]))
+    assert (found["task"], found["data"]["left_out"]) == ("binary", 1)
