@@ -5,10 +5,9 @@ embedding: {kind: learned, size: 32}
 model:
   cell: lstm              # simple_rnn | lstm | gru
   units: [16]             # one entry a layer
-  gate_start: chrono      # chrono | keras
   pooling: last           # last | max | mean | max_mean
 training:
-  epochs: 3
+  epochs: auto            # 3 on IMDB, and more on a small file
   batch_size: 128
   optimizer: adam
   learning_rate: 0.01

@@ -6,8 +6,10 @@ large is refused at once.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from rnn_cli.errors import RnnError
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 MAX_PARAMETERS = 200_000_000
 AUTO_DENSE_UNITS = 64
+MIN_CHRONO_STEPS = 24  # in the median text, for `gate_start: auto`
+MAX_CHRONO_MEDIANS = 4  # so that one very long text does not shut the gates for all the others
 # Keras's name for each cell, its gates, and its biases for each gate.
 CELLS: dict[CellName, tuple[str, int, int]] = {
     "simple_rnn": ("SimpleRNN", 1, 1),
@@ -84,7 +88,7 @@ class Plan:
     inputs: InputSizes
     body: list[Planned]
     head: Planned
-    longest_text: int = 0  # in the tokens that the network reads at once
+    chrono_steps: int | None = None  # the longest memory of the gates. None: Keras's initializer
 
     def describe(self) -> list[dict[str, Any]]:
         return [layer.describe() for layer in (*self.body, self.head)]
@@ -106,6 +110,20 @@ def plan_network(
         body.append(Planned("Dropout", body[-1].width, options, has_time=wanted.for_each_token))
     body += _dense(config.model, inputs, body[-1].width, wanted.for_each_token)
     return within_limit(Plan(inputs, body, wanted.planned(body[-1].width)))
+
+
+def chrono_steps(model: ModelConfig, lengths: Sequence[int]) -> int | None:
+    """Return the longest memory for chrono initialization, or None to keep Keras's initializer.
+
+    Chrono nearly shuts the input gates, so on short texts it only slows learning down.
+    """
+    pool_size = math.prod(block.pool_size for block in model.conv)
+    median_steps = int(median(lengths)) // pool_size
+    if model.gate_start == "keras":
+        return None
+    if model.gate_start == "auto" and median_steps < MIN_CHRONO_STEPS:
+        return None
+    return min(max(lengths) // pool_size, MAX_CHRONO_MEDIANS * median_steps)
 
 
 def within_limit(plan: Plan) -> Plan:

@@ -46,7 +46,7 @@ EncoderLayers = Literal["auto"] | Depths | None
 Index = Literal["frequency", "hash"]
 EmbeddingKind = Literal["learned", "one_hot", "cooccurrence", "pretrained", "huggingface"]
 CellName = Literal["simple_rnn", "lstm", "gru"]
-GateStart = Literal["chrono", "keras"]
+GateStart = Literal["auto", "chrono", "keras"]
 MergeMode = Literal["concat", "sum", "ave", "mul"]
 Pooling = Literal["last", "max", "mean", "max_mean"]
 Optimizer = Literal["adam", "sparse_adam", "muon", "rmsprop", "sgd"]
@@ -289,9 +289,10 @@ class ModelConfig(Section):
         tuple[Width, ...], Field(min_length=1, max_length=16), BeforeValidator(as_list)
     ] = setting((16,), "Units of each recurrent layer. A bare number means one layer.")
     gate_start: Annotated[GateStart, any_spelling(GateStart)] = setting(
-        "chrono",
-        "The biases that an LSTM's or a GRU's gates start with. `chrono`: some units remember "
-        "across the longest text from the first step. `keras`: all forget within a few tokens.",
+        "auto",
+        "The initial biases of an LSTM's or a GRU's gates. `chrono`: some units remember across a "
+        "whole text. `keras`: all forget within a few tokens. `auto`: `chrono` if the median text "
+        "has 24 steps or more.",
     )
     bidirectional: bool = setting(False, "Read each text in both directions.")
     merge_mode: Annotated[MergeMode, any_spelling(MergeMode)] = setting(
@@ -333,7 +334,7 @@ class TrainingConfig(Section):
     """How the weights are fitted."""
 
     epochs: Count | Literal["auto"] = setting(
-        3, "Most passes over the data. `auto`: more for fewer rows and for more classes."
+        "auto", "Most passes over the data. `auto`: more for fewer rows and for more classes."
     )
     batch_size: Count = setting(128, "Texts in a step.")
     optimizer: Annotated[Optimizer, any_spelling(Optimizer)] = setting(

@@ -1,6 +1,5 @@
 """A plan into Keras layers: a body that sums a text up, and the task's head."""
 
-import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -61,9 +60,8 @@ def build_network(
         head = make_head(plan.head, table) if make_head else make_layer(plan.head)
         network = Network(plan.inputs, body, head, table)
         _ = network.model  # which draws the weights
-    if config.model.gate_start == "chrono":
-        steps = plan.longest_text // math.prod(block.pool_size for block in config.model.conv)
-        start_gates_remembering(body, steps, config.training.seed)
+    if plan.chrono_steps is not None:
+        start_gates_remembering(body, plan.chrono_steps, config.training.seed)
     if vectors is not None:
         table.embeddings.assign(vectors)
     one_hot = config.embedding.kind == "one_hot"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rnn_cli.config.plan import Plan
+from rnn_cli.config.plan import Plan, chrono_steps
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
 from rnn_cli.embeddings.starting import starting_vectors
@@ -133,7 +133,7 @@ def prepare(job: Job) -> Prepared:
         config=config,
         task=task,
         featurizer=featurizer,
-        plan=replace(plan, longest_text=int(lengths.max(initial=0))),
+        plan=replace(plan, chrono_steps=chrono_steps(config.model, lengths.tolist() or [1])),
         vectors=vectors,
         has_linear_paths=positions <= AUTO_LINEAR_POSITIONS if linear == "auto" else linear,
         train=train,
