@@ -1,6 +1,7 @@
 """`rnn script` beside `rnn train`, for the reference models on IMDB: scripts.py RUNS"""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ def script_accuracy(folder: Path, config: str) -> float:
     printed = subprocess.check_output(
         [sys.executable, "train.py"], cwd=folder, env=os.environ | one_thread, text=True
     )
-    return float(printed.rpartition("Test accuracy:")[2])
+    return float(re.search(r"^Test accuracy: (\S+)", printed, re.MULTILINE)[1])
 
 
 def main(runs: Path) -> None:

@@ -1,6 +1,5 @@
 """Fills a template. HTML is escaped, so that users' text stays text."""
 
-import math
 import re
 from functools import cache
 from pathlib import Path
@@ -36,7 +35,6 @@ def _environment(task_templates: Path | None) -> Environment:
     )
     environment.filters |= {
         "percent": "{:.1%}".format,
-        "product": math.prod,
         "commas": "{:,}".format,
         "breakable": _breakable,
         "code": lambda text: f"`{' '.join(text.replace('`', ' ').split())}`",  # inert in Markdown

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import regex
+
 from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.config.plan import CELLS
 from rnn_cli.config.schema import Config
@@ -24,6 +26,7 @@ from rnn_cli.workflows.preview import preview
 
 TEMPLATE = "train.py.jinja"
 PLAIN_CONFIG = "lstm.yaml"
+COMBINING_MARK = regex.compile(r"\p{M}")
 
 
 def write_script(
@@ -53,6 +56,7 @@ def write_script(
     learnt_table = load_config(config, {"embedding.kind": "learned", "model.linear": False})
     prepared = prepare(Job(learnt_table, found.task, corpus))
     has_chinese = is_chinese(corpus.train.texts)
+    all_texts = [*corpus.train.texts, *(row.get("output", "") for row in found.rows)]
     program = render(
         f"task/{TEMPLATE}",
         display.templates,
@@ -60,7 +64,9 @@ def write_script(
         prepared=prepared,
         task=prepared.task,
         cell=CELLS[config.model.cell][0],
+        batch_size=config.training.batch_size_for(len(corpus.train)),
         has_chinese=has_chinese,
+        has_marks=any(map(COMBINING_MARK.search, all_texts)),
         has_validation=len(corpus.validation) > 0,
         left_out=[
             key for key in _left_out(config, has_chinese) if key.partition(":")[0] not in idle

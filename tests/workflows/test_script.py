@@ -4,6 +4,7 @@ import ast
 import json
 import random
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,12 +15,34 @@ from tests import toy
 from tests.tasks.test_text_to_text import spellings
 
 # Runs each folder's program in one process, since TensorFlow is slow to start.
+# Then it checks the program's own padding, on the model as it was saved.
 RUNNER = """
 import os, runpy, sys
 sys.modules["rnn_cli"] = None  # so that importing it fails
+import keras, numpy as np
+from keras.src.backend.tensorflow.rnn import _assert_valid_mask
 for folder in sys.argv[1:]:
     os.chdir(folder)
-    runpy.run_path("train.py", run_name="__main__")
+    program = runpy.run_path("train.py", run_name="__main__")
+    model = keras.saving.load_model("model.keras")
+    for weight in model.weights:
+        if weight.path.endswith("simple_rnn_cell/bias"):
+            assert np.abs(weight.numpy()).max() < 1.5, "a SimpleRNN got the biases of gates"
+    if "encode" not in program:
+        continue
+    texts = ["", "?", *(row["text"] for row in program["test"][:6])]
+    ids = program["encode"](texts)
+    previous = [np.full((len(ids), 1), 2)] * (len(model.inputs) - 1)
+    def run(ids):
+        return model([ids, previous[0][: len(ids)]] if previous else ids).numpy()
+    padded = run(np.pad(ids, [(0, 0), (0, 7)]))
+    for row, expected in zip(ids, padded):
+        np.testing.assert_allclose(run(row[row > 0][None])[0], expected, atol=1e-4)
+    masks = [layer._inbound_nodes[0].arguments.kwargs.get("mask") for layer in model.layers]
+    masks = [mask for mask in masks if isinstance(mask, keras.KerasTensor)]
+    assert masks
+    for mask in masks:
+        _assert_valid_mask(keras.Model(model.inputs[0], mask)(ids))  # cuDNN's rule
 """
 CHINESE = {"差": ["难吃", "太慢"], "好": ["好吃", "很快"]}
 REFERENCE = ["simple_rnn", "lstm", "gru", "stacked_lstm", "bidirectional", "conv_rnn", "char"]
@@ -39,6 +62,7 @@ def written(cli, name, *arguments):
 def last_lines(*folders):
     done = subprocess.run([sys.executable, "-c", RUNNER, *folders], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
+    assert "destroy the mask" not in done.stderr
     return re.findall(r"^Test (\w+): (\S+)$", done.stdout, re.MULTILINE)
 
 
@@ -68,6 +92,55 @@ def test_the_language_model_and_text_to_text_run_without_this_package(cli):
     assert float(found["accuracy"]) > 0.3
 
 
+def edited(folder, name, old, new):
+    copy = shutil.copytree(folder, folder.with_name(name))
+    program = (copy / "train.py").read_text("utf-8")
+    assert program.count(old) == 1
+    (copy / "train.py").write_text(program.replace(old, new), "utf-8")
+    return copy
+
+
+@pytest.mark.slow
+def test_a_script_survives_a_change_of_cell_or_size(reviews, cli):
+    flags = ["--data", reviews, *toy.QUICK_FLAGS, "--set=training.epochs=6"]
+    flags.append("--set=model.gate_start=chrono")
+    cells = {"simple_rnn": "SimpleRNN", "lstm": "LSTM", "gru": "GRU"}
+    folders = []
+    for config, cell in cells.items():
+        folder = written(cli, config, "--config", config, *flags)
+        for other in cells.values():
+            new = f"layers.{other}({24 if other == cell else 16})"
+            folders.append(edited(folder, f"{config}-{other}", f"layers.{cell}(16)", new))
+    conv = written(cli, "conv", "--config=conv_rnn", *flags)
+    folders.append(edited(conv, "pool", "pool_size = 2", "pool_size = 3"))
+    scores = last_lines(*folders)
+    assert len(scores) == len(folders)
+    assert min(float(score) for _, score in scores) > 0.7
+
+
+def run_until_the_model(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    variables = {}
+    exec(Path("train.py").read_text("utf-8").partition("# 4.")[0], variables)
+    return variables
+
+
+def test_a_script_keeps_hindi_words_whole_and_pads_short_texts_little(cli, monkeypatch):
+    toy.write_csv(Path("hi.csv"), toy.reviews(classes={"a": ["अच्छी"], "b": ["बेकार"]}))
+    program = run_until_the_model(written(cli, "hindi", "--data=hi.csv"), monkeypatch)
+    assert program["tokenize"]("फिल्म अच्छी है।") == ["फिल्म", "अच्छी", "है"]
+    assert program["encode"](["अच्छी"]).shape[1] <= 12
+
+
+def test_a_script_has_a_class_that_only_validation_has(reviews, cli, monkeypatch):
+    toy.write_csv(Path("dev.csv"), toy.reviews(30, 1, toy.WORDS | {"mixed": ["fair"]}))
+    folder = written(cli, "three", "--data", reviews, "--validation=dev.csv")
+    assert "layers.Dense(3, " in (folder / "train.py").read_text("utf-8")
+    program = run_until_the_model(folder, monkeypatch)
+    _, labels = program["arrays"](program["validation"])
+    assert labels.sum(axis=0).tolist() == [10, 10, 10]
+
+
 def test_users_text_and_column_names_stay_data(cli):
     rng = random.Random(0)
     name = '"""; raise SystemExit #'
@@ -84,7 +157,7 @@ def test_the_configs_values_are_in_place_and_what_keras_lacks_is_named(reviews, 
     flags = ["--data", reviews, "--config=gru"]
     folder = written(cli, "own", *flags, "--set=model.units=23", "--set=training.refit=true")
     program = (folder / "train.py").read_text("utf-8")
-    assert "layers.GRU(23))  # (batch, 23)" in program
+    assert "layers.GRU(23)(x, mask=mask)  # (batch, 23)" in program
     assert "- training.refit" in program
     assert "not empty" in cli.error("script", *flags, "--out=own")
     refusal = cli.error("script", *flags, "--set=features.evidence=2", "--out=other")
