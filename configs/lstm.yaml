@@ -7,8 +7,8 @@ model:
   units: [16]             # one entry a layer
   pooling: last           # last | max | mean | max_mean
 training:
-  epochs: auto            # 3 on IMDB, and more on a small file
-  batch_size: 128
+  epochs: auto            # 3, or more on a tiny file
+  batch_size: auto        # 128 on IMDB, and fewer on a small file
   optimizer: adam
   learning_rate: 0.01
   schedule: cosine        # the rate falls to 0, so the last epoch settles

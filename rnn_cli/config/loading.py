@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from rnn_cli.config.checks import READING_KEYS, contradictions
-from rnn_cli.config.messages import describe, suggest_key
+from rnn_cli.config.messages import describe, find_mistyped_colon, suggest_key
 from rnn_cli.config.schema import KEYS, SECTIONS, TASK_NAMES, Config, DataConfig
 from rnn_cli.config.yaml_text import NULLS, dump_yaml, parse_yaml
 from rnn_cli.errors import RnnError, did_you_mean, listing
@@ -154,7 +154,19 @@ def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[s
         raise RnnError(f"{chain[0]}: 'extends' goes past the limit of {MAX_EXTENDS} files.")
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise RnnError(f"{path}: over the limit of {MAX_CONFIG_BYTES:,} bytes for a config.")
-    document = parse_yaml(read_text(path), str(path)) or {}
+    text = read_text(path)
+    try:
+        parent, here = _parse(text, path, task)
+    except RnnError as error:
+        if problem := find_mistyped_colon(text):  # which YAML reports as something else
+            raise RnnError(f"{path}, {problem}") from error
+        raise
+    return (_read(find_config(parent, path), chain, task) if parent else {}) | here
+
+
+def _parse(text: str, path: Path, task: str | None) -> tuple[str | None, dict[str, Setting]]:
+    """Return the config that a file extends, and the file's own settings."""
+    document = parse_yaml(text, str(path)) or {}
     if not isinstance(document, dict):
         raise RnnError(f"{path}: expected sections such as 'model:'. See `rnn configs lstm`.")
     if path.name == "config.yaml" and path.with_name("run.json").is_file():  # of any release
@@ -168,7 +180,7 @@ def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[s
     here = _flatten(document, str(path)) | for_tasks.get(task, {})
     for key in _path_keys({key: setting.value for key, setting in here.items()}):
         here[key] = Setting(_anchored(here[key].value, path.parent), str(path))
-    return (_read(find_config(parent, path), chain, task) if parent else {}) | here
+    return parent, here
 
 
 def _by_task(section: Any, path: Path) -> dict[str | None, dict[str, Setting]]:

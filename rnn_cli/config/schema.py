@@ -55,11 +55,20 @@ Engine = Literal["auto", "fused", "keras"]
 
 
 SCARCE_TOKENS = 50_000
+AUTO_BATCH_SIZES = (16, 32, 64, 128)
+MIN_AUTO_STEPS = 300
+MIN_AUTO_EPOCHS = 3
 NO_COLUMN = "none"
 
 
-def setting(default: Any, description: str) -> Any:
-    return Field(default, description=description)
+def setting(default: Any, description: str, known_as: str = "") -> Any:
+    """Define a setting.
+
+    `known_as` has its names in Keras and PyTorch, separated by spaces. They are not accepted as
+    keys, but an error message leads from them to this one.
+    """
+    extra: dict[str, Any] = {"x-known-as": known_as.split()} if known_as else {}
+    return Field(default, description=description, json_schema_extra=extra)
 
 
 class Section(BaseModel):
@@ -70,7 +79,9 @@ class Section(BaseModel):
 class DataConfig(Section):
     """Where the labelled texts are, and how they are split."""
 
-    source: Text = setting("imdb", "`imdb`, or a file or folder of labelled texts (`--data`).")
+    source: Text = setting(
+        "imdb", "`imdb`, or a file or folder of labelled texts (`--data`).", known_as="dataset file"
+    )
     extra: Texts = setting((), "More labelled files to add to it (a repeated `--data`).")
     unlabelled: Texts = setting(
         (), "Files of [texts without labels](configuring.md#embeddings) (`--unlabelled`)."
@@ -79,7 +90,9 @@ class DataConfig(Section):
         (), "The names of the classes, or one file of them, to start without labels (`--classes`)."
     )
     validation: Text | None = setting(
-        None, "A file or folder of validation texts (`--validation`), in place of a split."
+        None,
+        "A file or folder of validation texts (`--validation`), in place of a split.",
+        known_as="validation_data val_data",
     )
     test: Text | None = setting(None, "A file or folder of test texts (`--test`).")
     task: TaskName | None = setting(
@@ -94,12 +107,15 @@ class DataConfig(Section):
         bool | Annotated[int, Field(ge=1, le=1_000)] | None, BeforeValidator(as_row_number)
     ] = setting(None, "Whether a table has a header, or the number of its row. Null: find it.")
     text: Columns | None = setting(
-        None, "The text column, by name or number, or a list to join. Null: find it."
+        None,
+        "The text column, by name or number, or a list to join. Null: find it.",
+        known_as="text_column",
     )
     label: Columns | None = setting(
         None,
         "The label column. A list names a 0/1 column for each label, or "
         "[several targets](targets.md). Null: find it.",
+        known_as="target label_column",
     )
     pair: Text | None = setting(
         None,
@@ -140,9 +156,13 @@ class DataConfig(Section):
         None, "Whether a date such as 03/04/2025 is the 3rd of April. Null: detect it."
     )
     validation_split: Fraction = setting(
-        0.2, "Share of the training rows that chooses the epoch and calibrates. 0: do neither."
+        0.2,
+        "Share of the training rows that chooses the epoch and calibrates. 0: do neither.",
+        known_as="val_split val_size",
     )
-    test_split: Fraction = setting(0.2, "Share held out for the test if the data has no test set.")
+    test_split: Fraction = setting(
+        0.2, "Share held out for the test if the data has no test set.", known_as="test_size"
+    )
     seed: Seed = setting(0, "Chooses the validation and test rows.")
 
     @property
@@ -172,16 +192,19 @@ class TokenizerConfig(Section):
         "word",
         "Split into words, characters or word pieces. Pieces are the encoder's, or else are "
         "learnt from the texts, and give a portable export.",
+        known_as="char_level split",
     )
     ngram_range: Range = setting(
-        (1, 1), "Shortest and longest n-gram of those words or characters to use as tokens."
+        (1, 1),
+        "Shortest and longest n-gram of those words or characters to use as tokens.",
+        known_as="ngrams",
     )
     chinese: Annotated[Chinese, any_spelling(Chinese)] = setting(
         "words", "At word level: segment Chinese with jieba, or take each character as a word."
     )
-    lowercase: bool = setting(True, "Lower-case the text.")
+    lowercase: bool = setting(True, "Lower-case the text.", known_as="lower")
     punctuation: Annotated[Punctuation, any_spelling(Punctuation)] = setting(
-        "drop", "Drop punctuation, or keep each mark as a token."
+        "drop", "Drop punctuation, or keep each mark as a token.", known_as="standardize"
     )
     strip_html: bool = setting(
         False, "Resolve entities such as `&amp;`, and except for a tagger, remove HTML tags."
@@ -190,20 +213,26 @@ class TokenizerConfig(Section):
         "frequency", "Number tokens by frequency, or by a stable hash into `num_words` ids."
     )
     num_words: Annotated[int, Field(ge=2, le=5_000_000), WHOLE] | None = setting(
-        None, "Number of ids, counting padding (0) and `oov_token`. Null: keep every token."
+        None,
+        "Number of ids, counting padding (0) and `oov_token`. Null: keep every token.",
+        known_as="vocab_size max_tokens max_features max_words input_dim num_embeddings",
     )
     min_count: Count | Literal["auto"] = setting(
         1,
         "Tokens that occur less often than this are unknown. `auto`: 2, or 1 where the texts have "
         "under 50,000 tokens in all.",
+        known_as="min_freq",
     )
     oov_token: Text | None = setting(
-        None, "Name for unknown tokens, which then take id 1. Null: drop them."
+        None,
+        "Name for unknown tokens, which then take id 1. Null: drop them.",
+        known_as="unk_token",
     )
     max_length: Annotated[int, Field(ge=1, le=100_000), WHOLE] | None = setting(
         None,
         "Most tokens kept of a text. Null: up to the limit of 100,000. A language model learns "
         "from windows of this many.",
+        known_as="maxlen max_len input_length output_sequence_length sequence_length seq_len",
     )
     truncating: Annotated[Cut, any_spelling(Cut)] = setting(
         "pre",
@@ -258,11 +287,15 @@ class EmbeddingConfig(Section):
         "Start from random vectors, use one-hot vectors, or start from the training texts' "
         "co-occurrence, a GloVe, word2vec or fastText text file, or a Hugging Face model.",
     )
-    size: Width = setting(32, "Numbers in a vector. A `pretrained` file brings its own size.")
+    size: Width = setting(
+        32,
+        "Numbers in a vector. A `pretrained` file brings its own size.",
+        known_as="output_dim embedding_dim embedding_size embed_dim input_size dim",
+    )
     path: Text | None = setting(
         None, "The `pretrained` file, or the `huggingface` model's name or folder."
     )
-    trainable: bool = setting(True, "False freezes the vectors.")
+    trainable: bool = setting(True, "False freezes the vectors.", known_as="freeze")
     dropout: Fraction = setting(0.0, "Share of each vector's numbers dropped in training.")
     word_dropout: Fraction = setting(0.0, "Share of whole vectors dropped in training.")
     in_8_bits: bool = setting(
@@ -284,10 +317,16 @@ class ModelConfig(Section):
     conv: Annotated[tuple[ConvBlock, ...], Field(max_length=16), BeforeValidator(as_list)] = (
         setting((), "Convolution blocks before the recurrent layers.")
     )
-    cell: Annotated[CellName, any_spelling(CellName)] = setting("lstm", "The recurrent cell.")
+    cell: Annotated[CellName, any_spelling(CellName)] = setting(
+        "lstm", "The recurrent cell.", known_as="type rnn_type cell_type"
+    )
     units: Annotated[
         tuple[Width, ...], Field(min_length=1, max_length=16), BeforeValidator(as_list)
-    ] = setting((16,), "Units of each recurrent layer. A bare number means one layer.")
+    ] = setting(
+        (16,),
+        "Units of each recurrent layer, as `[64, 32]` for two layers, or `64` for one.",
+        known_as="hidden_size hidden_dim hidden_units num_layers n_layers layers",
+    )
     gate_start: Annotated[GateStart, any_spelling(GateStart)] = setting(
         "auto",
         "The initial biases of an LSTM's or a GRU's gates. `chrono`: some units remember across a "
@@ -334,27 +373,46 @@ class TrainingConfig(Section):
     """How the weights are fitted."""
 
     epochs: Count | Literal["auto"] = setting(
-        "auto", "Most passes over the data. `auto`: more for fewer rows and for more classes."
+        "auto",
+        "Most passes over the data. `auto`: more for fewer rows and for more classes.",
+        known_as="num_epochs n_epochs max_epochs",
     )
-    batch_size: Count = setting(128, "Texts in a step.")
+    batch_size: Count | Literal["auto"] = setting(
+        "auto",
+        "Texts in a step. `auto`: 128, or down to 16 so that training has at least 300 steps.",
+    )
     optimizer: Annotated[Optimizer, any_spelling(Optimizer)] = setting(
         "adam",
         "The optimizer. `sparse_adam` touches only the embedding rows in a batch. "
         "`muon` takes fewer but slower steps.",
     )
-    learning_rate: Positive = setting(0.001, "The rate, or its peak under a schedule.")
+    learning_rate: Positive = setting(
+        0.001, "The rate, or its peak under a schedule.", known_as="lr"
+    )
     weight_decay: Fraction = setting(
         0.0, "As in AdamW: each step shrinks the weights by this share of the learning rate."
     )
-    warmup: Fraction = setting(0.0, "Share of the steps over which the rate rises from 0.")
-    schedule: Annotated[Schedule, any_spelling(Schedule)] = setting(
-        "constant", "After the warm-up, hold the rate or let it fall to 0."
+    warmup: Fraction = setting(
+        0.0, "Share of the steps over which the rate rises from 0.", known_as="warmup_steps"
     )
-    clip_norm: Positive | None = setting(None, "Largest norm of the whole gradient.")
+    schedule: Annotated[Schedule, any_spelling(Schedule)] = setting(
+        "constant",
+        "After the warm-up, hold the rate or let it fall to 0.",
+        known_as="scheduler lr_scheduler",
+    )
+    clip_norm: Positive | None = setting(
+        None,
+        "Largest norm of the whole gradient.",
+        known_as="clipnorm global_clipnorm max_norm max_grad_norm",
+    )
     label_smoothing: Fraction = setting(0.0, "Share of each target spread over all classes.")
-    class_weights: bool = setting(False, "Weigh rows so that every class counts alike.")
+    class_weights: bool = setting(
+        False, "Weigh rows so that every class counts alike.", known_as="class_weight"
+    )
     patience: Count | None = setting(
-        3, "Stop after this many epochs with neither a better validation loss nor accuracy."
+        3,
+        "Stop after this many epochs with neither a better validation loss nor accuracy.",
+        known_as="early_stopping",
     )
     calibrate: bool = setting(
         True, "Fit the probabilities, the confidence and any thresholds to held-out rows."
@@ -381,7 +439,17 @@ class TrainingConfig(Section):
         "`fused` trains on rnn's fast CPU kernels, and `keras` on stock Keras. `auto` uses the "
         "kernels wherever they apply.",
     )
-    seed: Seed = setting(0, "Seeds the weights, the shuffling and dropout.")
+    seed: Seed = setting(
+        0, "Seeds the weights, the shuffling and dropout.", known_as="random_state manual_seed"
+    )
+
+    def batch_size_for(self, rows: float) -> int:
+        """Return the batch size for a training set of so many rows."""
+        if self.batch_size != "auto":
+            return self.batch_size
+        epochs = MIN_AUTO_EPOCHS if self.epochs == "auto" else self.epochs
+        sizes = (size for size in AUTO_BATCH_SIZES if epochs * rows / size >= MIN_AUTO_STEPS)
+        return max(sizes, default=min(AUTO_BATCH_SIZES))
 
 
 class SearchRange(Section):

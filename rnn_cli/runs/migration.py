@@ -426,7 +426,7 @@ def _format_1_validation(rows: Examples, settings: DataConfig) -> np.ndarray:
 
 def _format_1_epochs(run: Run, rows: Examples) -> int:
     steps = 1_200 if rows.target.multi_label else min(300 + 18 * len(rows.target.names), 3_000)
-    steps_in_an_epoch = math.ceil(run.data.train / run.config.training.batch_size)
+    steps_in_an_epoch = math.ceil(run.data.train / run.config.training.batch_size_for(len(rows)))
     return min(max(round(steps / steps_in_an_epoch), 3), 100)
 
 

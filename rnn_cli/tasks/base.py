@@ -139,7 +139,7 @@ class Task(ABC, Generic[Raw, Answers]):
 
     def automatic_epochs(self, config: Config, rows: int, tokens: Tokens) -> float:
         """What `training.epochs: auto` aims at. `tokens` are those of the labelled rows."""
-        steps_in_an_epoch = -(-rows // config.training.batch_size)
+        steps_in_an_epoch = -(-rows // config.training.batch_size_for(rows))
         return self.steps_to_learn(steps_in_an_epoch) / steps_in_an_epoch
 
     def steps_to_learn(self, steps_in_an_epoch: int) -> int:

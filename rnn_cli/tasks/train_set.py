@@ -40,11 +40,12 @@ class Batches:
     def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
         rng = np.random.default_rng([settings.seed, number])
         lengths = self.inputs.lengths
+        batch_size = settings.batch_size_for(len(lengths))
         if self.new_rows is None:
-            return like_length_batches(lengths, settings.batch_size, rng)
+            return like_length_batches(lengths, batch_size, rng)
         known_rows = rng.permutation(np.setdiff1d(np.arange(len(lengths)), self.new_rows))
         rows = np.concatenate([self.new_rows, known_rows[: len(self.new_rows)]])
-        return [rows[own] for own in like_length_batches(lengths[rows], settings.batch_size, rng)]
+        return [rows[own] for own in like_length_batches(lengths[rows], batch_size, rng)]
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         targets = self.targets

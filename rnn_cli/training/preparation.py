@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rnn_cli.config.plan import Plan, chrono_steps
-from rnn_cli.config.schema import Config
+from rnn_cli.config.schema import MIN_AUTO_EPOCHS, Config
 from rnn_cli.data.examples import Examples
 from rnn_cli.embeddings.starting import starting_vectors
 from rnn_cli.errors import RnnError, RowError
@@ -18,7 +18,6 @@ from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
 from rnn_cli.training.job import Job, WeakLabels
 
-FEWEST_EPOCHS = 3
 MOST_EPOCHS = 100
 MOST_EPOCHS_BESIDE_LINEAR = 24
 AUTO_LINEAR_POSITIONS = 2_000_000  # past this, the evidence knows what TF-IDF does
@@ -72,7 +71,7 @@ class Prepared:
         rows = len(self.train) + len(self.weak_tokens) + len(self.guessed)
         epochs = round(self.task.automatic_epochs(self.config, rows, self.train.tokens))
         most = MOST_EPOCHS_BESIDE_LINEAR if self.has_linear_paths else MOST_EPOCHS
-        return min(max(epochs, FEWEST_EPOCHS), most)
+        return min(max(epochs, MIN_AUTO_EPOCHS), most)
 
 
 def prepare(job: Job) -> Prepared:

@@ -10,6 +10,8 @@ import pytest
 from scipy.special import expit
 
 import rnn_cli
+from rnn_cli.config.plan import chrono_steps
+from rnn_cli.config.schema import ModelConfig, TrainingConfig
 from rnn_cli.data.inputs import Inputs
 from tests import toy
 from tests.conftest import trained
@@ -138,6 +140,28 @@ def test_gates_that_start_open_to_the_past_remember_and_keras_own_do_not():
 
     assert min(accuracy("lstm"), accuracy("gru")) > 0.98
     assert accuracy("lstm", gate_start="keras") < 0.7
+
+
+@pytest.mark.parametrize(
+    ("settings", "lengths", "expected"),
+    [
+        ({}, [9] * 99 + [600], None),
+        ({}, [40] * 99 + [600], 160),
+        ({}, [400] * 100, 400),
+        ({"conv": [{"pool_size": 2}]}, [40] * 100, None),
+        ({"gate_start": "chrono"}, [9] * 100, 9),
+        ({"gate_start": "keras"}, [400] * 100, None),
+    ],
+)
+def test_the_gates_start_as_the_typical_length_asks(settings, lengths, expected):
+    assert chrono_steps(ModelConfig(**settings), lengths) == expected
+
+
+def test_a_small_file_gets_smaller_batches():
+    sizes = map(TrainingConfig().batch_size_for, (200, 2_400, 4_000, 20_000, 10**6))
+    assert list(sizes) == [16, 16, 32, 128, 128]
+    assert TrainingConfig(epochs=30).batch_size_for(1_280) == 128
+    assert TrainingConfig(batch_size=128).batch_size_for(200) == 128
 
 
 def test_several_configs_get_one_split_and_one_table(reviews, cli):

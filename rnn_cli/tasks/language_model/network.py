@@ -16,6 +16,7 @@ from rnn_cli.model.onnx_graph import add_carrying_layers
 from rnn_cli.model.recurrent import directions, unwrapped
 from rnn_cli.model.unrolled import UnrolledNetwork
 from rnn_cli.system.onnx_builder import END, INT32, INT64, Graph, declare
+from rnn_cli.tasks.language_model.streams import max_streams
 
 # isort: split
 import keras
@@ -88,7 +89,7 @@ class LanguageLearner(SequentialLearner):
             if isinstance(layer, Fused):
                 layer.carries_state = True
             elif directions(layer):
-                body[place] = Carrying(unwrapped(layer), config.training.batch_size)
+                body[place] = Carrying(unwrapped(layer), max_streams(config.training))
         return body
 
     def epoch_begins(self) -> None:

@@ -1,5 +1,6 @@
 """How a language model's text is cut into batches."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,7 +33,7 @@ class Streams:
     def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
         rng = np.random.default_rng([settings.seed, number])
         length = len(self._entries)
-        streams, steps = stream_shape(length, self.window, settings.batch_size)
+        streams, steps = stream_shape(length, self.window, max_streams(settings))
         starts = rng.integers(length) + np.arange(streams) * length // streams
         return list(starts + self.window * np.arange(steps)[:, None])
 
@@ -41,6 +42,11 @@ class Streams:
         places = rows[:, None] + np.arange(self.window + 1)
         ids = self.inputs.entry_ids[self._entries[places % len(self._entries)]]
         return ids[:, :-1], ids[:, 1:, None].astype(np.float32), np.ones(len(rows), np.float32)
+
+
+def max_streams(settings: TrainingConfig) -> int:
+    """Return the batch size for a long text. `stream_shape` lowers it for a short one."""
+    return settings.batch_size_for(math.inf)
 
 
 def stream_shape(tokens: int, window: int, batch_size: int) -> tuple[int, int]:

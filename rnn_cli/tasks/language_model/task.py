@@ -21,7 +21,7 @@ from rnn_cli.tasks.language_model.display import LanguageDisplay
 from rnn_cli.tasks.language_model.generation import Sampling, continuation
 from rnn_cli.tasks.language_model.repeats import copied_share
 from rnn_cli.tasks.language_model.splitter import RunningFeaturizer
-from rnn_cli.tasks.language_model.streams import Streams, stream_shape
+from rnn_cli.tasks.language_model.streams import Streams, max_streams, stream_shape
 from rnn_cli.tasks.scores import Metrics, bootstrap_interval
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
@@ -135,7 +135,7 @@ class LanguageModel(ExplainsItself[Losses], HasBaselines[Losses]):
 
     def automatic_epochs(self, config: Config, rows: int, tokens: Tokens) -> float:
         window = config.tokenizer.max_length or USUAL_WINDOW
-        _, steps = stream_shape(len(tokens.entries.values), window, config.training.batch_size)
+        _, steps = stream_shape(len(tokens.entries.values), window, max_streams(config.training))
         return min(max(MOST_PASSES * steps, FEWEST_STEPS), MOST_STEPS) / steps
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class PairBatches:
     def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
         rng = np.random.default_rng([settings.seed, number])
         lengths = LENGTH_WEIGHT * (self.sources.lengths + self.targets.lengths)
-        return like_length_batches(lengths, settings.batch_size, rng)
+        return like_length_batches(lengths, settings.batch_size_for(len(lengths)), rng)
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         sources = self.sources.padded(rows, at_least=1)

@@ -42,7 +42,7 @@ class PairSizes(NamedTuple):
     def epochs(self, settings: TrainingConfig) -> float:
         if settings.epochs != "auto":
             return settings.epochs
-        steps = math.ceil(self.rows / settings.batch_size)
+        steps = math.ceil(self.rows / settings.batch_size_for(self.rows))
         # A wide output layer costs more, until its loss is sampled.
         cost = self.positions * (1 + min(len(self.counts), 1_200) / 3_000)
         return min(POSITIONS_TO_LEARN / cost, max(MOST_EPOCHS, FEWEST_STEPS / steps))
