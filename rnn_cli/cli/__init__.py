@@ -35,11 +35,23 @@ from rnn_cli.cli.terminal import notices_shown, printable
 from rnn_cli.errors import Question, RnnError
 
 
+def _with_suggestion(error: click.UsageError, arguments: list[str]) -> click.UsageError:
+    from rnn_cli.cli.suggestions import suggest_command
+
+    if error.ctx and error.ctx.parent and (meant := suggest_command(error.ctx.command, arguments)):
+        problem = error.message.rstrip(".")
+        return click.UsageError(f"{problem}. Did you mean:\n  {printable(meant)}", error.ctx)
+    return error
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        arguments = list(ctx.args)
         try:
             with notices_shown():
                 return super().invoke(ctx)
+        except click.UsageError as error:
+            raise _with_suggestion(error, arguments) from None
         except Question as question:
             lines = [question.problem, *question.choices] if question.choices else [question]
             message = "\n  ".join(printable(str(line)) for line in lines)
