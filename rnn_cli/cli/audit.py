@@ -43,7 +43,7 @@ def audit(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Find the rows whose labels are probably wrong, by cross-validation.
+    """Find the rows whose labels are probably wrong.
 
     \b
     Examples:

@@ -10,7 +10,7 @@ from rnn_cli.errors import RnnError
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of a config, for editors.")
 @options.as_json
 def configs(name: str | None, schema: bool, as_json: bool) -> None:
-    """List the bundled configs, or print one with every setting resolved.
+    """List the bundled configs, or print one in full.
 
     NAME is a bundled config or a YAML file.
 

@@ -116,9 +116,10 @@ def _print_scores(display: "Display", metrics: dict[str, Any]) -> None:
     print_blocks(display.details(metrics))
     if rivals := display.rivals(metrics):
         models = {"This run": metrics} | rivals
-        rows = [(name, *(s.of(found) for s in display.scores)) for name, found in models.items()]
+        scores = display.shown_scores
+        rows = [(name, *(s.of(found) for s in scores)) for name, found in models.items()]
         say()
-        print_table(("Model", *(score.heading for score in display.scores)), rows)
+        print_table(("Model", *(score.heading for score in scores)), rows)
 
 
 def _print_selective(selective: dict[str, Any], noun: str) -> None:

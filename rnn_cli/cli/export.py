@@ -22,7 +22,7 @@ def export(
     min_confidence: float | None,
     as_json: bool,
 ) -> None:
-    """Write a model as ONNX, with all that another program needs to run it.
+    """Write a model as ONNX, for another program to run.
 
     \b
     Example:

@@ -36,7 +36,7 @@ def inspect(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Show what the network did with one text: its gates, its states and its gradient.
+    """Show a network's gates, states and gradient on one text.
 
     \b
     Examples:

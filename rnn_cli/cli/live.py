@@ -10,12 +10,13 @@ from typing import Any
 import click
 
 from rnn_cli.cli.process import keep_freed_memory, start_tensorflow
-from rnn_cli.cli.terminal import print_table, say
+from rnn_cli.cli.terminal import print_table, say, say_once
 from rnn_cli.config.schema import Config
 from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.training.progress import Epoch, Progress
 
 BAR_WIDTH = 24
+MANY_CUT = 0.01  # of the texts
 
 
 class Bar(Progress):
@@ -58,6 +59,7 @@ class LiveProgress(Bar):
         self.resume_command: str | None = None
         self.summary: DataSummary | None = None
         self.epoch_title = "Epoch"
+        self.shows_examples = True
 
     def run_started(self, resume_command: str) -> None:
         self.resume_command = resume_command
@@ -67,13 +69,15 @@ class LiveProgress(Bar):
         self.summary = summary
         self.epoch_title = "Epoch"
         lines = list(summary.lines)
+        if self.shows_details or summary.cut_share >= MANY_CUT:
+            lines.append(("Lengths", summary.lengths_in_words))
         if self.shows_details:
             part = "validation" if summary.record.validation else "training"
             unknown = f"{summary.unknown_share:.1%} of the {part} texts' tokens are unknown"
             tokens = f"{summary.vocabulary:,} ids; {unknown}"
-            lines += [("Lengths", summary.lengths_in_words), ("Tokens", tokens)]
+            lines.append(("Tokens", tokens))
         for title, line in lines:
-            say(f"{title:<8} {line}", err=True)
+            say_once(f"{title:<8} {line}")
         Progress.data_ready(self, summary)
 
     def model_planned(self, config: Config, layers: list[dict[str, Any]]) -> None:
@@ -93,6 +97,7 @@ class LiveProgress(Bar):
             Progress.refit_begins(self, how)
 
     def epoch_done(self, epoch: Epoch, epochs: int) -> None:
+        self.shows_examples = sys.stderr.isatty() or epoch.number in (1, epochs // 2, epochs)
         if not self.shows_details:
             return
         _overwrite("")
@@ -104,7 +109,7 @@ class LiveProgress(Bar):
         say(f"{self.epoch_title} {number}  {figures}  {epoch.seconds:.1f} s", err=True)
 
     def examples_ready(self, write: Callable[[], list[str]]) -> None:
-        for line in write():
+        for line in write() if self.shows_examples else ():
             _overwrite("")
             say(f"  {line}", err=True)
 

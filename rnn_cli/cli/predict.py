@@ -58,7 +58,7 @@ def predict(
     as_json: bool,
     **answering: Any,
 ) -> None:
-    """Give new texts their class, entities, rating, output text or perplexity.
+    """Predict the class, entities, rating or output of new texts.
 
     A file holds a text on each line, or is a table. In a folder, each text file is one text. With
     - or no PATH, standard input is read.

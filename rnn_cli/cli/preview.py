@@ -38,7 +38,7 @@ def preview(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Show how `rnn train` would read and split the data, without training.
+    """Show how the data would be read and split, without training.
 
     \b
     Examples:

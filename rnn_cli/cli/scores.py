@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from rnn_cli.reporting.summary import DataSummary
 
 SIGNIFICANT = 0.05
-WORTH_SAYING = 0.01  # a share of the texts
 CLASSES_SHOWN = 20
 SMALL_CLASS = 0.2  # of the share that a class would have if all were equally large
 
@@ -49,8 +48,6 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
         print_paired(display, result["from"], pair)
     if summary and summary.record.left_out:
         say(f"Left out: {counted(summary.record.left_out, 'row')}, for the reasons above.")
-    if summary and summary.cut_share >= WORTH_SAYING:
-        say(f"Cut short: {summary.cut_share:.0%} of the texts (tokenizer.max_length).")
     say(f"Saved {result['run']}. Open report.html there for more.")
     _print_next_step(run, display)
 

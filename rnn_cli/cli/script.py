@@ -24,7 +24,7 @@ def script(
     overrides: dict[str, Any],
     out: Path,
 ) -> None:
-    """Write a config as a short program in plain Keras, to read, change and run.
+    """Write a config as a short program in plain Keras.
 
     \b
     Examples:

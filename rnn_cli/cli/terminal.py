@@ -11,6 +11,11 @@ import click
 # Control codes, line separators, and the marks that reverse the direction of a line.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+\d.,]+(%| s| MB)?")
+# Several configs or targets read the same data, and would each give its notices.
+DATA_LOGGERS = (
+    *("rnn_cli.readers", "rnn_cli.data", "rnn_cli.reporting.summary"),
+    "rnn_cli.workflows.configuring",
+)
 
 
 def printable(text: str) -> str:
@@ -37,6 +42,21 @@ def say(text: str = "", *, err: bool = False, bold: bool = False) -> None:
     click.secho(printable(text), err=err, bold=bold or None)
 
 
+def _is_first_time(line: str) -> bool:
+    """Return whether this command has not printed the line yet, and remember it."""
+    context = click.get_current_context(silent=True)
+    printed = context.meta.setdefault("printed", set()) if context else set()
+    is_new = line not in printed
+    printed.add(line)
+    return is_new
+
+
+def say_once(line: str) -> None:
+    """Print a line about the data to standard error, unless an earlier training has."""
+    if _is_first_time(line):
+        say(line, err=True)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, err: bool = False) -> None:
     """Columns of numbers are set right. Lines are never wrapped or cut, so they can be searched."""
     from rich.cells import cell_len
@@ -58,7 +78,9 @@ class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
         prefix = click.style("Warning: ", fg="yellow") if warning else ""
-        click.echo(prefix + printable(record.getMessage()), err=True)
+        message = record.getMessage()
+        if not record.name.startswith(DATA_LOGGERS) or _is_first_time(message):
+            click.echo(prefix + printable(message), err=True)
 
 
 @contextmanager

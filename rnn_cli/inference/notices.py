@@ -31,7 +31,7 @@ class FamiliarityFloor(NamedTuple):
 class Notices:
     """Counts that add up over the chunks of a file. The counters go by each column's key."""
 
-    rows: Counter[str] = field(default_factory=Counter)  # all, empty, with words, and strange
+    rows: Counter[str] = field(default_factory=Counter)  # all, empty, with words, unknown, strange
     blank: Counter[str] = field(default_factory=Counter)
     unread: Counter[str] = field(default_factory=Counter)
     first_unread: dict[str, str] = field(default_factory=dict)
@@ -46,6 +46,10 @@ class Notices:
             for key in keys:
                 self.unread[key] += 1
                 self.first_unread.setdefault(key, inputs.columns[key][row].written)
+
+    def count_unknown(self, familiarity: Familiarity) -> None:
+        is_unknown = (familiarity.words > 0) & (familiarity.known_words == 0)
+        self.rows["unknown"] += int(is_unknown.sum())
 
     def count_strange(self, familiarity: Familiarity, floor: FamiliarityFloor) -> None:
         has_new_words = familiarity.known_share < floor.known_share
@@ -80,6 +84,11 @@ class Notices:
                 "score does not hold for them. Check the file and the --run, or label some of "
                 "these and use `rnn train --from`.",
                 100 * self.rows["strange"] / judged,
+            )
+        if unknown := self.rows["unknown"]:
+            log.warning(
+                "No word of %s is in the model's vocabulary, so the prediction is unreliable.",
+                "this text" if self.rows["all"] == 1 else counted(unknown, "text"),
             )
         if empty := self.rows["empty"]:
             rows = counted(empty, "row")

@@ -34,6 +34,7 @@ from rnn_cli.tasks.capabilities import (
     require,
 )
 from rnn_cli.tasks.display import Display
+from rnn_cli.tasks.logits import RawOutput
 
 if TYPE_CHECKING:
     from rnn_cli.inference.fused_graph import FusedGraph
@@ -206,6 +207,8 @@ class Predictor:
         outputs = []
         for part in self._parts(inputs, cache):
             outputs.append(task.run(self._network_for(part), part))
+            if isinstance(outputs[-1], RawOutput):
+                notices.count_unknown(part.familiarity)
             if self.familiarity_floor:
                 notices.count_strange(part.familiarity, self.familiarity_floor)
         answers = task.decode(joined(outputs))

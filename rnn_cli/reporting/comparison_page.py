@@ -34,7 +34,10 @@ def comparison_table(comparison: dict[str, Any]) -> list[list[str]]:
         [key, *(_as_typed(run["settings"][key]) for run in runs)] for key in runs[0]["settings"]
     ]
     table.append(["Data", *(run["data"] for run in runs)])
-    every_score = [*(score for own in displays for score in own.scores), Score("loss", "loss")]
+    every_score = [
+        *(score for own in displays for score in own.shown_scores),
+        Score("loss", "loss"),
+    ]
     splits = {"validation": [display.headline for display in displays], "test": every_score}
     if "on_data" in runs[0]:  # their own scores are on other rows
         splits = {"on_data": every_score}

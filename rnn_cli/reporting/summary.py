@@ -1,5 +1,6 @@
 """What is shown of the data before a training, and again in its report."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from rnn_cli.data.leaks import leaks_in
 from rnn_cli.errors import counted, listing, set_option, shorten
 from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.display import Display
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class DataSummary:
     vocabulary: int
     unknown_share: float  # of the validation texts' tokens, or without those the training texts'
     warnings: list[str]
+
+    def log_warnings(self) -> None:
+        for warning in self.warnings:
+            log.warning("%s", warning)
 
 
 def data_lines(corpus: Corpus, display: Display) -> list[tuple[str, str]]:

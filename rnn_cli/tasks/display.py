@@ -19,6 +19,7 @@ from rnn_cli.tasks.scores import CHANGES_SHOWN, Metrics
 
 PLAIN_TEMPLATES = Path(__file__).parent / "plain"
 NAMES_SHOWN = 6
+LEAST_CUT_SHOWN = 0.001
 
 # For a row's number and a label: the row in pieces, each with its weight for that label.
 Explain = Callable[[int, str], list[tuple[str, float]]]
@@ -137,6 +138,11 @@ class Display(ABC):
         return self.scores[0]
 
     @property
+    def shown_scores(self) -> list[Score]:
+        """The scores that tables show. JSON has them all."""
+        return self.scores
+
+    @property
     def compared(self) -> Score:
         """The one that `Task.difference` is in."""
         return self.headline
@@ -197,7 +203,10 @@ class Display(ABC):
     def describe_lengths(self, lengths: np.ndarray, cut_share: float) -> str:
         """Of the training texts, in tokens."""
         median = counted(int(np.median(lengths)), "token")
-        return f"median {median}, longest {lengths.max():,}, {cut_share:.1%} cut"
+        line = f"median {median}, longest {lengths.max():,}"
+        if cut_share >= LEAST_CUT_SHOWN:
+            line += f"; {cut_share:.1%} are cut (tokenizer.max_length)"
+        return line
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
         """Lines, each with a word for its title, for the summary before training."""

@@ -32,8 +32,7 @@ class Progress:
     def run_started(self, resume_command: str) -> None: ...
 
     def data_ready(self, summary: DataSummary) -> None:
-        for warning in summary.warnings:
-            log.warning("%s", warning)
+        summary.log_warnings()
 
     def fold_begins(self, number: int, folds: int) -> None:
         log.info("Cross-validating: extra training %d of %d.", number, folds)

@@ -27,7 +27,7 @@ def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     warnings += job.task.token_warnings(prepared.train.rows, prepared.train.tokens)
     if empty := np.count_nonzero(lengths == 0):
         warnings.append(f"Empty, or without a token: {counted(int(empty), 'training text')}.")
-    if cut_share > MANY_CUT:
+    if is_warned := cut_share > MANY_CUT:
         warnings.append(
             f"{cut_share:.0%} of the texts are longer than {featurizer.max_length:,} tokens, so "
             f"their {CUT_PARTS[featurizer.settings.truncating]} is cut. To read more, raise "
@@ -43,7 +43,7 @@ def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
         record=corpus.record,
         lines=data_lines(corpus, job.task.display),
         lengths=lengths,
-        lengths_in_words=job.task.display.describe_lengths(lengths, cut_share),
+        lengths_in_words=job.task.display.describe_lengths(lengths, 0 if is_warned else cut_share),
         cut_share=cut_share,
         vocabulary=featurizer.vocabulary.size,
         unknown_share=unknown_share,

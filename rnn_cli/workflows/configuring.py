@@ -158,6 +158,5 @@ def _choose_config(corpus: Corpus) -> str:
     else:
         name = "short_text.yaml"
         why = "short"
-    facts = f"{len(texts):,} of them, median {length:.0f} tokens"
-    log.info("No --config, so using %s: the training texts are %s (%s).", name, why, facts)
+    log.info("No --config, so using %s: the training texts are %s.", name, why)
     return name

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -131,6 +132,43 @@ def test_a_mistake_is_one_message_and_leaves_nothing(cli, lstm_run, reviews, arg
         *(own.format(run=lstm_run, data=reviews) for own in arguments.split())
     )
     assert not any(path.is_file() for path in Path().rglob("*"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("train lstm.yaml", "train --config lstm.yaml"),
+        ("train --config gru --epochs 10", "train --config gru --set training.epochs=10"),
+        (
+            "train a.csv --lr=0.1 --json",
+            "train --data a.csv --set training.learning_rate=0.1 --json",
+        ),
+        ("train --bidirectional", "train --set model.bidirectional=true"),
+        ("train model.cell=gru", "train --set model.cell=gru"),
+        ("evaluate runs/lstm", "evaluate --run runs/lstm"),
+    ],
+)
+def test_a_beginners_guess_gets_the_command_that_was_meant(cli, typed, meant):
+    assert cli(*typed.split(), code=2).stderr.endswith(f"Did you mean:\n  rnn {meant}\n")
+
+
+def test_no_summary_in_the_help_is_cut(cli):
+    assert not re.search(r"\w\.\.\.$", cli("--help").stdout, re.MULTILINE)
+
+
+def test_predict_says_when_it_knows_no_word(cli, lstm_run):
+    assert "No word of this text" in cli("predict", "--run", lstm_run, "--text=很好 zzz").stderr
+    assert cli("predict", "--run", lstm_run, "--text=superb zzz").stderr == ""
+
+
+def test_several_configs_print_each_fact_about_the_data_once(cli):
+    toy.write_csv(Path("rows.csv"), [*toy.reviews(), ("superb", "pos"), ("superb", "neg")])
+    flags = ["--data=rows.csv", "--config=lstm", "--config=gru", "--set=training.epochs=1"]
+    printed = cli("train", *flags, "--out=both").output
+    for fact in ("texts from 'text'", "conflicting labels", "median", "Rows of each"):
+        assert printed.count(fact) == 1
+    assert "% are cut" not in printed
+    assert "micro-F1" not in printed
 
 
 def test_a_missing_extra_gives_the_install_command(cli, lstm_run, monkeypatch):

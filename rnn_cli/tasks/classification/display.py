@@ -69,6 +69,11 @@ class ClassDisplay(Display):
         return [*scores, MAE] if self.is_scale else scores
 
     @property
+    def shown_scores(self) -> list[Score]:
+        """With one label a row, micro-F1 equals accuracy."""
+        return [score for score in self.scores if self.task.multi_label or score != MICRO_F1]
+
+    @property
     def is_scale(self) -> bool:
         return not self.task.multi_label and numbers_in(self.task.names) is not None
 
