@@ -66,6 +66,7 @@ class HeldOut(Generic[Raw]):
 
 class Encoded(NamedTuple):
     rows: Examples
+    featurizer: Featurizer
     inputs: ModelInputs
 
 

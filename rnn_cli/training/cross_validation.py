@@ -35,7 +35,7 @@ def is_cross_validated(job: Job) -> bool:
     is_small = 0 < len(rows) <= MOST_ROWS and rows.families.max() < MOST_FAMILIES
     if job.config.data.time:  # a fold would be judged by a model that knows its future
         return False
-    return is_small and not (is_users_choice or job.pseudo_labelled is not None)
+    return is_small and not (is_users_choice or job.has_unsupervised_rows)
 
 
 def further_fold_epochs(prepared: Prepared) -> int:
@@ -56,7 +56,7 @@ def cross_validate(
     train = prepared.train
     fold_of = folds(train.rows, prepared.config.data.seed, count)
     used = np.unique(fold_of)
-    if len(used) < 2 and not prepared.weak_labels:
+    if len(used) < 2 and not prepared.extra_rows:
         return []
     results = []
     for number, fold in enumerate(used, 1):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,37 +15,50 @@ from rnn_cli.tasks.base import Task
 
 class Weighted(NamedTuple):
     rows: Examples
-    weights: np.ndarray  # (rows,), where a true row has 1
+    weights: np.ndarray  # (rows,), where a row of the user's has 1
 
 
-class WeakLabels(ABC):
-    """Texts whose labels no person gave. Every path learns them, and none is ever held out."""
+class ExtraRows(ABC):
+    """Weighted rows to train on beside the user's. They are never held out."""
+
+    # Whether the vocabulary, the features and the linear models are fitted on them too. If not,
+    # only the network is.
+    is_supervised: ClassVar[bool] = True
 
     @property
     @abstractmethod
     def texts(self) -> list[str]: ...
 
     @abstractmethod
-    def given(self, learnt: Examples) -> Weighted:
-        """Those texts with labels, which may rest on the true rows that are learnt and no other."""
+    def label(self, train_rows: Examples) -> Weighted:
+        """Label the texts. The labels may depend on `train_rows`, but on no held-out row."""
+
+
+@dataclass(frozen=True)
+class FixedRows(ExtraRows):
+    """Extra rows whose labels are known in advance. Each has a weight of 1."""
+
+    rows: Examples
+
+    @property
+    def texts(self) -> list[str]:
+        return self.rows.texts
+
+    def label(self, train_rows: Examples) -> Weighted:
+        return Weighted(self.rows, np.ones(len(self.rows), np.float32))
 
 
 @dataclass(frozen=True)
 class Job:
     config: Config
     task: Task
-    corpus: Corpus  # training never reads its test part
+    corpus: Corpus  # training never reads its test split
     encoder: PretrainedEncoder | None = None
-    weak_labels: WeakLabels | None = None
-    # Rows whose labels are another model's guesses. Only the network learns from them.
-    pseudo_labelled: Examples | None = None  # the unlabelled texts
-    perturbed: Examples | None = None  # altered copies of those and of the training texts
-    # False if that other model knew the validation rows' labels. They then cannot choose the
-    # epoch, and may only lower the model's confidence.
+    extra_rows: ExtraRows | None = None
+    # False if the validation labels went into the extra rows. The validation rows then cannot
+    # choose the epoch, and may only lower the model's confidence.
     validation_is_independent: bool = True
 
     @property
-    def guessed_texts(self) -> list[str]:
-        """Those that are learnt with a label that no person gave."""
-        weak = self.weak_labels.texts if self.weak_labels else []
-        return [*weak, *(self.pseudo_labelled.texts if self.pseudo_labelled else ())]
+    def has_unsupervised_rows(self) -> bool:
+        return self.extra_rows is not None and not self.extra_rows.is_supervised

@@ -16,7 +16,7 @@ from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.capabilities import HasEvidence, HasLinearPaths
 from rnn_cli.text.tokens import Tokens
 from rnn_cli.text.vocabulary import Vocabulary
-from rnn_cli.training.job import Job, WeakLabels
+from rnn_cli.training.job import ExtraRows, Job
 
 MOST_EPOCHS = 100
 MOST_EPOCHS_BESIDE_LINEAR = 24
@@ -53,10 +53,9 @@ class Prepared:
     has_linear_paths: bool
     train: Part
     validation: Part
-    weak_tokens: Tokens
-    weak_labels: WeakLabels | None
-    guessed: Part  # the pseudo-labelled rows and the perturbed ones
-    unlabelled_counts: dict[str, int]  # of each token, in the weakly labelled texts too
+    extra_rows: ExtraRows | None
+    extra_tokens: Tokens
+    unlabelled_counts: dict[str, int]  # of each token, in supervised extra rows too
     validation_is_independent: bool
 
     @property
@@ -68,7 +67,7 @@ class Prepared:
         """`auto` aims at a number of steps. On a tiny file, a linear path makes most idle."""
         if self.config.training.epochs != "auto":
             return self.config.training.epochs
-        rows = len(self.train) + len(self.weak_tokens) + len(self.guessed)
+        rows = len(self.train) + len(self.extra_tokens)
         epochs = round(self.task.automatic_epochs(self.config, rows, self.train.tokens))
         most = MOST_EPOCHS_BESIDE_LINEAR if self.has_linear_paths else MOST_EPOCHS
         return min(max(epochs, MIN_AUTO_EPOCHS), most)
@@ -80,22 +79,19 @@ def prepare(job: Job) -> Prepared:
     # Validation texts that the same network will learn later need ids for their words from the
     # start. `learn_labels` hides those ids for as long as the rows are held out.
     reserves_ids = config.training.refit == "briefly"
-    weak_texts = job.weak_labels.texts if job.weak_labels else []
+    extra_texts = job.extra_rows.texts if job.extra_rows else []
+    supervised_texts = [] if job.has_unsupervised_rows else extra_texts
     readable = corpus.train + corpus.validation if reserves_ids else corpus.train
-    texts = [*readable.texts, *(readable.inputs.pairs or ()), *corpus.unlabelled, *weak_texts]
+    texts = [*readable.texts, *(readable.inputs.pairs or ()), *corpus.unlabelled, *supervised_texts]
     task_setup = setup_for(config)
     if task_setup.splits_by_labelled_texts:
         texts = readable.texts
     split = task_setup.splitter(config, texts, job.encoder.pieces if job.encoder else None)
 
-    def part(rows: Examples | None) -> Part:
-        rows = rows or corpus.train.take([])
-        return Part(rows, split_rows(split, rows.inputs))
-
-    train = part(corpus.train)
-    validation = part(corpus.validation)
-    weak_tokens = split.all(weak_texts)
-    unlabelled = split.all(corpus.unlabelled) + weak_tokens
+    train = Part(corpus.train, split_rows(split, corpus.train.inputs))
+    validation = Part(corpus.validation, split_rows(split, corpus.validation.inputs))
+    supervised_tokens = split.all(supervised_texts)
+    unlabelled = split.all(corpus.unlabelled) + supervised_tokens
     if not (train.tokens if len(train) else unlabelled).entries.lengths.any():
         raise RnnError("No training text has a token. Check data.text and the tokenizer settings.")
 
@@ -108,7 +104,7 @@ def prepare(job: Job) -> Prepared:
     except RowError as error:
         raise corpus.rows.blaming(error) from None
     task = job.task.with_vocabulary(config, vocabulary, corpus.train, counts)
-    lengths = featurizer.ids_only(train.tokens + weak_tokens).lengths
+    lengths = featurizer.ids_only(train.tokens + supervised_tokens).lengths
     positions = int(lengths.sum())
     tally_width = task.tally_width if isinstance(task, HasEvidence) else 0
     setup = FeatureSetup(
@@ -137,9 +133,8 @@ def prepare(job: Job) -> Prepared:
         has_linear_paths=positions <= AUTO_LINEAR_POSITIONS if linear == "auto" else linear,
         train=train,
         validation=validation,
-        weak_tokens=weak_tokens,
-        weak_labels=job.weak_labels,
-        guessed=part(job.pseudo_labelled) + part(job.perturbed),
+        extra_rows=job.extra_rows,
+        extra_tokens=supervised_tokens or split.all(extra_texts),
         unlabelled_counts=unlabelled.counts(),
         validation_is_independent=job.validation_is_independent,
     )

@@ -31,7 +31,8 @@ class ValidationSet:
     """It may have no rows."""
 
     rows: Examples
-    inputs: ModelInputs  # from a featurizer that knows only the words of the other rows
+    featurizer: Featurizer  # whose vocabulary has only the words of the other rows
+    inputs: ModelInputs
     chooses_epoch: bool
 
 
@@ -61,14 +62,15 @@ class Stage:
 def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
     task = prepared.task
     config = prepared.config
-    row_weights = task.row_weights(train.rows, config.training) if len(train) else np.ones(0)
+    weights = task.row_weights(train.rows, config.training) if len(train) else np.ones(0)
+    taught = train
     known = train
-    if prepared.weak_labels:
-        weak = prepared.weak_labels.given(train.rows)
-        known = train + Part(weak.rows, prepared.weak_tokens)
-        row_weights = np.append(row_weights, weak.weights).astype(np.float32)
-    taught = known + prepared.guessed
-    is_true = np.repeat([True, False], [len(known), len(prepared.guessed)])  # weak labels too
+    if prepared.extra_rows:
+        extra = prepared.extra_rows.label(train.rows)
+        taught = train + Part(extra.rows, prepared.extra_tokens)
+        weights = np.append(weights, extra.weights).astype(np.float32)
+        known = taught if prepared.extra_rows.is_supervised else train
+    is_true = np.arange(len(taught)) < len(known)
     fold_numbers = folds(taught.rows, config.data.seed)
     tallies = np.broadcast_to(0.0, len(taught.tokens.entries.values))  # which no feature counts
     if isinstance(task, HasEvidence):
@@ -82,16 +84,14 @@ def learn_labels(prepared: Prepared, train: Part, validation: Part) -> Stage:
     has_paths = prepared.has_linear_paths or prepared.has_trees
     if isinstance(task, HasLinearPaths) and has_paths and len(known):
         own_inputs = inputs if is_true.all() else featurizer.transform(known.tokens, cache=True)
-        data = LinearData(task, featurizer.sizes, own_inputs, known.rows, row_weights)
+        data = LinearData(task, featurizer.sizes, own_inputs, known.rows, weights[is_true])
         if prepared.has_trees:
             data = replace(data, folds=fold_numbers % FOLDS_FOR_TREES)
         linear = fit_paths(data, prepared.has_linear_paths)
 
-    weights = np.ones(len(taught), np.float32)
-    weights[is_true] = row_weights
     train_set = task.train_set(config, taught.rows, inputs, weights)
     held_out = _validation_set(prepared, featurizer, train, validation)
-    return Stage(featurizer, linear, Encoded(taught.rows, inputs), train_set, held_out)
+    return Stage(featurizer, linear, Encoded(taught.rows, featurizer, inputs), train_set, held_out)
 
 
 def _validation_set(
@@ -103,7 +103,7 @@ def _validation_set(
         counts = Counter(train.tokens.counts()) + Counter(prepared.unlabelled_counts)
         featurizer = replace(featurizer, vocabulary=featurizer.vocabulary.knowing_only(counts))
     inputs = featurizer.transform(validation.tokens, cache=True)
-    return ValidationSet(validation.rows, inputs, prepared.validation_is_independent)
+    return ValidationSet(validation.rows, featurizer, inputs, prepared.validation_is_independent)
 
 
 @dataclass(frozen=True)

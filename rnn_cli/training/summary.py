@@ -18,7 +18,7 @@ MANY_UNKNOWN = 0.3
 
 def summarise(job: Job, prepared: Prepared, stage: Stage) -> DataSummary:
     corpus = job.corpus
-    featurizer = stage.validation.inputs.featurizer
+    featurizer = stage.validation.featurizer
     tokens = prepared.train.tokens if len(prepared.train) else stage.learnt.inputs.whole
     lengths = tokens.entries.lengths
     cut_share = float(np.mean(featurizer.lengths_read(tokens) < lengths))

@@ -155,7 +155,7 @@ def _with_validation_rows(prepared: Prepared) -> Stage:
     """For the same network to go on with."""
     every_row = prepared.train + prepared.validation
     stage = learn_labels(prepared, every_row, every_row.without_rows())
-    sizes = [len(prepared.train), len(prepared.validation), len(prepared.weak_tokens)]
+    sizes = [len(prepared.train), len(prepared.validation), len(prepared.extra_tokens)]
     is_new = np.repeat([False, True, False], sizes)
     batches: Any = stage.train  # only a task that trains on `Batches` allows this refit
     new_rows = np.flatnonzero(is_new[stage.learnt.inputs.owners])

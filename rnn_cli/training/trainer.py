@@ -134,7 +134,9 @@ class Trainer:
         return self.task.examples(self.learner, stage.featurizer, rows)
 
     def _finish(self, stage: Stage) -> Any:
-        validation = Encoded(stage.validation.rows, stage.validation.inputs)
+        validation = Encoded(
+            stage.validation.rows, stage.validation.featurizer, stage.validation.inputs
+        )
         self._task = self.task.after_fit(self.learner, stage.learnt, validation)
         return self._task.run(self.learner, validation.inputs)
 

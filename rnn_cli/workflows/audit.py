@@ -25,6 +25,7 @@ from rnn_cli.training.stage import calibrate
 from rnn_cli.training.train import start_trainer, training_lock
 from rnn_cli.workflows.configuring import Sources, configure
 from rnn_cli.workflows.request import Request, own_encoder
+from rnn_cli.workflows.request_types import build_request
 from rnn_cli.workflows.update import read_like
 
 log = logging.getLogger(__name__)
@@ -70,12 +71,12 @@ def audit_request(
         corpus = split_dataset(read_like(predictor.run, new, data.in_memory()), new)
         overrides = {key: value for key, value in overrides.items() if key not in reading}
     settings = load_config(settings, overrides)
-    return Request.settled("audit", settings, corpus, own_encoder(predictor, settings))
+    return build_request("audit", settings, corpus, own_encoder(predictor, settings))
 
 
 @training_lock()
 def audit_labels(request: Request, progress: Progress) -> Audit:
-    if request.teacher:
+    if request.config.training.teacher:
         raise RnnError(
             "A teacher may have learnt these very labels. Audit without training.teacher."
         )

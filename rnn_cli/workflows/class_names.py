@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,16 @@ from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.featurizer import MAX_TOKENS
 from rnn_cli.inference.learnt_guesses import is_withheld
-from rnn_cli.inference.predictor import Predictor
+from rnn_cli.inference.predictor import Predictor, SavedPredictor
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.tasks.classification.single_label import MultiClass
 from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.text.pieces import PieceSplitter
-from rnn_cli.training.job import Job, WeakLabels, Weighted
+from rnn_cli.training.job import ExtraRows, FixedRows, Job, Weighted
+from rnn_cli.training.train import Trained
 from rnn_cli.workflows.centres import Known, Pool, softmax, unit
+from rnn_cli.workflows.provenance import save_learnt_guesses
+from rnn_cli.workflows.request import Request
 
 log = logging.getLogger(__name__)
 
@@ -31,20 +35,26 @@ ROWS_TO_TRUST_A_FIT = 150
 TYPICAL_TEXTS = 3
 
 
+class ClassNamesRequest(Request):
+    """A training that also uses the names of its classes."""
+
+    def job(self) -> Job:
+        return with_class_names(super().job())
+
+    def save_provenance(self, folder: Path, job: Job, trained: Trained) -> None:
+        super().save_provenance(folder, job, trained)
+        if job.extra_rows:
+            texts = job.extra_rows.texts
+            save_learnt_guesses(folder, trained.predictor, texts, self.corpus.unlabelled)
+
+    def extra_metrics(self, predictor: SavedPredictor) -> dict[str, Any]:
+        if not (self.corpus.descriptions and self.corpus.unlabelled):
+            return {}
+        return {"classes": shares_of_the_pool(predictor, list(self.corpus.unlabelled))}
+
+
 @dataclass(frozen=True)
-class NamesAsRows(WeakLabels):
-    rows: Examples
-
-    @property
-    def texts(self) -> list[str]:
-        return self.rows.texts
-
-    def given(self, learnt: Examples) -> Weighted:
-        return Weighted(self.rows, np.ones(len(self.rows), np.float32))
-
-
-@dataclass(frozen=True)
-class NamesAndPool(WeakLabels):
+class NamesAndPool(ExtraRows):
     """The pool's labels are guessed from the names and the true rows, so they improve with those.
 
     Together they weigh as a fixed number of rows, so the true ones take over as they come.
@@ -61,13 +71,13 @@ class NamesAndPool(WeakLabels):
     def texts(self) -> list[str]:
         return [*self.descriptions.texts, *self.pool_texts]
 
-    def given(self, learnt: Examples) -> Weighted:
-        logits = self.pool.logits(self._known(self.descriptions), self._known(learnt))
-        if len(learnt):
+    def label(self, train_rows: Examples) -> Weighted:
+        logits = self.pool.logits(self._known(self.descriptions), self._known(train_rows))
+        if len(train_rows):
             # Centres are steadier on a handful of rows, and a fitted model is sharper on many.
-            say = min(len(learnt) / ROWS_TO_TRUST_A_FIT, 1)
+            say = min(len(train_rows) / ROWS_TO_TRUST_A_FIT, 1)
             logits = logits / (1 + 2 * say) + 3 * say * self._fitted_logits(
-                self.descriptions + learnt
+                self.descriptions + train_rows
             )
         logits = logits[self.is_learnt]
         probabilities = softmax(logits)
@@ -98,14 +108,14 @@ def with_class_names(job: Job) -> Job:
         are_texts = len(rows.inputs.columns) == 1
         wanted = job.config.training.learn_names and rows.target.has_few_of_each and are_texts
         names = _names_as_rows(job.task.names, rows.target.multi_label) if wanted else None
-        return replace(job, weak_labels=NamesAsRows(names)) if names else job
+        return replace(job, extra_rows=FixedRows(names)) if names else job
     descriptions = corpus.descriptions
     has_enough_rows = len(rows) >= ENOUGH_ROWS_A_CLASS * len(job.task.names)
     without_pool = replace(job, corpus=replace(corpus, unlabelled=()))
     if rows.target.multi_label or has_enough_rows or not (corpus.unlabelled and job.encoder):
         if not (len(rows) or corpus.unlabelled):
             log.warning("Training on the class names alone. Add --unlabelled for a better model.")
-        return replace(without_pool, weak_labels=NamesAsRows(descriptions))
+        return replace(without_pool, extra_rows=FixedRows(descriptions))
     if not job.encoder.gives_sentence_vectors:
         log.warning(
             "%s was not trained to compare texts, so it will match names to texts poorly. Use a "
@@ -119,8 +129,8 @@ def with_class_names(job: Job) -> Job:
     withheld = set(compress(corpus.unlabelled, is_withheld(corpus.unlabelled)))
     is_learnt = np.array([text not in withheld for text in pool_texts])
     learnt = list(compress(pool_texts, is_learnt))
-    weak_labels = NamesAndPool(job.task.names, descriptions, learnt, pool, is_learnt, vectors)
-    return replace(without_pool, weak_labels=weak_labels)
+    extra_rows = NamesAndPool(job.task.names, descriptions, learnt, pool, is_learnt, vectors)
+    return replace(without_pool, extra_rows=extra_rows)
 
 
 def shares_of_the_pool(predictor: Predictor, texts: list[str]) -> list[dict[str, Any]]:

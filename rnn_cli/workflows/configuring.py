@@ -19,6 +19,7 @@ from rnn_cli.readers.reading import load_corpus
 from rnn_cli.tasks import SETUPS, setup_for
 from rnn_cli.text.splitter import Splitter
 from rnn_cli.workflows.request import Request
+from rnn_cli.workflows.request_types import build_request
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ class Sources:
 def configure(
     source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any] | None
 ) -> Request:
-    return Request.settled(*read_and_choose(source, data, overrides))
+    return build_request(*read_and_choose(source, data, overrides))
 
 
 def read_and_choose(

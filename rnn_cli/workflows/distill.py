@@ -9,6 +9,7 @@ from rnn_cli.errors import RnnError
 from rnn_cli.runs.run import Run
 from rnn_cli.workflows.configuring import Sources
 from rnn_cli.workflows.request import Request
+from rnn_cli.workflows.request_types import build_request
 
 # So that the student has the teacher's rows, and reads as much of a text.
 INHERITED = ("data.", "tokenizer.max_length", "tokenizer.truncating", "tokenizer.strip_html")
@@ -24,4 +25,4 @@ def student_request(teacher: Run, unlabelled: Any, overrides: Mapping[str, Any] 
     corpus = teacher.corpus()
     record = replace(corpus.record, unlabelled=0, unlabelled_fingerprint=None)
     config = load_config("student.yaml", settings | overrides)
-    return Request.settled("student", config, replace(corpus, record=record))
+    return build_request("student", config, replace(corpus, record=record))

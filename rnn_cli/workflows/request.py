@@ -1,9 +1,9 @@
 """A training that has been asked for, with all that it rests on checked and opened."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config, with_absolute_paths
@@ -20,81 +20,74 @@ from rnn_cli.runs.run import Run
 from rnn_cli.system.storage import write_files
 from rnn_cli.tasks import settings_without_effect, setup_for
 from rnn_cli.training.job import Job
-from rnn_cli.workflows.class_names import with_class_names
-from rnn_cli.workflows.teacher import Teacher
+from rnn_cli.training.train import Trained
+from rnn_cli.workflows.provenance import save_row_provenance
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Request:
+    """A plain training. Distilling and class names are subclasses that add extra rows."""
+
     name: str  # for the run folder
     config: Config
     corpus: Corpus
     encoder: PretrainedEncoder | None
-    teacher: Teacher | None
+
+    inherited_keys: ClassVar[tuple[str, ...]] = ()  # prefixes of settings that no user chose
 
     @classmethod
     def settled(
         cls, name: str, config: Config, corpus: Corpus, encoder: PretrainedEncoder | None = None
-    ) -> "Request":
-        """With all that a resumed run must find the same. An `encoder` spares opening one."""
+    ) -> Self:
+        """Check the config, read any unlabelled texts, and load the encoder unless one is given."""
         setup_for(config).check(config)
         config = with_absolute_paths(config)
-        if config.training.teacher and len(corpus.labelled.inputs.columns) > 1:
-            raise RnnError("Distilling is for single texts, and these rows have pairs or columns.")
-        if teacher := Teacher.named_in(config):
-            corpus = teacher.with_a_fair_test(corpus)
         corpus = corpus.with_every_family()
-        config = _as_it_applies_to(config, corpus)
+        config = _as_it_applies_to(config, corpus, cls.inherited_keys)
         if config.data.unlabelled:
             corpus = corpus.with_unlabelled(read_unlabelled(config.data, corpus.record.schema))
         if not encoder:
-            config, encoder = _open_encoder(config, corpus)
-        return cls(name, config, corpus, encoder, teacher)
+            config, encoder = open_config_encoder(config, corpus)
+        return cls(name, config, corpus, encoder)
 
     @classmethod
-    def of_unfinished(cls, run: Run) -> tuple[Run, "Request"]:
-        """What `begin` wrote, or an error if anything that it rests on has changed."""
-        sources = run.manifest["sources"]
+    def of_unfinished(cls, run: Run) -> Self:
+        """Rebuild an unfinished run's request, and fail if its data has changed."""
         corpus = run.corpus(must_be_same=True)
         if run.config.data.unlabelled:
             corpus = corpus.with_unlabelled(read_unlabelled(run.config.data, run.data.schema))
             if corpus.record.unlabelled_fingerprint != run.data.unlabelled_fingerprint:
                 changed = listing(run.config.data.unlabelled)
                 raise RnnError(f"{changed} has changed since this run began.")
-        if teacher := Teacher.named_in(run.config):
-            teacher.check_unchanged(sources.get("teacher"))
-        if entry := sources.get("encoder"):
+        if entry := run.manifest["sources"].get("encoder"):
             encoder: PretrainedEncoder | None = PretrainedEncoder.load(entry, run.read)
         else:
-            _, encoder = _open_encoder(run.config, corpus)
-        corpus = corpus.with_every_family()
-        run = run.ready_to_resume(corpus)
-        return run, cls(run.path.name, run.config, corpus, encoder, teacher)
-
-    def with_config(self, config: Config) -> "Request":
-        """On the same rows."""
-        setup_for(config).check(config)
-        encoder = self.encoder
-        if not config.features.same_encoder(self.config.features):
-            config, encoder = _open_encoder(config, self.corpus)
-        return replace(self, config=config, encoder=encoder)
+            _, encoder = open_config_encoder(run.config, corpus)
+        return cls(run.path.name, run.config, corpus.with_every_family(), encoder)
 
     def begin(self, folder: Path) -> Run:
-        """Writes all that `--resume` needs."""
-        sources: dict[str, Any] = {}
+        """Write all that `--resume` needs to the run folder."""
         if self.encoder:
             write_files(folder, self.encoder.files())
-            sources["encoder"] = self.encoder.entry()
-        if self.teacher:
-            sources["teacher"] = self.teacher.fingerprint
-        return Run.begin(folder, self.config, self.corpus, sources)
+        return Run.begin(folder, self.config, self.corpus, self.sources())
+
+    def sources(self) -> dict[str, Any]:
+        """Return what identifies the other models that the run depends on."""
+        return {"encoder": self.encoder.entry()} if self.encoder else {}
 
     def job(self) -> Job:
         task = setup_for(self.config).task_for(self.corpus.with_descriptions)
-        job = Job(self.config, task, self.corpus, self.encoder)
-        return self.teacher.teach(job) if self.teacher else with_class_names(job)
+        return Job(self.config, task, self.corpus, self.encoder)
+
+    def save_provenance(self, folder: Path, job: Job, trained: Trained) -> None:
+        """Record which rows the model was trained on, and how it did on the held-out ones."""
+        save_row_provenance(folder, trained, self.corpus)
+
+    def extra_metrics(self, predictor: SavedPredictor) -> dict[str, Any]:
+        """Return what this kind of training adds to metrics.json."""
+        return {}
 
 
 def own_encoder(model: SavedPredictor, config: Config) -> PretrainedEncoder | None:
@@ -104,7 +97,7 @@ def own_encoder(model: SavedPredictor, config: Config) -> PretrainedEncoder | No
     return vectors.encoder if vectors and is_same else None
 
 
-def _open_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEncoder | None]:
+def open_config_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEncoder | None]:
     """Also returns the config, naming the very model that was found."""
     if not config.features.encoder:
         return config, None
@@ -120,13 +113,12 @@ def _open_encoder(config: Config, corpus: Corpus) -> tuple[Config, PretrainedEnc
     return load_config(config, found), open_encoder(files, layers)
 
 
-def _as_it_applies_to(config: Config, corpus: Corpus) -> Config:
+def _as_it_applies_to(config: Config, corpus: Corpus, inherited_keys: tuple[str, ...]) -> Config:
     """Warns of settings that have no effect. If the run will hold the rows, it names that copy."""
     if corpus.record.kept and len(corpus.labelled):
         config = load_config(config, {"data.source": KEPT_ROWS, "data.extra": []})
     for idle in settings_without_effect(config):
-        was_inherited = config.training.teacher and idle.key.startswith("data.")
-        if not was_inherited:
+        if not idle.key.startswith(inherited_keys):
             log.warning("%s", idle)
         if idle.key == "data.unlabelled":
             config = load_config(config, {idle.key: []})

@@ -26,7 +26,7 @@ from rnn_cli.tasks import SETUPS
 from rnn_cli.training.progress import Progress
 from rnn_cli.workflows import links, train
 from rnn_cli.workflows.configuring import Sources, chosen_for, first_config
-from rnn_cli.workflows.request import Request
+from rnn_cli.workflows.request_types import build_request
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +107,7 @@ def start(
     progress: Progress,
     callbacks: Sequence[Any],
 ) -> train.Result:
-    requests = {name: Request.settled(*own) for name, own in chosen.items()}
+    requests = {name: build_request(*own) for name, own in chosen.items()}
     corpora = {name: request.corpus for name, request in requests.items()}
     columns = _columns(corpora)
     known = {name: corpus.record.schema.labels for name, corpus in corpora.items()}

@@ -1,25 +1,24 @@
 """What `training.teacher` does to a job: another run labels more texts, and softens the labels."""
 
 import logging
-import random
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import regex
 
+from rnn_cli.config.loading import with_absolute_paths
 from rnn_cli.config.schema import Config
 from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.ledger import TEST, TRAIN
-from rnn_cli.data.splits import FOLDS, folds
+from rnn_cli.data.splits import folds
+from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.errors import RnnError, counted, listing
 from rnn_cli.export.folder import exported_files
 from rnn_cli.features.encoder_vectors import EncoderVectors
@@ -27,25 +26,75 @@ from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.files import ONNX, TOKENIZER
 from rnn_cli.runs.folder import open_run
+from rnn_cli.runs.run import Run
 from rnn_cli.system.storage import digest, file_digest
+from rnn_cli.tasks import setup_for
 from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
-from rnn_cli.training.job import Job
+from rnn_cli.training.job import FixedRows, Job
+from rnn_cli.training.train import Trained
+from rnn_cli.workflows.augmentation import ENOUGH_WORDS, NO_FOLD, perturbed_copies
+from rnn_cli.workflows.class_names import shares_of_the_pool
+from rnn_cli.workflows.provenance import InheritedRows, save_learnt_guesses, save_row_provenance
+from rnn_cli.workflows.request import Request
 
 log = logging.getLogger(__name__)
 
-# Copies are made up to so many texts and words in all. The teacher's reading sets the time.
-ENOUGH_TEXTS = 60_000
-ENOUGH_WORDS = 500_000
 BASE_SIZE_WIDTH = 768  # such an encoder reads a fifth as quickly as a small one
-MOST_COPIES = 40  # of one text
-DROPPED = 0.12  # of a copy's words
-REPLACED = 0.12  # of its other words
-SPLICED = 0.35  # of the copies
-NO_FOLD = FOLDS  # of a text that no labelled row went into
 TIMED_TEXTS = 2_000
 TIMED_CHARACTERS = 100_000
-_words = regex.compile(r"\s*(?:\p{Han}{1,2}|[^\s\p{Han}]+)").findall
+
+
+class PseudoLabelledRows(FixedRows):
+    is_supervised = False
+
+
+@dataclass(frozen=True)
+class DistillRequest(Request):
+    """A training whose labels are softened, and added to, by a teacher."""
+
+    inherited_keys = ("data.",)
+
+    @cached_property
+    def teacher(self) -> "Teacher":
+        return Teacher.named_in(self.config)
+
+    @classmethod
+    def settled(
+        cls, name: str, config: Config, corpus: Corpus, encoder: PretrainedEncoder | None = None
+    ) -> Self:
+        setup_for(config).check(config)
+        if len(corpus.labelled.inputs.columns) > 1:
+            raise RnnError("Distilling is for single texts, and these rows have pairs or columns.")
+        corpus = Teacher.named_in(with_absolute_paths(config)).with_a_fair_test(corpus)
+        return super().settled(name, config, corpus, encoder)
+
+    @classmethod
+    def of_unfinished(cls, run: Run) -> Self:
+        request = super().of_unfinished(run)
+        request.teacher.check_unchanged(run.manifest["sources"].get("teacher"))
+        return request
+
+    def sources(self) -> dict[str, Any]:
+        return super().sources() | {"teacher": self.teacher.fingerprint}
+
+    def job(self) -> Job:
+        return self.teacher.teach(super().job())
+
+    def save_provenance(self, folder: Path, job: Job, trained: Trained) -> None:
+        teacher = self.teacher
+        inherited = InheritedRows(
+            teacher.labelled_hashes, teacher.unlabelled_hashes, teacher.model.run.mistakes()
+        )
+        save_row_provenance(folder, trained, self.corpus, inherited)
+        texts = list(job.corpus.unlabelled)
+        save_learnt_guesses(folder, trained.predictor, texts, self.corpus.unlabelled)
+
+    def extra_metrics(self, predictor: SavedPredictor) -> dict[str, Any]:
+        metrics = self.teacher.beside(predictor, self.corpus)
+        if self.corpus.descriptions and self.corpus.unlabelled:
+            metrics["classes"] = shares_of_the_pool(predictor, list(self.corpus.unlabelled))
+        return metrics
 
 
 @dataclass(frozen=True)
@@ -53,11 +102,9 @@ class Teacher:
     model: SavedPredictor
 
     @classmethod
-    def named_in(cls, config: Config) -> "Teacher | None":
-        if not (folder := config.training.teacher):
-            return None
+    def named_in(cls, config: Config) -> Self:
         try:
-            return cls(SavedPredictor(open_run(Path(folder))))
+            return cls(SavedPredictor(open_run(Path(str(config.training.teacher)))))
         except RnnError as error:
             raise RnnError(f"Cannot open the teacher (training.teacher): {error}") from error
 
@@ -137,12 +184,13 @@ class Teacher:
 
         scored = corpus.validation + corpus.test if corpus.test else corpus.validation
         perturbed = guesses(copies, copy_folds)
+        perturbed = perturbed.where(~np.isin(text_hashes(copies), scored.hashes))
+        unlabelled = guesses(list(corpus.unlabelled), [NO_FOLD] * len(corpus.unlabelled))
         labelled = task.softened(labelled, self.model.answer(labelled.inputs, cache=True))
         return replace(
             job,
             corpus=replace(corpus, rows=labelled, parts=parts),
-            pseudo_labelled=guesses(list(corpus.unlabelled), [NO_FOLD] * len(corpus.unlabelled)),
-            perturbed=perturbed.where(~np.isin(text_hashes(copies), scored.hashes)),
+            extra_rows=PseudoLabelledRows(unlabelled + perturbed),
             validation_is_independent=self._is_independent_of(corpus),
         )
 
@@ -199,36 +247,3 @@ def running_costs(model: SavedPredictor, texts: Sequence[str]) -> dict[str, floa
         seconds.append(time.perf_counter() - started)
     size = sum(map(len, exported_files(model).values()))
     return {"bytes": size, "texts_per_second": len(sample) / min(seconds)}
-
-
-def perturbed_copies(
-    texts: list[str], fold_of: list[int], seed: int, enough_words: int = ENOUGH_WORDS
-) -> tuple[list[str], list[int]]:
-    """Near the real texts, and between them, where a student has most to ask its teacher.
-
-    Also returns each copy's fold. Two texts are spliced only if that leaves it one.
-    """
-    rng = random.Random(seed)
-    split = zip(map(_words, (f" {text}" for text in texts[:ENOUGH_TEXTS])), fold_of, strict=False)
-    sample = [(words, fold) for words, fold in split if words]
-    pool = [word for words, _ in sample for word in words]
-    by_fold = defaultdict(list)
-    for words, fold in sample:
-        by_fold[fold].append(words)
-    enough = min(ENOUGH_TEXTS, enough_words * len(sample) // max(len(pool), 1))
-    copies = []
-    copy_folds = []
-    for number in range(min(enough - len(texts), MOST_COPIES * len(sample))):
-        words, fold = sample[number % len(sample)]
-        if rng.random() < SPLICED:
-            other, other_fold = rng.choice(sample)
-            if fold == NO_FOLD:
-                fold = other_fold
-            elif other_fold not in (fold, NO_FOLD):
-                other = rng.choice(by_fold[fold])
-            words = words[: rng.randint(1, len(words))] + other[rng.randrange(len(other)) :]
-        kept = [word for word in words if rng.random() > DROPPED] or words
-        copy = "".join(rng.choice(pool) if rng.random() < REPLACED else word for word in kept)
-        copies.append(copy.strip())
-        copy_folds.append(fold)
-    return copies, copy_folds

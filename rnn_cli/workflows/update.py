@@ -37,6 +37,7 @@ from rnn_cli.runs.run import Run
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.workflows.configuring import Sources
 from rnn_cli.workflows.request import Request, own_encoder
+from rnn_cli.workflows.request_types import build_request
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ def update_request(
     config = load_config(config, splitting)
     seen = np.union1d(run.labelled_hashes(), run.unlabelled_hashes())
     corpus = grown(old, new, config.data, seen)
-    return Request.settled("update", config, corpus, own_encoder(earlier, config))
+    return build_request("update", config, corpus, own_encoder(earlier, config))
 
 
 def read_like(run: Run, settings: DataConfig, in_memory: dict[str, Any]) -> Dataset:

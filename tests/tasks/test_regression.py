@@ -207,14 +207,14 @@ def test_pick_update_and_audit(rating_run, cli):
 
 
 def test_a_student_learns_the_numbers(rating_run, monkeypatch):
-    monkeypatch.setattr("rnn_cli.workflows.teacher.ENOUGH_TEXTS", 1_500)
+    monkeypatch.setattr("rnn_cli.workflows.augmentation.ENOUGH_TEXTS", 1_500)
     result = rnn_cli.distill(rating_run, overrides={"model.units": 16, "training.epochs": 4})
     assert result["test"]["pearson"] > 0.9
 
 
 @pytest.mark.slow
 def test_a_teacher_is_scored_on_its_students_test_rows(rating_run, monkeypatch):
-    monkeypatch.setattr("rnn_cli.workflows.teacher.ENOUGH_TEXTS", 100)
+    monkeypatch.setattr("rnn_cli.workflows.augmentation.ENOUGH_TEXTS", 100)
     train, test = (toy.write_csv(Path(f"{n}.csv"), toy.ratings(40, seed=n)) for n in (5, 6))
     settings = {"training.teacher": rating_run, "training.epochs": 1, "data.task": "regression"}
     result = rnn_cli.train("lstm", data=train, test=test, overrides=settings)

@@ -193,7 +193,7 @@ def test_picked_rows_are_marked_up_and_learnt(tagger_run, cli):
 
 
 def test_an_encoder_run_teaches_a_small_tagger(on_encoder, monkeypatch):
-    monkeypatch.setattr("rnn_cli.workflows.teacher.ENOUGH_TEXTS", 1_000)
+    monkeypatch.setattr("rnn_cli.workflows.augmentation.ENOUGH_TEXTS", 1_000)
     result = rnn_cli.distill(on_encoder, overrides=SMALL | {"training.learning_rate": 0.03})
     assert result["test"]["span_f1"] > 0.9
     assert result["costs"]["student"]["bytes"] < result["costs"]["teacher"]["bytes"]

@@ -34,7 +34,7 @@ SMALL = {
 @pytest.fixture(scope="module", autouse=True)
 def few_copies():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rnn_cli.workflows.teacher.ENOUGH_TEXTS", 1_000)
+        patch.setattr("rnn_cli.workflows.augmentation.ENOUGH_TEXTS", 1_000)
         yield
 
 

@@ -112,7 +112,7 @@ def test_from_names_to_picked_labels_to_a_student(bert, cli, monkeypatch):
     before, after = (rnn_cli.load(run).evaluate(new)["accuracy"] for run in ("zero", "one"))
     assert after >= before > 0.45  # chance is a third, and the toy encoder's weights are random
 
-    monkeypatch.setattr("rnn_cli.workflows.teacher.ENOUGH_TEXTS", 1_500)
+    monkeypatch.setattr("rnn_cli.workflows.augmentation.ENOUGH_TEXTS", 1_500)
     student = rnn_cli.distill("zero", overrides={"model.units": 8})["run"]
     assert rnn_cli.load(student).evaluate(new)["accuracy"] > before - 0.1
 
@@ -142,10 +142,10 @@ def test_your_own_validation_rows_and_coded_labels_are_left_alone(reviews):
     assert cross_validation.is_cross_validated(job())
     assert not cross_validation.is_cross_validated(job(**{"data.validation_split": 0.3}))
     few = toy.reviews(30, classes=toy.TOPICS)
-    assert job(toy.write_csv(Path("a.csv"), few)).weak_labels.texts == ["card", "fee", "loan"]
+    assert job(toy.write_csv(Path("a.csv"), few)).extra_rows.texts == ["card", "fee", "loan"]
     coded = [(text, f"C{len(label)}") for text, label in few]
-    assert job(toy.write_csv(Path("a.csv"), coded)).weak_labels is None
-    assert job().weak_labels is None  # with 96 rows of a class
+    assert job(toy.write_csv(Path("a.csv"), coded)).extra_rows is None
+    assert job().extra_rows is None  # with 96 rows of a class
 
 
 def test_an_audit_of_two_files_says_when_its_model_is_too_weak(cli):

@@ -208,7 +208,7 @@ def test_no_chain_of_commands_learns_a_test_text(seed, cli, monkeypatch):
         ]
 
     monkeypatch.setattr(Trainer, "fit", watched_fit)
-    monkeypatch.setattr("rnn_cli.workflows.teacher.MOST_COPIES", 2)
+    monkeypatch.setattr("rnn_cli.workflows.augmentation.MOST_COPIES", 2)
     rows = [(text, rng.choice("ab")) for text in new_texts(80)]
     toy.write_csv(Path("rows.csv"), rows)
     toy.write_csv(

@@ -31,6 +31,7 @@ from rnn_cli.training.progress import Progress
 from rnn_cli.training.stage import learn_labels
 from rnn_cli.workflows import train
 from rnn_cli.workflows.request import Request
+from rnn_cli.workflows.request_types import with_config
 from rnn_cli.workflows.tuning.executors import Executor
 from rnn_cli.workflows.tuning.space import Space, search_space, suggest, untried_params, varied
 from rnn_cli.workflows.tuning.trial import Outcome, Trial, failure
@@ -131,7 +132,7 @@ class Search:
         settings = {} if is_first else suggest(trial, self.space, self.config)
         trial.set_user_attr("settings", settings)
         config = load_config(self.config, settings, origin="search")
-        prepared = prepare(self.request.with_config(config).job())
+        prepared = prepare(with_config(self.request, config).job())
         stage = learn_labels(prepared, prepared.train, prepared.validation)
         finished = self.study.get_trials(states=[TrialState.COMPLETE])
         curves = [[score for _, score in sorted(t.intermediate_values.items())] for t in finished]
@@ -179,7 +180,7 @@ class Search:
             result = train.resume(run, progress, ())
         else:
             # On the rows that the search read, whatever has become of their file since.
-            result = train.start(self.request.with_config(config), run, progress)
+            result = train.start(with_config(self.request, config), run, progress)
         return result | {
             "config": str(path),
             "best": {
