@@ -34,7 +34,7 @@ def with_families(rows: Examples, may_share_a_text: bool = False) -> Examples:
     """If pairs `may_share_a_text` across parts, only the longer text of each joins them."""
     if not len(rows):
         return rows
-    families = rows.target.families(rows)
+    families = rows.target.families()
     if families is None:
         if rows.inputs.pairs is None:
             rules = RULES[1:] if rows.target.numbers_matter else RULES

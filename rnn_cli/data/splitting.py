@@ -80,7 +80,7 @@ def draw(
     """Gives that part its share of the spare rows."""
     share = getattr(settings, f"{PART_NAMES[part]}_split")
     spare = rows.where(is_spare)
-    is_drawn = spare.target.held_out(spare, PART_NAMES[part], share)
+    is_drawn = spare.target.held_out(spare.texts, PART_NAMES[part], share)
     if is_drawn is None and settings.time:
         is_drawn = newest(spare, share, by_family=bool(settings.group_columns))
     elif is_drawn is None:

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.schema import KnownLabels
-
-if TYPE_CHECKING:
-    from rnn_cli.data.examples import Examples
 
 Label = TypeVar("Label")
 
@@ -90,11 +87,11 @@ class Target(Generic[Label]):
         """For each row, names for what every part of a split should have its share of."""
         return [()] * len(self.labels)
 
-    def families(self, rows: "Examples") -> np.ndarray | None:
+    def families(self) -> np.ndarray | None:
         """A number for each row. None leaves them to `families.py`."""
         return None
 
-    def held_out(self, rows: "Examples", purpose: str, share: float) -> np.ndarray | None:
+    def held_out(self, texts: Sequence[str], purpose: str, share: float) -> np.ndarray | None:
         """A mask of the rows for "test" or "validation". None leaves it to `splits.py`."""
         return None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rnn_cli.features.base import PieceGraph, PortableFeature
 from rnn_cli.features.featurizer import Featurizer
-from rnn_cli.features.model_inputs import Familiarity
+from rnn_cli.features.model_inputs import Familiarity, word_flags
 from rnn_cli.inference.predictor import Predictor
 from rnn_cli.system.onnx_builder import INT32, INT64, Graph, declare
 from rnn_cli.system.tracing import Traced
@@ -41,7 +41,9 @@ def portable_graph(predictor: Predictor, split: PieceSplitter) -> bytes:
     def count(flags: np.ndarray) -> Traced:
         return Traced(graph, graph.to_float(graph("Gather", flags, entries))).sum(axis=1)
 
-    words, known_words = map(count, featurizer.word_flags(into.pieces.lexicon))
+    words, known_words = map(
+        count, word_flags(featurizer.vocabulary, featurizer.features, into.pieces.lexicon)
+    )
     familiarity = Familiarity(words, known_words, Traced(graph, similarity) if similarity else 1)
     traced: Any = Traced(graph, logits)
     outputs = cast(LogitTask, predictor.task).add_decoding(graph, RawOutput(traced, familiarity))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,14 +19,14 @@ from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.evidence import Evidence
 from rnn_cli.features.letter_case import LetterCase
 from rnn_cli.features.matching import Matching
-from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.features.model_inputs import ModelInputs, input_sizes
 from rnn_cli.features.subwords import Subwords
 from rnn_cli.features.tag_evidence import TagEvidence
 from rnn_cli.system.storage import FileReader, Files
-from rnn_cli.text.pieces import CONTINUES, PIECES_FILE, PieceSplitter, is_unknown, saved_definition
+from rnn_cli.text.pieces import PIECES_FILE, PieceSplitter, saved_definition
 from rnn_cli.text.splitter import Patterns, Splitter
 from rnn_cli.text.tokens import Tokens
-from rnn_cli.text.vocabulary import OOV_ID, Vocabulary
+from rnn_cli.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from rnn_cli.config.schema import TokenizerConfig
@@ -74,18 +73,7 @@ class Featurizer:
 
     @cached_property
     def sizes(self) -> InputSizes:
-        row_channels: list[int] = []
-        start = 1
-        for feature in self.features:
-            row_channels += range(start, start + feature.row_width)
-            start += feature.width
-        return InputSizes(
-            words=self.vocabulary.table_rows,
-            subwords=max((feature.table_rows for feature in self.features), default=0),
-            subword_slots=sum(feature.width for feature in self.features if feature.table_rows),
-            numbers=sum(feature.width for feature in self.features if not feature.table_rows),
-            row_channels=tuple(row_channels),
-        )
+        return input_sizes(self.vocabulary, self.features)
 
     def find(self, kind: type[SomeFeature]) -> SomeFeature | None:
         return next((feature for feature in self.features if isinstance(feature, kind)), None)
@@ -138,19 +126,7 @@ class Featurizer:
             seen = seen.shortened(lambda entries: entries.where((ids > 0)[entries.values]))
         dropped = tokens.entries.lengths - seen.entries.lengths
         seen = seen.shortened(lambda own: own.truncated(self.max_length, self.settings.truncating))
-        return ModelInputs(self, seen, tokens, ids, dropped)
-
-    def word_flags(self, lexicon: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """For each entry: whether it is more than punctuation, and whether it is a known word."""
-        is_word = np.array([len(t) != 1 or unicodedata.category(t)[0] not in "PZ" for t in lexicon])
-        is_word[0] = False  # padding
-        for feature in self.features:
-            if (known := feature.knows(lexicon)) is not None:
-                return is_word, is_word & known
-        known = self.vocabulary.look_up(lexicon) > (OOV_ID if self.vocabulary.has_oov else 0)
-        if self.settings.level == "piece":  # a word that has to be spelt out is a new one
-            known &= np.array([not (is_unknown(t) or t.startswith(CONTINUES)) for t in lexicon])
-        return is_word, is_word & known
+        return ModelInputs(self.vocabulary, self.features, seen, tokens, ids, dropped)
 
     def unread(self, inputs: Inputs) -> list[list[str]]:
         """For each row, the keys of the cells that tell the model nothing."""

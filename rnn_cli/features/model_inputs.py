@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,15 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rnn_cli.config.plan import InputSizes
 from rnn_cli.encoders.alignment import AlignedVectors
-from rnn_cli.features.base import ByRow, Channels
+from rnn_cli.features.base import ByRow, Channels, Feature
+from rnn_cli.text.pieces import CONTINUES, is_unknown
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.vocabulary import OOV_ID, Vocabulary
 from rnn_cli.text.windows import Windows
 
 if TYPE_CHECKING:
     from rnn_cli.config.schema import Side
-    from rnn_cli.features.featurizer import Featurizer
 
 
 class Familiarity(NamedTuple):
@@ -40,7 +43,8 @@ class Familiarity(NamedTuple):
 class ModelInputs:
     """Texts, ready to be cut into batches."""
 
-    featurizer: Featurizer
+    vocabulary: Vocabulary
+    features: tuple[Feature, ...]
     tokens: Tokens  # those that the model sees
     whole: Tokens  # of the texts as they were split
     entry_ids: np.ndarray  # (lexicon,)
@@ -71,11 +75,11 @@ class ModelInputs:
     @cached_property
     def familiarity(self) -> Familiarity:
         entries = (self.whole if self.windows else self.tokens).entries
-        is_word, is_known_word = self.featurizer.word_flags(self.tokens.lexicon)
+        is_word, is_known_word = word_flags(self.vocabulary, self.features, self.tokens.lexicon)
         words = entries.count(is_word[entries.values]) + self.dropped
         known_words = entries.count(is_known_word[entries.values])
         similarity = np.ones(len(self.whole))
-        for feature in self.featurizer.features:
+        for feature in self.features:
             if (found := feature.similarity(self.channels[feature.key])) is not None:
                 similarity = found
         if not self.whole.cells:
@@ -118,7 +122,7 @@ class ModelInputs:
         """The network's input: padded on the right, with one token for an empty text."""
         batch = self.padded(rows, "post", at_least=1)
         ids = batch if batch.ndim == 2 else batch[..., 0]
-        ids[self.lengths[rows] == 0, 0] = self.featurizer.vocabulary.blank_id
+        ids[self.lengths[rows] == 0, 0] = self.vocabulary.blank_id
         return batch
 
     def padded(self, rows: np.ndarray, side: Side, at_least: int = 0) -> np.ndarray:
@@ -129,3 +133,33 @@ class ModelInputs:
         extras = [channels.padded(rows, side, at_least) for channels in self.channels.values()]
         # float32 holds every id exactly: `num_words` stops well short of 2**24.
         return np.concatenate([ids[..., None], *extras], 2, dtype=np.float32)
+
+
+def input_sizes(vocabulary: Vocabulary, features: Sequence[Feature]) -> InputSizes:
+    row_channels: list[int] = []
+    start = 1
+    for feature in features:
+        row_channels += range(start, start + feature.row_width)
+        start += feature.width
+    return InputSizes(
+        words=vocabulary.table_rows,
+        subwords=max((feature.table_rows for feature in features), default=0),
+        subword_slots=sum(feature.width for feature in features if feature.table_rows),
+        numbers=sum(feature.width for feature in features if not feature.table_rows),
+        row_channels=tuple(row_channels),
+    )
+
+
+def word_flags(
+    vocabulary: Vocabulary, features: Sequence[Feature], lexicon: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each entry: whether it is more than punctuation, and whether it is a known word."""
+    is_word = np.array([len(t) != 1 or unicodedata.category(t)[0] not in "PZ" for t in lexicon])
+    is_word[0] = False  # padding
+    for feature in features:
+        if (known := feature.knows(lexicon)) is not None:
+            return is_word, is_word & known
+    known = vocabulary.look_up(lexicon) > (OOV_ID if vocabulary.has_oov else 0)
+    if vocabulary.settings.level == "piece":  # a word that has to be spelt out is a new one
+        known &= np.array([not (is_unknown(t) or t.startswith(CONTINUES)) for t in lexicon])
+    return is_word, is_word & known

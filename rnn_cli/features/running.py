@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from rnn_cli.errors import RnnError
-from rnn_cli.features.model_inputs import ModelInputs
+from rnn_cli.features.model_inputs import ModelInputs, input_sizes
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.system.threads import run_shared
 from rnn_cli.text.batching import like_length_batches
@@ -37,7 +37,7 @@ class SavedNetwork:
     quicker: Callable[[np.ndarray], np.ndarray] | None = None  # from a batch to the same output
 
     def output_for(self, inputs: ModelInputs, name: str, width: int) -> np.ndarray:
-        sizes = inputs.featurizer.sizes
+        sizes = input_sizes(inputs.vocabulary, inputs.features)
         widest = sizes.channels + self.head_units * (2 + sizes.subword_slots // 2)
         positions = min(BATCH_POSITIONS, BATCH_NUMBERS // widest)
         batches = like_length_batches(inputs.lengths, BATCH_SIZE, max_positions=positions)

@@ -17,7 +17,8 @@ from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
 from rnn_cli.readers.advice import with_tried_advice
 from rnn_cli.readers.reading import read_dataset
 from rnn_cli.runs.run import Run
-from rnn_cli.tasks.capabilities import BaselineData, HasBaselines, HasConfidence, require
+from rnn_cli.tasks.base import BaselineData
+from rnn_cli.tasks.capabilities import HasConfidence, require
 from rnn_cli.tasks.scores import Metrics
 
 log = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ def evaluate_run(
         log.info("Fitting the baseline on the run's training rows.")
         corpus = corpus or run.corpus()
         data = BaselineData(corpus, rows, run.config.training, predictor.featurizer)
-        metrics |= require(task, HasBaselines, "--baseline").baselines(data)
+        metrics |= task.baselines(data)
     return metrics
 
 

@@ -27,10 +27,7 @@ from rnn_cli.tasks.base import Prediction, Task, joined
 from rnn_cli.tasks.capabilities import (
     Claims,
     Explains,
-    ExplainsItself,
-    HasAlternatives,
     HasConfidence,
-    HasThreshold,
     require,
 )
 from rnn_cli.tasks.display import Display
@@ -39,6 +36,11 @@ from rnn_cli.tasks.logits import RawOutput
 if TYPE_CHECKING:
     from rnn_cli.inference.fused_graph import FusedGraph
 
+OPTION_PURPOSES = {
+    "explain": Explains.purpose,
+    "threshold": "It is for multi-label models, which decide each label alone.",
+    "top": "It is for text to text. A classifier gives every probability.",
+}
 TEXTS_AT_ONCE = 10_000
 OUTPUTS_AT_ONCE = 1_000_000
 # Memory follows positions times channels, and evidence can have thousands of those.
@@ -98,12 +100,9 @@ class Predictor:
         """Whether that option of `asked` applies to this model."""
         if option == "explain" and isinstance(value, str):
             return value in self.task.names and isinstance(self.task, Explains)
-        kinds = {
-            "explain": (Explains, ExplainsItself),
-            "threshold": HasThreshold,
-            "top": HasAlternatives,
-        }
-        return isinstance(self.task, kinds.get(option, HasConfidence))  # type: ignore[arg-type]
+        if option in OPTION_PURPOSES:
+            return option in self.task.options
+        return isinstance(self.task, HasConfidence)
 
     def asked(
         self,
@@ -114,14 +113,15 @@ class Predictor:
         top: int | None = None,
     ) -> Asked:
         task = self.task
-        if explain and not isinstance(task, ExplainsItself):
-            require(task, Explains, "--explain")
+        given = {"explain": explain or None, "threshold": threshold, "top": top}
+        for name, value in given.items():
+            if value is not None and name not in task.options:
+                noun = task.display.model_noun
+                raise RnnError(f"--{name} does not apply to this {noun}. {OPTION_PURPOSES[name]}")
+            if value is not None and name != "explain":
+                task = task.with_option(name, value)
         if isinstance(explain, str) and explain not in task.names:
             raise RnnError(f"Cannot explain {explain!r}: the model has no such label.")
-        if threshold is not None:
-            task = require(task, HasThreshold, "--threshold").deciding_from(threshold)
-        if top is not None:
-            task = require(task, HasAlternatives, "--top").giving(top)
         return Asked(task, explain, self.threshold(precision, min_confidence))
 
     def threshold(self, precision: float | None, min_confidence: float | None) -> float | None:
@@ -171,11 +171,9 @@ class Predictor:
     def _explanation(
         self, row: dict[str, Any], prediction: Prediction, asked: bool | str
     ) -> dict[str, Any]:
-        if isinstance(self.task, ExplainsItself):
-            inputs = self.featurizer.encode(Inputs.of_rows([row]))
-            return self.task.explanation(self.network, inputs, row[TEXT])
-        task: Explains = require(self.task, Explains, "--explain")
-        label = asked if isinstance(asked, str) else task.label_to_explain(prediction)
+        if not isinstance(self.task, Explains):
+            return self.task.explanation(self.network, self.featurizer, row[TEXT])
+        label = asked if isinstance(asked, str) else self.task.label_to_explain(prediction)
         return {"explained_label": label} | self.explain(row, label)
 
     def explain(self, row: dict[str, Any], label: str, budget: int = BUDGET) -> dict[str, Any]:

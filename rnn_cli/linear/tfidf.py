@@ -170,7 +170,7 @@ def _counts(inputs: ModelInputs, words: int, of_subwords: bool) -> tuple[np.ndar
     ids = inputs.ids.values.astype(np.int64)
     paired = owners[1:] == owners[:-1]
     empty = np.flatnonzero(entries.lengths == 0)
-    blanks = np.full(len(empty), inputs.featurizer.vocabulary.blank_id)
+    blanks = np.full(len(empty), inputs.vocabulary.blank_id)
     held = [ids, (ids[:-1] * words + ids[1:])[paired], blanks]
     keys, columns = np.unique(np.concatenate(held), return_inverse=True)
     rows = np.concatenate([owners, owners[1:][paired], empty])

@@ -15,6 +15,7 @@ import numpy as np
 
 from rnn_cli.config.plan import Head, InputSizes, Plan, plan_network
 from rnn_cli.config.schema import Config, TrainingConfig
+from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.features.featurizer import Featurizer
@@ -77,11 +78,25 @@ class Judged(NamedTuple):
     row_results: np.ndarray
 
 
+@dataclass(frozen=True)
+class BaselineData:
+    corpus: Corpus
+    test: Examples
+    settings: TrainingConfig
+    featurizer: Featurizer
+
+    @property
+    def learnt_rows(self) -> Examples:
+        """The rows that the run's final model was trained on."""
+        return self.corpus.labelled if self.settings.refit else self.corpus.train
+
+
 class Task(ABC, Generic[Raw, Answers]):
     """A frozen dataclass. Its fields are what it has learnt beside the network's weights."""
 
     name: ClassVar[str]
     featurizer_type: ClassVar[type[Featurizer]] = Featurizer
+    options: ClassVar[tuple[str, ...]] = ()  # which of explain, threshold and top it takes
     names: tuple[str, ...] = ()  # of its labels
 
     @classmethod
@@ -194,6 +209,14 @@ class Task(ABC, Generic[Raw, Answers]):
 
     # Predicting
 
+    def with_option(self, name: str, value: Any) -> Self:
+        """Return the task as it predicts under one of its `options`."""
+        return self
+
+    def explanation(self, network: Network, featurizer: Featurizer, text: str) -> dict[str, Any]:
+        """Return the keys that `--explain` adds, if the task needs no leave-one-out to explain."""
+        return {}
+
     def check_inputs(self, featurizer: Featurizer, inputs: Inputs) -> None:
         """Raises a `RowError` for a row that it cannot answer."""
 
@@ -248,3 +271,7 @@ class Task(ABC, Generic[Raw, Answers]):
         """How much better the second model is on the same rows, with an interval and a p-value."""
         found = paired_bootstrap(self.statistic, first.row_results, second.row_results, families)
         return {self.display.compared.key: self.statistic(second.row_results), **found}
+
+    def baselines(self, data: BaselineData) -> dict[str, Metrics]:
+        """Fit simpler models on the same rows, and return their metrics by JSON key."""
+        return {}

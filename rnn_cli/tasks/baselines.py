@@ -13,8 +13,8 @@ from rnn_cli.data.inputs import Cell, Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.model_inputs import Familiarity
-from rnn_cli.tasks.base import HeldOut
-from rnn_cli.tasks.capabilities import BaselineData, HasLinearPaths
+from rnn_cli.tasks.base import BaselineData, HeldOut
+from rnn_cli.tasks.capabilities import HasLinearPaths
 from rnn_cli.tasks.logits import RawOutput
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.text.languages import is_chinese

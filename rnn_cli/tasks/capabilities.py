@@ -1,23 +1,17 @@
-"""What only some tasks can do. A task inherits from each that it has, and from no other."""
+"""What several tasks can do, but not all. A task inherits from each that it has, and from no other."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from rnn_cli.config.schema import TrainingConfig
-from rnn_cli.data.corpus import Corpus
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
-from rnn_cli.features.featurizer import Featurizer
-from rnn_cli.features.model_inputs import ModelInputs
-from rnn_cli.features.running import Network
 from rnn_cli.tasks.base import Answers, Prediction, Task
 from rnn_cli.tasks.logits import LogitTask, RawOutput
-from rnn_cli.tasks.scores import Metrics, independent_rows
+from rnn_cli.tasks.scores import independent_rows
 from rnn_cli.text.tokens import Tokens
 
 SLOPE_STEP = 1e-5
@@ -58,13 +52,6 @@ class HasConfidence(Task[Any, Answers]):
 
     @abstractmethod
     def with_confidence(self, answers: Answers, change: ConfidenceChange) -> Answers: ...
-
-
-class HasThreshold(Task[Any, Answers]):
-    purpose = "It is for multi-label models, which decide each label alone."
-
-    @abstractmethod
-    def deciding_from(self, threshold: float) -> Self: ...
 
 
 class HasEvidence(Task[Any, Answers]):
@@ -131,7 +118,10 @@ class SuggestsLabels(Task[Any, Answers]):
 
 
 class Explains(LogitTask[Answers]):
-    purpose = "It weighs the words behind one answer for the whole text."
+    """It explains a prediction by leaving out each word in turn."""
+
+    purpose = "It weighs the words behind one prediction for the whole text."
+    options = ("explain",)
 
     @abstractmethod
     def label_to_explain(self, prediction: Prediction) -> str: ...
@@ -150,39 +140,3 @@ class Explains(LogitTask[Answers]):
         logits = raw.logits.astype(float)
         rise = self.explained_score(logits + steps, label) - self.explained_score(logits, label)
         return self.display.explained_score_title(label), rise[None] / SLOPE_STEP
-
-
-@dataclass(frozen=True)
-class BaselineData:
-    corpus: Corpus
-    test: Examples
-    settings: TrainingConfig
-    featurizer: Featurizer
-
-    @property
-    def learnt_rows(self) -> Examples:
-        """As many as the run had."""
-        return self.corpus.labelled if self.settings.refit else self.corpus.train
-
-
-class HasBaselines(Task[Any, Answers]):
-    purpose = "It fits a simpler model of the same task."
-
-    @abstractmethod
-    def baselines(self, data: BaselineData) -> dict[str, Metrics]:
-        """Simpler models, fitted on the same rows, by their keys in `rnn evaluate --json`."""
-
-
-class ExplainsItself(Task[Any, Answers]):
-    """It needs no trials with words taken out."""
-
-    @abstractmethod
-    def explanation(self, network: Network, inputs: ModelInputs, text: str) -> dict[str, Any]:
-        """The keys that `--explain` adds for this one text."""
-
-
-class HasAlternatives(Task[Any, Answers]):
-    purpose = "It is for models that write their answer. A classifier gives every probability."
-
-    @abstractmethod
-    def giving(self, alternatives: int) -> Self: ...

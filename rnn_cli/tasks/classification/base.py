@@ -13,14 +13,12 @@ from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.features.running import Network
 from rnn_cli.linear.base import TREES, Blend
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.base import HeldOut, Judged, Prediction
+from rnn_cli.tasks.base import BaselineData, HeldOut, Judged, Prediction
 from rnn_cli.tasks.baselines import linear_baselines
 from rnn_cli.tasks.capabilities import (
-    BaselineData,
     Claims,
     ConfidenceChange,
     Explains,
-    HasBaselines,
     HasConfidence,
     HasEvidence,
     HasLinearPaths,
@@ -46,7 +44,6 @@ class Classification(
     HasLinearPaths[ClassAnswers],
     SuggestsLabels[ClassAnswers],
     Explains[ClassAnswers],
-    HasBaselines[ClassAnswers],
 ):
     confidence: Confidence = field(default_factory=Confidence)
 

@@ -1,15 +1,14 @@
 """A text has any number of labels, each decided alone."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from rnn_cli.config.plan import Head
 from rnn_cli.errors import RnnError
-from rnn_cli.tasks.capabilities import Claims, HasThreshold
+from rnn_cli.tasks.capabilities import Claims
 from rnn_cli.tasks.classification.base import Classification
-from rnn_cli.tasks.classification.decisions import ClassAnswers
 from rnn_cli.tasks.scores import sigmoid
 
 THRESHOLDS = np.linspace(0.1, 0.9, 33)
@@ -18,9 +17,10 @@ LOWEST_THRESHOLD = 0.05
 WORTH_JUDGING = 0.1  # a probability. The countless lower ones would hide any error in the rest
 
 
-class MultiLabel(Classification, HasThreshold[ClassAnswers]):
+class MultiLabel(Classification):
     name = "multi-label"
     multi_label = True
+    options = ("explain", "threshold")
 
     @property
     def head(self) -> Head:
@@ -52,10 +52,10 @@ class MultiLabel(Classification, HasThreshold[ClassAnswers]):
         reach = np.maximum(self.thresholds, 1 - self.thresholds)
         return 1 - (np.abs(probabilities - self.thresholds) / reach).min(axis=1)
 
-    def deciding_from(self, threshold: float) -> Self:
-        if not 0 < threshold <= 1:
-            raise RnnError(f"The threshold is {threshold}; expected a probability such as 0.3.")
-        return replace(self, threshold=threshold, own_thresholds={})
+    def with_option(self, name: str, value: Any) -> Self:
+        if not 0 < value <= 1:
+            raise RnnError(f"The threshold is {value}; expected a probability such as 0.3.")
+        return replace(self, threshold=value, own_thresholds={})
 
     def with_thresholds(self, probabilities: np.ndarray, truth: np.ndarray) -> Self:
         """One for all that gives the best micro-F1, and a lower one for a label that it stifles."""

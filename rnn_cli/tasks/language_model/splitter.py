@@ -114,7 +114,9 @@ class RunningFeaturizer(Featurizer):
 
     def ids_only(self, tokens: Tokens) -> ModelInputs:
         ids = self.vocabulary.look_up(tokens.lexicon)
-        return ModelInputs(self, tokens, tokens, ids, np.zeros(len(tokens), int))
+        return ModelInputs(
+            self.vocabulary, self.features, tokens, tokens, ids, np.zeros(len(tokens), int)
+        )
 
     def transform(self, tokens: Tokens, cache: bool = False) -> ModelInputs:
         windows = _looking_back(tokens.entries)

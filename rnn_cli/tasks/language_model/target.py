@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.data.examples import Examples
 from rnn_cli.data.target import Target
 
 # A shorter stretch recurs by chance. In bytes, so that it is 24 letters or 8 Chinese characters.
@@ -32,14 +31,14 @@ class RunningText(Target[None]):
     def fingerprint_parts(self) -> Iterator[str]:
         return iter(())
 
-    def families(self, rows: Examples) -> np.ndarray:
-        return np.arange(len(rows))
+    def families(self) -> np.ndarray:
+        return np.arange(len(self.labels))
 
-    def held_out(self, rows: Examples, purpose: str, share: float) -> np.ndarray:
+    def held_out(self, texts: Sequence[str], purpose: str, share: float) -> np.ndarray:
         """That share of the characters, in one stretch. The first passage is always learnt."""
         # What leads up to the test text is most worth learning, so validation takes the middle.
         end = 1 if purpose == "test" else (1 + share) / 2
-        lengths = np.array(list(map(len, rows.texts)))
+        lengths = np.array(list(map(len, texts)))
         ends = np.cumsum(lengths) / lengths.sum()
         starts = ends - lengths / lengths.sum()
         is_held = (ends > end - share + 1e-9) & (starts < end - 1e-9) & (share > 0)

@@ -10,12 +10,12 @@ import numpy as np
 from rnn_cli.config.plan import Head, Planned
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
+from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import shorten
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.features.running import Network
-from rnn_cli.tasks.base import Prediction
-from rnn_cli.tasks.capabilities import BaselineData, ExplainsItself, HasBaselines
+from rnn_cli.tasks.base import BaselineData, Prediction, Task
 from rnn_cli.tasks.language_model import kneser_ney
 from rnn_cli.tasks.language_model.display import LanguageDisplay
 from rnn_cli.tasks.language_model.generation import Sampling, continuation
@@ -46,7 +46,7 @@ class Surprises(NamedTuple):
 
     @classmethod
     def of(cls, log_probabilities: np.ndarray, inputs: ModelInputs) -> Self:
-        known = inputs.featurizer.vocabulary.ids  # where a written "<unk>" is too
+        known = inputs.vocabulary.ids  # where a written "<unk>" is too
         is_unknown = np.array([token not in known for token in inputs.whole.lexicon])
         entries = inputs.whole.entries
         return cls(log_probabilities, is_unknown[entries.values], entries.lengths)
@@ -76,13 +76,14 @@ class NextToken(Head):
 
 
 @dataclass(frozen=True, eq=False)
-class LanguageModel(ExplainsItself[Losses], HasBaselines[Losses]):
+class LanguageModel(Task[Surprises, Losses]):
     ids: int = 0
     loss_by_frequency: float = 0.0  # on the training text, of a guess that ignores what came before
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0))  # known only in training
     shares_table: bool = False
 
     name = "language_model"
+    options = ("explain",)
     featurizer_type = RunningFeaturizer
 
     @classmethod
@@ -194,9 +195,10 @@ class LanguageModel(ExplainsItself[Losses], HasBaselines[Losses]):
             perplexity = None if loss is None else _perplexity(loss)
             yield {"text": text, "loss": loss, "perplexity": perplexity, "unknown_tokens": unknown}
 
-    def explanation(self, network: Network, inputs: ModelInputs, text: str) -> dict[str, Any]:
+    def explanation(self, network: Network, featurizer: Featurizer, text: str) -> dict[str, Any]:
         """Each token's weight is its own loss."""
-        split: Any = inputs.featurizer.split
+        inputs = featurizer.encode(Inputs.of_texts([text]))
+        split: Any = featurizer.split
         pairs = zip(split.located(text), self.run(network, inputs).nats.tolist(), strict=True)
         explanation = [
             {"token": text[start:end], "weight": round(nats, 5), "start": start, "end": end}

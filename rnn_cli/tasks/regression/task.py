@@ -15,12 +15,10 @@ from rnn_cli.data.inputs import Inputs
 from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.features.running import Network
 from rnn_cli.linear.base import Blend
-from rnn_cli.tasks.base import HeldOut, Judged, Prediction
+from rnn_cli.tasks.base import BaselineData, HeldOut, Judged, Prediction
 from rnn_cli.tasks.baselines import Learner, Learners, linear_baselines
 from rnn_cli.tasks.capabilities import (
-    BaselineData,
     Explains,
-    HasBaselines,
     HasEvidence,
     HasLinearPaths,
     Priorities,
@@ -44,7 +42,6 @@ class Regression(
     HasLinearPaths[Ratings],
     SuggestsLabels[Ratings],
     Explains[Ratings],
-    HasBaselines[Ratings],
 ):
     scale: Scale
     ranges: Ranges

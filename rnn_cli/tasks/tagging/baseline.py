@@ -9,7 +9,7 @@ import numpy as np
 import pycrfsuite
 
 from rnn_cli.features.letter_case import case_pattern
-from rnn_cli.tasks.capabilities import BaselineData
+from rnn_cli.tasks.base import BaselineData
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.tasks.tagging import tags as bio
 from rnn_cli.tasks.tagging.decoding import SpanDecoder

@@ -199,7 +199,9 @@ class WindowFeaturizer(Featurizer):
         windows = Windows.by_sentence(tokens.offsets, self.max_length)
         seen = tokens.rearranged(lambda ragged: windows.of(ragged.values))
         ids = self.vocabulary.look_up(tokens.lexicon)
-        return ModelInputs(self, seen, tokens, ids, np.zeros(len(tokens), int), windows)
+        return ModelInputs(
+            self.vocabulary, self.features, seen, tokens, ids, np.zeros(len(tokens), int), windows
+        )
 
     def saved_splitter(self) -> dict[str, Any]:
         return {"located_tokens": self.split.pattern, "sentence_end": self.split.sentence_end}

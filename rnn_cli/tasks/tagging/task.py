@@ -18,12 +18,10 @@ from rnn_cli.features.running import Network
 from rnn_cli.linear.base import Blend
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.base import HeldOut, Judged, Prediction
+from rnn_cli.tasks.base import BaselineData, HeldOut, Judged, Prediction
 from rnn_cli.tasks.capabilities import (
-    BaselineData,
     Claims,
     ConfidenceChange,
-    HasBaselines,
     HasConfidence,
     HasEvidence,
     Priorities,
@@ -64,7 +62,6 @@ class Tagging(
     HasConfidence[TagAnswers],
     HasEvidence[TagAnswers],
     SuggestsLabels[TagAnswers],
-    HasBaselines[TagAnswers],
 ):
     decoder: SpanDecoder
     intents: Classification | None

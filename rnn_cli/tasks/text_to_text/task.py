@@ -20,13 +20,10 @@ from rnn_cli.features.running import Network, SavedNetwork
 from rnn_cli.linear.base import Blend
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.system.storage import FileReader, Files, mapped_array
-from rnn_cli.tasks.base import Encoded, HeldOut, Judged, Prediction
+from rnn_cli.tasks.base import BaselineData, Encoded, HeldOut, Judged, Prediction
 from rnn_cli.tasks.capabilities import (
-    BaselineData,
     Claims,
     ConfidenceChange,
-    HasAlternatives,
-    HasBaselines,
     HasConfidence,
 )
 from rnn_cli.tasks.scores import Metrics, calibration, paired_test, sigmoid
@@ -72,7 +69,7 @@ class Answers(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class TextToText(HasConfidence[Answers], HasAlternatives[Answers], HasBaselines[Answers]):
+class TextToText(HasConfidence[Answers]):
     level: str = "characters"  # of the output
     tokens: Sequence[str] = RESERVED
     spare: int = 0  # tokens that an output may have beyond twice its source's
@@ -85,6 +82,7 @@ class TextToText(HasConfidence[Answers], HasAlternatives[Answers], HasBaselines[
     pair_sizes: PairSizes | None = None  # while it trains
 
     name = "text_to_text"
+    options = ("top",)
     featurizer_type = SourceFeaturizer
 
     @classmethod
@@ -171,7 +169,7 @@ class TextToText(HasConfidence[Answers], HasAlternatives[Answers], HasBaselines[
     def train_set(
         self, config: Config, rows: Examples, inputs: ModelInputs, weights: np.ndarray
     ) -> PairBatches:
-        tokens = inputs.featurizer.vocabulary.ids
+        tokens = inputs.vocabulary.ids
         same_target = np.array([-1, *(self._ids.get(self._as_output(t), -1) for t in tokens)])
         return PairBatches(inputs.ids, self._target_ids(rows.target.labels), same_target)
 
@@ -225,7 +223,7 @@ class TextToText(HasConfidence[Answers], HasAlternatives[Answers], HasBaselines[
         distinct = list(dict.fromkeys(validation.rows.texts))
         sources = set(distinct[:: len(distinct) // MOST_VALIDATED + 1])
         rows = validation.rows.where(np.array([text in sources for text in validation.rows.texts]))
-        inputs = validation.inputs.featurizer.encode(rows.inputs)
+        inputs = validation.featurizer.encode(rows.inputs)
         saved = SavedNetwork(decoder.encoder, 0)
 
         def merit(tried: TextToText) -> float:
@@ -260,10 +258,10 @@ class TextToText(HasConfidence[Answers], HasAlternatives[Answers], HasBaselines[
 
     # Predicting
 
-    def giving(self, alternatives: int) -> Self:
-        if not 1 <= alternatives <= MOST_ALTERNATIVES:
-            raise RnnError(f"--top is {alternatives}; expected 1 to {MOST_ALTERNATIVES}.")
-        return replace(self, alternatives=alternatives)
+    def with_option(self, name: str, value: Any) -> Self:
+        if not 1 <= value <= MOST_ALTERNATIVES:
+            raise RnnError(f"--top is {value}; expected 1 to {MOST_ALTERNATIVES}.")
+        return replace(self, alternatives=value)
 
     def check_inputs(self, featurizer: Featurizer, inputs: Inputs) -> None:
         limit = featurizer.max_length
