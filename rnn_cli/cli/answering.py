@@ -1,11 +1,6 @@
-"""The rows that `rnn predict` is given, and all that it does with a chunk of them."""
+"""Turns a chunk of input rows into lines of output, and `--text` options into rows."""
 
-import os
-import select
-import stat
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,12 +8,9 @@ from rnn_cli.cli.predictions import Shown, format_for
 from rnn_cli.data.schema import PAIR, TEXT, Dialect, Schema
 from rnn_cli.errors import RnnError, RowError, command_line, listing
 from rnn_cli.inference.notices import Notices
-from rnn_cli.inference.predictor import Asked, Predictor
-from rnn_cli.readers.applying import text_of
+from rnn_cli.inference.predictor import Asked, SavedPredictor
 from rnn_cli.readers.table import Row, name_key
 from rnn_cli.readers.unlabelled import NewRows
-
-CHUNK_CHARACTERS = 3_000_000
 
 
 class Answered(NamedTuple):
@@ -30,7 +22,7 @@ class Answered(NamedTuple):
 class Answerer:
     """It runs in whichever process is free."""
 
-    predictor: Predictor
+    predictor: SavedPredictor
     asked: Asked
     shown: Shown
 
@@ -48,32 +40,6 @@ class Answerer:
                 prediction["row"] = row.number
         line = format_for(self.shown, chunk.schema).line
         return Answered(list(map(line, rows, predictions)), notices)
-
-
-def in_chunks(source: NewRows, most: int, piped: bool) -> Iterator[NewRows]:
-    """Large enough to be fast, small enough for flat memory, and cut short when a pipe pauses."""
-    texts = source.schema.with_role("text")
-    rows = []
-    characters = 0
-    for row in source.rows:
-        rows.append(row)
-        characters += len(text_of(row.cells, texts))
-        if len(rows) == most or characters > CHUNK_CHARACTERS or (piped and _pipe_is_idle()):
-            yield source._replace(rows=rows)
-            rows = []
-            characters = 0
-    if rows:
-        yield source._replace(rows=rows)
-
-
-def _pipe_is_idle() -> bool:
-    with suppress(OSError, ValueError):
-        return not select.select([sys.stdin], [], [], 0)[0]
-    # Windows can ask that of sockets only, and calls a pipe seekable. Unless this is a file, a
-    # caller may be waiting.
-    with suppress(OSError, ValueError):
-        return not stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
-    return False
 
 
 def typed_rows(

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from rnn_cli.errors import RnnError
 from rnn_cli.export.runtime import renamed, runtime_files, script
 from rnn_cli.inference import agreement
 from rnn_cli.inference.predictor import SavedPredictor
@@ -67,6 +68,8 @@ def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
     run = predictor.run
     split = predictor.featurizer.split
     task = predictor.task
+    if not type(task).__module__.startswith("rnn_cli.tasks."):
+        raise RnnError(f"An export carries only the tasks in rnn_cli/tasks, and not {task.name!r}.")
     labels = {"task": task.name, **task.save(), "dialect": asdict(predictor.dialect)}
     labels["schema"] = predictor.schema.as_json()
     labels["decoder"] = [renamed(type(task).__module__), type(task).__name__]

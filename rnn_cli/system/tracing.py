@@ -18,6 +18,7 @@ OPERATORS = {
     np.matmul: "MatMul",
     np.negative: "Neg",
     np.absolute: "Abs",
+    np.rint: "Round",
     np.sqrt: "Sqrt",
     np.exp: "Exp",
     np.log: "Log",

@@ -1,8 +1,8 @@
-"""What several tasks can do, but not all. A task inherits from each that it has, and from no other."""
+"""What several tasks can do, but not all. A task inherits from each that it has."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -121,7 +121,7 @@ class Explains(LogitTask[Answers]):
     """It explains a prediction by leaving out each word in turn."""
 
     purpose = "It weighs the words behind one prediction for the whole text."
-    options = ("explain",)
+    options: ClassVar[tuple[str, ...]] = ("explain",)
 
     @abstractmethod
     def label_to_explain(self, prediction: Prediction) -> str: ...

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rnn_cli.cli.answering import _pipe_is_idle
+from rnn_cli.cli.predicting import _pipe_is_idle
 from tests import toy
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rnn_cli
-from rnn_cli.tasks.capabilities import BaselineData
+from rnn_cli.tasks.base import BaselineData
 from rnn_cli.tasks.classification import solvers
 from tests import toy
 

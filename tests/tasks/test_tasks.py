@@ -126,7 +126,7 @@ def test_a_hard_label_gets_a_threshold_of_its_own_if_it_has_the_rows():
     task = MultiLabel(("easy", "hard", "rare")).with_thresholds(probabilities, truth)
     assert list(task.own_thresholds) == ["hard"]
     assert task.decide(probabilities)[:, 1].sum() > 100
-    assert task.deciding_from(0.5).decide(probabilities)[:, 1].sum() == 0
+    assert task.with_option("threshold", 0.5).decide(probabilities)[:, 1].sum() == 0
     assert "but 'hard' from 0.1" in next(task.display.after_training({}))
 
 

@@ -89,11 +89,11 @@ def test_the_kernels_and_the_graphs_agree_with_stock_keras(cell):
     from rnn_cli.model import tf
     from rnn_cli.system.onnx_model import OnnxModel
     from rnn_cli.tasks.text_to_text.plan import PairSizes
-    from rnn_cli.tasks.text_to_text.task import RESERVED, TextToText
+    from rnn_cli.tasks.text_to_text.task import RESERVED, EncoderDecoder
 
     config = load_config("text_to_text", {"model.cell": cell, "model.units": [5, 7]})
     sizes = PairSizes(9, 90, np.ones(8), pace=0.8, steepness=0.3)
-    task = TextToText(tokens=[*RESERVED, *"abcde"], pair_sizes=sizes)
+    task = EncoderDecoder(tokens=[*RESERVED, *"abcde"], pair_sizes=sizes)
     learner = task.learner_type()(config, task.plan(config, InputSizes(9)), None, task.head)
     sources = np.array([[3, 4, 5, 8], [2, 7, 0, 0]], np.int32)
     targets = np.array([[4, 6, END, 0, 0], [7, 3, 3, 5, END]], np.int32)

@@ -9,7 +9,7 @@ from rnn_cli.encoders.choice import Choice
 from rnn_cli.errors import RnnError
 from rnn_cli.tasks.setup import Setup
 from rnn_cli.tasks.text_to_text.target import Texts
-from rnn_cli.tasks.text_to_text.task import TextToText
+from rnn_cli.tasks.text_to_text.task import EncoderDecoder
 from rnn_cli.tasks.text_to_text.tokens import SourceSplitter
 from rnn_cli.text.pieces import Pieces
 
@@ -23,7 +23,7 @@ IDLE_KEYS = (
 
 class TextToTextSetup(Setup):
     target = Texts
-    kinds = (TextToText,)
+    kinds = (EncoderDecoder,)
     features = ()
     reads_pieces = False
     splits_by_labelled_texts = True

@@ -1,0 +1,148 @@
+"""The steps of `rnn predict`: read the input in chunks, predict them, and write the results."""
+
+import logging
+import os
+import select
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from rnn_cli.cli import process
+from rnn_cli.cli.answering import Answered, Answerer
+from rnn_cli.cli.output import open_output
+from rnn_cli.cli.predictions import format_for
+from rnn_cli.errors import command_line, counted, listing
+from rnn_cli.inference.notices import Notices
+from rnn_cli.readers.applying import text_of
+from rnn_cli.readers.unlabelled import NewRows, read_several
+from rnn_cli.runs.folder import several_runs
+from rnn_cli.system.decoding import STANDARD_INPUT
+
+log = logging.getLogger(__name__)
+
+CHUNK_CHARACTERS = 3_000_000
+FILE_NAME_WIDTH = 20  # allowed for the name of a file inside a folder
+
+
+def data_paths(predictor: Any) -> list[Path]:
+    """Return the files that the model was trained and tested on."""
+    models = predictor.targets.values()
+    return [Path(path) for model in models for path in model.run.config.data.paths]
+
+
+def read_files(
+    predictor: Any, paths: Sequence[Path], overrides: dict[str, Any], whole: bool
+) -> list[NewRows]:
+    from rnn_cli.config.loading import reading_settings
+
+    settings = reading_settings(overrides)
+    return read_several(paths, settings, predictor.schema, predictor.dialect, whole)
+
+
+def file_column_width(paths: Sequence[Path], whole: bool) -> int:
+    """Return the width of the column that names each row's file, or 0 if none is needed."""
+    if not paths or (len(paths) == 1 and not whole and not paths[0].is_dir()):
+        return 0
+    return max(len(str(path)) + (FILE_NAME_WIDTH if path.is_dir() else 0) for path in paths)
+
+
+def in_chunks(sources: Iterable[NewRows], max_rows: int, piped: bool) -> Iterator[NewRows]:
+    for source in sources:
+        yield from _chunks_of(source, max_rows, piped)
+
+
+def _chunks_of(source: NewRows, most: int, piped: bool) -> Iterator[NewRows]:
+    """Large enough to be fast, small enough for flat memory, and cut short when a pipe pauses."""
+    texts = source.schema.with_role("text")
+    rows = []
+    characters = 0
+    for row in source.rows:
+        rows.append(row)
+        characters += len(text_of(row.cells, texts))
+        if len(rows) == most or characters > CHUNK_CHARACTERS or (piped and _pipe_is_idle()):
+            yield source._replace(rows=rows)
+            rows = []
+            characters = 0
+    if rows:
+        yield source._replace(rows=rows)
+
+
+def _pipe_is_idle() -> bool:
+    with suppress(OSError, ValueError):
+        return not select.select([sys.stdin], [], [], 0)[0]
+    # Windows can ask that of sockets only, and calls a pipe seekable. Unless this is a file, a
+    # caller may be waiting.
+    with suppress(OSError, ValueError):
+        return not stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    return False
+
+
+def pick_rows(
+    predictor: Any, chunks: Iterable[NewRows], count: int
+) -> tuple[Iterator[NewRows], list[str]]:
+    """Return the rows most worth labelling, and the label columns to leave blank for them."""
+    from rnn_cli.inference import picking
+
+    if len(predictor.targets) > 1:
+        folders = [model.run.path for model in predictor.targets.values()]
+        raise several_runs("--pick is for one run.", folders)
+    candidates = (
+        (chunk._replace(rows=[row]), inputs)
+        for chunk in chunks
+        for row, inputs in zip(chunk.rows, chunk.inputs().rows(), strict=True)
+    )
+    picked = [chunk for chunk, _ in picking.pick(predictor, candidates, count)]
+    return iter(picked), predictor.task.display.columns_to_label(predictor.schema.names("label"))
+
+
+def predict_chunks(
+    answerer: Answerer, chunks: Iterable[NewRows], paths: Sequence[Path]
+) -> Iterator[Answered]:
+    """Predict each chunk, in worker processes where that is faster."""
+    models = answerer.predictor.targets.values()
+    # A pipe's predictions must not wait for later input, and slow work keeps every core busy.
+    is_interactive = not paths or STANDARD_INPUT in paths
+    has_slow_features = any(each.cost for model in models for each in model.featurizer.features)
+    if (
+        is_interactive
+        or has_slow_features
+        or answerer.shown.explanations
+        or answerer.shown.to_label
+    ):
+        return map(answerer, chunks)
+
+    from rnn_cli.system.processes import map_in_processes
+
+    process.keep_freed_memory()
+    answerer.predictor.expect(sum(path.stat().st_size for path in paths))
+    return map_in_processes(answerer, chunks)
+
+
+def write_results(answerer: Answerer, results: Iterable[Answered]) -> None:
+    """Write the predictions as they come, and then any warnings about the input."""
+    shown = answerer.shown
+    count = 0
+    notices = Notices()
+    with open_output(shown.out) if shown.out else nullcontext(sys.stdout) as file:
+        file.writelines(format_for(shown, answerer.predictor.schema).header)
+        for result in results:
+            file.writelines(result.lines)
+            file.flush()
+            count += len(result.lines)
+            notices.add(result.notices)
+    if shown.out and shown.to_label:
+        run = str(answerer.predictor.run.path)
+        log.info(
+            "Wrote %s to %s, for you to label. Fill in %s, and then: %s",
+            counted(count, "text"),
+            shown.out,
+            listing(shown.to_label, 3),
+            command_line("rnn", "train", "--from", run, "--data", str(shown.out)),
+        )
+    elif shown.out:
+        log.info("Wrote %s to %s.", counted(count, "prediction"), shown.out)
+    notices.warn_of_cells()
+    notices.warn_of_texts()

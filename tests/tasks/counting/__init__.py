@@ -1,0 +1,1 @@
+"""The smallest whole task: how often a text says "hey"."""
