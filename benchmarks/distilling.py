@@ -16,7 +16,7 @@ from harness import (
 )
 
 import rnn_cli
-from rnn_cli.workflows.teacher import running_costs
+from rnn_cli.workflows.teacher import measure_size_and_speed
 
 SETS = ("banking77-10", "clinc150-10", "thucnews-1000")
 
@@ -81,7 +81,7 @@ def costs(data: Path, runs: Path) -> None:
             else:
                 model = rnn_cli.load(runs / f"{name}-{kind}-0")
                 found = (
-                    running_costs(model, list(pd.read_csv(test)["text"]))
+                    measure_size_and_speed(model, list(pd.read_csv(test)["text"]))
                     | model.run.metrics["test"]
                 )
             figures = f"{found['bytes'] / 1e6:.1f}", f"{found['texts_per_second']:,.0f}"

@@ -12,9 +12,9 @@ from harness import measure, percent, print_header, print_row, rival, rnn
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.encoders.reading import read_vectors
-from rnn_cli.system.onnx_builder import Graph, declare
+from rnn_cli.system.onnx_builder import Graph, value_info
 from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.system.threads import run_shared
+from rnn_cli.system.threads import run_in_threads
 
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
 BASE = "sentence-transformers/all-mpnet-base-v2"
@@ -33,12 +33,12 @@ def peak_operations() -> float:
     kernel = np.random.default_rng(0).integers(-63, 64, (size, size), np.int8)
     graph("MatMulInteger", "x", kernel, name="y")
     # 2 and 6 are ONNX's numbers for uint8 and int32.
-    x, y = (declare(name, size, size, kind=kind) for name, kind in (("x", 2), ("y", 6)))
-    model = OnnxModel(graph.serialised([x], [y]))
+    x, y = (value_info(name, size, size, kind=kind) for name, kind in (("x", 2), ("y", 6)))
+    model = OnnxModel(graph.serialize([x], [y]))
     inputs = np.ones((size, size), np.uint8)
     repeats = 400
     started = time.perf_counter()
-    run_shared(lambda _: model("y", x=inputs), repeats)
+    run_in_threads(lambda _: model("y", x=inputs), repeats)
     return 2 * size**3 * repeats / (time.perf_counter() - started)
 
 
@@ -51,7 +51,7 @@ def read(data: Path, scratch: Path) -> None:
         rows = rows[rows["text"].str.len() < 250].sample(frac=1, random_state=0)[:count]
         rows.to_csv(scratch / "texts.csv", index=False)
         encoder = open_encoder(ModelFiles(name, "features.encoder"), [layers])
-        ids = encoder.pieces.ids(encoder.pieces.all(list(rows["text"])))
+        ids = encoder.pieces.token_ids(encoder.pieces.tokenize_batch(list(rows["text"])))
         started = time.perf_counter()
         read_vectors(encoder, ids, cache=False)
         ours = len(ids.values) / (time.perf_counter() - started)

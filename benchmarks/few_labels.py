@@ -44,13 +44,15 @@ def kept(file: Path, compute, *arguments) -> dict[str, float]:
 
 
 def accuracy(predictor, test: pd.DataFrame) -> float:
-    probabilities = predictor.answer(Inputs.of_texts(list(test["text"])), cache=True).probabilities
+    probabilities = predictor.predict_decoded(
+        Inputs.from_texts(list(test["text"])), cache=True
+    ).probabilities
     return float(np.mean(np.take(predictor.task.names, probabilities.argmax(1)) == test["label"]))
 
 
 def mean_vectors(predictor, texts) -> np.ndarray:
     return (
-        predictor.featurizer.encode(Inputs.of_texts(list(texts)), cache=True)
+        predictor.featurizer.encode(Inputs.from_texts(list(texts)), cache=True)
         .channels["encoder"]
         .means
     )

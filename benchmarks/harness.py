@@ -92,9 +92,9 @@ def corpus_of(source: object) -> Any:
     from rnn_cli.config.schema import DataConfig
     from rnn_cli.readers.context import Reading
     from rnn_cli.readers.reading import load_corpus
-    from rnn_cli.tasks import SETUPS
+    from rnn_cli.tasks import TASK_FACTORIES
 
-    return load_corpus(Reading(DataConfig(source=str(source)), SETUPS))
+    return load_corpus(Reading(DataConfig(source=str(source)), TASK_FACTORIES))
 
 
 def write_imdb(folder: Path) -> Path:

@@ -11,8 +11,8 @@ import numpy as np
 from harness import Measured, measure, new_folder, print_header, print_row, rival, rnn, write_imdb
 
 from rnn_cli.config.loading import load_config
-from rnn_cli.config.plan import CELLS
-from rnn_cli.text.splitter import Splitter
+from rnn_cli.config.model_spec import CELLS
+from rnn_cli.text.tokenizer import RegexTokenizer
 
 # The config, its units, and the epochs: the slow one gets only the two that a timing needs.
 MODELS = {
@@ -37,7 +37,7 @@ def blas_gflops(size: int = 3000) -> float:
 
 
 def real_tokens(file: Path) -> int:
-    split = Splitter(load_config("lstm").tokenizer)
+    split = RegexTokenizer(load_config("lstm").tokenizer)
     return sum(len(split(json.loads(line)["text"])[:600]) for line in file.read_text().splitlines())
 
 

@@ -33,8 +33,8 @@ def as_plain_text(parts: dict) -> dict:
 
 def with_catboost(run: Path, scratch: Path) -> list[str]:
     model = rnn_cli.load(run)
-    corpus = model.run.corpus()
-    for name, rows in (("train", corpus.labelled), ("test", corpus.test)):
+    splits = model.run.load_splits()
+    for name, rows in (("train", splits.labelled), ("test", splits.test)):
         labels = [row.get("label", row.get("value")) for row in rows.to_records()]
         frame = pd.DataFrame({"text": rows.texts, "label": labels})
         for column in model.schema.with_role("input"):

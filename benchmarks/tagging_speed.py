@@ -14,7 +14,7 @@ print_header("Tagger", "Span F1", "Whole job, s", "Tokens a second")
 with tempfile.TemporaryDirectory() as out:
     job = measure(rnn("train", "--data", train, "--test", test, "--out", out, "--json"))
     model = rnn_cli.load(out)
-    texts = model.run.corpus().test.texts
+    texts = model.run.load_splits().test.texts
     model.predict(texts)
     started = time.perf_counter()
     model.predict(texts)

@@ -27,8 +27,8 @@ def unsure(data: Path, runs: Path) -> None:
         areas = []
         for seed in SEEDS:
             clinc = rnn_cli.load(runs / f"clinc150-{kind}-{seed}")
-            confidence = clinc.answer(
-                Inputs.of_texts([*inside["text"], *outside["text"]]), True
+            confidence = clinc.predict_decoded(
+                Inputs.from_texts([*inside["text"], *outside["text"]]), True
             ).confidence
             areas.append(roc_auc_score([1] * len(inside) + [0] * len(outside), confidence))
         print_row(kind, percent(areas))

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
+from rnn_cli.inference.multi_target import MultiTargetPredictor
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.inference.several import SeveralPredictors
 from rnn_cli.readers.context import SeveralTargets
-from rnn_cli.runs.files import KERAS, task_of
+from rnn_cli.runs.files import KERAS, load_run_task
 from rnn_cli.runs.folder import find_run, find_runs, open_runs
 from rnn_cli.runs.run import TARGETS
 from rnn_cli.tasks.base import Prediction
@@ -42,42 +42,42 @@ class Model(SavedPredictor):
         precision: float | None = None,
     ) -> dict[str, Any]:
         """What `rnn evaluate --json` prints: on `data`, or else on the run's own test set."""
-        from rnn_cli.inference.evaluation import answered, evaluate_run, rows_to_score
+        from rnn_cli.inference.evaluation import evaluate_run, load_evaluation_set, predict_examples
 
         if precision is not None:
             require(self.task, HasConfidence, "--precision")
-        scored = rows_to_score(self.run, data, overrides or {}, precision is not None)
-        answers = answered(scored.rows, partial(self.answer, cache=True))
-        return evaluate_run(self, scored, answers, baseline, precision)
+        scored = load_evaluation_set(self.run, data, overrides or {}, precision is not None)
+        decoded = predict_examples(scored.rows, partial(self.predict_decoded, cache=True))
+        return evaluate_run(self, scored, decoded, baseline, precision)
 
     def generate(self, prompt: str = "", **sampling: Any) -> str:
         """What follows the prompt. It takes the options of `rnn generate`, as `top_p=0.9`."""
-        from rnn_cli.tasks.language_model.generation import Sampling, continuation
+        from rnn_cli.tasks.language_model.generation import Sampling, generate_text
 
-        return "".join(continuation(self.model, self.featurizer, prompt, Sampling(**sampling)))
+        return "".join(generate_text(self.model, self.featurizer, prompt, Sampling(**sampling)))
 
     def pick(self, texts: Any, count: int) -> list[Prediction]:
         """The texts most worth labelling, each with its `row`, counted from 1."""
-        from rnn_cli.inference.picking import pick
+        from rnn_cli.inference.active_learning import pick
 
-        chosen = pick(self, enumerate(self.inputs_in(texts).rows(), 1), count)
-        predictions = self.predict(Inputs.of_rows([inputs for _, inputs in chosen]))
+        chosen = pick(self, enumerate(self.to_inputs(texts).rows(), 1), count)
+        predictions = self.predict(Inputs.from_rows([inputs for _, inputs in chosen]))
         return [{"row": row} | each for (row, _), each in zip(chosen, predictions, strict=True)]
 
     def inspect(self, text: str | Mapping[str, Any] | Inputs) -> dict[str, Any]:
         """What `rnn inspect --json` prints for one text, or one row. This loads TensorFlow."""
-        from rnn_cli.workflows.inspection import inspect_text, read_for_inspection
+        from rnn_cli.workflows.inspection import encode_for_inspection, inspect_text
 
-        row = self.inputs_in(text if isinstance(text, Inputs) else [text])
-        read_for_inspection(self, row)
+        row = self.to_inputs(text if isinstance(text, Inputs) else [text])
+        encode_for_inspection(self, row)
         return inspect_text(self, self.keras_model(), row)
 
     def keras_model(self) -> "keras.Model":
         """The trained network, which takes what `encode` gives. This loads TensorFlow."""
         from rnn_cli.model.loading import load_network
 
-        with self.run.blaming(KERAS):
-            return load_network(self._keras_file, self.task.learner_type().own_layers)
+        with self.run.wrap_file_errors(KERAS):
+            return load_network(self._keras_file, self.task.training_module_type().custom_layers)
 
     @cached_property
     def _keras_file(self) -> bytes:
@@ -88,7 +88,7 @@ class Model(SavedPredictor):
         return super().__getstate__() | {"_keras_file": self._keras_file}
 
 
-class SeveralModels(SeveralPredictors[Model]):
+class MultiTargetModel(MultiTargetPredictor[Model]):
     """`targets` has each one's own `Model`."""
 
     def evaluate(
@@ -100,23 +100,23 @@ class SeveralModels(SeveralPredictors[Model]):
         precision: float | None = None,
     ) -> dict[str, Any]:
         """What `rnn evaluate --json` prints. A target is scored on the rows that have its label."""
-        from rnn_cli.inference.evaluation import answered, evaluate_run, rows_to_score
+        from rnn_cli.inference.evaluation import evaluate_run, load_evaluation_set, predict_examples
 
         rows = {}
-        answers = {}
+        decoded = {}
         metrics = {}
         for name, model in self.targets.items():
-            wanted = precision if model.takes("precision", precision) else None
-            scored = rows_to_score(model.run, data, overrides or {}, wanted is not None)
+            wanted = precision if model.supports_option("precision", precision) else None
+            scored = load_evaluation_set(model.run, data, overrides or {}, wanted is not None)
             rows[name] = scored.rows
-            answers[name] = answered(scored.rows, partial(self.agreed_answers, name))
-            metrics[name] = evaluate_run(model, scored, answers[name], baseline, wanted)
-        return {"targets": metrics, "all_right": self.all_right(rows, answers)}
+            decoded[name] = predict_examples(scored.rows, partial(self.agreed_answers, name))
+            metrics[name] = evaluate_run(model, scored, decoded[name], baseline, wanted)
+        return {"targets": metrics, "all_right": self.all_right(rows, decoded)}
 
     def __getattr__(self, name: str) -> Any:
         if name in ("pick", "inspect", "generate", "keras_model", "encode"):
             choice = f"model.targets[{next(iter(self.targets))!r}].{name}"
-            raise RnnError(f"{name} works on one of {listing(self.targets)}. Use {choice}.")
+            raise RnnError(f"{name} works on one of {format_list(self.targets)}. Use {choice}.")
         raise AttributeError(name)
 
 
@@ -128,7 +128,7 @@ def load(run: PathLike | Sequence[PathLike] | None = None) -> Any:
     paths = [run] if isinstance(run, str | os.PathLike) else run or ()
     runs, agreement = find_runs(list(map(Path, paths)))
     first, *others = models = list(map(Model, runs.values()))
-    return SeveralModels(dict(zip(runs, models, strict=True)), agreement) if others else first
+    return MultiTargetModel(dict(zip(runs, models, strict=True)), agreement) if others else first
 
 
 def load_one(run: PathLike | None) -> Model:
@@ -159,7 +159,7 @@ def train(
     """
     from rnn_cli.training.progress import Progress
     from rnn_cli.workflows import targets, train, update
-    from rnn_cli.workflows.configuring import Sources, configure, suggest_an_encoder
+    from rnn_cli.workflows.configuring import Sources, request_from_sources, suggest_an_encoder
 
     progress = _progress or Progress()
     callbacks = callbacks or ()
@@ -171,18 +171,18 @@ def train(
         return workflow.resume(Path(resume), progress, callbacks)
     if from_run is None:
         try:
-            request = configure(config, sources, overrides)
+            request = request_from_sources(config, sources, overrides)
         except SeveralTargets as found:
             chosen = targets.read_each(config, sources, overrides, found)
             return targets.start(chosen, out, progress, callbacks)
         if not (config or request.encoder):
-            suggest_an_encoder(request.corpus)
+            suggest_an_encoder(request.splits)
         return train.start(request, out, progress, callbacks)
     if config:
         raise RnnError("--from takes the run's own settings. Change any of them with --set.")
     earlier = load_one(from_run)
     request = update.update_request(earlier, sources, overrides)
-    return update.compared_with(earlier, train.start(request, out, progress, callbacks))
+    return update.add_comparison(earlier, train.start(request, out, progress, callbacks))
 
 
 def distill(
@@ -199,7 +199,7 @@ def distill(
     from rnn_cli.workflows.train import start
 
     teacher = find_run(None if run is None else Path(run))
-    require(task_of(teacher), SuggestsLabels, "rnn distill")
+    require(load_run_task(teacher), SuggestsLabels, "rnn distill")
     return start(student_request(teacher, unlabelled, overrides), out, _progress or Progress())
 
 

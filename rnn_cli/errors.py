@@ -1,4 +1,4 @@
-"""The one error that users see, and the phrases that its messages share."""
+"""The errors that users see, and helpers that format their messages."""
 
 import difflib
 import json
@@ -15,46 +15,46 @@ class RnnError(Exception):
 
 
 class RowError(RnnError):
-    """Of one among some rows. A caller that knows where that row is in a file says so instead."""
+    """An error in one row. A caller that knows the row's file and line adds them."""
 
-    def __init__(self, place: int, problem: str) -> None:
-        super().__init__(f"Row {place + 1:,}: {problem}")
-        self.place = place
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(f"Row {index + 1:,}: {problem}")
+        self.index = index
         self.problem = problem
 
 
-class Choice(NamedTuple):
-    """One way to answer a `Question`."""
+class Suggestion(NamedTuple):
+    """Data settings that may resolve a `DataSettingsError`, and when they apply."""
 
-    meaning: str  # such as "If it is a header"
+    condition: str  # such as "If it is a header"
     settings: Mapping[str, Any]  # by their keys in the `data` section
 
     def __str__(self) -> str:
         options = (set_option(f"data.{key}", value) for key, value in self.settings.items())
-        return f"{self.meaning}: {' '.join(options)}"
+        return f"{self.condition}: {' '.join(options)}"
 
 
-class Question(RnnError):
-    """A problem with a file that a setting may solve. `readers/advice.py` tries the choices."""
+class DataSettingsError(RnnError):
+    """An error in a file that a setting may resolve. `readers/advice.py` tries each suggestion."""
 
     def __init__(
         self,
         problem: str,
-        choices: Sequence[Choice] = (),
-        otherwise: str = "",
-        takes_lone_choice: bool = False,
+        suggestions: Sequence[Suggestion] = (),
+        fallback_advice: str = "",
+        applies_lone_suggestion: bool = False,
     ) -> None:
         """`otherwise` is the advice if no choice works."""
-        super().__init__(f"{problem} {'  '.join(map(str, choices)) or otherwise}".strip())
+        super().__init__(f"{problem} {'  '.join(map(str, suggestions)) or fallback_advice}".strip())
         self.problem = problem
-        self.choices = choices
-        self.otherwise = otherwise
-        self.takes_lone_choice = takes_lone_choice
+        self.suggestions = suggestions
+        self.fallback_advice = fallback_advice
+        self.applies_lone_suggestion = applies_lone_suggestion
 
 
-def did_you_mean(word: str, choices: Iterable[str], closeness: float = 0.6) -> str:
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence naming the nearest choice, with a leading space, or nothing."""
-    nearest = difflib.get_close_matches(word.lower()[:100], list(choices), 1, closeness)
+    nearest = difflib.get_close_matches(word.lower()[:100], list(choices), 1, cutoff)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 
@@ -62,14 +62,14 @@ def shorten(text: str, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def listing(items: Iterable[object], limit: int = 8) -> str:
+def format_list(items: Iterable[object], limit: int = 8) -> str:
     """The first few items, quoted, and a count of the rest."""
     items = list(items)
     shown = ", ".join(shorten(repr(item)) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     plural = "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{'' if count == 1 else plural}"
 
@@ -101,7 +101,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 @contextmanager
-def unreadable_as(path: object, kind: str) -> Iterator[None]:
+def wrap_parse_errors(path: object, kind: str) -> Iterator[None]:
     try:
         yield
     except RnnError:

@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from rnn_cli.config.schema import SECTIONS
 from rnn_cli.data.labels import label_key
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 from rnn_cli.readers.memory import FeaturesAndLabels, inputs_in
 from rnn_cli.readers.table import cell_text, is_missing
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import train_model
-from rnn_cli.workflows.configuring import Sources, configure
+from rnn_cli.workflows.configuring import Sources, request_from_sources
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class _Estimator(BaseEstimator):
             self.overrides = {**(self.overrides or {}), **settings}
         return self
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         """So that a `fit` that fails leaves it unfitted."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
@@ -51,20 +51,22 @@ class _Estimator(BaseEstimator):
     def _train(self, X: Any, labels: list[Any], settings: dict[str, Any]) -> None:
         """The rows are read as `rnn_cli.train` reads a table."""
         overrides = {**(self.overrides or {}), **settings, "data.test_split": 0, "data.test": None}
-        request = configure(self.config, Sources(FeaturesAndLabels(X, labels)), overrides)
-        if unused := request.corpus.record.schema.names("unused"):
+        request = request_from_sources(
+            self.config, Sources(FeaturesAndLabels(X, labels)), overrides
+        )
+        if unused := request.splits.dataset_info.schema.names("unused"):
             log.warning(
                 'X has unused columns: %s. To read them, give overrides={"data.columns": "all"}.',
-                listing(unused, 20),
+                format_list(unused, 20),
             )
-        self.predictor_ = train_model(request.job(), Progress()).predictor
+        self.predictor_ = train_model(request.build_job(), Progress()).predictor
 
-    def _answer(self, X: Any) -> Any:
+    def _predict_decoded(self, X: Any) -> Any:
         check_is_fitted(self)
         predictor = self.predictor_
         inputs = inputs_in(X, predictor.schema, predictor.dialect, may_guess=False)
-        predictor.warn_of_unread(inputs)
-        return predictor.answer(inputs)
+        predictor.warn_about_unusable_cells(inputs)
+        return predictor.predict_decoded(inputs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -81,19 +83,19 @@ class RnnClassifier(ClassifierMixin, _Estimator):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._forget()
+        self._reset()
         y = np.asarray(y.toarray() if hasattr(y, "toarray") else y, object)
         multi_label = y.ndim == 2 and y.shape[1] > 1
         if multi_label:
             _check_target(y.tolist(), "multilabel-indicator")
             classes = np.arange(y.shape[1])
-            names = _names(classes)
+            names = _class_names(classes)
             labels = y.astype(int).tolist()
         else:
             present = [label for label in y.ravel() if not is_missing(label)]
             _check_target(present, "binary", "multiclass")
             classes = np.unique(present)
-            names = _names(classes)
+            names = _class_names(classes)
             name_of = dict(zip(classes.tolist(), names, strict=True))
             # In a list, a name is taken as it is, whatever marks it holds.
             labels = [None if is_missing(label) else [name_of[label]] for label in y.ravel()]
@@ -105,15 +107,15 @@ class RnnClassifier(ClassifierMixin, _Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(texts, classes)"""
-        return self._by_class(self._answer(X).probabilities)
+        return self._in_class_order(self._predict_decoded(X).probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
-        probabilities = self._answer(X).probabilities
+        probabilities = self._predict_decoded(X).probabilities
         task: Any = self.predictor_.task
-        decided = self._by_class(task.decide(probabilities))
+        decided = self._in_class_order(task.decide(probabilities))
         return decided.astype(int) if self.multi_label_ else self.classes_[decided.argmax(axis=1)]
 
-    def _by_class(self, by_name: np.ndarray) -> np.ndarray:
+    def _in_class_order(self, by_name: np.ndarray) -> np.ndarray:
         """From the model's order into that of `classes_`. A class that it never met gets 0."""
         result = np.zeros((len(by_name), len(self.classes_)))
         result[:, list(map(self.class_names_.index, self.predictor_.task.names))] = by_name
@@ -129,7 +131,7 @@ class RnnRegressor(RegressorMixin, _Estimator):
     """`X` holds texts, and `y` a number for each. The arguments are `RnnClassifier`'s."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._forget()
+        self._reset()
         y = np.asarray(y, object)
         if y.shape[1:] not in ((), (1,)):
             raise RnnError(f"Expected one number for each text; y has the shape {y.shape}.")
@@ -137,15 +139,15 @@ class RnnRegressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._answer(X).value
+        return self._predict_decoded(X).value
 
     def predict_interval(self, X: Any) -> np.ndarray:
         """(texts, [low, high]): ranges that hold nine in ten true values."""
-        answers = self._answer(X)
-        return np.column_stack([answers.low, answers.high])
+        decoded = self._predict_decoded(X)
+        return np.column_stack([decoded.low, decoded.high])
 
 
-def _names(classes: np.ndarray) -> list[str]:
+def _class_names(classes: np.ndarray) -> list[str]:
     """Numbers, if a file's reader would take two of the classes for one, as it would A and a."""
     names = [cell_text(label).strip() for label in classes.tolist()]
     are_distinct = all(names) and len(set(map(label_key, names))) == len(names)

@@ -12,10 +12,10 @@ from rnn_cli.data.splitting import split_dataset
 from rnn_cli.encoders.choice import encoder_files
 from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.model.builder import build_network
-from rnn_cli.tasks import SETUPS
+from rnn_cli.tasks import TASK_FACTORIES
+from rnn_cli.training.fit_data import build_fit_data
 from rnn_cli.training.job import Job
-from rnn_cli.training.preparation import prepare
-from rnn_cli.training.stage import learn_labels
+from rnn_cli.training.preprocessing import preprocess
 from tests import toy
 
 TRAIN = toy.reviews(60, classes=toy.TOPICS)
@@ -27,9 +27,9 @@ CELLS = get_args(schema.CellName)
 def job_for(config, rows, task, encoder=None):
     """All the rows are training rows."""
     settings = schema.DataConfig(validation_split=0, test_split=0)
-    corpus = split_dataset(toy.dataset("rows", rows), settings)
-    kind = next(kind for kind in SETUPS["classification"].kinds if kind.name == task)
-    return Job(config, kind.from_rows(rows), corpus, encoder)
+    splits = split_dataset(toy.dataset("rows", rows), settings)
+    kind = next(kind for kind in TASK_FACTORIES["classification"].task_types if kind.name == task)
+    return Job(config, kind.from_rows(rows), splits, encoder)
 
 
 def prepared_for(overrides, task="binary"):
@@ -39,15 +39,15 @@ def prepared_for(overrides, task="binary"):
     examples = toy.examples(rows)
     named = config.features.encoder
     encoder = named and open_encoder(encoder_files(named, (), {}))
-    prepared = prepare(job_for(config, examples, task, encoder))
-    return prepared, learn_labels(prepared, prepared.train, prepared.validation)
+    preprocessed = preprocess(job_for(config, examples, task, encoder))
+    return preprocessed, build_fit_data(preprocessed, preprocessed.train, preprocessed.validation)
 
 
 def network_for(overrides, task="binary", scale=1.0):
     """The config, the featurizer and the network. No weight is left at zero."""
-    prepared, stage = prepared_for(overrides, task)
-    config = prepared.config
-    network = build_network(config, prepared.plan, prepared.vectors)
+    preprocessed, stage = prepared_for(overrides, task)
+    config = preprocessed.config
+    network = build_network(config, preprocessed.model_spec, preprocessed.vectors)
     rng = np.random.default_rng(0)
     for weight in network.model.trainable_weights:
         spread = 0.5 * scale if weight.name == "embeddings" else 0.05
@@ -59,7 +59,7 @@ def batch_of(featurizer, lengths):
     rng = np.random.default_rng(0)
     words = [*toy.FILLER, "card", "loans", "zebra"]
     texts = [" ".join(rng.choice(words, length)) for length in lengths]
-    return featurizer.encode(Inputs.of_texts(texts)).batch(np.arange(len(texts)))
+    return featurizer.encode(Inputs.from_texts(texts)).batch(np.arange(len(texts)))
 
 
 CONV = st.fixed_dictionaries(

@@ -97,7 +97,7 @@ def test_a_pickled_model_needs_no_folder_and_gives_its_keras_network(run, reques
     assert isinstance(network := model.keras_model(), keras.Sequential)
     stated = np.array([list(row["probabilities"].values()) for row in expected])
     assert network(model.encode(texts)).numpy() == pytest.approx(
-        model.task.by_output(stated), abs=1e-5
+        model.task.to_output_columns(stated), abs=1e-5
     )
 
 

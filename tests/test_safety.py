@@ -122,7 +122,7 @@ def test_a_full_disk_under_the_kernel_cache(monkeypatch):
 def test_prediction_works_in_parts_of_bounded_numbers(best_run, monkeypatch):
     model = rnn_cli.load(best_run)
     texts = [text for text, _ in toy.reviews(200)]
-    expected = model.answer(Inputs.of_texts(texts))
+    expected = model.predict_decoded(Inputs.from_texts(texts))
     sizes = []
     network_for = model._network_for
     monkeypatch.setattr(predictor, "PART_NUMBERS", 2_000)
@@ -131,7 +131,7 @@ def test_prediction_works_in_parts_of_bounded_numbers(best_run, monkeypatch):
         "_network_for",
         lambda part: sizes.append(part.channels["evidence"].values.size) or network_for(part),
     )
-    for ours, whole in zip(model.answer(Inputs.of_texts(texts)), expected, strict=True):
+    for ours, whole in zip(model.predict_decoded(Inputs.from_texts(texts)), expected, strict=True):
         assert np.allclose(ours, whole, atol=1e-6)
     assert max(sizes) < 2_500 < sum(sizes) / 5
 

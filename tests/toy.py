@@ -15,7 +15,7 @@ from rnn_cli.data.schema import Schema
 from rnn_cli.readers import reading
 from rnn_cli.readers.advice import with_tried_advice
 from rnn_cli.readers.context import Reading
-from rnn_cli.tasks import SETUPS
+from rnn_cli.tasks import TASK_FACTORIES
 from rnn_cli.tasks.classification.target import Classes
 
 FILLER = "the film was a story about people and their town in winter with music".split()  # noqa: SIM905
@@ -53,7 +53,9 @@ def reviews(count=240, seed=0, classes=WORDS):
 
 def examples(rows):
     """From pairs of a text and its class."""
-    return Examples.of([text for text, _ in rows], Classes([(label,) for _, label in rows]))
+    return Examples.from_inputs(
+        [text for text, _ in rows], Classes([(label,) for _, label in rows])
+    )
 
 
 def dataset(name, train, test=None):
@@ -62,7 +64,7 @@ def dataset(name, train, test=None):
 
 def read_parts(settings, in_memory=None):
     def read(settings, most_rows):
-        return reading.read_parts(Reading(settings, SETUPS, most_rows=most_rows), in_memory)
+        return reading.read_parts(Reading(settings, TASK_FACTORIES, most_rows=most_rows), in_memory)
 
     return with_tried_advice(read, settings)
 
@@ -72,11 +74,11 @@ def read_source(source, settings):
 
 
 def load_corpus(settings):
-    return reading.load_corpus(Reading(settings, SETUPS))
+    return reading.load_corpus(Reading(settings, TASK_FACTORIES))
 
 
 def task_for(rows):
-    return SETUPS[rows.task].task_for(rows)
+    return TASK_FACTORIES[rows.task].build_task(rows)
 
 
 def write_csv(path, rows, header=("text", "label"), encoding="utf-8", **dialect):

@@ -7,6 +7,7 @@ import time
 
 import fasttext
 import numpy as np
+from rnn_cli.text.splitter import Splitter
 
 from rnn_cli.config.schema import DataConfig, TokenizerConfig
 from rnn_cli.data.examples import Examples
@@ -14,7 +15,6 @@ from rnn_cli.readers.context import Reading
 from rnn_cli.readers.reading import load_corpus
 from rnn_cli.tasks import SETUPS
 from rnn_cli.tasks.scores import of_decisions
-from rnn_cli.text.splitter import Splitter
 
 settings = DataConfig(source=sys.argv[1], test="".join(sys.argv[2:]) or None)
 corpus = load_corpus(Reading(settings, SETUPS))

@@ -31,8 +31,8 @@ from rnn_cli.cli import (
     train,
     tune,
 )
-from rnn_cli.cli.terminal import notices_shown, printable
-from rnn_cli.errors import Question, RnnError
+from rnn_cli.cli.terminal import log_to_stderr, printable
+from rnn_cli.errors import DataSettingsError, RnnError
 
 
 def _with_suggestion(error: click.UsageError, arguments: list[str]) -> click.UsageError:
@@ -48,12 +48,14 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         arguments = list(ctx.args)
         try:
-            with notices_shown():
+            with log_to_stderr():
                 return super().invoke(ctx)
         except click.UsageError as error:
             raise _with_suggestion(error, arguments) from None
-        except Question as question:
-            lines = [question.problem, *question.choices] if question.choices else [question]
+        except DataSettingsError as question:
+            lines = (
+                [question.problem, *question.suggestions] if question.suggestions else [question]
+            )
             message = "\n  ".join(printable(str(line)) for line in lines)
             raise click.ClickException(message) from question
         except RnnError as error:
@@ -119,7 +121,7 @@ def main() -> None:
     try:
         rnn(prog_name="rnn", windows_expand_args=False)  # or "$5" and "%x%" in a text change
     except SystemExit as end:
-        process.leave(end)
+        process.fast_exit(end)
 
 
 def _fill_closed_streams() -> None:

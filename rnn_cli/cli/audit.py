@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.interruption import stoppable
-from rnn_cli.cli.terminal import json_line, print_json, print_table, say
-from rnn_cli.errors import counted, shorten
+from rnn_cli.cli.interruption import exit_on_interrupt
+from rnn_cli.cli.terminal import echo, json_line, print_json, print_table
+from rnn_cli.errors import pluralize, shorten
 
 if TYPE_CHECKING:
     from rnn_cli.workflows.audit import Audit
@@ -51,21 +51,21 @@ def audit(
       rnn audit --data tickets.csv --config pretrained.yaml --out suspects.csv
       rnn audit --run runs/first
     """
-    from rnn_cli.cli.live import Bar
-    from rnn_cli.cli.output import check_output, table_line
+    from rnn_cli.cli.live import ProgressBar
+    from rnn_cli.cli.output import check_output, line_formatter
     from rnn_cli.workflows.audit import audit_labels, audit_request
     from rnn_cli.workflows.configuring import Sources
 
     if out:
-        table_line(out)
+        line_formatter(out)
         check_output(out, map(Path, data), force=force)
-    with stoppable(lambda: None):
+    with exit_on_interrupt(lambda: None):
         request = audit_request(
             config, Sources(data[0] if data else None, extra=data[1:]), run, overrides
         )
         if out:
             check_output(out, [], map(Path, request.config.data.paths), force)
-        result = audit_labels(request, Bar())
+        result = audit_labels(request, ProgressBar())
     if out:
         _write_suspects(result, out)
     if as_json:
@@ -75,13 +75,13 @@ def audit(
 
 
 def _write_suspects(result: "Audit", out: Path) -> None:
-    from rnn_cli.cli.output import Number, open_output, table_line
+    from rnn_cli.cli.output import Number, line_formatter, open_output
 
     suspects = result.findings["suspects"]
     columns = [*COLUMNS, "file"] if result.findings["files"][1:] else list(COLUMNS)
     columns += [key for key in (suspects or [{}])[0] if key not in (*COLUMNS, "file")]
     with open_output(out) as file:
-        if not (make_line := table_line(out)):
+        if not (make_line := line_formatter(out)):
             file.writelines(json_line(suspect) + "\n" for suspect in suspects)
             return
         file.writelines([make_line(columns)])
@@ -94,29 +94,29 @@ def _write_suspects(result: "Audit", out: Path) -> None:
 def _cells(result: "Audit", suspect: dict[str, Any]) -> dict[str, str]:
     cells = {key: str(value) for key, value in suspect.items()}
     for key in ("label", "suggested"):
-        cells[key] = result.task.display.answer_cell(suspect["text"], suspect[key])
+        cells[key] = result.task.formatter.label_cell(suspect["text"], suspect[key])
     return cells | {"score": f"{suspect['score']:.4f}"}
 
 
 def _print_findings(result: "Audit", out: Path | None) -> None:
-    from rnn_cli.cli.scores import print_headline
+    from rnn_cli.cli.scores import print_primary_metric
 
     findings = result.findings
-    display = result.task.display
+    formatter = result.task.formatter
 
-    def place(file: str, row: object) -> str:
+    def location(file: str, row: object) -> str:
         return f"{file}:{row}" if findings["files"][1:] else str(row)
 
-    print_headline(display, "Cross-validated", findings["cross_validation"], None)
+    print_primary_metric(formatter, "Cross-validated", findings["cross_validation"], None)
     suspects = findings["suspects"]
     rest = f"{out} has them all" if out else "--out FILE.csv writes them all"
-    count = counted(len(suspects), "doubtful row")
-    say(f"{count}; {rest}." if suspects else count)
+    count = pluralize(len(suspects), "doubtful row")
+    echo(f"{count}; {rest}." if suspects else count)
     if suspects:
         worst = [_cells(result, suspect) for suspect in suspects[:SUSPECTS_SHOWN]]
         rows = [
             [
-                place(c["file"], c["row"]),
+                location(c["file"], c["row"]),
                 c["score"],
                 c["label"],
                 c["suggested"],
@@ -128,16 +128,16 @@ def _print_findings(result: "Audit", out: Path | None) -> None:
     if conflicts := findings["conflicts"]:
         rows = []
         for conflict in conflicts[:OTHERS_SHOWN]:
-            places = ", ".join(map(place, conflict["files"], conflict["rows"]))
+            locations = ", ".join(map(location, conflict["files"], conflict["rows"]))
             labels = {
-                display.answer_cell(conflict["text"], label): 0 for label in conflict["labels"]
+                formatter.label_cell(conflict["text"], label): 0 for label in conflict["labels"]
             }
-            rows.append([shorten(places), shorten(", ".join(labels)), shorten(conflict["text"])])
-        say()
-        say(f"Repeated under another label: {counted(len(conflicts), 'text')}.")
+            rows.append([shorten(locations), shorten(", ".join(labels)), shorten(conflict["text"])])
+        echo()
+        echo(f"Repeated under another label: {pluralize(len(conflicts), 'text')}.")
         print_table(("Rows", "Labels", "Text"), rows)
     if confused := findings["confused"]:
-        say()
-        say("Classes that are hard to tell apart:")
+        echo()
+        echo("Classes that are hard to tell apart:")
         pairs = [(*p["classes"], f"{p['rows']:,}", f"{p['share']:.0%}") for p in confused]
         print_table(("Class", "And", "Rows mixed up", "Share"), pairs[:OTHERS_SHOWN])

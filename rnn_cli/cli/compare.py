@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.terminal import print_json, print_table, printable, say
+from rnn_cli.cli.terminal import echo, print_json, print_table, printable
 from rnn_cli.errors import RnnError
 
 log = logging.getLogger(__name__)
@@ -73,31 +73,33 @@ def write_page(comparison: dict[str, Any], out: Path) -> None:
 
 
 def print_comparison(comparison: dict[str, Any]) -> None:
-    from rnn_cli.cli.scores import display_of, print_paired
+    from rnn_cli.cli.scores import formatter_of, print_paired
     from rnn_cli.reporting.comparison_page import comparison_table
-    from rnn_cli.tasks.display import text_width
+    from rnn_cli.tasks.formatter import text_width
 
     titles, *columns = (
         [printable(c) for c in column] for column in zip(*comparison_table(comparison), strict=True)
     )
     room = WIDTH - max(map(text_width, titles))
     side_by_side = room // (NARROWEST + 2)
-    blocks = [columns[at : at + side_by_side] for at in range(0, len(columns), side_by_side)]
+    blocks = [
+        columns[index : index + side_by_side] for index in range(0, len(columns), side_by_side)
+    ]
     for block in blocks:
         width = room // len(block) - 2
-        cells = [[_fitted(cell, width) for cell in column] for column in block]
+        cells = [[_truncate_start(cell, width) for cell in column] for column in block]
         header, *rows = zip(titles, *cells, strict=True)
         print_table(header, rows)
         if len(blocks) > 1:
-            say()
+            echo()
     first = comparison["runs"][0]["run"]
     for pair in comparison.get("paired", ()):
-        print_paired(display_of(first), first, pair)
+        print_paired(formatter_of(first), first, pair)
 
 
-def _fitted(cell: str, width: int) -> str:
+def _truncate_start(cell: str, width: int) -> str:
     """The end of a path or a name tells most."""
-    from rnn_cli.tasks.display import text_width
+    from rnn_cli.tasks.formatter import text_width
 
     while text_width(cell) > width:
         cell = f"…{cell.removeprefix('…')[1:]}"

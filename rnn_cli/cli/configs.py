@@ -1,7 +1,7 @@
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.terminal import print_json, print_table, say
+from rnn_cli.cli.terminal import echo, print_json, print_table
 from rnn_cli.errors import RnnError
 
 
@@ -41,7 +41,7 @@ def configs(name: str | None, schema: bool, as_json: bool) -> None:
             dump_yaml({BY_TASK: by_task}) if by_task else ""
         )
         for line in text.splitlines():
-            say(line)
+            echo(line)
     else:
         summaries = {
             name: path.read_text("utf-8").partition("\n")[0].removeprefix("# ")

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.interruption import stoppable
+from rnn_cli.cli.interruption import exit_on_interrupt
 from rnn_cli.cli.terminal import print_json
 
 
@@ -26,7 +26,7 @@ def distill(verbose: bool, as_json: bool, **arguments: Any) -> None:
     from rnn_cli.cli.scores import print_result
 
     progress = LiveProgress(verbose)
-    with stoppable(lambda: progress.resume_command):
+    with exit_on_interrupt(lambda: progress.resume_command):
         result = api.distill(**arguments, _progress=progress)
     if as_json:
         print_json(result)

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.terminal import print_json, print_table, say
-from rnn_cli.errors import counted
+from rnn_cli.cli.terminal import echo, print_json, print_table
+from rnn_cli.errors import pluralize
 
 if TYPE_CHECKING:
-    from rnn_cli.tasks.display import Display, Score
+    from rnn_cli.tasks.formatter import MetricSpec, ResultFormatter
 
 SELECTIVE_SCORES = ("precision", "coverage")
-MISSED_A_LIMIT = 3
+FAIL_UNDER_EXIT_CODE = 3
 
 
 def _parse_limits(
@@ -60,16 +60,16 @@ def evaluate(
     if not arguments["precision"] and any(name in SELECTIVE_SCORES for name, _ in limits):
         raise click.UsageError("--fail-under precision and coverage need --precision.")
     model = api.load(runs)
-    displays = {target: own.task.display for target, own in model.targets.items()}
-    gates = [(*_score_called(name, limit, displays), limit) for name, limit in limits]
+    formatters = {target: own.task.formatter for target, own in model.targets.items()}
+    gates = [(*_find_metric(name, limit, formatters), limit) for name, limit in limits]
     metrics = model.evaluate(**arguments)
     by_target = metrics.get("targets", {"": metrics})
     if as_json:
         print_json(metrics)
-    for target, display in () if as_json else displays.items():
+    for target, formatter in () if as_json else formatters.items():
         if target:
-            say(f"Target {target!r}", bold=True)
-        _print_scores(display, by_target[target])
+            echo(f"Target {target!r}", bold=True)
+        _print_scores(formatter, by_target[target])
     if "all_right" in metrics and not as_json:
         print_all_right(metrics["all_right"])
     missed = False
@@ -77,52 +77,63 @@ def evaluate(
         for target in targets:
             own = by_target.get(target, metrics)
             found = own | own.get("selective", {})
-            if score.merit(found) < score.merit({score.key: limit}):
+            if score.signed_score(found) < score.signed_score({score.key: limit}):
                 missed = True
                 name = f"{score.key} of {target!r}" if target else score.key
                 side = "over" if score.is_error else "under"
-                say(f"Failed: {name} is {score.of(found)}, {side} {limit:g}.", err=True)
+                echo(f"Failed: {name} is {score.format(found)}, {side} {limit:g}.", err=True)
     if missed:
-        raise click.exceptions.Exit(MISSED_A_LIMIT)
+        raise click.exceptions.Exit(FAIL_UNDER_EXIT_CODE)
 
 
-def _score_called(
-    name: str, limit: float, displays: dict[str, "Display"]
-) -> tuple["Score", list[str]]:
+def _find_metric(
+    name: str, limit: float, formatters: dict[str, "ResultFormatter"]
+) -> tuple["MetricSpec", list[str]]:
     """Also returns the targets that have it."""
-    from rnn_cli.tasks.display import Score
+    from rnn_cli.tasks.formatter import MetricSpec
 
-    scores = {score.key: score for display in displays.values() for score in display.scores}
-    targets = [t for t, own in displays.items() if scores.get(name) in own.scores]
+    scores = {
+        score.key: score for formatter in formatters.values() for score in formatter.metric_specs
+    }
+    targets = [
+        t for t, formatter in formatters.items() if scores.get(name) in formatter.metric_specs
+    ]
     if name in SELECTIVE_SCORES:
-        targets = [t for t, own in displays.items() if any(f.key == "unsure" for f in own.fields)]
-    others = (*SELECTIVE_SCORES, *["all_right"] * ("" not in displays))
-    scores |= {key: Score(key, key) for key in others}
+        targets = [
+            t
+            for t, formatter in formatters.items()
+            if any(f.key == "unsure" for f in formatter.fields)
+        ]
+    others = (*SELECTIVE_SCORES, *["all_right"] * ("" not in formatters))
+    scores |= {key: MetricSpec(key, key) for key in others}
     if name not in scores:
         problem = f"expected METRIC=VALUE, with one of {', '.join(scores)}."
-    elif not (limit >= 0 and (limit <= 1 or not scores[name].is_share)):
-        problem = f"expected a number from 0{' to 1' if scores[name].is_share else ''} for {name}."
+    elif not (limit >= 0 and (limit <= 1 or not scores[name].is_fraction)):
+        problem = (
+            f"expected a number from 0{' to 1' if scores[name].is_fraction else ''} for {name}."
+        )
     else:
         return scores[name], targets or [""]
     raise click.BadParameter(problem, param_hint="'--fail-under'")
 
 
-def _print_scores(display: "Display", metrics: dict[str, Any]) -> None:
-    from rnn_cli.cli.scores import print_blocks, print_headline
+def _print_scores(formatter: "ResultFormatter", metrics: dict[str, Any]) -> None:
+    from rnn_cli.cli.scores import print_blocks, print_primary_metric
 
-    print_headline(display, "Test", metrics, metrics["note"], metrics["pretrained"])
+    print_primary_metric(formatter, "Test", metrics, metrics["note"], metrics["pretrained"])
     if selective := metrics.get("selective"):
-        _print_selective(selective, display.claims_noun)
-    print_blocks(display.details(metrics))
-    if rivals := display.rivals(metrics):
-        models = {"This run": metrics} | rivals
-        scores = display.shown_scores
-        rows = [(name, *(s.of(found) for s in scores)) for name, found in models.items()]
-        say()
+        _print_selective(selective, formatter.outcome_noun)
+    print_blocks(formatter.details(metrics))
+    if baselines := formatter.baseline_metrics(metrics):
+        models = {"This run": metrics} | baselines
+        scores = formatter.shown_metrics
+        rows = [(name, *(s.format(values) for s in scores)) for name, values in models.items()]
+        echo()
         print_table(("Model", *(score.heading for score in scores)), rows)
 
 
 def _print_selective(selective: dict[str, Any], noun: str) -> None:
+
     def described(scores: dict[str, Any]) -> str:
         if scores["precision"] is None:
             return "every answer is unsure"
@@ -131,10 +142,10 @@ def _print_selective(selective: dict[str, Any], noun: str) -> None:
             f"are sure, with precision {scores['precision']:.4f}"
         )
 
-    say(f"With the run's threshold: {described(selective)}.")
+    echo(f"With the run's threshold: {described(selective)}.")
     if needed := selective["needed"]:
-        say(f"With the lowest threshold that reaches it on these texts: {described(needed)}.")
+        echo(f"With the lowest threshold that reaches it on these texts: {described(needed)}.")
     else:
-        say("No threshold reaches that precision on these texts.")
+        echo("No threshold reaches that precision on these texts.")
     if unknown := selective["unknown_rows"]:
-        say(f"{counted(unknown, 'row')} of unknown classes count as wrong unless declined.")
+        echo(f"{pluralize(unknown, 'row')} of unknown classes count as wrong unless declined.")

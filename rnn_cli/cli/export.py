@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.terminal import print_json, say
+from rnn_cli.cli.terminal import echo, print_json
 
 
 @click.command()
@@ -39,4 +39,4 @@ def export(
             run = str(predictor.run.path)
         print_json({"run": run, "out": str(out), "files": files})
     else:
-        say(f"Wrote {out}: {', '.join(files)}")
+        echo(f"Wrote {out}: {', '.join(files)}")

@@ -45,10 +45,10 @@ def generate(run: Path | None, prompt: str, as_json: bool, **sampling: Any) -> N
       rnn generate --acrostic 春眠不觉
     """
     from rnn_cli import api
-    from rnn_cli.tasks.language_model.generation import Sampling, continuation
+    from rnn_cli.tasks.language_model.generation import Sampling, generate_text
 
     model = api.load_one(run)
-    pieces = continuation(model.model, model.featurizer, prompt, Sampling(**sampling))
+    pieces = generate_text(model.model, model.featurizer, prompt, Sampling(**sampling))
     if as_json:
         print_json({"prompt": prompt, "text": "".join(pieces)})
         return

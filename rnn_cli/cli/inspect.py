@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.terminal import print_json, print_table, printable, say
+from rnn_cli.cli.terminal import echo, print_json, print_table, printable
 from rnn_cli.errors import shorten
 
 if TYPE_CHECKING:
-    from rnn_cli.tasks.display import Display
+    from rnn_cli.tasks.formatter import ResultFormatter
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def inspect(
       rnn inspect --text "Not a good film" --run runs/simple --run runs/lstm --out page.html
     """
     from rnn_cli import api
-    from rnn_cli.cli.answering import typed_rows
+    from rnn_cli.cli.chunk_predictor import rows_from_options
     from rnn_cli.cli.output import check_page, open_output
     from rnn_cli.reporting.inspection_page import inspection_page
     from rnn_cli.runs.folder import find_runs, open_runs
@@ -52,26 +52,26 @@ def inspect(
     if out:
         check_page(out, force)
     models = list(map(api.Model, open_runs(runs) or find_runs([]).runs.values()))
-    rows = [typed_rows([text], pairs, cells, m.schema, m.dialect).inputs() for m in models]
+    rows = [rows_from_options([text], pairs, cells, m.schema, m.dialect).inputs() for m in models]
     found = [model.inspect(row) for model, row in zip(models, rows, strict=True)]
-    displays = [model.task.display for model in models]
+    formatters = [model.task.formatter for model in models]
     if as_json:
         print_json({"runs": found})
-    for run, display in () if as_json else zip(found, displays, strict=True):
-        _print_run(run, display)
+    for run, formatter in () if as_json else zip(found, formatters, strict=True):
+        _print_run(run, formatter)
     if out:
         with open_output(out) as file:
-            file.write(inspection_page(" ‖ ".join((text, *pairs)), found, displays))
+            file.write(inspection_page(" ‖ ".join((text, *pairs)), found, formatters))
         log.info("Wrote %s. Open it in a browser.", out)
     elif not as_json:
-        say("For every unit's numbers, as heat maps, add: --out page.html")
+        echo("For every unit's numbers, as heat maps, add: --out page.html")
 
 
-def _print_run(run: dict[str, Any], display: "Display") -> None:
-    from rnn_cli.cli.predictions import noted
+def _print_run(run: dict[str, Any], formatter: "ResultFormatter") -> None:
+    from rnn_cli.cli.formats import format_segment
     from rnn_cli.reporting.inspection_page import (
-        answer_line,
-        gradient_in_words,
+        describe_gradient,
+        format_prediction,
         layer_title,
         reading_notes,
         step_labels,
@@ -79,22 +79,25 @@ def _print_run(run: dict[str, Any], display: "Display") -> None:
         visible,
     )
 
-    say(f"{run['run']}  {answer_line(display, run['prediction'])}".rstrip(), bold=True)
-    if pieces := display.pieces(run["prediction"]):
+    echo(f"{run['run']}  {format_prediction(formatter, run['prediction'])}".rstrip(), bold=True)
+    if pieces := formatter.annotate(run["prediction"]):
         coloured = sys.stdout.isatty()
-        click.echo("".join(noted(printable(piece), note, coloured) for piece, note in pieces))
+        click.echo(
+            "".join(format_segment(printable(piece), note, coloured) for piece, note in pieces)
+        )
     if run["network_share"] < 1:
-        say(f"Linear models share this answer; {run['network_share']:.0%} of it is the network's.")
+        echo(f"Linear models share this answer; {run['network_share']:.0%} of it is the network's.")
     for note in reading_notes(run):
-        say(note)
+        echo(note)
     gates = "Gates are means over the units. " * any(layer["gates"] for layer in run["layers"])
-    say(f"{gates}The gradient is that of {run['gradient_of']}.")
+    echo(f"{gates}The gradient is that of {run['gradient_of']}.")
     if "attention" in run:
         sources = token_labels(run)
         looks = zip(run["output_tokens"], run["attention"], strict=True)
-        say()
+        echo()
         looked = [
-            (visible(out), sources[own.index(max(own))], f"{max(own):.0%}") for out, own in looks
+            (visible(out), sources[weights.index(max(weights))], f"{max(weights):.0%}")
+            for out, weights in looks
         ]
         print_table(("Output", "Looked most at", "Attention"), looked)
 
@@ -114,11 +117,11 @@ def _print_run(run: dict[str, Any], display: "Display") -> None:
         if len(rows) > STEPS_SHOWN:
             gap = (f"… {len(rows) - STEPS_SHOWN:,} more", *[""] * (len(columns) - 1))
             rows[STEPS_SHOWN // 2 : -STEPS_SHOWN // 2] = [gap]
-        say()
-        say(layer_title(layer))
+        echo()
+        echo(layer_title(layer))
         print_table(list(columns), rows)
-        say(gradient_in_words(run, layer), bold=True)
-    say()
+        echo(describe_gradient(run, layer), bold=True)
+    echo()
 
 
 def _with_bar(gradient: float, largest: float) -> str:

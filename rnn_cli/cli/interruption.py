@@ -14,36 +14,41 @@ CLEAR_LINE_AND_SHOW_CURSOR = "\r\x1b[2K\x1b[?25h"
 
 
 @contextmanager
-def stoppable(command_to_go_on: Callable[[], str | None]) -> Iterator[None]:
+def exit_on_interrupt(resume_command: Callable[[], str | None]) -> Iterator[None]:
     """Exit at once on either signal, and say how to go on.
 
     Every write is atomic, so nothing needs unwinding; and TensorFlow would swallow or garble a
     KeyboardInterrupt, depending on where it landed.
     """
 
-    def stop(number: int, frame: Any) -> None:
-        command = command_to_go_on()
+    def stop(signal_number: int, frame: Any) -> None:
+        command = resume_command()
         message = f"Stopped. To go on: {printable(command)}\n" if command else "Stopped.\n"
         if os.isatty(2):
             message = CLEAR_LINE_AND_SHOW_CURSOR + message
         os.write(2, message.encode())
-        os._exit(128 + number)
+        os._exit(128 + signal_number)
 
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {
+        signal_number: signal.signal(signal_number, stop)
+        for signal_number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for signal_number, handler in before.items():
+            signal.signal(signal_number, handler)
 
 
 @contextmanager
-def ending_cleanly() -> Iterator[None]:
+def unwind_on_sigterm() -> Iterator[None]:
     """SIGTERM unwinds as Ctrl-C does, so that no half-written file with users' texts is left."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    before = signal.signal(
+        signal.SIGTERM, lambda signal_number, frame: sys.exit(128 + signal_number)
+    )
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ import click
 PATH = click.Path(path_type=Path, readable=False)  # the library's messages say more than click's
 
 
-class Share(click.FloatRange):
+class Probability(click.FloatRange):
     def convert(self, value: Any, param: Any, ctx: Any) -> float:
         if math.isnan(share := super().convert(value, param, ctx)):
             self.fail("expected a number from 0 to 1.", param, ctx)
@@ -27,11 +27,11 @@ def _parse_overrides(ctx: click.Context, param: click.Parameter, values: Any) ->
 def config(help: str) -> Any:
     path = click.Path(readable=False)
     return click.option(
-        "--config", type=path, metavar="FILE|NAME", multiple=True, callback=_once, help=help
+        "--config", type=path, metavar="FILE|NAME", multiple=True, callback=_at_most_one, help=help
     )
 
 
-def _once(ctx: click.Context, param: click.Parameter, values: tuple[Any, ...]) -> Any:
+def _at_most_one(ctx: click.Context, param: click.Parameter, values: tuple[Any, ...]) -> Any:
     if len(values) > 1:
         raise click.BadParameter(f"this command takes only one of {', '.join(map(str, values))}.")
     return values[0] if values else None
@@ -40,7 +40,7 @@ def _once(ctx: click.Context, param: click.Parameter, values: tuple[Any, ...]) -
 def data(help: str, required: bool = False) -> Any:
     path = click.Path(readable=False)
     return click.option(
-        "--data", type=path, multiple=True, callback=_once, required=required, help=help
+        "--data", type=path, multiple=True, callback=_at_most_one, required=required, help=help
     )
 
 
@@ -53,7 +53,9 @@ training_data = click.option(
 
 
 def run(help: str = "A run folder.  [default: the newest under ./runs]") -> Any:
-    return click.option("--run", type=PATH, metavar="DIR", multiple=True, callback=_once, help=help)
+    return click.option(
+        "--run", type=PATH, metavar="DIR", multiple=True, callback=_at_most_one, help=help
+    )
 
 
 runs = click.option(
@@ -98,12 +100,12 @@ run_folder = click.option(
 )
 precision = click.option(
     "--precision",
-    type=Share(0, 1, min_open=True),
+    type=Probability(0, 1, min_open=True),
     metavar="P",
     help="Reach this share of right answers, as 0.95, by marking doubtful texts unsure.",
 )
 min_confidence = click.option(
-    "--min-confidence", type=Share(0, 1), metavar="C", help="Below this, mark a text unsure."
+    "--min-confidence", type=Probability(0, 1), metavar="C", help="Below this, mark a text unsure."
 )
 force = click.option(
     "--force", is_flag=True, help="Replace an --out file that is not as rnn wrote it."

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from rnn_cli.cli.interruption import ending_cleanly
-from rnn_cli.data.identity import guarded
+from rnn_cli.cli.interruption import unwind_on_sigterm
+from rnn_cli.data.identity import escape_formula
 from rnn_cli.errors import RnnError
 from rnn_cli.readers.table import cell_text
 from rnn_cli.runs.folder import open_run
@@ -22,8 +22,8 @@ from rnn_cli.system.storage import atomic, cache_dir, file_digest
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOK = ".xlsx"
-MOST_SHEET_ROWS = 1_048_576
-LONGEST_SHEET_CELL = 32_767
+MAX_SHEET_ROWS = 1_048_576
+MAX_SHEET_CELL_LENGTH = 32_767
 _EXACT = re.compile(r"-?\d{1,15}(\.\d+)?")  # Excel would round a longer id
 
 MakeLine = Callable[[list[Any]], Any]
@@ -33,7 +33,7 @@ class Number(str):
     """As it is written. A workbook stores it as a number, if it is one."""
 
 
-def table_line(out: Path, as_json: bool = False) -> MakeLine | None:
+def line_formatter(out: Path, as_json: bool = False) -> MakeLine | None:
     """What turns a row's cells into a line for `open_output`. None for JSON Lines."""
     suffix = out.suffix.lower()
     if suffix in (*DELIMITERS, WORKBOOK) and as_json:
@@ -45,7 +45,7 @@ def table_line(out: Path, as_json: bool = False) -> MakeLine | None:
     if suffix == WORKBOOK:
         return list
     writer = csv.writer(_Echo(), delimiter=DELIMITERS.get(suffix, ","))
-    return lambda cells: writer.writerow(guarded(cell_text(cell)) for cell in cells)
+    return lambda cells: writer.writerow(escape_formula(cell_text(cell)) for cell in cells)
 
 
 class _Echo:
@@ -109,10 +109,10 @@ def open_output(out: Path) -> Iterator[Any]:
     # Without a byte-order mark, Excel reads UTF-8 as the local code page.
     encoding = "utf-8-sig" if out.suffix.lower() in DELIMITERS else "utf-8"
     with ExitStack() as stack:
-        stack.enter_context(ending_cleanly())
+        stack.enter_context(unwind_on_sigterm())
         path = out if _is_stream(out) else stack.enter_context(atomic(out.resolve()))
         if out.suffix.lower() == WORKBOOK:
-            file: Any = stack.enter_context(_sheet(path))
+            file: Any = stack.enter_context(_open_sheet(path))
         else:
             file = stack.enter_context(path.open("a", -1, encoding, "backslashreplace", newline=""))
         if path != out and out.exists():
@@ -136,10 +136,10 @@ class _Sheet:
     def writelines(self, lines: Iterable[list[Any]]) -> None:
         for cells in lines:
             texts = [cell_text(cell).encode(errors="backslashreplace").decode() for cell in cells]
-            if self.rows == MOST_SHEET_ROWS or max(map(len, texts)) > LONGEST_SHEET_CELL:
+            if self.rows == MAX_SHEET_ROWS or max(map(len, texts)) > MAX_SHEET_CELL_LENGTH:
                 raise RnnError(
-                    f"Row {self.rows + 1:,} does not fit: a sheet holds {MOST_SHEET_ROWS:,} rows, "
-                    f"and a cell {LONGEST_SHEET_CELL:,} characters. Write a .csv file instead."
+                    f"Row {self.rows + 1:,} does not fit: a sheet holds {MAX_SHEET_ROWS:,} rows, "
+                    f"and a cell {MAX_SHEET_CELL_LENGTH:,} characters. Write a .csv file instead."
                 )
             for column, (cell, text) in enumerate(zip(cells, texts, strict=True)):
                 if (isinstance(cell, Number) or type(cell) in (int, float)) and _EXACT.fullmatch(
@@ -155,7 +155,7 @@ class _Sheet:
 
 
 @contextmanager
-def _sheet(path: Path) -> Iterator[_Sheet]:
+def _open_sheet(path: Path) -> Iterator[_Sheet]:
     import xlsxwriter
 
     with tempfile.TemporaryDirectory() as folder, path.open("wb") as file:

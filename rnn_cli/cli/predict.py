@@ -25,7 +25,7 @@ from rnn_cli.errors import RnnError
 @options.min_confidence
 @click.option(
     "--threshold",
-    type=options.Share(0, 1, min_open=True),
+    type=options.Probability(0, 1, min_open=True),
     metavar="T",
     help="For multi-label: give every label whose probability is at least this.",
 )
@@ -69,42 +69,42 @@ def predict(
     """
     from rnn_cli import api
     from rnn_cli.cli import predicting
-    from rnn_cli.cli.answering import Answerer, typed_rows
+    from rnn_cli.cli.chunk_predictor import ChunkPredictor, rows_from_options
+    from rnn_cli.cli.formats import OutputLayout
     from rnn_cli.cli.output import check_output
-    from rnn_cli.cli.predictions import Shown
     from rnn_cli.system.decoding import STANDARD_INPUT
 
     _check_arguments(paths, texts, bool(pairs or cells), overrides)
     predictor = api.load(runs)
-    asked = predictor.asked(explain, **answering)
+    options = predictor.resolve_options(explain, **answering)
     if not (texts or paths):
         paths = (STANDARD_INPUT,)
     if out:
         check_output(out, paths or [STANDARD_INPUT], predicting.data_paths(predictor), force)
 
     if texts:
-        sources = [typed_rows(texts, pairs, cells, predictor.schema, predictor.dialect)]
+        sources = [rows_from_options(texts, pairs, cells, predictor.schema, predictor.dialect)]
     else:
         sources = predicting.read_files(predictor, paths, overrides, whole)
-    chunks = predicting.in_chunks(sources, predictor.texts_at_once, STANDARD_INPUT in paths)
+    chunks = predicting.in_chunks(sources, predictor.texts_per_chunk, STANDARD_INPUT in paths)
     to_label: list[str] = []
     if pick:
         chunks, to_label = predicting.pick_rows(predictor, chunks, pick)
 
-    shown = Shown(
-        displays=asked.displays,
+    layout = OutputLayout(
+        formatters=options.formatters,
         columns=list(dict.fromkeys(name for source in sources for name in source.columns)),
         file_width=predicting.file_column_width(paths, whole),
         explanations=explain,
-        unsure=asked.sure_from is not None,
+        unsure=options.confidence_threshold is not None,
         to_label=to_label,
         out=out,
         as_json=as_json,
         coloured=sys.stdout.isatty(),
     )
-    answerer = Answerer(predictor, asked, shown)
-    results = predicting.predict_chunks(answerer, chunks, paths)
-    predicting.write_results(answerer, results)
+    chunk_predictor = ChunkPredictor(predictor, options, layout)
+    results = predicting.predict_chunks(chunk_predictor, chunks, paths)
+    predicting.write_results(chunk_predictor, results)
 
 
 def _check_arguments(

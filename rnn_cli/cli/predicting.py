@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from rnn_cli.cli import process
-from rnn_cli.cli.answering import Answered, Answerer
+from rnn_cli.cli.chunk_predictor import ChunkPredictor, ChunkResult
+from rnn_cli.cli.formats import format_for
 from rnn_cli.cli.output import open_output
-from rnn_cli.cli.predictions import format_for
-from rnn_cli.errors import command_line, counted, listing
-from rnn_cli.inference.notices import Notices
+from rnn_cli.errors import command_line, format_list, pluralize
+from rnn_cli.inference.input_warnings import InputWarnings
 from rnn_cli.readers.applying import text_of
 from rnn_cli.readers.unlabelled import NewRows, read_several
-from rnn_cli.runs.folder import several_runs
+from rnn_cli.runs.folder import several_runs_error
 from rnn_cli.system.decoding import STANDARD_INPUT
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def in_chunks(sources: Iterable[NewRows], max_rows: int, piped: bool) -> Iterato
         yield from _chunks_of(source, max_rows, piped)
 
 
-def _chunks_of(source: NewRows, most: int, piped: bool) -> Iterator[NewRows]:
+def _chunks_of(source: NewRows, max_rows: int, piped: bool) -> Iterator[NewRows]:
     """Large enough to be fast, small enough for flat memory, and cut short when a pipe pauses."""
     texts = source.schema.with_role("text")
     rows = []
@@ -62,7 +62,7 @@ def _chunks_of(source: NewRows, most: int, piped: bool) -> Iterator[NewRows]:
     for row in source.rows:
         rows.append(row)
         characters += len(text_of(row.cells, texts))
-        if len(rows) == most or characters > CHUNK_CHARACTERS or (piped and _pipe_is_idle()):
+        if len(rows) == max_rows or characters > CHUNK_CHARACTERS or (piped and _pipe_is_idle()):
             yield source._replace(rows=rows)
             rows = []
             characters = 0
@@ -84,65 +84,65 @@ def pick_rows(
     predictor: Any, chunks: Iterable[NewRows], count: int
 ) -> tuple[Iterator[NewRows], list[str]]:
     """Return the rows most worth labelling, and the label columns to leave blank for them."""
-    from rnn_cli.inference import picking
+    from rnn_cli.inference import active_learning
 
     if len(predictor.targets) > 1:
         folders = [model.run.path for model in predictor.targets.values()]
-        raise several_runs("--pick is for one run.", folders)
+        raise several_runs_error("--pick is for one run.", folders)
     candidates = (
         (chunk._replace(rows=[row]), inputs)
         for chunk in chunks
         for row, inputs in zip(chunk.rows, chunk.inputs().rows(), strict=True)
     )
-    picked = [chunk for chunk, _ in picking.pick(predictor, candidates, count)]
-    return iter(picked), predictor.task.display.columns_to_label(predictor.schema.names("label"))
+    picked = [chunk for chunk, _ in active_learning.pick(predictor, candidates, count)]
+    return iter(picked), predictor.task.formatter.columns_to_label(predictor.schema.names("label"))
 
 
 def predict_chunks(
-    answerer: Answerer, chunks: Iterable[NewRows], paths: Sequence[Path]
-) -> Iterator[Answered]:
+    chunk_predictor: ChunkPredictor, chunks: Iterable[NewRows], paths: Sequence[Path]
+) -> Iterator[ChunkResult]:
     """Predict each chunk, in worker processes where that is faster."""
-    models = answerer.predictor.targets.values()
+    models = chunk_predictor.predictor.targets.values()
     # A pipe's predictions must not wait for later input, and slow work keeps every core busy.
     is_interactive = not paths or STANDARD_INPUT in paths
     has_slow_features = any(each.cost for model in models for each in model.featurizer.features)
     if (
         is_interactive
         or has_slow_features
-        or answerer.shown.explanations
-        or answerer.shown.to_label
+        or chunk_predictor.layout.explanations
+        or chunk_predictor.layout.to_label
     ):
-        return map(answerer, chunks)
+        return map(chunk_predictor, chunks)
 
     from rnn_cli.system.processes import map_in_processes
 
     process.keep_freed_memory()
-    answerer.predictor.expect(sum(path.stat().st_size for path in paths))
-    return map_in_processes(answerer, chunks)
+    chunk_predictor.predictor.expect_bytes(sum(path.stat().st_size for path in paths))
+    return map_in_processes(chunk_predictor, chunks)
 
 
-def write_results(answerer: Answerer, results: Iterable[Answered]) -> None:
+def write_results(chunk_predictor: ChunkPredictor, results: Iterable[ChunkResult]) -> None:
     """Write the predictions as they come, and then any warnings about the input."""
-    shown = answerer.shown
+    layout = chunk_predictor.layout
     count = 0
-    notices = Notices()
-    with open_output(shown.out) if shown.out else nullcontext(sys.stdout) as file:
-        file.writelines(format_for(shown, answerer.predictor.schema).header)
+    input_warnings = InputWarnings()
+    with open_output(layout.out) if layout.out else nullcontext(sys.stdout) as file:
+        file.writelines(format_for(layout, chunk_predictor.predictor.schema).header)
         for result in results:
             file.writelines(result.lines)
             file.flush()
             count += len(result.lines)
-            notices.add(result.notices)
-    if shown.out and shown.to_label:
-        run = str(answerer.predictor.run.path)
+            input_warnings.add(result.input_warnings)
+    if layout.out and layout.to_label:
+        run = str(chunk_predictor.predictor.run.path)
         log.info(
             "Wrote %s to %s, for you to label. Fill in %s, and then: %s",
-            counted(count, "text"),
-            shown.out,
-            listing(shown.to_label, 3),
-            command_line("rnn", "train", "--from", run, "--data", str(shown.out)),
+            pluralize(count, "text"),
+            layout.out,
+            format_list(layout.to_label, 3),
+            command_line("rnn", "train", "--from", run, "--data", str(layout.out)),
         )
-    elif shown.out:
-        log.info("Wrote %s to %s.", counted(count, "prediction"), shown.out)
-    notices.warn_of_cells()
-    notices.warn_of_texts()
+    elif layout.out:
+        log.info("Wrote %s to %s.", pluralize(count, "prediction"), layout.out)
+    input_warnings.warn_about_cells()
+    input_warnings.warn_about_texts()

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.terminal import json_line, print_json, printable, say
-from rnn_cli.errors import RnnError, counted, listing, shorten
+from rnn_cli.cli.terminal import echo, json_line, print_json, printable
+from rnn_cli.errors import RnnError, format_list, pluralize, shorten
 
 if TYPE_CHECKING:
-    from rnn_cli.data.corpus import DataRecord
+    from rnn_cli.data.dataset_splits import DatasetInfo
     from rnn_cli.workflows.preview import Preview
 
 log = logging.getLogger(__name__)
@@ -45,17 +45,17 @@ def preview(
       rnn preview --data reviews.csv
       rnn preview --data reviews.csv --set data.group=customer --out rows.jsonl
     """
-    from rnn_cli.cli.output import check_output, open_output, table_line
+    from rnn_cli.cli.output import check_output, line_formatter, open_output
     from rnn_cli.readers.context import SeveralTargets
     from rnn_cli.workflows import preview
-    from rnn_cli.workflows.configuring import Sources, read_and_choose
+    from rnn_cli.workflows.configuring import Sources, load_config_and_data
     from rnn_cli.workflows.targets import read_each
 
-    if out and out.suffix and table_line(out):
+    if out and out.suffix and line_formatter(out):
         raise RnnError(f"--out {out}: expected a name that ends in .jsonl.")
     sources = Sources(data[0] if data else None, validation, test, data[1:])
     try:
-        found = preview.preview(*read_and_choose(config, sources, overrides))
+        found = preview.preview(*load_config_and_data(config, sources, overrides))
     except SeveralTargets as several:
         if out:
             raise
@@ -65,29 +65,29 @@ def preview(
             print_json({"targets": {name: own.as_json() for name, own in by_target.items()}})
         for own in () if as_json else by_target.values():
             _print_preview(own)
-            say()
+            echo()
         return
     if out:
         check_output(out, map(Path, found.paths), force=force)
         with open_output(out) as file:
             file.writelines(json_line(row) + "\n" for row in found.rows)
-        log.info("Wrote %s to %s.", counted(len(found.rows), "row"), out)
+        log.info("Wrote %s to %s.", pluralize(len(found.rows), "row"), out)
     if as_json:
         print_json(found.as_json())
     else:
         _print_preview(found)
 
 
-def _print_preview(found: "Preview") -> None:
-    from rnn_cli.cli.predictions import noted
+def _print_preview(result: "Preview") -> None:
+    from rnn_cli.cli.formats import format_segment
     from rnn_cli.readers.names import names_in
     from rnn_cli.reporting.summary import data_lines
-    from rnn_cli.tasks.display import text_width
+    from rnn_cli.tasks.formatter import text_width
 
-    shown = found.as_json()
-    display = found.task.display
+    shown = result.as_json()
+    formatter = result.task.formatter
     lines = [("Task", shown["task"])]
-    if dialect := _in_words(found.corpus.record):
+    if dialect := _describe_dialect(result.splits.dataset_info):
         lines.append(("File", dialect))
     used = {
         role: names
@@ -95,30 +95,32 @@ def _print_preview(found: "Preview") -> None:
         if names and role not in ("unused", "inputs")
     }
     if used:
-        roles = (f"{role}: {listing(names_in(names))}" for role, names in used.items())
+        roles = (f"{role}: {format_list(names_in(names))}" for role, names in used.items())
         lines.append(("Columns", "; ".join(roles)))
-    for title, line in (*lines, *data_lines(found.corpus, display)):
-        say(f"{title:<8} {line}")
+    for title, line in (*lines, *data_lines(result.splits, formatter)):
+        echo(f"{title:<8} {line}")
     for warning in shown["warnings"]:
         log.warning("%s", warning)
 
     labels = [printable(shorten(_label_of(row), LABEL_WIDTH)) for row in shown["rows"]]
     width = max(map(text_width, labels), default=0)
-    say()
+    echo()
     for row, label in zip(shown["rows"], labels, strict=True):
-        pieces = display.pieces(row) or [(shorten(row["text"], TEXT_WIDTH), None)]
-        text = "".join(noted(printable(piece), note, sys.stdout.isatty()) for piece, note in pieces)
+        pieces = formatter.annotate(row) or [(shorten(row["text"], TEXT_WIDTH), None)]
+        text = "".join(
+            format_segment(printable(piece), note, sys.stdout.isatty()) for piece, note in pieces
+        )
         if "pair" in row:
             text += f"  ‖  {printable(shorten(row['pair'], TEXT_WIDTH))}"
         gap = " " * (width - text_width(label))
         click.echo(f"{row['part']:<10}  {label}{gap}  {text}")
 
 
-def _in_words(record: "DataRecord") -> str:
+def _describe_dialect(info: "DatasetInfo") -> str:
     from rnn_cli.readers.sniffing import IN_WORDS
 
-    dialect = record.dialect
-    names = {column.key: column.name for column in record.schema.columns}
+    dialect = info.dialect
+    names = {column.key: column.name for column in info.schema.columns}
     ways = {**dialect.decimal_marks, **dialect.date_orders}
     facts = [
         dialect.format,
@@ -128,9 +130,9 @@ def _in_words(record: "DataRecord") -> str:
         {None: None, 0: "no header"}.get(dialect.header, f"the header in row {dialect.header}"),
         dialect.offsets and f"offsets in {dialect.offsets}",
         *(
-            f"{words} in {listing(own, 4)}"
+            f"{words} in {format_list(columns, 4)}"
             for way, words in IN_WORDS.items()
-            if (own := [names[key] for key in ways if ways[key] == way and key in names])
+            if (columns := [names[key] for key in ways if ways[key] == way and key in names])
         ),
     ]
     return "; ".join(filter(None, facts))

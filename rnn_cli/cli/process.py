@@ -46,7 +46,7 @@ def set_tensorflow_variables() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
-def leave(end: SystemExit) -> NoReturn:
+def fast_exit(end: SystemExit) -> NoReturn:
     """Python would spend up to a second taking TensorFlow apart."""
     if "tensorflow" not in sys.modules or "distributed" in sys.modules:  # which cleans up at exit
         gc.freeze()  # spares the last collections

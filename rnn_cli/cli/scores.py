@@ -1,4 +1,4 @@
-"""Results, for people. What they say comes from the task's `Display`."""
+"""Prints results for people. What they say comes from the task's `ResultFormatter`."""
 
 from collections.abc import Iterable
 from itertools import count
@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rnn_cli.cli.terminal import print_table, printable_lines, say
-from rnn_cli.errors import command_line, counted, listing, shorten
-from rnn_cli.runs.files import task_of
+from rnn_cli.cli.terminal import echo, print_table, printable_lines
+from rnn_cli.errors import command_line, format_list, pluralize, shorten
+from rnn_cli.runs.files import load_run_task
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import Run
-from rnn_cli.tasks.display import Display, Table
-from rnn_cli.tasks.scores import HANDFUL, Metrics
+from rnn_cli.tasks.formatter import OutputTable, ResultFormatter
+from rnn_cli.tasks.scores import MIN_RELIABLE_ROWS, Metrics
 
 if TYPE_CHECKING:
     from rnn_cli.reporting.summary import DataSummary
@@ -23,8 +23,8 @@ CLASSES_SHOWN = 20
 SMALL_CLASS = 0.2  # of the share that a class would have if all were equally large
 
 
-def display_of(run: str) -> Display:
-    return task_of(open_run(Path(run))).display
+def formatter_of(run: str) -> ResultFormatter:
+    return load_run_task(open_run(Path(run))).formatter
 
 
 def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -> None:
@@ -33,71 +33,71 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
         _print_targets(result)
         return
     run = open_run(Path(result["run"]))
-    display = task_of(run).display
+    formatter = load_run_task(run).formatter
     if result["test"] or result["validation"]:
-        _print_scores(display, result)
+        _print_scores(formatter, result)
     elif "classes" in result:
         print_classes(result["classes"])
     else:
-        say("No labelled row was held out, so there is no score.")
-    for block in display.after_training(result):
+        echo("No labelled row was held out, so there is no score.")
+    for block in formatter.after_training(result):
         click.echo(printable_lines(block))
     if "costs" in result:
-        _print_beside_teacher(display, result)
+        _print_teacher_comparison(formatter, result)
     for pair in result.get("paired", ()):
-        print_paired(display, result["from"], pair)
-    if summary and summary.record.left_out:
-        say(f"Left out: {counted(summary.record.left_out, 'row')}, for the reasons above.")
-    say(f"Saved {result['run']}. Open report.html there for more.")
-    _print_next_step(run, display)
+        print_paired(formatter, result["from"], pair)
+    if summary and summary.dataset_info.left_out:
+        echo(f"Left out: {pluralize(summary.dataset_info.left_out, 'row')}, for the reasons above.")
+    echo(f"Saved {result['run']}. Open report.html there for more.")
+    _print_next_step(run, formatter)
 
 
 def _print_targets(result: dict[str, Any]) -> None:
     print_blocks(result["findings"])
     for target, own in result["targets"].items():
-        say(f"Target {target!r}", bold=True)
+        echo(f"Target {target!r}", bold=True)
         if own["test"] or own["validation"]:
-            _print_scores(display_of(own["run"]), own)
+            _print_scores(formatter_of(own["run"]), own)
     print_all_right(result["all_right"])
-    say(f"Saved {result['run']}. Each target's folder there has a report.html.")
-    say(f"Next: {command_line('rnn', 'predict', '--run', result['run'], 'FILE')}")
+    echo(f"Saved {result['run']}. Each target's folder there has a report.html.")
+    echo(f"Next: {command_line('rnn', 'predict', '--run', result['run'], 'FILE')}")
 
 
 def print_all_right(share: float | None) -> None:
     if share is not None:
-        say(f"Every class is right in {share:.1%} of the test rows.", bold=True)
+        echo(f"Every class is right in {share:.1%} of the test rows.", bold=True)
 
 
-def _print_scores(display: Display, result: dict[str, Any]) -> None:
+def _print_scores(formatter: ResultFormatter, result: dict[str, Any]) -> None:
     held_out = "Cross-validated" if result.get("cross_validated") else "Validation"
     if not result["test"]:
-        print_headline(display, held_out, result["validation"], None, result["pretrained"])
-        print_blocks(filter(None, [display.comparison(result["validation"])]))
+        print_primary_metric(formatter, held_out, result["validation"], None, result["pretrained"])
+        print_blocks(filter(None, [formatter.format_chance_level(result["validation"])]))
         return
-    print_headline(display, "Test", result["test"], result["note"], result["pretrained"])
-    print_blocks(filter(None, [display.comparison(result["test"])]))
+    print_primary_metric(formatter, "Test", result["test"], result["note"], result["pretrained"])
+    print_blocks(filter(None, [formatter.format_chance_level(result["test"])]))
     if result.get("cross_validated"):  # on four times the rows, so it is the steadier figure
-        print_headline(display, held_out, result["validation"], None, bold=False)
+        print_primary_metric(formatter, held_out, result["validation"], None, bold=False)
 
 
-def print_headline(
-    display: Display,
+def print_primary_metric(
+    formatter: ResultFormatter,
     split: str,
     metrics: Metrics,
     note: str | None,
     pretrained: str | None = None,
     bold: bool = True,
 ) -> None:
-    caveat = ". That is too few rows to rely on." if metrics["examples"] < HANDFUL else ""
-    say(f"{split} {display.result(metrics)}{caveat}", bold=bold)
+    caveat = ". That is too few rows to rely on." if metrics["examples"] < MIN_RELIABLE_ROWS else ""
+    echo(f"{split} {formatter.format_result(metrics)}{caveat}", bold=bold)
     if note:
-        say(note)
+        echo(note)
     if pretrained:
-        say(f"With pretrained weights: {pretrained}")
+        echo(f"With pretrained weights: {pretrained}")
 
 
 def print_classes(classes: list[dict[str, Any]]) -> None:
-    say("With no labelled rows there is no score. The model sorts the texts like this:", bold=True)
+    echo("With no labelled rows there is no score. The model sorts the texts like this:", bold=True)
     texts_shown = 3 if len(classes) <= 10 else 1
     rows = []
     for each in classes[:CLASSES_SHOWN]:
@@ -106,74 +106,76 @@ def print_classes(classes: list[dict[str, Any]]) -> None:
         rows += [("", "", text) for text in others]
     print_table(("Class", "Share", "Typical texts"), rows)
     if hidden := len(classes[CLASSES_SHOWN:]):
-        say(f"The report has the other {hidden:,}.")
-    least_share = SMALL_CLASS / len(classes)
-    if small := [each["label"] for each in classes if each["share"] < least_share]:
-        say(
-            f"Very few texts went to {listing(small, 3)}. If you expect more, describe each "
+        echo(f"The report has the other {hidden:,}.")
+    min_fraction = SMALL_CLASS / len(classes)
+    if small := [each["label"] for each in classes if each["share"] < min_fraction]:
+        echo(
+            f"Very few texts went to {format_list(small, 3)}. If you expect more, describe each "
             "class in a --classes file, add unlabelled texts, or label some as below."
         )
 
 
-def _print_next_step(run: Run, display: Display) -> None:
+def _print_next_step(run: Run, formatter: ResultFormatter) -> None:
     folder = str(run.path)
     pool = run.config.data.unlabelled
     if not (run.data.descriptions and pool):
-        command, *arguments = display.example_command
+        command, *arguments = formatter.example_command
         if run.data.schema.input_keys[1:]:
             arguments = ["FILE"]  # a text alone would not do
-        say(f"Next: {command_line('rnn', command, '--run', folder, *arguments)}")
+        echo(f"Next: {command_line('rnn', command, '--run', folder, *arguments)}")
         return
     first_free = next(n for n in count(1) if not Path(f"to-label-{n}.csv").exists())
     file = f"to-label-{first_free}.csv"
     pick = ("rnn", "predict", "--run", folder, pool[0], "--pick", "20", "--out", file)
-    say(f"Next: {command_line(*pick)}")
+    echo(f"Next: {command_line(*pick)}")
     update = command_line("rnn", "train", "--from", folder, "--data", file)
-    say(f"Fill in its labels, and then: {update}")
+    echo(f"Fill in its labels, and then: {update}")
 
 
-def print_blocks(blocks: Iterable[str | Table]) -> None:
+def print_blocks(blocks: Iterable[str | OutputTable]) -> None:
     for block in blocks:
         if isinstance(block, str):
-            say(block)
+            echo(block)
             continue
-        say()
+        echo()
         if block.title:
-            say(block.title)
+            echo(block.title)
         print_table(block.header, block.rows)
 
 
-def print_paired(display: Display, first: str, pair: dict[str, Any]) -> None:
+def print_paired(formatter: ResultFormatter, first: str, pair: dict[str, Any]) -> None:
     if pair["too_few"]:
-        rows = counted(pair["examples"], "row")
-        say(
-            f"Too few rows to compare {pair['run']} with {first}: {rows}. It takes {HANDFUL} that "
-            "are unlike each other."
+        rows = pluralize(pair["examples"], "row")
+        echo(
+            f"Too few rows to compare {pair['run']} with {first}: {rows}. It takes "
+            f"{MIN_RELIABLE_ROWS} that are unlike each other."
         )
         return
-    is_better = (pair["difference"] > 0) != display.compared.is_error
+    is_better = (pair["difference"] > 0) != formatter.comparison_metric.is_error
     verdict = "better than" if is_better else "worse than"
     if pair["p_value"] >= SIGNIFICANT:
         verdict = "not clearly different from"
-    size, details = display.difference(pair)
-    say(f"{pair['run']} is {verdict} {first}: {size}.", bold=True)
+    size, details = formatter.format_comparison(pair)
+    echo(f"{pair['run']} is {verdict} {first}: {size}.", bold=True)
     print_blocks(details)
 
 
-def _print_beside_teacher(display: Display, result: dict[str, Any]) -> None:
+def _print_teacher_comparison(formatter: ResultFormatter, result: dict[str, Any]) -> None:
     metrics = {"teacher": result["teacher"], "student": result["test"]}
     rows = [
         (
             name.title(),
-            display.headline.of(metrics[name] or {}),
+            formatter.primary_metric.format(metrics[name] or {}),
             f"{costs['bytes'] / 1e6:.1f} MB",
             f"{costs['texts_per_second']:,.0f}",
         )
         for name, costs in result["costs"].items()
     ]
-    print_table(("Model", f"Test {display.headline.title}", "Export", "Texts a second"), rows)
+    print_table(
+        ("Model", f"Test {formatter.primary_metric.title}", "Export", "Texts a second"), rows
+    )
     if "unlabelled" not in result["data"]:
-        say(
+        echo(
             "With no unlabelled text, the student had only the training texts and altered copies "
             "of them. Real texts (--unlabelled) bring it closer to its teacher."
         )

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.terminal import say
+from rnn_cli.cli.terminal import echo
 
 
 @click.command()
@@ -36,4 +36,4 @@ def script(
 
     sources = Sources(data[0] if data else None, validation, test, data[1:])
     write_script(config, sources, overrides, out)
-    say(f"Wrote {out / 'train.py'} and rows.jsonl. In that folder, run: python train.py")
+    echo(f"Wrote {out / 'train.py'} and rows.jsonl. In that folder, run: python train.py")

@@ -38,7 +38,7 @@ def print_json(value: object) -> None:
     click.echo(json_line(value))
 
 
-def say(text: str = "", *, err: bool = False, bold: bool = False) -> None:
+def echo(text: str = "", *, err: bool = False, bold: bool = False) -> None:
     click.secho(printable(text), err=err, bold=bold or None)
 
 
@@ -51,10 +51,10 @@ def _is_first_time(line: str) -> bool:
     return is_new
 
 
-def say_once(line: str) -> None:
+def echo_once(line: str) -> None:
     """Print a line about the data to standard error, unless an earlier training has."""
     if _is_first_time(line):
-        say(line, err=True)
+        echo(line, err=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, err: bool = False) -> None:
@@ -68,13 +68,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, err: bo
     for number, row in enumerate(table):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         cells = [
-            gap + cell if place and numeric[place] else cell + gap
-            for place, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+            gap + cell if index and numeric[index] else cell + gap
+            for index, (cell, gap) in enumerate(zip(row, gaps, strict=True))
         ]
-        say("  ".join(cells).rstrip(), err=err, bold=number == 0)
+        echo("  ".join(cells).rstrip(), err=err, bold=number == 0)
 
 
-class _Notices(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
         prefix = click.style("Warning: ", fg="yellow") if warning else ""
@@ -84,10 +84,10 @@ class _Notices(logging.Handler):
 
 
 @contextmanager
-def notices_shown() -> Iterator[None]:
+def log_to_stderr() -> Iterator[None]:
     """The library's log goes to standard error."""
     logger = logging.getLogger("rnn_cli")
-    handler = _Notices()
+    handler = _StderrHandler()
     before = logger.level, logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

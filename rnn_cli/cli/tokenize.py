@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.terminal import json_line, print_json, print_table, say
+from rnn_cli.cli.terminal import echo, json_line, print_json, print_table
 from rnn_cli.errors import RnnError
 
 if TYPE_CHECKING:
     import numpy as np
 
     from rnn_cli.config.schema import Side
-    from rnn_cli.inference.stages import Stages
+    from rnn_cli.inference.tokenization import TokenizationSteps
     from rnn_cli.runs.run import Run
 
 log = logging.getLogger(__name__)
@@ -65,33 +65,33 @@ def tokenize(
     if padding and output not in ("padded", "one-hot", "embedding"):
         log.warning("--padding has no effect without --output padded, one-hot or embedding.")
     trained = find_run(run) if run else None
-    stages = _stages(file, config, trained, overrides, padding or "pre")
+    steps = _tokenize_file(file, config, trained, overrides, padding or "pre")
 
     if output is None and not as_json:
-        for tokens, ids in zip(stages.tokens(), stages.ids(), strict=True):
-            say(f"tokens  {json_line(tokens)}")
-            say(f"ids     {ids}")
+        for tokens, ids in zip(steps.tokens(), steps.ids(), strict=True):
+            echo(f"tokens  {json_line(tokens)}")
+            echo(f"ids     {ids}")
     elif output == "embedding" and trained:
-        _print_array(_embedding(stages, trained), as_json)
+        _print_array(_embedding(steps, trained), as_json)
     elif output in ARRAYS:
-        _print_array(getattr(stages, output.replace("-", "_"))(), as_json)
+        _print_array(getattr(steps, output.replace("-", "_"))(), as_json)
     elif as_json:
-        print_json(getattr(stages, output or "ids")())
+        print_json(getattr(steps, output or "ids")())
     elif output == "vocabulary":
-        print_table(("Token", "Id"), [(token, str(n)) for token, n in stages.vocabulary().items()])
+        print_table(("Token", "Id"), [(token, str(n)) for token, n in steps.vocabulary().items()])
     else:
-        for row in stages.tokens() if output == "tokens" else stages.ids():
+        for row in steps.tokens() if output == "tokens" else steps.ids():
             print_json(row)
 
 
-def _stages(
+def _tokenize_file(
     file: Path, source: str | None, run: "Run | None", overrides: dict[str, Any], padding: "Side"
-) -> "Stages":
+) -> "TokenizationSteps":
     from rnn_cli.config.loading import load_config, reading_settings
     from rnn_cli.data.schema import Schema
-    from rnn_cli.inference.stages import Stages, untrained_stages
+    from rnn_cli.inference.tokenization import TokenizationSteps, steps_without_a_run
     from rnn_cli.readers.unlabelled import read_inputs
-    from rnn_cli.runs.files import load_featurizer, task_of
+    from rnn_cli.runs.files import load_featurizer, load_run_task
     from rnn_cli.tasks import settings_without_effect
 
     changes = (
@@ -104,24 +104,24 @@ def _stages(
     config = run.config if run else load_config(source, changes)
     reading = {} if run else {"data.text": config.data.text, "data.encoding": config.data.encoding}
     reading |= {key: value for key, value in overrides.items() if key not in changes}
-    for idle in settings_without_effect(config):
-        if idle.key.startswith("tokenizer."):
-            log.warning("%s", idle)
+    for ignored in settings_without_effect(config):
+        if ignored.key.startswith("tokenizer."):
+            log.warning("%s", ignored)
     schema = Schema("", tuple(run.data.schema.with_role("text", "label")) if run else ())
     texts = read_inputs(file, reading_settings(reading), schema).inputs().texts
     if not run:
-        return untrained_stages(config, texts, padding)
-    featurizer = load_featurizer(run, task_of(run))
-    return Stages(featurizer, featurizer.split.all(texts), padding)
+        return steps_without_a_run(config, texts, padding)
+    featurizer = load_featurizer(run, load_run_task(run))
+    return TokenizationSteps(featurizer, featurizer.tokenizer.tokenize_batch(texts), padding)
 
 
-def _embedding(stages: "Stages", run: "Run") -> "np.ndarray":
+def _embedding(steps: "TokenizationSteps", run: "Run") -> "np.ndarray":
     from rnn_cli.inference.predictor import SavedPredictor
 
     if run.config.embedding.kind == "one_hot":
-        return stages.one_hot()
+        return steps.one_hot()
     predictor = SavedPredictor(run)
-    return stages.embedding(run.config.embedding.size, lambda x: predictor.output("embedding", x))
+    return steps.embedding(run.config.embedding.size, lambda x: predictor.output("embedding", x))
 
 
 def _print_array(array: "np.ndarray", as_json: bool) -> None:
@@ -132,7 +132,7 @@ def _print_array(array: "np.ndarray", as_json: bool) -> None:
             click.echo((", " if number else "") + json_line(row.tolist()), nl=False)
         click.echo("]")
         return
-    say(f"Shape {array.shape}", err=True)
+    echo(f"Shape {array.shape}", err=True)
     rounded = array.astype(float).round(4) if array.dtype.kind == "f" else array
     for text in rounded:
         lines = [*map(str, text.tolist()), ""] if text.ndim == 2 else [str(text.tolist())]

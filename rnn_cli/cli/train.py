@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.interruption import stoppable
-from rnn_cli.cli.terminal import print_json, say
+from rnn_cli.cli.interruption import exit_on_interrupt
+from rnn_cli.cli.terminal import echo, print_json
 
 
 @click.command()
@@ -57,7 +57,7 @@ def train(
     """
     from rnn_cli import api
     from rnn_cli.cli.compare import print_comparison, write_page
-    from rnn_cli.workflows.several import in_turn
+    from rnn_cli.workflows.several_configs import plan_trainings
 
     arguments |= {"data": data[0] if data else None, "extra": data[1:]}
     if not configs[1:]:
@@ -67,10 +67,12 @@ def train(
         return
 
     results = []
-    for number, own in enumerate(in_turn(configs, arguments["overrides"], arguments["out"]), 1):
-        say(f"Training {own['config']}, {number} of {len(configs)}", err=True, bold=True)
+    for number, own in enumerate(
+        plan_trainings(configs, arguments["overrides"], arguments["out"]), 1
+    ):
+        echo(f"Training {own['config']}, {number} of {len(configs)}", err=True, bold=True)
         results.append(_train_one(verbose, as_json, **arguments | own))
-        say(err=True)
+        echo(err=True)
     comparison = api.compare(*(result["run"] for result in results))
     if as_json:
         print_json(comparison | {"results": results})
@@ -86,8 +88,8 @@ def _train_one(verbose: bool, as_json: bool, **arguments: Any) -> dict[str, Any]
     from rnn_cli.cli.live import LiveProgress
     from rnn_cli.cli.scores import print_result
 
-    progress = LiveProgress(verbose, has_own_config=bool(arguments["config"]))
-    with stoppable(lambda: progress.resume_command):
+    progress = LiveProgress(verbose, has_named_config=bool(arguments["config"]))
+    with exit_on_interrupt(lambda: progress.resume_command):
         result = api.train(**arguments, _progress=progress)
     if not as_json:
         print_result(result, progress.summary)

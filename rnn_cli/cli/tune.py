@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from rnn_cli.cli import options
-from rnn_cli.cli.interruption import stoppable
-from rnn_cli.cli.terminal import json_line, print_json, print_table, say
+from rnn_cli.cli.interruption import exit_on_interrupt
+from rnn_cli.cli.terminal import echo, json_line, print_json, print_table
 from rnn_cli.errors import RnnError, command_line, needs_extra
 
 
@@ -57,7 +57,7 @@ def tune(
     from rnn_cli.cli.live import LiveProgress
     from rnn_cli.cli.process import set_tensorflow_variables, start_tensorflow
     from rnn_cli.cli.scores import print_result
-    from rnn_cli.workflows.configuring import Sources, configure
+    from rnn_cli.workflows.configuring import Sources, request_from_sources
 
     if workers and scheduler:
         raise RnnError("Give either --workers or --scheduler.")
@@ -65,10 +65,10 @@ def tune(
         from rnn_cli.workflows.tuning.executors import open_executor
         from rnn_cli.workflows.tuning.search import Search
 
-    with stoppable(lambda: command_line("rnn", *sys.argv[1:])):
+    with exit_on_interrupt(lambda: command_line("rnn", *sys.argv[1:])):
         first, *extra = sources["data"] or [None]
         data = Sources(first, sources["validation"], sources["test"], extra)
-        request = configure(sources["config"], data, sources["overrides"])
+        request = request_from_sources(sources["config"], data, sources["overrides"])
         with Search.open(out, request, fixed=sources["overrides"]) as search:
             set_tensorflow_variables()
             if not (workers or scheduler):
@@ -80,7 +80,7 @@ def tune(
         print_json(result)
         return
     best = result["best"]
-    say(
+    echo(
         f"Best: trial {best['trial']}, validation {best['validation']:.4f}. See {result['config']}."
     )
     if best["settings"]:

@@ -13,7 +13,7 @@ READING_KEYS = [
 ]
 
 
-def contradictions(config: Config) -> Iterator[tuple[str, str]]:
+def find_contradictions(config: Config) -> Iterator[tuple[str, str]]:
     """Pairs of a key, which is never at its default, and what is wrong with it."""
     tokenizer = config.tokenizer
     embedding = config.embedding
@@ -58,7 +58,7 @@ def contradictions(config: Config) -> Iterator[tuple[str, str]]:
         yield "training.engine", "the kernels lack model.recurrent_dropout; use auto or keras."
 
 
-class IdleSetting(NamedTuple):
+class IgnoredSetting(NamedTuple):
     key: str
     reason: str
 
@@ -66,7 +66,7 @@ class IdleSetting(NamedTuple):
         return f"{self.key} has no effect: {self.reason}."
 
 
-def idle_settings(config: Config) -> Iterator[IdleSetting]:
+def ignored_settings(config: Config) -> Iterator[IgnoredSetting]:
     """Those that would have no effect if they were set, whatever the task."""
     tokenizer = config.tokenizer
     kind = config.embedding.kind
@@ -107,4 +107,4 @@ def idle_settings(config: Config) -> Iterator[IdleSetting]:
     ]
     for applies, keys, reason in rules:
         if applies:
-            yield from (IdleSetting(key, reason) for key in keys)
+            yield from (IgnoredSetting(key, reason) for key in keys)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from rnn_cli.config.checks import READING_KEYS, contradictions
-from rnn_cli.config.messages import describe, find_mistyped_colon, suggest_key
+from rnn_cli.config.checks import READING_KEYS, find_contradictions
+from rnn_cli.config.messages import find_mistyped_colon, format_validation_error, suggest_key
 from rnn_cli.config.schema import KEYS, SECTIONS, TASK_NAMES, Config, DataConfig
 from rnn_cli.config.yaml_text import NULLS, dump_yaml, parse_yaml
-from rnn_cli.errors import RnnError, did_you_mean, listing
+from rnn_cli.errors import RnnError, did_you_mean, format_list
 from rnn_cli.system.decoding import is_file, read_text, user_path
 
 MAX_CONFIG_BYTES = 100_000
@@ -47,14 +47,14 @@ def load_config(
         values = source.flat() | source.model_dump(include={"search"})
         settings = {key: Setting(value, "the config") for key, value in values.items()}
     elif source is not None:
-        settings = _read(find_config(source), (), task)
+        settings = _read_with_parents(find_config(source), (), task)
     settings |= _flatten(overrides or {}, origin)
     config = _validate(settings)
     if config.data.task and not task and not isinstance(source, Config | None):
         return load_config(
             source, overrides, origin=origin, check_together=check_together, task=config.data.task
         )
-    for key, problem in contradictions(config) if check_together else ():
+    for key, problem in find_contradictions(config) if check_together else ():
         raise RnnError(f"{settings[key].origin}: {key}: {problem}")
     return config
 
@@ -95,7 +95,9 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 def with_absolute_paths(config: Config) -> Config:
     """So that a run finds its data again from any folder."""
     values = config.flat()
-    return load_config(config, {key: _anchored(values[key], Path()) for key in _path_keys(values)})
+    return load_config(
+        config, {key: _resolve_paths(values[key], Path()) for key in _path_keys(values)}
+    )
 
 
 def _path_keys(values: Mapping[str, Any]) -> set[str]:
@@ -104,10 +106,10 @@ def _path_keys(values: Mapping[str, Any]) -> set[str]:
     return values.keys() & (PATH_KEYS if are_names else (*PATH_KEYS, "data.classes"))
 
 
-def _anchored(value: Any, folder: Path) -> Any:
+def _resolve_paths(value: Any, folder: Path) -> Any:
     """Each path that exists in `folder`, made absolute. Anything else may be a name."""
     if isinstance(value, list | tuple):
-        return [_anchored(item, folder) for item in value]
+        return [_resolve_paths(item, folder) for item in value]
     if not isinstance(value, str) or value in ("imdb", "auto", "auto_large", ""):
         return value
     path = folder.absolute() / user_path(value)
@@ -128,25 +130,27 @@ def bundled_configs() -> dict[str, Path]:
 def find_config(source: ConfigSource, extended_by: Path | None = None) -> Path:
     """The file at that path, else the bundled config of that name."""
     path = user_path(source)
-    places = [extended_by.parent / path, path] if extended_by else [path]
-    for place in places:
+    candidates = [extended_by.parent / path, path] if extended_by else [path]
+    for candidate in candidates:
         # A local lstm.yaml that extends "lstm.yaml" means the bundled one.
-        if is_file(place) and not (extended_by and place.samefile(extended_by)):
-            return place
+        if is_file(candidate) and not (extended_by and candidate.samefile(extended_by)):
+            return candidate
     bundled = bundled_configs()
     name = str(source).lower().removesuffix(".yaml") + ".yaml"
-    if found := bundled.get(name):
-        return found
-    if extended_by and any(map(is_file, places)):
+    if bundled_path := bundled.get(name):
+        return bundled_path
+    if extended_by and any(map(is_file, candidates)):
         return extended_by
     where = f"{extended_by}: extends: " if extended_by else ""
     raise RnnError(
         f"{where}'{source}' is neither a file nor a bundled config."
-        f"{did_you_mean(name, bundled, closeness=0.75)} `rnn configs` lists the bundled ones."
+        f"{did_you_mean(name, bundled, cutoff=0.75)} `rnn configs` lists the bundled ones."
     )
 
 
-def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[str, Setting]:
+def _read_with_parents(
+    path: Path, extended_by: tuple[Path, ...], task: str | None
+) -> dict[str, Setting]:
     chain = (*extended_by, path)
     if any(path.samefile(other) for other in extended_by):
         raise RnnError(f"'extends' runs in a cycle: {' -> '.join(map(str, chain))}.")
@@ -156,12 +160,12 @@ def _read(path: Path, extended_by: tuple[Path, ...], task: str | None) -> dict[s
         raise RnnError(f"{path}: over the limit of {MAX_CONFIG_BYTES:,} bytes for a config.")
     text = read_text(path)
     try:
-        parent, here = _parse(text, path, task)
+        parent, settings = _parse(text, path, task)
     except RnnError as error:
         if problem := find_mistyped_colon(text):  # which YAML reports as something else
             raise RnnError(f"{path}, {problem}") from error
         raise
-    return (_read(find_config(parent, path), chain, task) if parent else {}) | here
+    return (_read_with_parents(find_config(parent, path), chain, task) if parent else {}) | settings
 
 
 def _parse(text: str, path: Path, task: str | None) -> tuple[str | None, dict[str, Setting]]:
@@ -177,17 +181,19 @@ def _parse(text: str, path: Path, task: str | None) -> tuple[str | None, dict[st
     if parent is not None and not isinstance(parent, str):
         raise RnnError(f"{path}: extends: expected one file or bundled name.")
     for_tasks = _by_task(document.pop(BY_TASK, None) or {}, path)
-    here = _flatten(document, str(path)) | for_tasks.get(task, {})
-    for key in _path_keys({key: setting.value for key, setting in here.items()}):
-        here[key] = Setting(_anchored(here[key].value, path.parent), str(path))
-    return parent, here
+    settings = _flatten(document, str(path)) | for_tasks.get(task, {})
+    for key in _path_keys({key: setting.value for key, setting in settings.items()}):
+        settings[key] = Setting(_resolve_paths(settings[key].value, path.parent), str(path))
+    return parent, settings
 
 
 def _by_task(section: Any, path: Path) -> dict[str | None, dict[str, Setting]]:
     if not isinstance(section, dict) or not all(
         name in TASK_NAMES and isinstance(settings, dict) for name, settings in section.items()
     ):
-        raise RnnError(f"{path}: {BY_TASK}: expected settings under any of {listing(TASK_NAMES)}.")
+        raise RnnError(
+            f"{path}: {BY_TASK}: expected settings under any of {format_list(TASK_NAMES)}."
+        )
     return {name: _flatten(settings, str(path)) for name, settings in section.items()}
 
 
@@ -207,13 +213,13 @@ def _flatten(document: Mapping[str, Any], origin: str) -> dict[str, Setting]:
     settings: dict[str, Setting] = {}
     for name, value in document.items():
         if name not in SECTIONS:
-            entries = {name: value}
+            token_indices = {name: value}
         elif isinstance(value, Mapping | None):
-            entries = {f"{name}.{key}": item for key, item in (value or {}).items()}
+            token_indices = {f"{name}.{key}": item for key, item in (value or {}).items()}
         else:
-            keys = listing(SECTIONS[name].model_fields, 4)
+            keys = format_list(SECTIONS[name].model_fields, 4)
             raise RnnError(f"{origin}: '{name}' is a section, with the keys {keys}.")
-        for key, item in entries.items():
+        for key, item in token_indices.items():
             if key not in KEYS and key != "search":
                 raise RnnError(f"{origin}: unknown key '{key}'.{suggest_key(key)}")
             if key in settings:
@@ -236,4 +242,4 @@ def _validate(settings: dict[str, Setting]) -> Config:
         return Config.model_validate(document)
     except ValidationError as error:
         origins = {key: setting.origin for key, setting in settings.items()}
-        raise RnnError(describe(error.errors()[0], origins)) from error
+        raise RnnError(format_validation_error(error.errors()[0], origins)) from error

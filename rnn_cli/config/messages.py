@@ -48,7 +48,7 @@ def suggest_key(key: str) -> str:
     return hint or " `rnn configs lstm` shows every key."
 
 
-def describe(error: Mapping[str, Any], origins: Mapping[str, str]) -> str:
+def format_validation_error(error: Mapping[str, Any], origins: Mapping[str, str]) -> str:
     """One of pydantic's errors, with the file or flag that the value came from."""
     key = ".".join(map(str, error["loc"][:2]))
     if key.startswith("search"):
@@ -71,5 +71,5 @@ def describe(error: Mapping[str, Any], origins: Mapping[str, str]) -> str:
     ending = "" if expected.endswith((".", "?")) else "."
     if key == "tokenizer.level" and "gram" in str(error["input"]):
         ending += " For n-grams of either, set tokenizer.ngram_range, as in [1, 2]."
-    found = "null" if error["input"] is None else shorten(repr(error["input"]))
-    return f"{origin}: {key}: found {found}, {expected}{ending}"
+    received = "null" if error["input"] is None else shorten(repr(error["input"]))
+    return f"{origin}: {key}: found {received}, {expected}{ending}"

@@ -18,28 +18,29 @@ KINDS = {"integer": "whole number", "string": "string", "boolean": "true, false"
 def reference_page() -> str:
     sections = SECTIONS | {"model.conv[]": ConvBlock}
     return INTRODUCTION + "".join(
-        "\n".join(_table(*section)) + "\n" for section in sections.items()
+        "\n".join(_section_table(*section)) + "\n" for section in sections.items()
     )
 
 
-def _table(name: str, section: type[Section]) -> Iterator[str]:
+def _section_table(name: str, section: type[Section]) -> Iterator[str]:
     yield f"\n## {name}\n\n{section.__doc__}\n"
     yield "| Key | Values | Default | Meaning |\n|---|---|---|---|"
     for key, field in section.model_json_schema()["properties"].items():
         default = json.dumps(field["default"]).strip('"')
-        yield f"| `{name}.{key}` | {_values(field)} | `{default}` | {field['description']} |"
+        values = _describe_values(field)
+        yield f"| `{name}.{key}` | {values} | `{default}` | {field['description']} |"
 
 
-def _values(schema: dict[str, Any]) -> str:
+def _describe_values(schema: dict[str, Any]) -> str:
     if "anyOf" in schema:
-        return " or ".join(map(_values, schema["anyOf"]))
+        return " or ".join(map(_describe_values, schema["anyOf"]))
     if "enum" in schema or "const" in schema:
         return ", ".join(f"`{choice}`" for choice in schema.get("enum") or [schema["const"]])
     if "prefixItems" in schema:
-        return f"pair, each a {_values(schema['prefixItems'][0])}"
+        return f"pair, each a {_describe_values(schema['prefixItems'][0])}"
     if "items" in schema:
-        most = f" of up to {schema['maxItems']}" if "maxItems" in schema else ""
-        return f"list{most}, each a {_values(schema['items'])}"
+        max_items = f" of up to {schema['maxItems']}" if "maxItems" in schema else ""
+        return f"list{max_items}, each a {_describe_values(schema['items'])}"
     kind = KINDS.get(schema.get("type", "block"), schema.get("type", "block"))
     words = {
         "minimum": "from",

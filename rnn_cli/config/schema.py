@@ -6,15 +6,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from rnn_cli.config.values import (
     WHOLE,
-    Columns,
+    ColumnNames,
     Count,
-    Encoding,
+    EncodingName,
     Fraction,
+    NonEmptyString,
     Positive,
     Range,
     Seed,
-    Text,
-    Texts,
+    StringList,
     Width,
     Window,
     any_spelling,
@@ -22,7 +22,7 @@ from rnn_cli.config.values import (
     as_row_number,
 )
 
-Format = Literal[
+FormatName = Literal[
     "csv", "tsv", "excel", "json", "jsonl", "parquet", "fasttext", "label_first", "lines",
     "class_folders", "class_files", "parallel", "shards", "conll", "rasa", "slots",
     "tagged_words",
@@ -50,7 +50,7 @@ GateStart = Literal["auto", "chrono", "keras"]
 MergeMode = Literal["concat", "sum", "ave", "mul"]
 Pooling = Literal["last", "max", "mean", "max_mean"]
 Optimizer = Literal["adam", "sparse_adam", "muon", "rmsprop", "sgd"]
-Schedule = Literal["constant", "cosine"]
+ScheduleName = Literal["constant", "cosine"]
 Engine = Literal["auto", "fused", "keras"]
 
 
@@ -79,53 +79,53 @@ class Section(BaseModel):
 class DataConfig(Section):
     """Where the labelled texts are, and how they are split."""
 
-    source: Text = setting(
+    source: NonEmptyString = setting(
         "imdb", "`imdb`, or a file or folder of labelled texts (`--data`).", known_as="dataset file"
     )
-    extra: Texts = setting((), "More labelled files to add to it (a repeated `--data`).")
-    unlabelled: Texts = setting(
+    extra: StringList = setting((), "More labelled files to add to it (a repeated `--data`).")
+    unlabelled: StringList = setting(
         (), "Files of [texts without labels](configuring.md#embeddings) (`--unlabelled`)."
     )
-    classes: Texts = setting(
+    classes: StringList = setting(
         (), "The names of the classes, or one file of them, to start without labels (`--classes`)."
     )
-    validation: Text | None = setting(
+    validation: NonEmptyString | None = setting(
         None,
         "A file or folder of validation texts (`--validation`), in place of a split.",
         known_as="validation_data val_data",
     )
-    test: Text | None = setting(None, "A file or folder of test texts (`--test`).")
+    test: NonEmptyString | None = setting(None, "A file or folder of test texts (`--test`).")
     task: TaskName | None = setting(
         None,
         "Whether a text has classes, a number, spans or another text, or is itself what a "
         "[language model](language-models.md) learns. Null: detect it.",
     )
-    format: Annotated[Format, any_spelling(Format)] | None = setting(
+    format: Annotated[FormatName, any_spelling(FormatName)] | None = setting(
         None, "The [format](data.md#formats) of the files. Null: find it."
     )
     header: Annotated[
         bool | Annotated[int, Field(ge=1, le=1_000)] | None, BeforeValidator(as_row_number)
     ] = setting(None, "Whether a table has a header, or the number of its row. Null: find it.")
-    text: Columns | None = setting(
+    text: ColumnNames | None = setting(
         None,
         "The text column, by name or number, or a list to join. Null: find it.",
         known_as="text_column",
     )
-    label: Columns | None = setting(
+    label: ColumnNames | None = setting(
         None,
         "The label column. A list names a 0/1 column for each label, or "
         "[several targets](targets.md). Null: find it.",
         known_as="target label_column",
     )
-    pair: Text | None = setting(
+    pair: NonEmptyString | None = setting(
         None,
         "The column of [a second text](tables.md#pairs). Null: find it by its name. "
         "`none`: no pair.",
     )
-    columns: Texts = setting(
+    columns: StringList = setting(
         (), "[Columns](tables.md#columns) of numbers, categories or dates to read too, or `all`."
     )
-    label_separator: Text | None = setting(
+    label_separator: NonEmptyString | None = setting(
         None, "What separates several labels in one cell. Null: detect it."
     )
     multi_label: bool | None = setting(
@@ -142,14 +142,16 @@ class DataConfig(Section):
         None, "The decimal mark of the data's numbers. Null: detect it."
     )
     class_names: bool = setting(True, "Replace class numbers with a Parquet file's class names.")
-    encoding: Encoding | None = setting(None, "The files' text encoding. Null: detect it.")
-    sheet: Text | None = setting(None, "The sheet of a workbook that has several with content.")
-    group: Columns | None = setting(
+    encoding: EncodingName | None = setting(None, "The files' text encoding. Null: detect it.")
+    sheet: NonEmptyString | None = setting(
+        None, "The sheet of a workbook that has several with content."
+    )
+    group: ColumnNames | None = setting(
         None,
         "A column such as a customer's id, or a list of them. The rows of each id "
         "[stay in one part](data.md#splits). Null: those that are named as ids. `none`: no group.",
     )
-    time: Text | None = setting(
+    time: NonEmptyString | None = setting(
         None, "A column of dates. The newest rows are the test set, and those before validate."
     )
     day_first: bool | None = setting(
@@ -223,7 +225,7 @@ class TokenizerConfig(Section):
         "under 50,000 tokens in all.",
         known_as="min_freq",
     )
-    oov_token: Text | None = setting(
+    oov_token: NonEmptyString | None = setting(
         None,
         "Name for unknown tokens, which then take id 1. Null: drop them.",
         known_as="unk_token",
@@ -239,7 +241,7 @@ class TokenizerConfig(Section):
         "What is cut off a long text: its beginning (`pre`), its end (`post`) or its `middle`.",
     )
 
-    def least_count(self, all_tokens: int) -> int:
+    def resolve_min_count(self, all_tokens: int) -> int:
         if self.min_count == "auto":
             return 1 if all_tokens < SCARCE_TOKENS else 2
         return self.min_count
@@ -263,7 +265,7 @@ class FeaturesConfig(Section):
         "Give the network each phrase's counts by class, for phrases up to this long. 0: none. "
         "`auto`: 3, or less with over 32 classes or very much text.",
     )
-    encoder: Text | None = setting(
+    encoder: NonEmptyString | None = setting(
         None,
         "A frozen pretrained model whose token vectors are extra inputs: a Hugging Face name, "
         "`name@revision` or a folder. `auto` and `auto_large` follow the texts' language.",
@@ -292,7 +294,7 @@ class EmbeddingConfig(Section):
         "Numbers in a vector. A `pretrained` file brings its own size.",
         known_as="output_dim embedding_dim embedding_size embed_dim input_size dim",
     )
-    path: Text | None = setting(
+    path: NonEmptyString | None = setting(
         None, "The `pretrained` file, or the `huggingface` model's name or folder."
     )
     trainable: bool = setting(True, "False freezes the vectors.", known_as="freeze")
@@ -395,7 +397,7 @@ class TrainingConfig(Section):
     warmup: Fraction = setting(
         0.0, "Share of the steps over which the rate rises from 0.", known_as="warmup_steps"
     )
-    schedule: Annotated[Schedule, any_spelling(Schedule)] = setting(
+    schedule: Annotated[ScheduleName, any_spelling(ScheduleName)] = setting(
         "constant",
         "After the warm-up, hold the rate or let it fall to 0.",
         known_as="scheduler lr_scheduler",
@@ -431,7 +433,7 @@ class TrainingConfig(Section):
         "Learn from the validation rows too. True: train afresh on all rows, for the chosen "
         "number of epochs. `briefly`: go on from the chosen epoch.",
     )
-    teacher: Text | None = setting(
+    teacher: NonEmptyString | None = setting(
         None, "A run whose probabilities are learnt beside the labels (`rnn distill`)."
     )
     engine: Annotated[Engine, any_spelling(Engine)] = setting(

@@ -74,10 +74,12 @@ Window = Annotated[int, Field(ge=1, le=64), WHOLE]
 Count = Annotated[int, Field(ge=1, le=10_000), WHOLE]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0)]
-Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda v: () if v is None else as_list(v))]
-Columns = Text | Annotated[tuple[Text, ...], Field(min_length=1)]
-Encoding = Annotated[str, AfterValidator(_known_encoding)]
+NonEmptyString = Annotated[str, Field(min_length=1)]
+StringList = Annotated[
+    tuple[NonEmptyString, ...], BeforeValidator(lambda v: () if v is None else as_list(v))
+]
+ColumnNames = NonEmptyString | Annotated[tuple[NonEmptyString, ...], Field(min_length=1)]
+EncodingName = Annotated[str, AfterValidator(_known_encoding)]
 _NgramLength = Annotated[int, Field(ge=1, le=8), WHOLE]
 Range = Annotated[
     tuple[_NgramLength, _NgramLength], BeforeValidator(_pair), AfterValidator(_ascending)

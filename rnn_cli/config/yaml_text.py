@@ -21,6 +21,7 @@ def parse_yaml(text: str, origin: str) -> Any:
     values_seen = count(1)
 
     def convert(node: yaml.Node, path: tuple[str, ...]) -> Any:
+        """Convert a YAML node to plain containers, and refuse repeated keys."""
         if len(path) > MAX_DEPTH:
             raise too_deep
         if next(values_seen) > MAX_VALUES:

@@ -27,13 +27,13 @@ class Origin(NamedTuple):
 
 
 class RowInfo(NamedTuple):
-    """What may be known of a row beside its inputs and its label. No model is given any of it."""
+    """Metadata of a row. No model is given any of it."""
 
     origin: Origin | None = None
     groups: tuple[str | None, ...] = ()  # such as its customer, and its agent
     time: float | None = None  # in seconds, if it is a date
-    part: str | None = None  # if its file marks it as train, validation or test
-    family: int | None = None  # as `with_families` finds it
+    split: str | None = None  # if its file marks it as train, validation or test
+    split_group: int | None = None  # as `with_split_groups` finds it
     fold: int | None = None  # for the evidence, where it must share one with other rows
     soft_label: Any = None  # another model's answer, to learn in place of the label
 
@@ -45,10 +45,12 @@ class Examples(Generic[SomeTarget]):
     info: list[RowInfo]
 
     @classmethod
-    def of(cls, inputs: Inputs | Iterable[str], target: SomeTarget) -> "Examples[SomeTarget]":
+    def from_inputs(
+        cls, inputs: Inputs | Iterable[str], target: SomeTarget
+    ) -> "Examples[SomeTarget]":
         """From named inputs, or from plain texts."""
         if not isinstance(inputs, Inputs):
-            inputs = Inputs.of_texts(inputs)
+            inputs = Inputs.from_texts(inputs)
         return cls(inputs, target, [RowInfo()] * len(inputs))
 
     def __len__(self) -> int:
@@ -102,44 +104,44 @@ class Examples(Generic[SomeTarget]):
     @property
     def text_hashes(self) -> np.ndarray:
         """Of each row's texts, whatever its other columns hold."""
-        if not (columns := self.inputs.side_columns):
+        if not (columns := self.inputs.tabular_columns):
             return self.hashes
         has_text = np.array([bool(text.strip()) for text in self.texts], bool)
         return np.where(has_text, row_hashes(self.inputs.without(columns)), self.hashes)
 
     @cached_property
-    def part_hashes(self) -> np.ndarray:
+    def unit_hashes(self) -> np.ndarray:
         """For telling how much of some rows a model has learnt."""
-        parts = self.target.recognisable_parts(self.texts)
-        return self.text_hashes if parts is None else text_hashes(parts)
+        units = self.target.overlap_units(self.texts)
+        return self.text_hashes if units is None else text_hashes(units)
 
     @cached_property
-    def families(self) -> np.ndarray:
+    def split_groups(self) -> np.ndarray:
         """Numbered from 0, in order. A row that was given none is in that of its own text."""
-        keys: list[Any] = [info.family for info in self.info]
+        keys: list[Any] = [info.split_group for info in self.info]
         if None in keys:
             by_text = zip(keys, map(str, self.hashes.tolist()), strict=True)
-            keys = [text if family is None else family for family, text in by_text]
+            keys = [text if group is None else group for group, text in by_text]
         numbers: dict[Any, int] = {}
         return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
-    def marked_as(self, part: str) -> np.ndarray:
-        return np.array([info.part == part for info in self.info], bool)
+    def marked_as(self, split: str) -> np.ndarray:
+        return np.array([info.split == split for info in self.info], bool)
 
     def fingerprint(self, without: Iterable[str] = ()) -> str:
         columns = self.inputs.without(without).as_written().columns.values()
         return digest(chain(*columns, self.target.fingerprint_parts()))
 
-    def answer(self, row: int) -> Any:
+    def get_label(self, row: int) -> Any:
         """What a row is labelled with, in the form that a prediction has."""
-        return self.target.answer(row, self.texts[row])
+        return self.target.get_label(row, self.texts[row])
 
-    def blaming(self, error: RowError) -> RnnError:
+    def locate_error(self, error: RowError) -> RnnError:
         """The error, with the place where a user finds that row."""
-        origin = self.info[error.place].origin
+        origin = self.info[error.index].origin
         return RnnError(f"{origin.file}, row {origin.row:,}: {error.problem}") if origin else error
 
-    def conflicts(self) -> list[list[int]]:
+    def find_conflicts(self) -> list[list[int]]:
         """The rows of each text that occurs again under another label."""
         _, groups, sizes = np.unique(self.hashes, return_inverse=True, return_counts=True)
         copies = defaultdict(list)
@@ -148,19 +150,21 @@ class Examples(Generic[SomeTarget]):
         return [
             rows
             for rows in copies.values()
-            if any(self.answer(row) != self.answer(rows[0]) for row in rows)
+            if any(self.get_label(row) != self.get_label(rows[0]) for row in rows)
         ]
 
-    def as_test_for(self, known: KnownLabels, may_be_foreign: bool = False) -> "Examples":
+    def align_as_test(
+        self, label_set: KnownLabels, allow_unknown_labels: bool = False
+    ) -> "Examples":
         """In the training data's spelling. With `may_be_foreign`, every label may be a new one."""
-        target = self.target.conformed("The test set", known)
-        target.check_known(known, may_be_foreign)
+        target = self.target.align_labels("The test set", label_set)
+        target.check_unseen(label_set, allow_unknown_labels)
         return replace(self, target=target)
 
     def to_records(self) -> list[dict[str, Any]]:
         """For JSON Lines, which `rnn train --data` reads."""
         return [
-            inputs | self.target.record(row, self.texts[row])
+            inputs | self.target.to_record(row, self.texts[row])
             for row, inputs in enumerate(self.inputs.as_portable().rows())
         ]
 

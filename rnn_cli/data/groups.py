@@ -4,37 +4,39 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from rnn_cli.errors import Choice, Question, listing
+from rnn_cli.errors import DataSettingsError, Suggestion, format_list
 
 Ids = Sequence[Hashable | None]  # one for each row. None ties a row to no other
 
-HUGE = 0.1  # of the rows: such a family would fill half of a test set
-LEAST_IN_SMALL_FAMILIES = 0.25
+LARGE_GROUP_FRACTION = 0.1  # of the rows: such a family would fill half of a test set
+MIN_FRACTION_IN_SMALL_GROUPS = 0.25
 CLEAR_AGREEMENT = 0.2
 
 
-def in_huge_family(families: np.ndarray) -> np.ndarray:
+def in_large_group(split_groups: np.ndarray) -> np.ndarray:
     """For each row."""
-    return np.bincount(families)[families] > max(HUGE * len(families), 1)
+    return np.bincount(split_groups)[split_groups] > max(
+        LARGE_GROUP_FRACTION * len(split_groups), 1
+    )
 
 
-def are_mostly_huge(families: np.ndarray) -> bool:
-    return bool(np.mean(~in_huge_family(families)) < LEAST_IN_SMALL_FAMILIES)
+def mostly_in_large_groups(split_groups: np.ndarray) -> bool:
+    return bool(np.mean(~in_large_group(split_groups)) < MIN_FRACTION_IN_SMALL_GROUPS)
 
 
-def numbered(ids: Ids) -> np.ndarray:
+def factorize(ids: Ids) -> np.ndarray:
     """From 0, in order. Each None gets a number of its own."""
     numbers: dict[Hashable, int] = {}
     keys = (object() if key is None else key for key in ids)
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
-def chained(columns: Sequence[Ids]) -> np.ndarray:
+def connected_components(columns: Sequence[Ids]) -> np.ndarray:
     """A number for each row. Rows that a chain of shared ids joins have the same."""
     from scipy.sparse import csgraph, csr_array
 
     rows = len(columns[0])
-    ids = numbered([key for column in columns for key in column])
+    ids = factorize([key for column in columns for key in column])
     size = rows + ids.max() + 1
     ends = (np.tile(np.arange(rows), len(columns)), rows + ids)
     links = csr_array((np.ones(len(ids), bool), ends), (size, size))
@@ -43,42 +45,42 @@ def chained(columns: Sequence[Ids]) -> np.ndarray:
 
 def label_agreement(ids: Ids, classes: Ids) -> float:
     """How much likelier two rows with one id are to share their class: 0 by chance, 1 always."""
-    groups = numbered(ids)
-    labels = numbered(classes)
+    groups = factorize(ids)
+    labels = factorize(classes)
 
     def pairs_within(keys: np.ndarray) -> float:
         sizes = np.unique(keys, return_counts=True)[1]
         return float((sizes * (sizes - 1)).sum())
 
     by_chance = pairs_within(labels) / max(len(labels) * (len(labels) - 1), 1)
-    found = pairs_within(groups * len(labels) + labels) / max(pairs_within(groups), 1)
-    return (found - by_chance) / (1 - by_chance) if by_chance < 1 else 0.0
+    observed = pairs_within(groups * len(labels) + labels) / max(pairs_within(groups), 1)
+    return (observed - by_chance) / (1 - by_chance) if by_chance < 1 else 0.0
 
 
-def most_agreeing(ids: Mapping[str, Ids], classes: Ids) -> str | None:
+def most_predictive_ids(ids: Mapping[str, Ids], classes: Ids) -> str | None:
     """The ids whose rows share their class, if they clearly do so more than any others."""
-    agreement = {name: label_agreement(own, classes) for name, own in ids.items()}
+    agreement = {name: label_agreement(column, classes) for name, column in ids.items()}
     best, *others = sorted(agreement, key=agreement.__getitem__, reverse=True)
-    least = max([CLEAR_AGREEMENT, *(2 * agreement[other] for other in others)])
-    return best if agreement[best] >= least else None
+    min_count = max([CLEAR_AGREEMENT, *(2 * agreement[other] for other in others)])
+    return best if agreement[best] >= min_count else None
 
 
 def choose_groups(source: str, ids: Mapping[str, Ids], classes: Ids) -> list[str]:
     """All the columns, unless together they would chain most rows into one family."""
     if len(ids) < 2:
         return list(ids)
-    tagged = [[key and (name, key) for key in own] for name, own in ids.items()]
-    together = chained(tagged)
-    coarsest = min(len(set(numbered(own).tolist())) for own in ids.values())
+    tagged = [[key and (name, key) for key in column] for name, column in ids.items()]
+    together = connected_components(tagged)
+    coarsest = min(len(set(factorize(column).tolist())) for column in ids.values())
     are_nested = len(set(together.tolist())) == coarsest  # as the customers of each shop are
-    if are_nested or in_huge_family(together).mean() < 0.5:
+    if are_nested or in_large_group(together).mean() < 0.5:
         return list(ids)
-    if best := most_agreeing(ids, classes):
+    if best := most_predictive_ids(ids, classes):
         return [best]
-    choices = [Choice(f"To test on unseen values of {name!r}", {"group": name}) for name in ids]
-    choices.append(Choice("If new rows will have these same ids", {"group": "none"}))
-    raise Question(
-        f"{source}: no split can keep the rows of each {listing(ids)} together, since together "
+    choices = [Suggestion(f"To test on unseen values of {name!r}", {"group": name}) for name in ids]
+    choices.append(Suggestion("If new rows will have these same ids", {"group": "none"}))
+    raise DataSettingsError(
+        f"{source}: no split can keep the rows of each {format_list(ids)} together, since together "
         "these columns link most of the rows.",
         choices,
     )

@@ -12,7 +12,7 @@ WORD = r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+"  # in a category
 
 
 class Cell(NamedTuple):
-    """Of a column beside the text."""
+    """A value of a tabular column, as it was written and as it was parsed."""
 
     written: str  # only to be shown
     value: float | datetime | str | None  # None: a number or a date that is blank or unreadable
@@ -38,11 +38,11 @@ class Inputs:
     columns: Mapping[str, list[Any]]  # by key: the texts as strings, and the others as `Cell`s
 
     @classmethod
-    def of_texts(cls, texts: Iterable[str]) -> "Inputs":
+    def from_texts(cls, texts: Iterable[str]) -> "Inputs":
         return cls({TEXT: list(texts)})
 
     @classmethod
-    def of_rows(cls, rows: Sequence[Mapping[str, Any]]) -> "Inputs":
+    def from_rows(cls, rows: Sequence[Mapping[str, Any]]) -> "Inputs":
         """From what `rows` gave."""
         return cls({key: [row[key] for row in rows] for key in (rows[0] if rows else [TEXT])})
 
@@ -55,7 +55,7 @@ class Inputs:
         return self.columns.get(PAIR)
 
     @property
-    def side_columns(self) -> dict[str, list[Cell]]:
+    def tabular_columns(self) -> dict[str, list[Cell]]:
         return {key: cells for key, cells in self.columns.items() if key not in (TEXT, PAIR)}
 
     def __len__(self) -> int:
@@ -83,12 +83,12 @@ class Inputs:
 
     def as_written(self) -> "Inputs":
         """With each cell as a string, to be shown."""
-        written = {key: [c.written for c in cells] for key, cells in self.side_columns.items()}
+        written = {key: [c.written for c in cells] for key, cells in self.tabular_columns.items()}
         return Inputs({**self.columns, **written})
 
     def as_portable(self) -> "Inputs":
         """With each cell as a value for JSON, to be read again."""
-        portable = {key: [c.portable for c in cells] for key, cells in self.side_columns.items()}
+        portable = {key: [c.portable for c in cells] for key, cells in self.tabular_columns.items()}
         return Inputs({**self.columns, **portable})
 
     def rows(self) -> Iterator[dict[str, Any]]:

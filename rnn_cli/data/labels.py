@@ -6,35 +6,35 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from rnn_cli.data.identity import unguarded
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.data.identity import unescape_formula
+from rnn_cli.errors import RnnError, format_list
 
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 2_000
-FEW_ROWS_A_CLASS = 30
+FEW_ROWS_PER_CLASS = 30
 LEAK_SAMPLE = 200
 LEAK_ROWS = 20
 
 
 def label_key(label: str) -> str:
     """Equal for labels that differ by case, width or spaces, and for 1 and 1.0, but not 01."""
-    key = " ".join(unicodedata.normalize("NFKC", unguarded(label)).casefold().split())
+    key = " ".join(unicodedata.normalize("NFKC", unescape_formula(label)).casefold().split())
     return re.sub(r"^(-?(?:0|[1-9]\d*))[.,]00?$", r"\1", key)
 
 
-def one_spelling_each(counts: Counter[str], known: Iterable[str]) -> dict[str, str]:
+def canonical_spellings(counts: Counter[str], preferred: Iterable[str]) -> dict[str, str]:
     """For each spelling, the one to use: the `known` one, or else the commonest."""
     chosen: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], len(label))):
         chosen.setdefault(label_key(label), label)
-    chosen |= {label_key(label): label for label in known}
+    chosen |= {label_key(label): label for label in preferred}
     spelling = {label: chosen[label_key(label)] for label in counts}
     if changed := [label for label in counts if spelling[label] != label]:
         log.info(
             "Read %s as %s (labels changed: %d).",
-            listing(changed, 5),
-            listing([spelling[label] for label in changed], 5),
+            format_list(changed, 5),
+            format_list([spelling[label] for label in changed], 5),
             sum(counts[label] for label in changed),
         )
     return spelling
@@ -46,7 +46,7 @@ def natural_order(name: str) -> list[tuple[int, str]]:
     return [(len(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
 
 
-def in_natural_order(names: Iterable[str]) -> tuple[str, ...]:
+def natural_sorted(names: Iterable[str]) -> tuple[str, ...]:
     """Each once."""
     return tuple(sorted(sorted(set(names)), key=natural_order))
 
@@ -58,7 +58,7 @@ def name_as_text(label: str) -> str:
     return "" if is_code and not (text.isalpha() and len(text) > 1) else text
 
 
-def numbers_in(names: Iterable[str]) -> list[float] | None:
+def as_numeric_scale(names: Iterable[str]) -> list[float] | None:
     """The classes as numbers, if each is one and they are enough to make a scale."""
     names = list(names)
     if len(names) < 3 or not all(
@@ -68,14 +68,18 @@ def numbers_in(names: Iterable[str]) -> list[float] | None:
     return [float(name.replace(",", ".")) for name in names]
 
 
-def gives_labels_away(texts: Sequence[str], labels: Sequence[Sequence[str]]) -> bool:
+def texts_contain_labels(texts: Sequence[str], labels: Sequence[Sequence[str]]) -> bool:
     """Whether nearly every text holds its own label's name, and so does the labelling itself."""
     step = len(texts) // LEAK_SAMPLE + 1
-    pairs = [(text, own) for text, own in zip(texts[::step], labels[::step], strict=True) if own]
-    names = {label for _, own in pairs for label in own}
+    pairs = [
+        (text, row_labels)
+        for text, row_labels in zip(texts[::step], labels[::step], strict=True)
+        if row_labels
+    ]
+    names = {label for _, row_labels in pairs for label in row_labels}
     if len(pairs) < LEAK_ROWS or len(names) < 2:
         return False
-    holding = sum(all(_has_word(text, label) for label in own) for text, own in pairs)
+    holding = sum(all(_has_word(text, label) for label in row_labels) for text, row_labels in pairs)
     if holding < 0.95 * len(pairs):
         return False
     # A name that stands in the texts of every class, as in a form's list of choices, tells nothing.
@@ -88,18 +92,20 @@ def _has_word(text: str, word: str) -> bool:
     return bool(re.search(rf"(?<![a-z0-9]){word}(?![a-z0-9])", text.casefold().replace("_", " ")))
 
 
-def check_known(counts: Counter[str], names: Sequence[str], may_be_foreign: bool) -> None:
+def check_unseen_labels(
+    counts: Counter[str], names: Sequence[str], allow_unknown_labels: bool
+) -> None:
     """Of a test set's labels. With `may_be_foreign`, they may all be new to the model."""
     unseen = [label for label in counts if label not in names]
-    if unseen and len(unseen) == len(counts) and not may_be_foreign:
+    if unseen and len(unseen) == len(counts) and not allow_unknown_labels:
         raise RnnError(
-            f"The test labels ({listing(unseen, 5)}) are not the training labels "
-            f"({listing(names, 5)}). Check data.label, and spell them alike. "
+            f"The test labels ({format_list(unseen, 5)}) are not the training labels "
+            f"({format_list(names, 5)}). Check data.label, and spell them alike. "
             "For texts without labels, use `rnn predict`."
         )
     if unseen:
         log.warning(
             "Never seen in training: %s. The test rows with them (%d) count as mistakes.",
-            listing(unseen, 5),
+            format_list(unseen, 5),
             sum(counts[label] for label in unseen),
         )

@@ -1,4 +1,4 @@
-"""Columns that give the answer away, as one does that is filled in afterwards."""
+"""Finds columns that leak the label, as one does that is filled in afterwards."""
 
 import logging
 import re
@@ -8,54 +8,54 @@ from dataclasses import replace
 
 import numpy as np
 
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.groups import numbered
+from rnn_cli.data.groups import factorize
 from rnn_cli.data.inputs import WORD, Cell
-from rnn_cli.data.out_of_fold import KeyTable
-from rnn_cli.data.splits import folds
+from rnn_cli.data.out_of_fold import LabelSums
+from rnn_cli.data.sampling import folds
 
 log = logging.getLogger(__name__)
 
-FEWEST_ROWS = 30
-MOST_ROWS = 20_000
-FEWEST_OF_A_CLASS = 10
-MOST_CLASSES = 100
-ROWS_IN_A_BIN = 10
-MOST_BINS = 200
+MIN_ROWS = 30
+MAX_ROWS = 20_000
+MIN_PER_CLASS = 10
+MAX_CLASSES = 100
+ROWS_PER_BIN = 10
+MAX_BINS = 200
 FOLDS = 5
-FEWEST_WITH_A_KEY = 4  # fewer rows prove nothing
+MIN_WITH_A_KEY = 4  # fewer rows prove nothing
 SURE = 0.95  # of the rows with a cell like this one, in the other folds
 # A column gives a class away if it names this share of its rows, and is this often right.
-LEAST_RECALL = 0.5
-LEAST_PRECISION = 0.99
+MIN_RECALL = 0.5
+MIN_PRECISION = 0.99
 NEARLY_ALL = 0.9  # of a class, or of the target's variance
 
 
-def without_leaks(corpus: Corpus, dataset: Dataset) -> Corpus:
+def drop_leaking_columns(splits: DatasetSplits, dataset: Dataset) -> DatasetSplits:
     """For `data.columns: all`."""
-    schema = corpus.record.schema
-    leaks = leaks_in(corpus)
+    schema = splits.dataset_info.schema
+    leaks = find_leaks(splits)
     for problem in leaks.values():
         log.warning("%s, so it is left out. To keep it, list it in data.columns.", problem)
     if not leaks:
-        return corpus
+        return splits
     columns = (c._replace(role="unused") if c.input_key in leaks else c for c in schema.columns)
-    record = replace(
-        corpus.record,
+    info = replace(
+        splits.dataset_info,
         schema=replace(schema, columns=tuple(columns)),
         fingerprint=dataset.fingerprint(without=leaks),
     )
-    rows = replace(corpus.rows, inputs=corpus.rows.inputs.without(leaks))
-    return replace(corpus, rows=rows, record=record)
+    rows = replace(splits.rows, inputs=splits.rows.inputs.without(leaks))
+    return replace(splits, rows=rows, dataset_info=info)
 
 
-def leaks_in(corpus: Corpus) -> dict[str, str]:
+def find_leaks(splits: DatasetSplits) -> dict[str, str]:
     """In words, by each column's key. They are judged on the training rows alone."""
-    names = {column.key: column.name for column in corpus.record.schema.with_role("input")}
-    if not names or len(corpus.train) < FEWEST_ROWS:
+    names = {column.key: column.name for column in splits.dataset_info.schema.with_role("input")}
+    if not names or len(splits.train) < MIN_ROWS:
         return {}
-    rows = corpus.train.take(range(0, len(corpus.train), len(corpus.train) // MOST_ROWS + 1))
+    rows = splits.train.take(range(0, len(splits.train), len(splits.train) // MAX_ROWS + 1))
     return {
         key: f"The column {names[key]!r} {how}, which is likely a leak" for key, how in _leaks(rows)
     }
@@ -63,11 +63,11 @@ def leaks_in(corpus: Corpus) -> dict[str, str]:
 
 def _leaks(rows: Examples) -> Iterator[tuple[str, str]]:
     strata = rows.target.strata()
-    counts = Counter(name for names in strata for name in names).most_common(MOST_CLASSES)
-    names = [name for name, count in counts if FEWEST_OF_A_CLASS <= count < len(rows)]
+    counts = Counter(name for names in strata for name in names).most_common(MAX_CLASSES)
+    names = [name for name, count in counts if MIN_PER_CLASS <= count < len(rows)]
     truth = np.array([[name in own for name in names] for own in strata], float)  # (rows, classes)
     fold_of = folds(rows, seed=0, count=FOLDS)
-    for key, cells in rows.inputs.side_columns.items() if names else ():
+    for key, cells in rows.inputs.tabular_columns.items() if names else ():
         for signs, least_recall in _signs(cells):
             shares = _out_of_fold_shares(signs, truth, fold_of)
             explained = 1 - np.square(truth - shares).mean() / truth.var(axis=0).mean()
@@ -84,7 +84,7 @@ def _gives_away(is_named: np.ndarray, truth: np.ndarray, least_recall: float) ->
     """(classes,)"""
     hits = (is_named & truth).sum(axis=0)
     wrong = (is_named & ~truth).sum(axis=0)
-    is_precise = wrong <= (1 - LEAST_PRECISION) * hits * (~truth).mean(axis=0)
+    is_precise = wrong <= (1 - MIN_PRECISION) * hits * (~truth).mean(axis=0)
     is_beyond_chance = hits * -np.log(truth.mean(axis=0)) > 10
     return is_precise & is_beyond_chance & (hits >= least_recall * truth.sum(axis=0))
 
@@ -95,28 +95,28 @@ def _signs(cells: Sequence[Cell]) -> Iterator[tuple[list[list[object]], float]]:
     Each comes with the share of a class that it must name. One end of a scale often means one
     class, as five stars mean "recommended". That is only strong, so a scale must name nearly all.
     """
-    yield [[cell.is_blank or cell.value == 0] for cell in cells], LEAST_RECALL
+    yield [[cell.is_blank or cell.value == 0] for cell in cells], MIN_RECALL
     if isinstance(cells[0].value, str):
-        yield [[cell.value] for cell in cells], LEAST_RECALL
-        yield [list(set(re.findall(WORD, str(cell.value)[:1_000]))) for cell in cells], LEAST_RECALL
+        yield [[cell.value] for cell in cells], MIN_RECALL
+        yield [list(set(re.findall(WORD, str(cell.value)[:1_000]))) for cell in cells], MIN_RECALL
         return
     values = np.nan_to_num([cell.number for cell in cells], nan=-1e300)
-    bins = min(len(cells) // ROWS_IN_A_BIN, MOST_BINS)
+    bins = min(len(cells) // ROWS_PER_BIN, MAX_BINS)
     edges = np.quantile(values, np.arange(1, bins) / bins, method="lower")
-    yield [[place] for place in np.searchsorted(edges, values).tolist()], NEARLY_ALL
+    yield [[index] for index in np.searchsorted(edges, values).tolist()], NEARLY_ALL
 
 
 def _out_of_fold_shares(
     signs: list[list[object]], truth: np.ndarray, fold_of: np.ndarray
 ) -> np.ndarray:
     """(rows, classes): each class's share of the other folds' rows with a key, at its highest."""
-    owners = np.repeat(np.arange(len(signs)), list(map(len, signs)))
-    keys = numbered([key for own in signs for key in own])
+    row_ids = np.repeat(np.arange(len(signs)), list(map(len, signs)))
+    keys = factorize([key for own in signs for key in own])
     shares = np.tile(truth.mean(axis=0), (len(signs), 1))
-    shares[owners] = 0
-    for is_inside, sums, sizes in KeyTable(keys, owners, truth, fold_of).out_of_fold():
+    shares[row_ids] = 0
+    for is_inside, sums, sizes in LabelSums(keys, row_ids, truth, fold_of).out_of_fold():
         by_key = sums / np.maximum(sizes, 1)[:, None]
-        by_key[sizes < FEWEST_WITH_A_KEY] = truth.mean(axis=0)
-        items = is_inside[owners]
-        np.maximum.at(shares, owners[items], by_key[keys[items]])
+        by_key[sizes < MIN_WITH_A_KEY] = truth.mean(axis=0)
+        items = is_inside[row_ids]
+        np.maximum.at(shares, row_ids[items], by_key[keys[items]])
     return shares

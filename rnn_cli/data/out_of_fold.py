@@ -11,9 +11,9 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class KeyTable:
+class LabelSums:
     keys: np.ndarray  # (items,), numbered from 0
-    owners: np.ndarray  # (items,): the row that has each
+    row_ids: np.ndarray  # (items,): the row that has each
     labels: Any  # (rows, width), dense or sparse
     folds: np.ndarray  # (rows,)
 
@@ -21,10 +21,10 @@ class KeyTable:
         """For each key, the summed labels of the counted rows that have it, and their number."""
         from scipy.sparse import csr_array
 
-        kept = slice(None) if is_counted is None else is_counted[self.owners]
+        kept = slice(None) if is_counted is None else is_counted[self.row_ids]
         keys = self.keys[kept]
         shape = (self.keys.max(initial=0) + 1, len(self.folds))
-        members = csr_array((np.ones(len(keys)), (keys, self.owners[kept])), shape)
+        members = csr_array((np.ones(len(keys)), (keys, self.row_ids[kept])), shape)
         return members @ self.labels, np.bincount(keys, minlength=shape[0])
 
     def out_of_fold(self) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:

@@ -30,7 +30,7 @@ class Span(NamedTuple):
 Spans = tuple[Span, ...]  # of one text: in order, and none overlaps another
 
 
-def marked_up(text: str, spans: Iterable[Span]) -> str:
+def to_markup(text: str, spans: Iterable[Span]) -> str:
     parts = []
     done = 0
     for start, end, label in spans:
@@ -42,7 +42,7 @@ def marked_up(text: str, spans: Iterable[Span]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def unmarked(markup: str, known_text: str | None = None) -> tuple[str, Spans]:
+def parse_markup(markup: str, known_text: str | None = None) -> tuple[str, Spans]:
     """The text and its spans. Brackets that the `known_text` has itself stay text."""
     text = ""
     spans = []

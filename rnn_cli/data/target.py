@@ -1,4 +1,4 @@
-"""What rows are labelled with. Each task has a `Target` of its own, which says what differs."""
+"""The labels of some rows. Each task has its own subclass of `Target`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,14 +23,14 @@ class Target(Generic[Label]):
     # spans and a tuple with any intent.
     kind: ClassVar[Literal["class", "number", "text", "spans", "none"]]
     key: ClassVar[str] = "label"  # in a line of JSON
-    points_into_text: ClassVar[bool] = False  # so that it fits only that very form of the text
+    has_offsets: ClassVar[bool] = False  # so that it fits only that very form of the text
     repeats_may_differ: ClassVar[bool] = False  # as two people's ratings of one text do
     numbers_matter: ClassVar[bool] = False  # so that texts with other numbers are no copies
     row_noun: ClassVar[str] = "row"  # what `size` counts
-    part_noun: ClassVar[str] = "text"  # what `recognisable_parts` gives
+    unit_noun: ClassVar[str] = "text"  # what `overlap_units` gives
 
     @classmethod
-    def of(cls, labels: list[Any], multi_label: bool = False) -> Self:
+    def from_labels(cls, labels: list[Any], multi_label: bool = False) -> Self:
         return cls(labels)
 
     def __add__(self, other: Self) -> Self:
@@ -41,11 +41,11 @@ class Target(Generic[Label]):
 
     # Storing
 
-    def answer(self, row: int, text: str) -> Any:
+    def get_label(self, row: int, text: str) -> Any:
         """One row's label, in the form that a prediction has."""
         return self.labels[row]
 
-    def record(self, row: int, text: str) -> dict[str, Any]:
+    def to_record(self, row: int, text: str) -> dict[str, Any]:
         """The same as keys for a line of JSON."""
         return {self.key: self.labels[row]}
 
@@ -59,25 +59,27 @@ class Target(Generic[Label]):
 
     # Checking
 
-    def known(self) -> KnownLabels:
+    def label_set(self) -> KnownLabels:
         return KnownLabels()
 
     def check(self, source: str) -> None:
         """Refuses labels that nothing could be learnt from."""
 
-    def tidied(self, settings: DataConfig, known: KnownLabels = KnownLabels()) -> Self:
+    def normalize_labels(
+        self, settings: DataConfig, label_set: KnownLabels = KnownLabels()
+    ) -> Self:
         """Ready to be learnt. Names that are `known` keep that spelling."""
         return self
 
-    def conformed(self, source: str, known: KnownLabels) -> Self:
+    def align_labels(self, source: str, label_set: KnownLabels) -> Self:
         """In the form and the spelling of the labels that a model has."""
         return self
 
-    def check_known(self, known: KnownLabels, may_be_foreign: bool) -> None:
+    def check_unseen(self, label_set: KnownLabels, allow_unknown_labels: bool) -> None:
         """Of test rows, in which a name that the model lacks counts as a mistake."""
 
     @property
-    def has_few_of_each(self) -> bool:
+    def is_few_shot(self) -> bool:
         """Whether its classes have so few rows that knowledge from elsewhere matters most."""
         return False
 
@@ -87,15 +89,15 @@ class Target(Generic[Label]):
         """For each row, names for what every part of a split should have its share of."""
         return [()] * len(self.labels)
 
-    def families(self) -> np.ndarray | None:
+    def split_groups(self) -> np.ndarray | None:
         """A number for each row. None leaves them to `families.py`."""
         return None
 
-    def held_out(self, texts: Sequence[str], purpose: str, share: float) -> np.ndarray | None:
+    def hold_out(self, texts: Sequence[str], split: str, fraction: float) -> np.ndarray | None:
         """A mask of the rows for "test" or "validation". None leaves it to `splits.py`."""
         return None
 
-    def how_held_out(self) -> str | None:
+    def describe_hold_out(self) -> str | None:
         """In words, if `held_out` does it."""
         return None
 
@@ -103,6 +105,6 @@ class Target(Generic[Label]):
         """What a user counts in these rows."""
         return len(texts)
 
-    def recognisable_parts(self, texts: Iterable[str]) -> Iterator[str] | None:
+    def overlap_units(self, texts: Iterable[str]) -> Iterator[str] | None:
         """What shows that a model has learnt these texts, if that is not the whole texts."""
         return None

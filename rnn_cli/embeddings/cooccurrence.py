@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.system.threads import run_shared, thread_count
+from rnn_cli.system.threads import run_in_threads, thread_count
 from rnn_cli.text.ragged import Ragged
 
 WINDOW = 5
@@ -38,7 +38,7 @@ def _neighbour_counts(ids: Ragged, rows: int) -> Any:
     if (stride := -(-len(ids.values) // MAX_POSITIONS)) > 1:
         ids = ids.take(np.arange(0, len(ids.lengths), stride))
     words = ids.values
-    owners = ids.owners
+    row_ids = ids.row_ids
     contexts = np.argsort(-np.bincount(words, minlength=rows), kind="stable")[:CONTEXT_WORDS]
     kind: Any = np.uint32 if rows < 2**16 else np.uint64
     sums = [csr_array((rows, rows), dtype=np.float32)] * WINDOW
@@ -48,13 +48,13 @@ def _neighbour_counts(ids: Ragged, rows: int) -> Any:
         pairs = words[distance:].astype(kind) * kind(rows)
         pairs += words[:-distance].astype(kind)
         pairs, counts = np.unique(
-            pairs[owners[distance:] == owners[:-distance]], return_counts=True
+            pairs[row_ids[distance:] == row_ids[:-distance]], return_counts=True
         )
         starts = np.searchsorted(pairs, np.arange(rows + 1, dtype=kind) * kind(rows))
         weights = (counts / distance).astype(np.float32)
         sums[job] = csr_array((weights, (pairs % rows).astype(np.int32), starts), (rows, rows))
 
-    run_shared(work, WINDOW)
+    run_in_threads(work, WINDOW)
     total = sum(sums[1:], sums[0])
     return total[:, contexts] + total[contexts].T
 
@@ -73,5 +73,5 @@ def _strongest_directions(matrix: Any, size: int, seed: int) -> np.ndarray:
 
 def _product(matrix: Any, dense: np.ndarray) -> np.ndarray:
     parts = np.array_split(dense, min(thread_count(), dense.shape[1]), axis=1)
-    run_shared(lambda part: parts.__setitem__(part, matrix @ parts[part]), len(parts))
+    run_in_threads(lambda part: parts.__setitem__(part, matrix @ parts[part]), len(parts))
     return np.hstack(parts)

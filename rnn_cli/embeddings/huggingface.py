@@ -5,7 +5,7 @@ import numpy as np
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.errors import RnnError
-from rnn_cli.text.pieces import BARE_SPACES, Pieces, PieceSplitter, is_unknown
+from rnn_cli.text.pieces import BARE_SPACES, HFTokenizer, PieceTokenizer, is_unknown
 
 TABLE_ENDINGS = (
     *("word_embeddings.weight", "tok_embeddings.weight", "embed_tokens.weight"),
@@ -17,15 +17,17 @@ STATIC_TABLES = ("embeddings", "embedding.weight")  # model2vec's and sentence-t
 def huggingface_vectors(model: str, ids: dict[str, int], rows: int, size: int) -> np.ndarray:
     """(rows, size): each word's pieces averaged, then reduced to their principal components."""
     files = ModelFiles(model, "embedding.path")
-    split = PieceSplitter.adapted(TokenizerConfig(), Pieces.bare(files.json("tokenizer.json")))
+    split = PieceTokenizer.from_hf_tokenizer(
+        TokenizerConfig(), HFTokenizer.from_document(files.json("tokenizer.json"))
+    )
     table = _input_table(files)
     if size > table.shape[1]:
         raise RnnError(f"embedding.size is {size}, but {model} has {table.shape[1]} at most.")
 
     # The space makes byte-level tokenizers take the word as the start of one.
-    tokens = split.all([f" {word}" for word in ids])
-    telling = np.array([not is_unknown(p) and p not in BARE_SPACES for p in tokens.lexicon])
-    pieces = split.ids(tokens).where(telling[tokens.entries.values])
+    tokens = split.tokenize_batch([f" {word}" for word in ids])
+    telling = np.array([not is_unknown(p) and p not in BARE_SPACES for p in tokens.unique_tokens])
+    pieces = split.token_ids(tokens).where(telling[tokens.token_indices.values])
     words = np.zeros((rows, table.shape[1]), np.float32)
     for number, known in zip(ids.values(), pieces.tolist(), strict=True):
         if known:

@@ -13,7 +13,7 @@ from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.system.decoding import read_lines
 from rnn_cli.system.unpacking import inner_name
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 
 log = logging.getLogger(__name__)
 
@@ -24,14 +24,14 @@ FROZEN_SPREAD = 0.5
 
 
 def starting_vectors(
-    config: EmbeddingConfig, featurizer: Featurizer, tokens: Tokens, seed: int
+    config: EmbeddingConfig, featurizer: Featurizer, tokens: TokenizedTexts, seed: int
 ) -> np.ndarray | None:
     """(table rows, size), or None where Keras's random start is wanted."""
     vocabulary = featurizer.vocabulary
     path = config.path or ""
     if config.kind in ("learned", "one_hot"):
         return None
-    ids = featurizer.ids_only(tokens).ids
+    ids = featurizer.to_ids(tokens).ids
     if config.kind == "cooccurrence":
         found = cooccurrence_vectors(ids, vocabulary.table_rows, config.size, seed)
     elif config.kind == "huggingface":

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnn_cli.system.onnx_builder import DOUBLE, Graph, in_8_bits
+from rnn_cli.system.onnx_builder import DOUBLE, Graph, quantize
 
-MOST_POSITIONS = 20_000  # a table of more rows is that of the pieces
+MAX_POSITIONS = 20_000  # a table of more rows is that of the pieces
 OWN_OPERATORS = "com.microsoft"  # onnxruntime's, in Python and in Node alike
 GELU_INPUT_STEP = 1 / 64
 GELU_OUTPUT_STEP = 1 / 256
-LEAST_GELU = -0.17
+MIN_GELU = -0.17
 GELU_ZERO = 16  # the byte that stands for 0 after a GELU, which is hardly ever negative
 
 
@@ -40,11 +40,13 @@ class Blocks:
     only_ids: np.ndarray | None = None  # if it will read no other pieces
 
     def rows(self, table: np.ndarray, ids: str) -> str:
-        if self.only_ids is not None and len(table) > MOST_POSITIONS:
-            return self.graph("Gather", table[self.only_ids], self.graph.places(self.only_ids, ids))
+        if self.only_ids is not None and len(table) > MAX_POSITIONS:
+            return self.graph(
+                "Gather", table[self.only_ids], self.graph.index_of(self.only_ids, ids)
+            )
         if self.weight_bits == 32:
             return self.graph("Gather", table, ids)
-        return self.graph.rows_in_8_bits(table, ids)
+        return self.graph.gather_quantized_rows(table, ids)
 
     def normalise(self, x: str, name: str, epsilon: float) -> str:
         g = self.graph
@@ -98,7 +100,7 @@ class Blocks:
         """`angles` is (the longest window, half a head's width)."""
         g = self.graph
         tables = (np.tile(np.cos(angles), 2), np.hstack([-np.sin(angles), np.sin(angles)]))
-        cosines, sines = (g("Slice", table, [0], g.size(x, 3), [0]) for table in tables)
+        cosines, sines = (g("Slice", table, [0], g.axis_length(x, 3), [0]) for table in tables)
         swapped = g("Concat", *reversed(self.split(x, 2)), axis=-1)
         return g("Add", g("Mul", x, cosines), g("Mul", swapped, sines))
 
@@ -129,13 +131,13 @@ class Blocks:
         """Each token has a scale of its own. One for the whole batch, as onnxruntime's dynamic
         quantisation takes, would let a text's vectors depend on the texts beside it."""
         g = self.graph
-        finest = -LEAST_GELU / zero if zero == GELU_ZERO else 1e-12
+        finest = -MIN_GELU / zero if zero == GELU_ZERO else 1e-12
         scales = g("Max", g("Div", largest, np.float32(255 - zero)), np.float32(finest))
         zeros = g("Expand", np.uint8(zero), g("Shape", scales))
         return g("QuantizeLinear", x, scales, zeros, axis=0), g("Unsqueeze", scales, [1]), zero
 
     def _product(self, x: str, scales: str, zero: int, kernel: np.ndarray) -> str:
-        numbers, kernel_scales = in_8_bits(kernel, self.weight_bits)
+        numbers, kernel_scales = quantize(kernel, self.weight_bits)
         inputs: list[Any] = [x, numbers.T, scales, kernel_scales[:, 0], np.uint8(zero)]
         return self.graph("MatMulIntegerToFloat", *inputs, domain=OWN_OPERATORS)
 

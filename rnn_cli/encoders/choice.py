@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rnn_cli.data.examples import Examples
 from rnn_cli.encoders.hub import ModelFiles
-from rnn_cli.errors import RnnError, listing, unreadable_as
+from rnn_cli.errors import RnnError, format_list, wrap_parse_errors
 from rnn_cli.text.languages import is_chinese
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ ENGLISH_WORDS = {
     *("the", "and", "you", "your", "my", "what", "how", "why", "when", "which", "that", "this"),
     *("it", "with", "for", "from", "can", "have", "not", "but", "they", "about", "of", "please"),
 }
-LEAST_ENGLISH = 0.05
-MOST_NON_ASCII = 0.05
+MIN_ENGLISH = 0.05
+MAX_NON_ASCII = 0.05
 SAMPLE = 1_000
 
 
@@ -71,7 +71,7 @@ def automatic_layer(files: ModelFiles, rows: Examples) -> int:
     the richer layers below."""
     depth = family_of(files).dimensions_in(files.json("config.json")).depth
     is_paired = rows.inputs.pairs is not None
-    if files.is_sentence_model and (is_paired or rows.target.has_few_of_each):
+    if files.is_sentence_model and (is_paired or rows.target.is_few_shot):
         return depth
     return max(round(depth * 2 / 3), 1)
 
@@ -82,7 +82,7 @@ def language_of(texts: Sequence[str]) -> str | None:
     words = re.findall(r"[^\W\d_]+", sample)
     english = sum(word in ENGLISH_WORDS for word in words) / max(len(words), 1)
     non_ascii = sum(not word.isascii() for word in words) / max(len(words), 1)
-    if english >= LEAST_ENGLISH and non_ascii <= MOST_NON_ASCII:
+    if english >= MIN_ENGLISH and non_ascii <= MAX_NON_ASCII:
         return "English"
     return "Chinese" if is_chinese(texts, or_japanese=False) else None
 
@@ -95,7 +95,7 @@ def family_of(files: ModelFiles) -> "type[Family]":
     if family is None:
         raise RnnError(
             f"features.encoder: {files.name} has the model_type {config.get('model_type')!r}. "
-            f"These are supported: {listing(FAMILIES)}."
+            f"These are supported: {format_list(FAMILIES)}."
         )
     for key, expected in family.required.items():
         if (found := config.get(key, expected)) != expected:
@@ -103,6 +103,6 @@ def family_of(files: ModelFiles) -> "type[Family]":
                 f"features.encoder: {files.name} has the {key} {found!r}, and only "
                 f"{expected!r} is supported."
             )
-    with unreadable_as(files.path("config.json"), "an encoder's settings"):
+    with wrap_parse_errors(files.path("config.json"), "an encoder's settings"):
         family.dimensions_in(config)
     return family

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.system.storage import FileReader, Files
-from rnn_cli.text.pieces import PIECES_FILE, Pieces, saved_definition
+from rnn_cli.text.pieces import PIECES_FILE, HFTokenizer, load_definition
 
 GRAPH_FILE = "encoder.onnx"
 ENTRY_KEYS = ("name", "revision", "width", "gives_sentence_vectors")
@@ -18,7 +18,7 @@ class PretrainedEncoder:
     revision: str
     width: int
     gives_sentence_vectors: bool  # whether it was trained so that its mean vectors compare
-    pieces: Pieces
+    pieces: HFTokenizer
     model: OnnxModel
 
     file_names: ClassVar = (GRAPH_FILE, PIECES_FILE)
@@ -34,6 +34,6 @@ class PretrainedEncoder:
     def load(cls, entry: dict[str, Any], read: FileReader) -> "PretrainedEncoder":
         return cls(
             **{key: entry[key] for key in ENTRY_KEYS},
-            pieces=Pieces(saved_definition(read)),
+            pieces=HFTokenizer(load_definition(read)),
             model=OnnxModel(read(GRAPH_FILE, Path.read_bytes)),
         )

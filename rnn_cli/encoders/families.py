@@ -61,7 +61,7 @@ class Family(ABC):
 
     @cached_property
     def heads(self) -> Heads:
-        windows = self.blocks.graph.size(self.padding_bias, 0)
+        windows = self.blocks.graph.axis_length(self.padding_bias, 0)
         return Heads(self.dimensions.heads, self.dimensions.width // self.dimensions.heads, windows)
 
     def _by_distance(self, table: np.ndarray) -> str:

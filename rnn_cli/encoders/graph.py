@@ -14,13 +14,13 @@ from rnn_cli.encoders.blocks import Blocks
 from rnn_cli.encoders.families import Family
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.errors import RnnError
-from rnn_cli.system.onnx_builder import DOUBLE, INT64, Graph, declare
+from rnn_cli.system.onnx_builder import DOUBLE, INT64, Graph, value_info
 from rnn_cli.system.onnx_model import OnnxModel
 
 # What a model with a head on top puts before its encoder's names.
 _OWNER = re.compile(r"^(?:bert|roberta|distilbert|mpnet|model)\.")
 _LAYER_NUMBER = re.compile(r"\blayers?\.(\d+)\.")
-MOST_BYTES = 2_100_000_000
+MAX_BYTES = 2_100_000_000
 _SHARED_WEIGHTS = ("embeddings.", "encoder.relative", "final_norm.")
 
 
@@ -47,7 +47,7 @@ def encoder_graph(
         used = np.unique([0, *reading.opening, reading.closing, *sample_ids])
         exact = Blocks(Graph(), weights, 32, only_ids=None if weight_bits == 32 else used)
         _read_in_windows(exact, reading)
-        if sum(constant.ByteSize() for constant in exact.graph.constants) > MOST_BYTES:
+        if sum(constant.ByteSize() for constant in exact.graph.constants) > MAX_BYTES:
             raise RnnError(
                 f"{files.name} is too large: its layers are over ONNX's limit of 2 GB. Choose a "
                 "smaller model, or lower layers with features.encoder_layers."
@@ -80,7 +80,7 @@ def _plain_name(name: str) -> str:
 
 def _read_in_windows(blocks: Blocks, reading: Reading) -> None:
     g = blocks.graph
-    time = g.size("ids", 1)
+    time = g.axis_length("ids", 1)
     first = len(reading.opening)
     window = g("Min", time, [reading.longest - first - 1])
     filling = g("Concat", [0, 0, 0], g("Mod", g("Neg", time), window), axis=0)
@@ -89,12 +89,12 @@ def _read_in_windows(blocks: Blocks, reading: Reading) -> None:
     ids = g("Pad", g("Max", ids, 0), [0, 0, 0, 1], reading.closing)
     for mark in reversed(reading.opening):
         ids = g("Pad", ids, [0, 1, 0, 0], mark)  # in the end (windows, first + window + 1)
-    places = g.count_to(g.size(ids, 1))
-    ids = g("Where", g("Equal", places, last), reading.closing, ids)
-    is_padding = g("Unsqueeze", g("Cast", g("Greater", places, last), to=DOUBLE), [1, 2])
+    indices = g.arange(g.axis_length(ids, 1))
+    ids = g("Where", g("Equal", indices, last), reading.closing, ids)
+    is_padding = g("Unsqueeze", g("Cast", g("Greater", indices, last), to=DOUBLE), [1, 2])
     padding_bias = g("Mul", is_padding, np.float64(-1e9))
 
-    encoder = reading.family(blocks, reading.config, places, padding_bias, reading.longest)
+    encoder = reading.family(blocks, reading.config, indices, padding_bias, reading.longest)
     x = encoder.embed(ids)
     chosen = []
     for number in range(max(reading.layers)):
@@ -105,9 +105,9 @@ def _read_in_windows(blocks: Blocks, reading: Reading) -> None:
     width = encoder.dimensions.width
     by_window = g("Reshape", g("Mean", *chosen), g("Concat", g("Shape", ids), [width], axis=0))
     if reading.pools_by_first:
-        is_token = g("And", g("GreaterOrEqual", places, first), g("Less", places, last))
+        is_token = g("And", g("GreaterOrEqual", indices, first), g("Less", indices, last))
         by_window = _with_mean_of_first(g, by_window, is_token)
-    by_text = g("Concat", g.size("ids", 0), [-1, width], axis=0)
+    by_text = g("Concat", g.axis_length("ids", 0), [-1, width], axis=0)
     joined = g("Reshape", g("Slice", by_window, [first], [-1], [1]), by_text)
     g("Slice", joined, [0], time, [1], name="vectors")
 
@@ -122,15 +122,15 @@ def _with_mean_of_first(g: Graph, by_window: str, is_token: str) -> str:
 
 def _dense_inputs(exact: Blocks, ids: np.ndarray) -> dict[str, np.ndarray]:
     tensors = list(exact.dense_inputs.values())
-    outputs = [declare(tensor, "tokens", f"{tensor}_width") for tensor in tensors]
-    model = OnnxModel(exact.graph.serialised([_ids()], outputs), runs_once=True)
+    outputs = [value_info(tensor, "tokens", f"{tensor}_width") for tensor in tensors]
+    model = OnnxModel(exact.graph.serialize([_ids()], outputs), runs_once=True)
     return dict(zip(exact.dense_inputs, model.outputs(tensors, {"ids": ids[None]}), strict=True))
 
 
 def _serialised(blocks: Blocks, reading: Reading) -> bytes:
     width = reading.family.dimensions_in(reading.config).width
-    return blocks.graph.serialised([_ids()], [declare("vectors", "batch", "time", width)])
+    return blocks.graph.serialize([_ids()], [value_info("vectors", "batch", "time", width)])
 
 
 def _ids() -> Any:
-    return declare("ids", "batch", "time", kind=INT64)
+    return value_info("ids", "batch", "time", kind=INT64)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.errors import RnnError, needs_extra, unreadable_as
+from rnn_cli.errors import RnnError, needs_extra, wrap_parse_errors
 from rnn_cli.system.decoding import user_path
 from rnn_cli.system.storage import cache_dir, digest, file_digest, is_offline
 
@@ -45,7 +45,7 @@ class ModelFiles:
         raise RnnError(f"{self.key}: {missing}")
 
     def json(self, name: str) -> dict[str, Any]:
-        with unreadable_as(path := self.path(name), "JSON"):
+        with wrap_parse_errors(path := self.path(name), "JSON"):
             return dict(json.loads(path.read_bytes()))
 
     def optional_json(self, name: str) -> dict[str, Any]:
@@ -109,7 +109,7 @@ class ModelFiles:
     def weight_files(self) -> list[Path]:
         if (path := self.path(WEIGHTS, SHARD_INDEX)).name == WEIGHTS:
             return [path]
-        with unreadable_as(path, "an index of shards"):
+        with wrap_parse_errors(path, "an index of shards"):
             shards = {Path(shard).name for shard in self.json(SHARD_INDEX)["weight_map"].values()}
         return [self.path(shard) for shard in sorted(shards)]
 
@@ -131,7 +131,10 @@ class ModelFiles:
 
         found = {}
         for path in self.weight_files:
-            with unreadable_as(path, "safetensors"), safe_open(path, framework="numpy") as weights:
+            with (
+                wrap_parse_errors(path, "safetensors"),
+                safe_open(path, framework="numpy") as weights,
+            ):
                 for name in filter(wanted, weights.keys()):
                     found[name] = weights.get_tensor(name).astype(np.float32, copy=False)
         return found

@@ -9,11 +9,11 @@ from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.encoders.tokenizer import marks_of, tokenizer_of
 from rnn_cli.errors import RnnError
 from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.text.pieces import Pieces
+from rnn_cli.text.pieces import HFTokenizer
 
 # Without VNNI, x86 adds two products of a byte and a weight in 16 bits. Wider weights overflow.
 SAFE_WEIGHT_BITS = 7
-LONGEST_WINDOW = 256  # attention costs the square of it
+MAX_WINDOW_LENGTH = 256  # attention costs the square of it
 # Any text shows which of a model's channels are large. It is the same for everyone, so that one
 # model gives one graph, whose vectors can be cached.
 SAMPLE_TEXT = (
@@ -30,23 +30,23 @@ def open_encoder(
     family = family_of(files)
     dimensions = family.dimensions_in(config)
     tokenizer = tokenizer_of(files)
-    pieces = Pieces.bare(tokenizer)
-    own_limit = files.sentence_settings.get("max_seq_length") or LONGEST_WINDOW
+    pieces = HFTokenizer.from_document(tokenizer)
+    own_limit = files.sentence_settings.get("max_seq_length") or MAX_WINDOW_LENGTH
     chosen_layers = _chosen_layers(layers, files, dimensions.depth)
     is_sentence_layer = files.is_sentence_model and chosen_layers == (dimensions.depth,)
     first_mark, last_mark = marks_of(files.name, tokenizer)
-    prompt = pieces.ids(pieces.all([files.prompt.strip()])).values.tolist()
+    prompt = pieces.token_ids(pieces.tokenize_batch([files.prompt.strip()])).values.tolist()
     reading = Reading(
         family=family,
         config=config,
         opening=(first_mark, *prompt),
         closing=last_mark,
         pools_by_first=is_sentence_layer and files.pooling == "cls",
-        longest=min(dimensions.positions, own_limit, LONGEST_WINDOW),
+        longest=min(dimensions.positions, own_limit, MAX_WINDOW_LENGTH),
         layers=chosen_layers,
     )
     weight_bits = SAFE_WEIGHT_BITS if quantised else 32
-    sample_ids = pieces.ids(pieces.all([SAMPLE_TEXT])).values
+    sample_ids = pieces.token_ids(pieces.tokenize_batch([SAMPLE_TEXT])).values
     return PretrainedEncoder(
         name=files.name,
         revision=files.revision,

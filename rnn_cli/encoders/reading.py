@@ -17,7 +17,7 @@ import numpy as np
 from rnn_cli.encoders.cache import VectorCache, lasting_cache
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.system.progress_bar import progress_bar
-from rnn_cli.system.threads import run_shared, thread_count
+from rnn_cli.system.threads import run_in_threads, thread_count
 from rnn_cli.text.ragged import Ragged
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def _encode_batches(
         for key, text in zip(keys, batch.astype(np.float16), strict=True):
             vectors[key] = text.tobytes()
 
-    run_shared(work, len(batches))
+    run_in_threads(work, len(batches))
     return vectors
 
 

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from rnn_cli.encoders.hub import ModelFiles
-from rnn_cli.errors import RnnError, unreadable_as
-from rnn_cli.text.pieces import compiled, is_unknown, word_piece_document
+from rnn_cli.errors import RnnError, wrap_parse_errors
+from rnn_cli.text.pieces import compile_tokenizer, is_unknown, word_piece_document
 
 NEVER_IN_TEXT = "\uffff"  # Unicode sets it aside for a program's own use
 
@@ -14,7 +14,7 @@ NEVER_IN_TEXT = "\uffff"  # Unicode sets it aside for a program's own use
 def tokenizer_of(files: ModelFiles) -> dict[str, Any]:
     """In the format of tokenizer.json."""
     path = files.path("tokenizer.json", "vocab.txt")
-    with unreadable_as(path, "a tokenizer"):
+    with wrap_parse_errors(path, "a tokenizer"):
         if path.name == "vocab.txt":
             pieces = path.read_text("utf-8").removesuffix("\n").split("\n")
             document = _bert_tokenizer(pieces, files.optional_json("tokenizer_config.json"))
@@ -33,7 +33,7 @@ def marks_of(name: str, tokenizer: dict[str, Any]) -> tuple[int, int]:
     """The ids around a text. The vocabulary plays no part in them, and is slow to compile."""
     empty = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
     bare = {"version": "1.0", "model": empty, "post_processor": tokenizer.get("post_processor")}
-    marks = compiled(json.dumps(bare)).encode("").ids
+    marks = compile_tokenizer(json.dumps(bare)).encode("").ids
     if len(marks) != 2:
         raise RnnError(f"The tokenizer of {name} does not add a start and an end token.")
     return marks[0], marks[1]

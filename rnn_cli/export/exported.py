@@ -9,12 +9,12 @@ from typing import Any
 
 from rnn_cli.data.schema import Dialect, Schema
 from rnn_cli.errors import RnnError
-from rnn_cli.features.running import SavedNetwork
+from rnn_cli.features.forward import OnnxNetwork
 from rnn_cli.readers.applying import named_rows
 from rnn_cli.system.onnx_model import OnnxModel
 
 
-class Exported:
+class ExportedModel:
     def __init__(self, folder: Path, labels: dict[str, Any]) -> None:
         module, name = labels["decoder"]
         if not module.startswith(f"{__name__.partition('.')[0]}.tasks."):
@@ -26,13 +26,13 @@ class Exported:
         self.task = getattr(import_module(module), name).load(labels).with_files(read)
         self.schema = Schema.from_json(labels["schema"])
         self.dialect = Dialect(**labels["dialect"])
-        self.sure_from = labels.get("min_confidence")
+        self.confidence_threshold = labels.get("min_confidence")
 
         document = json.loads((folder / "tokenizer.json").read_bytes())
         settings = SimpleNamespace(**document["settings"])
         self.featurizer = self.task.featurizer_type.load(document, settings, read)
         graph = OnnxModel((folder / "model.onnx").read_bytes())
-        self.network = SavedNetwork(graph, self.task.head.units)
+        self.network = OnnxNetwork(graph, self.task.head.units)
         decision = folder / "decision.onnx"
         self.decision = OnnxModel(decision.read_bytes()) if decision.exists() else None
 
@@ -42,9 +42,9 @@ class Exported:
             self.task.check_inputs(self.featurizer, inputs)
         except RnnError as error:
             raise ValueError(str(error).replace("Row 1", "The row", 1)) from None
-        raw = self.task.run(self.network, self.featurizer.encode(inputs))
-        answers = self.task.decode_in_export(raw, self.decision)
-        (answer,) = self.task.as_json(inputs.texts, answers, self.sure_from)
+        raw = self.task.forward(self.network, self.featurizer.encode(inputs))
+        decoded = self.task.decode_in_export(raw, self.decision)
+        (prediction,) = self.task.to_predictions(inputs.texts, decoded, self.confidence_threshold)
         (written,) = inputs.as_written().rows()
-        (unread,) = self.featurizer.unread(inputs)
-        return written | answer | ({"unread": unread} if unread else {})
+        (unread,) = self.featurizer.unusable_cells(inputs)
+        return written | prediction | ({"unread": unread} if unread else {})

@@ -6,35 +6,37 @@ from pathlib import Path
 from typing import Any
 
 from rnn_cli.errors import RnnError
-from rnn_cli.export.runtime import renamed, runtime_files, script
+from rnn_cli.export.runtime import runtime_files, script, with_runtime_name
 from rnn_cli.inference import agreement
+from rnn_cli.inference.multi_target import MultiTargetOptions, MultiTargetPredictor
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.inference.several import AskedOfEach, SeveralPredictors
 from rnn_cli.reporting.rendering import render
 from rnn_cli.runs.files import LABELS, ONNX, TOKENIZER
 from rnn_cli.runs.folder import folder_names
 from rnn_cli.runs.run import TARGETS
 from rnn_cli.system.storage import write_new_folder
-from rnn_cli.text.pieces import PIECES_FILE, PieceSplitter
+from rnn_cli.text.pieces import PIECES_FILE, PieceTokenizer
 
 
 def export_model(
-    predictor: SavedPredictor | SeveralPredictors,
+    predictor: SavedPredictor | MultiTargetPredictor,
     out: Path,
     min_confidence: float | None = None,
     precision: float | None = None,
 ) -> list[str]:
     """Returns the names of the files written."""
-    asked: Any = predictor.asked(precision=precision, min_confidence=min_confidence)
-    if isinstance(predictor, SeveralPredictors):
-        files = _files_of_several(predictor, asked)
+    options: Any = predictor.resolve_options(precision=precision, min_confidence=min_confidence)
+    if isinstance(predictor, MultiTargetPredictor):
+        files = _multi_target_files(predictor, options)
     else:
-        files = _files_with_card(predictor, asked.sure_from)
+        files = _files_with_card(predictor, options.confidence_threshold)
     write_new_folder(out, files)
     return list(files)
 
 
-def _files_of_several(several: SeveralPredictors, asked: AskedOfEach) -> dict[str, bytes]:
+def _multi_target_files(
+    several: MultiTargetPredictor, options: MultiTargetOptions
+) -> dict[str, bytes]:
     """Each target's folder is an export of its own."""
     folders = folder_names(list(several.targets))
     files = {
@@ -44,8 +46,8 @@ def _files_of_several(several: SeveralPredictors, asked: AskedOfEach) -> dict[st
         "README.md": render("several.md", folders=folders).encode(errors="backslashreplace"),
     }
     for target, model in several.targets.items():
-        own = _files_with_card(model, asked.by_target[target].sure_from)
-        files |= {f"{folders[target]}/{name}": content for name, content in own.items()}
+        target_files = _files_with_card(model, options.by_target[target].confidence_threshold)
+        files |= {f"{folders[target]}/{name}": content for name, content in target_files.items()}
     return files
 
 
@@ -58,7 +60,7 @@ def _files_with_card(predictor: SavedPredictor, threshold: float | None) -> dict
         files[LABELS] = json.dumps(labels, indent=1).encode()
     values = {"run": run, "task": predictor.task, "featurizer": featurizer, "threshold": threshold}
     values |= {"tokenizer": featurizer.settings, "takes_rows": predictor.schema.input_keys[1:]}
-    card = render("model_card.md", predictor.task.display.templates, **values)
+    card = render("model_card.md", predictor.task.formatter.templates, **values)
     return files | {"README.md": card.encode(errors="backslashreplace")}
 
 
@@ -66,25 +68,25 @@ def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
     from rnn_cli.export.portable import portable_graph
 
     run = predictor.run
-    split = predictor.featurizer.split
+    tokenizer = predictor.featurizer.tokenizer
     task = predictor.task
     if not type(task).__module__.startswith("rnn_cli.tasks."):
         raise RnnError(f"An export carries only the tasks in rnn_cli/tasks, and not {task.name!r}.")
     labels = {"task": task.name, **task.save(), "dialect": asdict(predictor.dialect)}
     labels["schema"] = predictor.schema.as_json()
-    labels["decoder"] = [renamed(type(task).__module__), type(task).__name__]
+    labels["decoder"] = [with_runtime_name(type(task).__module__), type(task).__name__]
     files = {LABELS: _as_json(labels), "predict.py": script()}
-    if isinstance(split, PieceSplitter) and not predictor.schema.input_keys[1:]:
+    if isinstance(tokenizer, PieceTokenizer) and not predictor.schema.input_keys[1:]:
         return files | {
-            TOKENIZER: split.definition.encode(),
-            ONNX: portable_graph(predictor, split),
+            TOKENIZER: tokenizer.definition.encode(),
+            ONNX: portable_graph(predictor, tokenizer),
         }
     tables = [name for feature in predictor.featurizer.features for name in feature.file_names]
-    if isinstance(split, PieceSplitter):
+    if isinstance(tokenizer, PieceTokenizer):
         tables.append(PIECES_FILE)
     files |= {name: run.read(name, Path.read_bytes) for name in (ONNX, *tables, *task.files())}
-    files[TOKENIZER] = _as_json(run.document(TOKENIZER))
-    if decision := task.decision_graph(takes_similarity=isinstance(split, PieceSplitter)):
+    files[TOKENIZER] = _as_json(run.read_document(TOKENIZER))
+    if decision := task.decision_graph(takes_similarity=isinstance(tokenizer, PieceTokenizer)):
         files["decision.onnx"] = decision
     return files | runtime_files()
 

@@ -34,16 +34,16 @@ class Model:
             self.takes_rows = any(own.takes_rows for own in self.model.targets.values())
             return
         labels = json.loads((folder / "labels.json").read_bytes())
-        self.sure_from = labels.get("min_confidence")
+        self.confidence_threshold = labels.get("min_confidence")
         self.inputs = [
             each for each in labels["schema"]["columns"] if each["role"] in ("pair", "input")
         ]
         self.takes_rows = bool(self.inputs)
         if (folder / "runtime.zip").exists():
             sys.path.append(str(folder.absolute() / "runtime.zip"))
-            from rnn_cli.export.exported import Exported
+            from rnn_cli.export.exported import ExportedModel
 
-            self.model = Exported(folder, labels)
+            self.model = ExportedModel(folder, labels)
         else:
             self.model = OneGraph(folder, labels)
 
@@ -53,10 +53,10 @@ class Model:
 
     def generate(self, prompt: str = "", **sampling: Any) -> str:
         """For a language model. It takes the options of `rnn generate`, as `top_p=0.9`."""
-        from rnn_cli.tasks.language_model.generation import Sampling, continuation
+        from rnn_cli.tasks.language_model.generation import Sampling, generate_text
 
         graph = self.model.network.graph
-        return "".join(continuation(graph, self.model.featurizer, prompt, Sampling(**sampling)))
+        return "".join(generate_text(graph, self.model.featurizer, prompt, Sampling(**sampling)))
 
 
 class Several:
@@ -66,21 +66,23 @@ class Several:
         document = json.loads((folder / "targets.json").read_bytes())
         self.targets = {name: Model(folder / own) for name, own in document["targets"].items()}
         module = runpy.run_path(str(folder / "agreement.py"))
-        self.agreement = module["Agreement"](**document["agreement"])
+        self.agreement = module["TargetConstraints"](**document["agreement"])
 
     def predict(self, row: dict) -> dict:
-        answers = {name: model.predict(row) for name, model in self.targets.items()}
+        decoded = {name: model.predict(row) for name, model in self.targets.items()}
         inputs: dict = {}
         for name, model in self.targets.items():
             keys = ["text", *(each["input_key"] or "pair" for each in model.inputs)]
-            inputs |= {key: answers[name].pop(key) for key in keys}
-        self.agreement.settle(answers, {name: own.sure_from for name, own in self.targets.items()})
-        unread = sorted({key for answer in answers.values() for key in answer.get("unread", ())})
-        return inputs | {"targets": answers} | ({"unread": unread} if unread else {})
+            inputs |= {key: decoded[name].pop(key) for key in keys}
+        self.agreement.settle(
+            decoded, {name: own.confidence_threshold for name, own in self.targets.items()}
+        )
+        unread = sorted({key for answer in decoded.values() for key in answer.get("unread", ())})
+        return inputs | {"targets": decoded} | ({"unread": unread} if unread else {})
 
 
 class OneGraph:
-    """A model of word pieces, whose graph goes all the way from their ids to its answer."""
+    """A model of word pieces, whose graph goes all the way from their ids to its prediction."""
 
     def __init__(self, folder: Path, labels: dict) -> None:
         from tokenizers import Tokenizer
@@ -124,7 +126,7 @@ class OneGraph:
         raise ValueError(f"The row lacks {own or ['text']}, which the model reads.")
 
 
-def rows_in(argument: str, takes_rows: bool) -> Iterator[str | dict]:
+def parse_argument(argument: str, takes_rows: bool) -> Iterator[str | dict]:
     if takes_rows and argument.lstrip().startswith("{"):
         yield json.loads(argument)
     elif re.fullmatch(r"(\S+|.*[/\\].*)\.[ct]sv", argument, re.IGNORECASE):  # and no sentence
@@ -146,7 +148,7 @@ if __name__ == "__main__":
     model = Model(sys.argv[1])
     for argument in sys.argv[2:]:
         try:
-            for row in rows_in(argument, model.takes_rows):
+            for row in parse_argument(argument, model.takes_rows):
                 line = json.dumps(model.predict(row), ensure_ascii=False) + "\n"
                 sys.stdout.buffer.write(line.encode("utf-8", "backslashreplace"))  # in any locale
         except UnicodeDecodeError:

@@ -27,7 +27,7 @@ STAND_INS = {
 
 
 def script() -> bytes:
-    return renamed(Path(__file__).with_name("predict.py").read_text("utf-8")).encode()
+    return with_runtime_name(Path(__file__).with_name("predict.py").read_text("utf-8")).encode()
 
 
 def runtime_files() -> dict[str, bytes]:
@@ -35,8 +35,10 @@ def runtime_files() -> dict[str, bytes]:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, source in _sources().items():
-            entry = zipfile.ZipInfo(renamed(name))  # which has no date, so exports compare equal
-            archive.writestr(entry, renamed(source), zipfile.ZIP_DEFLATED)
+            entry = zipfile.ZipInfo(
+                with_runtime_name(name)
+            )  # which has no date, so exports compare equal
+            archive.writestr(entry, with_runtime_name(source), zipfile.ZIP_DEFLATED)
     return {"runtime.zip": content.getvalue()}
 
 
@@ -60,6 +62,6 @@ def _imported(source: str) -> Iterator[Path]:
             yield from filter(Path.is_file, (file.with_suffix(".py") for file in files))
 
 
-def renamed(text: str) -> str:
+def with_runtime_name(text: str) -> str:
     """The name follows the code, so one process can hold the exports of two releases."""
     return text.replace(PACKAGE.name, f"rnn_runtime_{digest(_sources().values())[:8]}")

@@ -13,7 +13,7 @@ from rnn_cli.data.inputs import Cell
 from rnn_cli.data.schema import Column
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.system.storage import FileReader, Files
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 
 if TYPE_CHECKING:
     from rnn_cli.config.schema import Config, Side
@@ -28,8 +28,8 @@ class Channels(Protocol):
 
 
 @dataclass(frozen=True)
-class ByRow:
-    """Channels that are the same all along a row, and after them any that are not."""
+class RowFeatures:
+    """Channels that are constant along a row, followed by any that vary by position."""
 
     values: np.ndarray  # (rows, channels)
     lengths: np.ndarray
@@ -47,13 +47,13 @@ class ByRow:
 
 
 @dataclass(frozen=True)
-class FeatureSetup:
-    """What a feature may be fitted on before any label is seen."""
+class FeatureContext:
+    """What a feature may be built from before any label is seen."""
 
     config: Config
-    tokens: Tokens  # of the texts that make the vocabulary
+    tokens: TokenizedTexts  # of the texts that make the vocabulary
     positions: int  # in the training texts
-    tally_width: int  # as in `LabelledTokens`
+    num_labels: int  # as in `LabelledTokens`
     encoder: PretrainedEncoder | None = None
     outputs: int = 0  # of the model
     columns: Sequence[Column] = ()  # beside the text
@@ -63,28 +63,28 @@ class FeatureSetup:
 
 @dataclass(frozen=True)
 class LabelledTokens:
-    tokens: Tokens
+    tokens: TokenizedTexts
     # (texts, width) of 0 or 1: the classes that each text has. For a tagger, each position's tag.
-    tallies: np.ndarray
-    is_true: np.ndarray  # (texts,): False where the labels are a model's guess
+    encoded_labels: np.ndarray
+    is_supervised: np.ndarray  # (texts,): False where the labels are a model's guess
     folds: np.ndarray  # (texts,): a text may be shown the labels of the other folds only
     targets: np.ndarray | None = None  # (texts, outputs), where a whole text has one answer
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedFeature:
     entry: dict[str, Any]  # for tokenizer.json
     files: Files = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class PieceGraph:
+class ExportGraph:
     """An export's graph as far as it is built. Its input is the ids of a tokenizer's pieces."""
 
     graph: Graph
-    pieces: Tokens  # whose lexicon is "" for padding, and then every piece in the order of the ids
+    pieces: TokenizedTexts  # its unique tokens: "" for padding, then every piece by id
     ids: str  # (batch, time), -1 for padding
-    entries: str  # (batch, time): rows of that lexicon
+    token_indices: str  # (batch, time): rows of that lexicon
 
 
 class Feature(ABC):
@@ -109,31 +109,31 @@ class Feature(ABC):
         return 0
 
     @property
-    def numbers_held(self) -> int:
+    def floats_per_position(self) -> int:
         """That `transform` keeps in memory for each position."""
         return 0
 
     @classmethod
     @abstractmethod
-    def fit(cls, setup: FeatureSetup) -> Self | None:
+    def from_context(cls, context: FeatureContext) -> Self | None:
         """None if the config does not ask for it."""
 
-    def learn(self, texts: LabelledTokens) -> tuple[Self, Channels]:
+    def fit_transform(self, texts: LabelledTokens) -> tuple[Self, Channels]:
         """The feature once it has seen the labels, and the channels to train on."""
         return self, self.transform(texts.tokens, cache=True)
 
     @abstractmethod
-    def transform(self, tokens: Tokens, cache: bool) -> Channels:
+    def transform(self, tokens: TokenizedTexts, cache: bool) -> Channels:
         """With `cache`, these texts will come again, so slow work is worth keeping."""
 
     @abstractmethod
-    def save(self) -> Saved: ...
+    def save(self) -> SavedFeature: ...
 
     @classmethod
     @abstractmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self: ...
 
-    def knows(self, lexicon: list[str]) -> np.ndarray | None:
+    def known_mask(self, unique_tokens: list[str]) -> np.ndarray | None:
         """Which of these tokens it understands, if that is not up to the vocabulary."""
         return None
 
@@ -143,10 +143,10 @@ class Feature(ABC):
 
 
 class PortableFeature(Feature):
-    """One that works on word pieces too, and so can become part of an export's one graph."""
+    """A feature that works on word pieces, and so can be part of an export's one graph."""
 
     @abstractmethod
-    def add_to_graph(self, into: PieceGraph) -> str:
+    def add_to_graph(self, export: ExportGraph) -> str:
         """`transform`, as nodes. Returns their float (batch, time, width), zeros for padding."""
 
     def similarity_in_graph(self, graph: Graph, channels: str) -> str | None:

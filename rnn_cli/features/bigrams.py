@@ -5,16 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.features.base import Feature, FeatureSetup, Saved
+from rnn_cli.features.base import Feature, FeatureContext, SavedFeature
 from rnn_cli.system.storage import FileReader, mapped_array
-from rnn_cli.text.ngrams import keys_around, places_in
+from rnn_cli.text.ngrams import ngram_hashes, search_sorted_keys
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 
 KEYS_FILE = "pair-keys.npy"
 AROUND = ((-1, 0), (0, 1))  # the pair that a token ends, and the one that it opens
-MOST_PAIRS = 100_000
-LEAST_COUNT = 2
+MAX_PAIRS = 100_000
+MIN_COUNT = 2
 
 
 @dataclass(frozen=True)
@@ -34,26 +34,27 @@ class Bigrams(Feature):
         return self.first_id + len(self.keys)
 
     @classmethod
-    def fit(cls, setup: FeatureSetup) -> Self | None:
-        if not setup.config.features.pairs:
+    def from_context(cls, context: FeatureContext) -> Self | None:
+        if not context.config.features.pairs:
             return None
         keys, counts = np.unique(
-            [keys_around(setup.tokens, *reach) for reach in AROUND], return_counts=True
+            [ngram_hashes(context.tokens, *reach) for reach in AROUND], return_counts=True
         )
         commonest = np.argsort(-counts, kind="stable")[
-            : min(MOST_PAIRS, (counts >= LEAST_COUNT).sum())
+            : min(MAX_PAIRS, (counts >= MIN_COUNT).sum())
         ]
-        return cls(max(setup.table_rows, 1), np.sort(keys[commonest]))
+        return cls(max(context.table_rows, 1), np.sort(keys[commonest]))
 
-    def transform(self, tokens: Tokens, cache: bool) -> Ragged:
-        keys = np.column_stack([keys_around(tokens, *reach) for reach in AROUND])
-        places = places_in(self.keys, keys)
+    def transform(self, tokens: TokenizedTexts, cache: bool) -> Ragged:
+        keys = np.column_stack([ngram_hashes(tokens, *reach) for reach in AROUND])
+        indices = search_sorted_keys(self.keys, keys)
         return Ragged(
-            np.where(places < 0, 0, self.first_id + places).astype(np.int32), tokens.entries.lengths
+            np.where(indices < 0, 0, self.first_id + indices).astype(np.int32),
+            tokens.token_indices.lengths,
         )
 
-    def save(self) -> Saved:
-        return Saved({"first_id": self.first_id, "around": AROUND}, {KEYS_FILE: self.keys})
+    def save(self) -> SavedFeature:
+        return SavedFeature({"first_id": self.first_id, "around": AROUND}, {KEYS_FILE: self.keys})
 
     @classmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self:

@@ -15,25 +15,25 @@ from typing import Any, Self
 import numpy as np
 
 from rnn_cli.data.inputs import WORD, Cell
-from rnn_cli.data.out_of_fold import KeyTable
+from rnn_cli.data.out_of_fold import LabelSums
 from rnn_cli.data.schema import Column
-from rnn_cli.features.base import ByRow, Feature, FeatureSetup, LabelledTokens, Saved
+from rnn_cli.features.base import Feature, FeatureContext, LabelledTokens, RowFeatures, SavedFeature
 from rnn_cli.system.storage import FileReader
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.tokens import Tokens, collect
+from rnn_cli.text.tokens import TokenizedTexts, from_token_lists
 
 RANKS = np.linspace(0, 1, 201)
-MOST_ONE_HOT = 12
-MOST_OUTPUTS = 24  # whose means a category carries: those that vary most
-MOST_KEYS = 50_000
+MAX_ONE_HOT = 12
+MAX_OUTPUTS = 24  # whose means a category carries: those that vary most
+MAX_KEYS = 50_000
 PRIOR_ROWS = 3  # of the overall mean, in each category's
 TYPICAL_CELLS = 8
-SECONDS_A_DAY = 86_400
+SECONDS_PER_DAY = 86_400
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class NumberScale:
+class QuantileScaler:
     knots: list[float]  # rising
     ranks: list[float]
     has_blanks: bool
@@ -56,43 +56,43 @@ class NumberScale:
 
 
 @dataclass(frozen=True)
-class Encoding:
-    """Of one column. It has either `scales`, `one_hot` values, or neither and then `means`."""
+class ColumnEncoder:
+    """Encodes one column, by quantile `scales`, as `one_hot` values, or else by target `means`."""
 
     key: str
-    kind: str  # as in `Column`
+    kind: str  # as in `OutputColumn`
     typical: list[Any]  # values from all over the training rows, with a date in seconds
-    scales: list[NumberScale] = field(default_factory=list)
+    scales: list[QuantileScaler] = field(default_factory=list)
     one_hot: list[str] = field(default_factory=list)
     outputs: int = 0
-    # For each of its `_keys`: [its mean targets, its rows].
+    # For each of its `_category_keys`: [its mean targets, its rows].
     means: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, column: Column, cells: Sequence[Cell], outputs: int) -> Self:
         if column.kind != "category":
             numbers = np.sort([cell.number for cell in cells]).tolist()
-            typical = [None if math.isnan(number) else number for number in _evenly(numbers)]
-            scales = list(map(NumberScale.fit, _quantities(column.kind, cells)))
+            typical = [None if math.isnan(number) else number for number in _sample_evenly(numbers)]
+            scales = list(map(QuantileScaler.fit, _numeric_components(column.kind, cells)))
             return cls(column.key, column.kind, typical, scales)
         values = sorted(str(cell.value) for cell in cells)
-        own = cls(column.key, column.kind, _evenly(values))
-        if len(set(values)) <= MOST_ONE_HOT:
-            return replace(own, one_hot=sorted(set(values)))
-        return replace(own, outputs=min(outputs, MOST_OUTPUTS))
+        encoder = cls(column.key, column.kind, _sample_evenly(values))
+        if len(set(values)) <= MAX_ONE_HOT:
+            return replace(encoder, one_hot=sorted(set(values)))
+        return replace(encoder, outputs=min(outputs, MAX_OUTPUTS))
 
     def channels(self, cells: Sequence[Cell]) -> np.ndarray:
         """(rows, channels). A category that training never met gives zeros."""
         if self.scales:
-            pairs = zip(self.scales, _quantities(self.kind, cells), strict=True)
-            return np.column_stack([c for scale, own in pairs for c in scale.channels(own)])
-        keys = collect(map(_keys, cells))
+            pairs = zip(self.scales, _numeric_components(self.kind, cells), strict=True)
+            return np.column_stack([c for scale, values in pairs for c in scale.channels(values)])
+        keys = from_token_lists(map(_category_keys, cells))
         if self.one_hot:
-            table = np.array(keys.lexicon, object)[:, None] == [f"={v}" for v in self.one_hot]
-            return table[keys.entries.values[keys.entries.starts]]
+            table = np.array(keys.unique_tokens, object)[:, None] == [f"={v}" for v in self.one_hot]
+            return table[keys.token_indices.values[keys.token_indices.starts]]
         unseen = [0.0] * (self.outputs + 1)
-        table = np.array([self.means.get(key, unseen) for key in keys.lexicon])
-        return _mean_channels(keys.entries, table)
+        table = np.array([self.means.get(key, unseen) for key in keys.unique_tokens])
+        return _mean_channels(keys.token_indices, table)
 
     @property
     def typical_cells(self) -> list[Cell]:
@@ -100,10 +100,10 @@ class Encoding:
             return [Cell("", value) for value in self.typical]
         return [Cell("", None if s is None else EPOCH + timedelta(seconds=s)) for s in self.typical]
 
-    def commonest(self, most: int) -> list[str]:
+    def commonest_values(self, max_count: int) -> list[str]:
         """Of a category's values."""
         seen = self.one_hot or [key[1:] for key in self.means if key.startswith("=")]
-        return list(filter(None, seen))[:most]
+        return list(filter(None, seen))[:max_count]
 
     def can_use(self, cell: Cell) -> bool:
         """A blank says something only if training had blanks too."""
@@ -111,28 +111,32 @@ class Encoding:
             return cell.value is not None or (cell.is_blank and self.scales[0].has_blanks)
         if self.one_hot:
             return cell.value in self.one_hot
-        return f"={cell.value}" in self.means or any(key in self.means for key in _keys(cell))
+        return f"={cell.value}" in self.means or any(
+            key in self.means for key in _category_keys(cell)
+        )
 
-    def learn(
+    def fit_transform(
         self, cells: Sequence[Cell], targets: np.ndarray, folds: np.ndarray
     ) -> tuple[Self, np.ndarray]:
         if not self.outputs:
             return self, self.channels(cells)
-        keys = collect(map(_keys, cells))
-        by_key = KeyTable(keys.entries.values, keys.entries.owners, targets.astype(float), folds)
+        keys = from_token_lists(map(_category_keys, cells))
+        by_key = LabelSums(
+            keys.token_indices.values, keys.token_indices.row_ids, targets.astype(float), folds
+        )
         channels = np.zeros((len(cells), 2 * self.outputs + 1))
         for is_inside, *sums in by_key.out_of_fold():
-            own_keys = keys.entries.take(np.flatnonzero(is_inside))
-            channels[is_inside] = _mean_channels(own_keys, _key_means(*sums))
+            fold_keys = keys.token_indices.take(np.flatnonzero(is_inside))
+            channels[is_inside] = _mean_channels(fold_keys, _key_means(*sums))
         table = _key_means(*by_key.sums())
-        kept = np.argsort(-table[1:, -1], kind="stable")[:MOST_KEYS] + 1
-        means = {keys.lexicon[entry]: table[entry].round(4).tolist() for entry in kept}
+        kept = np.argsort(-table[1:, -1], kind="stable")[:MAX_KEYS] + 1
+        means = {keys.unique_tokens[index]: table[index].round(4).tolist() for index in kept}
         return replace(self, means=means), channels
 
 
 @dataclass(frozen=True)
-class Columns(Feature):
-    encodings: tuple[Encoding, ...]
+class TabularFeatures(Feature):
+    encodings: tuple[ColumnEncoder, ...]
 
     key = "columns"
 
@@ -145,51 +149,55 @@ class Columns(Feature):
         return self.width
 
     @classmethod
-    def fit(cls, setup: FeatureSetup) -> Self | None:
-        encodings = tuple(Encoding.fit(c, setup.cells[c.key], setup.outputs) for c in setup.columns)
+    def from_context(cls, context: FeatureContext) -> Self | None:
+        encodings = tuple(
+            ColumnEncoder.fit(c, context.cells[c.key], context.outputs) for c in context.columns
+        )
         return cls(encodings) if encodings else None
 
-    def learn(self, texts: LabelledTokens) -> tuple[Self, ByRow]:
+    def fit_transform(self, texts: LabelledTokens) -> tuple[Self, RowFeatures]:
         assert texts.targets is not None
-        varied = np.sort(np.argsort(-texts.targets.std(axis=0), kind="stable")[:MOST_OUTPUTS])
+        varied = np.sort(np.argsort(-texts.targets.std(axis=0), kind="stable")[:MAX_OUTPUTS])
         targets = texts.targets[:, varied]
         targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) + 1e-6)
         cells = texts.tokens.cells
-        learnt = [each.learn(cells[each.key], targets, texts.folds) for each in self.encodings]
-        encodings, channels = zip(*learnt, strict=True)
+        fitted = [
+            each.fit_transform(cells[each.key], targets, texts.folds) for each in self.encodings
+        ]
+        encodings, channels = zip(*fitted, strict=True)
         return replace(self, encodings=encodings), _by_row(channels, texts.tokens)
 
-    def transform(self, tokens: Tokens, cache: bool) -> ByRow:
+    def transform(self, tokens: TokenizedTexts, cache: bool) -> RowFeatures:
         blanks = [Cell("", None)] * len(tokens)  # for tokens alone, whose vectors are looked at
         cells = (tokens.cells.get(each.key, blanks) for each in self.encodings)
-        return _by_row(list(map(Encoding.channels, self.encodings, cells)), tokens)
+        return _by_row(list(map(ColumnEncoder.channels, self.encodings, cells)), tokens)
 
-    def save(self) -> Saved:
-        return Saved({"encodings": list(map(asdict, self.encodings))})
+    def save(self) -> SavedFeature:
+        return SavedFeature({"encodings": list(map(asdict, self.encodings))})
 
     @classmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self:
         encodings = []
-        for own in entry["encodings"]:
-            scales = [NumberScale(**scale) for scale in own["scales"]]
-            encodings.append(Encoding(**own | {"scales": scales}))
+        for saved in entry["encodings"]:
+            scales = [QuantileScaler(**scale) for scale in saved["scales"]]
+            encodings.append(ColumnEncoder(**saved | {"scales": scales}))
         return cls(tuple(encodings))
 
 
-def _by_row(channels: Sequence[np.ndarray], tokens: Tokens) -> ByRow:
-    return ByRow(np.hstack(channels).astype(np.float32), tokens.entries.lengths)
+def _by_row(channels: Sequence[np.ndarray], tokens: TokenizedTexts) -> RowFeatures:
+    return RowFeatures(np.hstack(channels).astype(np.float32), tokens.token_indices.lengths)
 
 
-def _quantities(kind: str, cells: Sequence[Cell]) -> list[np.ndarray]:
+def _numeric_components(kind: str, cells: Sequence[Cell]) -> list[np.ndarray]:
     """A date is also a day of the week, a time of year and a time of day."""
     values = np.array([cell.number for cell in cells], float)
     if kind == "number":
         return [values]
-    days = values / SECONDS_A_DAY
+    days = values / SECONDS_PER_DAY
     return [values, (np.floor(days) + 3) % 7, days % 365.2425, days % 1]  # 1970 began on a Thursday
 
 
-def _keys(cell: Cell) -> list[str]:
+def _category_keys(cell: Cell) -> list[str]:
     """The whole cell, and then its words, which tell of "Hardcover, May 2014" even if it is new."""
     whole = str(cell.value)
     return [f"={whole}", *dict.fromkeys(re.findall(WORD, whole[:1_000]))]
@@ -209,6 +217,6 @@ def _mean_channels(keys: Ragged, table: np.ndarray) -> np.ndarray:
     return np.hstack([whole[:, :-1], rows, of_words[:, :-1] / np.sqrt(words)])
 
 
-def _evenly(cells: list[Any]) -> list[Any]:
-    places = (np.arange(TYPICAL_CELLS) + 0.5) * len(cells) / TYPICAL_CELLS
-    return [cells[int(place)] for place in places]
+def _sample_evenly(cells: list[Any]) -> list[Any]:
+    indices = (np.arange(TYPICAL_CELLS) + 0.5) * len(cells) / TYPICAL_CELLS
+    return [cells[int(index)] for index in indices]

@@ -8,20 +8,26 @@ import numpy as np
 from rnn_cli.encoders.alignment import PAIR_CHANNELS, AlignedVectors
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.encoders.reading import Standard, TokenVectors, read_vectors
-from rnn_cli.features.base import FeatureSetup, LabelledTokens, PieceGraph, PortableFeature, Saved
+from rnn_cli.features.base import (
+    ExportGraph,
+    FeatureContext,
+    LabelledTokens,
+    PortableFeature,
+    SavedFeature,
+)
 from rnn_cli.system.storage import FileReader, mapped_array
 from rnn_cli.text.pieces import is_unknown
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.tokens import Tokens
-from rnn_cli.text.unspaced import with_runs_joined
+from rnn_cli.text.tokens import TokenizedTexts
+from rnn_cli.text.unspaced import encode_unspaced_runs
 
 if TYPE_CHECKING:
     from rnn_cli.system.onnx_builder import Graph
 
 REFERENCE_FILE = "landmarks.npy"
-MOST_REFERENCE_VECTORS = 6_000
+MAX_REFERENCE_VECTORS = 6_000
 STANDARD_TEXTS = 500
-TEXTS_AT_ONCE = 1_000
+TEXTS_PER_CHUNK = 1_000
 
 
 @dataclass(frozen=True)
@@ -48,48 +54,50 @@ class EncoderVectors(PortableFeature):
         return PAIR_CHANNELS if self.of_pairs else 0
 
     @classmethod
-    def fit(cls, setup: FeatureSetup) -> Self | None:
-        if not setup.encoder:
+    def from_context(cls, context: FeatureContext) -> Self | None:
+        if not context.encoder:
             return None
-        of_pairs = setup.tokens.side_lengths is not None
-        return cls(setup.encoder, by_word=bool(setup.tokens.located), of_pairs=of_pairs)
+        of_pairs = context.tokens.pair_lengths is not None
+        return cls(context.encoder, by_word=bool(context.tokens.alignment), of_pairs=of_pairs)
 
-    def learn(self, texts: LabelledTokens) -> tuple[Self, TokenVectors | AlignedVectors]:
-        read = self._read(texts.tokens, cache=True)
+    def fit_transform(self, texts: LabelledTokens) -> tuple[Self, TokenVectors | AlignedVectors]:
+        encoded = self._encode(texts.tokens, cache=True)
         if not self.encoder.gives_sentence_vectors:
-            lengths = (texts.tokens.sides if self.of_pairs else texts.tokens.entries).lengths
-            sample = _evenly(np.flatnonzero(lengths), STANDARD_TEXTS)
-            tokens = np.concatenate(list(map(read.of_text, sample)), dtype=np.float32)
-            read = replace(read, standard=Standard.of(tokens))
-        learnt = replace(self, standard=read.standard)
-        vectors = AlignedVectors(read) if self.of_pairs else read
+            lengths = (texts.tokens.sides if self.of_pairs else texts.tokens.token_indices).lengths
+            sample = _sample_evenly(np.flatnonzero(lengths), STANDARD_TEXTS)
+            tokens = np.concatenate(list(map(encoded.of_text, sample)), dtype=np.float32)
+            encoded = replace(encoded, standard=Standard.of(tokens))
+        fitted = replace(self, standard=encoded.standard)
+        vectors = AlignedVectors(encoded) if self.of_pairs else encoded
         if self.by_word:
-            return learnt, vectors
-        rows = _evenly(np.flatnonzero(texts.is_true), MOST_REFERENCE_VECTORS)
-        return replace(learnt, reference_vectors=vectors.means[rows].astype(np.float16)), vectors
+            return fitted, vectors
+        rows = _sample_evenly(np.flatnonzero(texts.is_supervised), MAX_REFERENCE_VECTORS)
+        return replace(fitted, reference_vectors=vectors.means[rows].astype(np.float16)), vectors
 
-    def transform(self, tokens: Tokens, cache: bool) -> TokenVectors | AlignedVectors:
-        vectors = self._read(tokens, cache)
+    def transform(self, tokens: TokenizedTexts, cache: bool) -> TokenVectors | AlignedVectors:
+        vectors = self._encode(tokens, cache)
         return AlignedVectors(vectors) if self.of_pairs else vectors
 
-    def _read(self, tokens: Tokens, cache: bool) -> TokenVectors:
-        pieces = self.encoder.pieces
+    def _encode(self, tokens: TokenizedTexts, cache: bool) -> TokenVectors:
+        hf_tokenizer = self.encoder.pieces
         if self.of_pairs:
-            tokens = Tokens(tokens.lexicon, tokens.sides)
+            tokens = TokenizedTexts(tokens.unique_tokens, tokens.sides)
         if not self.by_word:
-            vectors = read_vectors(self.encoder, pieces.ids(tokens), cache)
+            vectors = read_vectors(self.encoder, hf_tokenizer.token_ids(tokens), cache)
             return replace(vectors, standard=self.standard)
-        words = tokens.written.entries
-        ids = pieces.of_words(tokens.written.lexicon).take(words.values)  # each position's
-        own_pieces = ids.starts
-        if self.joins_unspaced and tokens.located:
-            ids, own_pieces = with_runs_joined(pieces, tokens, ids)
+        words = tokens.cased.token_indices
+        ids = hf_tokenizer.encode_words(tokens.cased.unique_tokens).take(
+            words.values
+        )  # each position's
+        first_pieces = ids.starts
+        if self.joins_unspaced and tokens.alignment:
+            ids, first_pieces = encode_unspaced_runs(hf_tokenizer, tokens, ids)
         sizes = Ragged(ids.lengths, words.lengths)
-        firsts = own_pieces - np.repeat(np.cumsum(sizes.sums()) - sizes.sums(), words.lengths)
+        firsts = first_pieces - np.repeat(np.cumsum(sizes.sums()) - sizes.sums(), words.lengths)
         vectors = read_vectors(self.encoder, Ragged(ids.values, sizes.sums()), cache)
         return replace(vectors, kept=Ragged(firsts, words.lengths), standard=self.standard)
 
-    def save(self) -> Saved:
+    def save(self) -> SavedFeature:
         files = {REFERENCE_FILE: self.reference_vectors, **self.encoder.files()}
         standard = self.standard and [part.tolist() for part in self.standard]
         entry = {
@@ -98,7 +106,7 @@ class EncoderVectors(PortableFeature):
             "joins_unspaced": self.joins_unspaced,
             "of_pairs": self.of_pairs,
         }
-        return Saved(self.encoder.entry() | entry, files)
+        return SavedFeature(self.encoder.entry() | entry, files)
 
     @classmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self:
@@ -111,25 +119,25 @@ class EncoderVectors(PortableFeature):
             entry["of_pairs"],
         )
 
-    def add_to_graph(self, into: PieceGraph) -> str:
+    def add_to_graph(self, export: ExportGraph) -> str:
         from rnn_cli.system.onnx_builder import FLOAT, FLOAT16
         from rnn_cli.system.tracing import Traced
 
-        graph = into.graph
-        vectors = graph.include(self.encoder.model.graph, {"ids": into.ids}) + "vectors"
+        graph = export.graph
+        vectors = graph.include(self.encoder.model.graph, {"ids": export.ids}) + "vectors"
         rounded = graph("Cast", graph("Cast", vectors, to=FLOAT16), to=FLOAT)  # as in training
         if self.standard:
             rounded = self.standard.applied_to(Traced(graph, rounded)).name
         return graph("Mul", rounded, graph.mask)
 
-    def knows(self, lexicon: list[str]) -> np.ndarray | None:
+    def known_mask(self, unique_tokens: list[str]) -> np.ndarray | None:
         """Also the pieces that the training texts lack."""
-        return None if self.by_word else ~np.array(list(map(is_unknown, lexicon)))
+        return None if self.by_word else ~np.array(list(map(is_unknown, unique_tokens)))
 
     def similarity(self, channels: TokenVectors) -> np.ndarray | None:
         if self.by_word:
             return None
-        parts = np.array_split(channels.means, len(channels.means) // TEXTS_AT_ONCE + 1)
+        parts = np.array_split(channels.means, len(channels.means) // TEXTS_PER_CHUNK + 1)
         return np.concatenate([self._nearest_cosine(means) for means in parts])
 
     def similarity_in_graph(self, graph: "Graph", channels: str) -> str:
@@ -141,5 +149,5 @@ class EncoderVectors(PortableFeature):
         return np.clip((means @ self.reference_vectors.T).max(axis=1), 0, 1)
 
 
-def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+def _sample_evenly(rows: np.ndarray, max_count: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(max_count, len(rows))).astype(int)]

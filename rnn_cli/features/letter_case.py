@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.features.base import Feature, FeatureSetup, Saved
-from rnn_cli.features.subwords import ByEntry
+from rnn_cli.features.base import Feature, FeatureContext, SavedFeature
+from rnn_cli.features.subwords import LookupFeatures
 from rnn_cli.system.storage import FileReader
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 
 # A channel for each: 1 where it matches a token's whole `case_pattern`. That of "Paris" is "Aa".
 CASE_PATTERNS = ("a", "Aa", "A", ".*aA.*", "0", ".*0.*", "[^Aa0]+", ".+[^Aa0].*")
@@ -26,19 +26,21 @@ class LetterCase(Feature):
         return len(self.shapes)
 
     @classmethod
-    def fit(cls, setup: FeatureSetup) -> Self | None:
-        return cls() if setup.config.features.letter_case else None
+    def from_context(cls, context: FeatureContext) -> Self | None:
+        return cls() if context.config.features.letter_case else None
 
-    def transform(self, tokens: Tokens, cache: bool) -> ByEntry:
-        written = tokens.written
-        shapes = list(map(case_pattern, written.lexicon))
+    def transform(self, tokens: TokenizedTexts, cache: bool) -> LookupFeatures:
+        cased = tokens.cased
+        shapes = list(map(case_pattern, cased.unique_tokens))
         flags = {
             s: [bool(re.fullmatch(pattern, s)) for pattern in self.shapes] for s in set(shapes)
         }
-        return ByEntry(np.array([flags[shape] for shape in shapes], np.float16), written.entries)
+        return LookupFeatures(
+            np.array([flags[shape] for shape in shapes], np.float16), cased.token_indices
+        )
 
-    def save(self) -> Saved:
-        return Saved({"shapes": self.shapes})
+    def save(self) -> SavedFeature:
+        return SavedFeature({"shapes": self.shapes})
 
     @classmethod
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rnn_cli.config.plan import InputSizes
+from rnn_cli.config.model_spec import InputSizes
 from rnn_cli.encoders.alignment import AlignedVectors
-from rnn_cli.features.base import ByRow, Channels, Feature
+from rnn_cli.features.base import Channels, Feature, RowFeatures
 from rnn_cli.text.pieces import CONTINUES, is_unknown
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 from rnn_cli.text.vocabulary import OOV_ID, Vocabulary
 from rnn_cli.text.windows import Windows
 
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
     from rnn_cli.config.schema import Side
 
 
-class Familiarity(NamedTuple):
-    """How like its training texts each text is. A model's confidence rests on it."""
+class OODSignals(NamedTuple):
+    """Out-of-distribution signals for each text, which a model's confidence depends on."""
 
     words: Any  # tokens that are more than punctuation
     known_words: Any
     similarity: Any  # to the nearest training text; 1 where no feature can tell
 
     @classmethod
-    def full(cls, texts: int) -> Familiarity:
+    def in_distribution(cls, texts: int) -> OODSignals:
         return cls(*np.ones((3, texts)))
 
     @property
@@ -45,9 +45,9 @@ class ModelInputs:
 
     vocabulary: Vocabulary
     features: tuple[Feature, ...]
-    tokens: Tokens  # those that the model sees
-    whole: Tokens  # of the texts as they were split
-    entry_ids: np.ndarray  # (lexicon,)
+    tokens: TokenizedTexts  # those that the model sees
+    full_tokens: TokenizedTexts  # of the texts as they were split
+    unique_token_ids: np.ndarray  # (lexicon,)
     dropped: np.ndarray  # (texts,): unknown tokens, where they have no id
     windows: Windows | None = None  # if the rows are those, and not the texts themselves
     channels: dict[str, Channels] = field(default_factory=dict)  # by each feature's key
@@ -57,39 +57,41 @@ class ModelInputs:
 
     @property
     def lengths(self) -> np.ndarray:
-        return self.tokens.entries.lengths
+        return self.tokens.token_indices.lengths
 
     @property
     def ids(self) -> Ragged:
-        return Ragged(self.entry_ids[self.tokens.entries.values], self.lengths)
+        return Ragged(self.unique_token_ids[self.tokens.token_indices.values], self.lengths)
 
     @property
     def offsets(self) -> Ragged | None:
-        return self.whole.offsets if self.whole.located else None
+        return self.full_tokens.offsets if self.full_tokens.alignment else None
 
     @property
-    def owners(self) -> np.ndarray:
+    def row_ids(self) -> np.ndarray:
         """The text of each row."""
-        return self.windows.owners if self.windows else np.arange(len(self))
+        return self.windows.row_ids if self.windows else np.arange(len(self))
 
     @cached_property
-    def familiarity(self) -> Familiarity:
-        entries = (self.whole if self.windows else self.tokens).entries
-        is_word, is_known_word = word_flags(self.vocabulary, self.features, self.tokens.lexicon)
-        words = entries.count(is_word[entries.values]) + self.dropped
-        known_words = entries.count(is_known_word[entries.values])
-        similarity = np.ones(len(self.whole))
+    def ood_signals(self) -> OODSignals:
+        token_indices = (self.full_tokens if self.windows else self.tokens).token_indices
+        is_word, is_known_word = word_flags(
+            self.vocabulary, self.features, self.tokens.unique_tokens
+        )
+        words = token_indices.count(is_word[token_indices.values]) + self.dropped
+        known_words = token_indices.count(is_known_word[token_indices.values])
+        similarity = np.ones(len(self.full_tokens))
         for feature in self.features:
-            if (found := feature.similarity(self.channels[feature.key])) is not None:
-                similarity = found
-        if not self.whole.cells:
-            return Familiarity(words, known_words, similarity)
+            if (feature_similarity := feature.similarity(self.channels[feature.key])) is not None:
+                similarity = feature_similarity
+        if not self.full_tokens.cells:
+            return OODSignals(words, known_words, similarity)
         # Each filled cell counts as a known word, so a row needs no text.
-        columns = self.whole.cells.values()
+        columns = self.full_tokens.cells.values()
         filled = np.sum([[bool(cell.written) for cell in cells] for cells in columns], 0, int)
-        return Familiarity(words + filled, known_words + filled, np.where(words > 0, similarity, 1))
+        return OODSignals(words + filled, known_words + filled, np.where(words > 0, similarity, 1))
 
-    def gathered(
+    def reorder_outputs(
         self, batches: Sequence[np.ndarray], outputs: Sequence[np.ndarray], width: int
     ) -> np.ndarray:
         """A network's outputs for these batches of rows, in the texts' order.
@@ -105,15 +107,15 @@ class ModelInputs:
         for rows, output in zip(batches, outputs, strict=True):
             steps = np.arange(output.shape[1])
             is_token = steps < self.lengths[rows, None]
-            by_position[(self.tokens.entries.starts[rows, None] + steps)[is_token]] = output[
+            by_position[(self.tokens.token_indices.starts[rows, None] + steps)[is_token]] = output[
                 is_token
             ]
-        return by_position[self.windows.is_own]
+        return by_position[self.windows.output_mask]
 
     @property
     def row_values(self) -> np.ndarray:
         """(rows, channels): those that are the same all along a row."""
-        kinds = (ByRow, AlignedVectors)
+        kinds = (RowFeatures, AlignedVectors)
         return np.hstack(
             [each.values for each in self.channels.values() if isinstance(each, kinds)]
         )
@@ -127,7 +129,7 @@ class ModelInputs:
 
     def padded(self, rows: np.ndarray, side: Side, at_least: int = 0) -> np.ndarray:
         """int32 (batch, time), or with features float32 (batch, time, [id, their channels])."""
-        ids = self.entry_ids.take(self.tokens.entries.padded(rows, side, at_least))
+        ids = self.unique_token_ids.take(self.tokens.token_indices.padded(rows, side, at_least))
         if not self.channels:
             return ids
         extras = [channels.padded(rows, side, at_least) for channels in self.channels.values()]
@@ -145,21 +147,25 @@ def input_sizes(vocabulary: Vocabulary, features: Sequence[Feature]) -> InputSiz
         words=vocabulary.table_rows,
         subwords=max((feature.table_rows for feature in features), default=0),
         subword_slots=sum(feature.width for feature in features if feature.table_rows),
-        numbers=sum(feature.width for feature in features if not feature.table_rows),
+        dense_channels=sum(feature.width for feature in features if not feature.table_rows),
         row_channels=tuple(row_channels),
     )
 
 
 def word_flags(
-    vocabulary: Vocabulary, features: Sequence[Feature], lexicon: list[str]
+    vocabulary: Vocabulary, features: Sequence[Feature], unique_tokens: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each entry: whether it is more than punctuation, and whether it is a known word."""
-    is_word = np.array([len(t) != 1 or unicodedata.category(t)[0] not in "PZ" for t in lexicon])
+    is_word = np.array(
+        [len(t) != 1 or unicodedata.category(t)[0] not in "PZ" for t in unique_tokens]
+    )
     is_word[0] = False  # padding
     for feature in features:
-        if (known := feature.knows(lexicon)) is not None:
-            return is_word, is_word & known
-    known = vocabulary.look_up(lexicon) > (OOV_ID if vocabulary.has_oov else 0)
+        if (is_known := feature.known_mask(unique_tokens)) is not None:
+            return is_word, is_word & is_known
+    is_known = vocabulary.lookup(unique_tokens) > (OOV_ID if vocabulary.has_oov else 0)
     if vocabulary.settings.level == "piece":  # a word that has to be spelt out is a new one
-        known &= np.array([not (is_unknown(t) or t.startswith(CONTINUES)) for t in lexicon])
-    return is_word, is_word & known
+        is_known &= np.array(
+            [not (is_unknown(t) or t.startswith(CONTINUES)) for t in unique_tokens]
+        )
+    return is_word, is_word & is_known

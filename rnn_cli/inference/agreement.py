@@ -15,7 +15,7 @@ TINY = 1e-30
 
 
 @dataclass(frozen=True)
-class Agreement:
+class TargetConstraints:
     # Targets that limit each other: each has its "targets", and their "combinations" that occur.
     linked: list[dict[str, list[Any]]] = field(default_factory=list)
     # For a target, and then for another one: the other's labels under which it does not apply.
@@ -52,26 +52,31 @@ class Agreement:
                     changed[target] = {label: share / total for label, share in own.items()}
         return changed
 
-    def settle(self, answers: dict[str, dict[str, Any]], sure_from: dict[str, Any]) -> None:
+    def settle(
+        self, decoded: dict[str, dict[str, Any]], confidence_threshold: dict[str, Any]
+    ) -> None:
         """Changes one row's answers, so that they agree."""
-        classes = {target: answer for target, answer in answers.items() if "label" in answer}
+        classes = {target: answer for target, answer in decoded.items() if "label" in answer}
         before = {target: answer["probabilities"] for target, answer in classes.items()}
         for target, probabilities in self.corrected(before).items():
-            answer = answers[target]
+            answer = decoded[target]
             answer["confidence"] = lowered(answer["confidence"], before[target], probabilities)
             answer["label"] = _likeliest(probabilities)
             answer["probabilities"] = probabilities
-            if sure_from.get(target) is not None and answer["confidence"] < sure_from[target]:
+            if (
+                confidence_threshold.get(target) is not None
+                and answer["confidence"] < confidence_threshold[target]
+            ):
                 answer["unsure"] = True
                 answer["reason"] = "another target speaks against its first choice"
         labels = {target: answer["label"] for target, answer in classes.items()}
         for target in self.blank:
             if other := self.ruled_out_by(target, labels):
-                answer = answers[target]
+                answer = decoded[target]
                 answer.pop("reason", None)
                 answer |= dict.fromkeys(["label", *(key for key in ANSWER_KEYS if key in answer)])
-                for key in {"confidence", "unsure"} & answer.keys() & answers[other].keys():
-                    answer[key] = answers[other][key]
+                for key in {"confidence", "unsure"} & answer.keys() & decoded[other].keys():
+                    answer[key] = decoded[other][key]
 
     def _with_blanks(self, labels: Labels) -> Labels:
         return {t: None if self.ruled_out_by(t, labels) else label for t, label in labels.items()}

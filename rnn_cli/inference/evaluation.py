@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from rnn_cli.config.loading import load_config, reading_settings
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.families import with_families
 from rnn_cli.data.inputs import Inputs
+from rnn_cli.data.split_groups import with_split_groups
 from rnn_cli.errors import RnnError, RowError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
@@ -24,54 +24,56 @@ from rnn_cli.tasks.scores import Metrics
 log = logging.getLogger(__name__)
 
 
-class RowsToScore(NamedTuple):
+class EvaluationSet(NamedTuple):
     rows: Examples
     note: str | None  # to show with their score
-    corpus: Corpus | None = None  # the run's own, if it was read to find them
+    splits: DatasetSplits | None = None  # the run's own, if it was read to find them
 
 
 def evaluate_run(
     predictor: SavedPredictor,
-    scored: RowsToScore,
-    answers: Any,
+    scored: EvaluationSet,
+    decoded: Any,
     baseline: bool,
     precision: float | None,
 ) -> Metrics:
     run = predictor.run
     task = predictor.task
-    threshold = predictor.threshold(precision, None)
-    rows, note, corpus = scored
-    if not corpus:
-        predictor.warn_of_unread(rows.inputs)
+    threshold = predictor.resolve_threshold(precision, None)
+    rows, note, splits = scored
+    if not splits:
+        predictor.warn_about_unusable_cells(rows.inputs)
     metrics: Metrics = {"run": str(run.path), "note": note, "pretrained": run.pretrained}
-    metrics |= task.score(rows, answers)
+    metrics |= task.score(rows, decoded)
     metrics["seen_in_training"] = count_seen(run, rows)
     if precision and threshold:
         classes = set(run.data.schema.labels.classes)
-        claims = require(task, HasConfidence, "--precision").claims(rows, answers)
-        needed = lowest_threshold(claims, precision)
-        metrics["selective"] = selective_scores(claims, threshold) | {
-            "needed": selective_scores(claims, needed) if needed <= 1 else None,
+        confidence_outcomes = require(task, HasConfidence, "--precision").confidence_outcomes(
+            rows, decoded
+        )
+        needed = lowest_threshold(confidence_outcomes, precision)
+        metrics["selective"] = selective_scores(confidence_outcomes, threshold) | {
+            "needed": selective_scores(confidence_outcomes, needed) if needed <= 1 else None,
             "unknown_rows": sum(not {*labels} <= classes for labels in rows.target.strata()),
         }
     if baseline:
         log.info("Fitting the baseline on the run's training rows.")
-        corpus = corpus or run.corpus()
-        data = BaselineData(corpus, rows, run.config.training, predictor.featurizer)
+        splits = splits or run.load_splits()
+        data = BaselineData(splits, rows, run.config.training, predictor.featurizer)
         metrics |= task.baselines(data)
     return metrics
 
 
-def answered(rows: Examples, answer: Callable[[Inputs], Any]) -> Any:
+def predict_examples(rows: Examples, predict: Callable[[Inputs], Any]) -> Any:
     try:
-        return answer(rows.inputs)
+        return predict(rows.inputs)
     except RowError as error:
-        raise rows.blaming(error) from None
+        raise rows.locate_error(error) from None
 
 
-def rows_to_score(
-    run: Run, source: Any, overrides: Mapping[str, Any], may_be_foreign: bool = False
-) -> RowsToScore:
+def load_evaluation_set(
+    run: Run, source: Any, overrides: Mapping[str, Any], allow_unknown_labels: bool = False
+) -> EvaluationSet:
     """Those of `source`, or else the run's own test set.
 
     With `may_be_foreign`, they may all be of classes that the model lacks.
@@ -89,31 +91,33 @@ def rows_to_score(
     if source is None:
         if not run.data.test:
             raise RnnError(f"{run.path} was trained without a test set. Name one with --data.")
-        own_settings = load_config(run.config, overrides).data if overrides else None
-        corpus = run.corpus(own_settings)
-        if not corpus.test:
+        run_settings = load_config(run.config, overrides).data if overrides else None
+        splits = run.load_splits(run_settings)
+        if not splits.test:
             raise RnnError(f"The test texts of {run.path} are gone. Name others with --data.")
-        return RowsToScore(corpus.test, run.data.note, corpus)
+        return EvaluationSet(splits.test, run.data.note, splits)
 
     def read(settings: DataConfig, most_rows: int | None) -> Dataset:
         return read_dataset(source, replace(run.reading(settings), most_rows=most_rows))
 
     dataset = with_tried_advice(read, settings)
-    rows = with_families(dataset.rows_to_score)
-    return RowsToScore(rows.as_test_for(run.data.schema.labels, may_be_foreign), dataset.note)
+    rows = with_split_groups(dataset.rows_to_score)
+    return EvaluationSet(
+        rows.align_as_test(run.data.schema.labels, allow_unknown_labels), dataset.note
+    )
 
 
 def count_seen(run: Run, rows: Examples) -> int | None:
     """How many of these texts the model was trained on."""
-    is_learnt = run.learnt_parts(rows)
-    if is_learnt is None:
+    is_seen = run.overlap_mask(rows)
+    if is_seen is None:
         return None
-    if seen := int(is_learnt.sum()):
+    if seen := int(is_seen.sum()):
         log.warning(
             "The model was trained on %s of these %s %ss (%.1f%%), which flatters this score.",
             f"{seen:,}",
-            f"{len(is_learnt):,}",
-            rows.target.part_noun,
-            100 * is_learnt.mean(),
+            f"{len(is_seen):,}",
+            rows.target.unit_noun,
+            100 * is_seen.mean(),
         )
     return seen

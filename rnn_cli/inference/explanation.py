@@ -16,22 +16,22 @@ import regex
 
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.data.schema import PAIR, TEXT
-from rnn_cli.features.columns import Columns
+from rnn_cli.features.columns import TabularFeatures
 from rnn_cli.features.featurizer import Featurizer
-from rnn_cli.text.ragged import kept_before_cut
-from rnn_cli.text.splitter import CHINESE, EMOJI, HTML_TAG, MARK, UNSPACED, WORD, segment
+from rnn_cli.text.ragged import head_length
+from rnn_cli.text.tokenizer import CHINESE, EMOJI, HTML_TAG, MARK, UNSPACED, WORD, segment
 
 Scorer = Callable[[list[str]], np.ndarray]  # such as one class's log-odds, for each text
-Span = tuple[int, int]
+Offsets = tuple[int, int]
 BUDGET = 500_000  # token positions that one explanation may run through the model
-FEWEST_VARIANTS = 16
+MIN_VARIANTS = 16
 
 
 class Explanation(NamedTuple):
     words: list[dict[str, Any]]  # each with its weight, which is 0 where the model cut the text
-    read: Span  # from the first character that the model read to the last
-    ignored: list[Span]  # inside it: markup, words that give the model no token, and any `cut`
-    cut: Span | None  # the middle of a long text, where both ends are kept
+    read: Offsets  # from the first character that the model read to the last
+    ignored: list[Offsets]  # inside it: markup, words that give the model no token, and any `cut`
+    cut: Offsets | None  # the middle of a long text, where both ends are kept
 
 
 def explain_row(
@@ -44,30 +44,30 @@ def explain_row(
     if PAIR in row:  # each variant of one text is read with the whole of the other
         budget //= 4
     words, read, ignored, cut = explain_text(row[TEXT], featurizer, partial(score, TEXT), budget)
-    found: dict[str, Any] = {"explanation": words, "read": read, "ignored": ignored}
+    keys: dict[str, Any] = {"explanation": words, "read": read, "ignored": ignored}
     if cut:
-        found["cut"] = cut
+        keys["cut"] = cut
     if PAIR in row:
         second = explain_text(row[PAIR], featurizer, partial(score, PAIR), budget)
-        found |= {"pair_explanation": second.words, "pair_read": second.read}
-        found |= {"pair_ignored": second.ignored} | ({"pair_cut": second.cut} if second.cut else {})
-    if columns := featurizer.find(Columns):
-        found["column_explanation"] = []
+        keys |= {"pair_explanation": second.words, "pair_read": second.read}
+        keys |= {"pair_ignored": second.ignored} | ({"pair_cut": second.cut} if second.cut else {})
+    if columns := featurizer.get_feature(TabularFeatures):
+        keys["column_explanation"] = []
         for encoding in columns.encodings:
             cell = row[encoding.key]
             # A blank would not do for comparison, since it may say something itself.
-            own, *typical = score(encoding.key, [cell, *encoding.typical_cells]).tolist()
-            weight = round(own - fmean(typical), 5) if encoding.can_use(cell) else 0.0
-            found["column_explanation"].append(
+            actual, *typical = score(encoding.key, [cell, *encoding.typical_cells]).tolist()
+            weight = round(actual - fmean(typical), 5) if encoding.can_use(cell) else 0.0
+            keys["column_explanation"].append(
                 {"column": encoding.key, "value": cell.written, "weight": weight}
             )
-    return found
+    return keys
 
 
 def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) -> Explanation:
     words = _word_spans(text, featurizer.settings)
     weights = np.zeros(len(words))
-    cut = _cut_stretch(featurizer, text, words)
+    cut = _truncated_range(featurizer, text, words)
     ignored = [
         tag.span() for tag in regex.finditer(HTML_TAG, text) if featurizer.settings.strip_html
     ]
@@ -78,7 +78,7 @@ def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) 
         spans = [words[n] for n in seen]
         moved = [(a - shift, b - shift) if a >= cut[1] else (a, b) for a, b in spans]
         budget //= 1 + sum(feature.cost for feature in featurizer.features)
-        weights[seen] = _weigh(
+        weights[seen] = _occlusion_weights(
             text[: cut[0]] + gap + text[cut[1] :], moved, featurizer, score, budget
         )
         if featurizer.settings.ngram_range[0] == 1:  # else no word gives a token by itself
@@ -96,7 +96,7 @@ def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) 
     return Explanation(weighed, (0, len(text)), sorted([*ignored, cut]), cut)
 
 
-def pieces(
+def weighted_segments(
     text: str, explanation: Sequence[dict[str, Any]], strong_weight: float
 ) -> list[tuple[str, float]]:
     """The whole text in order, each piece with its weight as a share of a strong one."""
@@ -109,7 +109,7 @@ def pieces(
     return [part for part in (*parts, (text[done:], 0.0)) if part[0]]
 
 
-def _word_spans(text: str, settings: TokenizerConfig) -> list[Span]:
+def _word_spans(text: str, settings: TokenizerConfig) -> list[Offsets]:
     markup = rf"(?:{HTML_TAG}|&#?\w+;)(*SKIP)(*FAIL)|" if settings.strip_html else ""
     word = rf"(?V1){markup}{WORD}(?:’{WORD})*|{CHINESE['words']}|{EMOJI}|{UNSPACED}"
     word += f"|{MARK[settings.punctuation]}"
@@ -120,14 +120,16 @@ def _word_spans(text: str, settings: TokenizerConfig) -> list[Span]:
     ]
 
 
-def _cut_stretch(featurizer: Featurizer, text: str, words: list[Span]) -> Span:
+def _truncated_range(featurizer: Featurizer, text: str, words: list[Offsets]) -> Offsets:
     """What lies between the fewest words from each end that fill `max_length`; (0, 0) for none."""
     if not words or featurizer.token_counts([text])[0] < featurizer.max_length:
         return 0, 0
-    before = kept_before_cut(featurizer.max_length, featurizer.settings.truncating)
+    before = head_length(featurizer.max_length, featurizer.settings.truncating)
     after = featurizer.max_length - before
 
     def words_that_give(tokens: int, part: Callable[[int], str]) -> int:
+        """Return the fewest words from one end that give so many tokens."""
+
         def is_enough(count: int) -> bool:
             return featurizer.token_counts([part(count)])[0] >= tokens
 
@@ -145,26 +147,26 @@ def _cut_stretch(featurizer: Featurizer, text: str, words: list[Span]) -> Span:
     return (start, end) if text[start:end].strip() else (0, 0)
 
 
-def _weigh(
-    text: str, words: list[Span], featurizer: Featurizer, score: Scorer, budget: int
+def _occlusion_weights(
+    text: str, words: list[Offsets], featurizer: Featurizer, score: Scorer, budget: int
 ) -> np.ndarray:
     """Word by word if the budget allows; else by phrases, and then the strongest word by word."""
     gap = "" if featurizer.settings.level == "char" else " "
 
-    def falls(spans: list[Span]) -> np.ndarray:
+    def score_drops(spans: list[Offsets]) -> np.ndarray:
         variants = [text, *(text[:left] + gap + text[right:] for left, right in spans)]
         whole, *without = score(variants)
         return whole - np.array(without)
 
-    length = max(len(featurizer.split(text)), 1)
-    affordable = max(budget // length, FEWEST_VARIANTS)
+    length = max(len(featurizer.tokenizer(text)), 1)
+    affordable = max(budget // length, MIN_VARIANTS)
     if len(words) <= affordable:
-        return falls(words)
+        return score_drops(words)
     phrases = np.array_split(np.arange(len(words)), affordable // 2)
     sizes = np.array([len(phrase) for phrase in phrases])
-    by_phrase = falls([(words[phrase[0]][0], words[phrase[-1]][1]) for phrase in phrases])
+    by_phrase = score_drops([(words[phrase[0]][0], words[phrase[-1]][1]) for phrase in phrases])
     weights = np.repeat(by_phrase / sizes, sizes)
     strongest = np.argsort(-np.abs(by_phrase))[: affordable // 2 // sizes.max()]
     singled = [word for phrase in strongest for word in phrases[phrase]]
-    weights[singled] = falls([words[word] for word in singled])
+    weights[singled] = score_drops([words[word] for word in singled])
     return weights

@@ -12,15 +12,15 @@ import onnx
 from onnx import numpy_helper
 from onnx.utils import Extractor
 
-from rnn_cli.config.plan import InputSizes
+from rnn_cli.config.model_spec import InputSizes
 from rnn_cli.kernels.frozen import FrozenRecurrence
 from rnn_cli.kernels.pooling import Pool
-from rnn_cli.system.onnx_builder import INT32, RECURRENT_OPERATORS, declare
+from rnn_cli.system.onnx_builder import INT32, RECURRENT_OPERATORS, value_info
 from rnn_cli.system.onnx_model import OnnxModel
 
 CELL_OF = {operator.name: cell for cell, operator in RECURRENT_OPERATORS.items()}
 POOLING_OF = {"ReduceMax": "max", "Div": "mean"}  # by the last operator of each
-MOST_SUMS_BY_ID = 20_000_000  # numbers that may be worked out ahead, for all ids together
+MAX_SUMS_BY_ID = 20_000_000  # numbers that may be worked out ahead, for all ids together
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,9 @@ def fuse_graph(graph: bytes, sizes: InputSizes) -> FusedGraph | None:
 
     model.graph.value_info.extend(
         [
-            declare(x, "batch", "time", "features"),
-            declare(lengths, "batch", kind=INT32),
-            declare(pooled, "batch", "states"),
+            value_info(x, "batch", "time", "features"),
+            value_info(lengths, "batch", kind=INT32),
+            value_info(pooled, "batch", "states"),
         ]
     )
     extractor = Extractor(model)
@@ -85,7 +85,7 @@ def fuse_graph(graph: bytes, sizes: InputSizes) -> FusedGraph | None:
     earlier = {node.op_type for node in nodes[: nodes.index(recurrent)]}
     is_fed_by_table = not sizes.subword_slots and earlier.isdisjoint({"Conv", *CELL_OF})
     table = None
-    if is_fed_by_table and sizes.words * (sums + sizes.numbers) <= MOST_SUMS_BY_ID:
+    if is_fed_by_table and sizes.words * (sums + sizes.dense_channels) <= MAX_SUMS_BY_ID:
         table = _embedding_table(before, x, sizes)
     cell = CELL_OF[recurrent.op_type]
     recurrence = FrozenRecurrence(cell, weights, all_states=bool(pooling), table=table)
@@ -102,10 +102,12 @@ def fuse_graph(graph: bytes, sizes: InputSizes) -> FusedGraph | None:
 def _embedding_table(before: OnnxModel, x: str, sizes: InputSizes) -> np.ndarray:
     """(ids, size): what the recurrence is given for a text of every id, less the features."""
     text = np.arange(sizes.words, dtype=np.int32)[None]
-    if sizes.numbers:
-        text = np.pad(text[..., None].astype(np.float32), [(0, 0), (0, 0), (0, sizes.numbers)])
+    if sizes.dense_channels:
+        text = np.pad(
+            text[..., None].astype(np.float32), [(0, 0), (0, 0), (0, sizes.dense_channels)]
+        )
     (inputs,) = before(x, tokens=text)
-    return inputs[:, : inputs.shape[1] - sizes.numbers]
+    return inputs[:, : inputs.shape[1] - sizes.dense_channels]
 
 
 def _keras_weights(model: Any, recurrent: Any) -> list[np.ndarray]:

@@ -4,9 +4,9 @@ import numpy as np
 
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import Predictor
-from rnn_cli.text.tokens import collect
+from rnn_cli.text.tokens import from_token_lists
 
-WORDS_AT_ONCE = 2_000
+WORDS_PER_CHUNK = 2_000
 
 
 def nearest_words(predictor: Predictor, word: str, count: int) -> list[tuple[str, float]]:
@@ -14,7 +14,7 @@ def nearest_words(predictor: Predictor, word: str, count: int) -> list[tuple[str
     featurizer = predictor.featurizer
     if not featurizer.vocabulary.ids:
         raise RnnError("This run hashes its tokens, so it has no vocabulary to search.")
-    tokens = featurizer.split(word)
+    tokens = featurizer.tokenizer(word)
     if len(tokens) != 1:
         raise RnnError(f"For this run {word!r} is not one token but {tokens}. Name one of those.")
     if tokens[0] not in featurizer.vocabulary.ids and not featurizer.sizes.subwords:
@@ -28,7 +28,7 @@ def nearest_words(predictor: Predictor, word: str, count: int) -> list[tuple[str
 
 
 def unit_vectors(predictor: Predictor, tokens: list[str]) -> np.ndarray:
-    encoded = predictor.featurizer.transform(collect([token] for token in tokens))
-    parts = np.array_split(np.arange(len(tokens)), len(tokens) // WORDS_AT_ONCE + 1)
+    encoded = predictor.featurizer.transform(from_token_lists([token] for token in tokens))
+    parts = np.array_split(np.arange(len(tokens)), len(tokens) // WORDS_PER_CHUNK + 1)
     vectors = np.vstack([predictor.output("embedding", encoded.batch(p))[:, -1] for p in parts])
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

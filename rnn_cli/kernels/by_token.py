@@ -24,7 +24,7 @@ from rnn_cli.kernels.simd import (
     pad_columns,
     store,
 )
-from rnn_cli.system.threads import run_shared
+from rnn_cli.system.threads import run_in_threads
 
 
 class TokenRecurrence(Recurrence):
@@ -53,7 +53,7 @@ class TokenRecurrence(Recurrence):
         return [d_table[:, :wanted], *d_weights]
 
     def _run_forward(self, x: np.ndarray, out: np.ndarray) -> None:
-        run_shared(lambda chunk: self._forward_chunk(chunk, x, out), len(self.chunks))
+        run_in_threads(lambda chunk: self._forward_chunk(chunk, x, out), len(self.chunks))
 
     def _forward_chunk(self, chunk: int, x: np.ndarray, out: np.ndarray) -> None:
         groups = self.chunks[chunk]

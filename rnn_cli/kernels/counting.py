@@ -8,7 +8,7 @@ from rnn_cli.kernels.compiling import Kernel, compiled
 
 
 def count_out_of_fold(
-    keys: np.ndarray, lengths: np.ndarray, tallies: np.ndarray, folds: np.ndarray
+    keys: np.ndarray, lengths: np.ndarray, encoded_labels: np.ndarray, folds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sums the tallies of the texts that hold each key, once for each text.
 
@@ -25,12 +25,12 @@ def count_out_of_fold(
 
     starts = np.concatenate([[0], np.cumsum(lengths)])
     kind = np.uint16 if len(lengths) < 2**16 else np.uint32
-    sums = np.zeros((len(distinct), tallies.shape[1]), kind)
+    sums = np.zeros((len(distinct), encoded_labels.shape[1]), kind)
     others = np.empty((len(keys), sums.shape[1]), kind)
     last_text = np.full(len(sums), -1, np.int32)
     order = np.argsort(folds, kind="stable")
     bounds = np.searchsorted(folds[order], np.arange(folds.max() + 2))
-    count(numbers, starts, tallies.astype(kind), order, bounds, last_text, sums, others)
+    count(numbers, starts, encoded_labels.astype(kind), order, bounds, last_text, sums, others)
     return distinct, sums, others
 
 
@@ -58,7 +58,7 @@ def _number(keys: np.ndarray, slots: np.ndarray, distinct: np.ndarray, numbers: 
 def _count(
     numbers: np.ndarray,
     starts: np.ndarray,
-    tallies: np.ndarray,
+    encoded_labels: np.ndarray,
     order: np.ndarray,  # the texts, fold after fold
     bounds: np.ndarray,  # of the folds in it
     last_text: np.ndarray,
@@ -71,18 +71,18 @@ def _count(
         texts = order[bounds[fold] : bounds[fold + 1]]
         for text in texts:
             for position in range(starts[text], starts[text + 1]):
-                for at in range(width):
-                    others[position, at] = sums[numbers[position], at]
+                for index in range(width):
+                    others[position, index] = sums[numbers[position], index]
         for text in texts:
             for number in numbers[starts[text] : starts[text + 1]]:
                 if last_text[number] != text:
                     last_text[number] = text
-                    for at in range(width):
-                        sums[number, at] += tallies[text, at]
+                    for index in range(width):
+                        sums[number, index] += encoded_labels[text, index]
         for text in texts:  # unsigned numbers wrap around here, and come back below
             for position in range(starts[text], starts[text + 1]):
-                for at in range(width):
-                    others[position, at] -= sums[numbers[position], at]
+                for index in range(width):
+                    others[position, index] -= sums[numbers[position], index]
     for position, number in enumerate(numbers):
-        for at in range(width):
-            others[position, at] += sums[number, at]
+        for index in range(width):
+            others[position, index] += sums[number, index]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rnn_cli.kernels.compiling import Kernel, compiled
-from rnn_cli.system.threads import run_shared
+from rnn_cli.system.threads import run_in_threads
 
 LOWEST = -200.0  # below a position's best score, so that a product of odds never reaches 0
 POSITIONS_IN_A_JOB = 2_000
@@ -43,7 +43,7 @@ def forward_backward(scores: np.ndarray, lengths: np.ndarray, transitions: np.nd
         arrays = (odds, step_odds, reversed_odds, marginals, log_totals, moves[job], scratch)
         _kernels()[0](*jobs[job], starts, *arrays)
 
-    run_shared(work, len(jobs))
+    run_in_threads(work, len(jobs))
     log_totals += np.diff(np.append(0, np.cumsum(best, dtype=np.float64))[starts])
     return Posterior(marginals, log_totals, moves.sum(axis=0) * step_odds)
 
@@ -58,7 +58,7 @@ def viterbi(scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray) ->
     def work(job: int) -> None:
         _kernels()[1](*jobs[job], starts, totals, steps, tags, np.empty(len(steps), np.float32))
 
-    run_shared(work, len(jobs))
+    run_in_threads(work, len(jobs))
     return tags
 
 

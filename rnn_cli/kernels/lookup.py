@@ -6,7 +6,7 @@ import numpy as np
 
 from rnn_cli.kernels.compiling import Kernel, compiled
 from rnn_cli.kernels.simd import aligned_empty
-from rnn_cli.system.threads import run_shared, thread_count
+from rnn_cli.system.threads import run_in_threads, thread_count
 
 
 def check_ids(ids: np.ndarray, table: np.ndarray) -> None:
@@ -32,7 +32,7 @@ class Lookup:
         gather = _kernels()[0]
         table = np.require(table, requirements=["C", "W"])
         threads = thread_count()
-        run_shared(lambda thread: gather(thread, threads, *self.inputs, table, x), threads)
+        run_in_threads(lambda thread: gather(thread, threads, *self.inputs, table, x), threads)
         return x
 
     def backward(self, d_x: np.ndarray) -> np.ndarray:
@@ -40,7 +40,7 @@ class Lookup:
         scatter = _kernels()[1]
         d_x = np.ascontiguousarray(d_x)
         threads = thread_count()
-        run_shared(lambda thread: scatter(thread, threads, *self.inputs, d_x, d_table), threads)
+        run_in_threads(lambda thread: scatter(thread, threads, *self.inputs, d_x, d_table), threads)
         return d_table
 
 

@@ -26,13 +26,13 @@ from rnn_cli.kernels.simd import (
     spread_out,
     whole_vectors,
 )
-from rnn_cli.system.threads import run_shared
+from rnn_cli.system.threads import run_in_threads
 
 # Groups are dealt into chunks, whose gradients are added in order. Their number follows the batch
 # and not the threads, so the threads change no bit. Each has a copy of the weights' gradient to
 # clear and to add, which a chunk of fewer positions would not repay.
 CHUNK_POSITIONS = 256
-MOST_CHUNKS = 64
+MAX_CHUNKS = 64
 # The steps of a span. Wide weights' gradients outgrow the cache, so they are visited less often.
 NARROW_SPAN = 8
 WIDE_SPAN = 16
@@ -75,7 +75,7 @@ class Recurrence:
         directions = len(keep)
         self.layout, tape_rows = lay_out(lengths, time, self.all_states, self.bias_rows)
         groups = len(self.layout.starts)
-        chunks = min(groups, -(-tape_rows // CHUNK_POSITIONS), MOST_CHUNKS)
+        chunks = min(groups, -(-tape_rows // CHUNK_POSITIONS), MAX_CHUNKS)
         self.chunks = [np.arange(first, groups, chunks) for first in range(chunks)]
         self.padding = np.arange(time) >= lengths[:, None]
         self.packed = [self._pack(*weights[3 * d : 3 * d + 3]) for d in range(directions)]
@@ -114,7 +114,7 @@ class Recurrence:
             d_packed[chunk, d] = 0
             self._backward_chunk(chunk, d, d_out, d_x[d], self._parts(d_packed[chunk, d]))
 
-        run_shared(work, len(self.chunks) * directions)
+        run_in_threads(work, len(self.chunks) * directions)
         gradients = [reduce(iadd, d_x).reshape(batch, time, -1)[..., :wanted]]
         for total in reduce(iadd, d_packed):
             gradients += self._unpack(self._parts(total))
@@ -162,7 +162,7 @@ class Recurrence:
             inputs = (self.layout, d, self.weights[d], self.tapes[d], x, self.keep[d])
             self.run_forward(self.chunks[chunk], *inputs, out)
 
-        run_shared(work, len(self.chunks) * len(self.weights))
+        run_in_threads(work, len(self.chunks) * len(self.weights))
 
     def _backward_chunk(
         self, chunk: int, d: int, d_out: np.ndarray, d_x: np.ndarray, d_weights: Weights
@@ -217,9 +217,9 @@ class Recurrence:
         return packed
 
     def _unpack(self, packed: Weights) -> list[np.ndarray]:
-        def gates(source: np.ndarray, places: tuple[int, ...]) -> np.ndarray:
+        def gates(source: np.ndarray, indices: tuple[int, ...]) -> np.ndarray:
             by_slot = self._by_slot(source)
-            return np.hstack([by_slot[:, slot, : self.units] for slot in places])
+            return np.hstack([by_slot[:, slot, : self.units] for slot in indices])
 
         inputs = self.cell.input_slots
         states = self.cell.state_slots

@@ -26,7 +26,7 @@ from rnn_cli.kernels.simd import (
     whole_vectors,
     zeros,
 )
-from rnn_cli.system.threads import run_shared
+from rnn_cli.system.threads import run_in_threads
 
 BLOCK = 64  # positions
 CHUNKS = 4  # whose gradients are added in order, so that the threads change no bit
@@ -75,7 +75,7 @@ def softmax_losses(
             chunks[number], states, *weights, targets, losses, d_states, d_weights[number], *scratch
         )
 
-    run_shared(work, len(chunks))
+    run_in_threads(work, len(chunks))
     if not learns:
         return losses[:positions], None
     total = reduce(iadd, d_weights)[:, :tokens]

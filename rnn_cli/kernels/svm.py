@@ -11,9 +11,9 @@ import numpy as np
 
 from rnn_cli.kernels.compiling import Kernel, compiled
 from rnn_cli.kernels.simd import LANES, aligned_empty, aligned_zeros, if_less, load, store, zeros
-from rnn_cli.system.threads import run_shared
+from rnn_cli.system.threads import run_in_threads
 
-MOST_PASSES = 40
+MAX_PASSES = 40
 TOLERANCE = 0.05
 
 
@@ -39,12 +39,12 @@ def fit_svm(features: Any, is_positive: np.ndarray, row_costs: np.ndarray) -> np
         weights = aligned_zeros(columns, LANES)
         rng = np.random.default_rng(0)
         state = (signs, duals, weights, aligned_empty(1, LANES))
-        for _ in range(MOST_PASSES):
+        for _ in range(MAX_PASSES):
             if one_pass(rng.permutation(rows), *matrix, ridges, curvatures, *state) < TOLERANCE:
                 break
         result[:, block * LANES :][:, :LANES] = weights[:, : truth.shape[1]]
 
-    run_shared(work, -(-classes // LANES))
+    run_in_threads(work, -(-classes // LANES))
     return result
 
 

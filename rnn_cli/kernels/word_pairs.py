@@ -107,13 +107,13 @@ def _pair_keys(
 
 
 def _keep_least(
-    keys: np.ndarray, ends: np.ndarray, multipliers: np.ndarray, least: np.ndarray
+    keys: np.ndarray, ends: np.ndarray, multipliers: np.ndarray, min_count: np.ndarray
 ) -> None:
     start = 0
     for text in range(len(ends)):
-        own = least[text]
-        for at in range(start, ends[text]):
-            key = keys[at]
+        own = min_count[text]
+        for index in range(start, ends[text]):
+            key = keys[index]
             for number in range(len(multipliers)):
                 own[number] = min(own[number], np.uint32(key * multipliers[number]))
         start = ends[text]

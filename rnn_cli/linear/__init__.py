@@ -1,1 +1,1 @@
-"""The linear paths beside the network. With few rows of a class they beat it."""
+"""The linear and tree models in an ensemble with the network. With few rows they beat it."""

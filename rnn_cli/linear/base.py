@@ -1,4 +1,4 @@
-"""What a linear path must do. It reads what the network is given, and no more."""
+"""The interface of an ensemble member. It reads what the network is given, and no more."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from rnn_cli.config.plan import InputSizes
+from rnn_cli.config.model_spec import InputSizes
 from rnn_cli.data.examples import Examples
 from rnn_cli.features.model_inputs import ModelInputs
 
@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 TREES = "trees"  # the name of their path
 
 
-class Blend(NamedTuple):
-    """A model's logits are those of its paths, each times its share, plus the bias."""
+class EnsembleWeights(NamedTuple):
+    """The ensemble's logits are those of its members, each times its weight, plus the bias."""
 
-    shares: list[float]  # the network's first
+    weights: list[float]  # the network's first
     bias: np.ndarray | float = 0.0
 
 
 @dataclass(frozen=True)
-class LinearData:
-    task: Any  # one that `HasLinearPaths`
+class MemberData:
+    task: Any  # one that `HasLinearMembers`
     sizes: InputSizes
     inputs: ModelInputs
     rows: Examples
@@ -50,7 +50,7 @@ class LinearData:
 
 
 class LayerRecipe(NamedTuple):
-    """A layer of `model/linear_layers.py`. Those need TensorFlow, and fitting a path does not."""
+    """Describes a layer of `model/linear_layers.py`, so that fitting needs no TensorFlow."""
 
     kind: str
     options: dict[str, Any]
@@ -58,16 +58,16 @@ class LayerRecipe(NamedTuple):
     inner: Sequence["LayerRecipe"] = ()
 
 
-class LinearPath(ABC):
-    """It is saved as part of model.onnx and model.keras, so it has no files of its own."""
+class EnsembleMember(ABC):
+    """A model beside the network. It is saved inside model.onnx and model.keras."""
 
     name: ClassVar[str]
     bias: np.ndarray  # (outputs,), which the model adds to its head's
-    out_of_fold: np.ndarray | None  # as `LinearData` gives it
+    out_of_fold: np.ndarray | None  # as `MemberData` gives it
 
     @classmethod
     @abstractmethod
-    def fit(cls, data: LinearData) -> Self | None:
+    def fit(cls, data: MemberData) -> Self | None:
         """None if the inputs lack what it reads."""
 
     @property
@@ -82,9 +82,9 @@ class LinearPath(ABC):
     def logits(self, inputs: ModelInputs) -> np.ndarray: ...
 
     @abstractmethod
-    def layers(self, share: float) -> list[LayerRecipe]:
+    def layers(self, weight: float) -> list[LayerRecipe]:
         """Their outputs add up to `share` times the logits, without the bias."""
 
     @abstractmethod
-    def add_to_graph(self, graph: "Graph", batch: str, share: float) -> list[str]:
+    def add_to_graph(self, graph: "Graph", batch: str, weight: float) -> list[str]:
         """The same, as nodes on the network's input."""

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnn_cli.linear.base import LinearData
+from rnn_cli.linear.base import MemberData
 
-LEVELS = 6
+TREE_DEPTH = 6
 LEARNING_RATE = 0.06
-LEAF_PENALTY = 10.0
-MOST_TREES = 600
-MOST_WORK = 1_000_000_000  # rows times features times outputs, over all trees
+L2_PENALTY = 10.0
+MAX_TREES = 600
+MAX_WORK = 1_000_000_000  # rows times features times outputs, over all trees
 PATIENCE = 40
-MOST_ROWS_FOR_A_TREE = 16_000
+MAX_ROWS_PER_TREE = 16_000
 NEWTON_STEPS = 12
 
 
@@ -34,85 +34,89 @@ class Forest(NamedTuple):
         return logits
 
 
-def linear_start(
-    data: LinearData, paths: Sequence[np.ndarray]
+def fit_base_margin(
+    data: MemberData, member_logits: Sequence[np.ndarray]
 ) -> tuple[list[float], np.ndarray, np.ndarray]:
     """Each path's share and a bias, and the logits that those give, out of fold."""
-    targets = data.task.plain_targets(data.rows)
+    targets = data.task.hard_targets(data.rows)
     weights = data.row_weights[:, None]
-    shares = np.zeros(len(paths))
+    coefficients = np.zeros(len(member_logits))
     bias = np.zeros(targets.shape[1])
     logits = np.zeros(targets.shape)
     for _ in range(NEWTON_STEPS):
-        slope, curvature = data.task.slopes(targets, logits)
-        step = -0.7 * (weights * slope).sum(axis=0) / ((weights * curvature).sum(axis=0) + 1)
+        gradient, hessian = data.task.grad_hess(targets, logits)
+        step = -0.7 * (weights * gradient).sum(axis=0) / ((weights * hessian).sum(axis=0) + 1)
         bias += step.clip(-1, 1)
         logits += step.clip(-1, 1)
-        for number, path in enumerate(paths):
-            slope, curvature = data.task.slopes(targets, logits)
-            centred = path - path.mean(axis=0)
-            rise = -(weights * slope * centred).sum() / (
-                (weights * curvature * centred**2).sum() + 1
+        for number, logits_of_member in enumerate(member_logits):
+            gradient, hessian = data.task.grad_hess(targets, logits)
+            centred = logits_of_member - logits_of_member.mean(axis=0)
+            change = -(weights * gradient * centred).sum() / (
+                (weights * hessian * centred**2).sum() + 1
             )
-            rise = max(rise, -shares[number])
-            shares[number] += rise
-            bias -= rise * path.mean(axis=0)
-            logits += rise * centred
-    return shares.tolist(), bias, logits.astype(np.float32)
+            change = max(change, -coefficients[number])
+            coefficients[number] += change
+            bias -= change * logits_of_member.mean(axis=0)
+            logits += change * centred
+    return coefficients.tolist(), bias, logits.astype(np.float32)
 
 
-def boost(data: LinearData, values: np.ndarray, start: np.ndarray) -> Forest:
+def boost(data: MemberData, values: np.ndarray, base_margin: np.ndarray) -> Forest:
     """One fold tells when to stop adding trees. Their leaves are then fitted to every row."""
     from rnn_cli.kernels.trees import BINS, grow_tree
 
     assert data.folds is not None
-    targets = data.task.plain_targets(data.rows)
+    targets = data.task.hard_targets(data.rows)
     edges = np.quantile(values, np.arange(1, BINS) / BINS, axis=0, method="lower").T
     edges = (edges + 1e-4).astype(np.float32)  # so that no runtime's rounding moves a row
     bins = np.array(list(map(np.searchsorted, edges, values.T)), np.uint8)  # (features, rows)
 
-    def slopes_at(logits: np.ndarray) -> np.ndarray:
-        return np.stack(data.task.slopes(targets, logits), axis=2) * data.row_weights[:, None, None]
+    def weighted_grad_hess(logits: np.ndarray) -> np.ndarray:
+        return (
+            np.stack(data.task.grad_hess(targets, logits), axis=2) * data.row_weights[:, None, None]
+        )
 
     rng = np.random.default_rng(0)
     is_held = (data.folds == data.folds.max()) & (data.folds != data.folds.min())
-    learnt = np.flatnonzero(~is_held)
-    sample_size = min(-(-len(learnt) // 2), MOST_ROWS_FOR_A_TREE)
-    most = min(MOST_TREES, MOST_WORK // (sample_size * len(bins) * targets.shape[1]) + 1)
+    train_rows = np.flatnonzero(~is_held)
+    sample_size = min(-(-len(train_rows) // 2), MAX_ROWS_PER_TREE)
+    max_trees = min(MAX_TREES, MAX_WORK // (sample_size * len(bins) * targets.shape[1]) + 1)
     trees: list[np.ndarray] = []
     losses = [0.0]  # on the held rows, from that of the start
-    logits = start.copy()
-    while len(trees) < most and len(trees) - np.argmin(losses) < PATIENCE:
-        slopes = slopes_at(logits)
-        sample = rng.choice(learnt, sample_size, replace=False)
-        candidates = rng.integers(len(bins), size=(LEVELS, -(-len(bins) // 2)))
+    logits = base_margin.copy()
+    while len(trees) < max_trees and len(trees) - np.argmin(losses) < PATIENCE:
+        grad_hess = weighted_grad_hess(logits)
+        sample = rng.choice(train_rows, sample_size, replace=False)
+        candidates = rng.integers(len(bins), size=(TREE_DEPTH, -(-len(bins) // 2)))
         sampled_bins = bins.take(sample, axis=1)
-        trees.append(grow_tree(sampled_bins, slopes.take(sample, axis=0), candidates, LEAF_PENALTY))
-        places = _leaf_numbers(bins, trees[-1])
-        step = _leaf_values(places[learnt], slopes[learnt])[places]
+        trees.append(
+            grow_tree(sampled_bins, grad_hess.take(sample, axis=0), candidates, L2_PENALTY)
+        )
+        leaf_ids = _leaf_ids(bins, trees[-1])
+        step = _leaf_values(leaf_ids[train_rows], grad_hess[train_rows])[leaf_ids]
         logits += step
-        change = step * (slopes[..., 0] + step * slopes[..., 1] / 2)
+        change = step * (grad_hess[..., 0] + step * grad_hess[..., 1] / 2)
         losses.append(losses[-1] + change[is_held].sum())
 
     kept = np.array(trees[: max(int(np.argmin(losses)), 1)])
     leaves = []
-    logits = start.copy()
+    logits = base_margin.copy()
     for tree in kept:
-        places = _leaf_numbers(bins, tree)
-        leaves.append(_leaf_values(places, slopes_at(logits)))
-        logits += leaves[-1][places]
+        leaf_ids = _leaf_ids(bins, tree)
+        leaves.append(_leaf_values(leaf_ids, weighted_grad_hess(logits)))
+        logits += leaves[-1][leaf_ids]
     return Forest(kept[..., 0], edges[kept[..., 0], kept[..., 1]], np.array(leaves, np.float32))
 
 
-def _leaf_numbers(bins: np.ndarray, tree: np.ndarray) -> np.ndarray:
+def _leaf_ids(bins: np.ndarray, tree: np.ndarray) -> np.ndarray:
     numbers = np.zeros(bins.shape[1], np.uint8)
     for feature, cut in tree.tolist():
         numbers = 2 * numbers + (bins[feature] > cut)
     return numbers
 
 
-def _leaf_values(places: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+def _leaf_values(leaf_ids: np.ndarray, grad_hess: np.ndarray) -> np.ndarray:
     """(leaves, outputs): a short Newton step for each."""
-    columns = slopes.reshape(len(slopes), -1).T
-    sums = np.array([np.bincount(places, column, 2**LEVELS) for column in columns]).T
-    return -LEARNING_RATE * sums[:, ::2] / (sums[:, 1::2] + LEAF_PENALTY)
+    columns = grad_hess.reshape(len(grad_hess), -1).T
+    sums = np.array([np.bincount(leaf_ids, column, 2**TREE_DEPTH) for column in columns]).T
+    return -LEARNING_RATE * sums[:, ::2] / (sums[:, 1::2] + L2_PENALTY)

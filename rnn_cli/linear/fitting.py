@@ -1,13 +1,13 @@
-"""Which paths a stage has."""
+"""Fits the members of the ensemble."""
 
-from rnn_cli.linear.base import LinearData, LinearPath
-from rnn_cli.linear.mean_vector import MeanVectorPath
-from rnn_cli.linear.tfidf import TfidfPath
-from rnn_cli.linear.trees import TreesPath
+from rnn_cli.linear.base import EnsembleMember, MemberData
+from rnn_cli.linear.mean_vector import MeanVectorMember
+from rnn_cli.linear.tfidf import TfidfMember
+from rnn_cli.linear.trees import TreesMember
 
-PATHS: tuple[type[LinearPath], ...] = (TfidfPath, MeanVectorPath)
+LINEAR_MEMBERS: tuple[type[EnsembleMember], ...] = (TfidfMember, MeanVectorMember)
 
 
-def fit_paths(data: LinearData, with_linear: bool) -> list[LinearPath]:
-    linear = [path for kind in PATHS if with_linear and (path := kind.fit(data))]
-    return linear if data.folds is None else [TreesPath.fit(data, linear)]
+def fit_members(data: MemberData, with_linear: bool) -> list[EnsembleMember]:
+    linear = [member for kind in LINEAR_MEMBERS if with_linear and (member := kind.fit(data))]
+    return linear if data.folds is None else [TreesMember.fit(data, linear)]

@@ -8,21 +8,21 @@ import numpy as np
 from rnn_cli.encoders.reading import TokenVectors
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.model_inputs import ModelInputs
-from rnn_cli.linear.base import LayerRecipe, LinearData, LinearPath
+from rnn_cli.linear.base import EnsembleMember, LayerRecipe, MemberData
 
 if TYPE_CHECKING:
     from rnn_cli.system.onnx_builder import Graph
 
 
 @dataclass(frozen=True)
-class MeanVectorPath(LinearPath):
+class MeanVectorMember(EnsembleMember):
     weights: np.ndarray  # (the encoder's width, outputs)
     bias: np.ndarray
     out_of_fold: np.ndarray | None = None
     name = "mean vector"
 
     @classmethod
-    def fit(cls, data: LinearData) -> Self | None:
+    def fit(cls, data: MemberData) -> Self | None:
         if EncoderVectors.key not in data.inputs.channels:
             return None
         means = _means(data.inputs)
@@ -39,17 +39,17 @@ class MeanVectorPath(LinearPath):
     def logits(self, inputs: ModelInputs) -> np.ndarray:
         return self.bias + _means(inputs) @ self.weights
 
-    def layers(self, share: float) -> list[LayerRecipe]:
+    def layers(self, weight: float) -> list[LayerRecipe]:
         width, outputs = self.weights.shape
         options: dict[str, Any] = {"width": width, "units": outputs, "use_bias": False}
         options["kernel_initializer"] = "zeros"
-        return [LayerRecipe("MeanVector", options, [share * self.weights])]
+        return [LayerRecipe("MeanVector", options, [weight * self.weights])]
 
-    def add_to_graph(self, graph: "Graph", batch: str, share: float) -> list[str]:
+    def add_to_graph(self, graph: "Graph", batch: str, weight: float) -> list[str]:
         from rnn_cli.system.onnx_builder import END
 
         vectors = graph("Slice", batch, [-len(self.weights)], [END], [2])  # the last channels
-        return [graph("MatMul", graph.unit_mean(vectors), np.float32(share * self.weights))]
+        return [graph("MatMul", graph.unit_mean(vectors), np.float32(weight * self.weights))]
 
 
 def _means(inputs: ModelInputs) -> np.ndarray:

@@ -5,22 +5,22 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from rnn_cli.config.plan import InputSizes
+from rnn_cli.config.model_spec import InputSizes
 from rnn_cli.features.model_inputs import ModelInputs
-from rnn_cli.features.subwords import ByEntry, Subwords
-from rnn_cli.linear.base import LayerRecipe, LinearData, LinearPath
+from rnn_cli.features.subwords import LookupFeatures, Subwords
+from rnn_cli.linear.base import EnsembleMember, LayerRecipe, MemberData
 
 if TYPE_CHECKING:
     from rnn_cli.system.onnx_builder import Graph
 
-MOST_WEIGHTS = 4_000_000  # of one bag
-FEWEST_FEATURES = 5_000
+MAX_WEIGHTS = 4_000_000  # of one bag
+MIN_FEATURES = 5_000
 # In few rows most words occur once. Their subwords recur, so those count for more than they do.
 ROWS_FOR_WORDS_TO_RECUR = 300
 WEIGHT_OF_RARE_TOKENS = 0.6
 # Of the texts. Chinese ones have subwords only in a stray number or Latin word, which would then
 # count for as much as the whole text.
-LEAST_WITH_SUBWORDS = 0.8
+MIN_WITH_SUBWORDS = 0.8
 
 
 @dataclass(frozen=True)
@@ -32,15 +32,19 @@ class Tfidf:
 
     @classmethod
     def fit(
-        cls, inputs: ModelInputs, sizes: InputSizes, of_subwords: bool, most: int
+        cls, inputs: ModelInputs, sizes: InputSizes, of_subwords: bool, max_features: int
     ) -> tuple["Tfidf", Any]:
         """Keeps the `most` keys that the most texts hold. Also returns these texts' matrix."""
-        keys, counts = _counts(inputs, sizes.words, of_subwords)
-        holders = np.bincount(counts.indices, minlength=len(keys))
-        kept = np.sort(np.argsort(-holders, kind="stable")[: min(most, np.count_nonzero(holders))])
-        idf = np.log((1 + len(inputs)) / (1 + holders[kept])) + 1
+        keys, counts = _term_counts(inputs, sizes.words, of_subwords)
+        document_frequency = np.bincount(counts.indices, minlength=len(keys))
+        kept = np.sort(
+            np.argsort(-document_frequency, kind="stable")[
+                : min(max_features, np.count_nonzero(document_frequency))
+            ]
+        )
+        idf = np.log((1 + len(inputs)) / (1 + document_frequency[kept])) + 1
         tfidf = cls(sizes, of_subwords, keys[kept], idf.astype(np.float32))
-        return tfidf, _weighted(counts[:, kept], tfidf.idf)
+        return tfidf, _tfidf_normalize(counts[:, kept], tfidf.idf)
 
     @property
     def name(self) -> str:
@@ -54,30 +58,32 @@ class Tfidf:
         """Sparse (texts, features), each row of unit length."""
         from scipy.sparse import csr_array
 
-        keys, counts = _counts(inputs, self.sizes.words, self.of_subwords)
+        keys, counts = _term_counts(inputs, self.sizes.words, self.of_subwords)
         _, here, there = np.intersect1d(keys, self.keys, assume_unique=True, return_indices=True)
         renumber = csr_array((np.ones(len(here)), (here, there)), (len(keys), len(self.keys)))
-        return _weighted(counts @ renumber, self.idf)
+        return _tfidf_normalize(counts @ renumber, self.idf)
 
     def product_in_graph(self, graph: "Graph", batch: str, weights: np.ndarray) -> str:
         """`matrix @ weights`, from the network's input."""
         features = len(self.keys)
         keys = self._keys_in_graph(graph, batch)
-        rows = graph.size(keys, 0)
-        places = graph.places(self.keys, keys)
+        rows = graph.axis_length(keys, 0)
+        indices = graph.index_of(self.keys, keys)
         # A cell is a text and a feature in one number. Its count is the term's frequency.
-        firsts = graph("Mul", graph("Unsqueeze", graph.count_to(rows), [1]), features)
-        found = graph("Reshape", graph("GreaterOrEqual", places, 0), [-1])
+        firsts = graph("Mul", graph("Unsqueeze", graph.arange(rows), [1]), features)
+        is_known = graph("Reshape", graph("GreaterOrEqual", indices, 0), [-1])
         cells = f"{self.name}_cells"
         counts = f"{self.name}_counts"
-        all_cells = graph("Compress", graph("Add", firsts, places), found)
+        all_cells = graph("Compress", graph("Add", firsts, indices), is_known)
         graph.add("Unique", [all_cells], [cells, "", "", counts], {})
         texts = graph("Unsqueeze", graph("Div", cells, features), [1])
-        places = graph("Mod", cells, features)
+        indices = graph("Mod", cells, features)
 
         frequency = graph("Add", graph("Log", graph.to_float(counts)), np.float32(1))
-        values = graph("Unsqueeze", graph("Mul", frequency, graph("Gather", self.idf, places)), [1])
-        products = graph("Mul", graph.to_float(graph("Gather", weights, places)), values)
+        values = graph(
+            "Unsqueeze", graph("Mul", frequency, graph("Gather", self.idf, indices)), [1]
+        )
+        products = graph("Mul", graph.to_float(graph("Gather", weights, indices)), values)
 
         def by_text(x: str, width: int) -> str:
             nothing = graph("ConstantOfShape", graph("Concat", rows, [width], axis=0))
@@ -102,22 +108,22 @@ class Tfidf:
 
 
 @dataclass(frozen=True)
-class TfidfPath(LinearPath):
+class TfidfMember(EnsembleMember):
     bags: list[tuple[Tfidf, np.ndarray]]  # each with its (features, outputs) weights
     bias: np.ndarray
     out_of_fold: np.ndarray | None = None
     name = "TF-IDF"
 
     @classmethod
-    def fit(cls, data: LinearData) -> Self:
+    def fit(cls, data: MemberData) -> Self:
         from scipy import sparse
 
-        most = max(MOST_WEIGHTS // data.task.outputs, FEWEST_FEATURES)
+        max_features = max(MAX_WEIGHTS // data.task.outputs, MIN_FEATURES)
         bags = []
         matrices = []
         for of_subwords in (False, True) if data.sizes.subwords else (False,):
-            tfidf, matrix = Tfidf.fit(data.inputs, data.sizes, of_subwords, most)
-            if not of_subwords or np.mean(matrix.sum(axis=1) > 0) >= LEAST_WITH_SUBWORDS:
+            tfidf, matrix = Tfidf.fit(data.inputs, data.sizes, of_subwords, max_features)
+            if not of_subwords or np.mean(matrix.sum(axis=1) > 0) >= MIN_WITH_SUBWORDS:
                 bags.append(tfidf)
                 matrices.append(matrix)
         ones = sparse.csr_array(np.ones((len(data.rows), 1)))
@@ -137,47 +143,47 @@ class TfidfPath(LinearPath):
     def logits(self, inputs: ModelInputs) -> np.ndarray:
         return self.bias + sum(tfidf.matrix(inputs) @ weights for tfidf, weights in self.bags)
 
-    def layers(self, share: float) -> list[LayerRecipe]:
+    def layers(self, weight: float) -> list[LayerRecipe]:
         recipes = []
         for tfidf, weights in self.bags:
             features, outputs = weights.shape
             options = {"features": features, "outputs": outputs, "name": tfidf.name}
             options |= {"words": tfidf.sizes.words, "slots": tfidf.slots}
-            recipes.append(LayerRecipe("Bag", options, [tfidf.keys, tfidf.idf, share * weights]))
+            recipes.append(LayerRecipe("Bag", options, [tfidf.keys, tfidf.idf, weight * weights]))
         return recipes
 
-    def add_to_graph(self, graph: "Graph", batch: str, share: float) -> list[str]:
+    def add_to_graph(self, graph: "Graph", batch: str, weight: float) -> list[str]:
         return [
-            tfidf.product_in_graph(graph, batch, (share * weights).astype(np.float16))
+            tfidf.product_in_graph(graph, batch, (weight * weights).astype(np.float16))
             for tfidf, weights in self.bags
         ]
 
 
-def _counts(inputs: ModelInputs, words: int, of_subwords: bool) -> tuple[np.ndarray, Any]:
+def _term_counts(inputs: ModelInputs, words: int, of_subwords: bool) -> tuple[np.ndarray, Any]:
     """The distinct keys, and how often each text holds each."""
     from scipy.sparse import csr_array
 
     def counted(rows: np.ndarray, columns: np.ndarray, *shape: int) -> Any:
         return csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
 
-    entries = inputs.tokens.entries
-    owners = entries.owners
+    token_indices = inputs.tokens.token_indices
+    row_ids = token_indices.row_ids
     if of_subwords:
-        table = cast(ByEntry, inputs.channels[Subwords.key]).table
-        by_text = counted(owners, entries.values, len(inputs), len(table))
-        by_entry = counted(table.nonzero()[0], table[table > 0], len(table), table.max() + 1)
-        return np.arange(by_entry.shape[1]), by_text @ by_entry
+        table = cast(LookupFeatures, inputs.channels[Subwords.key]).table
+        by_text = counted(row_ids, token_indices.values, len(inputs), len(table))
+        by_token = counted(table.nonzero()[0], table[table > 0], len(table), table.max() + 1)
+        return np.arange(by_token.shape[1]), by_text @ by_token
     ids = inputs.ids.values.astype(np.int64)
-    paired = owners[1:] == owners[:-1]
-    empty = np.flatnonzero(entries.lengths == 0)
+    paired = row_ids[1:] == row_ids[:-1]
+    empty = np.flatnonzero(token_indices.lengths == 0)
     blanks = np.full(len(empty), inputs.vocabulary.blank_id)
     held = [ids, (ids[:-1] * words + ids[1:])[paired], blanks]
     keys, columns = np.unique(np.concatenate(held), return_inverse=True)
-    rows = np.concatenate([owners, owners[1:][paired], empty])
+    rows = np.concatenate([row_ids, row_ids[1:][paired], empty])
     return keys, counted(rows, columns, len(inputs), len(keys))
 
 
-def _weighted(counts: Any, idf: np.ndarray) -> Any:
+def _tfidf_normalize(counts: Any, idf: np.ndarray) -> Any:
     counts.data = ((1 + np.log(counts.data)) * idf[counts.indices]).astype(np.float32)
     counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
     return counts

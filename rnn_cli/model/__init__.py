@@ -1,4 +1,4 @@
-"""A plan into a `keras.Sequential`, and that into an ONNX graph.
+"""Builds a `keras.Sequential` from a model spec, and converts it to an ONNX graph.
 
 Importing this package starts TensorFlow, which takes seconds, so commands do it late.
 """

@@ -1,4 +1,4 @@
-"""A plan into Keras layers: a body that sums a text up, and the task's head."""
+"""Builds Keras layers from a model spec: a body that encodes a text, and the task's head."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -10,11 +10,11 @@ import keras
 import numpy as np
 from keras.layers import Layer
 
-from rnn_cli.config.plan import InputSizes, Plan, Planned
+from rnn_cli.config.model_spec import InputSizes, LayerSpec, ModelSpec
 from rnn_cli.config.schema import Config
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import KeepMask, MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
-from rnn_cli.model.recurrent import CELL_LAYERS, cell_name, directions, mask_warning_hidden
+from rnn_cli.model.recurrent import CELL_LAYERS, cell_name, rnn_directions, suppress_mask_warning
 
 LAYERS = {
     "Embedding": keras.layers.Embedding,
@@ -29,7 +29,7 @@ LAYERS = {
 
 
 @dataclass(frozen=True)
-class Network:
+class KerasNetwork:
     inputs: InputSizes
     body: list[Layer]  # (batch, time[, channels]) to (batch, [time,] width)
     head: Layer
@@ -43,31 +43,31 @@ class Network:
         """Any layers, on this network's kind of input."""
         channels = self.inputs.channels
         shape, dtype = ((None, channels), "float32") if channels > 1 else ((None,), "int32")
-        with mask_warning_hidden():
+        with suppress_mask_warning():
             return keras.Sequential([keras.Input(shape, dtype=dtype), *layers], name=name)
 
 
 def build_network(
     config: Config,
-    plan: Plan,
+    model_spec: ModelSpec,
     vectors: np.ndarray | None = None,
-    make_head: Callable[[Planned, keras.layers.Embedding], Layer] | None = None,
-) -> Network:
+    make_head: Callable[[LayerSpec, keras.layers.Embedding], Layer] | None = None,
+) -> KerasNetwork:
     """`vectors` start the embedding table."""
     with seeded(config.training.seed):
-        body = [make_layer(planned) for planned in plan.body]
+        body = [make_layer(layer_spec) for layer_spec in model_spec.body]
         table = body[0].words if isinstance(body[0], PackedEmbedding) else body[0]
-        head = make_head(plan.head, table) if make_head else make_layer(plan.head)
-        network = Network(plan.inputs, body, head, table)
+        head = make_head(model_spec.head, table) if make_head else make_layer(model_spec.head)
+        network = KerasNetwork(model_spec.inputs, body, head, table)
         _ = network.model  # which draws the weights
-    if plan.chrono_steps is not None:
-        start_gates_remembering(body, plan.chrono_steps, config.training.seed)
+    if model_spec.chrono_steps is not None:
+        chrono_initialize(body, model_spec.chrono_steps, config.training.seed)
     if vectors is not None:
         table.embeddings.assign(vectors)
     one_hot = config.embedding.kind == "one_hot"
     table.trainable = config.embedding.trainable or one_hot
     if one_hot:
-        _pass_rows_through(body)
+        _fold_one_hot_into_embedding(body)
     return network
 
 
@@ -82,40 +82,40 @@ def seeded(seed: int) -> Iterator[None]:
         random.setstate(before)
 
 
-def make_layer(planned: Planned) -> Layer:
-    layer = LAYERS[planned.kind](**planned.options)
-    if planned.merge_mode:
-        layer = keras.layers.Bidirectional(layer, planned.merge_mode, name=f"bi_{layer.name}")
-    if directions(layer) and planned.has_time:
+def make_layer(layer_spec: LayerSpec) -> Layer:
+    layer = LAYERS[layer_spec.kind](**layer_spec.options)
+    if layer_spec.merge_mode:
+        layer = keras.layers.Bidirectional(layer, layer_spec.merge_mode, name=f"bi_{layer.name}")
+    if rnn_directions(layer) and layer_spec.has_time:
         return KeepMask(layer, name=f"masked_{layer.name}")
     return layer
 
 
-def start_gates_remembering(body: list[Layer], steps: int, seed: int) -> None:
+def chrono_initialize(body: list[Layer], steps: int, seed: int) -> None:
     """Tallec and Ollivier's "chrono" start (2018).
 
     A forget gate whose bias is log(n) keeps its memory for about n steps, so each unit draws its
     own n, up to the longest text. Keras starts that bias at 1, which forgets in three or four.
     """
     rng = np.random.default_rng(seed)
-    for rnn in (rnn for layer in body for rnn in directions(layer)):
-        keeping = np.log(rng.uniform(1, max(steps - 1, 2), rnn.units))
+    for rnn in (rnn for layer in body for rnn in rnn_directions(layer)):
+        log_timescales = np.log(rng.uniform(1, max(steps - 1, 2), rnn.units))
         bias = rnn.cell.bias.numpy()
         if cell_name(rnn) == "lstm":  # [input, forget, candidate, output]
-            bias[: 2 * rnn.units] = np.append(-keeping, keeping)
+            bias[: 2 * rnn.units] = np.append(-log_timescales, log_timescales)
         elif cell_name(rnn) == "gru":  # ([of the input, of the state], [update, reset, candidate])
-            bias[0, : rnn.units] = keeping
+            bias[0, : rnn.units] = log_timescales
         rnn.cell.bias.assign(bias)
 
 
-def _pass_rows_through(body: list[Layer]) -> None:
+def _fold_one_hot_into_embedding(body: list[Layer]) -> None:
     """Make the embedding table the input weights of the layer after it.
 
     A one-hot vector times a weight matrix is one row of that matrix, so looking the row up is the
     same model without 3 GB a batch. The layer's own input weights become a fixed identity.
     """
     consumer = next(layer for layer in body[1:] if layer.weights)
-    kernels = [rnn.cell.kernel for rnn in directions(consumer)] or [consumer.kernel]
+    kernels = [rnn.cell.kernel for rnn in rnn_directions(consumer)] or [consumer.kernel]
     identity = np.eye(body[0].output_dim, dtype=np.float32)
     if isinstance(consumer, MaskedConv1D):  # each tap takes its own part of the row
         parts = [np.stack(np.split(identity, consumer.kernel_size[0], axis=1))]

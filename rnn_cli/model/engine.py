@@ -29,19 +29,19 @@ def set_threads(config: Config) -> None:
             tf.config.threading.set_intra_op_parallelism_threads(thread_count())
 
 
-def on_engine(layers: list[keras.layers.Layer], config: Config) -> list[keras.layers.Layer]:
+def training_layers(layers: list[keras.layers.Layer], config: Config) -> list[keras.layers.Layer]:
     """Layers to train that share every weight with these, which stay the ones to save."""
-    if config.training.engine == "auto" and (obstacle := _obstacle(config)):
+    if config.training.engine == "auto" and (obstacle := _reason_not_to_fuse(config)):
         log.info("Using stock Keras: %s.", obstacle)
     return list(fuse(layers) if _uses_kernels(config) else layers)
 
 
 def _uses_kernels(config: Config) -> bool:
     engine = config.training.engine
-    return engine == "fused" or (engine == "auto" and not _obstacle(config))
+    return engine == "fused" or (engine == "auto" and not _reason_not_to_fuse(config))
 
 
-def _obstacle(config: Config) -> str | None:
+def _reason_not_to_fuse(config: Config) -> str | None:
     if HAS_GPU:
         return "a GPU is visible"
     if config.model.recurrent_dropout:

@@ -14,7 +14,7 @@ from rnn_cli.kernels.recurrence import Recurrence
 from rnn_cli.kernels.stack import Stack
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import MaskedGlobalPooling1D, TensorShape
-from rnn_cli.model.recurrent import cell_name, directions, unwrapped
+from rnn_cli.model.recurrent import cell_name, rnn_directions, unwrapped
 
 MERGES = {"mul": tf.multiply, "ave": lambda first, second: (first + second) / 2}
 
@@ -23,9 +23,11 @@ def fuse(layers: list[Layer]) -> Iterator[Layer]:
     """Each recurrent layer becomes a `Fused` that takes in the neighbours that it can."""
     rest = list(layers)
     while rest:
-        before = rest[: next((i for i, layer in enumerate(rest) if directions(layer)), len(rest))]
+        before = rest[
+            : next((i for i, layer in enumerate(rest) if rnn_directions(layer)), len(rest))
+        ]
         rest = rest[len(before) :]
-        embedding, word_dropout = _plain_lookup(before) if rest else (None, None)
+        embedding, word_dropout = _fusable_embedding(before) if rest else (None, None)
         if embedding is None:
             yield from before
         if rest:
@@ -35,7 +37,7 @@ def fuse(layers: list[Layer]) -> Iterator[Layer]:
             yield Fused(recurrent, embedding, word_dropout, rest.pop(0) if pools else None)
 
 
-def _plain_lookup(layers: list[Layer]) -> tuple[Layer | None, Dropout | None]:
+def _fusable_embedding(layers: list[Layer]) -> tuple[Layer | None, Dropout | None]:
     """The table and its whole-word dropout, or a packed layer that does more than those."""
     match layers:
         case [Embedding() as table]:
@@ -49,7 +51,7 @@ def _plain_lookup(layers: list[Layer]) -> tuple[Layer | None, Dropout | None]:
     return None, None
 
 
-def _merge(recurrent: Layer) -> Any:
+def _merge_function(recurrent: Layer) -> Any:
     """The kernels join the directions or add them. Any other merge is left to TensorFlow."""
     return MERGES.get(getattr(recurrent, "merge_mode", ""))
 
@@ -73,7 +75,7 @@ class Fused(Layer):
         self.pooling = pooling
         self.carries_state = False  # in training, from each batch to the next
         self.keeps_time = recurrent.return_sequences and pooling is None
-        rnn = directions(recurrent)[0]
+        rnn = rnn_directions(recurrent)[0]
         features = rnn.cell.kernel.shape[0]
         table = embedding if isinstance(embedding, Embedding) else None
         by_token = table is not None and word_dropout is None and not rnn.dropout
@@ -92,12 +94,12 @@ class Fused(Layer):
         if isinstance(self.embedding, Embedding) and not self.embedding.trainable:
             self.stack.frozen_table = self.embedding.embeddings.numpy()
 
-    def forget_state(self) -> None:
+    def reset_state(self) -> None:
         self.stack.carried = None
 
     def call(self, inputs: tf.Tensor, mask: Any = None, training: bool = False) -> tf.Tensor:
         mask = self._input_mask(inputs, mask)
-        cells = [r.cell for r in directions(self.recurrent)]
+        cells = [r.cell for r in rnn_directions(self.recurrent)]
         ones = tf.ones([tf.shape(inputs)[0], cells[0].kernel.shape[0]])
         keep_inputs = tf.stack([_dropout_mask(cell, ones) if training else ones for cell in cells])
         keep_words = tf.ones_like(mask, tf.float32)
@@ -113,12 +115,13 @@ class Fused(Layer):
             sources = self.embedding.trainable_weights
         weights = [w for cell in cells for w in (cell.kernel, cell.recurrent_kernel, cell.bias)]
         *leading, width = self.compute_output_shape(inputs.shape)
-        merge = _merge(self.recurrent)
+        merge = _merge_function(self.recurrent)
 
         forward = self.stack.go_on if training and self.carries_state else self.stack.forward
 
         @tf.custom_gradient
         def run(*tensors: tf.Tensor) -> Any:
+            """Run the forward kernel, and return its output and its gradient function."""
             # The tape stays on the NumPy side, since TensorFlow would copy it. A ticket stands in.
             arguments = [mask, tokens, keep_words, keep_inputs, *tensors]
             out, ticket = tf.numpy_function(forward, arguments, [tf.float32, tf.int64])

@@ -1,4 +1,4 @@
-"""The linear paths as Keras layers, on the network's own input."""
+"""The linear and tree members of the ensemble as Keras layers, on the network's input."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -152,10 +152,10 @@ class Trees(SummedPaths):
 LINEAR_LAYERS = {kind.__name__: kind for kind in (Bag, MeanVector, Trees)}
 
 
-def linear_layer(recipe: LayerRecipe) -> keras.layers.Layer:
+def layer_from_recipe(recipe: LayerRecipe) -> keras.layers.Layer:
     kind = LINEAR_LAYERS[recipe.kind]
     if issubclass(kind, SummedPaths):
-        layer = kind(**recipe.options, paths=list(map(linear_layer, recipe.inner)))
+        layer = kind(**recipe.options, paths=list(map(layer_from_recipe, recipe.inner)))
     else:
         layer = kind(**recipe.options)
     if not layer.weights:

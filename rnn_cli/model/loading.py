@@ -13,7 +13,7 @@ import keras
 from rnn_cli.errors import RnnError
 from rnn_cli.model.linear_layers import LINEAR_LAYERS
 from rnn_cli.model.onnx_graph import CONVERTERS
-from rnn_cli.model.recurrent import mask_warning_hidden
+from rnn_cli.model.recurrent import suppress_mask_warning
 
 LAYERS = {
     *(kind.__name__ for kind in CONVERTERS),
@@ -23,16 +23,18 @@ LAYERS = {
 PARTS = {"DTypePolicy", "GlorotUniform", "Orthogonal", "RandomUniform", "Zeros", "__tuple__"}
 
 
-def load_network(saved: bytes, own_layers: Sequence[str] = ()) -> keras.Model:
+def load_network(saved: bytes, custom_layers: Sequence[str] = ()) -> keras.Model:
     """Keras builds whatever a file names, so a name that rnn never writes is refused first."""
-    with tempfile.TemporaryDirectory() as folder, mask_warning_hidden():
+    with tempfile.TemporaryDirectory() as folder, suppress_mask_warning():
         path = Path(folder, "model.keras")
         path.write_bytes(saved)
         with zipfile.ZipFile(path) as archive:
-            json.loads(archive.read("config.json"), object_hook=partial(_check_class, own_layers))
+            json.loads(
+                archive.read("config.json"), object_hook=partial(_check_class, custom_layers)
+            )
         return keras.saving.load_model(path, compile=False, safe_mode=True)
 
 
-def _check_class(own_layers: Sequence[str], entry: dict[str, Any]) -> None:
-    if "class_name" in entry and entry["class_name"] not in {*LAYERS, *PARTS, *own_layers}:
+def _check_class(custom_layers: Sequence[str], entry: dict[str, Any]) -> None:
+    if "class_name" in entry and entry["class_name"] not in {*LAYERS, *PARTS, *custom_layers}:
         raise RnnError(f"model.keras names {entry['class_name']!r}, which rnn does not write.")

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from rnn_cli.config.plan import POOLED_PARTS
+from rnn_cli.config.model_spec import POOLED_PARTS
 from rnn_cli.config.schema import Pooling
 
 TensorShape = tuple[Any, ...]  # None for a free axis

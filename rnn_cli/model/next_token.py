@@ -10,14 +10,16 @@ from rnn_cli.kernels.simd import aligned_zeros
 from rnn_cli.kernels.softmax import softmax_losses
 from rnn_cli.model.masked import TensorShape
 
-MOST_IDS_IN_FULL = 2_000  # of more, a training step scores only a sample
+MAX_IDS_IN_FULL = 2_000  # of more, a training step scores only a sample
 DRAWN_IDS = 400
 NEVER_PREDICTED = -1e4  # the bias of padding
 
 
 class NextTokenHead(keras.layers.Layer):
-    """Hands the states on as they are. Its loss turns them into logits, a few at a time, since all
-    of a batch's logits would fill the caches many times over. The saved model has a Dense instead.
+    """Passes the states on, and leaves the logits to its loss. The saved model has a Dense instead.
+
+    The loss computes a few logits at a time, since all of a batch's would fill the caches many
+    times over.
     """
 
     def __init__(self, counts: np.ndarray, **kwargs: Any) -> None:
@@ -49,7 +51,7 @@ class NextTokenHead(keras.layers.Layer):
         dense.set_weights(self.dense_weights())
         return dense
 
-    def own_loss(self, targets: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
+    def compute_loss(self, targets: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
         """The mean over the positions. `targets` are (batch, time, 1): each next token's id."""
 
         @tf.custom_gradient
@@ -69,11 +71,11 @@ class NextTokenHead(keras.layers.Layer):
         self, states: np.ndarray, table: np.ndarray, bias: np.ndarray, targets: np.ndarray
     ) -> list[Any]:
         ids = targets.ravel().astype(np.int64)
-        scored, chances = self._scored_ids(ids)
+        scored, sampling_probabilities = self._sample_ids(ids)
         losses, gradients = softmax_losses(
             states.reshape(len(ids), -1),
             table[scored],
-            bias[scored] - np.log(chances, dtype=np.float32),
+            bias[scored] - np.log(sampling_probabilities, dtype=np.float32),
             np.searchsorted(scored, ids),
             learns=True,
         )
@@ -84,10 +86,10 @@ class NextTokenHead(keras.layers.Layer):
         d_bias[scored] = gradients.bias / len(ids)
         return [losses.mean(), gradients.states.reshape(states.shape) / len(ids), d_table, d_bias]
 
-    def _scored_ids(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _sample_ids(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A sampled softmax: the batch's targets and some others, each with its chance of that."""
         count = len(self.frequencies)
-        if count <= MOST_IDS_IN_FULL:
+        if count <= MAX_IDS_IN_FULL:
             return np.arange(count), np.ones(count)
         rng = np.random.default_rng(targets[:64])  # so that a resumed run draws the same
         scored = np.union1d(targets, rng.integers(1, count, DRAWN_IDS))

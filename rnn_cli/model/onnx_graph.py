@@ -14,7 +14,7 @@ from onnx import numpy_helper
 
 from rnn_cli.model.embedding import PackedEmbedding
 from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
-from rnn_cli.model.recurrent import cell_name, directions, unwrapped
+from rnn_cli.model.recurrent import cell_name, rnn_directions, unwrapped
 from rnn_cli.system.onnx_builder import END, INT32, RECURRENT_OPERATORS, Graph
 
 
@@ -24,26 +24,29 @@ def add_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) -> str:
     return x
 
 
-def add_carrying_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) -> tuple[str, int]:
+def add_stateful_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) -> tuple[str, int]:
     """They start from zeros, or from the input `state` that an earlier call gave as `next_state`.
 
     That is (1, batch, width), with each layer's state and any memory. Also returns the width.
     """
-    rnns = [rnn for layer in layers for rnn in directions(layer)]
+    rnns = [rnn for layer in layers for rnn in rnn_directions(layer)]
     widths = [list(keras.tree.flatten(rnn.cell.state_size)) for rnn in rnns]
-    names = [[f"state_{n}_{part}" for part in range(len(own))] for n, own in enumerate(widths)]
+    names = [
+        [f"state_{n}_{part}" for part in range(len(layer_widths))]
+        for n, layer_widths in enumerate(widths)
+    ]
     flat_widths = list(chain.from_iterable(widths))
     zeros = np.zeros((1, 1, sum(flat_widths)), np.float32)
     graph.constants.append(numpy_helper.from_array(zeros, "state"))  # an input's default
-    state = graph("Expand", "state", graph("Concat", [1], graph.size(x, 0), [1], axis=0))
+    state = graph("Expand", "state", graph("Concat", [1], graph.axis_length(x, 0), [1], axis=0))
     graph.add("Split", [state, flat_widths], list(chain.from_iterable(names)), {"axis": 2})
 
     x = add_layers(graph, layers, x)
     last_states = []
     recurrences = [node for node in graph.nodes if node.op_type in ("RNN", "LSTM", "GRU")]
-    for node, own in zip(recurrences, names, strict=True):
-        node.input.extend(own)
-        node.output.extend(f"last_{name}" for name in own)
+    for node, state_names in zip(recurrences, names, strict=True):
+        node.input.extend(state_names)
+        node.output.extend(f"last_{name}" for name in state_names)
         last_states += node.output[1:]
     graph("Concat", *last_states, axis=2, name="next_state")
     return x, sum(flat_widths)
@@ -51,16 +54,17 @@ def add_carrying_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) 
 
 def _embedding(graph: Graph, layer: keras.layers.Embedding, ids: str) -> str:
     graph.mask = graph("Unsqueeze", graph.nonzero(ids), [2])
-    return graph("Identity", graph.rows(layer.embeddings.numpy(), ids), name="embedding")
+    return graph("Identity", graph.gather_rows(layer.embeddings.numpy(), ids), name="embedding")
 
 
 def _packed_embedding(graph: Graph, layer: PackedEmbedding, packed: str) -> str:
+
     def ids(start: int, stop: int) -> str:
         return graph("Cast", graph("Slice", packed, [start], [stop], [2]), to=INT32)
 
     numbers_from = 1 + layer.subword_slots
     graph.mask = graph.nonzero(ids(0, 1))
-    vectors = graph.rows(layer.words.embeddings.numpy(), graph("Squeeze", ids(0, 1), [2]))
+    vectors = graph.gather_rows(layer.words.embeddings.numpy(), graph("Squeeze", ids(0, 1), [2]))
     if layer.subwords is not None:
         table = layer.subwords.embeddings.numpy()
         table[0] = 0  # an empty slot adds nothing
@@ -91,7 +95,7 @@ def _max_pooling(graph: Graph, layer: MaskedMaxPooling1D, x: str) -> str:
 
 
 def _recurrent(graph: Graph, layer: keras.layers.Layer, x: str) -> str:
-    rnns = directions(layer)
+    rnns = rnn_directions(layer)
     operator, gate_order, attributes = RECURRENT_OPERATORS[cell_name(rnns[0])]
 
     def reordered(weight: np.ndarray) -> np.ndarray:
@@ -99,7 +103,7 @@ def _recurrent(graph: Graph, layer: keras.layers.Layer, x: str) -> str:
         return np.concatenate([gates[gate] for gate in gate_order], axis=-1)
 
     def biases(bias: np.ndarray) -> np.ndarray:
-        """ONNX has one for the input and one for the state; only Keras's GRU has both."""
+        """Return an input bias and a recurrent bias. Only Keras's GRU has the second."""
         return reordered(bias if bias.ndim == 2 else np.stack([bias, 0 * bias])).ravel()
 
     inputs = [

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import keras
 import tensorflow as tf
 
-from rnn_cli.config.plan import CELLS
+from rnn_cli.config.model_spec import CELLS
 from rnn_cli.errors import RnnError
 from rnn_cli.model.masked import KeepMask
 
@@ -16,7 +16,7 @@ CELL_LAYERS = {cell: getattr(keras.layers, name) for cell, (name, _, _) in CELLS
 
 
 @contextmanager
-def mask_warning_hidden() -> Iterator[None]:
+def suppress_mask_warning() -> Iterator[None]:
     """Keras gives it for a last recurrent layer, whose output has no time axis left to mask."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*will therefore destroy the mask information")
@@ -24,7 +24,7 @@ def mask_warning_hidden() -> Iterator[None]:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def tensorflow_context() -> Iterator[None]:
     """Each model traces its own functions once. TensorFlow takes many models in a row, as in
     scikit-learn's cross-validation, for one function that is traced again and again, and warns."""
 
@@ -33,7 +33,7 @@ def quietly() -> Iterator[None]:
 
     tf.get_logger().addFilter(is_worth_showing)
     try:
-        with mask_warning_hidden():
+        with suppress_mask_warning():
             yield
     except tf.errors.ResourceExhaustedError as error:
         raise RnnError(
@@ -48,7 +48,7 @@ def unwrapped(layer: keras.layers.Layer) -> keras.layers.Layer:
     return layer.layer if isinstance(layer, KeepMask) else layer
 
 
-def directions(layer: keras.layers.Layer) -> list[keras.layers.RNN]:
+def rnn_directions(layer: keras.layers.Layer) -> list[keras.layers.RNN]:
     """The one or two RNNs in a layer; none if it is not recurrent."""
     layer = unwrapped(layer)
     if isinstance(layer, keras.layers.Bidirectional):

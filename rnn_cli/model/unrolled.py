@@ -7,7 +7,7 @@ import numpy as np
 
 from rnn_cli.model.linear_layers import SummedPaths  # first, as it chooses how TensorFlow starts
 from rnn_cli.model.masked import MaskedConv1D, MaskedGlobalPooling1D, MaskedMaxPooling1D
-from rnn_cli.model.recurrent import cell_name, directions, quietly, unwrapped
+from rnn_cli.model.recurrent import cell_name, rnn_directions, tensorflow_context, unwrapped
 
 # isort: split
 import keras
@@ -36,8 +36,8 @@ class CellTrace(NamedTuple):
 class Trace(NamedTuple):
     vectors: np.ndarray  # (tokens, size): what the embedding gives
     cells: list[CellTrace]
-    by_network: np.ndarray  # its part of the logits, without the head's bias
-    by_linear_paths: np.ndarray
+    network_logits: np.ndarray  # its part of the logits, without the head's bias
+    member_logits: np.ndarray
     logits: np.ndarray
 
 
@@ -54,7 +54,7 @@ class _Pass:
 
 
 class UnrolledNetwork:
-    """As it stands, for a Sequential with a Dense head."""
+    """Traces a Sequential with a Dense head. A task with another head subclasses it."""
 
     def __init__(self, model: keras.Sequential) -> None:
         first = model.layers[0]
@@ -62,24 +62,24 @@ class UnrolledNetwork:
         self._embedding, *self._body, self.head = network.layers
         self._loops: dict[int, Any] = {}
 
-    @quietly()
+    @tensorflow_context()
     def trace(self, batch: np.ndarray, weights: np.ndarray) -> Trace:
         """Of a batch of one text. Its answer is the sum of its logits times the `weights`."""
         passes: list[_Pass] = []
         with tf.GradientTape() as tape:
             vectors = x = tf.identity(self._embedding(batch))
             for layer in self._body:
-                x = self._through(layer, x, passes, tape)
+                x = self._apply_layer(layer, x, passes, tape)
             by_network = self.head_scores(x)
-            answer = tf.reduce_sum(by_network * weights.astype(np.float32))
-        gradients = tape.gradient(answer, [each.probes for each in passes])
-        linear = sum((path(batch).numpy()[0] for path in self._linear), np.zeros(weights.shape))
+            score = tf.reduce_sum(by_network * weights.astype(np.float32))
+        gradients = tape.gradient(score, [each.probes for each in passes])
+        linear = sum((member(batch).numpy()[0] for member in self._linear), np.zeros(weights.shape))
         size = getattr(self._embedding, "words", self._embedding).output_dim
         return Trace(
             vectors=vectors.numpy()[0, :, :size],
             cells=list(map(_cell_trace, passes, gradients)),
-            by_network=by_network.numpy(),
-            by_linear_paths=linear,
+            network_logits=by_network.numpy(),
+            member_logits=linear,
             logits=self.logits(x, batch) + linear,
         )
 
@@ -90,20 +90,20 @@ class UnrolledNetwork:
     def logits(self, states: tf.Tensor, batch: np.ndarray) -> np.ndarray:
         return self.head_scores(states).numpy() + self.head.bias.numpy()
 
-    def _through(self, layer: Any, x: tf.Tensor, passes: list[_Pass], tape: Any) -> tf.Tensor:
+    def _apply_layer(self, layer: Any, x: tf.Tensor, passes: list[_Pass], tape: Any) -> tf.Tensor:
         if isinstance(layer, MaskedConv1D | MaskedMaxPooling1D | MaskedGlobalPooling1D):
             return layer(x, mask=no_padding(x))
-        if not directions(layer):
+        if not rnn_directions(layer):
             return layer(x)
-        number = passes[-1].layer + 1 if passes else 1
+        depth = passes[-1].layer + 1 if passes else 1
         outputs = []
-        for rnn in directions(layer):
+        for rnn in rnn_directions(layer):
             inputs = x[0, ::-1] if rnn.go_backwards else x[0]
             count = 2 if cell_name(rnn) == "lstm" else 1
             probes = [tf.zeros((len(inputs), rnn.units)) for _ in range(count)]
             tape.watch(probes)
             states = self._loop(rnn)(inputs, probes)
-            passes.append(_Pass(rnn, number, inputs, probes, states))
+            passes.append(_Pass(rnn, depth, inputs, probes, states))
             in_text_order = states[0][::-1] if rnn.go_backwards else states[0]
             outputs.append(in_text_order if rnn.return_sequences else states[0][-1])
         return MERGES[getattr(unwrapped(layer), "merge_mode", "concat")](outputs)[None]
@@ -127,17 +127,17 @@ def no_padding(x: tf.Tensor) -> tf.Tensor:
     return tf.ones(x.shape[:2], bool)
 
 
-def _cell_trace(own: _Pass, gradients: list[tf.Tensor]) -> CellTrace:
-    order = slice(None, None, -1 if own.rnn.go_backwards else 1)
-    state, *memory = (each.numpy() for each in own.states)
-    gates = _gates(own.rnn, own.inputs.numpy(), np.pad(state, [(1, 0), (0, 0)])[:-1])
+def _cell_trace(recorded: _Pass, gradients: list[tf.Tensor]) -> CellTrace:
+    order = slice(None, None, -1 if recorded.rnn.go_backwards else 1)
+    state, *memory = (each.numpy() for each in recorded.states)
+    gates = _gates(recorded.rnn, recorded.inputs.numpy(), np.pad(state, [(1, 0), (0, 0)])[:-1])
     by_unit = np.hstack(
         [tf.convert_to_tensor(each).numpy() for each in gradients if each is not None]
     )
     return CellTrace(
-        cell=cell_name(own.rnn),
-        layer=own.layer,
-        direction="backward" if own.rnn.go_backwards else "forward",
+        cell=cell_name(recorded.rnn),
+        layer=recorded.layer,
+        direction="backward" if recorded.rnn.go_backwards else "forward",
         gates={name: values[order] for name, values in gates.items()},
         state=state[order],
         memory=memory[0][order] if memory else None,
@@ -145,10 +145,15 @@ def _cell_trace(own: _Pass, gradients: list[tf.Tensor]) -> CellTrace:
     )
 
 
-def _gates(rnn: keras.layers.RNN, inputs: np.ndarray, before: np.ndarray) -> dict[str, np.ndarray]:
+def _gates(
+    rnn: keras.layers.RNN, inputs: np.ndarray, previous_states: np.ndarray
+) -> dict[str, np.ndarray]:
     """A Keras cell does not give these out, so they are worked out from its weights."""
     kernel, recurrent_kernel, bias = rnn.cell.get_weights()
-    sums = inputs @ kernel + before @ recurrent_kernel + np.atleast_2d(bias).sum(axis=0)
+    sums = inputs @ kernel + previous_states @ recurrent_kernel + np.atleast_2d(bias).sum(axis=0)
     parts = np.split(tf.sigmoid(sums).numpy(), sums.shape[1] // rnn.units, axis=1)
-    places = {"lstm": {"input": 0, "forget": 1, "output": 3}, "gru": {"update": 0, "reset": 1}}
-    return {name: parts[place] for name, place in places.get(cell_name(rnn), {}).items()}
+    gate_indices = {
+        "lstm": {"input": 0, "forget": 1, "output": 3},
+        "gru": {"update": 0, "reset": 1},
+    }
+    return {name: parts[index] for name, index in gate_indices.get(cell_name(rnn), {}).items()}

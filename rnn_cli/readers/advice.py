@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.errors import Choice, Question, RnnError
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion
 from rnn_cli.readers.table import HOW_TO_CONVERT
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 TRIED_ROWS = 20_000
-MOST_CHOICES = 6
-MOST_QUESTIONS = 3  # in a row
+MAX_CHOICES = 6
+MAX_QUESTIONS = 3  # in a row
 
 # From the settings, and the most rows to read, or None for all.
 Read = Callable[[DataConfig, int | None], T]
@@ -25,40 +25,46 @@ def with_tried_advice(read: Read[T], settings: DataConfig) -> T:
     """What `read` gives. If it has a question, that is asked with only the choices that work."""
     try:
         return read(settings, None)
-    except Question as question:
+    except DataSettingsError as question:
         failures: list[RnnError] = []
         with quietly():
-            choices = _working(question, read, settings, MOST_QUESTIONS, failures)
-        if question.takes_lone_choice and len(choices) == 1:
+            choices = _working(question, read, settings, MAX_QUESTIONS, failures)
+        if question.applies_lone_suggestion and len(choices) == 1:
             log.info("Only one reading fits. %s", choices[0])
             return with_tried_advice(read, _changed(settings, choices[0]))
-        if not choices and failures and not question.otherwise:
+        if not choices and failures and not question.fallback_advice:
             raise failures[0] from None  # which no answer would have spared
-        advice = question.otherwise or HOW_TO_CONVERT
-        raise Question(question.problem, choices[:MOST_CHOICES], advice) from None
+        advice = question.fallback_advice or HOW_TO_CONVERT
+        raise DataSettingsError(question.problem, choices[:MAX_CHOICES], advice) from None
 
 
 def _working(
-    question: Question, read: Read[T], settings: DataConfig, depth: int, failures: list[RnnError]
-) -> list[Choice]:
+    question: DataSettingsError,
+    read: Read[T],
+    settings: DataConfig,
+    depth: int,
+    failures: list[RnnError],
+) -> list[Suggestion]:
     """A choice that leads to another question is offered with each answer to that one."""
     working = []
-    for choice in question.choices if depth else ():
+    for choice in question.suggestions if depth else ():
         changed = _changed(settings, choice)
         try:
             read(changed, TRIED_ROWS)
             working.append(choice)
-        except Question as following:
-            failures.append(RnnError(f"{following.problem} {following.otherwise}".strip()))
+        except DataSettingsError as following:
+            failures.append(RnnError(f"{following.problem} {following.fallback_advice}".strip()))
             for more in _working(following, read, changed, depth - 1, failures):
-                meaning = f"{choice.meaning}, and {more.meaning[:1].lower()}{more.meaning[1:]}"
-                working.append(Choice(meaning, {**choice.settings, **more.settings}))
+                meaning = (
+                    f"{choice.condition}, and {more.condition[:1].lower()}{more.condition[1:]}"
+                )
+                working.append(Suggestion(meaning, {**choice.settings, **more.settings}))
         except RnnError as error:
             failures.append(error)
     return working
 
 
-def _changed(settings: DataConfig, choice: Choice) -> DataConfig:
+def _changed(settings: DataConfig, choice: Suggestion) -> DataConfig:
     return DataConfig.model_validate(settings.model_dump() | dict(choice.settings))
 
 

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from rnn_cli.data.schema import Schema
-from rnn_cli.errors import Choice, Question, listing
+from rnn_cli.errors import DataSettingsError, Suggestion, format_list
 from rnn_cli.readers.names import LABEL_NAMES
 from rnn_cli.readers.table import UNANNOTATED, Row, Table, Unusable, cell_text, name_key
 from rnn_cli.readers.tagged.cells import has_offsets
@@ -91,13 +91,13 @@ def _path_name(path: Any) -> str:
     return " > ".join(map(str, path)) if isinstance(path, list) else str(path)
 
 
-def with_answers_as_columns(table: Table, asked: Any) -> Table:
+def with_answers_as_columns(table: Table, options: Any) -> Table:
     """Of Label Studio's. A file's only question is called "label", unless it is asked for."""
     remarks = Counter(remark for row in table.rows for remark in getattr(row.cells, "remarks", ()))
     for remark, count in remarks.items():
         log.warning("%s: %s of the tasks %s.", table.name, f"{count:,}", remark)
     questions = _questions(table)
-    if len(questions) != 1 or asked in questions:
+    if len(questions) != 1 or options in questions:
         return table
     names = dict.fromkeys(questions, "label")
     columns = list(dict.fromkeys([*(names.get(name, name) for name in table.columns), "label"]))
@@ -114,18 +114,22 @@ def _questions(table: Table) -> Counter[str]:
 
 def answer_column(table: Table) -> str | None:
     """The labels' column, if an annotation tool's rows show it."""
-    if not (asked := _questions(table)):
+    if not (options := _questions(table)):
         return _prodigy_label(table)
     answered_rows = sum(bool(getattr(row.cells, "questions", ())) for row in table.rows)
     # A question that only some answers lead to, such as a reason, is not the label.
-    always_asked = [name for name, count in asked.items() if count >= 0.95 * answered_rows]
+    always_asked = [name for name, count in options.items() if count >= 0.95 * answered_rows]
     if len(always_asked) != 1:
-        choices = [Choice(f"To learn {name!r}", {"label": name}) for name in always_asked or asked]
-        raise Question(f"{table.name} has answers to the questions {listing(asked)}.", choices)
+        choices = [
+            Suggestion(f"To learn {name!r}", {"label": name}) for name in always_asked or options
+        ]
+        raise DataSettingsError(
+            f"{table.name} has answers to the questions {format_list(options)}.", choices
+        )
     log.info(
         "%s: of the questions %s, the label is %r, since nearly every row answers it.",
         table.name,
-        listing(asked),
+        format_list(options),
         *always_asked,
     )
     return always_asked[0]

@@ -10,7 +10,7 @@ from typing import Any
 
 from rnn_cli.data.inputs import Cell, Inputs
 from rnn_cli.data.schema import TEXT, Column, Dialect, Schema
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 from rnn_cli.readers.dates import date_in
 from rnn_cli.readers.numbers import amount_in
 from rnn_cli.readers.table import cell_text, column_called, is_list_of_strings, unprinted
@@ -88,8 +88,8 @@ def with_inputs_found(
             missing.append(column.name)
     if missing:
         raise RnnError(
-            f"{source} lacks {listing(missing, 20)}, which the model reads. It has "
-            f"{listing(names, 20)}."
+            f"{source} lacks {format_list(missing, 20)}, which the model reads. It has "
+            f"{format_list(names, 20)}."
         )
     return replace(schema, columns=tuple(found))
 
@@ -104,4 +104,4 @@ def named_rows(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Sche
             texts = find_texts(schema, names)
             schemas[names] = with_inputs_found(f"Row {number}", schema, names, texts)
         typed.extend(apply([row], dialect, schemas[names]).rows())
-    return Inputs.of_rows(typed)
+    return Inputs.from_rows(typed)

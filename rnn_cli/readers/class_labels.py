@@ -10,7 +10,7 @@ import regex
 
 from rnn_cli.data.labels import label_key
 from rnn_cli.data.spans import NO_LABEL
-from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.errors import RnnError, format_list, pluralize
 from rnn_cli.readers import annotation_tools
 from rnn_cli.readers.context import Reading
 from rnn_cli.readers.table import (
@@ -148,9 +148,11 @@ def _by_position(cells: list[Label]) -> list[Label]:
     if len(widths) > 1:
         if max(widths) == 2:
             return cells  # the labels 0 and 1, alone and together
-        raise RnnError(f"The 0/1 label vectors have different lengths: {listing(sorted(widths))}.")
+        raise RnnError(
+            f"The 0/1 label vectors have different lengths: {format_list(sorted(widths))}."
+        )
     return [
-        [str(place) for place, item in enumerate(cell) if item.lower() in YES] if cell else cell
+        [str(index) for index, item in enumerate(cell) if item.lower() in YES] if cell else cell
         for cell in cells
     ]
 
@@ -174,7 +176,7 @@ def _without_placeholders(cells: list[Label], classes: Sequence[str]) -> list[La
     are_rare = sum(counts[mark] for mark in marks) < RARE_PUNCTUATION * counts.total()
     if not (marks and are_rare) or any(name.startswith("+") for name in counts):
         return cells
-    placeholder = Unusable.because(f"with only {listing(sorted(marks))} for a label")
+    placeholder = Unusable.because(f"with only {format_list(sorted(marks))} for a label")
     return [placeholder if isinstance(cell, str) and cell in marks else cell for cell in cells]
 
 
@@ -249,6 +251,6 @@ def _warn_if_single_label(table: Table, labels: list[Any]) -> None:
         log.warning(
             "%s: no row has several labels, but %s %s none (at %s), which makes this multi-label. "
             "If those are not annotated, --set data.multi_label=false leaves them out.",
-            *(table.name, counted(len(empty), "row"), "have" if empty[1:] else "has"),
-            listing(empty, 5),
+            *(table.name, pluralize(len(empty), "row"), "have" if empty[1:] else "has"),
+            format_list(empty, 5),
         )

@@ -9,7 +9,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import MAX_CLASSES, name_as_text
 from rnn_cli.data.target import Target
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 from rnn_cli.readers.delimited import ragged_rows
 from rnn_cli.readers.formats import MAX_DATA_BYTES, SUFFIXES, check_readable, open_table
 from rnn_cli.readers.names import LABEL_NAMES
@@ -33,17 +33,19 @@ def read_classes(settings: DataConfig, target: type[Target]) -> Examples:
     ]
     if mute := sorted({row[0] for row in rows} - {label for _, label in described}):
         raise RnnError(
-            f"--classes: {listing(mute)} would tell an encoder nothing. Use words, or a file with "
-            "a name and its description in each row."
+            f"--classes: {format_list(mute)} would tell an encoder nothing. Use words, or a file "
+            "with a name and its description in each row."
         )
     if not 2 <= len(count := {label for _, label in described}) <= MAX_CLASSES:
         raise RnnError(
             f"--classes: expected 2 to {MAX_CLASSES:,} names with commas between them, or a file "
-            f"of them; found {len(count):,} ({listing(count, 3)})."
+            f"of them; found {len(count):,} ({format_list(count, 3)})."
         )
     described = list(dict.fromkeys(described))
     texts = [text for text, _ in described]
-    return Examples.of(texts, target.of([(label,) for _, label in described]).tidied(settings))
+    return Examples.from_inputs(
+        texts, target.from_labels([(label,) for _, label in described]).normalize_labels(settings)
+    )
 
 
 def _file_rows(path: Path, settings: DataConfig) -> list[list[str]]:
@@ -62,18 +64,19 @@ def _file_rows(path: Path, settings: DataConfig) -> list[list[str]]:
         columns = sorted(table.columns, key=lambda column: name_key(column) not in HEADINGS)
         rows = ([row.cells.get(column) for column in columns] for row in table.rows)
     filled = [texts for row in rows if any(texts := _texts(row))]
-    place = 0
+    index = 0
     for number, row in enumerate(filled[:2]):  # a header, perhaps under a title
-        headings = [at for at, cell in enumerate(row) if name_key(cell) in HEADINGS]
+        headings = [index for index, cell in enumerate(row) if name_key(cell) in HEADINGS]
         if headings and (number == 0 or (row[1:] and not any(filled[0][1:]))):
-            place = headings[0]
+            index = headings[0]
             del filled[: number + 1]
             break
-    if nameless := [row for row in filled if not any(row[place : place + 1])]:
+    if nameless := [row for row in filled if not any(row[index : index + 1])]:
         raise RnnError(
-            f"{path}: a description has no class beside it: {listing(filter(None, nameless[0]))}."
+            f"{path}: a description has no class beside it: "
+            f"{format_list(filter(None, nameless[0]))}."
         )
-    return [[row[place], *row[:place], *row[place + 1 :]] for row in filled]
+    return [[row[index], *row[:index], *row[index + 1 :]] for row in filled]
 
 
 def _texts(cells: Sequence[Any]) -> list[str]:

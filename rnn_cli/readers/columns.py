@@ -7,9 +7,9 @@ from dataclasses import replace
 from statistics import fmean
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.labels import gives_labels_away
+from rnn_cli.data.labels import texts_contain_labels
 from rnn_cli.data.schema import Column, Schema
-from rnn_cli.errors import Choice, Question, RnnError, listing, set_option, shorten
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list, set_option, shorten
 from rnn_cli.readers import names
 from rnn_cli.readers.applying import find_texts, text_of, with_inputs_found
 from rnn_cli.readers.class_labels import is_flag
@@ -28,8 +28,8 @@ from rnn_cli.readers.table import (
 log = logging.getLogger(__name__)
 
 PROSE_WORDS = 3
-MOST_TRIED = 4  # columns, for one question
-MOST_LISTED = 60
+MAX_TRIED = 4  # columns, for one question
+MAX_LISTED = 60
 
 
 # The training file
@@ -64,7 +64,9 @@ def choose_columns(
     label = label or _labels_by_shape(sample, rest(), label_kind)
     if not settings.text:
         _warn_of_unused_prose(sample, rest(), text, label[0])
-    log.info("%s: texts from %s, labels from %s.", sample.name, listing(text), listing(label))
+    log.info(
+        "%s: texts from %s, labels from %s.", sample.name, format_list(text), format_list(label)
+    )
     texts = [text_column(sample, name) for name in text]
     return texts + [text_column(sample, name)._replace(role="pair") for name in pair], label
 
@@ -84,17 +86,17 @@ def guess_text(sample: Table, candidates: Sequence[str]) -> str:
         found = [name for name in found if _wordiness(sample, name) >= 0.5] or found
     if not found and candidates:
         wordiness = {column: _wordiness(sample, column) for column in candidates}
-        most = max(wordiness.values())
-        found = [column for column in candidates if 2 * wordiness[column] > most]
+        max_count = max(wordiness.values())
+        found = [column for column in candidates if 2 * wordiness[column] > max_count]
     if len(found) == 1 or len(sample.columns) == len(candidates) == 1:
         return (found or candidates)[0]
     problem = f"{sample.name}: cannot tell which column holds the texts."
     if not found:
-        raise Question(f"{problem} It has {_described(sample, sample.columns)}.")
+        raise DataSettingsError(f"{problem} It has {_described(sample, sample.columns)}.")
     choices = _choices(sample, "text", found)
-    choices.append(Choice("To join two", {"text": found[:2]}))
-    choices.append(Choice("To compare two as a pair", {"text": found[0], "pair": found[1]}))
-    raise Question(f"{problem} It could be {_described(sample, found)}.", choices)
+    choices.append(Suggestion("To join two", {"text": found[:2]}))
+    choices.append(Suggestion("To compare two as a pair", {"text": found[0], "pair": found[1]}))
+    raise DataSettingsError(f"{problem} It could be {_described(sample, found)}.", choices)
 
 
 def _label_by_name(sample: Table, candidates: list[str], kind: str | None) -> list[str]:
@@ -163,14 +165,14 @@ def _warn_of_unused_prose(sample: Table, unused: list[str], text: list[str], lab
         for name in unused
         if _wordiness(sample, name) >= PROSE_WORDS
         # Such as the note that was written once the label was known.
-        and not gives_labels_away(list(map(cell_text, sample.cells(name))), labels)
+        and not texts_contain_labels(list(map(cell_text, sample.cells(name))), labels)
     ]
     if prose:
         log.warning(
             "%s: %s holds text too, and goes unused. To join it to the text: %s  To compare the "
             "two as a pair: %s",
             sample.name,
-            listing(prose),
+            format_list(prose),
             set_option("data.text", [name for name in sample.columns if name in (*text, *prose)]),
             set_option("data.pair", prose[0]),
         )
@@ -207,7 +209,7 @@ def locate_inputs(sample: Table, schema: Schema, settings: DataConfig) -> Schema
             candidates = with_usual_name(candidates, names.TEXT_NAMES)
         found = [text_column(sample, guess_text(sample, candidates))] if candidates else []
         if found and schema.names("text")[1:]:
-            own = listing(schema.names("text"))
+            own = format_list(schema.names("text"))
             log.warning("%s lacks some of %s, which the model reads.", sample.name, own)
     return with_inputs_found(sample.name, schema, sample.columns, found)
 
@@ -240,9 +242,9 @@ def locate_labels(
     for candidates in (with_usual_name(free, usual), [] if own[1:] else repeating, unnamed):
         if len(candidates) == 1:
             return candidates
-    raise Question(
-        f"{sample.name} lacks the training file's labels, {listing(own or ['label'])}. It has "
-        f"{listing(sample.columns, MOST_LISTED)}.",
+    raise DataSettingsError(
+        f"{sample.name} lacks the training file's labels, {format_list(own or ['label'])}. It has "
+        f"{format_list(sample.columns, MAX_LISTED)}.",
         _choices(sample, "label", plausible),
         "For texts without labels, use `rnn predict`.",
     )
@@ -251,27 +253,27 @@ def locate_labels(
 # Questions
 
 
-def _which_label(sample: Table, columns: list[str]) -> Question:
+def _which_label(sample: Table, columns: list[str]) -> DataSettingsError:
     if not columns:
         found = _described(sample, sample.columns)
-        return Question(f"{sample.name}: no column looks like labels. It has {found}.")
-    return Question(
+        return DataSettingsError(f"{sample.name}: no column looks like labels. It has {found}.")
+    return DataSettingsError(
         f"{sample.name}: any of {_described(sample, columns)} could be what to predict.",
         _choices(sample, "label", columns),
-        takes_lone_choice=len(columns) <= MOST_TRIED,
+        applies_lone_suggestion=len(columns) <= MAX_TRIED,
     )
 
 
-def _choices(sample: Table, key: str, columns: list[str]) -> list[Choice]:
+def _choices(sample: Table, key: str, columns: list[str]) -> list[Suggestion]:
     """Of many, the first and the last, where a table usually has its target."""
-    tried = columns if len(columns) <= MOST_TRIED else [columns[-1], columns[0]]
-    return [Choice(f"For {shorten(name)!r}", {key: name}) for name in tried]
+    tried = columns if len(columns) <= MAX_TRIED else [columns[-1], columns[0]]
+    return [Suggestion(f"For {shorten(name)!r}", {key: name}) for name in tried]
 
 
 def _described(sample: Table, columns: Sequence[str]) -> str:
     described = [f"{shorten(name)!r} (as in {_example(sample, name)})" for name in columns]
-    if len(described) > MOST_LISTED:
-        described[MOST_LISTED // 2 : -MOST_LISTED // 2] = [f"{len(columns) - MOST_LISTED:,} more"]
+    if len(described) > MAX_LISTED:
+        described[MAX_LISTED // 2 : -MAX_LISTED // 2] = [f"{len(columns) - MAX_LISTED:,} more"]
     return ", ".join(described)
 
 

@@ -11,7 +11,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Dataset
 from rnn_cli.data.schema import Dialect, KnownLabels, Schema
 from rnn_cli.data.target import Target
-from rnn_cli.errors import Choice, RnnError, counted, listing
+from rnn_cli.errors import RnnError, Suggestion, format_list, pluralize
 from rnn_cli.readers.table import Row, Table
 
 log = logging.getLogger(__name__)
@@ -32,15 +32,17 @@ class SeveralTargets(RnnError):
     """The label columns are no flags, so each needs a run of its own."""
 
     def __init__(self, source: str, names: list[str], tables: dict[Path, Table] | None) -> None:
-        choices = "  ".join(str(Choice(f"For {name!r}", {"label": name})) for name in names[:4])
-        problem = f"{source}: {listing(names)} are several targets, but only one can be used here."
+        choices = "  ".join(str(Suggestion(f"For {name!r}", {"label": name})) for name in names[:4])
+        problem = (
+            f"{source}: {format_list(names)} are several targets, but only one can be used here."
+        )
         super().__init__(f"{problem} {choices}")
         self.names = names
         self.tables = tables
 
 
 class TaskReader(Protocol):
-    """What the readers need of a task's `Setup`."""
+    """What the readers need of a task's `TaskFactory`."""
 
     target: type[Target]
     default_config: str | None
@@ -83,11 +85,11 @@ class Reading:
 
     def for_scoring(self, first: Dataset) -> "Reading":
         """For validation or test rows that go with those. They are not split, so need no time."""
-        return self._after(first, first.train.target.known()).with_settings(time=None)
+        return self._after(first, first.train.target.label_set()).with_settings(time=None)
 
     def adding_to(self, first: Dataset) -> "Reading":
         """For more training rows, which may be the first to have several labels."""
-        known = first.train.target.known()
+        known = first.train.target.label_set()
         return self._after(first, known._replace(multi_label=known.multi_label or None))
 
     def _after(self, first: Dataset, labels: KnownLabels) -> "Reading":
@@ -112,8 +114,8 @@ class LeftOut:
 
     def report(self, rows_kept: int) -> None:
         for reason, numbers in self.numbers.items():
-            count = counted(len(numbers), "row")
-            places = listing(sorted(numbers), 5)
-            log.warning("%s: left out %s %s (at %s).", self.table_name, count, reason, places)
+            count = pluralize(len(numbers), "row")
+            indices = format_list(sorted(numbers), 5)
+            log.warning("%s: left out %s %s (at %s).", self.table_name, count, reason, indices)
         if not rows_kept:
             raise NoLabelsError(f"{self.table_name} has no labelled texts.")

@@ -13,7 +13,7 @@ from rnn_cli.system.decoding import MAX_LINE_LENGTH
 
 DELIMITERS = "\t,;|"  # on a tie the first wins: a text holds a comma far more often than a tab
 OPENING_LINES = 30
-FEWEST_EVEN_LINES = 10
+MIN_EVEN_LINES = 10
 ONE_COLUMN = "\x1f"  # a separator that does not occur
 
 
@@ -49,7 +49,7 @@ def _are_quotes_text(
 ) -> bool:
     """Whether every line is a whole row without their help, and quoting would mostly fail."""
     widths = Counter(line.count(delimiter) for line in sample if line.strip())
-    if widths.total() < FEWEST_EVEN_LINES or not (width := widths.most_common(1)[0][0]):
+    if widths.total() < MIN_EVEN_LINES or not (width := widths.most_common(1)[0][0]):
         return False
     quoted_widths = Counter(_quoted_width(line, delimiter) for line in sample if line.strip())
     usual = quoted_widths.most_common(1)[0][0] or width + 1

@@ -11,13 +11,13 @@ from typing import Any
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import natural_order
-from rnn_cli.errors import Choice, Question, RnnError, counted, listing
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list, pluralize
 from rnn_cli.readers.columns import guess_text
 from rnn_cli.readers.context import PARTS
 from rnn_cli.readers.formats import SUFFIXES, check_readable, open_table
 from rnn_cli.readers.names import LABEL_NAMES, asked_columns, with_usual_name
 from rnn_cli.readers.table import HOW_TO_CONVERT, Row, Table, evenly, is_blank
-from rnn_cli.system.decoding import encoding_of, read_lines, read_text
+from rnn_cli.system.decoding import detect_file_encoding, read_lines, read_text
 from rnn_cli.system.unpacking import OPENERS, is_hidden
 
 log = logging.getLogger(__name__)
@@ -26,8 +26,8 @@ ABOUT_THE_DATA = ("readme", "license", "licence", "dataset_info", "dataset_dict"
 LABEL_WORDS = {"label", "labels", "y", "target", "targets", "lab", "cat", "categories"}
 LABEL_WORDS |= {"tgt", "trg"}
 TEXT_WORDS = {"text", "texts", "x", "in", "sentence", "sentences", "data", "src", "source", "input"}
-MOST_NUMBERED_CLASSES = 20
-SHARDS = Choice("If the files are pieces of one table", {"format": "shards"})
+MAX_NUMBERED_CLASSES = 20
+SHARDS = Suggestion("If the files are pieces of one table", {"format": "shards"})
 
 
 def entries(folder: Path) -> list[Path]:
@@ -101,13 +101,13 @@ def layout_of(root: Path, paths: Sequence[Path], slots_too: bool = True) -> str:
     are_parts = any(
         word in PARTS for file in files for word in _words(file)[:1] + _words(file)[-1:]
     )
-    are_texts = numbered and len(files) > MOST_NUMBERED_CLASSES
+    are_texts = numbered and len(files) > MAX_NUMBERED_CLASSES
     are_alike = all(are_tables) or not any(are_tables)
     if len(files) > 1 and are_alike and not (are_texts or (are_parts and len(files) < 3)):
         return "class_files"
-    raise Question(
-        f"{root}: cannot tell how {listing(file.name for file in files) or 'nothing'} holds texts "
-        "and labels.",
+    raise DataSettingsError(
+        f"{root}: cannot tell how {format_list(file.name for file in files) or 'nothing'} holds "
+        "texts and labels.",
         [SHARDS] if files and all(are_tables) else [],
         "Name the file to read. " + HOW_TO_CONVERT,
     )
@@ -138,8 +138,8 @@ def holds_lines(path: Path) -> bool:
 
 def from_one_side(root: Path, sides: dict[str, Path], settings: DataConfig) -> Table:
     if settings.text not in sides:
-        choices = [Choice(f"From {sides[side].name}", {"text": side}) for side in sides]
-        raise Question(f"{root} has parallel files. Which one holds the sources?", choices)
+        choices = [Suggestion(f"From {sides[side].name}", {"text": side}) for side in sides]
+        raise DataSettingsError(f"{root} has parallel files. Which one holds the sources?", choices)
     pair = sorted(sides.values(), key=lambda path: path != sides[str(settings.text)])
     return line_by_line(root, pair, settings)
 
@@ -162,7 +162,7 @@ def _side_by_side(paths: Sequence[Path], encoding: str | None) -> list[list[str]
     for path, lines in zip(paths, columns, strict=True):
         if len(lines) != len(columns[0]):
             raise RnnError(
-                f"{paths[0]} has {counted(len(columns[0]), 'line')}, but {path} has "
+                f"{paths[0]} has {pluralize(len(columns[0]), 'line')}, but {path} has "
                 f"{len(lines):,}. Each text needs its label on the same line."
             )
     return columns
@@ -198,7 +198,7 @@ def _class_files(root: Path, paths: Sequence[Path], settings: DataConfig) -> Tab
     names = [_unpacked_name(file) for file in files]
     by_suffix = len({name.stem for name in names}) == 1  # as in reviews.pos and reviews.neg
     classes = [name.suffix[1:] if by_suffix else name.stem for name in names]
-    log.info("%s: each file is a class, with a text in each row: %s.", root, listing(classes))
+    log.info("%s: each file is a class, with a text in each row: %s.", root, format_list(classes))
     rows = (
         _row(file, number, text, name)
         for file, name in zip(files, classes, strict=True)
@@ -214,11 +214,11 @@ def _texts_of_a_class(file: Path, settings: DataConfig) -> Iterable[tuple[int, A
     table = open_table(file, settings, None, "none", whole=True)
     labels = with_usual_name(table.columns, LABEL_NAMES)
     if labels and not settings.format:
-        choices = [SHARDS, Choice("If each file is a class", {"format": "class_files"})]
-        raise Question(f"{file} has labels of its own, in {labels[0]!r}.", choices)
+        choices = [SHARDS, Suggestion("If each file is a class", {"format": "class_files"})]
+        raise DataSettingsError(f"{file} has labels of its own, in {labels[0]!r}.", choices)
     rows = list(table.rows)
-    asked = asked_columns(table, settings.text, "text")
-    column = asked[0] if asked else guess_text(replace(table, rows=evenly(rows)), table.columns)
+    options = asked_columns(table, settings.text, "text")
+    column = options[0] if options else guess_text(replace(table, rows=evenly(rows)), table.columns)
     return ((row.number, row.cells.get(column)) for row in rows)
 
 
@@ -228,7 +228,7 @@ def _class_folders(root: Path, paths: Sequence[Path], settings: DataConfig) -> T
         log.info("%s: left out 'unsup', IMDB's unlabelled reviews.", root)
         folders = folders[:2]
     if loose := sum(path.is_file() for path in paths):
-        log.warning("%s: left out %s in no class folder.", root, counted(loose, "file"))
+        log.warning("%s: left out %s in no class folder.", root, pluralize(loose, "file"))
     classes: dict[Path, str] = {}
     for folder in folders:
         files = files_below(folder)
@@ -240,7 +240,7 @@ def _class_folders(root: Path, paths: Sequence[Path], settings: DataConfig) -> T
             raise RnnError(f"{folder} is a data set of its own, not a class. Pass it to --data.")
         classes |= dict.fromkeys(files, folder.name)
     # Short files say too little one by one, so they are judged together.
-    encoding = settings.encoding or encoding_of(classes, root)
+    encoding = settings.encoding or detect_file_encoding(classes, root)
     rows = (_row(file, 1, read_text(file, encoding), name) for file, name in classes.items())
     return _table(root, rows)
 

@@ -1,4 +1,4 @@
-"""The one way from a file to a `Table`, for labelled and unlabelled texts alike."""
+"""The one way from a file to a `OutputTable`, for labelled and unlabelled texts alike."""
 
 import logging
 import re
@@ -21,11 +21,11 @@ from rnn_cli.readers.tagged import conll, rasa
 from rnn_cli.system.decoding import (
     MAX_LINE_LENGTH,
     STANDARD_INPUT,
-    encoding_of,
+    detect_file_encoding,
+    normalize_line_end,
     read_lines,
-    with_newline,
 )
-from rnn_cli.system.unpacking import check_size, inner_name, unpacked
+from rnn_cli.system.unpacking import check_size, inner_name, open_decompressed
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def open_table(
     by_suffix = SUFFIXES.get(_suffix(path))
     if by_suffix == "excel" and not settings.format and _is_text_called_a_workbook(path):
         by_suffix = "csv"
-    asked = None if settings.format in FOLDER_LAYOUTS else settings.format
+    options = None if settings.format in FOLDER_LAYOUTS else settings.format
     known = schema.names("text", "pair", "input", "label") if schema else []
     hints = TableHints(
         columns=[*names_in(settings.text), *names_in(settings.label), *known],
@@ -66,13 +66,13 @@ def open_table(
         ahead=1 if piped and not settings.text else SAMPLE_ROWS,
         has_only_usual_header=bool(known) and all(map(UNNAMED.fullmatch, known)),
     )
-    if (asked or by_suffix) == "excel":
+    if (options or by_suffix) == "excel":
         from rnn_cli.readers.workbooks import sheet_records
 
         warn_of_idle_settings(name, settings, "encoding")
         table = to_table(name, sheet_records(path, settings.sheet, MAX_DATA_BYTES), hints)
         return _in_dialect(table, format="excel", sheet=settings.sheet)
-    if (asked or by_suffix) == "parquet":
+    if (options or by_suffix) == "parquet":
         warn_of_idle_settings(name, settings, "encoding", "sheet", "header")
         check_readable(path, whole)
         return _in_dialect(
@@ -88,15 +88,15 @@ def open_table(
     if not piped:
         check_readable(path, whole)
     is_a_file = not piped and path.is_file()
-    encoding = settings.encoding or (encoding_of([path], name) if is_a_file else None)
-    read = partial(read_lines, path, encoding, longest, as_written=True)
+    encoding = settings.encoding or (detect_file_encoding([path], name) if is_a_file else None)
+    read = partial(read_lines, path, encoding, longest, keep_line_ends=True)
     rest = read()
     written_opening = _opening(rest, 1 if piped else SAMPLE_ROWS)
-    opening = list(map(with_newline, written_opening))
+    opening = list(map(normalize_line_end, written_opening))
     written = chain(written_opening, rest)
 
     labelled = label_kind != "none"
-    found: str | None = asked
+    found: str | None = options
     if not (found or piped) and label_kind in (None, "none", "spans"):
         found = _tagged_format(opening, _suffix(path), labelled)
     wants_table = bool(settings.text or settings.header)
@@ -107,7 +107,9 @@ def open_table(
             name, written, hints, separator, read if is_a_file else None
         )
     else:
-        table = _text_table(name, found, map(with_newline, written), hints, settings, labelled)
+        table = _text_table(
+            name, found, map(normalize_line_end, written), hints, settings, labelled
+        )
     return _in_dialect(table, format=found, encoding=encoding)
 
 
@@ -128,7 +130,7 @@ def _opening(lines: Iterator[str], count: int) -> list[str]:
 
 def _is_text_called_a_workbook(path: Path) -> bool:
     """Many programs export a table as text, or as a web page, and call it .xls."""
-    with unpacked(path) as stream:
+    with open_decompressed(path) as stream:
         start = stream.read(1_000)
     if not start or start.startswith(WORKBOOK_SIGNATURES):
         return False
@@ -217,8 +219,8 @@ def _text_table(
     return lines.line_table(name, kind, text, labelled)
 
 
-def warn_of_idle_settings(name: object, settings: DataConfig, *idle: str) -> None:
-    for key in idle:
+def warn_of_idle_settings(name: object, settings: DataConfig, *ignored: str) -> None:
+    for key in ignored:
         if getattr(settings, key) is not None:
             log.warning("data.%s has no effect on %s.", key, name)
 

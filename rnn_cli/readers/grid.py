@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from rnn_cli.data.identity import unguarded
+from rnn_cli.data.identity import unescape_formula
 from rnn_cli.data.schema import Dialect
-from rnn_cli.errors import Choice, Question, RnnError, counted, listing
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list, pluralize
 from rnn_cli.readers.names import LABEL_NAMES, TEXT_NAMES, is_written_by_rnn
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank, name_key
 
@@ -46,7 +46,7 @@ def to_table(
         raise RnnError(f"{name} is empty.")
     top, is_header = _top_row(name, filled, hints)
     if titles := filled.index(top):
-        log.info("%s: skipped %s above the table.", name, counted(titles, "row"))
+        log.info("%s: skipped %s above the table.", name, pluralize(titles, "row"))
     if is_header:
         names = [cell_text(cell).strip() for cell in top.cells]
         body = sample.index(top) + 1
@@ -71,7 +71,7 @@ def to_table(
 
 def _without_guards(row: Row) -> Row:
     cells = row.cells.items()
-    return row._replace(cells={n: unguarded(c) if type(c) is str else c for n, c in cells})
+    return row._replace(cells={n: unescape_formula(c) if type(c) is str else c for n, c in cells})
 
 
 def _top_row(name: str, filled: list[Record], hints: TableHints) -> tuple[Record, bool]:
@@ -95,8 +95,13 @@ def _top_row(name: str, filled: list[Record], hints: TableHints) -> tuple[Record
         log.info("%s seems to have no header; its columns are numbered from 1.", name)
         return top, False
     if is_prose and len(texts) <= 3:
-        choices = [Choice("If it is", {"header": True}), Choice("If not", {"header": False})]
-        raise Question(f"{name}: is row {top.number} a header ({listing(texts)})?", choices)
+        choices = [
+            Suggestion("If it is", {"header": True}),
+            Suggestion("If not", {"header": False}),
+        ]
+        raise DataSettingsError(
+            f"{name}: is row {top.number} a header ({format_list(texts)})?", choices
+        )
     log.info("%s: took row %d as the header (data.header overrides this).", name, top.number)
     return top, True
 
@@ -157,9 +162,9 @@ def _first_full(filled: Sequence[Record]) -> Record:
     return next(record for record in filled if _filled(record) >= max(min(usual, 2), usual - 1))
 
 
-def _recurs(record: Record, place: int, others: Sequence[Record]) -> bool:
+def _recurs(record: Record, index: int, others: Sequence[Record]) -> bool:
     return any(
-        other.cells[place : place + 1] == record.cells[place : place + 1]
+        other.cells[index : index + 1] == record.cells[index : index + 1]
         and other.cells != record.cells
         for other in others
     )
@@ -168,16 +173,16 @@ def _recurs(record: Record, place: int, others: Sequence[Record]) -> bool:
 def _has_values(top: Record, below: Sequence[Record]) -> bool:
     """Column names are not numbers, ids or sentences, and do not occur again in their column."""
 
-    def is_value(place: int, text: str) -> bool:
-        next_text = "".join(map(cell_text, below[0].cells[place : place + 1])) if below else ""
+    def is_value(index: int, text: str) -> bool:
+        next_text = "".join(map(cell_text, below[0].cells[index : index + 1])) if below else ""
         return bool(
             re.fullmatch(r"-?\d[\d./: -]*|\.\d+|[\[{].*[]}]|.{60,}|.*[，。！!].*", text, re.DOTALL)
             or re.sub(r"\d", "0", text) == re.sub(r"\d", "0", next_text) != re.sub(r"\d", "", text)
-            or _recurs(top, place, below)
+            or _recurs(top, index, below)
         )
 
     texts = [cell_text(cell).strip() for cell in top.cells]
-    return any(is_value(place, text) for place, text in enumerate(texts) if text)
+    return any(is_value(index, text) for index, text in enumerate(texts) if text)
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -195,7 +200,8 @@ def _rows(name: str, columns: list[str], records: Iterable[Record], widest: floa
         spare = cells if len(cells) > widest else cells[len(columns) :]
         if not is_blank(spare):
             raise RnnError(
-                f"{name}, row {number}: {len(cells)} cells under {counted(len(columns), 'column')}."
-                " If a text contains the separator, put the text in double quotes."
+                f"{name}, row {number}: {len(cells)} cells under "
+                f"{pluralize(len(columns), 'column')}. If a text contains the separator, put the "
+                "text in double quotes."
             )
         yield Row(number, dict(zip(columns, cells, strict=False)))

@@ -93,7 +93,9 @@ def _official(target: type[Target], path: Path) -> Dataset:
 
 
 def _reviews(target: type[Target], texts: list[str], classes: Iterable[int]) -> Examples:
-    return Examples.of(texts, target.of([(CLASSES[number],) for number in classes]))
+    return Examples.from_inputs(
+        texts, target.from_labels([(CLASSES[number],) for number in classes])
+    )
 
 
 def _archive_reviews(path: Path) -> Iterator[tuple[str, bytes]]:

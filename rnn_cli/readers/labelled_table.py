@@ -9,7 +9,7 @@ from typing import Any
 from rnn_cli.data.examples import Dataset, Examples, Origin
 from rnn_cli.data.labels import MAX_CLASSES, label_key
 from rnn_cli.data.schema import Column, Dialect, Schema
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 from rnn_cli.readers import annotation_tools, class_labels, other_columns, ratings
 from rnn_cli.readers.applying import apply, text_of
 from rnn_cli.readers.columns import are_varied_texts, choose_columns, locate_inputs, locate_labels
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 PREVIEWED_RATINGS = {"text", "part", "value"}  # from `rnn preview --out`; they may be whole numbers
 NO_TEXT = Unusable.because("without a text")  # as the rest of an unquoted line break is
-FEWEST_DATES = 20
+MIN_DATES = 20
 OFTEN_COPIED = 0.3  # of the rows, where a label that equals its text shows that labels are texts
 
 
@@ -70,8 +70,10 @@ def table_dataset(table: Table, reading: Reading) -> Dataset:
     table = replace(table, rows=list(compress(table.rows, is_kept)))
 
     inputs = apply([row.cells for row in table.rows], dialect, schema)
-    target = reading.tasks[schema.task].target.of(list(compress(labels, is_kept)), multi_label)
-    rows = Examples.of(inputs.with_texts(compress(texts, is_kept)), target)
+    target = reading.tasks[schema.task].target.from_labels(
+        list(compress(labels, is_kept)), multi_label
+    )
+    rows = Examples.from_inputs(inputs.with_texts(compress(texts, is_kept)), target)
     rows = rows.with_info("origin", (Origin(r.file or table.name, r.number) for r in table.rows))
     rows = other_columns.with_row_info(rows, table, dialect, schema)
     return Dataset(table.name, rows, schema, dialect, left_out=left_out.count)
@@ -143,9 +145,9 @@ def _text_and_label_columns(
         writers = (task for task in reading.tasks.values() if task.target.kind == "none")
         raise RnnError(
             f"{table.name}: expected texts and labels, found only texts such as "
-            f"{listing(sample.filled(table.columns[0])[:1])}. {HOW_TO_CONVERT}. To learn to write "
-            f"such text, add --config {next(writers).default_config}. With no labels yet, name "
-            "your classes: rnn train --classes A,B --unlabelled FILE"
+            f"{format_list(sample.filled(table.columns[0])[:1])}. {HOW_TO_CONVERT}. To learn to "
+            f"write such text, add --config {next(writers).default_config}. With no labels yet, "
+            "name your classes: rnn train --classes A,B --unlabelled FILE"
         )
     else:
         listed = () if settings.wants_all_columns else settings.columns
@@ -154,7 +156,7 @@ def _text_and_label_columns(
             sample, [n for n in free if n not in inputs], settings, kind
         )
         if twice := {*inputs} & {*labels, *(column.name for column in columns)}:
-            raise RnnError(f"{table.name}: {listing(twice)} is already the text or the label.")
+            raise RnnError(f"{table.name}: {format_list(twice)} is already the text or the label.")
         kind = kind or _kind_of_labels(table, labels, columns[0], reading)
         are_flags = kind == "class" and all(class_labels.are_flags(table, name) for name in labels)
         if labels[1:] and not are_flags:  # which would make one set of labels
@@ -190,7 +192,7 @@ def _are_texts(table: Table, column: str, text: Column) -> bool:
     distinct = list(set(labels) - {""})
     copied = sum(map(eq, labels, table.cells(text.name)))
     may_repeat = len(distinct) > MAX_CLASSES or copied > OFTEN_COPIED * len(labels)
-    if sum(map(bool, map(date_readings, distinct))) > max(len(labels) / 2, FEWEST_DATES):
+    if sum(map(bool, map(date_readings, distinct))) > max(len(labels) / 2, MIN_DATES):
         return True  # as where each source is a date in words
     are_varied = are_varied_texts(distinct if may_repeat else table.filled(column))
     return are_varied and not class_labels.are_several(table, column)

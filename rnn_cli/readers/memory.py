@@ -11,7 +11,7 @@ import numpy as np
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import PAIR, TEXT, Dialect, Schema
-from rnn_cli.errors import RnnError, counted, listing, shorten
+from rnn_cli.errors import RnnError, format_list, pluralize, shorten
 from rnn_cli.readers.applying import apply, find_texts, named_rows
 from rnn_cli.readers.table import (
     IN_MEMORY,
@@ -71,8 +71,10 @@ def inputs_in(data: Any, schema: Schema, dialect: Dialect, may_guess: bool = Tru
     rows = [row.cells for row in table.rows]
     texts = find_texts(schema, table.columns)
     if not texts and table.columns[1:] and not may_guess:
-        own = listing(schema.names("text") or [TEXT])
-        raise RnnError(f"{table.name} has no column {own}; it has {listing(table.columns, 20)}.")
+        own = format_list(schema.names("text") or [TEXT])
+        raise RnnError(
+            f"{table.name} has no column {own}; it has {format_list(table.columns, 20)}."
+        )
     if not rows or (texts and schema.input_keys[1:] and isinstance(data, list | tuple)):
         return named_rows(rows, dialect, schema)
 
@@ -85,7 +87,7 @@ def inputs_in(data: Any, schema: Schema, dialect: Dialect, may_guess: bool = Tru
         schema = locate_inputs(sample, schema, DataConfig())
     names = schema.names("text")
     if missing := sum(all(row.get(name) is None for name in names) for row in rows):
-        log.warning("Missing (None or NaN), and so read as empty: %s.", counted(missing, "text"))
+        log.warning("Missing (None or NaN), and so read as empty: %s.", pluralize(missing, "text"))
     return apply(rows, dialect, schema)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from rnn_cli.errors import RnnError, did_you_mean, listing
+from rnn_cli.errors import RnnError, did_you_mean, format_list
 from rnn_cli.readers.table import Table, column_called, name_key
 
 # The first name of each kind wins over the others.
@@ -82,12 +82,12 @@ def with_usual_name(columns: Sequence[str], usual: Sequence[str]) -> list[str]:
     return with_first or [column for column in columns if keys[column] in usual]
 
 
-def names_in(asked: Any) -> list[str]:
+def names_in(options: Any) -> list[str]:
     """A setting has none, one, or a list of them."""
-    return [asked] if isinstance(asked, str) else list(asked or ())
+    return [options] if isinstance(options, str) else list(options or ())
 
 
-def asked_columns(table: Table, asked: Any, key: str) -> list[str]:
+def asked_columns(table: Table, options: Any, key: str) -> list[str]:
     """Those that the setting `data.KEY` names or numbers."""
 
     def find(name: str) -> str:
@@ -97,7 +97,7 @@ def asked_columns(table: Table, asked: Any, key: str) -> list[str]:
             return table.columns[int(name) - 1]
         raise RnnError(
             f"{table.name} has no column '{name}' (data.{key}); it has "
-            f"{listing(table.columns, 60)}.{did_you_mean(name, table.columns)}"
+            f"{format_list(table.columns, 60)}.{did_you_mean(name, table.columns)}"
         )
 
-    return list(map(find, names_in(asked)))
+    return list(map(find, names_in(options)))

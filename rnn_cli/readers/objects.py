@@ -7,12 +7,12 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from rnn_cli.errors import RnnError, listing, unreadable_as
+from rnn_cli.errors import RnnError, format_list, wrap_parse_errors
 from rnn_cli.readers.annotation_tools import AnnotatedCells, flattened
 from rnn_cli.readers.context import PARTS
 from rnn_cli.readers.grid import Record, TableHints, to_table
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, class_named, decoded, name_key
-from rnn_cli.system.unpacking import unpacked
+from rnn_cli.system.unpacking import open_decompressed
 
 _JSON = json.JSONDecoder(strict=False)  # allows raw tabs and line breaks in a string
 
@@ -74,7 +74,7 @@ def parquet_table(path: Path, hints: TableHints, class_names: bool) -> Table:
 def _parquet_rows(path: Path, class_names: bool) -> Iterator[dict[str, Any]]:
     from pyarrow import parquet
 
-    with unpacked(path) as stream, unreadable_as(path, "Parquet"):
+    with open_decompressed(path) as stream, wrap_parse_errors(path, "Parquet"):
         file = parquet.ParquetFile(stream)
         about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         features = about.get("info", {}).get("features", {}) if class_names else {}
@@ -172,7 +172,7 @@ def _json_rows(name: str, document: Any) -> list[Any]:
     ]
     if len(nested) > 1:
         raise RnnError(
-            f"{name} holds several lists of rows ({listing(nested)}). "
+            f"{name} holds several lists of rows ({format_list(nested)}). "
             "Call them train, validation and test, or save each apart."
         )
     if nested:

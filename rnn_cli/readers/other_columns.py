@@ -13,7 +13,7 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.data.groups import choose_groups
 from rnn_cli.data.labels import label_key
 from rnn_cli.data.schema import Column, Dialect, Schema, input_key
-from rnn_cli.errors import RnnError, listing, shorten
+from rnn_cli.errors import RnnError, format_list, shorten
 from rnn_cli.readers.applying import BLANKS
 from rnn_cli.readers.context import PARTS, Reading
 from rnn_cli.readers.dates import date_in, date_readings
@@ -23,9 +23,9 @@ from rnn_cli.readers.ratings import are_continuous, usual_unit
 from rnn_cli.readers.table import Table, cell_text, column_called, evenly, name_key
 
 MAX_INPUTS = 300
-FEWEST_GROUPS = 5
+MIN_GROUPS = 5
 MOSTLY = 0.8  # of a column's filled cells
-SECONDS_A_DAY = 86_400
+SECONDS_PER_DAY = 86_400
 SHEET_DAYS = (20_000, 60_000)  # as a spreadsheet counts them: 1954 to 2064
 SHEET_DAY_OF_1970 = 25_569
 
@@ -35,11 +35,11 @@ def split_columns(table: Table, reading: Reading) -> list[Column]:
     settings = reading.settings
     schema = reading.schema
 
-    def found(asked: Any, key: str) -> list[str]:
-        if not schema or all(name.isdecimal() for name in names_in(asked)):
-            return asked_columns(table, asked, key)
+    def found(options: Any, key: str) -> list[str]:
+        if not schema or all(name.isdecimal() for name in names_in(options)):
+            return asked_columns(table, options, key)
         # A later file may lack them.
-        return list(filter(None, (column_called(table.columns, n) for n in names_in(asked))))
+        return list(filter(None, (column_called(table.columns, n) for n in names_in(options))))
 
     groups = settings.group_columns if settings.group or not schema else schema.names("group")
     columns = [Column(name, "group") for name in found(groups, "group")]
@@ -68,7 +68,7 @@ def _marks_parts(table: Table, column: str, is_strict: bool) -> bool:
     if odd and is_mostly_parts and is_strict:
         raise RnnError(
             f"{table.name}: the column {column!r} marks each row's part, but also has "
-            f"{listing(odd, 3)}. Write train, dev or test there, or delete those rows."
+            f"{format_list(odd, 3)}. Write train, dev or test there, or delete those rows."
         )
     return is_mostly_parts or not odd
 
@@ -81,7 +81,7 @@ def with_row_info(rows: Examples, table: Table, dialect: Dialect, schema: Schema
         rows = rows.with_info("time", _times(table, column, dialect))
     for name in schema.names("part"):
         marks = (cell_text(cell).strip().casefold() for cell in table.cells(name))
-        rows = rows.with_info("part", map(PARTS.get, marks))
+        rows = rows.with_info("split", map(PARTS.get, marks))
     return rows
 
 
@@ -100,7 +100,7 @@ def _times(table: Table, column: Column, dialect: Dialect) -> list[float | None]
         number = amount_in(cell).value(dialect.decimal_marks.get(column.key), "")
         if number is not None and (column.kind == "number" or not date):
             if SHEET_DAYS[0] <= number < SHEET_DAYS[1] and has_sheet_days:
-                return (number - SHEET_DAY_OF_1970) * SECONDS_A_DAY
+                return (number - SHEET_DAY_OF_1970) * SECONDS_PER_DAY
             if column.kind == "number":
                 return number
             date = date_in(re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", cell_text(cell)), None)
@@ -138,7 +138,7 @@ def plain_groups(table: Table, candidates: Sequence[str], labels: list[Any] | No
 
 def _repeat_as_groups_do(ids: list[str | None]) -> bool:
     filled = list(filter(None, ids))
-    return FEWEST_GROUPS <= len(set(filled)) < len(filled)
+    return MIN_GROUPS <= len(set(filled)) < len(filled)
 
 
 def _code_the_label(ids: list[str | None], classes: list[str]) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from rnn_cli.data.schema import Column, Dialect
-from rnn_cli.errors import Choice, Question, RnnError, listing, shorten
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list, shorten
 from rnn_cli.readers.numbers import CURRENCY, Amount, amount_in
 from rnn_cli.readers.sniffing import lone_value
 from rnn_cli.readers.table import UNLABELLED, Table, Unusable, cell_text
 
-LEAST_NUMERIC = 0.8  # of a column's filled cells, for it to be taken for numbers unasked
+MIN_NUMERIC = 0.8  # of a column's filled cells, for it to be taken for numbers unasked
 SUMMARY_WORDS = ("total", "grand total", "sum", "average", "mean", "合计", "总计", "平均", "平均值")
 SUMMARY = Unusable.because("summing up the table")
 
@@ -28,7 +28,7 @@ def _filled(cells: Sequence[Any]) -> list[str]:
 
 def are_numbers(cells: Sequence[Any]) -> bool:
     amounts = list(map(amount_in, _filled(cells)))
-    return bool(amounts) and sum(map(_is_plain, amounts)) >= LEAST_NUMERIC * len(amounts)
+    return bool(amounts) and sum(map(_is_plain, amounts)) >= MIN_NUMERIC * len(amounts)
 
 
 def are_continuous(cells: Sequence[Any]) -> bool:
@@ -63,15 +63,15 @@ def check_not_label_pairs(source: str, cells: Sequence[Any]) -> None:
     rising = [pair for pair in pairs if pair and int(pair[1]) < int(pair[2])]
     if pairs and len(rising) == len(pairs) and {pair[2] for pair in rising} != {"5"}:
         choices = [
-            Choice("If it is one number", {"task": "regression"}),
-            Choice("If it is two labels", {"label_separator": ","}),
+            Suggestion("If it is one number", {"task": "regression"}),
+            Suggestion("If it is two labels", {"label_separator": ","}),
         ]
-        raise Question(f"{source}: {rising[0][0]!r} can be read in two ways.", choices)
+        raise DataSettingsError(f"{source}: {rising[0][0]!r} can be read in two ways.", choices)
 
 
 def several_numbers(source: str, example: Sequence[Any]) -> RnnError:
     return RnnError(
-        f"{source}: a row has several numbers in one cell, as {listing(example, 3)}, and a run "
+        f"{source}: a row has several numbers in one cell, as {format_list(example, 3)}, and a run "
         "predicts one. Give each a column of its own."
     )
 
@@ -90,7 +90,7 @@ def ratings_in(
         values = [value if mark in amount.readings else None for value, amount in pairs]
 
     odd = (cell for cell, value in zip(cells, values, strict=True) if value is None)
-    examples = listing(dict.fromkeys(shorten(text, 20) for text in _filled(list(odd))), 3)
+    examples = format_list(dict.fromkeys(shorten(text, 20) for text in _filled(list(odd))), 3)
     no_number = Unusable.because(f"whose label is no number, such as {examples}")
 
     def reason(cell: Any) -> Unusable:
@@ -100,11 +100,11 @@ def ratings_in(
 
     read = zip(cells, values, strict=True)
     ratings = [reason(cell) if value is None else value for cell, value in read]
-    for place, row in reversed(list(enumerate(table.rows))):
-        captions = [texts[place]] if texts[place].strip() else map(cell_text, row.cells.values())
+    for index, row in reversed(list(enumerate(table.rows))):
+        captions = [texts[index]] if texts[index].strip() else map(cell_text, row.cells.values())
         if not any(text.strip().lower().rstrip(":：") in SUMMARY_WORDS for text in captions):
             break
-        ratings[place] = SUMMARY
+        ratings[index] = SUMMARY
     return ratings
 
 
@@ -115,7 +115,9 @@ def _check_one_each(source: str, cells: Sequence[Any], amounts: Sequence[Amount]
     plain = list(filter(_is_plain, amounts))
     units = sorted({amount.unit for amount in plain} - {""})
     if units[1:]:
-        raise RnnError(f"{source}: the labels are in {listing(units)}. Convert them to one unit.")
+        raise RnnError(
+            f"{source}: the labels are in {format_list(units)}. Convert them to one unit."
+        )
     bare = [amount.digits for amount in plain if not amount.unit and "." in amount.digits]
     if units == ["%"] and bare:
         raise RnnError(

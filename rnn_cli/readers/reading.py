@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.schema import Schema
 from rnn_cli.data.splitting import split_dataset
@@ -13,7 +13,7 @@ from rnn_cli.readers.context import Reading
 from rnn_cli.readers.sources import read_parallel
 
 
-def load_corpus(reading: Reading, in_memory: dict[str, Any] | None = None) -> Corpus:
+def load_corpus(reading: Reading, in_memory: dict[str, Any] | None = None) -> DatasetSplits:
     """Read and split. A source of None in `in_memory` stands for having only class names."""
 
     def load(settings: DataConfig, most_rows: int | None) -> Any:
@@ -29,7 +29,7 @@ def load_corpus(reading: Reading, in_memory: dict[str, Any] | None = None) -> Co
         own = own.with_settings(task=own.task_for("class"))
         descriptions = read_classes(settings, own.tasks[own.task_for("class")].target)
         dataset = replace(read_parts(own, in_memory), descriptions=descriptions)
-        return split_dataset(dataset, settings).as_kept()
+        return split_dataset(dataset, settings).as_stored()
 
     return with_tried_advice(load, reading.settings)
 
@@ -43,7 +43,7 @@ def read_parts(reading: Reading, in_memory: dict[str, Any] | None = None) -> Dat
     extra = sources["extra"]
     if sources["source"] is None:
         task = reading.task_for("class")
-        rows = Examples.of([], reading.tasks[task].target.of([]))
+        rows = Examples.from_inputs([], reading.tasks[task].target.from_labels([]))
         dataset = Dataset("class names", rows, Schema(task))
     elif len(extra) == 1 and (pairs := read_parallel(sources["source"], extra[0], reading)):
         dataset = pairs
@@ -57,7 +57,7 @@ def read_parts(reading: Reading, in_memory: dict[str, Any] | None = None) -> Dat
         named = read_dataset(sources["validation"], reading.for_scoring(dataset))
         marked = named.train.where(named.train.marked_as("validation"))
         rows = named.validation or marked or named.train
-        dataset = replace(dataset, validation=rows.with_info("part", [None] * len(rows)))
+        dataset = replace(dataset, validation=rows.with_info("split", [None] * len(rows)))
     if sources["test"] is not None:
         named = read_dataset(sources["test"], reading.for_scoring(dataset))
         dataset = replace(dataset, test=named.rows_to_score, note=named.note)

@@ -13,7 +13,7 @@ from typing import Any
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.schema import Column, Dialect, Schema
-from rnn_cli.errors import Choice, Question, RnnError, listing
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list
 from rnn_cli.readers.dates import ORDERS, date_readings
 from rnn_cli.readers.numbers import amount_in
 from rnn_cli.readers.table import Table, cell_text, unprinted
@@ -30,7 +30,7 @@ IN_WORDS = {
 }
 DOUBTFUL_FOR_A_SLIP = 20  # so many cells that fit two ways outweigh one that tells
 MANY_WITH_DOTS = 20
-MOST_YEARS = 15
+MAX_YEARS = 15
 
 
 @dataclass(frozen=True)
@@ -127,16 +127,16 @@ def _carried_over(
             log.warning(
                 "%s: %r is read with %s, as in training, but %s does not fit that format. If "
                 "that is wrong, set %s.",
-                *(own.source, own.doubtful[0], IN_WORDS[way], listing(telling, 2), setting),
+                *(own.source, own.doubtful[0], IN_WORDS[way], format_list(telling, 2), setting),
             )
     return found
 
 
 def _decimal_marks(
-    columns: list[Readings], asked: str | None, known: Mapping[str, str]
+    columns: list[Readings], options: str | None, known: Mapping[str, str]
 ) -> dict[str, str]:
-    if asked:
-        return {own.column.key: asked for own in columns}
+    if options:
+        return {own.column.key: options for own in columns}
     marks = _carried_over(columns, known, MARKS, "data.decimal_mark")
     shown = {own.column.key: _shown_mark(own) for own in columns}
     in_file = set(filter(None, shown.values()))
@@ -182,12 +182,12 @@ def _ask_if_doubtful(own: Readings) -> None:
         return
     example = (with_comma or own.doubtful)[0]
     odd = sorted(own.against("point") + own.against("comma"))
-    slips = f" Only {listing(odd, 3)} would tell, which may be a slip." if odd else ""
+    slips = f" Only {format_list(odd, 3)} would tell, which may be a slip." if odd else ""
     choices = [
-        Choice(f"If it is {value:g}", {"decimal_mark": mark})
+        Suggestion(f"If it is {value:g}", {"decimal_mark": mark})
         for mark, value in own.by_cell[example].items()
     ]
-    raise Question(f"{own.source}: {example!r} can be read in two ways.{slips}", choices)
+    raise DataSettingsError(f"{own.source}: {example!r} can be read in two ways.{slips}", choices)
 
 
 def _date_orders(
@@ -207,7 +207,7 @@ def _date_orders(
             unlike = dict.fromkeys(own.against(order)[0] for order in allowed)
             raise RnnError(
                 f"{own.source}: no one order of day, month and year fits every date, as "
-                f"{listing(unlike)} shows. Write them all as in 2025-03-31."
+                f"{format_list(unlike)} shows. Write them all as in 2025-03-31."
             )
         rankings = [sorted(own.by_cell, key=lambda c: own.by_cell[c][way]) for way in fitting]
         if day_first is None and must_decide and any(r != rankings[0] for r in rankings):
@@ -222,19 +222,19 @@ def _refuse_days_without_a_year(own: Readings) -> None:
     """Jan-21 and 01/21 are months of 2021, unless their numbers are as many as a month's days."""
     short = (re.fullmatch(r"\w+[-/](\d\d)", cell) for cell in own.by_cell)
     numbers = {found[1] for found in short if found and not found[0][:4].isdecimal()}
-    if len(numbers) > MOST_YEARS and max(numbers) <= "31":
+    if len(numbers) > MAX_YEARS and max(numbers) <= "31":
         raise RnnError(
             f"{own.source}: {cell_text(next(iter(own.by_cell)))!r} may be a month of some year, or "
             "a day. Write the dates as in 2025-03-31."
         )
 
 
-def _which_order(own: Readings, fitting: list[str]) -> Question:
+def _which_order(own: Readings, fitting: list[str]) -> DataSettingsError:
     example = own.doubtful[0]
     by_setting = {order == "dmy": order for order in reversed(fitting)}
     choices = [
-        Choice(f"If it is {own.by_cell[example][order]:%d %B %Y}", {"day_first": day_first})
+        Suggestion(f"If it is {own.by_cell[example][order]:%d %B %Y}", {"day_first": day_first})
         for day_first, order in by_setting.items()
     ]
     problem = f"{own.source}: does {example!r} begin with the day, the month or the year?"
-    return Question(f"{problem} A form such as 2025-03-31 leaves no doubt.", choices)
+    return DataSettingsError(f"{problem} A form such as 2025-03-31 leaves no doubt.", choices)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rnn_cli.data.examples import Dataset
-from rnn_cli.errors import Choice, Question, RnnError, listing
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list
 from rnn_cli.readers import folders, memory
 from rnn_cli.readers.advice import quietly
 from rnn_cli.readers.context import PARTS, NoLabelsError, Reading
@@ -70,9 +70,9 @@ def join_parts(
     """Training, validation and test parts, known by their names."""
     known = {PARTS[key.lower()]: part for key, part in parts.items() if key.lower() in PARTS}
     if "train" not in known:
-        raise RnnError(f"{name} has the parts {listing(parts)}, but none called 'train'.")
+        raise RnnError(f"{name} has the parts {format_list(parts)}, but none called 'train'.")
     if unused := [key for key in parts if key.lower() not in PARTS]:
-        log.info("%s: not reading %s.", name, listing(unused, 4))
+        log.info("%s: not reading %s.", name, format_list(unused, 4))
     dataset = read(known.pop("train"), reading)
     for role, part in known.items():
         try:
@@ -129,18 +129,18 @@ def _ask_about(spare: Path, dataset: Dataset, reading: Reading) -> None:
             rows = _read(
                 [spare], replace(reading.for_scoring(dataset), most_rows=SAMPLE_ROWS)
             ).train
-            rows.as_test_for(dataset.train.target.known())
+            rows.align_as_test(dataset.train.target.label_set())
     except RnnError:
         return
     if np.isin(rows.hashes, dataset.all_rows.hashes).mean() > 0.5:
         return
-    choices = [Choice("To learn from it", {"extra": [*reading.settings.extra, str(spare)]})]
+    choices = [Suggestion("To learn from it", {"extra": [*reading.settings.extra, str(spare)]})]
     if not (dataset.validation or reading.settings.validation):
-        choices.append(Choice("To validate on it", {"validation": str(spare)}))
+        choices.append(Suggestion("To validate on it", {"validation": str(spare)}))
     if not (dataset.test or reading.settings.test):
-        choices.append(Choice("To test on it", {"test": str(spare)}))
+        choices.append(Suggestion("To test on it", {"test": str(spare)}))
     problem = f"{spare} has more labelled rows, and its name does not say what they are for."
-    raise Question(f"{problem} To do without them, move it out of the folder.", choices)
+    raise DataSettingsError(f"{problem} To do without them, move it out of the folder.", choices)
 
 
 def _read_together(root: Path, paths: Sequence[Path], reading: Reading) -> Dataset:

@@ -15,7 +15,7 @@ from rnn_cli.data.schema import Dialect
 IN_MEMORY = "in-memory data"  # the name of a table that no file holds
 SAMPLE_ROWS = 1_000  # looked at to find the separator, the header and the columns
 UNNAMED = re.compile(r"column \d+")  # what a column without a header is called
-LONGEST_PRINTED = 100_000
+MAX_PRINTED_LENGTH = 100_000
 HOW_TO_CONVERT = (
     "Convert it to CSV with the header text,label, or to JSON Lines with a line for each text, as "
     'in {"text": "Great film", "label": "pos"} or {"text": "to Oslo", "entities": [[3, 7, "city"]]}'
@@ -65,8 +65,8 @@ class Table:
         return [text for cell in self.cells(column) if (text := cell_text(cell).strip())]
 
 
-def evenly(items: Sequence[Any], most: int = SAMPLE_ROWS) -> Sequence[Any]:
-    return items[:: len(items) // most + 1]
+def evenly(items: Sequence[Any], max_count: int = SAMPLE_ROWS) -> Sequence[Any]:
+    return items[:: len(items) // max_count + 1]
 
 
 @lru_cache(maxsize=256)  # every row of a JSON file names its columns again
@@ -117,7 +117,7 @@ def unprinted(cell: Any) -> Any:
         with suppress(ValueError):
             return json.loads(text)
         return ["".join(groups) for groups in re.findall(_ITEM, text)]
-    if text.startswith(("{", "[{", "[[", "[(")) and len(text) < LONGEST_PRINTED:
+    if text.startswith(("{", "[{", "[[", "[(")) and len(text) < MAX_PRINTED_LENGTH:
         for parse in (json.loads, ast.literal_eval):  # the second reads values, and runs nothing
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return sorted(found) if isinstance(found := parse(text), set) else found

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import TEXT, Column, Dialect, Schema
-from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.errors import RnnError, format_list, pluralize
 from rnn_cli.readers.applying import apply, with_inputs_found
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, is_blank
 from rnn_cli.system.decoding import STANDARD_INPUT, read_text, user_path
@@ -56,13 +56,14 @@ def read_inputs(
         table = open_table(path, settings, schema, "none", whole)
         if table.parts:
             raise RnnError(
-                f"{path} holds several parts ({listing(table.parts)}). Save one as its own file."
+                f"{path} holds several parts ({format_list(table.parts)}). Save one as its own "
+                "file."
             )
         rows = iter(table.rows) if table.is_made_up else _without_blank_end(table.rows)
         sample = list(islice(rows, SAMPLE_ROWS if is_a_file and not table.is_made_up else 1))
         found = locate_inputs(replace(table, rows=sample), schema, settings)
         if not table.is_made_up:
-            log.info("%s: texts from %s.", table.name, listing(found.names("text")))
+            log.info("%s: texts from %s.", table.name, format_list(found.names("text")))
 
         whole_file = replace(
             table, rows=()
@@ -107,7 +108,7 @@ def _noting_line_breaks(table: Table, rows: Iterator[Row], column: str) -> Itera
             joined.append(row.number)
         yield row
     if joined:
-        count = counted(len(joined), "quoted text")
+        count = pluralize(len(joined), "quoted text")
         log.info(
             "%s: %s with line breaks, the first at row %d. If that is unexpected, look for a "
             "stray quote.",
@@ -145,7 +146,7 @@ def _document(path: Path, settings: DataConfig) -> str:
     if path != STANDARD_INPUT:
         check_readable(path, whole=False)
         check_size(path, MAX_DOCUMENT_BYTES)
-    return read_text(path, settings.encoding, as_written=True)
+    return read_text(path, settings.encoding, keep_line_ends=True)
 
 
 def _text_files_in(folder: Path) -> list[Path]:
@@ -159,5 +160,5 @@ def _text_files_in(folder: Path) -> list[Path]:
             f"{folder} has no text file, such as a .txt or .md. For a table, give its path."
         )
     if others:
-        log.warning("%s: only text files are read, so not %s.", folder, listing(others, 5))
+        log.warning("%s: only text files are read, so not %s.", folder, format_list(others, 5))
     return texts

@@ -12,15 +12,15 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from rnn_cli.errors import Choice, Question, RnnError, listing, unreadable_as
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list, wrap_parse_errors
 from rnn_cli.readers.grid import Record
 from rnn_cli.readers.table import ERROR_CELL, Unusable, is_blank, name_key
-from rnn_cli.system.unpacking import check_size, unpacked
+from rnn_cli.system.unpacking import check_size, open_decompressed
 
 log = logging.getLogger(__name__)
 
 MAX_CELLS = 30_000_000  # in the rectangle around a sheet's filled cells, which is held whole
-MOST_TRIED_SHEETS = 6
+MAX_TRIED_SHEETS = 6
 NO_VALUE = Unusable.because("with a formula that has no saved value (open and save the workbook)")
 # The reader gives both kinds of cell as empty, so they are looked up in the sheet's own XML.
 _BROKEN = re.compile(
@@ -32,9 +32,9 @@ _FILLED = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</c>)')
 
 def sheet_records(path: Path, wanted: str | None, limit: int) -> Iterator[Record]:
     check_size(path, limit)
-    with unpacked(path) as stream:
+    with open_decompressed(path) as stream:
         content = io.BytesIO(stream.read())
-    with unreadable_as(path, "an Excel workbook"):
+    with wrap_parse_errors(path, "an Excel workbook"):
         sources = _sheet_sources(path, content, limit)
         content.seek(0)
         workbook = CalamineWorkbook.from_filelike(content)
@@ -74,14 +74,14 @@ def _candidates(path: Path, workbook: Any, wanted: str | None) -> list[str]:
         return named
     if hidden := [each.name for each in sheets if each.visible != SheetVisibleEnum.Visible]:
         log.info(
-            "%s: passing over the hidden %s, unless data.sheet names it.", path, listing(hidden)
+            "%s: passing over the hidden %s, unless data.sheet names it.", path, format_list(hidden)
         )
     return [each.name for each in sheets if each.name not in hidden]
 
 
-def _which_sheet(path: Path, names: list[str]) -> Question:
-    choices = [Choice(f"For {name!r}", {"sheet": name}) for name in names[:MOST_TRIED_SHEETS]]
-    return Question(f"{path} has the sheets {listing(names, 60)}.", choices)
+def _which_sheet(path: Path, names: list[str]) -> DataSettingsError:
+    choices = [Suggestion(f"For {name!r}", {"sheet": name}) for name in names[:MAX_TRIED_SHEETS]]
+    return DataSettingsError(f"{path} has the sheets {format_list(names, 60)}.", choices)
 
 
 def _sheet_sources(path: Path, content: io.BytesIO, limit: int) -> dict[str, bytes]:

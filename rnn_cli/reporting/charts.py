@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.inference.thresholds import precision_curve
-from rnn_cli.tasks.capabilities import Claims
+from rnn_cli.tasks.capabilities import ConfidenceOutcomes
 
 # The plot's edges in a 340 × 215 view
 LEFT = 60
@@ -27,11 +27,11 @@ class Axis:
     is_logarithmic: bool = False  # then its values are the exponents of 10
 
     @classmethod
-    def covering(cls, title: str, values: Sequence[float], style: str, finest: float) -> "Axis":
+    def covering(cls, title: str, values: Sequence[float], style: str, min_step: float) -> "Axis":
         """About five round ticks, no closer than `finest`."""
         low = min(values)
         high = max(values)
-        rough = max((high - low) / 5, finest)
+        rough = max((high - low) / 5, min_step)
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         first = math.floor(low / step + 1e-9)
@@ -41,7 +41,7 @@ class Axis:
     def label(self, tick: float) -> str:
         return format(10.0**tick if self.is_logarithmic else tick, self.style)
 
-    def share(self, value: float) -> float:
+    def fraction_of(self, value: float) -> float:
         return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
 
 
@@ -57,11 +57,11 @@ class Chart:
     diagonal: bool = False
     note: str | None = None
 
-    def across(self, value: float) -> float:
-        return round(LEFT + self.x.share(value) * (RIGHT - LEFT), 1)
+    def pixel_x(self, value: float) -> float:
+        return round(LEFT + self.x.fraction_of(value) * (RIGHT - LEFT), 1)
 
-    def down(self, value: float) -> float:
-        return round(BOTTOM - self.y.share(value) * (BOTTOM - TOP), 1)
+    def pixel_y(self, value: float) -> float:
+        return round(BOTTOM - self.y.fraction_of(value) * (BOTTOM - TOP), 1)
 
 
 def learning_curve(
@@ -78,17 +78,17 @@ def learning_curve(
     return Chart(title, x, y, lines, marker=("kept", best_epoch))
 
 
-def coverage_plot(claims: Claims, noun: str) -> Chart | None:
-    right = claims.right
-    _, precisions, answered = precision_curve(claims)
-    if not len(answered):
+def coverage_plot(outcomes: ConfidenceOutcomes, noun: str) -> Chart | None:
+    is_correct = outcomes.is_correct
+    _, precisions, accepted = precision_curve(outcomes)
+    if not len(accepted):
         return None
     # The first few rows answered are noise, as a small bin is below.
-    first = min(int(np.searchsorted(answered, max(10, len(right) / 50))), len(answered) - 1)
-    places = np.unique(np.linspace(first, len(answered) - 1, CURVE_POINTS).astype(int))
-    points = list(zip(answered[places] / len(right), precisions[places], strict=True))
+    first = min(int(np.searchsorted(accepted, max(10, len(is_correct) / 50))), len(accepted) - 1)
+    indices = np.unique(np.linspace(first, len(accepted) - 1, CURVE_POINTS).astype(int))
+    points = list(zip(accepted[indices] / len(is_correct), precisions[indices], strict=True))
     x = Axis.covering(f"coverage: share of {noun}", [0, 1], ".0%", 0.05)
-    y = Axis.covering("precision", [1, min(precisions[places].min(), 0.99)], ".0%", 0.01)
+    y = Axis.covering("precision", [1, min(precisions[indices].min(), 0.99)], ".0%", 0.01)
     return Chart("Precision against coverage", x, y, {"": points})
 
 
@@ -103,11 +103,11 @@ def calibration_plot(bins: Sequence[dict[str, float]]) -> Chart:
     return Chart("Calibration", x, y, {"": points}, diagonal=True)
 
 
-def scatter_plot(title: str, across: str, points: Sequence[Sequence[float]]) -> Chart:
+def scatter_plot(title: str, x_title: str, points: Sequence[Sequence[float]]) -> Chart:
     """Of predictions against what they should be, on like axes."""
     values = [value for point in points for value in point]
     finest = (max(values) - min(values)) / 100 or 1
-    x, y = (Axis.covering(name, values, ".4g", finest) for name in (across, "predicted value"))
+    x, y = (Axis.covering(name, values, ".4g", finest) for name in (x_title, "predicted value"))
     return Chart(title, x, y, dots=points, diagonal=True)
 
 

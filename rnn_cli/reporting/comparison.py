@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.config.plan import CELLS
+from rnn_cli.config.model_spec import CELLS
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.ledger import TEST
+from rnn_cli.data.provenance import TEST
 from rnn_cli.errors import RnnError
-from rnn_cli.inference.evaluation import count_seen, rows_to_score
+from rnn_cli.inference.evaluation import count_seen, load_evaluation_set
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.runs.files import task_of
+from rnn_cli.runs.files import load_run_task
 from rnn_cli.runs.run import Run
-from rnn_cli.tasks.base import Judged
-from rnn_cli.tasks.scores import HANDFUL, Metrics
+from rnn_cli.tasks.base import EvalResult
+from rnn_cli.tasks.scores import MIN_RELIABLE_ROWS, Metrics
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +23,11 @@ log = logging.getLogger(__name__)
 def compare_runs(runs: Sequence[Run], data: Any, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """For each run its scores, time and size, and those settings that are not the same in all."""
     settings = [run.config.flat() for run in runs]
-    for run, own in zip(runs, settings, strict=True):
+    for run, run_settings in zip(runs, settings, strict=True):
         if not run.data.train + run.data.validation:  # it has only class names, and read no source
-            own["data.source"] = None
+            run_settings["data.source"] = None
     differing = [key for key in settings[0] if any(s[key] != settings[0][key] for s in settings)]
-    splits = {(run.data.fingerprint, (run.parts == TEST).tobytes()) for run in runs}
+    splits = {(run.data.fingerprint, (run.split_ids == TEST).tobytes()) for run in runs}
     described = [
         _describe(run) | {"settings": {key: values[key] for key in differing}}
         for run, values in zip(runs, settings, strict=True)
@@ -42,21 +42,21 @@ def compare_runs(runs: Sequence[Run], data: Any, overrides: Mapping[str, Any]) -
     if len(runs) < 2:
         raise RnnError("--data compares runs on the same rows, so name at least two.")
     models = list(map(SavedPredictor, runs))
-    rows = [rows_to_score(run, data, overrides).rows for run in runs]
-    results = _judged(models, rows)
-    for run, own, result in zip(runs, described, results, strict=True):
-        own["on_data"] = _main_scores(run, result.metrics)
-    return comparison | {"paired": _differences(models, rows[0], results)}
+    rows = [load_evaluation_set(run, data, overrides).rows for run in runs]
+    results = _evaluate_all(models, rows)
+    for run, run_settings, result in zip(runs, described, results, strict=True):
+        run_settings["on_data"] = _main_scores(run, result.metrics)
+    return comparison | {"paired": _paired_tests(models, rows[0], results)}
 
 
 def paired_differences(
     models: Sequence[SavedPredictor], rows: Sequence[Examples]
 ) -> list[dict[str, Any]]:
     """Each later model against the first. `rows` are in each one's own spelling."""
-    return _differences(models, rows[0], _judged(models, rows))
+    return _paired_tests(models, rows[0], _evaluate_all(models, rows))
 
 
-def _judged(models: Sequence[SavedPredictor], rows: Sequence[Examples]) -> list[Judged]:
+def _evaluate_all(models: Sequence[SavedPredictor], rows: Sequence[Examples]) -> list[EvalResult]:
     if len({model.schema.task for model in models}) > 1:
         raise RnnError("These runs are for different kinds of task, so they do not compare.")
     if any(other.texts != rows[0].texts for other in rows):
@@ -64,27 +64,29 @@ def _judged(models: Sequence[SavedPredictor], rows: Sequence[Examples]) -> list[
     results = []
     for model, examples in zip(models, rows, strict=True):
         count_seen(model.run, examples)
-        answers = model.answer(examples.inputs, cache=True)
+        decoded = model.predict_decoded(examples.inputs, cache=True)
         results.append(
-            Judged(model.task.score(examples, answers), model.task.row_results(examples, answers))
+            EvalResult(
+                model.task.score(examples, decoded), model.task.row_results(examples, decoded)
+            )
         )
     return results
 
 
-def _differences(
-    models: Sequence[SavedPredictor], rows: Examples, results: list[Judged]
+def _paired_tests(
+    models: Sequence[SavedPredictor], rows: Examples, results: list[EvalResult]
 ) -> list[dict[str, Any]]:
     size = rows.target.size(rows.texts)
-    too_few = len(np.unique(rows.families)) < HANDFUL
+    too_few = len(np.unique(rows.split_groups)) < MIN_RELIABLE_ROWS
     return [
         {"run": str(model.run.path), "examples": size, "too_few": too_few}
-        | model.task.difference(results[0], result, rows.families)
+        | model.task.compare(results[0], result, rows.split_groups)
         for model, result in zip(models[1:], results[1:], strict=True)
     ]
 
 
 def _main_scores(run: Run, metrics: Metrics | None) -> Metrics | None:
-    keys = [*(score.key for score in task_of(run).display.scores), "loss"]
+    keys = [*(score.key for score in load_run_task(run).formatter.metric_specs), "loss"]
     return metrics and {key: metrics[key] for key in keys if key in metrics}
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from rnn_cli.reporting.charts import Axis, Chart
 from rnn_cli.reporting.rendering import render
-from rnn_cli.runs.files import task_of
+from rnn_cli.runs.files import load_run_task
 from rnn_cli.runs.folder import open_run
-from rnn_cli.tasks.display import Score
+from rnn_cli.tasks.formatter import MetricSpec
 
 SPLITS = {"validation": "Validation", "test": "Test", "on_data": "On --data:"}
 
@@ -28,38 +28,42 @@ COSTS: dict[str, Callable[[dict[str, Any]], str]] = {
 def comparison_table(comparison: dict[str, Any]) -> list[list[str]]:
     """Its first row is the header, and its first column has the titles."""
     runs = comparison["runs"]
-    displays = [task_of(open_run(Path(run["run"]))).display for run in runs]
-    table = [["Run", *_names(runs)]]
+    formatters = [load_run_task(open_run(Path(run["run"]))).formatter for run in runs]
+    table = [["Run", *_run_names(runs)]]
     table += [
-        [key, *(_as_typed(run["settings"][key]) for run in runs)] for key in runs[0]["settings"]
+        [key, *(_format_setting(run["settings"][key]) for run in runs)]
+        for key in runs[0]["settings"]
     ]
     table.append(["Data", *(run["data"] for run in runs)])
     every_score = [
-        *(score for own in displays for score in own.shown_scores),
-        Score("loss", "loss"),
+        *(score for formatter in formatters for score in formatter.shown_metrics),
+        MetricSpec("loss", "loss"),
     ]
-    splits = {"validation": [display.headline for display in displays], "test": every_score}
+    splits = {
+        "validation": [formatter.primary_metric for formatter in formatters],
+        "test": every_score,
+    }
     if "on_data" in runs[0]:  # their own scores are on other rows
         splits = {"on_data": every_score}
     for split, scores in splits.items():
         for score in {score.key: score for score in scores}.values():
-            cells = [score.of(run[split] or {}) for run in runs]
+            cells = [score.format(run[split] or {}) for run in runs]
             if {*cells} != {"-"}:
                 table.append([f"{SPLITS[split]} {score.title}", *cells])
     return table + [[name, *map(figure, runs)] for name, figure in COSTS.items()]
 
 
-def _names(runs: list[dict[str, Any]]) -> list[str]:
+def _run_names(runs: list[dict[str, Any]]) -> list[str]:
     """Without the folder that they are all in, if there are too many to spell it out."""
     paths = [Path(run["run"]).absolute() for run in runs]
     if len(set(paths)) <= 2:
         return [run["run"] for run in runs]
     return [
-        str(path.relative_to(os.path.commonpath([own.parent for own in paths]))) for path in paths
+        str(path.relative_to(os.path.commonpath([path.parent for path in paths]))) for path in paths
     ]
 
 
-def _as_typed(value: Any) -> str:
+def _format_setting(value: Any) -> str:
     """As `--set` takes it."""
     if isinstance(value, list | tuple) and len(value) == 1 and not isinstance(value[0], dict):
         value = value[0]
@@ -71,7 +75,8 @@ def _as_typed(value: Any) -> str:
 def comparison_page(comparison: dict[str, Any]) -> str:
     runs = [open_run(Path(run["run"])) for run in comparison["runs"]]
     headlines = {
-        score.key: score.title for score in (task_of(run).display.headline for run in runs)
+        score.key: score.title
+        for score in (load_run_task(run).formatter.primary_metric for run in runs)
     }
     titles = {f"val_{key}": f"Validation {title}" for key, title in headlines.items()}
     titles |= {"val_loss": "Validation loss", "loss": "Training loss"}
@@ -82,7 +87,7 @@ def comparison_page(comparison: dict[str, Any]) -> str:
             name: [
                 (epoch["epoch"], epoch[key]) for epoch in run.history if epoch.get(key) is not None
             ]
-            for name, run in zip(_names(comparison["runs"]), runs, strict=True)
+            for name, run in zip(_run_names(comparison["runs"]), runs, strict=True)
         }
         if points := [point for line in lines.values() for point in line]:
             x = Axis.covering("epoch", [1, *(epoch for epoch, _ in points)], ".0f", 1)

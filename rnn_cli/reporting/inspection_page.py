@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnn_cli.config.plan import CELLS
-from rnn_cli.errors import counted
+from rnn_cli.config.model_spec import CELLS
+from rnn_cli.errors import pluralize
 from rnn_cli.reporting.charts import Axis, Chart
 from rnn_cli.reporting.rendering import render
-from rnn_cli.tasks.display import Display, text_width
+from rnn_cli.tasks.formatter import ResultFormatter, text_width
 
 Inspected = dict[str, Any]  # as `Model.inspect` gives it
 Box = tuple[float, float, float, float]  # left, right, top and bottom
@@ -24,7 +24,7 @@ MAP_MARGIN = 12
 LETTER_WIDTH = 6.4
 LINE_HEIGHT = 13
 DOT_RADIUS = 3
-MOST_PLAIN_LABELS = 40
+MAX_PLAIN_LABELS = 40
 
 
 class MappedWord(NamedTuple):
@@ -35,14 +35,16 @@ class MappedWord(NamedTuple):
     label_x: float | None  # None where there is no room for its name
 
 
-def inspection_page(text: str, runs: Sequence[Inspected], displays: Sequence[Display]) -> str:
+def inspection_page(
+    text: str, runs: Sequence[Inspected], formatters: Sequence[ResultFormatter]
+) -> str:
     shown = [
         {
             "name": run["run"],
-            "answer": answer_line(display, run["prediction"]),
-            "pieces": display.pieces(run["prediction"]),
+            "answer": format_prediction(formatter, run["prediction"]),
+            "pieces": formatter.annotate(run["prediction"]),
             "gradient_of": run["gradient_of"],
-            "findings": [gradient_in_words(run, layer) for layer in run["layers"]],
+            "findings": [describe_gradient(run, layer) for layer in run["layers"]],
             "notes": list(reading_notes(run)),
             "read": _joined(run, run["tokens"]) if run["cut_tokens"] else None,
             "has_gates": any(layer["gates"] for layer in run["layers"]),
@@ -59,20 +61,20 @@ def inspection_page(text: str, runs: Sequence[Inspected], displays: Sequence[Dis
             "layers": [
                 {"title": layer_title(each), "cell": each["cell"]} for each in run["layers"]
             ],
-            "answer_chart": _answer_chart(run),
-            "words": _mapped_words(run["word_map"]),
+            "answer_chart": _prefix_chart(run),
+            "words": _lay_out_words(run["word_map"]),
         }
-        for run, display in zip(runs, displays, strict=True)
+        for run, formatter in zip(runs, formatters, strict=True)
     ]
-    boards = [board for run in runs for board in _boards(run)]
+    boards = [board for run in runs for board in _heat_map_groups(run)]
     return render(
         "inspection.html", text=text, runs=shown, boards=boards, gradients=_gradient_chart(runs)
     )
 
 
-def answer_line(display: Display, prediction: dict[str, Any]) -> str:
+def format_prediction(formatter: ResultFormatter, prediction: dict[str, Any]) -> str:
     return ", ".join(
-        f"{each.title}: {each.cell(prediction)}" for each in display.columns(in_terminal=True)
+        f"{each.title}: {each.cell(prediction)}" for each in formatter.columns(in_terminal=True)
     )
 
 
@@ -110,16 +112,18 @@ def reading_notes(run: Inspected) -> Iterator[str]:
             f"its {len(run['tokens']) + cut:,} tokens (tokenizer.max_length)."
         )
     if unknown := sum(run["unknown"]):
-        yield f"(?) marks the {counted(unknown, 'token')} that the vocabulary lacks (id 1)."
+        yield f"(?) marks the {pluralize(unknown, 'token')} that the vocabulary lacks (id 1)."
 
 
-def gradient_in_words(run: Inspected, layer: dict[str, Any]) -> str:
+def describe_gradient(run: Inspected, layer: dict[str, Any]) -> str:
     """Steps that the answer does not depend on have a gradient of exactly 0, and are left out."""
     gradient = layer["gradient"]
     reached = np.flatnonzero(gradient).tolist()
     where = f" in layer {layer['layer']}, {layer['direction']}," if run["layers"][1:] else ""
     if len(reached) < 2:
-        return f"The gradient{where} reaches {counted(len(reached), 'step')} of {len(gradient):,}."
+        return (
+            f"The gradient{where} reaches {pluralize(len(reached), 'step')} of {len(gradient):,}."
+        )
     noun = "word" if len(gradient) == len(run["tokens"]) and _joined(run, ["", ""]) else "step"
     ends = {0: f"the first {noun}", len(gradient) - 1: "the last"}
     far, near = (reached[0], reached[-1])[:: 1 if layer["direction"] == "forward" else -1]
@@ -135,7 +139,7 @@ def gradient_in_words(run: Inspected, layer: dict[str, Any]) -> str:
     return f"{subject} {times} times larger at {at_far} than at {at_near}, so it does not vanish."
 
 
-def _boards(run: Inspected) -> list[dict[str, Any]]:
+def _heat_map_groups(run: Inspected) -> list[dict[str, Any]]:
     """Heat maps that share a row of tokens: first the vectors, and then each layer's."""
     vectors = _heat_map("vector", run["vectors"], is_gate=False)
     boards = [{"labels": token_labels(run), "ids": run["ids"], "maps": [vectors]}]
@@ -177,7 +181,7 @@ def _gradient_chart(runs: Sequence[Inspected]) -> Chart:
     return Chart("The gradient on its way back", x, replace(y, is_logarithmic=True), lines)
 
 
-def _answer_chart(run: Inspected) -> Chart | None:
+def _prefix_chart(run: Inspected) -> Chart | None:
     if (values := run["answer_so_far"]) is None:
         return None
     x = Axis.covering("tokens read", [1, len(values)], ",.0f", 1)
@@ -190,14 +194,14 @@ def _answer_chart(run: Inspected) -> Chart | None:
     return Chart("Predicted number", x, y, {"": list(points)})
 
 
-def _mapped_words(words: list[dict[str, Any]]) -> list[MappedWord]:
+def _lay_out_words(words: list[dict[str, Any]]) -> list[MappedWord]:
     """This text's words come first, and so are the first to get room for their names."""
     if not words:
         return []
-    places = np.array([(word["x"], word["y"]) for word in words])
-    shares = (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
-    places = MAP_MARGIN + shares * (np.array([MAP_WIDTH, MAP_HEIGHT]) - 2 * MAP_MARGIN)
-    dots = places.round(1).tolist()
+    points = np.array([(word["x"], word["y"]) for word in words])
+    fractions = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
+    points = MAP_MARGIN + fractions * (np.array([MAP_WIDTH, MAP_HEIGHT]) - 2 * MAP_MARGIN)
+    dots = points.round(1).tolist()
     names: list[Box] = []
     # A name covers no dot of this text, nor one that has a name. Any other dot gives way to it.
     kept = [_around(*dot) for word, dot in zip(words, dots, strict=True) if word["in_text"]]
@@ -215,7 +219,7 @@ def _mapped_words(words: list[dict[str, Any]]) -> list[MappedWord]:
             if box[0] > 0 and box[1] < MAP_WIDTH and _is_clear(box, names + kept)
         ]
         may_have_one = word["in_text"] or (
-            len(names) < MOST_PLAIN_LABELS and _is_clear(_around(x, y), names)
+            len(names) < MAX_PLAIN_LABELS and _is_clear(_around(x, y), names)
         )
         if is_named := bool(free) and may_have_one:
             names.append(free[0])

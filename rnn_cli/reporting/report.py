@@ -11,30 +11,30 @@ from rnn_cli.config.loading import config_to_yaml
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.schema import PAIR, TEXT
 from rnn_cli.errors import shorten
-from rnn_cli.inference.explanation import pieces
+from rnn_cli.inference.explanation import weighted_segments
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting import charts
 from rnn_cli.reporting.rendering import render
 from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.system.storage import write_text
 from rnn_cli.tasks.capabilities import HasConfidence
-from rnn_cli.tasks.scores import HANDFUL
+from rnn_cli.tasks.scores import MIN_RELIABLE_ROWS
 
 EXPLANATION_BUDGET = 40_000  # positions for each mistake, which keeps the report within seconds
 SHOWN_PIECES = 1_000
 FAINTEST = 0.1  # of the strongest weight: a word below this is not coloured
 CONTEXT = 120  # characters kept at each end of a long stretch without colour
-MOST_SHUFFLED_ROWS = 2_000
-MOST_SHUFFLED_CHARACTERS = 1_500_000  # over all columns
+MAX_SHUFFLED_ROWS = 2_000
+MAX_SHUFFLED_CHARACTERS = 1_500_000  # over all columns
 LINE_BREAKS = re.compile(r"(?:<br\s*/?>\s*)+")
 
 
-class Scored(NamedTuple):
+class ScoredRows(NamedTuple):
     rows: Examples
-    answers: Any  # the task's
+    decoded: Any  # the task's
 
 
-def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored) -> None:
+def write_report(predictor: SavedPredictor, summary: DataSummary, scored: ScoredRows) -> None:
     """`scored` has the test rows, or else the held-out ones, or else none."""
     run = predictor.run
     task = predictor.task
@@ -43,19 +43,21 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
     coverage = None
     if len(scored.rows):
         # The saved model may have learnt the held-out rows since, so it cannot explain those.
-        explain = partial(_shown_row, predictor if split == "test" else None, scored.rows)
-        findings = task.display.report(*scored, explain)
+        explain = partial(_explained_segments, predictor if split == "test" else None, scored.rows)
+        findings = task.formatter.report_data(*scored, explain)
         if isinstance(task, HasConfidence):
-            coverage = charts.coverage_plot(task.claims(*scored), task.display.claims_noun)
+            coverage = charts.coverage_plot(
+                task.confidence_outcomes(*scored), task.formatter.outcome_noun
+            )
     page = render(
         "report.html",
-        task.display.templates,
+        task.formatter.templates,
         run=run,
         config=config_to_yaml(run.config),
         summary=summary,
         task=task,
         split="cross-validated" if split != "test" and run.metrics["cross_validated"] else split,
-        handful=HANDFUL,
+        handful=MIN_RELIABLE_ROWS,
         scores=run.metrics[split],
         findings=findings,
         charts=charts,
@@ -64,51 +66,53 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
     write_text(run.path / "report.html", page)
 
 
-def column_worth(predictor: SavedPredictor, rows: Examples) -> list[dict[str, Any]]:
+def permutation_importance(predictor: SavedPredictor, rows: Examples) -> list[dict[str, Any]]:
     """For each input, how far the score falls when it is shuffled among these test rows."""
     names = predictor.schema.input_keys
     characters = len(names) * sum(map(len, rows.texts)) / len(rows)
-    count = int(np.clip(MOST_SHUFFLED_CHARACTERS / (characters + 1), 300, MOST_SHUFFLED_ROWS))
+    count = int(np.clip(MAX_SHUFFLED_CHARACTERS / (characters + 1), 300, MAX_SHUFFLED_ROWS))
     rng = np.random.default_rng(0)
     rows = rows.take(rng.permutation(len(rows))[:count].tolist())
     task = predictor.task
 
-    def merit(shuffled: str | None) -> float:
+    def score(shuffled: str | None) -> float:
         inputs = rows.inputs
         if shuffled:  # each row takes the cell of the next, which is any other
             cells = inputs.columns[shuffled]
             inputs = inputs.with_cells(shuffled, cells[1:] + cells[:1])
-        return task.display.headline.merit(task.score(rows, predictor.answer(inputs, cache=True)))
+        return task.formatter.primary_metric.signed_score(
+            task.score(rows, predictor.predict_decoded(inputs, cache=True))
+        )
 
-    whole = merit(None)
-    worth: list[dict[str, Any]] = [{"column": n, "worth": whole - merit(n)} for n in names]
-    return sorted(worth, key=lambda each: -each["worth"])
+    whole = score(None)
+    importances: list[dict[str, Any]] = [{"column": n, "worth": whole - score(n)} for n in names]
+    return sorted(importances, key=lambda each: -each["worth"])
 
 
-def _shown_row(
-    predictor: SavedPredictor | None, rows: Examples, number: int, label: str
+def _explained_segments(
+    predictor: SavedPredictor | None, rows: Examples, row_index: int, label: str
 ) -> list[tuple[str, float]]:
-    (row,) = rows.inputs.take([number]).rows()
-    found = predictor.explain(row, label, EXPLANATION_BUDGET) if predictor else {}
+    (row,) = rows.inputs.take([row_index]).rows()
+    explanation = predictor.explain(row, label, EXPLANATION_BUDGET) if predictor else {}
     text = row[TEXT]
-    words = found.get("explanation", [])
+    words = explanation.get("explanation", [])
     if PAIR in row:
         text += "  ‖  "
         words += [
             word | {"start": word["start"] + len(text), "end": word["end"] + len(text)}
-            for word in found.get("pair_explanation", ())
+            for word in explanation.get("pair_explanation", ())
         ]
         text += row[PAIR]
-    for each in found.get("column_explanation", ()):
+    for each in explanation.get("column_explanation", ()):
         cell = f"{each['column']}: {shorten(each['value'], 40)}"
         start = len(text) + len(" · ")
         text += f" · {cell}"
         words.append({"token": cell, "weight": each["weight"], "start": start, "end": len(text)})
-    strong_weight = predictor.task.display.strong_weight if predictor else 1.0
-    return _coloured(pieces(text, words, strong_weight))
+    strong_weight = predictor.task.formatter.strong_weight if predictor else 1.0
+    return _condense(weighted_segments(text, words, strong_weight))
 
 
-def _coloured(parts: list[tuple[str, float]]) -> list[tuple[str, float]]:
+def _condense(parts: list[tuple[str, float]]) -> list[tuple[str, float]]:
     """The decisive words with their weights, and between them the plain text, shortened."""
     shown: list[tuple[str, float]] = []
     for decisive, group in groupby(parts, lambda part: abs(part[1]) >= FAINTEST):

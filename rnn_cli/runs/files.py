@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.features.featurizer import FEATURES, Featurizer
-from rnn_cli.runs.run import FAMILIARITY, GUESSED_TEXTS, VALIDATION_SCORES, Run
+from rnn_cli.runs.run import OOD_THRESHOLDS_FILE, PSEUDO_LABELS_FILE, VALIDATION_SCORES, Run
 from rnn_cli.system.storage import write_files, write_json
 from rnn_cli.tasks import load_task
 from rnn_cli.tasks.base import Task
@@ -15,7 +15,15 @@ LABELS = "labels.json"
 ONNX = "model.onnx"
 KERAS = "model.keras"
 FOR_PREDICTION = (
-    *(TOKENIZER, LABELS, ONNX, PIECES_FILE, VALIDATION_SCORES, FAMILIARITY, GUESSED_TEXTS),
+    *(
+        TOKENIZER,
+        LABELS,
+        ONNX,
+        PIECES_FILE,
+        VALIDATION_SCORES,
+        OOD_THRESHOLDS_FILE,
+        PSEUDO_LABELS_FILE,
+    ),
     *(name for kind in FEATURES for name in kind.file_names),
 )
 
@@ -27,8 +35,8 @@ def save_featurizer(folder: Path, featurizer: Featurizer) -> None:
 
 
 def load_featurizer(run: Run, task: Task) -> Featurizer:
-    document = run.document(TOKENIZER)
-    with run.blaming(TOKENIZER):
+    document = run.read_document(TOKENIZER)
+    with run.wrap_file_errors(TOKENIZER):
         settings = TokenizerConfig.model_validate(document["settings"])
         return task.featurizer_type.load(document, settings, run.read)
 
@@ -38,7 +46,7 @@ def save_task(folder: Path, task: Task) -> None:
     write_json(folder / LABELS, {"task": task.name, **task.save()})
 
 
-def task_of(run: Run) -> Task:
-    document = run.document(LABELS)
-    with run.blaming(LABELS):
+def load_run_task(run: Run) -> Task:
+    document = run.read_document(LABELS)
+    with run.wrap_file_errors(LABELS):
         return load_task(document)

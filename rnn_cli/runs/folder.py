@@ -18,8 +18,8 @@ from rnn_cli.runs.run import (
     MANIFEST,
     TARGETS,
     Run,
-    blaming_file,
     read_json,
+    wrap_damage_errors,
 )
 from rnn_cli.system.storage import locked, write_text
 
@@ -32,12 +32,12 @@ class NamedRuns(NamedTuple):
     """What one or more `--run` options stand for."""
 
     runs: dict[str, Run]  # by their targets, or else by their folders
-    agreement: dict[str, Any]  # as in `Agreement`, if they were trained together
+    agreement: dict[str, Any]  # as in `TargetConstraints`, if they were trained together
 
 
-def checkpoint_path(folder: Path | None, stage: str = "") -> Path | None:
+def checkpoint_path(folder: Path | None, name: str = "") -> Path | None:
     """Each fit of a training has its own."""
-    return folder and folder / (f"checkpoint-{stage}.npz" if stage else "checkpoint.npz")
+    return folder and folder / (f"checkpoint-{name}.npz" if name else "checkpoint.npz")
 
 
 def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
@@ -45,10 +45,10 @@ def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
     if not path.is_dir():
         raise RnnError(f"{path} is not a folder. Name a run folder that `rnn train` wrote.")
     if not file.is_file() and (inside := run_folders(path)):
-        raise several_runs(f"{path} holds several runs, but this needs just one.", inside)
+        raise several_runs_error(f"{path} holds several runs, but this needs just one.", inside)
     if not file.is_file():
         raise RnnError(f"{file} is missing, so {path} is not a run folder.")
-    with blaming_file(file):
+    with wrap_damage_errors(file):
         manifest = read_json(file)
         if manifest["format_version"] > FORMAT_VERSION:
             raise RnnError(
@@ -63,7 +63,7 @@ def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
     return run
 
 
-def several_runs(problem: str, folders: Sequence[Path]) -> RnnError:
+def several_runs_error(problem: str, folders: Sequence[Path]) -> RnnError:
     return RnnError(f"{problem} Choose from: {', '.join(command_line(str(f)) for f in folders)}")
 
 
@@ -78,7 +78,7 @@ def run_folders(path: Path, depth: int = 2) -> list[Path]:
 
 
 def _targets_in(folder: Path) -> dict[str, Path]:
-    with blaming_file(folder / TARGETS):
+    with wrap_damage_errors(folder / TARGETS):
         names = read_json(folder / TARGETS)["targets"]
         return {target: folder / Path(name).name for target, name in names.items()}
 
@@ -103,7 +103,7 @@ def find_run(path: Path | None) -> Run:
     first, *others = open_runs([path or _newest()])
     if others:
         folders = [run.path for run in (first, *others)]
-        raise several_runs("This takes one run, and not a folder of them.", folders)
+        raise several_runs_error("This takes one run, and not a folder of them.", folders)
     return first
 
 

@@ -19,11 +19,11 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import Corpus, DataRecord
+from rnn_cli.data.dataset_splits import DatasetInfo, DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.identity import canonical, hashes_of, text_hashes
+from rnn_cli.data.identity import canonical, hash_strings, text_hashes
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.ledger import TEST, TRAIN, VALIDATION, Ledger
+from rnn_cli.data.provenance import TEST, TRAIN, VALIDATION, RowProvenance
 from rnn_cli.data.schema import Column, Dialect, KnownLabels, Schema, input_key
 from rnn_cli.data.splitting import split_as_recorded
 from rnn_cli.encoders.encoder import GRAPH_FILE
@@ -38,7 +38,7 @@ from rnn_cli.system.storage import (
     unpack_strings,
     write_arrays,
 )
-from rnn_cli.tasks import SETUPS
+from rnn_cli.tasks import TASK_FACTORIES
 
 log = logging.getLogger(__name__)
 
@@ -86,16 +86,16 @@ class OlderRun(Run):
         return self.manifest["format_version"]
 
     @cached_property
-    def data(self) -> DataRecord:
-        labels = self.document("labels.json") if self.finished else {}
-        with self.blaming("run.json"):
-            return _record(self.manifest["data"], self.config.data.task or "", labels)
+    def data(self) -> DatasetInfo:
+        labels = self.read_document("labels.json") if self.finished else {}
+        with self.wrap_file_errors("run.json"):
+            return _upgrade_dataset_info(self.manifest["data"], self.config.data.task or "", labels)
 
     # Its files
 
-    def document(self, name: str) -> Any:
-        document = super().document(name)
-        with self.blaming(name):
+    def read_document(self, name: str) -> Any:
+        document = super().read_document(name)
+        with self.wrap_file_errors(name):
             if name == "tokenizer.json":
                 self._upgrade_tokenizer(document)
             if name == "labels.json":
@@ -130,7 +130,7 @@ class OlderRun(Run):
         for scores in map(document.get, ("test", "validation", "teacher")):
             if scores and "micro_f1" in scores:
                 scores.setdefault("averaged_without_rows", [])
-            if scores and self.document("labels.json")["task"] == "multi-label":
+            if scores and self.read_document("labels.json")["task"] == "multi-label":
                 scores.setdefault("micro_f1_interval", [scores["micro_f1"]] * 2)  # as for none
 
     def read(self, name: str, parse: Callable[[Path], T]) -> T:
@@ -147,7 +147,8 @@ class OlderRun(Run):
         if self.version >= 4:
             return False
         entry = (
-            self.manifest["sources"].get("encoder") or self.document("tokenizer.json")["encoder"]
+            self.manifest["sources"].get("encoder")
+            or self.read_document("tokenizer.json")["encoder"]
         )
         return entry.get("weight_bits", 8) == 8
 
@@ -162,89 +163,96 @@ class OlderRun(Run):
         return self.data.train + self.data.validation + len(self.manifest["data"]["held_out"])
 
     @cached_property
-    def parts(self) -> np.ndarray:
+    def split_ids(self) -> np.ndarray:
         """It recorded the places of the test rows, and among the others of the validation rows."""
         old = self.manifest["data"]
         labelled = np.full(old["train"] + old["validation"], TRAIN)
         labelled[old.get("validation_rows", [])] = VALIDATION
         if old["test_fingerprint"] or self.data.kept:
             return np.append(labelled, np.full(old["test"], TEST))
-        parts = np.full(self._rows_in_its_source, TEST)
-        parts[~np.isin(np.arange(len(parts)), old["held_out"])] = labelled
-        return parts
+        split_ids = np.full(self._rows_in_its_source, TEST)
+        split_ids[~np.isin(np.arange(len(split_ids)), old["held_out"])] = labelled
+        return split_ids
 
     def _in_source_order(self, test_rows_last: np.ndarray) -> np.ndarray:
-        return test_rows_last[np.argsort(np.argsort(self.parts == TEST, kind="stable"))]
+        return test_rows_last[np.argsort(np.argsort(self.split_ids == TEST, kind="stable"))]
 
-    def _families(self) -> np.ndarray:
+    def _split_groups(self) -> np.ndarray:
         if not self.has(FAMILIES):
-            return np.full(len(self.parts), -1)
-        families = self._in_source_order(self.read(FAMILIES, read_array))
-        return families + len(families) * (self.parts == TEST)
+            return np.full(len(self.split_ids), -1)
+        split_groups = self._in_source_order(self.read(FAMILIES, read_array))
+        return split_groups + len(split_groups) * (self.split_ids == TEST)
 
     def _hashes(self, inputs: Inputs) -> np.ndarray:
         """Of the cells as they were written."""
-        if not inputs.side_columns:
+        if not inputs.tabular_columns:
             return super()._hashes(inputs)
         rows = zip(*inputs.as_written().columns.values(), strict=True)
-        return hashes_of("\0".join(canonical(c).removesuffix(".0") for c in row) for row in rows)
+        return hash_strings("\0".join(canonical(c).removesuffix(".0") for c in row) for row in rows)
 
-    def _kept_records(self, name: str) -> list[dict[str, Any]]:
+    def _stored_records(self, name: str) -> list[dict[str, Any]]:
         """Fewer keys were taken, so more inputs went by their own names."""
         keys = {column.name: column.key for column in self.data.schema.with_role("input")}
-        records = super()._kept_records(name)
+        records = super()._stored_records(name)
         return [{key: row.get(name) for name, key in keys.items()} | row for row in records]
 
     def _read_again(self, settings: DataConfig) -> Dataset:
         if self._recorded_its_validation_rows:
-            return self._read_as_it_did(settings)
-        return _as_format_1_read(self._read_as_it_did, settings, self._is_its_own_start)
+            return self._read_with_old_rules(settings)
+        return _read_as_format_1(
+            self._read_with_old_rules, settings, self._matches_without_appended_rows
+        )
 
-    def _read_as_it_did(self, settings: DataConfig) -> Dataset:
+    def _read_with_old_rules(self, settings: DataConfig) -> Dataset:
         """A part called "devel" went unread, and before format 4 a cell's CR was not kept."""
         dataset = super()._read_again(settings)
         if not self.manifest["data"].get("has_own_validation", True):
             dataset = replace(dataset, validation=None)
         is_same = dataset.fingerprint() == self.data.fingerprint
-        if is_same or self.version >= 4 or dataset.train.target.points_into_text:
+        if is_same or self.version >= 4 or dataset.train.target.has_offsets:
             return dataset
-        parts: dict[str, Any] = {}
+        rows_by_split: dict[str, Any] = {}
         for name in ("train", "validation", "test"):
             if rows := getattr(dataset, name):
                 texts = (re.sub(r"\r\n?", "\n", text) for text in rows.texts)
-                parts[name] = replace(rows, inputs=rows.inputs.with_texts(texts))
-        return replace(dataset, **parts)
+                rows_by_split[name] = replace(rows, inputs=rows.inputs.with_texts(texts))
+        return replace(dataset, **rows_by_split)
 
-    def _first_rows(self, dataset: Dataset) -> Dataset:
+    def _without_appended_rows(self, dataset: Dataset) -> Dataset:
         """Without the training rows that were added at its end."""
         kept = min(self._rows_in_its_source - len(dataset.validation or ()), len(dataset.train))
         return replace(dataset, train=dataset.train.take(range(kept)))
 
-    def _is_its_own_start(self, dataset: Dataset) -> bool:
-        return self._first_rows(dataset).fingerprint() == self.data.fingerprint
+    def _matches_without_appended_rows(self, dataset: Dataset) -> bool:
+        return self._without_appended_rows(dataset).fingerprint() == self.data.fingerprint
 
-    def _ledger_for(self, dataset: Dataset, settings: DataConfig) -> Ledger | None:
+    def _provenance_for(self, dataset: Dataset, settings: DataConfig) -> RowProvenance | None:
         """Before format 4 rows were known by their places, so those must hold the same texts."""
-        unknown = np.zeros(len(self.parts), bool)
+        unknown = np.zeros(len(self.split_ids), bool)
         if self.has(ROW_PARTS):
             hashes = self._in_source_order(self.read(ROW_PARTS, read_array)[:, 0])
-            return Ledger(hashes, hashes, self.parts, self._families(), unknown, unknown)
-        dataset = self._first_rows(dataset)
-        is_same = self._is_its_own_start(dataset)
+            return RowProvenance(
+                hashes, hashes, self.split_ids, self._split_groups(), unknown, unknown
+            )
+        dataset = self._without_appended_rows(dataset)
+        is_same = self._matches_without_appended_rows(dataset)
         has_as_many_test_rows = not dataset.test or len(dataset.test) == self.data.test
         if len(dataset.labelled) < self._rows_in_its_source or not has_as_many_test_rows:
             return None
-        by_place = Ledger(unknown, unknown, self.parts.copy(), self._families(), unknown, unknown)
-        corpus = split_as_recorded(dataset, settings, self.data, by_place)
+        by_index = RowProvenance(
+            unknown, unknown, self.split_ids.copy(), self._split_groups(), unknown, unknown
+        )
+        splits = split_as_recorded(dataset, settings, self.data, by_index)
         if not self._recorded_its_validation_rows:
-            is_validation = _format_1_validation(corpus.labelled, settings)
-            corpus.parts[np.flatnonzero(corpus.parts != TEST)[is_validation]] = VALIDATION
-        hashes = corpus.rows.hashes
+            is_validation = _format_1_validation(splits.labelled, settings)
+            splits.split_ids[np.flatnonzero(splits.split_ids != TEST)[is_validation]] = VALIDATION
+        hashes = splits.rows.hashes
         if not (
-            is_same or np.isin(hashes[corpus.parts == TRAIN], self._stored(LABELLED_TEXTS)).all()
+            is_same
+            or np.isin(hashes[splits.split_ids == TRAIN], self._stored(LABELLED_TEXTS)).all()
         ):
             return None
-        return by_place._replace(rows=hashes, parts=corpus.parts)
+        return by_index._replace(rows=hashes, parts=splits.split_ids)
 
     def _stored(self, name: str) -> np.ndarray:
         return self.read(name, read_array) if self.has(name) else text_hashes([])
@@ -257,13 +265,13 @@ class OlderRun(Run):
         if self.version > 2 or (self.version == 2 and not training.teacher):
             return self.read(LABELLED_TEXTS, read_array)
         try:
-            corpus = self.corpus()
+            splits = self.load_splits()
         except RnnError as error:
             raise RnnError(
                 f"{self.path} is an older run, and needs its data to tell which rows it learnt. "
                 f"{error}"
             ) from error
-        return (corpus.labelled if training.refit or training.teacher else corpus.train).hashes
+        return (splits.labelled if training.refit or training.teacher else splits.train).hashes
 
     def unlabelled_hashes(self) -> np.ndarray:
         return self._stored(UNLABELLED_TEXTS)
@@ -283,36 +291,38 @@ class OlderRun(Run):
     def was_trained_on(self, inputs: Inputs) -> np.ndarray:
         if self._hashes_if_known is None:
             return np.zeros(len(inputs), bool)
-        found = np.isin(self._hashes(inputs), self._hashes_if_known)
+        is_trained_on = np.isin(self._hashes(inputs), self._hashes_if_known)
         if self.version == 2:  # it told a text from its copy with an apostrophe or other line ends
             plain = (text.strip().casefold() for text in inputs.texts)
-            found |= np.isin(hashes_of(plain), self._hashes_if_known)
-        return found
+            is_trained_on |= np.isin(hash_strings(plain), self._hashes_if_known)
+        return is_trained_on
 
-    def learnt_parts(self, rows: Examples) -> np.ndarray | None:
+    def overlap_mask(self, rows: Examples) -> np.ndarray | None:
         if self._hashes_if_known is None:
             return None
-        if rows.target.recognisable_parts([]) is None:
+        if rows.target.overlap_units([]) is None:
             return self.was_trained_on(rows.inputs)
-        return np.isin(rows.part_hashes, self._hashes_if_known)
+        return np.isin(rows.unit_hashes, self._hashes_if_known)
 
     def mistakes(self) -> np.ndarray:
-        claims = self.validation_claims()
-        if claims is None or not claims.right.any():  # as a student of format 2 could record
+        confidence_outcomes = self.validation_outcomes()
+        if (
+            confidence_outcomes is None or not confidence_outcomes.is_correct.any()
+        ):  # as a student of format 2 could record
             return text_hashes([])
         with suppress(RnnError):  # its data may be gone
             hashes = self._stored(VALIDATION_TEXTS)
-            hashes = hashes if len(hashes) else self.corpus().validation.hashes
-            if len(hashes) == len(claims.right):
-                return hashes[~claims.right]
+            hashes = hashes if len(hashes) else self.load_splits().validation.hashes
+            if len(hashes) == len(confidence_outcomes.is_correct):
+                return hashes[~confidence_outcomes.is_correct]
         return text_hashes([])
 
     # Going on with it
 
-    def ready_to_resume(self, corpus: Corpus) -> Run:
+    def prepare_resume(self, splits: DatasetSplits) -> Run:
         """Rewritten in today's format, less any checkpoints that today's inputs would not fit."""
         checkpoints = list(self.path.glob(CHECKPOINTS))
-        if checkpoints and self._had_other_inputs(corpus):
+        if checkpoints and self._had_other_inputs(splits):
             log.info(
                 "An earlier rnn encoded this run's texts differently, so its training starts over."
             )
@@ -323,20 +333,20 @@ class OlderRun(Run):
         training = self.config.training
         if self.version == 1 and training.epochs == "auto":
             training = training.model_copy(
-                update={"epochs": _format_1_epochs(self, corpus.labelled)}
+                update={"epochs": _format_1_epochs(self, splits.labelled)}
             )
         config = self.config.model_copy(update={"training": training})
-        run = Run.begin(self.path, config, corpus.counted(), self.manifest["sources"])
+        run = Run.begin(self.path, config, splits.with_counts(), self.manifest["sources"])
         for name in (ROW_PARTS, FAMILIES):
             (self.path / name).unlink(missing_ok=True)
         return run
 
-    def _had_other_inputs(self, corpus: Corpus) -> bool:
-        if self.has_first_splitting_rules and not all(map(str.isascii, corpus.labelled.texts)):
+    def _had_other_inputs(self, splits: DatasetSplits) -> bool:
+        if self.has_first_splitting_rules and not all(map(str.isascii, splits.labelled.texts)):
             return True
         # Tokens of equal frequency were numbered in another order where these are set.
         reads_pieces = self.config.features.encoder or self.config.tokenizer.level == "piece"
-        return self.version < 3 and bool(reads_pieces or corpus.unlabelled)
+        return self.version < 3 and bool(reads_pieces or splits.unlabelled)
 
 
 def _upgrade_history(checkpoint: Path) -> None:
@@ -348,9 +358,9 @@ def _upgrade_history(checkpoint: Path) -> None:
             write_arrays(checkpoint, arrays | {"history": pack_strings(map(json.dumps, epochs))})
 
 
-def _record(old: dict[str, Any], task: str, labels: dict[str, Any]) -> DataRecord:
+def _upgrade_dataset_info(old: dict[str, Any], task: str, labels: dict[str, Any]) -> DatasetInfo:
     """`labels` is the run's labels.json."""
-    kind = SETUPS[task].target.kind
+    kind = TASK_FACTORIES[task].target.kind
     others = old.get("other_columns", {})
     inputs = old.get("side_columns", [])
     texts, label = old["columns"] or (None, None)
@@ -371,22 +381,24 @@ def _record(old: dict[str, Any], task: str, labels: dict[str, Any]) -> DataRecor
             orders[key] = "dmy" if each["day_first"] else "mdy"
     offsets = old.get("notation", "characters") if kind == "spans" else None
     multi_label = labels["task"] == "multi-label" if labels.get("names") else None
-    known = KnownLabels(labels.get("names", ()), multi_label, labels.get("types", ()))
+    label_set = KnownLabels(labels.get("names", ()), multi_label, labels.get("types", ()))
 
-    same = {field.name: old[field.name] for field in fields(DataRecord) if field.name in old}
+    same = {field.name: old[field.name] for field in fields(DatasetInfo) if field.name in old}
     is_apart = old["test_fingerprint"] and not old.get("kept")
     new: dict[str, Any] = {
-        "schema": Schema(task, tuple(columns), known),
+        "schema": Schema(task, tuple(columns), label_set),
         "dialect": Dialect(offsets=offsets, decimal_marks=marks, date_orders=orders),
         "fingerprint": digest([old["fingerprint"], old["test_fingerprint"] or ""]),
         "has_test_file": bool(is_apart or (old["test"] and not old["held_out"])),
         "unit": "passage" if kind == "none" else "row",
     }
-    return DataRecord(**same | new)
+    return DatasetInfo(**same | new)
 
 
-def _as_format_1_read(
-    read: Callable[[DataConfig], Dataset], settings: DataConfig, is_own: Callable[[Dataset], bool]
+def _read_as_format_1(
+    read: Callable[[DataConfig], Dataset],
+    settings: DataConfig,
+    matches_run: Callable[[Dataset], bool],
 ) -> Dataset:
     """It passed over a dev part and class names, split no label unasked, and kept empty lists."""
     datasets = []
@@ -398,7 +410,7 @@ def _as_format_1_read(
         except RnnError as error:
             errors.append(error)
             continue
-        if is_own(datasets[-1]):
+        if matches_run(datasets[-1]):
             return datasets[-1]
     if not datasets:
         raise errors[0]

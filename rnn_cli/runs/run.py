@@ -14,19 +14,25 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rnn_cli.config.schema import Config, DataConfig
-from rnn_cli.data.corpus import Corpus, DataRecord
+from rnn_cli.data.dataset_splits import DatasetInfo, DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.identity import row_hashes
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.ledger import TEST, UNLABELLED, Ledger
+from rnn_cli.data.provenance import TEST, UNLABELLED, RowProvenance
 from rnn_cli.data.splitting import split_as_recorded, split_by_hashes
-from rnn_cli.errors import RnnError, command_line, counted
+from rnn_cli.errors import RnnError, command_line, pluralize
 from rnn_cli.readers.context import Reading
-from rnn_cli.runs.kept_rows import KEPT_ROWS, KEPT_TEST_ROWS, read_records, rows_of, write_rows
-from rnn_cli.runs.metrics import from_stored
+from rnn_cli.runs.metrics import expand_metrics
+from rnn_cli.runs.stored_rows import (
+    STORED_ROWS,
+    STORED_TEST_ROWS,
+    examples_from_records,
+    read_records,
+    write_rows,
+)
 from rnn_cli.system.storage import checksum, read_array, read_arrays, write_arrays, write_json
-from rnn_cli.tasks import SETUPS
-from rnn_cli.tasks.capabilities import Claims
+from rnn_cli.tasks import TASK_FACTORIES
+from rnn_cli.tasks.capabilities import ConfidenceOutcomes
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +40,10 @@ FORMAT_VERSION = 5
 MANIFEST = "run.json"
 TARGETS = "targets.json"  # in a folder with a run for each target
 CHECKPOINTS = "checkpoint*.npz"
-LEDGER = "ledger.npz"
+PROVENANCE_FILE = "ledger.npz"
 VALIDATION_SCORES = "validation-scores.npy"
-FAMILIARITY = "familiarity.npy"
-GUESSED_TEXTS = "guessed-texts.npz"
+OOD_THRESHOLDS_FILE = "familiarity.npy"
+PSEUDO_LABELS_FILE = "guessed-texts.npz"
 LIBRARIES = ("rnn-cli", "tensorflow", "keras", "numpy", "numba", "onnxruntime", "regex", "rjieba")
 
 T = TypeVar("T")
@@ -49,17 +55,22 @@ class Run:
     manifest: dict[str, Any]
 
     @classmethod
-    def begin(cls, path: Path, config: Config, corpus: Corpus, sources: dict[str, Any]) -> "Run":
+    def begin(
+        cls, path: Path, config: Config, splits: DatasetSplits, sources: dict[str, Any]
+    ) -> "Run":
         """Write all that `--resume` needs to start the run over.
 
         `sources` pins what the run rests on beside its data, such as another run.
         """
         from importlib.metadata import version
 
-        for name, rows in ((KEPT_ROWS, corpus.labelled), (KEPT_TEST_ROWS, corpus.test)):
-            if rows and corpus.record.kept:
+        for name, rows in ((STORED_ROWS, splits.labelled), (STORED_TEST_ROWS, splits.test)):
+            if rows and splits.dataset_info.kept:
                 write_rows(path / name, rows)
-        write_arrays(path / LEDGER, Ledger.of_rows(corpus.rows, corpus.parts)._asdict())
+        write_arrays(
+            path / PROVENANCE_FILE,
+            RowProvenance.from_examples(splits.rows, splits.split_ids)._asdict(),
+        )
         manifest = {
             "format_version": FORMAT_VERSION,
             "started": _now(),
@@ -68,7 +79,7 @@ class Run:
             "checksums": {},
             "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
             "config": config.model_dump(mode="json"),
-            "data": corpus.record.as_json(),
+            "data": splits.dataset_info.as_json(),
             "sources": sources,
         }
         write_json(path / MANIFEST, manifest)
@@ -80,22 +91,22 @@ class Run:
 
     @cached_property
     def config(self) -> Config:
-        with blaming_file(self.path / MANIFEST):
+        with wrap_damage_errors(self.path / MANIFEST):
             return Config.model_validate(self.manifest["config"])
 
     @cached_property
-    def data(self) -> DataRecord:
-        with blaming_file(self.path / MANIFEST):
-            return DataRecord.from_json(self.manifest["data"])
+    def data(self) -> DatasetInfo:
+        with wrap_damage_errors(self.path / MANIFEST):
+            return DatasetInfo.from_json(self.manifest["data"])
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        with self.blaming("metrics.json"):
-            return from_stored(self.document("metrics.json"))
+        with self.wrap_file_errors("metrics.json"):
+            return expand_metrics(self.read_document("metrics.json"))
 
     @cached_property
     def history(self) -> list[dict[str, Any]]:
-        return self.document("history.json")
+        return self.read_document("history.json")
 
     @property
     def pretrained(self) -> str | None:
@@ -111,48 +122,50 @@ class Run:
     # Its rows
 
     @property
-    def ledger(self) -> Ledger:
-        return self.read(LEDGER, lambda path: Ledger(**read_arrays(path)))
+    def provenance(self) -> RowProvenance:
+        return self.read(PROVENANCE_FILE, lambda path: RowProvenance(**read_arrays(path)))
 
     @property
-    def parts(self) -> np.ndarray:
+    def split_ids(self) -> np.ndarray:
         """Of each of its own rows."""
-        return self.ledger.own.parts
+        return self.provenance.own_rows.parts
 
     def reading(self, settings: DataConfig) -> Reading:
         """How to read more rows like its own."""
-        return Reading(settings, SETUPS, self.data.schema, self.data.dialect)
+        return Reading(settings, TASK_FACTORIES, self.data.schema, self.data.dialect)
 
-    def corpus(self, settings: DataConfig | None = None, must_be_same: bool = False) -> Corpus:
+    def load_splits(
+        self, settings: DataConfig | None = None, must_be_same: bool = False
+    ) -> DatasetSplits:
         """The rows that the run began with. Labels that were corrected since are today's."""
-        record = self.data
-        if record.kept:
-            return self._kept_corpus()
+        info = self.data
+        if info.kept:
+            return self._stored_splits()
         settings = settings or self.config.data
         dataset = self._read_again(settings)
-        if dataset.fingerprint() != record.fingerprint:  # the task may have left some rows out
-            dataset = SETUPS[record.schema.task].before_split(dataset, settings)
-        ledger = self._ledger_for(dataset, settings)
-        if ledger and dataset.fingerprint() == record.fingerprint:
-            return split_as_recorded(dataset, settings, record, ledger)
+        if dataset.fingerprint() != info.fingerprint:  # the task may have left some rows out
+            dataset = TASK_FACTORIES[info.schema.task].before_split(dataset, settings)
+        provenance = self._provenance_for(dataset, settings)
+        if provenance and dataset.fingerprint() == info.fingerprint:
+            return split_as_recorded(dataset, settings, info, provenance)
 
         named = (settings.source, *settings.extra, settings.validation, settings.test)
         changed = f"{' or '.join(filter(None, named))} has changed since this run began."
         hashes = self._hashes(dataset.all_rows.inputs)
         labelled = hashes[: len(dataset.labelled)]
-        if must_be_same or not ledger or not np.isin(labelled, ledger.rows).any():
+        if must_be_same or not provenance or not np.isin(labelled, provenance.rows).any():
             raise RnnError(
                 f"{changed} Restore it, train again, or score a file of new rows with "
                 "`rnn evaluate --data FILE`."
             )
-        corpus = split_by_hashes(dataset, settings, record, ledger, hashes)
-        gone = len(ledger.rows) - len(corpus.rows)
+        splits = split_by_hashes(dataset, settings, info, provenance, hashes)
+        gone = len(provenance.rows) - len(splits.rows)
         log.warning(
             "%s Each text stays in its training, validation or test set, with its new label.%s",
             changed,
-            f" No longer there: {counted(gone, 'text')}." if gone else "",
+            f" No longer there: {pluralize(gone, 'text')}." if gone else "",
         )
-        return corpus
+        return splits
 
     def _read_again(self, settings: DataConfig) -> Dataset:
         from rnn_cli.readers.reading import read_parts
@@ -163,64 +176,68 @@ class Run:
         )
         return read_parts(self.reading(settings), {"source": source})
 
-    def _ledger_for(self, dataset: Dataset, settings: DataConfig) -> Ledger | None:
-        return self.ledger.own
+    def _provenance_for(self, dataset: Dataset, settings: DataConfig) -> RowProvenance | None:
+        return self.provenance.own_rows
 
     def _hashes(self, inputs: Inputs) -> np.ndarray:
         return row_hashes(inputs)
 
-    def _kept_corpus(self) -> Corpus:
-        record = self.data
-        sizes = {KEPT_ROWS: record.train + record.validation, KEPT_TEST_ROWS: record.test}
-        records = [row for name in filter(sizes.get, sizes) for row in self._kept_records(name)]
-        with self.blaming(KEPT_ROWS):
-            rows = rows_of(
-                records, SETUPS[record.schema.task].target, record.schema, record.dialect
+    def _stored_splits(self) -> DatasetSplits:
+        info = self.data
+        sizes = {STORED_ROWS: info.train + info.validation, STORED_TEST_ROWS: info.test}
+        records = [row for name in filter(sizes.get, sizes) for row in self._stored_records(name)]
+        with self.wrap_file_errors(STORED_ROWS):
+            rows = examples_from_records(
+                records, TASK_FACTORIES[info.schema.task].target, info.schema, info.dialect
             )
-            test_rows_last = np.argsort(self.parts == TEST, kind="stable")
+            test_rows_last = np.argsort(self.split_ids == TEST, kind="stable")
             rows = rows.take(np.argsort(test_rows_last).tolist())
-        return Corpus(rows, self.parts, record).with_families(self._families())
+        return DatasetSplits(rows, self.split_ids, info).with_split_groups(self._split_groups())
 
-    def _kept_records(self, name: str) -> list[dict[str, Any]]:
+    def _stored_records(self, name: str) -> list[dict[str, Any]]:
         return self.read(name, read_records)
 
-    def _families(self) -> np.ndarray:
-        return self.ledger.own.families
+    def _split_groups(self) -> np.ndarray:
+        return self.provenance.own_rows.families
 
-    def ready_to_resume(self, corpus: Corpus) -> "Run":
+    def prepare_resume(self, splits: DatasetSplits) -> "Run":
         return self
 
     # What it has seen
 
     def labelled_hashes(self) -> np.ndarray:
         """Of the rows whose labels it learnt, itself or from another model."""
-        ledger = self.ledger
-        return ledger.rows[ledger.learnt]
+        provenance = self.provenance
+        return provenance.rows[provenance.learnt]
 
     def unlabelled_hashes(self) -> np.ndarray:
-        ledger = self.ledger
-        return ledger.rows[ledger.parts == UNLABELLED]
+        provenance = self.provenance
+        return provenance.rows[provenance.parts == UNLABELLED]
 
     def mistakes(self) -> np.ndarray:
         """The hashes of the rows that it got wrong while they were held out from it."""
-        ledger = self.ledger
-        return ledger.rows[ledger.mistaken]
+        provenance = self.provenance
+        return provenance.rows[provenance.mistaken]
 
     def was_trained_on(self, inputs: Inputs) -> np.ndarray:
         """Whether it learnt each row's label."""
         return np.isin(self._hashes(inputs), self.labelled_hashes())
 
-    def learnt_parts(self, rows: Examples) -> np.ndarray | None:
+    def overlap_mask(self, rows: Examples) -> np.ndarray | None:
         """Whether it learnt each of their `part_hashes`."""
-        ledger = self.ledger
-        return np.isin(rows.part_hashes, ledger.texts[ledger.learnt])
+        provenance = self.provenance
+        return np.isin(rows.unit_hashes, provenance.texts[provenance.learnt])
 
-    def validation_claims(self) -> Claims | None:
+    def validation_outcomes(self) -> ConfidenceOutcomes | None:
         if not self.has(VALIDATION_SCORES):
             return None
-        with self.blaming(VALIDATION_SCORES):
-            confidence, right, worth = self.read(VALIDATION_SCORES, read_array)
-        return Claims(confidence, right > 0, float(worth[0]) if len(worth) else 1.0)
+        with self.wrap_file_errors(VALIDATION_SCORES):
+            confidence, is_correct, effective_fraction = self.read(VALIDATION_SCORES, read_array)
+        return ConfidenceOutcomes(
+            confidence,
+            is_correct > 0,
+            float(effective_fraction[0]) if len(effective_fraction) else 1.0,
+        )
 
     # Its files
 
@@ -228,21 +245,21 @@ class Run:
         """One of the run's files, or a message that names it."""
         if problem := self._problem_with(name):
             raise RnnError(f"{problem} Restore it from a copy, or train again.")
-        with self.blaming(name):
+        with self.wrap_file_errors(name):
             if (expected := self.manifest["checksums"].get(name)) and (
                 checksum(self.path / name) != expected
             ):
                 raise ValueError("its checksum is wrong")
             return parse(self.path / name)
 
-    def document(self, name: str) -> Any:
+    def read_document(self, name: str) -> Any:
         return self.read(name, read_json)
 
     def has(self, name: str) -> bool:
         return name in self.manifest["files"] or (self.path / name).exists()
 
-    def blaming(self, name: str) -> AbstractContextManager[None]:
-        return blaming_file(self.path / name)
+    def wrap_file_errors(self, name: str) -> AbstractContextManager[None]:
+        return wrap_damage_errors(self.path / name)
 
     def warn_of_damage(self, unless_read: tuple[str, ...]) -> None:
         for name in self.manifest["files"]:
@@ -279,7 +296,7 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def blaming_file(path: Path) -> Iterator[None]:
+def wrap_damage_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except RnnError:

@@ -14,24 +14,24 @@ from starlette.requests import ClientDisconnect
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import TEXT
 from rnn_cli.errors import RnnError, RowError
-from rnn_cli.features.columns import Columns
-from rnn_cli.inference.notices import Notices
+from rnn_cli.features.columns import TabularFeatures
+from rnn_cli.inference.input_warnings import InputWarnings
+from rnn_cli.inference.multi_target import MultiTargetPredictor
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.inference.several import SeveralPredictors
 from rnn_cli.readers.applying import named_rows
 from rnn_cli.readers.table import UNNAMED, name_key
-from rnn_cli.tasks.display import PLAIN_TEMPLATES, Display
-from rnn_cli.tasks.language_model.generation import Sampling, continuation, unknown_tokens
+from rnn_cli.tasks.formatter import PLAIN_TEMPLATES, ResultFormatter
+from rnn_cli.tasks.language_model.generation import Sampling, generate_text, unknown_tokens
 
 MAX_BODY_BYTES = 5_000_000
 MAX_TEXTS = 1_000
 MAX_EXPLAINED_TEXTS = 10
 MAX_TEXT_LENGTH = 100_000
 MAX_GENERATED_TOKENS = 5_000
-PREDICTIONS_AT_ONCE = 4
+MAX_CONCURRENT_PREDICTIONS = 4
 SLICE_CHARACTERS = 100_000
 SLICE_TOKENS = 50
-MOST_OFFERED = 200  # values of a category
+MAX_OFFERED = 200  # values of a category
 PLAIN_NAMES = ("label", "labels", "class", "target", "value", "output", "entities", "tags")
 CLIENT_LEFT = 499
 PAGE_POLICY = (
@@ -40,11 +40,11 @@ PAGE_POLICY = (
 )
 
 
-Asked = TypeVar("Asked", bound=BaseModel)
+SomeRequest = TypeVar("SomeRequest", bound=BaseModel)
 Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 
 
-Row = dict[str, Text | int | float | bool | None]  # the model's inputs, by name
+JsonRow = dict[str, Text | int | float | bool | None]  # the model's inputs, by name
 
 
 class PredictRequest(BaseModel):
@@ -53,7 +53,7 @@ class PredictRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     texts: list[Text] = Field([], max_length=MAX_TEXTS, fail_fast=True)
-    rows: list[Row] = Field([], max_length=MAX_TEXTS, fail_fast=True)
+    rows: list[JsonRow] = Field([], max_length=MAX_TEXTS, fail_fast=True)
     explain: bool = Field(
         False, description=f"Weigh each word, of {MAX_EXPLAINED_TEXTS} texts at most."
     )
@@ -92,7 +92,7 @@ class Word(BaseModel):
     end: int
 
 
-class Prediction(BaseModel):
+class PredictionSchema(BaseModel):
     """The task adds its own fields."""
 
     text: str = Field("", description="Not repeated for each of several targets.")
@@ -111,34 +111,36 @@ class Prediction(BaseModel):
     cut: tuple[int, int] | None = Field(None, description="The middle of a long text, if cut out.")
 
 
-def _response_model(displays: dict[str, Display]) -> type[BaseModel]:
-    answers: dict[str, Any] = {target: _answer_model(own) for target, own in displays.items()}
-    prediction = answers.get("")
+def _response_model(formatters: dict[str, ResultFormatter]) -> type[BaseModel]:
+    schemas: dict[str, Any] = {
+        target: _prediction_schema(formatter) for target, formatter in formatters.items()
+    }
+    prediction = schemas.get("")
     if prediction is None:
         fields: dict[str, Any] = {
-            f"target_{number}": (answer, Field(alias=target))
-            for number, (target, answer) in enumerate(answers.items())
+            f"target_{number}": (schema, Field(alias=target))
+            for number, (target, schema) in enumerate(schemas.items())
         }
         targets = (create_model("Targets", **fields), ...)
         prediction = create_model("Predictions", text=(str, ...), targets=targets)
     return create_model("PredictResponse", predictions=(list[prediction], ...))  # type: ignore[valid-type]
 
 
-def _answer_model(display: Display) -> type[BaseModel]:
+def _prediction_schema(formatter: ResultFormatter) -> type[BaseModel]:
     fields: dict[str, Any] = {
         field.key: (field.type, Field(None, description=field.description))
-        for field in display.fields
+        for field in formatter.fields
         if field.key
     }
-    return create_model("Prediction", __base__=Prediction, **fields)
+    return create_model("Prediction", __base__=PredictionSchema, **fields)
 
 
-def _page(displays: Iterable[Display]) -> str:
+def _page(formatters: Iterable[ResultFormatter]) -> str:
     """It has every task's view, so that it can follow a server that is started with another run."""
     folder = Path(__file__).parent
     views = {
         *PLAIN_TEMPLATES.parent.glob("*/page.js"),
-        *(own.templates / "page.js" for own in displays),
+        *(formatter.templates / "page.js" for formatter in formatters),
     }
     paths = [folder / "drawing.js", *sorted(views), folder / "page.js"]
     script = "\n".join(path.read_text("utf-8") for path in paths)
@@ -146,7 +148,7 @@ def _page(displays: Iterable[Display]) -> str:
     return page.replace("<script></script>", f"<script>\n{script}</script>")
 
 
-def _described(predictor: SavedPredictor, threshold: float | None) -> dict[str, Any]:
+def _describe_model(predictor: SavedPredictor, threshold: float | None) -> dict[str, Any]:
     run = predictor.run
     task = predictor.task
     labels = [name for name in predictor.schema.names("label") if not UNNAMED.fullmatch(name)]
@@ -155,26 +157,28 @@ def _described(predictor: SavedPredictor, threshold: float | None) -> dict[str, 
         "started": run.manifest["started"],
         "data": run.data.name,
         "task": task.name,
-        "subject": task.display.subject,
+        "subject": task.formatter.subject,
         "target": labels[0]
         if len(labels) == 1 and name_key(labels[0]) not in PLAIN_NAMES
         else None,
-        "view": task.display.templates.name,
-        "strong_weight": task.display.strong_weight,
+        "view": task.formatter.templates.name,
+        "strong_weight": task.formatter.strong_weight,
         "labels": task.names,
         "inputs": predictor.schema.input_keys,
         "fields": _fields(predictor),
         "threshold": None,
         "min_confidence": threshold,
         "max_text_length": MAX_TEXT_LENGTH,
-    } | task.display.page_settings()
+    } | task.formatter.page_settings()
 
 
 def _fields(predictor: SavedPredictor) -> dict[str, Any]:
     """For each input beside the text: its column's name, its kind, and the values to offer."""
-    columns = predictor.featurizer.find(Columns)
+    columns = predictor.featurizer.get_feature(TabularFeatures)
     values = (
-        {each.key: each.commonest(MOST_OFFERED) for each in columns.encodings} if columns else {}
+        {each.key: each.commonest_values(MAX_OFFERED) for each in columns.encodings}
+        if columns
+        else {}
     )
     return {
         column.key: {
@@ -187,20 +191,21 @@ def _fields(predictor: SavedPredictor) -> dict[str, Any]:
     }
 
 
-def create_app(predictor: SavedPredictor | SeveralPredictors, **served: Any) -> FastAPI:
+def create_app(predictor: SavedPredictor | MultiTargetPredictor, **served: Any) -> FastAPI:
     """`served` is a `precision` or a `min_confidence`, for requests that name neither."""
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="rnn", version="1", docs_url=None, redoc_url=None)
     models = predictor.targets
-    usual: Any = predictor.asked(**served)
-    page = _page(usual.displays.values())
-    by_target = getattr(usual, "by_target", {"": usual})
+    default_options: Any = predictor.resolve_options(**served)
+    page = _page(default_options.formatters.values())
+    by_target = getattr(default_options, "by_target", {"": default_options})
     described = {
-        target: _described(own, by_target[target].sure_from) for target, own in models.items()
+        target: _describe_model(model, by_target[target].confidence_threshold)
+        for target, model in models.items()
     }
     description = described.get("") or {
         "name": ", ".join(models),
-        "data": ", ".join(dict.fromkeys(own["data"] for own in described.values())),
+        "data": ", ".join(dict.fromkeys(description["data"] for description in described.values())),
         "task": "several targets",
         "subject": f"model of {len(models)} targets",
         "view": "several",
@@ -208,13 +213,16 @@ def create_app(predictor: SavedPredictor | SeveralPredictors, **served: Any) -> 
         "targets": described,
         "inputs": predictor.schema.input_keys,
         "fields": {
-            key: field for own in described.values() for key, field in own["fields"].items()
+            key: field
+            for description in described.values()
+            for key, field in description["fields"].items()
         },
         "max_text_length": MAX_TEXT_LENGTH,
     }
-    workers = CapacityLimiter(PREDICTIONS_AT_ONCE)
+    workers = CapacityLimiter(MAX_CONCURRENT_PREDICTIONS)
 
     async def on_a_worker(work: Callable[[], Any]) -> Any:
+        """Run work on a worker thread, and turn an `RnnError` into a 422 response."""
         try:
             return await to_thread.run_sync(work, limiter=workers)
         except RnnError as error:
@@ -229,59 +237,63 @@ def create_app(predictor: SavedPredictor | SeveralPredictors, **served: Any) -> 
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        """Answers at once, however busy the model is."""
+        """Respond at once, however busy the model is."""
         return {"status": "ok", "task": description["task"], "labels": description["labels"]}
 
     @app.get("/model")
     async def describe() -> dict[str, Any]:
-        """Which model this is, and where it draws its lines."""
+        """Describe the model, its labels and its thresholds."""
         return description
 
     @app.post(
         "/predict",
-        response_model=_response_model(usual.displays),
+        response_model=_response_model(default_options.formatters),
         **_documented_body(PredictRequest),
     )
     async def predict(request: Request) -> Response:
-        """One prediction for each text, in order."""
-        asked = _predict_request(await _read_body(request))
+        """Predict each text or row, in order."""
+        body = _predict_request(await _read_body(request))
 
-        def answer() -> Response:
-            explain = asked.explain_label or asked.explain
-            own = {"precision": asked.precision, "min_confidence": asked.min_confidence}
-            has_own = any(value is not None for value in own.values())
-            options: Any = predictor.asked(explain, top=asked.top, **(own if has_own else served))
+        def run_prediction() -> Response:
+            """Predict the request chunk by chunk, and stop if the client has left."""
+            explain = body.explain_label or body.explain
+            requested = {"precision": body.precision, "min_confidence": body.min_confidence}
+            has_threshold = any(value is not None for value in requested.values())
+            options: Any = predictor.resolve_options(
+                explain, top=body.top, **(requested if has_threshold else served)
+            )
             predictions: list[Any] = []
-            for inputs in _slices(_inputs_of(asked, predictor), 0 if explain else SLICE_CHARACTERS):
+            for inputs in _chunks(_inputs_of(body, predictor), 0 if explain else SLICE_CHARACTERS):
                 if from_thread.run(request.is_disconnected):
                     return Response(status_code=CLIENT_LEFT)
                 try:
-                    predictions += predictor.predictions(inputs, options, Notices())
+                    predictions += predictor.predict_inputs(inputs, options, InputWarnings())
                 except RowError as error:
-                    raise RowError(len(predictions) + error.place, error.problem) from None
+                    raise RowError(len(predictions) + error.index, error.problem) from None
             return JSONResponse({"predictions": predictions})
 
-        return await on_a_worker(answer)
+        return await on_a_worker(run_prediction)
 
     @app.post("/generate", response_model_exclude_none=True, **_documented_body(GenerateRequest))
     async def generate(request: Request) -> Generated:
-        """A language model goes on from the prompt."""
-        asked = _parsed(GenerateRequest, await _read_body(request), '{"prompt": "..."}')
+        """Continue a prompt with a language model."""
+        body = _parsed(GenerateRequest, await _read_body(request), '{"prompt": "..."}')
 
         def write() -> Generated:
-            sampling = Sampling(**asked.model_dump(exclude={"prompt"}))
+            """Generate the text, and stop if the client has left."""
+            sampling = Sampling(**body.model_dump(exclude={"prompt"}))
             if not isinstance(predictor, SavedPredictor):
                 raise RnnError("Generating is for one language model. Serve that run alone.")
             if from_thread.run(request.is_disconnected):  # while it waited for a worker
                 raise HTTPException(CLIENT_LEFT, "The client left.")
-            pieces = continuation(predictor.model, predictor.featurizer, asked.prompt, sampling)
+            pieces = generate_text(predictor.model, predictor.featurizer, body.prompt, sampling)
             written = []
             for count, piece in enumerate(islice(pieces, MAX_GENERATED_TOKENS), 1):
                 if count % SLICE_TOKENS == 0 and from_thread.run(request.is_disconnected):
                     raise HTTPException(CLIENT_LEFT, "The client left.")
                 written.append(piece)
-            unknown = unknown_tokens(predictor.featurizer, asked.prompt) or None
-            return Generated(prompt=asked.prompt, text="".join(written), unknown=unknown)
+            unknown = unknown_tokens(predictor.featurizer, body.prompt) or None
+            return Generated(prompt=body.prompt, text="".join(written), unknown=unknown)
 
         return await on_a_worker(write)
 
@@ -299,16 +311,16 @@ def _documented_body(kind: type[BaseModel]) -> dict[str, Any]:
     }
 
 
-def _inputs_of(asked: PredictRequest, predictor: SavedPredictor | SeveralPredictors) -> Inputs:
+def _inputs_of(body: PredictRequest, predictor: SavedPredictor | MultiTargetPredictor) -> Inputs:
     if predictor.schema.input_keys != [TEXT]:
-        rows = asked.rows or [{TEXT: text} for text in asked.texts]
+        rows = body.rows or [{TEXT: text} for text in body.texts]
         return named_rows(rows, predictor.dialect, predictor.schema)
-    if any(list(row) != [TEXT] or not isinstance(row[TEXT], str) for row in asked.rows):
+    if any(list(row) != [TEXT] or not isinstance(row[TEXT], str) for row in body.rows):
         raise RnnError('rows: this model reads a text alone. Send {"rows": [{"text": "..."}]}.')
-    return Inputs.of_texts(asked.texts or [str(row[TEXT]) for row in asked.rows])
+    return Inputs.from_texts(body.texts or [str(row[TEXT]) for row in body.rows])
 
 
-def _slices(inputs: Inputs, characters: int) -> Iterator[Inputs]:
+def _chunks(inputs: Inputs, characters: int) -> Iterator[Inputs]:
     """Work goes in steps, so that it can stop once nobody waits for it."""
     start = size = 0
     for stop, row in enumerate(inputs.as_written().rows(), 1):
@@ -319,7 +331,7 @@ def _slices(inputs: Inputs, characters: int) -> Iterator[Inputs]:
 
 
 async def _read_body(request: Request) -> bytes:
-    """Read here and not by FastAPI, which would take in a body of any size first."""
+    """Read a request's body up to the size limit, which FastAPI would not enforce."""
     too_large = HTTPException(413, f"The body is over the limit of {MAX_BODY_BYTES:,} bytes.")
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
@@ -334,7 +346,7 @@ async def _read_body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _parsed(kind: type[Asked], body: bytes, example: str) -> Asked:
+def _parsed(kind: type[SomeRequest], body: bytes, example: str) -> SomeRequest:
     try:
         return kind.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:

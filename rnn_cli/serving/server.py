@@ -19,7 +19,7 @@ REQUEST_SECONDS = 20
 SLOWEST_UPLOAD = 500  # bytes a second
 
 
-class _ImpatientProtocol(H11Protocol):
+class _TimeoutProtocol(H11Protocol):
     """Drops a client that stalls in sending a request, or that leaves its answer unread.
 
     uvicorn times only the idle spell after an answer, and any one byte stops even that clock.
@@ -69,7 +69,7 @@ def serve_forever(predictor: Any, host: str, port: int, **served: float | None) 
 
     config = uvicorn.Config(
         app,
-        http=_ImpatientProtocol,
+        http=_TimeoutProtocol,
         log_level="warning",
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )

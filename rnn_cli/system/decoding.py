@@ -13,8 +13,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from rnn_cli.errors import RnnError, listing, shorten
-from rnn_cli.system.unpacking import unpacked
+from rnn_cli.errors import RnnError, format_list, shorten
+from rnn_cli.system.unpacking import open_decompressed
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +42,9 @@ def is_file(path: Path) -> bool:
 def read_lines(
     path: Path,
     encoding: str | None = None,
-    longest: int = MAX_LINE_LENGTH,
+    max_line_length: int = MAX_LINE_LENGTH,
     lossy: bool = False,
-    as_written: bool = False,
+    keep_line_ends: bool = False,
 ) -> Iterator[str]:
     """Stream a file's lines, or standard input's for `-`.
 
@@ -53,52 +53,52 @@ def read_lines(
     name = "standard input" if path == STANDARD_INPUT else path
     with _open(path) as stream:
         if path == STANDARD_INPUT or not path.is_file():  # a pipe can be read only once
-            encoding = encoding or _detected([stream.peek()], name)
-        encoding = encoding or encoding_of([path], name)
+            encoding = encoding or _detect_encoding([stream.peek()], name)
+        encoding = encoding or detect_file_encoding([path], name)
         # Undecodable bytes become a marker, so that the message can name their line.
         errors = "replace" if lossy else "rnn.mark"
-        text = io.TextIOWrapper(stream, encoding, errors, newline="" if as_written else None)
+        text = io.TextIOWrapper(stream, encoding, errors, newline="" if keep_line_ends else None)
         try:
-            for number, line in enumerate(iter(partial(text.readline, longest), ""), 1):
-                if len(line) == longest:
+            for number, line in enumerate(iter(partial(text.readline, max_line_length), ""), 1):
+                if len(line) == max_line_length:
                     raise RnnError(
-                        f"{name}, line {number}: over the limit of {longest:,} characters "
+                        f"{name}, line {number}: over the limit of {max_line_length:,} characters "
                         "a line. Put one text on each line."
                     )
                 if _UNDECODABLE in line:
                     later = () if path == STANDARD_INPUT else enumerate(text, number + 1)
                     damaged = [number, *(n for n, line in later if _UNDECODABLE in line)]
-                    raise UnicodeError(f"line{'s' if damaged[1:] else ''} {listing(damaged)}")
-                yield line if as_written and number > 1 else line.removeprefix("\ufeff")
+                    raise UnicodeError(f"line{'s' if damaged[1:] else ''} {format_list(damaged)}")
+                yield line if keep_line_ends and number > 1 else line.removeprefix("\ufeff")
         except UnicodeError as error:
             raise RnnError(
                 f"{name} is not {encoding} text ({error}). Mend it, or save it again as UTF-8."
             ) from error
 
 
-def read_text(path: Path, encoding: str | None = None, as_written: bool = False) -> str:
-    return "".join(read_lines(path, encoding, sys.maxsize, as_written=as_written))
+def read_text(path: Path, encoding: str | None = None, keep_line_ends: bool = False) -> str:
+    return "".join(read_lines(path, encoding, sys.maxsize, keep_line_ends=keep_line_ends))
 
 
-def with_newline(line: str) -> str:
+def normalize_line_end(line: str) -> str:
     """A line that was read as written, as it would otherwise be."""
     if line.endswith(("\r\n", "\r")):
         line = line.rstrip("\r\n") + "\n"
     return line.removeprefix("\ufeff")
 
 
-def encoding_of(paths: Iterable[Path], name: object) -> str:
+def detect_file_encoding(paths: Iterable[Path], name: object) -> str:
     """The one encoding of these files, judged by all of their bytes."""
-    return _detected(chain.from_iterable(map(_blocks, paths)), name)
+    return _detect_encoding(chain.from_iterable(map(_blocks, paths)), name)
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
-    with unpacked(path) as stream:
+    with open_decompressed(path) as stream:
         while block := stream.read(BLOCK_BYTES):
             yield block + stream.readline(BLOCK_BYTES)
 
 
-def _detected(blocks: Iterable[bytes], name: object) -> str:
+def _detect_encoding(blocks: Iterable[bytes], name: object) -> str:
     start = b""
     in_utf8 = 0  # characters that are not ASCII
     foreign: dict[bytes, None] = {}
@@ -147,13 +147,17 @@ codecs.register_error("rnn.mark", lambda error: (_UNDECODABLE, cast(UnicodeDecod
 @contextmanager
 def _open(path: Path) -> Iterator[io.BufferedReader]:
     """Of a pipe, its `peek` gives what has arrived."""
-    with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else unpacked(path) as stream:
+    with (
+        nullcontext(sys.stdin.buffer)
+        if path == STANDARD_INPUT
+        else open_decompressed(path) as stream
+    ):
         raw: Any = _Pipe(stream) if path == STANDARD_INPUT else stream
         yield io.BufferedReader(raw, BLOCK_BYTES)
 
 
 class _Pipe(io.RawIOBase):
-    """Hands on what has arrived without waiting for more, and never closes its source."""
+    """A stream that returns the bytes that have arrived, and never closes its source."""
 
     def __init__(self, source: BinaryIO) -> None:
         self.source = cast(io.BufferedReader, source)

@@ -64,17 +64,17 @@ class Graph:
     def nonzero(self, ids: str) -> str:
         return self("Cast", self("Cast", ids, to=BOOL), to=FLOAT)
 
-    def size(self, tensor: str, axis: int) -> str:
+    def axis_length(self, tensor: str, axis: int) -> str:
         """The length of one axis, as a list of one."""
         return self("Shape", tensor, start=axis, end=axis + 1)
 
-    def count_to(self, stop: str) -> str:
+    def arange(self, stop: str) -> str:
         """0, 1, ... below a `size`."""
         return self("Range", 0, self("Squeeze", stop), 1)
 
-    def places(self, known: np.ndarray, keys: str) -> str:
+    def index_of(self, sorted_keys: np.ndarray, keys: str) -> str:
         """The place of each int64 key among the `known` ones, or -1."""
-        table = {"keys_int64s": known.tolist(), "values_int64s": range(len(known))}
+        table = {"keys_int64s": sorted_keys.tolist(), "values_int64s": range(len(sorted_keys))}
         return self("LabelEncoder", keys, default_int64=-1, domain="ai.onnx.ml", **table)
 
     def unit_mean(self, vectors: str) -> str:
@@ -82,10 +82,10 @@ class Graph:
         total = self("ReduceSum", vectors, [1], keepdims=0)
         return self("Div", total, self("Max", self("ReduceL2", total, [1]), np.float32(1e-12)))
 
-    def rows(self, table: np.ndarray, ids: str) -> str:
+    def gather_rows(self, table: np.ndarray, ids: str) -> str:
         """`table[ids]`. A table that loses nothing by it is stored in 8 bits."""
-        if np.allclose(np.multiply(*in_8_bits(table)), table, rtol=1e-6, atol=0):
-            return self.rows_in_8_bits(table, ids)
+        if np.allclose(np.multiply(*quantize(table)), table, rtol=1e-6, atol=0):
+            return self.gather_quantized_rows(table, ids)
         return self("Gather", table, ids)
 
     def include(self, model: bytes, inputs: dict[str, str]) -> str:
@@ -98,16 +98,16 @@ class Graph:
         self.constants += other.initializer
         return prefix
 
-    def rows_in_8_bits(self, table: np.ndarray, ids: str) -> str:
+    def gather_quantized_rows(self, table: np.ndarray, ids: str) -> str:
         """`table[ids]`, from a table that is stored as bytes and a scale for each row."""
-        numbers, scales = in_8_bits(table)
+        numbers, scales = quantize(table)
         rows = self("Cast", self("Gather", numbers, ids), to=FLOAT)
         return self("Mul", rows, self("Gather", scales, ids))
 
     def body(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
         return helper.make_graph(self.nodes, "rnn", inputs, outputs, self.constants)
 
-    def serialised(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bytes:
+    def serialize(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bytes:
         body = self.body(inputs, outputs)
         domains = sorted({"", *(node.domain for node in self.nodes)})
         opsets = [helper.make_opsetid(domain, OPSETS[domain]) for domain in domains]
@@ -117,11 +117,11 @@ class Graph:
         return model.SerializeToString()
 
 
-def declare(name: str, *shape: str | int, kind: int = FLOAT) -> Any:
+def value_info(name: str, *shape: str | int, kind: int = FLOAT) -> Any:
     return helper.make_tensor_value_info(name, kind, shape)
 
 
-def in_8_bits(values: np.ndarray, bits: int = 8) -> tuple[np.ndarray, np.ndarray]:
+def quantize(values: np.ndarray, bits: int = 8) -> tuple[np.ndarray, np.ndarray]:
     """int8 numbers that use so many bits, and the scale of each run along the last axis."""
     largest = np.maximum(np.abs(values).max(axis=-1, keepdims=True), 1e-12).astype(np.float32)
     scales = largest / (2 ** (bits - 1) - 1)

@@ -16,7 +16,7 @@ NO_EXTERNAL_DATA = ("session.model_external_initializers_file_folder_path", __fi
 
 
 class OnnxModel:
-    """Safe to call from several threads. It pickles as its graph."""
+    """An onnxruntime session. It is thread-safe, and pickles as its graph."""
 
     def __init__(self, graph: bytes, runs_once: bool = False) -> None:
         options = onnxruntime.SessionOptions()

@@ -17,7 +17,7 @@ from rnn_cli.system.threads import thread_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MOST_WORKERS = 8  # more would take memory, and wait for the one process that reads
+MAX_WORKERS = 8  # more would take memory, and wait for the one process that reads
 # A fork inherits what is loaded, and so starts a second sooner. It is safe on Linux alone.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
@@ -30,7 +30,7 @@ def map_in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> I
     `work` is sent to each process once, and must pickle. A lone item starts no process.
     """
     items = iter(items)
-    first = list(islice(items, min(thread_count(), MOST_WORKERS)))
+    first = list(islice(items, min(thread_count(), MAX_WORKERS)))
     workers = len(first)
     if workers < 2:
         yield from map(work, chain(first, items))
@@ -59,10 +59,10 @@ def _start_worker(work: Callable[[Any], Any]) -> None:
     os.environ["RNN_THREADS"] = "1"
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
-    threading.Thread(target=_leave_with_the_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _leave_with_the_parent() -> None:
+def _exit_with_parent() -> None:
     """If it is killed, its workers would wait for work for ever."""
     parent = multiprocessing.parent_process()
     assert parent is not None

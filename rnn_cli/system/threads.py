@@ -21,7 +21,7 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_shared(work: Callable[[int], None], jobs: int) -> None:
+def run_in_threads(work: Callable[[int], None], jobs: int) -> None:
     """Call `work` with each job's number. A thread that starts late simply takes fewer."""
     waiting = iter(range(jobs))
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
 
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 DAMAGE = (EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, NotImplementedError)
@@ -19,14 +19,14 @@ DAMAGE = (EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, NotImplement
 def inner_name(path: Path) -> PurePath:
     """That of the file once unpacked."""
     if path.suffix.lower() == ".zip":
-        with _explained(path), zipfile.ZipFile(path) as archive:
+        with _wrap_read_errors(path), zipfile.ZipFile(path) as archive:
             return PurePath(_only_member(path, archive).filename)
     return path.with_suffix("") if path.suffix.lower() in OPENERS else path
 
 
 @contextmanager
-def unpacked(path: Path) -> Iterator[BinaryIO]:
-    with _explained(path), ExitStack() as stack:
+def open_decompressed(path: Path) -> Iterator[BinaryIO]:
+    with _wrap_read_errors(path), ExitStack() as stack:
         if path.suffix.lower() == ".zip":
             archive = stack.enter_context(zipfile.ZipFile(path))
             stream: Any = archive.open(_only_member(path, archive))
@@ -38,7 +38,7 @@ def unpacked(path: Path) -> Iterator[BinaryIO]:
 def check_size(path: Path, limit: int) -> None:
     size = path.stat().st_size
     if inner_name(path) != path:
-        with unpacked(path) as stream:
+        with open_decompressed(path) as stream:
             size = stream.seek(limit + 1)  # unpacks without keeping, and stops at the end
     if size > limit:
         raise RnnError(f"{path}: over the limit of {limit:,} bytes, unpacked. Use a part of it.")
@@ -52,7 +52,7 @@ def is_hidden(path: PurePath) -> bool:
 def _only_member(path: Path, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     files = [m for m in archive.infolist() if not (m.is_dir() or is_hidden(PurePath(m.filename)))]
     if len(files) != 1:
-        found = listing(member.filename for member in files) or "nothing"
+        found = format_list(member.filename for member in files) or "nothing"
         raise RnnError(f"{path}: expected one file in it, found {found}. Unpack it first.")
     if files[0].flag_bits & 1:
         raise RnnError(f"{path} has a password. Unpack it first.")
@@ -60,7 +60,7 @@ def _only_member(path: Path, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _wrap_read_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, *DAMAGE) as error:

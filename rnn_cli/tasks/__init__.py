@@ -1,47 +1,47 @@
-"""The tasks. Each is a folder with a `Target`, a `Setup`, a `Task` and its `Display`."""
+"""The tasks: one folder each, with a `Target`, `TaskFactory`, `Task` and `ResultFormatter`."""
 
 from typing import Any
 
-from rnn_cli.config.checks import IdleSetting, idle_settings
+from rnn_cli.config.checks import IgnoredSetting, ignored_settings
 from rnn_cli.config.schema import TASK_NAMES, Config
 from rnn_cli.tasks.base import Task
-from rnn_cli.tasks.classification.setup import ClassificationSetup
-from rnn_cli.tasks.language_model.setup import LanguageModelSetup
-from rnn_cli.tasks.regression.setup import RegressionSetup
-from rnn_cli.tasks.setup import Setup
-from rnn_cli.tasks.tagging.setup import TaggingSetup
-from rnn_cli.tasks.text_to_text.setup import TextToTextSetup
+from rnn_cli.tasks.classification.factory import ClassificationFactory
+from rnn_cli.tasks.factory import TaskFactory
+from rnn_cli.tasks.language_model.factory import LanguageModelFactory
+from rnn_cli.tasks.regression.factory import RegressionFactory
+from rnn_cli.tasks.tagging.factory import TaggingFactory
+from rnn_cli.tasks.text_to_text.factory import TextToTextFactory
 
-SETUPS: dict[str, Setup] = {}
+TASK_FACTORIES: dict[str, TaskFactory] = {}
 
 
-def register(setup: Setup) -> None:
+def register(factory: TaskFactory) -> None:
     """Of several tasks with one kind of label, the first is chosen where none is named."""
-    SETUPS[setup.target.task] = setup
-    if setup.target.task not in TASK_NAMES:
-        TASK_NAMES.append(setup.target.task)
+    TASK_FACTORIES[factory.target.task] = factory
+    if factory.target.task not in TASK_NAMES:
+        TASK_NAMES.append(factory.target.task)
 
 
-register(ClassificationSetup())
-register(RegressionSetup())
-register(TaggingSetup())
-register(LanguageModelSetup())
-register(TextToTextSetup())
+register(ClassificationFactory())
+register(RegressionFactory())
+register(TaggingFactory())
+register(LanguageModelFactory())
+register(TextToTextFactory())
 
 
-def setup_for(config: Config) -> Setup:
-    return SETUPS[config.data.task or "classification"]
+def task_factory(config: Config) -> TaskFactory:
+    return TASK_FACTORIES[config.data.task or "classification"]
 
 
-def settings_without_effect(config: Config) -> list[IdleSetting]:
+def settings_without_effect(config: Config) -> list[IgnoredSetting]:
     """Each that is off its default, and yet changes nothing."""
     values = config.flat()
     defaults = Config().flat()
-    idle = (*idle_settings(config), *setup_for(config).idle_settings(config))
-    return [each for each in idle if values[each.key] not in (defaults[each.key], None)]
+    ignored = (*ignored_settings(config), *task_factory(config).ignored_settings(config))
+    return [each for each in ignored if values[each.key] not in (defaults[each.key], None)]
 
 
 def load_task(document: dict[str, Any]) -> Task:
     """From labels.json."""
-    kinds = {kind.name: kind for setup in SETUPS.values() for kind in setup.kinds}
+    kinds = {kind.name: kind for factory in TASK_FACTORIES.values() for kind in factory.task_types}
     return kinds[document["task"]].load(document)

@@ -1,7 +1,7 @@
-"""What every task says for itself: how it is learnt, run, decoded, scored and saved.
+"""The interface of a task: how it is trained, run, decoded, scored and saved.
 
-Most tasks give logits in one pass, and so start from `logits.py`. What only some tasks can do is
-in `capabilities.py`.
+Most tasks give logits in one pass, and so start from `logits.py`. What only some tasks can do is in
+`capabilities.py`.
 """
 
 from abc import ABC, abstractmethod
@@ -13,66 +13,69 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 
 import numpy as np
 
-from rnn_cli.config.plan import Head, InputSizes, Plan, plan_network
+from rnn_cli.config.model_spec import HeadSpec, InputSizes, ModelSpec, build_model_spec
 from rnn_cli.config.schema import Config, TrainingConfig
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.features.featurizer import Featurizer
-from rnn_cli.features.model_inputs import Familiarity, ModelInputs
-from rnn_cli.features.running import Network
-from rnn_cli.linear.base import Blend
+from rnn_cli.features.forward import Network
+from rnn_cli.features.model_inputs import ModelInputs, OODSignals
+from rnn_cli.linear.base import EnsembleWeights
 from rnn_cli.system.storage import FileReader, Files
-from rnn_cli.tasks.display import Display
+from rnn_cli.tasks.formatter import ResultFormatter
 from rnn_cli.tasks.scores import Metrics, bootstrap_interval, paired_bootstrap
 from rnn_cli.tasks.train_set import TrainSet
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 from rnn_cli.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from rnn_cli.model.learner import Learner
+    from rnn_cli.model.training_module import TrainingModule
     from rnn_cli.system.onnx_model import OnnxModel
 
 Raw = TypeVar("Raw")  # what a network makes of many texts, as a named tuple
-Answers = TypeVar("Answers")  # the same once it is decoded
+Decoded = TypeVar("Decoded")  # the same once it is decoded
 Prediction = dict[str, Any]  # for one text, as `rnn predict --json` prints it
 
 
-def joined(parts: Sequence[Any]) -> Any:
+def concatenate_outputs(parts: Sequence[Any]) -> Any:
     """The named tuples of several lots of texts as one, field by field."""
     first = parts[0]
     if isinstance(first, tuple):
-        return type(first)(*map(joined, zip(*parts, strict=True)))
+        return type(first)(*map(concatenate_outputs, zip(*parts, strict=True)))
     if isinstance(first, np.ndarray):
         return np.concatenate(parts)
     return None if first is None else reduce(add, parts)
 
 
 @dataclass(frozen=True)
-class HeldOut(Generic[Raw]):
-    """What a model makes of rows that it did not learn."""
+class HeldOutOutputs(Generic[Raw]):
+    """A model's outputs on rows that it was not trained on."""
 
     rows: Examples
     raw: Raw  # the network's
-    familiarity: Familiarity
-    linear: dict[str, np.ndarray] = field(default_factory=dict)  # each linear path's logits
+    ood_signals: OODSignals
+    member_logits: dict[str, np.ndarray] = field(default_factory=dict)  # each linear path's logits
 
     @classmethod
-    def joined(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
+    def concatenate(cls, parts: Sequence["HeldOutOutputs"]) -> "HeldOutOutputs":
         rows = reduce(add, (part.rows for part in parts))
-        linear = {name: joined([part.linear[name] for part in parts]) for name in parts[0].linear}
-        familiarity = joined([part.familiarity for part in parts])
-        return cls(rows, joined([part.raw for part in parts]), familiarity, linear)
+        linear = {
+            name: concatenate_outputs([part.member_logits[name] for part in parts])
+            for name in parts[0].member_logits
+        }
+        ood_signals = concatenate_outputs([part.ood_signals for part in parts])
+        return cls(rows, concatenate_outputs([part.raw for part in parts]), ood_signals, linear)
 
 
-class Encoded(NamedTuple):
+class EncodedExamples(NamedTuple):
     rows: Examples
     featurizer: Featurizer
     inputs: ModelInputs
 
 
-class Judged(NamedTuple):
-    """A model on some rows, to compare with another on the same."""
+class EvalResult(NamedTuple):
+    """A model's metrics and per-row results, to compare with another's on the same rows."""
 
     metrics: Metrics
     row_results: np.ndarray
@@ -80,19 +83,19 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class BaselineData:
-    corpus: Corpus
+    splits: DatasetSplits
     test: Examples
     settings: TrainingConfig
     featurizer: Featurizer
 
     @property
-    def learnt_rows(self) -> Examples:
+    def train_rows(self) -> Examples:
         """The rows that the run's final model was trained on."""
-        return self.corpus.labelled if self.settings.refit else self.corpus.train
+        return self.splits.labelled if self.settings.refit else self.splits.train
 
 
-class Task(ABC, Generic[Raw, Answers]):
-    """A frozen dataclass. Its fields are what it has learnt beside the network's weights."""
+class Task(ABC, Generic[Raw, Decoded]):
+    """A frozen dataclass, whose fields are what is fitted beside the network's weights."""
 
     name: ClassVar[str]
     featurizer_type: ClassVar[type[Featurizer]] = Featurizer
@@ -122,13 +125,13 @@ class Task(ABC, Generic[Raw, Answers]):
 
     @property
     @abstractmethod
-    def display(self) -> Display: ...
+    def formatter(self) -> ResultFormatter: ...
 
     # Training
 
     @property
     @abstractmethod
-    def head(self) -> Head: ...
+    def head(self) -> HeadSpec: ...
 
     def with_vocabulary(
         self, config: Config, vocabulary: Vocabulary, train: Examples, counts: dict[str, int]
@@ -136,14 +139,16 @@ class Task(ABC, Generic[Raw, Answers]):
         """With whatever its head needs to know of the training rows, and of their tokens."""
         return self
 
-    def plan(self, config: Config, sizes: InputSizes, vector_size: int | None = None) -> Plan:
-        return plan_network(config, sizes, self.head, vector_size)
+    def build_spec(
+        self, config: Config, sizes: InputSizes, vector_size: int | None = None
+    ) -> ModelSpec:
+        return build_model_spec(config, sizes, self.head, vector_size)
 
-    def learner_type(self) -> "type[Learner]":
+    def training_module_type(self) -> "type[TrainingModule]":
         """Its Keras side. This is the one method that loads TensorFlow."""
-        from rnn_cli.model.learner import SequentialLearner
+        from rnn_cli.model.training_module import SequentialModule
 
-        return SequentialLearner
+        return SequentialModule
 
     @abstractmethod
     def train_set(
@@ -153,56 +158,65 @@ class Task(ABC, Generic[Raw, Answers]):
     def row_weights(self, rows: Examples, settings: TrainingConfig) -> np.ndarray:
         return np.ones(len(rows), np.float32)
 
-    def automatic_epochs(self, config: Config, rows: int, tokens: Tokens) -> float:
+    def auto_epochs(self, config: Config, rows: int, tokens: TokenizedTexts) -> float:
         """What `training.epochs: auto` aims at. `tokens` are those of the labelled rows."""
         steps_in_an_epoch = -(-rows // config.training.batch_size_for(rows))
-        return self.steps_to_learn(steps_in_an_epoch) / steps_in_an_epoch
+        return self.target_steps(steps_in_an_epoch) / steps_in_an_epoch
 
-    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
+    def target_steps(self, steps_in_an_epoch: int) -> int:
         return 420
 
-    def token_warnings(self, rows: Examples, tokens: Tokens) -> Iterator[str]:
+    def token_warnings(self, rows: Examples, tokens: TokenizedTexts) -> Iterator[str]:
         return iter(())
 
-    def with_weights(self, learner: Any) -> Self:
+    def with_weights(self, training_module: Any) -> Self:
         """With whatever decoding needs of its `Learner` as that now stands."""
         return self
 
-    def after_fit(self, network: Network, learnt: Encoded, validation: Encoded) -> Self:
+    def after_fit(
+        self, network: Network, train: EncodedExamples, validation: EncodedExamples
+    ) -> Self:
         """With whatever else it learns, once the network is trained."""
         return self
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
         """An epoch's `val_loss` and other scores, from the network alone. None without rows."""
-        key = self.display.headline.key
-        metrics = self.score(rows, self.decode(self.run(network, inputs))) if len(rows) else {}
-        merit = self.display.headline.merit(metrics) if metrics else None
-        return {"val_loss": metrics.get("loss", merit and -merit), f"val_{key}": metrics.get(key)}
+        key = self.formatter.primary_metric.key
+        metrics = self.score(rows, self.decode(self.forward(network, inputs))) if len(rows) else {}
+        signed_score = self.formatter.primary_metric.signed_score(metrics) if metrics else None
+        return {
+            "val_loss": metrics.get("loss", signed_score and -signed_score),
+            f"val_{key}": metrics.get(key),
+        }
 
-    def epoch_merit(self, scores: dict[str, float | None]) -> float:
+    def epoch_score(self, scores: dict[str, float | None]) -> float:
         """What chooses the epoch. Higher is better."""
-        headline = self.display.headline
-        return headline.merit({headline.key: scores[f"val_{headline.key}"] or 0})
+        primary_metric = self.formatter.primary_metric
+        return primary_metric.signed_score(
+            {primary_metric.key: scores[f"val_{primary_metric.key}"] or 0}
+        )
 
-    def examples(self, network: Network, featurizer: Featurizer, rows: Examples) -> list[str]:
+    def sample_outputs(self, network: Network, featurizer: Featurizer, rows: Examples) -> list[str]:
         """Lines to show after each epoch. The rows are held out, if any are."""
         return []
 
-    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
+    def prior_ensemble_weights(self, members: Sequence[str], rows: int) -> EnsembleWeights:
         """What usually works, beside linear paths of these names that learnt so many rows."""
-        return Blend([1 / (1 + len(paths))] * (1 + len(paths)))
+        return EnsembleWeights([1 / (1 + len(members))] * (1 + len(members)))
 
-    def calibrated(
-        self, held_out: HeldOut[Raw], expected: Blend, may_sharpen: bool
-    ) -> tuple[Self, Blend]:
+    def calibrate(
+        self, held_out: HeldOutOutputs[Raw], prior: EnsembleWeights, allow_sharpening: bool
+    ) -> tuple[Self, EnsembleWeights]:
         """Unless it `may_sharpen`, the rows may only lower the network's confidence."""
-        return self, expected
+        return self, prior
 
-    def blended(self, held_out: HeldOut[Raw], blend: Blend) -> Raw:
+    def ensemble_output(
+        self, held_out: HeldOutOutputs[Raw], ensemble_weights: EnsembleWeights
+    ) -> Raw:
         return held_out.raw
 
-    def findings(
-        self, network: Network, featurizer: Featurizer, learnt: Examples, scored: Examples
+    def extra_metrics(
+        self, network: Network, featurizer: Featurizer, train_rows: Examples, scored: Examples
     ) -> dict[str, Any]:
         """What a finished run adds to its result, beside its scores on the `scored` rows."""
         return {}
@@ -221,13 +235,13 @@ class Task(ABC, Generic[Raw, Answers]):
         """Raises a `RowError` for a row that it cannot answer."""
 
     @abstractmethod
-    def run(self, network: Network, inputs: ModelInputs) -> Raw:
+    def forward(self, network: Network, inputs: ModelInputs) -> Raw:
         """It may take any number of passes through the network."""
 
     @abstractmethod
-    def decode(self, raw: Raw) -> Answers: ...
+    def decode(self, raw: Raw) -> Decoded: ...
 
-    def decode_in_export(self, raw: Raw, decision: "OnnxModel | None") -> Answers:
+    def decode_in_export(self, raw: Raw, decision: "OnnxModel | None") -> Decoded:
         """For an export's script, which has the `decision_graph` but no compiled kernels."""
         return self.decode(raw)
 
@@ -235,42 +249,44 @@ class Task(ABC, Generic[Raw, Answers]):
         """`decode` as an ONNX graph, for an export."""
         return None
 
-    def as_json(
-        self, texts: Sequence[str], answers: Answers, threshold: float | None
+    def to_predictions(
+        self, texts: Sequence[str], decoded: Decoded, threshold: float | None
     ) -> Iterator[Prediction]:
         """Below the `threshold`, an answer is unsure."""
-        columns: Any = answers
+        columns: Any = decoded
         for text, *values in zip(texts, *(column.tolist() for column in columns), strict=True):
             yield {"text": text} | dict(zip(columns._fields, values, strict=True))
 
     @abstractmethod
-    def answer_weights(self, raw: Raw, prediction: Prediction) -> tuple[str, np.ndarray]:
+    def gradient_target(self, raw: Raw, prediction: Prediction) -> tuple[str, np.ndarray]:
         """For one text: the number that stands for its answer, and its slope by each output."""
 
-    def inspected(self, network: Network, inputs: ModelInputs) -> dict[str, Any]:
+    def inspection_extras(self, network: Network, inputs: ModelInputs) -> dict[str, Any]:
         """What `rnn inspect` adds for one text."""
         return {}
 
     # Judging
 
     @abstractmethod
-    def row_results(self, rows: Examples, answers: Answers) -> np.ndarray:
+    def row_results(self, rows: Examples, decoded: Decoded) -> np.ndarray:
         """(rows, ...): what `statistic` needs to know of each row."""
 
     def statistic(self, row_results: np.ndarray) -> float:
         """The score by which two models are compared."""
         return float(row_results.mean())
 
-    def score(self, rows: Examples, answers: Answers) -> Metrics:
-        results = self.row_results(rows, answers)
-        key = self.display.headline.key
-        interval = bootstrap_interval(self.statistic, results, rows.families)
+    def score(self, rows: Examples, decoded: Decoded) -> Metrics:
+        results = self.row_results(rows, decoded)
+        key = self.formatter.primary_metric.key
+        interval = bootstrap_interval(self.statistic, results, rows.split_groups)
         return {"examples": len(rows), key: self.statistic(results), f"{key}_interval": interval}
 
-    def difference(self, first: Judged, second: Judged, families: np.ndarray) -> dict[str, Any]:
+    def compare(
+        self, first: EvalResult, second: EvalResult, split_groups: np.ndarray
+    ) -> dict[str, Any]:
         """How much better the second model is on the same rows, with an interval and a p-value."""
-        found = paired_bootstrap(self.statistic, first.row_results, second.row_results, families)
-        return {self.display.compared.key: self.statistic(second.row_results), **found}
+        test = paired_bootstrap(self.statistic, first.row_results, second.row_results, split_groups)
+        return {self.formatter.comparison_metric.key: self.statistic(second.row_results), **test}
 
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
         """Fit simpler models on the same rows, and return their metrics by JSON key."""

@@ -1,4 +1,4 @@
-"""The linear models that a network has to beat to earn its keep."""
+"""Baselines: linear models on TF-IDF, and on an encoder's mean vector."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -12,13 +12,13 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Cell, Inputs
 from rnn_cli.errors import RnnError
 from rnn_cli.features.encoder_vectors import EncoderVectors
-from rnn_cli.features.model_inputs import Familiarity
-from rnn_cli.tasks.base import BaselineData, HeldOut
-from rnn_cli.tasks.capabilities import HasLinearPaths
+from rnn_cli.features.model_inputs import OODSignals
+from rnn_cli.tasks.base import BaselineData, HeldOutOutputs
+from rnn_cli.tasks.capabilities import HasLinearMembers
 from rnn_cli.tasks.logits import RawOutput
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.text.languages import is_chinese
-from rnn_cli.text.splitter import Splitter
+from rnn_cli.text.tokenizer import RegexTokenizer
 
 MAX_CHARACTERS = 5_000_000  # past this, character n-grams take minutes and rarely win
 
@@ -28,36 +28,37 @@ NUMBER_BINS = 24
 Vectorize = Callable[[Inputs, Inputs], tuple[Any, Any]]
 
 
-class Learner(NamedTuple):
+class BaselineEstimator(NamedTuple):
     name: str
     logits: Callable[[Any, Examples, Any], np.ndarray]  # from features, their rows, new features
 
 
-class Learners(NamedTuple):
-    sparse: Learner
-    dense: Learner
+class BaselineEstimators(NamedTuple):
+    sparse: BaselineEstimator
+    dense: BaselineEstimator
 
 
 def linear_baselines(
-    task: HasLinearPaths, data: BaselineData, learners: Learners
+    task: HasLinearMembers, data: BaselineData, estimators: BaselineEstimators
 ) -> dict[str, Metrics]:
-    if data.corpus.descriptions and len(set(data.corpus.train.target.labels)) < 2:
+    if data.splits.descriptions and len(set(data.splits.train.target.labels)) < 2:
         raise RnnError("This run has too few labelled rows for a baseline to learn from.")
     choices = [["words"]]
-    if len(data.corpus.validation) and sum(map(len, data.corpus.train.texts)) <= MAX_CHARACTERS:
+    if len(data.splits.validation) and sum(map(len, data.splits.train.texts)) <= MAX_CHARACTERS:
         choices += [["characters"], ["words", "characters"]]
     on_tfidf = {
-        f"TF-IDF ({' and '.join(kinds)})": partial(_tfidf_of_rows, kinds) for kinds in choices
+        f"TF-IDF ({' and '.join(kinds)})": partial(_tfidf_features, kinds) for kinds in choices
     }
-    results = {"baseline": _best_of(task, data, on_tfidf, learners.sparse)}
-    if vectors := data.featurizer.find(EncoderVectors):
+    results = {"baseline": _fit_best_baseline(task, data, on_tfidf, estimators.sparse)}
+    if vectors := data.featurizer.get_feature(EncoderVectors):
         featurizer = replace(data.featurizer, features=(replace(vectors, of_pairs=False),))
 
         def means(texts: list[str]) -> np.ndarray:
-            inputs: Any = featurizer.encode(Inputs.of_texts(texts), cache=True)
+            inputs: Any = featurizer.encode(Inputs.from_texts(texts), cache=True)
             return inputs.channels[vectors.key].means
 
-        def of_rows(inputs: Inputs) -> np.ndarray:
+        def vectorize(inputs: Inputs) -> np.ndarray:
+            """Return each text's mean vector, or for a pair both vectors and their interactions."""
             first = means(inputs.texts)
             if inputs.pairs is None:
                 return first
@@ -65,52 +66,65 @@ def linear_baselines(
             cosines = (first * second).sum(axis=1, keepdims=True)
             return np.hstack([first, second, np.abs(first - second), first * second, cosines])
 
-        on_means = {"The encoder's mean vector": lambda known, new: (of_rows(known), of_rows(new))}
-        results["encoder_baseline"] = _best_of(task, data, on_means, learners.dense)
+        on_means = {
+            "The encoder's mean vector": lambda x_train, x_test: (
+                vectorize(x_train),
+                vectorize(x_test),
+            )
+        }
+        results["encoder_baseline"] = _fit_best_baseline(task, data, on_means, estimators.dense)
     return results
 
 
-def _best_of(
-    run_task: HasLinearPaths, data: BaselineData, choices: Mapping[str, Vectorize], learner: Learner
+def _fit_best_baseline(
+    run_task: HasLinearMembers,
+    data: BaselineData,
+    choices: Mapping[str, Vectorize],
+    estimator: BaselineEstimator,
 ) -> Metrics:
     """Treated as the network was: chosen and calibrated on validation, fitted on the same rows."""
 
-    def held_out(choice: str, train: Examples, rows: Examples) -> HeldOut:
-        known, new = choices[choice](train.inputs, rows.inputs)
-        if train.inputs.side_columns:
-            known, new = _with_columns(known, new, train.inputs, rows.inputs)
-        logits = learner.logits(known, train, new)
-        familiarity = Familiarity.full(len(rows))
-        return HeldOut(rows, RawOutput(logits, familiarity), familiarity)
+    def held_out(choice: str, train: Examples, rows: Examples) -> HeldOutOutputs:
+        """Fit one choice of vectorizer on `train`, and return its logits on `rows`."""
+        x_train, x_test = choices[choice](train.inputs, rows.inputs)
+        if train.inputs.tabular_columns:
+            x_train, x_test = _append_columns(x_train, x_test, train.inputs, rows.inputs)
+        logits = estimator.logits(x_train, train, x_test)
+        ood_signals = OODSignals.in_distribution(len(rows))
+        return HeldOutOutputs(rows, RawOutput(logits, ood_signals), ood_signals)
 
-    corpus = data.corpus
-    plain_task = run_task.from_rows(corpus.with_descriptions)
-    plain_blend = plain_task.expected_blend([], len(corpus.train))
+    splits = data.splits
+    plain_task = run_task.from_rows(splits.with_descriptions)
+    plain_blend = plain_task.prior_ensemble_weights([], len(splits.train))
     best = (next(iter(choices)), plain_task, plain_blend)
     best_score = -np.inf
-    for choice in choices if len(corpus.validation) else ():
-        validated = held_out(choice, corpus.train, corpus.validation)
+    for choice in choices if len(splits.validation) else ():
+        validated = held_out(choice, splits.train, splits.validation)
         task = plain_task
-        blend = plain_blend
+        ensemble_weights = plain_blend
         if data.settings.calibrate:
-            task, blend = task.calibrated(validated, blend, may_sharpen=True)
-        metrics = task.score(validated.rows, task.decode(task.blended(validated, blend)))
-        if (score := task.display.headline.merit(metrics)) > best_score:
-            best = (choice, task, blend)
+            task, ensemble_weights = task.calibrate(
+                validated, ensemble_weights, allow_sharpening=True
+            )
+        metrics = task.score(
+            validated.rows, task.decode(task.ensemble_output(validated, ensemble_weights))
+        )
+        if (score := task.formatter.primary_metric.signed_score(metrics)) > best_score:
+            best = (choice, task, ensemble_weights)
             best_score = score
-    choice, task, blend = best
-    tested = held_out(choice, data.learnt_rows, data.test)
-    metrics = task.score(data.test, task.decode(task.blended(tested, blend)))
-    columns = " + columns" if data.test.inputs.side_columns else ""
+    choice, task, ensemble_weights = best
+    tested = held_out(choice, data.train_rows, data.test)
+    metrics = task.score(data.test, task.decode(task.ensemble_output(tested, ensemble_weights)))
+    columns = " + columns" if data.test.inputs.tabular_columns else ""
     return {
-        "model": f"{choice}{columns} + {learner.name}",
-        "train": len(data.learnt_rows),
+        "model": f"{choice}{columns} + {estimator.name}",
+        "train": len(data.train_rows),
         "threshold": task.save().get("threshold"),
-        **{score.key: metrics.get(score.key) for score in task.display.scores},
+        **{score.key: metrics.get(score.key) for score in task.formatter.metric_specs},
     }
 
 
-def _tfidf_of_rows(kinds: list[str], train: Inputs, test: Inputs) -> tuple[Any, Any]:
+def _tfidf_features(kinds: list[str], train: Inputs, test: Inputs) -> tuple[Any, Any]:
     """A pair has each text's, their difference and their product, and then their cosine."""
     from scipy import sparse
 
@@ -124,16 +138,17 @@ def _tfidf_of_rows(kinds: list[str], train: Inputs, test: Inputs) -> tuple[Any, 
         cosines = sparse.csr_matrix(shared.sum(axis=1))
         return sparse.hstack([first / 2, second / 2, abs(first - second), shared, cosines], "csr")
 
-    known, new = tfidf_matrices(kinds, train.texts + train.pairs, test.texts + test.pairs)
-    return of_pairs(known), of_pairs(new)
+    x_train, x_test = tfidf_matrices(kinds, train.texts + train.pairs, test.texts + test.pairs)
+    return of_pairs(x_train), of_pairs(x_test)
 
 
-def _with_columns(known: Any, new: Any, train: Inputs, test: Inputs) -> tuple[Any, Any]:
+def _append_columns(x_train: Any, x_test: Any, train: Inputs, test: Inputs) -> tuple[Any, Any]:
     """Each category is one-hot, and so is each of a number's quantile bins."""
     from scipy import sparse
     from sklearn.preprocessing import OneHotEncoder
 
     def codes(cells: list[Cell]) -> list[Any]:
+        """Return each cell's category, or the quantile bin of its number."""
         if isinstance(cells[0].value, str):
             return [cell.value for cell in cells]
         values = np.nan_to_num([cell.number for cell in cells], nan=-1e300)
@@ -142,11 +157,11 @@ def _with_columns(known: Any, new: Any, train: Inputs, test: Inputs) -> tuple[An
         )
         return np.searchsorted(edges, values).tolist()
 
-    table = np.array(list(map(codes, (train + test).side_columns.values())), object).T
+    table = np.array(list(map(codes, (train + test).tabular_columns.values())), object).T
     one_hot = OneHotEncoder(handle_unknown="ignore").fit(table[: len(train)]).transform(table) / 2
     return (
-        sparse.hstack([sparse.csr_matrix(known), one_hot[: len(train)]], "csr"),
-        sparse.hstack([sparse.csr_matrix(new), one_hot[len(train) :]], "csr"),
+        sparse.hstack([sparse.csr_matrix(x_train), one_hot[: len(train)]], "csr"),
+        sparse.hstack([sparse.csr_matrix(x_test), one_hot[len(train) :]], "csr"),
     )
 
 
@@ -165,7 +180,7 @@ def _vectorizer(kind: str, texts: list[str]) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     if kind == "words":
-        split = Splitter(TokenizerConfig(ngram_range=(1, 2), strip_html=True))
-        return TfidfVectorizer(analyzer=split, sublinear_tf=True)
+        tokenizer = RegexTokenizer(TokenizerConfig(ngram_range=(1, 2), strip_html=True))
+        return TfidfVectorizer(analyzer=tokenizer, sublinear_tf=True)
     sizes = (1, 3) if is_chinese(texts) else (2, 5)
     return TfidfVectorizer(analyzer="char_wb", ngram_range=sizes, sublinear_tf=True)

@@ -9,65 +9,73 @@ import numpy as np
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
-from rnn_cli.tasks.base import Answers, Prediction, Task
+from rnn_cli.tasks.base import Decoded, Prediction, Task
 from rnn_cli.tasks.logits import LogitTask, RawOutput
-from rnn_cli.tasks.scores import independent_rows
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.tasks.scores import effective_sample_size
+from rnn_cli.text.tokens import TokenizedTexts
 
 SLOPE_STEP = 1e-5
 Capable = TypeVar("Capable", bound=Task)
 
 
-def require(task: Task, capability: Callable[..., Capable], asked_for: str) -> Capable:
+def require(task: Task, capability: Callable[..., Capable], needed_by: str) -> Capable:
     """The task, if it has that capability. `asked_for` is the command or option that needs it."""
     kind: Any = capability  # mypy takes no abstract class for a `type`
     if not isinstance(task, kind):
-        noun = task.display.model_noun
-        raise RnnError(f"{asked_for} does not apply to this {noun}. {kind.purpose}")
+        noun = task.formatter.model_noun
+        raise RnnError(f"{needed_by} does not apply to this {noun}. {kind.purpose}")
     return cast(Capable, task)
 
 
-class Claims(NamedTuple):
-    """Answers that can be right or wrong. A threshold on confidence is chosen from these."""
+class ConfidenceOutcomes(NamedTuple):
+    """Confidence and correctness of each prediction, for choosing a threshold."""
 
     confidence: np.ndarray
-    right: np.ndarray
-    worth: float = 1.0  # of each, as evidence. Less where the claims of one family agree
+    is_correct: np.ndarray
+    effective_fraction: float = (
+        1.0  # of each, as evidence. Less where the claims of one family agree
+    )
 
     @classmethod
-    def of(cls, confidence: np.ndarray, right: np.ndarray, families: np.ndarray) -> "Claims":
-        worth = independent_rows(right, families) / len(right) if len(right) else 1.0
-        return cls(confidence, right, worth)
+    def from_rows(
+        cls, confidence: np.ndarray, is_correct: np.ndarray, split_groups: np.ndarray
+    ) -> "ConfidenceOutcomes":
+        effective_fraction = (
+            effective_sample_size(is_correct, split_groups) / len(is_correct)
+            if len(is_correct)
+            else 1.0
+        )
+        return cls(confidence, is_correct, effective_fraction)
 
 
 # From the number of each answer's text and its confidence, to its new confidence.
 ConfidenceChange = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-class HasConfidence(Task[Any, Answers]):
+class HasConfidence(Task[Any, Decoded]):
     purpose = "It is for answers that are either right or wrong."
 
     @abstractmethod
-    def claims(self, rows: Examples, answers: Answers) -> Claims: ...
+    def confidence_outcomes(self, rows: Examples, decoded: Decoded) -> ConfidenceOutcomes: ...
 
     @abstractmethod
-    def with_confidence(self, answers: Answers, change: ConfidenceChange) -> Answers: ...
+    def with_confidence(self, decoded: Decoded, change: ConfidenceChange) -> Decoded: ...
 
 
-class HasEvidence(Task[Any, Answers]):
+class HasTargetEncoding(Task[Any, Decoded]):
     """Its labels can be counted for each n-gram."""
 
     @property
     @abstractmethod
-    def tally_width(self) -> int: ...
+    def num_labels(self) -> int: ...
 
     @abstractmethod
-    def tallies(self, rows: Examples, tokens: Tokens) -> np.ndarray:
+    def encode_labels(self, rows: Examples, tokens: TokenizedTexts) -> np.ndarray:
         """What is counted, as in `LabelledTokens`."""
 
 
-class HasLinearPaths(LogitTask[Answers]):
-    """Linear models can share the answer with its network."""
+class HasLinearMembers(LogitTask[Decoded]):
+    """Linear models can form an ensemble with its network."""
 
     @abstractmethod
     def fit_sparse(self, features: Any, rows: Examples, weights: np.ndarray) -> np.ndarray:
@@ -78,46 +86,46 @@ class HasLinearPaths(LogitTask[Answers]):
         """The same for centred vectors. The last column is all 1, and has no penalty."""
 
     @abstractmethod
-    def plain_targets(self, rows: Examples) -> np.ndarray:
+    def hard_targets(self, rows: Examples) -> np.ndarray:
         """(rows, outputs): the true labels, neither smoothed nor softened."""
 
     @abstractmethod
-    def slopes(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def grad_hess(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss's first and second derivative by each logit, for boosting trees."""
 
 
 class Priorities(NamedTuple):
-    """For `--pick`. Each is for one text."""
+    """Each text's priority for labelling, for `--pick`."""
 
-    worth: np.ndarray  # from 0 for a clear case to 1 for a toss-up
+    priority: np.ndarray  # from 0 for a clear case to 1 for a toss-up
     groups: Sequence[Any]  # picks are spread over these; None is in no group
 
 
-class SuggestsLabels(Task[Any, Answers]):
-    """For picking, auditing and distilling."""
+class SuggestsLabels(Task[Any, Decoded]):
+    """Its predictions can serve as labels, for picking, auditing and distilling."""
 
     purpose = "It is for classes, entities and ratings."
 
     @abstractmethod
-    def as_examples(self, inputs: Inputs, answers: Answers) -> Examples:
+    def to_examples(self, inputs: Inputs, decoded: Decoded) -> Examples:
         """The answers as labels, for another model to learn or for a person to check."""
 
     @abstractmethod
-    def softened(self, rows: Examples, answers: Answers) -> Examples:
+    def soften_labels(self, rows: Examples, decoded: Decoded) -> Examples:
         """The rows, with their labels moved half way to a better model's answers."""
 
     @abstractmethod
-    def priorities(self, answers: Answers) -> Priorities: ...
+    def priorities(self, decoded: Decoded) -> Priorities: ...
 
     @abstractmethod
-    def doubt(self, rows: Examples, answers: Answers) -> np.ndarray:
+    def label_error_scores(self, rows: Examples, decoded: Decoded) -> np.ndarray:
         """(rows,): how unlikely each row's label looks, up to 1. 0 where the model agrees."""
 
-    def confused_pairs(self, rows: Examples, answers: Answers) -> list[dict[str, Any]]:
+    def confused_pairs(self, rows: Examples, decoded: Decoded) -> list[dict[str, Any]]:
         return []
 
 
-class Explains(LogitTask[Answers]):
+class Explains(LogitTask[Decoded]):
     """It explains a prediction by leaving out each word in turn."""
 
     purpose = "It weighs the words behind one prediction for the whole text."
@@ -131,12 +139,12 @@ class Explains(LogitTask[Answers]):
         """(texts,): what a word's weight is a change in."""
 
     @abstractmethod
-    def shown_score(self, answers: Answers, label: str) -> np.ndarray:
+    def shown_score(self, decoded: Decoded, label: str) -> np.ndarray:
         """(texts,): the same as people read it, such as a probability."""
 
-    def answer_weights(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
+    def gradient_target(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
         label = self.label_to_explain(prediction)
         steps = SLOPE_STEP * np.eye(self.outputs)
         logits = raw.logits.astype(float)
         rise = self.explained_score(logits + steps, label) - self.explained_score(logits, label)
-        return self.display.explained_score_title(label), rise[None] / SLOPE_STEP
+        return self.formatter.explained_score_title(label), rise[None] / SLOPE_STEP

@@ -1,4 +1,4 @@
-"""The usual kind of task: one pass through a Sequential gives the logits of an answer."""
+"""The usual kind of task: one pass through a Sequential gives the logits of a prediction."""
 
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,10 +7,10 @@ import numpy as np
 
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
-from rnn_cli.features.model_inputs import Familiarity, ModelInputs
-from rnn_cli.features.running import Network
-from rnn_cli.linear.base import Blend
-from rnn_cli.tasks.base import Answers, HeldOut, Prediction, Task
+from rnn_cli.features.forward import Network
+from rnn_cli.features.model_inputs import ModelInputs, OODSignals
+from rnn_cli.linear.base import EnsembleWeights
+from rnn_cli.tasks.base import Decoded, HeldOutOutputs, Prediction, Task
 from rnn_cli.tasks.train_set import Batches, TrainSet
 from rnn_cli.text.ragged import Ragged
 
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 class RawOutput(NamedTuple):
     logits: np.ndarray  # (texts, outputs)
-    familiarity: Familiarity
+    ood_signals: OODSignals
     offsets: Any = None  # where the logits are for each token: a `Ragged` of their places
 
 
-class LogitTask(Task[RawOutput, Answers]):
+class LogitTask(Task[RawOutput, Decoded]):
     @property
     def outputs(self) -> int:
         """The width of the logits."""
@@ -37,17 +37,21 @@ class LogitTask(Task[RawOutput, Answers]):
     def train_set(
         self, config: Config, rows: Examples, inputs: ModelInputs, weights: np.ndarray
     ) -> TrainSet:
-        return Batches(inputs, self.targets(rows, inputs), weights[inputs.owners])
+        return Batches(inputs, self.targets(rows, inputs), weights[inputs.row_ids])
 
-    def run(self, network: Network, inputs: ModelInputs) -> RawOutput:
-        logits = network.output_for(inputs, "logits", self.outputs)
-        return RawOutput(logits, inputs.familiarity, inputs.offsets)
+    def forward(self, network: Network, inputs: ModelInputs) -> RawOutput:
+        logits = network.forward(inputs, "logits", self.outputs)
+        return RawOutput(logits, inputs.ood_signals, inputs.offsets)
 
-    def blended(self, held_out: HeldOut[RawOutput], blend: Blend) -> RawOutput:
-        logits = np.tensordot(blend.shares, paths_of(held_out), 1) + blend.bias
+    def ensemble_output(
+        self, held_out: HeldOutOutputs[RawOutput], ensemble_weights: EnsembleWeights
+    ) -> RawOutput:
+        logits = (
+            np.tensordot(ensemble_weights.weights, all_logits(held_out), 1) + ensemble_weights.bias
+        )
         return held_out.raw._replace(logits=logits)
 
-    def answer_weights(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
+    def gradient_target(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
         return "the largest logit", 1.0 * (raw.logits == raw.logits.max())
 
     def graph_outputs(self, raw: RawOutput) -> dict[str, Any]:
@@ -61,12 +65,12 @@ class LogitTask(Task[RawOutput, Answers]):
 
     def add_decoding(self, graph: "Graph", raw: RawOutput) -> list[Any]:
         """Returns the graph's outputs."""
-        from rnn_cli.system.onnx_builder import declare
+        from rnn_cli.system.onnx_builder import value_info
 
         outputs = []
         for name, tensor in self.graph_outputs(raw).items():
             graph("Identity", tensor.name, name=name)
-            outputs.append(declare(name, *self.graph_shape(name), kind=tensor.kind))
+            outputs.append(value_info(name, *self.graph_shape(name), kind=tensor.kind))
         return outputs
 
     def decision_graph(self, takes_similarity: bool) -> bytes:
@@ -74,18 +78,20 @@ class LogitTask(Task[RawOutput, Answers]):
 
         With `takes_similarity`, also from each row's `similarity` to the training rows.
         """
-        from rnn_cli.system.onnx_builder import Graph, declare
+        from rnn_cli.system.onnx_builder import Graph, value_info
         from rnn_cli.system.tracing import Traced
 
         graph = Graph()
-        names = Familiarity._fields[: 3 if takes_similarity else 2]
-        signs: dict[str, Any] = {"similarity": 1} | {name: Traced(graph, name) for name in names}
+        names = OODSignals._fields[: 3 if takes_similarity else 2]
+        signals: dict[str, Any] = {"similarity": 1} | {name: Traced(graph, name) for name in names}
         logits: Any = Traced(graph, "logits")
-        outputs = self.add_decoding(graph, RawOutput(logits, Familiarity(**signs)))
-        counts = [declare(name, "batch") for name in names]
-        return graph.serialised([declare("logits", *self.graph_shape("logits")), *counts], outputs)
+        outputs = self.add_decoding(graph, RawOutput(logits, OODSignals(**signals)))
+        counts = [value_info(name, "batch") for name in names]
+        return graph.serialize(
+            [value_info("logits", *self.graph_shape("logits")), *counts], outputs
+        )
 
 
-def paths_of(held_out: HeldOut[RawOutput]) -> list[np.ndarray]:
+def all_logits(held_out: HeldOutOutputs[RawOutput]) -> list[np.ndarray]:
     """Each path's logits, the network's first."""
-    return [held_out.raw.logits, *held_out.linear.values()]
+    return [held_out.raw.logits, *held_out.member_logits.values()]

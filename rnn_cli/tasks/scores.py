@@ -12,32 +12,34 @@ import numpy as np
 from rnn_cli.text.ragged import Ragged
 
 Metrics = dict[str, Any]
-HANDFUL = 30  # a score on fewer rows means little
+MIN_RELIABLE_ROWS = 30  # a score on fewer rows means little
 CALIBRATION_BINS = 15
 CHANGES_SHOWN = 5
 BOOTSTRAP_DRAWS = 400
-SMALLEST_PROBABILITY = 1e-7
+MIN_PROBABILITY = 1e-7
 
 
-def of_decisions(truth: np.ndarray, decided: np.ndarray) -> dict[str, float]:
-    hits = (truth & decided).sum(axis=0)
-    either = truth.sum(axis=0) + decided.sum(axis=0)
+def classification_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    hits = (truth & predicted).sum(axis=0)
+    either = truth.sum(axis=0) + predicted.sum(axis=0)
     return {
-        "accuracy": float((truth == decided).all(axis=1).mean()),
+        "accuracy": float((truth == predicted).all(axis=1).mean()),
         "macro_f1": float(_ratio(_ratio(2 * hits, either).sum(), np.count_nonzero(either))),
         "micro_f1": float(_ratio(2 * hits.sum(), either.sum())),
     }
 
 
-def per_class(hits: np.ndarray, support: np.ndarray, given: np.ndarray) -> list[dict[str, float]]:
+def per_class(
+    hits: np.ndarray, support: np.ndarray, predicted: np.ndarray
+) -> list[dict[str, float]]:
     """For each class, from how often it was rightly given, was true, and was given."""
     columns = {
-        "precision": _ratio(hits, given),
+        "precision": _ratio(hits, predicted),
         "recall": _ratio(hits, support),
-        "f1": _ratio(2 * hits, support + given),
+        "f1": _ratio(2 * hits, support + predicted),
         "support": support,
         "missed": support - hits,
-        "wrongly_added": given - hits,
+        "wrongly_added": predicted - hits,
     }
     return [{key: column[n].item() for key, column in columns.items()} for n in range(len(hits))]
 
@@ -50,46 +52,46 @@ def sigmoid(logits: Any) -> Any:
 
 def cross_entropy(targets: np.ndarray, probabilities: np.ndarray) -> float:
     """The mean over (questions, answers)."""
-    surprise = -np.log(np.maximum(probabilities, SMALLEST_PROBABILITY))
-    return float((targets * surprise).sum(axis=1).mean())
+    nll = -np.log(np.maximum(probabilities, MIN_PROBABILITY))
+    return float((targets * nll).sum(axis=1).mean())
 
 
-def calibration(stated: np.ndarray, came_true: np.ndarray) -> Metrics:
+def calibration(confidence: np.ndarray, is_correct: np.ndarray) -> Metrics:
     """How often a claim holds at each stated probability, and the mean gap between the two."""
-    numbers = np.minimum((stated * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    bin_ids = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     bins = [
         {
-            "confidence": float(stated[inside].mean()),
-            "accuracy": float(came_true[inside].mean()),
+            "confidence": float(confidence[inside].mean()),
+            "accuracy": float(is_correct[inside].mean()),
             "count": int(inside.sum()),
         }
-        for inside in (numbers == number for number in np.unique(numbers))
+        for inside in (bin_ids == bin_id for bin_id in np.unique(bin_ids))
     ]
     gaps = sum(row["count"] * abs(row["confidence"] - row["accuracy"]) for row in bins)
-    return {"calibration_error": gaps / max(len(stated), 1), "calibration": bins}
+    return {"calibration_error": gaps / max(len(confidence), 1), "calibration": bins}
 
 
-def independent_rows(is_right: np.ndarray, families: np.ndarray) -> float:
+def effective_sample_size(is_correct: np.ndarray, split_groups: np.ndarray) -> float:
     """What the rows are worth as evidence. Ten copies of a text are right or wrong together."""
-    sizes = np.bincount(families)
-    share = is_right.mean()
-    if share in (0, 1):
-        return float(len(families) ** 2 / np.square(sizes).sum())
-    by_family = np.square(np.bincount(families, is_right) - share * sizes).sum()
-    by_row = len(families) * share * (1 - share)
-    return float(len(families) * by_row / max(by_family, by_row))
+    sizes = np.bincount(split_groups)
+    accuracy = is_correct.mean()
+    if accuracy in (0, 1):
+        return float(len(split_groups) ** 2 / np.square(sizes).sum())
+    by_group = np.square(np.bincount(split_groups, is_correct) - accuracy * sizes).sum()
+    by_row = len(split_groups) * accuracy * (1 - accuracy)
+    return float(len(split_groups) * by_row / max(by_group, by_row))
 
 
-def wilson_interval(share: float, count: float, z: float = 1.959964) -> list[float]:
+def wilson_interval(proportion: float, count: float, z: float = 1.959964) -> list[float]:
     """95%, and sound near 0 and 1 and for small counts."""
-    centre = share + z**2 / (2 * count)
-    reach = z * (share * (1 - share) / count + z**2 / (4 * count**2)) ** 0.5
+    centre = proportion + z**2 / (2 * count)
+    margin = z * (proportion * (1 - proportion) / count + z**2 / (4 * count**2)) ** 0.5
     scale = 1 + z**2 / count
-    return [max(0.0, (centre - reach) / scale), min(1.0, (centre + reach) / scale)]
+    return [max(0.0, (centre - margin) / scale), min(1.0, (centre + margin) / scale)]
 
 
 def paired_test(
-    first: np.ndarray, second: np.ndarray, families: np.ndarray, z: float = 1.959964
+    first: np.ndarray, second: np.ndarray, split_groups: np.ndarray, z: float = 1.959964
 ) -> dict[str, Any]:
     """From whether each of two models is right on each row. Only rows where they differ tell.
 
@@ -99,42 +101,46 @@ def paired_test(
     from scipy.special import betainc
 
     changes = second.astype(int) - first
-    by_family = np.square(np.bincount(families, changes)).sum()
-    worth = (
-        min(np.square(changes).sum() / by_family, 1)
-        if by_family
-        else (families.max() + 1) / len(first)
+    by_group = np.square(np.bincount(split_groups, changes)).sum()
+    effective_fraction = (
+        min(np.square(changes).sum() / by_group, 1)
+        if by_group
+        else (split_groups.max() + 1) / len(first)
     )
-    gained = worth * np.count_nonzero(changes > 0)
-    lost = worth * np.count_nonzero(changes < 0)
-    rows = worth * len(first)
+    gained = effective_fraction * np.count_nonzero(changes > 0)
+    lost = effective_fraction * np.count_nonzero(changes < 0)
+    rows = effective_fraction * len(first)
     up = (gained + 1) / (rows + 2)
     down = (lost + 1) / (rows + 2)
-    reach = z * ((up + down - (up - down) ** 2) / (rows + 2)) ** 0.5
+    margin = z * ((up + down - (up - down) ** 2) / (rows + 2)) ** 0.5
     # The binomial distribution's tail, in a form that takes counts which are not whole.
     tail = betainc(max(gained, lost), min(gained, lost) + 1, 0.5) if gained + lost else 1
     return {
         "difference": float(changes.mean()),
-        "interval": [max(float(up - down - reach), -1.0), min(float(up - down + reach), 1.0)],
+        "interval": [max(float(up - down - margin), -1.0), min(float(up - down + margin), 1.0)],
         "p_value": min(2 * float(tail), 1.0),
     }
 
 
 def bootstrap_interval(
-    score: Callable[[np.ndarray], float], rows: np.ndarray, families: np.ndarray
+    score: Callable[[np.ndarray], float], rows: np.ndarray, split_groups: np.ndarray
 ) -> list[float]:
     """95%, of a score that is no plain share."""
-    return np.quantile([score(rows[draw]) for draw in _draws(families)], [0.025, 0.975]).tolist()
+    return np.quantile(
+        [score(rows[draw]) for draw in _bootstrap_samples(split_groups)], [0.025, 0.975]
+    ).tolist()
 
 
 def paired_bootstrap(
     score: Callable[[np.ndarray], float],
     first: np.ndarray,
     second: np.ndarray,
-    families: np.ndarray,
+    split_groups: np.ndarray,
 ) -> dict[str, Any]:
     """As `paired_test`, for any score of two models' results on the same rows."""
-    gaps = np.array([score(second[draw]) - score(first[draw]) for draw in _draws(families)])
+    gaps = np.array(
+        [score(second[draw]) - score(first[draw]) for draw in _bootstrap_samples(split_groups)]
+    )
     on_the_rarer_side = min(np.count_nonzero(gaps <= 0), np.count_nonzero(gaps >= 0))
     return {
         "difference": score(second) - score(first),
@@ -143,24 +149,24 @@ def paired_bootstrap(
     }
 
 
-def _draws(families: np.ndarray) -> Iterator[np.ndarray]:
+def _bootstrap_samples(split_groups: np.ndarray) -> Iterator[np.ndarray]:
     """The rows of as many families, drawn again and again."""
-    members = Ragged(np.argsort(families, kind="stable"), np.bincount(families))
+    members = Ragged(np.argsort(split_groups, kind="stable"), np.bincount(split_groups))
     count = len(members.lengths)
     rng = np.random.default_rng(0)
     return (members.take(rng.integers(0, count, count)).values for _ in range(BOOTSTRAP_DRAWS))
 
 
-def platt_line(log_odds: np.ndarray, came_true: np.ndarray) -> tuple[float, float]:
+def platt_scaling(log_odds: np.ndarray, is_correct: np.ndarray) -> tuple[float, float]:
     """The slope and offset that make log-odds come true. With few claims, near 1 and 0."""
     from scipy.optimize import minimize
 
-    def surprise(line: np.ndarray) -> float:
+    def nll(line: np.ndarray) -> float:
         moved = line[0] * log_odds + line[1]
         prior = (line[0] - 1) ** 2 / (2 * 0.3**2) + line[1] ** 2 / 2
-        return np.logaddexp(0, np.where(came_true, -moved, moved)).sum() + prior
+        return np.logaddexp(0, np.where(is_correct, -moved, moved)).sum() + prior
 
-    slope, offset = minimize(surprise, [1.0, 0.0], bounds=[(0.05, 5), (-10, 10)]).x
+    slope, offset = minimize(nll, [1.0, 0.0], bounds=[(0.05, 5), (-10, 10)]).x
     return float(slope), float(offset)
 
 

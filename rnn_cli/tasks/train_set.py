@@ -1,4 +1,4 @@
-"""What a network learns from, as the batches of each epoch."""
+"""A training set as the batches of each epoch."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,7 +7,7 @@ import numpy as np
 
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.features.model_inputs import ModelInputs
-from rnn_cli.text.batching import like_length_batches
+from rnn_cli.text.batching import bucket_by_length
 from rnn_cli.text.ragged import Ragged
 
 
@@ -15,7 +15,7 @@ class TrainSet(Protocol):
     @property
     def target_shape(self) -> tuple[int | None, ...]: ...
 
-    def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
+    def epoch(self, settings: TrainingConfig, epoch: int) -> list[np.ndarray]:
         """What `batch` takes, for each step. Seeded, so that a resumed run gets the same."""
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -24,7 +24,7 @@ class TrainSet(Protocol):
 
 @dataclass(frozen=True)
 class Batches:
-    """Rows of like length."""
+    """Batches of rows of similar length."""
 
     inputs: ModelInputs
     targets: np.ndarray | Ragged  # for each row, or for each of its positions
@@ -37,15 +37,15 @@ class Batches:
             return None, None, self.targets.values.shape[1]
         return None, self.targets.shape[1]
 
-    def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
-        rng = np.random.default_rng([settings.seed, number])
+    def epoch(self, settings: TrainingConfig, epoch: int) -> list[np.ndarray]:
+        rng = np.random.default_rng([settings.seed, epoch])
         lengths = self.inputs.lengths
         batch_size = settings.batch_size_for(len(lengths))
         if self.new_rows is None:
-            return like_length_batches(lengths, batch_size, rng)
-        known_rows = rng.permutation(np.setdiff1d(np.arange(len(lengths)), self.new_rows))
-        rows = np.concatenate([self.new_rows, known_rows[: len(self.new_rows)]])
-        return [rows[own] for own in like_length_batches(lengths[rows], batch_size, rng)]
+            return bucket_by_length(lengths, batch_size, rng)
+        old_rows = rng.permutation(np.setdiff1d(np.arange(len(lengths)), self.new_rows))
+        rows = np.concatenate([self.new_rows, old_rows[: len(self.new_rows)]])
+        return [rows[batch] for batch in bucket_by_length(lengths[rows], batch_size, rng)]
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         targets = self.targets

@@ -6,7 +6,7 @@ import numpy as np
 MAX_BATCH_POSITIONS = 250_000
 
 
-def like_length_batches(
+def bucket_by_length(
     lengths: np.ndarray,
     batch_size: int,
     rng: np.random.Generator | None = None,

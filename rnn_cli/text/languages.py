@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import regex
 
 SAMPLE = 1_000  # texts
-LEAST_CHINESE = 0.3  # of the letters
-MOST_KANA = 0.05  # or they are Japanese
+MIN_CHINESE = 0.3  # of the letters
+MAX_KANA = 0.05  # or they are Japanese
 
 
 def is_chinese(texts: Sequence[str], or_japanese: bool = True) -> bool:
@@ -14,4 +14,4 @@ def is_chinese(texts: Sequence[str], or_japanese: bool = True) -> bool:
     letters = max(sum(map(str.isalpha, sample)), 1)
     han = len(regex.findall(r"\p{Han}", sample))
     kana = len(regex.findall(r"[\p{Hiragana}\p{Katakana}]", sample))
-    return han >= LEAST_CHINESE * letters and (or_japanese or kana <= MOST_KANA * letters)
+    return han >= MIN_CHINESE * letters and (or_japanese or kana <= MAX_KANA * letters)

@@ -18,8 +18,8 @@ from rnn_cli.errors import RnnError, needs_extra
 from rnn_cli.system.storage import FileReader
 from rnn_cli.system.threads import thread_count
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.splitter import HTML_TAG, Splitter
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokenizer import HTML_TAG, RegexTokenizer
+from rnn_cli.text.tokens import TokenizedTexts
 
 if TYPE_CHECKING:
     from rnn_cli.config.schema import TokenizerConfig
@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 UNKNOWN = "[UNK]"
 CONTINUES = "##"
 ENDINGS = 300
-LONGEST_ENDING = 4
-TEXTS_AT_ONCE = 5_000
-PIECES_OF_A_WORD = 6
+MAX_ENDING_LENGTH = 4
+TEXTS_PER_CHUNK = 5_000
+PIECES_PER_WORD = 6
 BARE_SPACES = ("▁", "Ġ")  # pieces that only say that a word begins
 PIECES_FILE = "pieces.json"
 # A tokenizer's file can only replace one string with another, so these are the entities that are
@@ -40,106 +40,124 @@ ENTITIES = (
 )
 
 
-def _replacing(pattern: str, content: str) -> dict[str, Any]:
+def _replace_step(pattern: str, content: str) -> dict[str, Any]:
     return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
 
 
-def _resolving(entity: str) -> dict[str, Any]:
+def _entity_step(entity: str) -> dict[str, Any]:
     character = html.unescape(f"&{entity};")
     number = ord(character)
     pattern = f"&(?:{entity}|#0*{number}|#[xX]0*(?:{number:x}|{number:X}));"
-    return _replacing(pattern, " " if character.isspace() else character)
+    return _replace_step(pattern, " " if character.isspace() else character)
 
 
-HTML_STEPS = [_replacing(HTML_TAG, " "), *map(_resolving, ENTITIES)]
+HTML_STEPS = [_replace_step(HTML_TAG, " "), *map(_entity_step, ENTITIES)]
 _han = regex.compile(r"\p{Han}")
 
 
-class Pieces:
-    """`definition` is a tokenizer.json that neither pads, cuts nor adds marks."""
+class HFTokenizer:
+    """Wraps a Hugging Face tokenizer.json that neither pads, truncates nor adds special tokens."""
 
     def __init__(self, definition: str) -> None:
         self.definition = definition
 
     @staticmethod
-    def bare(document: dict[str, Any], strip_html: bool = False) -> Pieces:
+    def from_document(document: dict[str, Any], strip_html: bool = False) -> HFTokenizer:
         """From any tokenizer.json."""
         document = {"decoder": None, "added_tokens": []} | document  # JavaScript's port needs both
         document |= dict.fromkeys(("padding", "truncation", "post_processor"))
         document["normalizer"] = _with_html_steps(document.get("normalizer"), strip_html)
-        return Pieces(json.dumps(document, ensure_ascii=False))
+        return HFTokenizer(json.dumps(document, ensure_ascii=False))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "tokenizer"}
+        return {name: value for name, value in vars(self).items() if name != "backend_tokenizer"}
 
     @cached_property
-    def tokenizer(self) -> Any:
-        return _compiled_once(self.definition)
+    def backend_tokenizer(self) -> Any:
+        return _compile_cached(self.definition)
 
     def __call__(self, text: str) -> list[str]:
-        return self.all([text]).tolist()[0]
+        return self.tokenize_batch([text]).tolist()[0]
 
-    def all(self, texts: Sequence[str]) -> Tokens:
+    def tokenize_batch(self, texts: Sequence[str]) -> TokenizedTexts:
         parts = [np.zeros(0, np.int32)]
         lengths = list[int]()
-        for start in range(0, len(texts), TEXTS_AT_ONCE):
+        for start in range(0, len(texts), TEXTS_PER_CHUNK):
             # The tokenizer takes only valid Unicode, and JSON can carry a lone surrogate.
-            valid = [t.encode(errors="ignore").decode() for t in texts[start:][:TEXTS_AT_ONCE]]
-            ids = [encoding.ids for encoding in self.tokenizer.encode_batch(valid)]
+            valid = [t.encode(errors="ignore").decode() for t in texts[start:][:TEXTS_PER_CHUNK]]
+            ids = [encoding.ids for encoding in self.backend_tokenizer.encode_batch(valid)]
             parts.append(np.fromiter(chain.from_iterable(ids), np.int32))
             lengths += map(len, ids)
-        distinct, entries = np.unique(np.concatenate(parts), return_inverse=True)
-        lexicon = ["", *map(self.tokenizer.id_to_token, distinct.tolist())]
-        return Tokens(lexicon, Ragged(entries.astype(np.int32) + 1, np.array(lengths, np.int64)))
+        distinct, token_indices = np.unique(np.concatenate(parts), return_inverse=True)
+        unique_tokens = ["", *map(self.backend_tokenizer.id_to_token, distinct.tolist())]
+        return TokenizedTexts(
+            unique_tokens, Ragged(token_indices.astype(np.int32) + 1, np.array(lengths, np.int64))
+        )
 
-    def of_words(self, words: Sequence[str]) -> Ragged:
+    def encode_words(self, words: Sequence[str]) -> Ragged:
         """Each word's first few ids, and at least one, as after a space. A Chinese character has
         its own piece where there is one, since no space stands before that."""
-        found = []
-        encodings = self.tokenizer.encode_batch([f" {word}" for word in words])
+        word_ids = []
+        encodings = self.backend_tokenizer.encode_batch([f" {word}" for word in words])
         for word, encoding in zip(words, encodings, strict=True):
-            own = self.tokenizer.token_to_id(word) if _han.fullmatch(word) else None
-            ids = [n for n in encoding.ids if self.tokenizer.id_to_token(n) not in BARE_SPACES]
-            found.append(
-                [own] if own is not None else (ids or [self.unknown_id])[:PIECES_OF_A_WORD]
+            character_id = (
+                self.backend_tokenizer.token_to_id(word) if _han.fullmatch(word) else None
+            )
+            ids = [
+                n for n in encoding.ids if self.backend_tokenizer.id_to_token(n) not in BARE_SPACES
+            ]
+            word_ids.append(
+                [character_id]
+                if character_id is not None
+                else (ids or [self.unknown_id])[:PIECES_PER_WORD]
             )
         return Ragged(
-            np.fromiter(chain.from_iterable(found), np.int64), np.array([*map(len, found)])
+            np.fromiter(chain.from_iterable(word_ids), np.int64), np.array([*map(len, word_ids)])
         )
 
     @cached_property
     def unknown_id(self) -> int:
-        return self.tokenizer.token_to_id(UNKNOWN) or self.tokenizer.token_to_id("<unk>") or 0
+        return (
+            self.backend_tokenizer.token_to_id(UNKNOWN)
+            or self.backend_tokenizer.token_to_id("<unk>")
+            or 0
+        )
 
-    def ids(self, tokens: Tokens) -> Ragged:
+    def token_ids(self, tokens: TokenizedTexts) -> Ragged:
         """As the tokenizer numbers them."""
-        numbers = np.array([self.tokenizer.token_to_id(piece) or 0 for piece in tokens.lexicon])
-        return Ragged(numbers[tokens.entries.values], tokens.entries.lengths)
+        ids = np.array(
+            [self.backend_tokenizer.token_to_id(piece) or 0 for piece in tokens.unique_tokens]
+        )
+        return Ragged(ids[tokens.token_indices.values], tokens.token_indices.lengths)
 
 
-class PieceSplitter(Pieces):
+class PieceTokenizer(HFTokenizer):
     def __init__(self, settings: TokenizerConfig, definition: str) -> None:
         super().__init__(definition)
         self.settings = settings
 
     @classmethod
-    def adapted(cls, settings: TokenizerConfig, pieces: Pieces) -> PieceSplitter:
-        definition = Pieces.bare(json.loads(pieces.definition), settings.strip_html).definition
+    def from_hf_tokenizer(cls, settings: TokenizerConfig, pieces: HFTokenizer) -> PieceTokenizer:
+        definition = HFTokenizer.from_document(
+            json.loads(pieces.definition), settings.strip_html
+        ).definition
         return cls(settings.model_copy(update={"level": "piece"}), definition)
 
     @classmethod
-    def learnt(cls, settings: TokenizerConfig, texts: Sequence[str]) -> PieceSplitter:
+    def fit(cls, settings: TokenizerConfig, texts: Sequence[str]) -> PieceTokenizer:
         """WordPiece over the common words, the common endings and every character."""
         rules = {"level": "word", "chinese": "characters", "punctuation": "keep"}
         words: Counter[str] = Counter()
-        for word, count in Splitter(settings.model_copy(update=rules)).all(texts).counts().items():
+        for word, count in (
+            RegexTokenizer(settings.model_copy(update=rules)).tokenize_batch(texts).counts().items()
+        ):
             words.update(dict.fromkeys(filter(None, word.split("'")), count))
-        least = settings.least_count(words.total())
-        common = [word for word, count in words.most_common() if count >= least]
+        min_count = settings.resolve_min_count(words.total())
+        common = [word for word, count in words.most_common() if count >= min_count]
         endings = Counter(
             word[-size:]
             for word in words
-            for size in range(2, min(LONGEST_ENDING + 1, len(word) - 2))
+            for size in range(2, min(MAX_ENDING_LENGTH + 1, len(word) - 2))
         )
         letters = sorted({"'", *chain.from_iterable(words)})
         inner = [letter for letter in letters if not regex.match(r"[\p{Han}\p{P}]", letter)]
@@ -150,19 +168,21 @@ class PieceSplitter(Pieces):
         bert = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
         bert |= {"strip_accents": False, "lowercase": settings.lowercase}
         normalizer = {"type": "Sequence", "normalizers": [{"type": "NFKC"}, bert]}
-        return cls.adapted(settings, Pieces.bare(word_piece_document(pieces, normalizer)))
+        return cls.from_hf_tokenizer(
+            settings, HFTokenizer.from_document(word_piece_document(pieces, normalizer))
+        )
 
 
-def _with_html_steps(normalizer: dict[str, Any] | None, wanted: bool) -> dict[str, Any] | None:
+def _with_html_steps(normalizer: dict[str, Any] | None, strip_html: bool) -> dict[str, Any] | None:
     """A run's own tokenizer may have them already."""
-    own_steps = [normalizer] if normalizer else []
+    other_steps = [normalizer] if normalizer else []
     if normalizer and normalizer["type"] == "Sequence":
-        own_steps = [step for step in normalizer["normalizers"] if step not in HTML_STEPS]
-    steps = [*HTML_STEPS, *own_steps] if wanted else own_steps
+        other_steps = [step for step in normalizer["normalizers"] if step not in HTML_STEPS]
+    steps = [*HTML_STEPS, *other_steps] if strip_html else other_steps
     return {"type": "Sequence", "normalizers": steps} if steps else None
 
 
-def saved_definition(read: FileReader) -> str:
+def load_definition(read: FileReader) -> str:
     return read(PIECES_FILE, lambda path: path.read_text("utf-8"))
 
 
@@ -170,7 +190,7 @@ def is_unknown(piece: str) -> bool:
     return piece in (UNKNOWN, "<unk>")
 
 
-def compiled(definition: str) -> Any:
+def compile_tokenizer(definition: str) -> Any:
     with needs_extra("huggingface"):
         from tokenizers import Tokenizer, set_max_threads
     if "RNN_THREADS" in os.environ:
@@ -183,7 +203,7 @@ def compiled(definition: str) -> Any:
 
 
 # An encoder and a splitter often have the same one, and a large one takes a second.
-_compiled_once = lru_cache(maxsize=1)(compiled)
+_compile_cached = lru_cache(maxsize=1)(compile_tokenizer)
 
 
 def word_piece_document(pieces: list[str], normalizer: dict[str, Any]) -> dict[str, Any]:

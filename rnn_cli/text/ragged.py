@@ -24,7 +24,7 @@ class Ragged:
         return np.cumsum(self.lengths) - self.lengths
 
     @property
-    def owners(self) -> np.ndarray:
+    def row_ids(self) -> np.ndarray:
         """The sequence that each position belongs to."""
         return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
 
@@ -67,7 +67,7 @@ class Ragged:
         cut = self.lengths - kept
         if not cut.any():
             return self
-        before = np.minimum(kept, kept_before_cut(limit, where))
+        before = np.minimum(kept, head_length(limit, where))
         runs = np.column_stack([before, cut, kept - before]).ravel()
         return Ragged(self.values[np.repeat(np.tile([True, False, True], len(kept)), runs)], kept)
 
@@ -82,6 +82,6 @@ class Ragged:
         return batch
 
 
-def kept_before_cut(limit: int, where: Cut) -> int:
+def head_length(limit: int, where: Cut) -> int:
     """How many of a long text's first tokens are kept. The rest of the limit goes to its last."""
     return {"pre": 0, "middle": (limit + 1) // 2, "post": limit}[where]

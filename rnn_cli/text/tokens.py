@@ -14,132 +14,143 @@ import numpy as np
 from rnn_cli.text.ragged import Ragged
 
 # The breaks before a token. 0 is none.
-NO_ENTITY_GOES_ON = 1
+ENTITY_BOUNDARY = 1
 NEW_SENTENCE = 2
 
 
 @dataclass(frozen=True)
-class Located:
-    """What a tagger needs to know of its tokens besides."""
+class TokenAlignment:
+    """Each token's character offsets and original case, which a tagger needs."""
 
     offsets: Ragged  # each token's [start, end] in its text, and any break before it
-    written: "Tokens"  # before lower-casing
+    cased: "TokenizedTexts"  # before lower-casing
 
 
 @dataclass(frozen=True)
-class Tokens:
-    lexicon: list[str]  # distinct tokens, after "" for padding
-    entries: Ragged  # each text as indices into the lexicon
-    located: Located | None = None
+class TokenizedTexts:
+    unique_tokens: list[str]  # distinct tokens, after "" for padding
+    token_indices: Ragged  # each text as indices into the lexicon
+    alignment: TokenAlignment | None = None
     # (texts, 2) for pairs: each is one sequence, of the first text's tokens and then the second's.
-    side_lengths: np.ndarray | None = None
+    pair_lengths: np.ndarray | None = None
     cells: Mapping[str, list[Any]] = field(default_factory=dict)  # of each column beside the text
 
     @property
     def sides(self) -> Ragged:
         """Twice as many sequences, in which a single text is a pair with an empty second side."""
-        if self.side_lengths is not None:
-            return Ragged(self.entries.values, self.side_lengths.ravel())
-        lengths = self.entries.lengths
-        return Ragged(self.entries.values, np.column_stack([lengths, 0 * lengths]).ravel())
+        if self.pair_lengths is not None:
+            return Ragged(self.token_indices.values, self.pair_lengths.ravel())
+        lengths = self.token_indices.lengths
+        return Ragged(self.token_indices.values, np.column_stack([lengths, 0 * lengths]).ravel())
 
-    def with_sides(self, sides: Ragged) -> "Tokens":
+    def with_sides(self, sides: Ragged) -> "TokenizedTexts":
         lengths = sides.lengths.reshape(-1, 2)
         return replace(
-            self, entries=Ragged(sides.values, lengths.sum(axis=1)), side_lengths=lengths
+            self, token_indices=Ragged(sides.values, lengths.sum(axis=1)), pair_lengths=lengths
         )
 
-    def shortened(self, change: Callable[[Ragged], Ragged]) -> "Tokens":
+    def filter_positions(self, function: Callable[[Ragged], Ragged]) -> "TokenizedTexts":
         """`change` drops entries from each text, and from each side of a pair on its own."""
-        if self.side_lengths is None:
-            return replace(self, entries=change(self.entries))
-        return self.with_sides(change(self.sides))
+        if self.pair_lengths is None:
+            return replace(self, token_indices=function(self.token_indices))
+        return self.with_sides(function(self.sides))
 
     @property
     def offsets(self) -> Ragged:
-        assert self.located is not None
-        return self.located.offsets
+        assert self.alignment is not None
+        return self.alignment.offsets
 
     @property
-    def written(self) -> "Tokens":
-        return self.located.written if self.located else self
+    def cased(self) -> "TokenizedTexts":
+        return self.alignment.cased if self.alignment else self
 
     @cached_property
     def hashes(self) -> np.ndarray:
-        return stable_hashes(self.lexicon)
+        return stable_hashes(self.unique_tokens)
 
     def counts(self) -> dict[str, int]:
         """The commonest first; ties in the order of the lexicon."""
-        counts = np.zeros(len(self.lexicon), np.int64)
-        np.add.at(counts, self.entries.values, 1)  # `bincount` would copy them all into 64 bits
+        counts = np.zeros(len(self.unique_tokens), np.int64)
+        np.add.at(
+            counts, self.token_indices.values, 1
+        )  # `bincount` would copy them all into 64 bits
         counts = counts[1:]
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        return {self.lexicon[entry + 1]: int(counts[entry]) for entry in order.tolist()}
+        return {self.unique_tokens[index + 1]: int(counts[index]) for index in order.tolist()}
 
     def __len__(self) -> int:
-        return len(self.entries.lengths)
+        return len(self.token_indices.lengths)
 
-    def __add__(self, other: "Tokens") -> "Tokens":
+    def __add__(self, other: "TokenizedTexts") -> "TokenizedTexts":
         """The texts of both. The lexicon is this one's, and then what is new in the other's."""
         if not len(other):
             return self
-        places = {token: place for place, token in enumerate(self.lexicon)}
-        renumbered = [places.setdefault(token, len(places)) for token in other.lexicon]
-        values = np.array(renumbered, np.int32)[other.entries.values]
-        entries = self.entries + Ragged(values, other.entries.lengths)
-        located = self.located and Located(
-            self.offsets + other.offsets, self.written + other.written
+        indices = {token: index for index, token in enumerate(self.unique_tokens)}
+        renumbered = [indices.setdefault(token, len(indices)) for token in other.unique_tokens]
+        values = np.array(renumbered, np.int32)[other.token_indices.values]
+        token_indices = self.token_indices + Ragged(values, other.token_indices.lengths)
+        alignment = self.alignment and TokenAlignment(
+            self.offsets + other.offsets, self.cased + other.cased
         )
-        cells = {name: own + other.cells[name] for name, own in self.cells.items()}
-        both = Tokens(list(places), entries, located, cells=cells)
-        if self.side_lengths is None:
+        cells = {name: column + other.cells[name] for name, column in self.cells.items()}
+        both = TokenizedTexts(list(indices), token_indices, alignment, cells=cells)
+        if self.pair_lengths is None:
             return both
         return both.with_sides(
-            Ragged(entries.values, np.append(self.sides.lengths, other.sides.lengths))
+            Ragged(token_indices.values, np.append(self.sides.lengths, other.sides.lengths))
         )
 
-    def take(self, rows: np.ndarray) -> "Tokens":
+    def take(self, rows: np.ndarray) -> "TokenizedTexts":
         """Those texts, with the same lexicon."""
         return replace(
-            self.rearranged(lambda ragged: ragged.take(rows)),
-            side_lengths=None if self.side_lengths is None else self.side_lengths[rows],
-            cells={name: [own[row] for row in rows] for name, own in self.cells.items()},
+            self.map_positions(lambda ragged: ragged.take(rows)),
+            pair_lengths=None if self.pair_lengths is None else self.pair_lengths[rows],
+            cells={name: [column[row] for row in rows] for name, column in self.cells.items()},
         )
 
-    def rearranged(self, change: Callable[[Ragged], Ragged]) -> "Tokens":
+    def map_positions(self, function: Callable[[Ragged], Ragged]) -> "TokenizedTexts":
         """`change` chooses and orders positions, whatever stands at them."""
-        located = self.located and Located(change(self.offsets), self.written.rearranged(change))
-        return Tokens(self.lexicon, change(self.entries), located)
+        alignment = self.alignment and TokenAlignment(
+            function(self.offsets), self.cased.map_positions(function)
+        )
+        return TokenizedTexts(self.unique_tokens, function(self.token_indices), alignment)
 
-    def mapped(self, change: Callable[[str], str]) -> "Tokens":
+    def map_tokens(self, function: Callable[[str], str]) -> "TokenizedTexts":
         """With each distinct token changed. Those that become the same are one."""
-        changed = collect([list(map(change, self.lexicon[1:]))])
-        values = np.append(np.int32(0), changed.entries.values)[self.entries.values]
-        return Tokens(changed.lexicon, Ragged(values, self.entries.lengths))
+        changed = from_token_lists([list(map(function, self.unique_tokens[1:]))])
+        values = np.append(np.int32(0), changed.token_indices.values)[self.token_indices.values]
+        return TokenizedTexts(changed.unique_tokens, Ragged(values, self.token_indices.lengths))
 
-    def compact(self) -> "Tokens":
+    def compact(self) -> "TokenizedTexts":
         """Without the entries that no text uses."""
-        used = np.zeros(len(self.lexicon), bool)
+        used = np.zeros(len(self.unique_tokens), bool)
         used[0] = True
-        used[self.entries.values] = True
-        renumbered = (np.cumsum(used, dtype=np.int32) - 1)[self.entries.values]
-        located = self.located and Located(self.offsets, self.written.compact())
-        entries = Ragged(renumbered, self.entries.lengths)
-        lexicon = list(compress(self.lexicon, used))
-        return replace(self, lexicon=lexicon, entries=entries, located=located)
+        used[self.token_indices.values] = True
+        renumbered = (np.cumsum(used, dtype=np.int32) - 1)[self.token_indices.values]
+        alignment = self.alignment and TokenAlignment(self.offsets, self.cased.compact())
+        token_indices = Ragged(renumbered, self.token_indices.lengths)
+        unique_tokens = list(compress(self.unique_tokens, used))
+        return replace(
+            self, unique_tokens=unique_tokens, token_indices=token_indices, alignment=alignment
+        )
 
     def tolist(self) -> list[list[str]]:
-        return [[self.lexicon[entry] for entry in text] for text in self.entries.tolist()]
+        return [
+            [self.unique_tokens[index] for index in text] for text in self.token_indices.tolist()
+        ]
 
 
-def collect(token_lists: Iterable[list[str]]) -> Tokens:
-    lexicon: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
-    entries = array("i")
+def from_token_lists(token_lists: Iterable[list[str]]) -> TokenizedTexts:
+    unique_tokens: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
+    token_indices = array("i")
     lengths = []
     for tokens in token_lists:
-        entries.fromlist(list(map(lexicon.__getitem__, tokens)))
+        token_indices.fromlist(list(map(unique_tokens.__getitem__, tokens)))
         lengths.append(len(tokens))
-    return Tokens(list(lexicon), Ragged(np.asarray(entries, np.int32), np.array(lengths, np.int64)))
+    return TokenizedTexts(
+        list(unique_tokens),
+        Ragged(np.asarray(token_indices, np.int32), np.array(lengths, np.int64)),
+    )
 
 
 def stable_hashes(tokens: Iterable[str]) -> np.ndarray:

@@ -26,16 +26,18 @@ class Vocabulary:
         if settings.index == "hash":
             return cls(settings, {})
         reserved = [settings.oov_token] if settings.oov_token else []
-        least = settings.least_count(sum(counts.values()))
-        words = [w for w, n in counts.items() if n >= least and w not in reserved]
+        min_count = settings.resolve_min_count(sum(counts.values()))
+        words = [w for w, n in counts.items() if n >= min_count and w not in reserved]
         if settings.num_words and (room := settings.num_words - 1 - len(reserved)) < len(words):
-            words = _cut_evenly(words, counts, room) if even_cut else words[:room]
-        return cls(settings, {token: number for number, token in enumerate(reserved + words, 1)})
+            words = _truncate_with_even_ties(words, counts, room) if even_cut else words[:room]
+        return cls(
+            settings, {token: token_id for token_id, token in enumerate(reserved + words, 1)}
+        )
 
-    def knowing_only(self, counts: dict[str, int]) -> Vocabulary:
+    def hide_rare_tokens(self, counts: dict[str, int]) -> Vocabulary:
         """With the same ids, but without the tokens that are too rare in these counts."""
-        least = self.settings.least_count(sum(counts.values()))
-        rare = {token for token in self.ids if counts.get(token, 0) < least}
+        min_count = self.settings.resolve_min_count(sum(counts.values()))
+        rare = {token for token in self.ids if counts.get(token, 0) < min_count}
         return replace(self, hidden=frozenset(rare))
 
     @property
@@ -58,27 +60,27 @@ class Vocabulary:
     def table_rows(self) -> int:
         return max(self.size, self.blank_id + 1)
 
-    def look_up(self, lexicon: list[str]) -> np.ndarray:
+    def lookup(self, unique_tokens: list[str]) -> np.ndarray:
         """An id for each entry; 0 for the padding entry and for tokens to drop."""
         if self.settings.index == "hash":
-            ids = (stable_hashes(lexicon) % np.uint64(self.size - 1)).astype(np.int32) + 1
+            ids = (stable_hashes(unique_tokens) % np.uint64(self.size - 1)).astype(np.int32) + 1
         else:
             unknown = OOV_ID if self.has_oov else 0
-            ids = np.array([self.ids.get(token, unknown) for token in lexicon], np.int32)
+            ids = np.array([self.ids.get(token, unknown) for token in unique_tokens], np.int32)
             if self.hidden:
-                ids[[token in self.hidden for token in lexicon]] = unknown
+                ids[[token in self.hidden for token in unique_tokens]] = unknown
         ids[0] = 0
         return ids
 
 
-def _cut_evenly(words: list[str], counts: dict[str, int], room: int) -> list[str]:
+def _truncate_with_even_ties(words: list[str], counts: dict[str, int], size: int) -> list[str]:
     """Keep `room` words; of those tied at the cut, an even spread rather than the first.
 
     In data sorted by class, the first would all come from one class. "Unknown" would then mean
     the other class in training, and mislead the model on every new text.
     """
-    cut = counts[words[room]]
+    cut = counts[words[size]]
     above = [w for w in words if counts[w] > cut]
     tied = [w for w in words if counts[w] == cut]
-    places = room - len(above)
-    return above + [tied[place * len(tied) // places] for place in range(places)]
+    slots = size - len(above)
+    return above + [tied[index * len(tied) // slots] for index in range(slots)]

@@ -1,4 +1,4 @@
-"""A model with an answer for each token reads a long text in overlapping windows."""
+"""Overlapping windows, in which a model with an output for each token reads a long text."""
 
 from dataclasses import dataclass, replace
 
@@ -12,37 +12,41 @@ MARGIN = 8  # a window's edges, each this part of it, are read for their context
 
 @dataclass(frozen=True)
 class Windows:
-    owners: np.ndarray  # (windows,): the text that each is part of
+    row_ids: np.ndarray  # (windows,): the text that each is part of
     positions: Ragged  # each window's, among all the positions of the texts
-    is_own: np.ndarray  # for each of those: whether this window is the one that tags it
+    output_mask: np.ndarray  # for each of those: whether this window is the one that tags it
 
     @classmethod
     def by_sentence(cls, offsets: Ragged, size: int) -> "Windows":
         """As `over`, but none reaches from one sentence into the next."""
         inner_starts = np.flatnonzero(offsets.values[:, 2] == NEW_SENTENCE)
-        owners = np.append(np.arange(len(offsets.lengths)), offsets.owners[inner_starts])
+        row_ids = np.append(np.arange(len(offsets.lengths)), offsets.row_ids[inner_starts])
         starts = np.append(offsets.starts, inner_starts)
-        order = np.lexsort((starts, owners))
+        order = np.lexsort((starts, row_ids))
         lengths = np.diff(starts[order], append=len(offsets.values))
-        windows = cls.over(Ragged(offsets.values, lengths), size)
-        return replace(windows, owners=owners[order][windows.owners])
+        windows = cls.from_texts(Ragged(offsets.values, lengths), size)
+        return replace(windows, row_ids=row_ids[order][windows.row_ids])
 
     @classmethod
-    def over(cls, texts: Ragged, size: int) -> "Windows":
+    def from_texts(cls, texts: Ragged, size: int) -> "Windows":
         """A text of at most `size` positions is one window, even with none."""
         margin = size // MARGIN
         stride = size - 2 * margin
         counts = np.where(texts.lengths <= size, 1, -(-texts.lengths // stride))
-        owners = np.repeat(np.arange(len(counts)), counts)
-        lengths = texts.lengths[owners]
-        own_starts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * stride
-        own_ends = np.where(counts[owners] == 1, lengths, own_starts + stride)
-        starts = np.maximum(own_starts - margin, 0)
-        sizes = np.minimum(own_ends + margin, lengths) - starts
+        row_ids = np.repeat(np.arange(len(counts)), counts)
+        lengths = texts.lengths[row_ids]
+        output_starts = (np.arange(len(row_ids)) - (np.cumsum(counts) - counts)[row_ids]) * stride
+        output_ends = np.where(counts[row_ids] == 1, lengths, output_starts + stride)
+        starts = np.maximum(output_starts - margin, 0)
+        sizes = np.minimum(output_ends + margin, lengths) - starts
         in_text = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-        is_own = (in_text >= np.repeat(own_starts, sizes)) & (in_text < np.repeat(own_ends, sizes))
-        return cls(owners, Ragged(in_text + np.repeat(texts.starts[owners], sizes), sizes), is_own)
+        output_mask = (in_text >= np.repeat(output_starts, sizes)) & (
+            in_text < np.repeat(output_ends, sizes)
+        )
+        return cls(
+            row_ids, Ragged(in_text + np.repeat(texts.starts[row_ids], sizes), sizes), output_mask
+        )
 
-    def of(self, values: np.ndarray) -> Ragged:
+    def gather(self, values: np.ndarray) -> Ragged:
         """From a value at each position of the texts."""
         return Ragged(values[self.positions.values], self.positions.lengths)

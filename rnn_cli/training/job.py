@@ -7,13 +7,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from rnn_cli.config.schema import Config
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Examples
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.tasks.base import Task
 
 
-class Weighted(NamedTuple):
+class WeightedRows(NamedTuple):
     rows: Examples
     weights: np.ndarray  # (rows,), where a row of the user's has 1
 
@@ -30,7 +30,7 @@ class ExtraRows(ABC):
     def texts(self) -> list[str]: ...
 
     @abstractmethod
-    def label(self, train_rows: Examples) -> Weighted:
+    def label(self, train_rows: Examples) -> WeightedRows:
         """Label the texts. The labels may depend on `train_rows`, but on no held-out row."""
 
 
@@ -44,15 +44,15 @@ class FixedRows(ExtraRows):
     def texts(self) -> list[str]:
         return self.rows.texts
 
-    def label(self, train_rows: Examples) -> Weighted:
-        return Weighted(self.rows, np.ones(len(self.rows), np.float32))
+    def label(self, train_rows: Examples) -> WeightedRows:
+        return WeightedRows(self.rows, np.ones(len(self.rows), np.float32))
 
 
 @dataclass(frozen=True)
 class Job:
     config: Config
     task: Task
-    corpus: Corpus  # training never reads its test split
+    splits: DatasetSplits  # training never reads its test split
     encoder: PretrainedEncoder | None = None
     extra_rows: ExtraRows | None = None
     # False if the validation labels went into the extra rows. The validation rows then cannot

@@ -6,16 +6,16 @@ import keras
 import tensorflow as tf
 
 from rnn_cli.config.schema import TrainingConfig
-from rnn_cli.model.learner import Learner
+from rnn_cli.model.training_module import TrainingModule
 
 # Keras spends milliseconds of Python between calls, as long as a whole fused step takes. Stock
 # steps go one by one, since Ctrl-C and the progress bar wait for a call to end.
-FUSED_STEPS_AT_ONCE = 16
+FUSED_STEPS_PER_EXECUTION = 16
 MUON_MOMENTUM = 0.9
 ORTHOGONALISING_STEPS = 3
 
 
-class Schedule:
+class LearningRateSchedule:
     """The learning rate over a fit. It rests on variables, so one compiled step serves any fit."""
 
     def __init__(self, settings: TrainingConfig) -> None:
@@ -37,11 +37,13 @@ class Schedule:
             alpha=0.0 if self.settings.schedule == "cosine" else 1.0,
         )
 
-    def restart(self, optimizer: keras.optimizers.Optimizer, steps: int, share: float) -> None:
+    def restart(
+        self, optimizer: keras.optimizers.Optimizer, steps: int, rate_factor: float
+    ) -> None:
         """For a fit of so many steps, at that share of the rate. The optimizer forgets the last."""
         for variable in optimizer.variables:
             variable.assign(tf.zeros(variable.shape, variable.dtype))
-        rate = share * self.settings.learning_rate
+        rate = rate_factor * self.settings.learning_rate
         if self.is_constant:
             optimizer.learning_rate = rate
         warmup = max(round(self.settings.warmup * steps), 1) if self.settings.warmup else 0
@@ -51,10 +53,10 @@ class Schedule:
         self._decay_steps.assign(max(steps - warmup, 1))
 
 
-def compile_model(learner: Learner, schedule: Schedule) -> None:
+def compile_model(training_module: TrainingModule, schedule: LearningRateSchedule) -> None:
     settings = schedule.settings
-    model = learner.model
-    metrics = learner.metrics()
+    model = training_module.model
+    metrics = training_module.metrics()
     optimizer = OPTIMIZERS[settings.optimizer](
         schedule.for_keras(),
         global_clipnorm=settings.clip_norm,
@@ -63,9 +65,9 @@ def compile_model(learner: Learner, schedule: Schedule) -> None:
     optimizer.exclude_from_weight_decay(var_names=["bias"])
     model.compile(
         optimizer,
-        learner.loss(),
+        training_module.loss(),
         metrics=[keras.metrics.MeanMetricWrapper(f, name=name) for name, f in metrics.items()],
-        steps_per_execution=FUSED_STEPS_AT_ONCE if learner.fused_layers else 1,
+        steps_per_execution=FUSED_STEPS_PER_EXECUTION if training_module.fused_layers else 1,
         jit_compile=False,  # XLA would compile again for every length of batch
     )
     model.optimizer.build(model.trainable_variables)
@@ -121,7 +123,9 @@ class SparseAdam(Adam):
     """
 
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
-        keras.optimizers.Adam.apply(self, list(map(_once_a_row, grads)), trainable_variables)
+        keras.optimizers.Adam.apply(
+            self, list(map(_deduplicate_indices, grads)), trainable_variables
+        )
 
     def update_step(self, gradient: Any, variable: tf.Variable, learning_rate: Any) -> None:
         index = self._get_variable_index(variable)
@@ -148,15 +152,15 @@ class Muon(Adam):
             return super().update_step(gradient, variable, learning_rate)
         momentum = MUON_MOMENTUM * self._momentums[index] + gradient
         self._momentums[index].assign(momentum)
-        step = _orthogonal(gradient + MUON_MOMENTUM * momentum)
+        step = _orthogonalize(gradient + MUON_MOMENTUM * momentum)
         # To the size that Adam's steps have, so that one learning rate serves both.
         return variable.assign_sub(step * (learning_rate * 0.2 * max(variable.shape) ** 0.5))
 
 
-def _orthogonal(matrix: tf.Tensor) -> tf.Tensor:
+def _orthogonalize(matrix: tf.Tensor) -> tf.Tensor:
     """With its singular values near 1, by a few steps of Newton and Schulz's iteration."""
     if matrix.shape[0] > matrix.shape[1]:
-        return tf.transpose(_orthogonal(tf.transpose(matrix)))
+        return tf.transpose(_orthogonalize(tf.transpose(matrix)))
     largest = tf.reduce_max(tf.abs(matrix))
     matrix = tf.math.divide_no_nan(matrix, largest)  # or its square underflows
     square = tf.matmul(matrix, matrix, transpose_b=True)
@@ -171,7 +175,7 @@ def _orthogonal(matrix: tf.Tensor) -> tf.Tensor:
     return (whole * tf.math.rsqrt(size)) @ matrix
 
 
-def _once_a_row(gradient: Any) -> Any:
+def _deduplicate_indices(gradient: Any) -> Any:
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
     source = getattr(gradient.indices, "op", None)  # an eager tensor has none
@@ -179,8 +183,8 @@ def _once_a_row(gradient: Any) -> Any:
         source = source.inputs[0].op
     if source and source.type == "Unique":  # which names each row once
         return gradient
-    rows, places = tf.unique(gradient.indices)
-    sums = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+    rows, indices = tf.unique(gradient.indices)
+    sums = tf.math.unsorted_segment_sum(gradient.values, indices, tf.size(rows))
     return tf.IndexedSlices(sums, rows, gradient.dense_shape)
 
 

@@ -1,4 +1,4 @@
-"""What a training tells whoever watches it."""
+"""Hooks through which a training reports its progress."""
 
 import logging
 from collections.abc import Callable
@@ -29,25 +29,25 @@ class Epoch(NamedTuple):
 class Progress:
     """Logs what is worth a notice. A subclass may raise from any method to stop the training."""
 
-    def run_started(self, resume_command: str) -> None: ...
+    def on_run_begin(self, resume_command: str) -> None: ...
 
-    def data_ready(self, summary: DataSummary) -> None:
+    def on_data_ready(self, summary: DataSummary) -> None:
         summary.log_warnings()
 
-    def fold_begins(self, number: int, folds: int) -> None:
+    def on_fold_begin(self, number: int, folds: int) -> None:
         log.info("Cross-validating: extra training %d of %d.", number, folds)
 
-    def fit_begins(self) -> None: ...
+    def on_fit_begin(self) -> None: ...
 
-    def refit_begins(self, how: str) -> None:
+    def on_refit_begin(self, how: str) -> None:
         log.info("%s, with the validation rows too.", how)
 
-    def model_planned(self, config: Config, layers: list[dict[str, Any]]) -> None:
+    def on_model_specified(self, config: Config, layers: list[dict[str, Any]]) -> None:
         """TensorFlow is needed next."""
 
-    def step_done(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None: ...
+    def on_step_end(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None: ...
 
-    def epoch_done(self, epoch: Epoch, epochs: int) -> None: ...
+    def on_epoch_end(self, epoch: Epoch, epochs: int) -> None: ...
 
-    def examples_ready(self, write: Callable[[], list[str]]) -> None:
+    def on_examples_ready(self, make_examples: Callable[[], list[str]]) -> None:
         """After an epoch. `write` gives some of the model's output, if that is wanted."""

@@ -20,13 +20,13 @@ SECONDS_BETWEEN_CHECKPOINTS = 3
 
 @dataclass
 class TrainingState:
-    merit: Callable[[Any], float] | None  # of an epoch's scores. None: the last epoch is taken
+    score: Callable[[Any], float] | None  # of an epoch's scores. None: the last epoch is taken
     history: list[Epoch] = field(default_factory=list)
     best_weights: list[np.ndarray] = field(default_factory=list)
     saved_epochs: int = 0  # in the last checkpoint that this process wrote
 
     @property
-    def is_worth_saving(self) -> bool:
+    def needs_checkpoint(self) -> bool:
         """On few rows a checkpoint takes a good part of an epoch's time, and little is at stake."""
         unsaved_seconds = sum(epoch.seconds for epoch in self.history[self.saved_epochs :])
         return not self.saved_epochs or unsaved_seconds >= SECONDS_BETWEEN_CHECKPOINTS
@@ -34,16 +34,16 @@ class TrainingState:
     @property
     def best(self) -> Epoch:
         """A tie goes to the lower loss, and then to the later epoch."""
-        if (merit := self.merit) is None:
+        if (score := self.score) is None:
             return self.history[-1]
-        return max(self.history, key=lambda e: (merit(e.scores), -_loss(e), e.number))
+        return max(self.history, key=lambda e: (score(e.scores), -_loss(e), e.number))
 
     def add(self, epoch: Epoch, weights: list[np.ndarray]) -> None:
         self.history.append(epoch)
         if self.best is epoch:
             self.best_weights = weights
 
-    def has_stalled(self, patience: int | None) -> bool:
+    def should_stop_early(self, patience: int | None) -> bool:
         if patience is None or not self.history or self.history[-1].scores["val_loss"] is None:
             return False
         last_gain = max(self.best.number, min(self.history, key=_loss).number)

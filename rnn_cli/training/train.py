@@ -1,4 +1,4 @@
-"""From a job to a model: prepare, fit, calibrate, and fit again on the validation rows if asked.
+"""From a job to a model: preprocess, fit, calibrate, and refit with the validation rows.
 
 It needs no run folder, so a search and the estimators come this way too.
 """
@@ -21,38 +21,38 @@ from rnn_cli.inference.predictor import Predictor
 from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.runs.folder import checkpoint_path
 from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.tasks.base import HeldOut
+from rnn_cli.tasks.base import HeldOutOutputs
 from rnn_cli.training.cross_validation import (
-    FURTHER_FOLDS,
+    EXTRA_FOLDS,
     cross_validate,
-    further_fold_epochs,
+    extra_fold_epochs,
     is_cross_validated,
 )
+from rnn_cli.training.fit_data import Calibration, FitData, build_fit_data, calibrate
 from rnn_cli.training.job import Job
-from rnn_cli.training.preparation import Prepared, prepare
+from rnn_cli.training.preprocessing import PreprocessedJob, preprocess
 from rnn_cli.training.progress import Epoch, Progress
-from rnn_cli.training.stage import Calibration, Stage, calibrate, learn_labels
-from rnn_cli.training.summary import summarise
+from rnn_cli.training.summary import summarize_data
 
 if TYPE_CHECKING:
-    from rnn_cli.model.learner import Finished
+    from rnn_cli.model.training_module import Exportable
     from rnn_cli.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 # Of `refit: briefly`, as shares of the first fit's.
-BRIEF_RATE = 0.5
-BRIEF_EPOCHS = 0.45
-MOST_ROUNDING_LOSS = 0.003
+REFIT_RATE_FACTOR = 0.5
+REFIT_EPOCH_FACTOR = 0.45
+MAX_ROUNDING_LOSS = 0.003
 
 _lock = threading.RLock()
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainOutput:
     predictor: Predictor
-    model: "Finished"
-    learnt_rows: Examples  # with true labels
+    model: "Exportable"
+    train_rows: Examples  # with true labels
     calibration: Calibration  # from before any refit
     is_cross_validated: bool  # whether every labelled row was held out for that, in turn
     summary: DataSummary
@@ -77,102 +77,102 @@ def training_lock() -> Iterator[None]:
 @training_lock()
 def train_model(
     job: Job, progress: Progress, callbacks: Sequence[Any] = (), checkpoints: Path | None = None
-) -> Trained:
+) -> TrainOutput:
     """With a folder for `checkpoints`, it goes on from those that are there."""
-    prepared = prepare(job)
-    stage = learn_labels(prepared, prepared.train, prepared.validation)
-    summary = summarise(job, prepared, stage)
-    progress.data_ready(summary)
-    progress.model_planned(job.config, stage.layers(prepared.plan))
+    preprocessed = preprocess(job)
+    fit_data = build_fit_data(preprocessed, preprocessed.train, preprocessed.validation)
+    summary = summarize_data(job, preprocessed, fit_data)
+    progress.on_data_ready(summary)
+    progress.on_model_specified(job.config, fit_data.layers(preprocessed.model_spec))
 
-    trainer = start_trainer(prepared)
+    trainer = start_trainer(preprocessed)
     checkpoint = checkpoint_path(checkpoints)
     other_folds = []
     if is_cross_validated(job):
-        fold_epochs = further_fold_epochs(prepared)
-        other_folds = cross_validate(prepared, trainer, FURTHER_FOLDS, fold_epochs, progress)
-        trainer.start_afresh()
+        fold_epochs = extra_fold_epochs(preprocessed)
+        other_folds = cross_validate(preprocessed, trainer, EXTRA_FOLDS, fold_epochs, progress)
+        trainer.reset_weights()
         # So few rows would choose an epoch by luck, and then flatter it.
-        stage = replace(stage, validation=replace(stage.validation, chooses_epoch=False))
-    progress.fit_begins()
-    fitted = trainer.fit(stage, prepared.epochs, progress, callbacks, checkpoint)
-    held_out = HeldOut.joined([stage.held_out(fitted.raw), *other_folds])
-    calibration = calibrate(prepared, trainer.task, held_out)
-    rounds_table = job.config.embedding.in_8_bits and _rounding_is_harmless(trainer, stage)
+        fit_data = replace(fit_data, validation=replace(fit_data.validation, chooses_epoch=False))
+    progress.on_fit_begin()
+    fit_result = trainer.fit(fit_data, preprocessed.epochs, progress, callbacks, checkpoint)
+    held_out = HeldOutOutputs.concatenate([fit_data.held_out_outputs(fit_result.raw), *other_folds])
+    calibration = calibrate(preprocessed, trainer.task, held_out)
+    quantizes = job.config.embedding.in_8_bits and _can_quantize_embedding(trainer, fit_data)
 
-    learnt_rows = job.corpus.train
+    train_rows = job.splits.train
     refit_history = []
-    if job.config.training.refit and len(prepared.validation):
-        del stage  # so that two never fill the memory together
-        epochs = fitted.best.number
-        rate = 1.0
+    if job.config.training.refit and len(preprocessed.validation):
+        del fit_data  # so that two never fill the memory together
+        epochs = fit_result.best.number
+        rate_factor = 1.0
         if job.config.training.refit == "briefly":
-            progress.refit_begins(f"Training epoch {epochs}'s model a little further")
-            stage = _with_validation_rows(prepared)
-            epochs = max(round(BRIEF_EPOCHS * epochs), 1)
-            rate = BRIEF_RATE
+            progress.on_refit_begin(f"Training epoch {epochs}'s model a little further")
+            fit_data = _build_refit_data(preprocessed)
+            epochs = max(round(REFIT_EPOCH_FACTOR * epochs), 1)
+            rate_factor = REFIT_RATE_FACTOR
         else:
-            progress.refit_begins(f"Training afresh up to epoch {epochs}")
-            prepared = prepare(replace(job, corpus=job.corpus.without_validation()))
-            stage = learn_labels(prepared, prepared.train, prepared.validation)
-            trainer = start_trainer(prepared)
+            progress.on_refit_begin(f"Training afresh up to epoch {epochs}")
+            preprocessed = preprocess(replace(job, splits=job.splits.without_validation()))
+            fit_data = build_fit_data(preprocessed, preprocessed.train, preprocessed.validation)
+            trainer = start_trainer(preprocessed)
         checkpoint = checkpoint_path(checkpoints, "refit")
-        refit_history = trainer.fit(stage, epochs, progress, (), checkpoint, rate).history
-        learnt_rows = job.corpus.labelled
+        refit_history = trainer.fit(fit_data, epochs, progress, (), checkpoint, rate_factor).history
+        train_rows = job.splits.labelled
 
-    if rounds_table:
-        trainer.round_table()
-    model = trainer.learner.finished(stage.linear, calibration.blend)
-    return Trained(
+    if quantizes:
+        trainer.quantize_embedding()
+    model = trainer.training_module.exportable(fit_data.members, calibration.ensemble_weights)
+    return TrainOutput(
         predictor=Predictor(
-            calibration.task.with_weights(trainer.learner),
-            stage.featurizer,
+            calibration.task.with_weights(trainer.training_module),
+            fit_data.featurizer,
             OnnxModel(model.to_onnx()),
             job.config.model.state_size,
-            job.corpus.record.schema,
-            job.corpus.record.dialect,
+            job.splits.dataset_info.schema,
+            job.splits.dataset_info.dialect,
         ),
         model=model,
-        learnt_rows=learnt_rows,
+        train_rows=train_rows,
         calibration=calibration,
         is_cross_validated=bool(other_folds),
         summary=summary,
-        layers=stage.layers(prepared.plan),
-        history=fitted.history,
-        best_epoch=fitted.best.number,
+        layers=fit_data.layers(preprocessed.model_spec),
+        history=fit_result.history,
+        best_epoch=fit_result.best.number,
         refit_history=refit_history,
     )
 
 
-def start_trainer(prepared: Prepared) -> "Trainer":
+def start_trainer(preprocessed: PreprocessedJob) -> "Trainer":
     """Only now, with every mistake in the config and the data found, is TensorFlow needed."""
     from rnn_cli.training.trainer import Trainer
 
-    return Trainer(prepared)
+    return Trainer(preprocessed)
 
 
-def _with_validation_rows(prepared: Prepared) -> Stage:
+def _build_refit_data(preprocessed: PreprocessedJob) -> FitData:
     """For the same network to go on with."""
-    every_row = prepared.train + prepared.validation
-    stage = learn_labels(prepared, every_row, every_row.without_rows())
-    sizes = [len(prepared.train), len(prepared.validation), len(prepared.extra_tokens)]
+    every_row = preprocessed.train + preprocessed.validation
+    fit_data = build_fit_data(preprocessed, every_row, every_row.empty())
+    sizes = [len(preprocessed.train), len(preprocessed.validation), len(preprocessed.extra_tokens)]
     is_new = np.repeat([False, True, False], sizes)
-    batches: Any = stage.train  # only a task that trains on `Batches` allows this refit
-    new_rows = np.flatnonzero(is_new[stage.learnt.inputs.owners])
-    return replace(stage, train=replace(batches, new_rows=new_rows))
+    batches: Any = fit_data.train  # only a task that trains on `Batches` allows this refit
+    new_rows = np.flatnonzero(is_new[fit_data.encoded_train.inputs.row_ids])
+    return replace(fit_data, train=replace(batches, new_rows=new_rows))
 
 
-def _rounding_is_harmless(trainer: "Trainer", stage: Stage) -> bool:
+def _can_quantize_embedding(trainer: "Trainer", fit_data: FitData) -> bool:
     """Whether the embedding may be stored in 8 bits."""
-    table = trainer.learner.table.embeddings
+    table = trainer.training_module.table.embeddings
     exact = table.numpy()
-    before = trainer.validation_score(stage.validation)
-    trainer.round_table()
-    loss = before - trainer.validation_score(stage.validation)
+    before = trainer.validation_score(fit_data.validation)
+    trainer.quantize_embedding()
+    loss = before - trainer.validation_score(fit_data.validation)
     table.assign(exact)
-    if loss >= MOST_ROUNDING_LOSS:
+    if loss >= MAX_ROUNDING_LOSS:
         log.info(
             "Keeping the embedding in 32 bits, since 8 would cost %.1f points on validation.",
             100 * loss,
         )
-    return loss < MOST_ROUNDING_LOSS
+    return loss < MAX_ROUNDING_LOSS

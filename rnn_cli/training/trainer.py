@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.model.recurrent import quietly  # first, as it chooses how TensorFlow starts
-from rnn_cli.system.onnx_builder import in_8_bits
-from rnn_cli.tasks.base import Encoded, Task
-from rnn_cli.training.feeding import Feeder
-from rnn_cli.training.optimizers import Schedule, compile_model
-from rnn_cli.training.preparation import Prepared
+from rnn_cli.model.recurrent import tensorflow_context  # first, as it chooses how TensorFlow starts
+from rnn_cli.system.onnx_builder import quantize
+from rnn_cli.tasks.base import EncodedExamples, Task
+from rnn_cli.training.callbacks import CallbackRelay, divergence_error
+from rnn_cli.training.data_adapter import DataAdapter
+from rnn_cli.training.fit_data import FitData, ValidationSet
+from rnn_cli.training.optimizers import LearningRateSchedule, compile_model
+from rnn_cli.training.preprocessing import PreprocessedJob
 from rnn_cli.training.progress import Epoch, Progress
-from rnn_cli.training.stage import Stage, ValidationSet
 from rnn_cli.training.state import TrainingState
-from rnn_cli.training.watching import Watcher, diverged
 
 # isort: split
 import keras
@@ -29,129 +29,131 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FitResult:
     history: list[Epoch]
     best: Epoch
     raw: Any  # what the best epoch's network makes of the validation rows
 
 
 class Trainer:
-    """One network, compiled once. That takes seconds, so every stage of a training shares it."""
+    """Fits one network. Compiling takes seconds, so every fit of a training shares it."""
 
-    @quietly()
-    def __init__(self, prepared: Prepared) -> None:
-        task = self._task = prepared.task
-        self.settings = prepared.config.training
-        self.learner = task.learner_type()(
-            prepared.config, prepared.plan, prepared.vectors, task.head
+    @tensorflow_context()
+    def __init__(self, preprocessed: PreprocessedJob) -> None:
+        task = self._task = preprocessed.task
+        self.settings = preprocessed.config.training
+        self.training_module = task.training_module_type()(
+            preprocessed.config, preprocessed.model_spec, preprocessed.vectors, task.head
         )
-        self._first_weights = self.learner.stock.get_weights()
-        self._model = self.learner.model
-        self._schedule = Schedule(self.settings)
-        compile_model(self.learner, self._schedule)
-        self._feeder = Feeder(self._model.inputs)
+        self._initial_weights = self.training_module.unfused_model.get_weights()
+        self._model = self.training_module.model
+        self._schedule = LearningRateSchedule(self.settings)
+        compile_model(self.training_module, self._schedule)
+        self._data_adapter = DataAdapter(self._model.inputs)
 
     @property
     def task(self) -> Task:
         """As it decodes under the network's present weights."""
-        return self._task.with_weights(self.learner)
+        return self._task.with_weights(self.training_module)
 
-    def start_afresh(self) -> None:
-        self.learner.stock.set_weights(self._first_weights)
+    def reset_weights(self) -> None:
+        self.training_module.unfused_model.set_weights(self._initial_weights)
 
-    @quietly()
+    @tensorflow_context()
     def fit(
         self,
-        stage: Stage,
+        fit_data: FitData,
         epochs: int,
         progress: Progress,
         callbacks: Sequence[Any] = (),
         checkpoint: Path | None = None,
-        rate: float = 1.0,
-    ) -> Fitted:
+        rate_factor: float = 1.0,
+    ) -> FitResult:
         """Goes on from the network's weights, and leaves the best epoch's in it.
 
         A `checkpoint` that exists is taken up, and it is rewritten between epochs. `rate` is a
         share of the configured learning rate.
         """
-        stock = self.learner.stock
+        unfused_model = self.training_module.unfused_model
         optimizer = self._model.optimizer
-        batches = [stage.train.epoch(self.settings, n) for n in range(1, epochs + 1)]
-        self._schedule.restart(optimizer, sum(map(len, batches)), rate)
-        variables = [*stock.variables, *optimizer.variables]
-        state = TrainingState(self._task.epoch_merit if stage.validation.chooses_epoch else None)
+        batches = [fit_data.train.epoch(self.settings, n) for n in range(1, epochs + 1)]
+        self._schedule.restart(optimizer, sum(map(len, batches)), rate_factor)
+        variables = [*unfused_model.variables, *optimizer.variables]
+        state = TrainingState(self._task.epoch_score if fit_data.validation.chooses_epoch else None)
         if checkpoint and checkpoint.exists():
-            state.restore(checkpoint, stock, variables)
-        self.learner.weights_were_set()
+            state.restore(checkpoint, unfused_model, variables)
+        self.training_module.on_weights_set()
 
-        watcher = Watcher(progress, callbacks)
-        with watcher.watching(stock, optimizer, list(map(len, batches))):
-            for number in range(len(state.history) + 1, epochs + 1):
-                if watcher.wants_to_stop:
+        relay = CallbackRelay(progress, callbacks)
+        with relay.training(unfused_model, optimizer, list(map(len, batches))):
+            for epoch in range(len(state.history) + 1, epochs + 1):
+                if relay.stop_requested:
                     break
-                if state.has_stalled(self.settings.patience):
+                if state.should_stop_early(self.settings.patience):
                     log.info(
                         "Stopped early: no gain on validation in %s epochs.", self.settings.patience
                     )
                     break
                 started = time.perf_counter()
-                dataset = self._feeder.dataset(stage.train, batches[number - 1])
-                self.learner.epoch_begins()
-                span = {"initial_epoch": number - 1, "epochs": number}
-                self._model.fit(dataset, **span, verbose=0, shuffle=False, callbacks=[watcher])
-                scores = watcher.training_scores | self._validation_scores(stage.validation)
-                weights = stock.get_weights()
+                dataset = self._data_adapter.dataset(fit_data.train, batches[epoch - 1])
+                self.training_module.on_epoch_begin()
+                span = {"initial_epoch": epoch - 1, "epochs": epoch}
+                self._model.fit(dataset, **span, verbose=0, shuffle=False, callbacks=[relay])
+                scores = relay.training_scores | self._validation_scores(fit_data.validation)
+                weights = unfused_model.get_weights()
                 if not all(np.isfinite(weight).all() for weight in weights):
-                    raise diverged(number)
-                state.add(Epoch(number, scores, time.perf_counter() - started), weights)
-                if checkpoint and state.is_worth_saving:
+                    raise divergence_error(epoch)
+                state.add(Epoch(epoch, scores, time.perf_counter() - started), weights)
+                if checkpoint and state.needs_checkpoint:
                     state.save(checkpoint, variables)
-                watcher.epoch_done(state.history[-1])
-                progress.examples_ready(partial(self._examples, stage))
-        self._feeder.release()
-        stock.set_weights(state.best_weights)
-        return Fitted(state.history, state.best, self._finish(stage))
+                relay.report_epoch(state.history[-1])
+                progress.on_examples_ready(partial(self._examples, fit_data))
+        self._data_adapter.release()
+        unfused_model.set_weights(state.best_weights)
+        return FitResult(state.history, state.best, self._finish(fit_data))
 
-    @quietly()
-    def fit_in_one_go(self, stage: Stage, epochs: int, progress: Progress) -> Any:
+    @tensorflow_context()
+    def fit_without_validation(self, fit_data: FitData, epochs: int, progress: Progress) -> Any:
         """With no pause between epochs, which on few rows takes longer than they do.
 
         Returns what the network then makes of the validation rows.
         """
-        by_epoch = (stage.train.epoch(self.settings, n) for n in range(1, epochs + 1))
+        by_epoch = (fit_data.train.epoch(self.settings, n) for n in range(1, epochs + 1))
         batches = list(chain.from_iterable(by_epoch))
         self._schedule.restart(self._model.optimizer, len(batches), 1.0)
-        self.learner.weights_were_set()
-        watcher = Watcher(progress)
-        with watcher.watching(self.learner.stock, self._model.optimizer, [len(batches)]):
-            dataset = self._feeder.dataset(stage.train, batches)
-            self._model.fit(dataset, verbose=0, shuffle=False, callbacks=[watcher])
-        self._feeder.release()
-        return self._finish(stage)
+        self.training_module.on_weights_set()
+        relay = CallbackRelay(progress)
+        with relay.training(
+            self.training_module.unfused_model, self._model.optimizer, [len(batches)]
+        ):
+            dataset = self._data_adapter.dataset(fit_data.train, batches)
+            self._model.fit(dataset, verbose=0, shuffle=False, callbacks=[relay])
+        self._data_adapter.release()
+        return self._finish(fit_data)
 
-    def _examples(self, stage: Stage) -> list[str]:
-        rows = stage.validation.rows or stage.learnt.rows
-        return self.task.examples(self.learner, stage.featurizer, rows)
+    def _examples(self, fit_data: FitData) -> list[str]:
+        rows = fit_data.validation.rows or fit_data.encoded_train.rows
+        return self.task.sample_outputs(self.training_module, fit_data.featurizer, rows)
 
-    def _finish(self, stage: Stage) -> Any:
-        validation = Encoded(
-            stage.validation.rows, stage.validation.featurizer, stage.validation.inputs
+    def _finish(self, fit_data: FitData) -> Any:
+        validation = EncodedExamples(
+            fit_data.validation.rows, fit_data.validation.featurizer, fit_data.validation.inputs
         )
-        self._task = self.task.after_fit(self.learner, stage.learnt, validation)
-        return self._task.run(self.learner, validation.inputs)
+        self._task = self.task.after_fit(self.training_module, fit_data.encoded_train, validation)
+        return self._task.forward(self.training_module, validation.inputs)
 
-    def round_table(self) -> None:
+    def quantize_embedding(self) -> None:
         """To 8 bits. The weights themselves are rounded, so every runtime agrees."""
-        table = self.learner.table.embeddings
-        table.assign(np.multiply(*in_8_bits(table.numpy())))
+        table = self.training_module.table.embeddings
+        table.assign(np.multiply(*quantize(table.numpy())))
 
     def validation_score(self, validation: ValidationSet) -> float:
         """Under the network's present weights."""
-        self.learner.weights_were_set()
-        return self._task.epoch_merit(self._validation_scores(validation))
+        self.training_module.on_weights_set()
+        return self._task.epoch_score(self._validation_scores(validation))
 
     def _validation_scores(self, validation: ValidationSet) -> dict[str, float | None]:
-        return self.task.validate(self.learner, validation.rows, validation.inputs)
+        return self.task.validate(self.training_module, validation.rows, validation.inputs)
 
 
 def release_models() -> None:

@@ -1,4 +1,4 @@
-"""`rnn audit` finds doubtful labels: each row is judged by a model that never saw it."""
+"""`rnn audit` finds label errors: each row is judged by a model that was not trained on it."""
 
 import logging
 from collections.abc import Mapping
@@ -10,23 +10,23 @@ import numpy as np
 
 from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.data.examples import Origin
-from rnn_cli.data.ledger import TEST
+from rnn_cli.data.provenance import TEST
 from rnn_cli.data.splitting import split_dataset
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.runs.folder import find_run
-from rnn_cli.runs.kept_rows import KEPT_ROWS
-from rnn_cli.tasks.base import HeldOut, Task
+from rnn_cli.runs.stored_rows import STORED_ROWS
+from rnn_cli.tasks.base import HeldOutOutputs, Task
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.training.cross_validation import cross_validate
-from rnn_cli.training.preparation import prepare
+from rnn_cli.training.fit_data import calibrate
+from rnn_cli.training.preprocessing import preprocess
 from rnn_cli.training.progress import Progress
-from rnn_cli.training.stage import calibrate
 from rnn_cli.training.train import start_trainer, training_lock
-from rnn_cli.workflows.configuring import Sources, configure
-from rnn_cli.workflows.request import Request, own_encoder
+from rnn_cli.workflows.configuring import Sources, request_from_sources
+from rnn_cli.workflows.request import TrainRequest, reusable_encoder
 from rnn_cli.workflows.request_types import build_request
-from rnn_cli.workflows.update import read_like
+from rnn_cli.workflows.update import read_in_run_schema
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +42,13 @@ class Audit:
 
 def audit_request(
     config: ConfigSource | None, data: Sources, run: Any, overrides: Mapping[str, Any] | None
-) -> Request:
+) -> TrainRequest:
     """A `run` brings its settings, and unless there is `data`, the rows that it learnt."""
     overrides = {**(overrides or {}), "data.test_split": 0}
     if run is None:
         if data.source is None:
             raise RnnError("Name the rows to check with --data FILE, or with --run DIR.")
-        return configure(config, data, overrides)
+        return request_from_sources(config, data, overrides)
     if config:
         raise RnnError("--run brings its own settings. Change any of them with --set.")
     predictor = SavedPredictor(find_run(Path(run)))
@@ -56,84 +56,88 @@ def audit_request(
     unused: dict[str, Any] = {"training.teacher": None, "data.unlabelled": [], "data.classes": []}
     settings = load_config(predictor.run.config, unused)
     if data.source is None:
-        corpus = predictor.run.corpus()
-        corpus = corpus.where(corpus.parts != TEST)
+        splits = predictor.run.load_splits()
+        splits = splits.where(splits.split_ids != TEST)
         if predictor.run.data.kept:  # the rows' first source is gone, and its numbering with it
-            file = str(predictor.run.path / KEPT_ROWS)
-            origins = [Origin(file, number) for number in range(1, len(corpus.labelled) + 1)]
-            corpus = replace(corpus, rows=corpus.rows.with_info("origin", origins))
+            file = str(predictor.run.path / STORED_ROWS)
+            origins = [Origin(file, number) for number in range(1, len(splits.labelled) + 1)]
+            splits = replace(splits, rows=splits.rows.with_info("origin", origins))
         del overrides["data.test_split"]
     else:
         overrides |= data.as_settings()
         reading = {key: value for key, value in overrides.items() if key.startswith("data.")}
         reading.setdefault("data.label_separator", settings.data.label_separator)
         new = load_config(None, reading).data
-        corpus = split_dataset(read_like(predictor.run, new, data.in_memory()), new)
+        splits = split_dataset(read_in_run_schema(predictor.run, new, data.in_memory()), new)
         overrides = {key: value for key, value in overrides.items() if key not in reading}
     settings = load_config(settings, overrides)
-    return build_request("audit", settings, corpus, own_encoder(predictor, settings))
+    return build_request("audit", settings, splits, reusable_encoder(predictor, settings))
 
 
 @training_lock()
-def audit_labels(request: Request, progress: Progress) -> Audit:
+def audit_labels(request: TrainRequest, progress: Progress) -> Audit:
     if request.config.training.teacher:
         raise RnnError(
             "A teacher may have learnt these very labels. Audit without training.teacher."
         )
-    corpus = request.corpus.where(request.corpus.parts != TEST).without_validation()
-    rows = corpus.labelled
-    origins = [info.origin or Origin(corpus.record.name, n) for n, info in enumerate(rows.info, 1)]
+    splits = request.splits.where(request.splits.split_ids != TEST).without_validation()
+    rows = splits.labelled
+    origins = [
+        info.origin or Origin(splits.dataset_info.name, n) for n, info in enumerate(rows.info, 1)
+    ]
     rows = rows.with_info("origin", origins)
-    prepared = prepare(replace(request, corpus=replace(corpus, rows=rows)).job())
-    require(prepared.task, SuggestsLabels, "rnn audit")
-    progress.model_planned(request.config, [])
-    trainer = start_trainer(prepared)
-    held_out = cross_validate(prepared, trainer, FOLDS, prepared.epochs, progress)
+    preprocessed = preprocess(replace(request, splits=replace(splits, rows=rows)).build_job())
+    require(preprocessed.task, SuggestsLabels, "rnn audit")
+    progress.on_model_specified(request.config, [])
+    trainer = start_trainer(preprocessed)
+    held_out = cross_validate(preprocessed, trainer, FOLDS, preprocessed.epochs, progress)
     if len(held_out) < 2:
         raise RnnError("Too few rows to cross-validate: two classes need at least two each.")
-    judged = calibrate(prepared, trainer.task, HeldOut.joined(held_out))
+    calibration = calibrate(preprocessed, trainer.task, HeldOutOutputs.concatenate(held_out))
 
-    task: SuggestsLabels = require(judged.task, SuggestsLabels, "rnn audit")
-    judged_origins = [cast(Origin, info.origin) for info in judged.rows.info]
-    doubt = task.doubt(judged.rows, judged.answers)
-    suggested = task.as_examples(judged.rows.inputs, judged.answers)
-    inputs = list(judged.rows.inputs.as_written().rows())
+    task: SuggestsLabels = require(calibration.task, SuggestsLabels, "rnn audit")
+    held_out_origins = [cast(Origin, info.origin) for info in calibration.rows.info]
+    error_scores = task.label_error_scores(calibration.rows, calibration.decoded)
+    suggested = task.to_examples(calibration.rows.inputs, calibration.decoded)
+    inputs = list(calibration.rows.inputs.as_written().rows())
     suspects = [
         {
             **inputs[row],
-            "row": judged_origins[row].row,
-            "label": judged.rows.answer(row),
-            "suggested": suggested.answer(row),
-            "score": float(doubt[row]),
-            "file": judged_origins[row].file,
+            "row": held_out_origins[row].row,
+            "label": calibration.rows.get_label(row),
+            "suggested": suggested.get_label(row),
+            "score": float(error_scores[row]),
+            "file": held_out_origins[row].file,
         }
-        for row in np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt)]
+        for row in np.argsort(-error_scores, kind="stable")[: np.count_nonzero(error_scores)]
     ]
     conflicts = [
         {
             "text": rows.texts[copies[0]],
             "rows": [origins[row].row for row in copies],
-            "labels": [rows.answer(row) for row in copies],
+            "labels": [rows.get_label(row) for row in copies],
             "files": [origins[row].file for row in copies],
         }
-        for copies in rows.conflicts()
+        for copies in rows.find_conflicts()
     ]
-    metrics = judged.metrics or {}
-    _, beats_guessing = task.display.guessing(metrics) or ("", True)
-    is_too_weak = not beats_guessing or task.display.headline.merit(metrics) < WEAK_SCORE
+    metrics = calibration.metrics or {}
+    _, beats_guessing = task.formatter.chance_level(metrics) or ("", True)
+    is_too_weak = (
+        not beats_guessing or task.formatter.primary_metric.signed_score(metrics) < WEAK_SCORE
+    )
     if is_too_weak:
         log.warning(
             "The model is too weak to judge these labels (%s %s), so most doubts are its own "
             "mistakes. Try --config pretrained.yaml, or come back with more rows.",
-            task.display.headline.title,
-            task.display.headline.of(metrics),
+            task.formatter.primary_metric.title,
+            task.formatter.primary_metric.format(metrics),
         )
     findings = {
         "suspects": suspects,
         "cross_validation": metrics,
         "too_weak": is_too_weak,
         "conflicts": conflicts,
-        "confused": task.confused_pairs(judged.rows, judged.answers),
+        "confused": task.confused_pairs(calibration.rows, calibration.decoded),
         "files": list(dict.fromkeys(origin.file for origin in origins)),
     }
     return Audit(task, findings)

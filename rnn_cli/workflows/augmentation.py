@@ -5,12 +5,12 @@ from collections import defaultdict
 
 import regex
 
-from rnn_cli.data.splits import FOLDS
+from rnn_cli.data.sampling import FOLDS
 
 # Copies are made up to so many texts and words in all. The teacher's reading sets the time.
 ENOUGH_TEXTS = 60_000
 ENOUGH_WORDS = 500_000
-MOST_COPIES = 40  # of one text
+MAX_COPIES = 40  # of one text
 DROPPED = 0.12  # of a copy's words
 REPLACED = 0.12  # of its other words
 SPLICED = 0.35  # of the copies
@@ -26,8 +26,10 @@ def perturbed_copies(
     Also returns each copy's fold. Two texts are spliced only if that leaves it one.
     """
     rng = random.Random(seed)
-    split = zip(map(_words, (f" {text}" for text in texts[:ENOUGH_TEXTS])), fold_of, strict=False)
-    sample = [(words, fold) for words, fold in split if words]
+    tokenized = zip(
+        map(_words, (f" {text}" for text in texts[:ENOUGH_TEXTS])), fold_of, strict=False
+    )
+    sample = [(words, fold) for words, fold in tokenized if words]
     pool = [word for words, _ in sample for word in words]
     by_fold = defaultdict(list)
     for words, fold in sample:
@@ -35,7 +37,7 @@ def perturbed_copies(
     enough = min(ENOUGH_TEXTS, enough_words * len(sample) // max(len(pool), 1))
     copies = []
     copy_folds = []
-    for number in range(min(enough - len(texts), MOST_COPIES * len(sample))):
+    for number in range(min(enough - len(texts), MAX_COPIES * len(sample))):
         words, fold = sample[number % len(sample)]
         if rng.random() < SPLICED:
             other, other_fold = rng.choice(sample)

@@ -14,106 +14,118 @@ from rnn_cli.data.labels import name_as_text
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.features.encoder_vectors import EncoderVectors
 from rnn_cli.features.featurizer import MAX_TOKENS
-from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import Predictor, SavedPredictor
+from rnn_cli.inference.pseudo_labels import is_withheld
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.tasks.classification.single_label import MultiClass
 from rnn_cli.tasks.classification.target import Classes
-from rnn_cli.text.pieces import PieceSplitter
-from rnn_cli.training.job import ExtraRows, FixedRows, Job, Weighted
-from rnn_cli.training.train import Trained
-from rnn_cli.workflows.centres import Known, Pool, softmax, unit
-from rnn_cli.workflows.provenance import save_learnt_guesses
-from rnn_cli.workflows.request import Request
+from rnn_cli.text.pieces import PieceTokenizer
+from rnn_cli.training.job import ExtraRows, FixedRows, Job, WeightedRows
+from rnn_cli.training.train import TrainOutput
+from rnn_cli.workflows.nearest_centroid import (
+    LabelledVectors,
+    UnlabelledPool,
+    l2_normalize,
+    softmax,
+)
+from rnn_cli.workflows.provenance import save_pseudo_label_calibrator
+from rnn_cli.workflows.request import TrainRequest
 
 log = logging.getLogger(__name__)
 
-MOST_POOL_TEXTS = 10_000  # more add time, and little else
-POOL_WORTH = 20  # all its guessed labels together, in true rows of each class
-ENOUGH_ROWS_A_CLASS = 100  # from which the pool is left out
+MAX_POOL_TEXTS = 10_000  # more add time, and little else
+POOL_WEIGHT = 20  # all its guessed labels together, in true rows of each class
+ENOUGH_ROWS_PER_CLASS = 100  # from which the pool is left out
 ROWS_TO_TRUST_A_FIT = 150
 TYPICAL_TEXTS = 3
 
 
-class ClassNamesRequest(Request):
+class ClassNamesRequest(TrainRequest):
     """A training that also uses the names of its classes."""
 
-    def job(self) -> Job:
-        return with_class_names(super().job())
+    def build_job(self) -> Job:
+        return with_class_names(super().build_job())
 
-    def save_provenance(self, folder: Path, job: Job, trained: Trained) -> None:
+    def save_provenance(self, folder: Path, job: Job, trained: TrainOutput) -> None:
         super().save_provenance(folder, job, trained)
         if job.extra_rows:
             texts = job.extra_rows.texts
-            save_learnt_guesses(folder, trained.predictor, texts, self.corpus.unlabelled)
+            save_pseudo_label_calibrator(folder, trained.predictor, texts, self.splits.unlabelled)
 
     def extra_metrics(self, predictor: SavedPredictor) -> dict[str, Any]:
-        if not (self.corpus.descriptions and self.corpus.unlabelled):
+        if not (self.splits.descriptions and self.splits.unlabelled):
             return {}
-        return {"classes": shares_of_the_pool(predictor, list(self.corpus.unlabelled))}
+        return {"classes": predicted_class_distribution(predictor, list(self.splits.unlabelled))}
 
 
 @dataclass(frozen=True)
-class NamesAndPool(ExtraRows):
-    """The pool's labels are guessed from the names and the true rows, so they improve with those.
+class PseudoLabelledPool(ExtraRows):
+    """Class descriptions, and a pool that is pseudo-labelled from those and the training rows.
 
-    Together they weigh as a fixed number of rows, so the true ones take over as they come.
+    Together the pool weighs as a fixed number of rows, so the true ones take over as they come.
     """
 
     classes: tuple[str, ...]
     descriptions: Examples
     pool_texts: list[str]  # those that are learnt
-    pool: Pool
-    is_learnt: np.ndarray  # for each text of the pool
+    pool: UnlabelledPool
+    is_trained_on: np.ndarray  # for each text of the pool
     vectors: dict[str, np.ndarray]  # the mean vector of each description and labelled text
 
     @property
     def texts(self) -> list[str]:
         return [*self.descriptions.texts, *self.pool_texts]
 
-    def label(self, train_rows: Examples) -> Weighted:
-        logits = self.pool.logits(self._known(self.descriptions), self._known(train_rows))
+    def label(self, train_rows: Examples) -> WeightedRows:
+        logits = self.pool.logits(
+            self._labelled_vectors(self.descriptions), self._labelled_vectors(train_rows)
+        )
         if len(train_rows):
             # Centres are steadier on a handful of rows, and a fitted model is sharper on many.
-            say = min(len(train_rows) / ROWS_TO_TRUST_A_FIT, 1)
-            logits = logits / (1 + 2 * say) + 3 * say * self._fitted_logits(
+            fitted_weight = min(len(train_rows) / ROWS_TO_TRUST_A_FIT, 1)
+            logits = logits / (1 + 2 * fitted_weight) + 3 * fitted_weight * self._fitted_logits(
                 self.descriptions + train_rows
             )
-        logits = logits[self.is_learnt]
+        logits = logits[self.is_trained_on]
         probabilities = softmax(logits)
         labels = Classes([(self.classes[n],) for n in logits.argmax(axis=1)])
-        guessed = Examples.of(self.pool_texts, labels)
-        each = min(POOL_WORTH * len(self.classes) / len(guessed), 1)
-        weights = np.append(np.ones(len(self.descriptions)), each * probabilities.max(axis=1) ** 3)
-        return Weighted(self.descriptions + guessed, np.maximum(weights, 1e-4))
+        pseudo_labelled = Examples.from_inputs(self.pool_texts, labels)
+        row_weight = min(POOL_WEIGHT * len(self.classes) / len(pseudo_labelled), 1)
+        weights = np.append(
+            np.ones(len(self.descriptions)), row_weight * probabilities.max(axis=1) ** 3
+        )
+        return WeightedRows(self.descriptions + pseudo_labelled, np.maximum(weights, 1e-4))
 
     def _fitted_logits(self, rows: Examples) -> np.ndarray:
+
         def with_ones(vectors: np.ndarray) -> np.ndarray:
             return np.column_stack([vectors, np.ones(len(vectors), np.float32)])
 
-        features = with_ones(self._known(rows).vectors)
+        features = with_ones(self._labelled_vectors(rows).vectors)
         weights = MultiClass(self.classes).fit_dense(features, rows, np.ones(len(rows), np.float32))
-        return with_ones(unit(self.pool.vectors + self.pool.smoothed)) @ weights
+        return with_ones(l2_normalize(self.pool.vectors + self.pool.smoothed)) @ weights
 
-    def _known(self, rows: Examples) -> Known:
+    def _labelled_vectors(self, rows: Examples) -> LabelledVectors:
         shape = (len(rows), self.pool.vectors.shape[1])
         vectors = np.array([self.vectors[text] for text in rows.texts], np.float32).reshape(shape)
-        return Known(vectors, MultiClass(self.classes).truth(rows.target.labels).astype(np.float32))
+        return LabelledVectors(
+            vectors, MultiClass(self.classes).multi_hot(rows.target.labels).astype(np.float32)
+        )
 
 
 def with_class_names(job: Job) -> Job:
-    corpus = job.corpus
-    rows = corpus.labelled
-    if not corpus.descriptions:
+    splits = job.splits
+    rows = splits.labelled
+    if not splits.descriptions:
         are_texts = len(rows.inputs.columns) == 1
-        wanted = job.config.training.learn_names and rows.target.has_few_of_each and are_texts
-        names = _names_as_rows(job.task.names, rows.target.multi_label) if wanted else None
+        uses_names = job.config.training.learn_names and rows.target.is_few_shot and are_texts
+        names = _names_as_rows(job.task.names, rows.target.multi_label) if uses_names else None
         return replace(job, extra_rows=FixedRows(names)) if names else job
-    descriptions = corpus.descriptions
-    has_enough_rows = len(rows) >= ENOUGH_ROWS_A_CLASS * len(job.task.names)
-    without_pool = replace(job, corpus=replace(corpus, unlabelled=()))
-    if rows.target.multi_label or has_enough_rows or not (corpus.unlabelled and job.encoder):
-        if not (len(rows) or corpus.unlabelled):
+    descriptions = splits.descriptions
+    has_enough_rows = len(rows) >= ENOUGH_ROWS_PER_CLASS * len(job.task.names)
+    without_pool = replace(job, splits=replace(splits, unlabelled=()))
+    if rows.target.multi_label or has_enough_rows or not (splits.unlabelled and job.encoder):
+        if not (len(rows) or splits.unlabelled):
             log.warning("Training on the class names alone. Add --unlabelled for a better model.")
         return replace(without_pool, extra_rows=FixedRows(descriptions))
     if not job.encoder.gives_sentence_vectors:
@@ -122,31 +134,39 @@ def with_class_names(job: Job) -> Job:
             "sentence model's last layer, as pretrained.yaml does.",
             job.encoder.name,
         )
-    pool_texts = _sample(list(dict.fromkeys(corpus.unlabelled)))
-    pool = Pool.of(_mean_vectors(job, job.encoder, pool_texts), len(job.task.names))
+    pool_texts = _sample(list(dict.fromkeys(splits.unlabelled)))
+    pool = UnlabelledPool.from_vectors(
+        _mean_vectors(job, job.encoder, pool_texts), len(job.task.names)
+    )
     texts = [*descriptions.texts, *rows.texts]
     vectors = dict(zip(texts, _mean_vectors(job, job.encoder, texts), strict=True))
-    withheld = set(compress(corpus.unlabelled, is_withheld(corpus.unlabelled)))
-    is_learnt = np.array([text not in withheld for text in pool_texts])
-    learnt = list(compress(pool_texts, is_learnt))
-    extra_rows = NamesAndPool(job.task.names, descriptions, learnt, pool, is_learnt, vectors)
+    withheld = set(compress(splits.unlabelled, is_withheld(splits.unlabelled)))
+    is_trained_on = np.array([text not in withheld for text in pool_texts])
+    trained_texts = list(compress(pool_texts, is_trained_on))
+    extra_rows = PseudoLabelledPool(
+        job.task.names, descriptions, trained_texts, pool, is_trained_on, vectors
+    )
     return replace(without_pool, extra_rows=extra_rows)
 
 
-def shares_of_the_pool(predictor: Predictor, texts: list[str]) -> list[dict[str, Any]]:
+def predicted_class_distribution(predictor: Predictor, texts: list[str]) -> list[dict[str, Any]]:
     """For each class, the share of the texts that it gets and some that are typical of it."""
     texts = _sample(list(dict.fromkeys(texts)))
-    inputs = Inputs.of_texts(texts)
-    answers = predictor.answer(inputs, cache=True)
+    inputs = Inputs.from_texts(texts)
+    decoded = predictor.predict_decoded(inputs, cache=True)
     task: SuggestsLabels = require(predictor.task, SuggestsLabels, "--classes")
-    labels = task.as_examples(inputs, answers).target.labels
+    labels = task.to_examples(inputs, decoded).target.labels
     members: dict[str, list[str]] = {name: [] for name in predictor.task.names}
-    for row in np.argsort(-answers.confidence, kind="stable"):
+    for row in np.argsort(-decoded.confidence, kind="stable"):
         for label in labels[row]:
             members[label].append(texts[row])
     return [
-        {"label": name, "share": len(own) / len(texts), "typical": own[:TYPICAL_TEXTS]}
-        for name, own in sorted(members.items(), key=lambda item: -len(item[1]))
+        {
+            "label": name,
+            "share": len(class_texts) / len(texts),
+            "typical": class_texts[:TYPICAL_TEXTS],
+        }
+        for name, class_texts in sorted(members.items(), key=lambda item: -len(item[1]))
     ]
 
 
@@ -154,17 +174,23 @@ def _names_as_rows(names: tuple[str, ...], multi_label: bool) -> Examples | None
     """All or none, since a row for only some classes would favour those."""
     texts = list(map(name_as_text, names))
     labels = Classes([(name,) for name in names], multi_label)
-    return Examples.of(texts, labels) if all(texts) else None
+    return Examples.from_inputs(texts, labels) if all(texts) else None
 
 
 def _sample(texts: list[str]) -> list[str]:
-    count = min(len(texts), MOST_POOL_TEXTS)
+    count = min(len(texts), MAX_POOL_TEXTS)
     return [texts[number * len(texts) // count] for number in range(count)]
 
 
 def _mean_vectors(job: Job, encoder: PretrainedEncoder, texts: list[str]) -> np.ndarray:
     """Of the texts as training will cut them, so that each is read only once."""
     settings = job.config.tokenizer
-    tokens = PieceSplitter.adapted(settings, encoder.pieces).all(texts)
-    entries = tokens.entries.truncated(settings.max_length or MAX_TOKENS, settings.truncating)
-    return EncoderVectors(encoder, False).transform(replace(tokens, entries=entries), True).means
+    tokens = PieceTokenizer.from_hf_tokenizer(settings, encoder.pieces).tokenize_batch(texts)
+    token_indices = tokens.token_indices.truncated(
+        settings.max_length or MAX_TOKENS, settings.truncating
+    )
+    return (
+        EncoderVectors(encoder, False)
+        .transform(replace(tokens, token_indices=token_indices), True)
+        .means
+    )

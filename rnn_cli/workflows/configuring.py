@@ -1,4 +1,4 @@
-"""From what the user named to a `Request`. With no config named, the data chooses one."""
+"""Turns what the user named into a `TrainRequest`. With no config named, the data chooses one."""
 
 import logging
 import os
@@ -10,15 +10,15 @@ from typing import Any
 
 from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.config.schema import Config, TokenizerConfig
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.encoders.choice import CHOICES, language_of
 from rnn_cli.readers.advice import quietly
 from rnn_cli.readers.context import Reading
 from rnn_cli.readers.names import names_in
 from rnn_cli.readers.reading import load_corpus
-from rnn_cli.tasks import SETUPS, setup_for
-from rnn_cli.text.splitter import Splitter
-from rnn_cli.workflows.request import Request
+from rnn_cli.tasks import TASK_FACTORIES, task_factory
+from rnn_cli.text.tokenizer import RegexTokenizer
+from rnn_cli.workflows.request import TrainRequest
 from rnn_cli.workflows.request_types import build_request
 
 log = logging.getLogger(__name__)
@@ -46,12 +46,12 @@ class Sources:
     def as_settings(self) -> dict[str, Any]:
         """Those that are paths."""
         settings: dict[str, Any] = {}
-        for key, part in vars(self).items():
+        for key, source in vars(self).items():
             if key not in ("extra", "unlabelled", "classes"):
-                if _is_path(part):
-                    settings[f"data.{key}"] = _spelled(part)
-            elif paths := [part] if _is_path(part) else list(() if part is None else part):
-                settings[f"data.{key}"] = list(map(_spelled, paths))
+                if _is_path(source):
+                    settings[f"data.{key}"] = _path_setting(source)
+            elif paths := [source] if _is_path(source) else list(() if source is None else source):
+                settings[f"data.{key}"] = list(map(_path_setting, paths))
         return settings
 
     def in_memory(self) -> dict[str, Any]:
@@ -59,69 +59,73 @@ class Sources:
         return {key: part for key, part in parts.items() if not (part is None or _is_path(part))}
 
 
-def configure(
+def request_from_sources(
     source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any] | None
-) -> Request:
-    return build_request(*read_and_choose(source, data, overrides))
+) -> TrainRequest:
+    return build_request(*load_config_and_data(source, data, overrides))
 
 
-def read_and_choose(
+def load_config_and_data(
     source: ConfigSource | None,
     data: Sources,
     overrides: Mapping[str, Any] | None,
-    usual: str | None = None,
-) -> tuple[str, Config, Corpus]:
+    fallback: str | None = None,
+) -> tuple[str, Config, DatasetSplits]:
     """The config's name, the config and the rows. Nothing else is opened yet.
 
     A `usual` config is taken where none is named, unless the task has its own.
     """
     overrides = {**(overrides or {}), **data.as_settings()}
     source = source or ("pretrained.yaml" if overrides.get("data.classes") else None)
-    settings = first_config(source, overrides).data
+    settings = reading_config(source, overrides).data
     in_memory = data.in_memory()
     # IMDB is only the default, so a start from class names has no source unless one is named.
     if settings.classes and settings.source == "imdb" and "data.source" not in overrides:
         in_memory.setdefault("source", None)
     # Several label columns may turn out to be several targets, which share one reading of a file.
-    reading = Reading(settings, SETUPS, tables={} if names_in(settings.label)[1:] else None)
-    corpus = load_corpus(reading, in_memory)
-    source = source or (None if SETUPS[corpus.rows.task].default_config else usual)
-    name, config, corpus = chosen_for(source, data, overrides, corpus)
+    reading = Reading(settings, TASK_FACTORIES, tables={} if names_in(settings.label)[1:] else None)
+    splits = load_corpus(reading, in_memory)
+    source = source or (None if TASK_FACTORIES[splits.rows.task].default_config else fallback)
+    name, config, splits = config_for_data(source, data, overrides, splits)
     if config.data.model_copy(update={"task": settings.task}) == settings:
-        return name, config, corpus
+        return name, config, splits
     # The config that was chosen splits in its own way. The label column is not guessed again.
-    label = config.data.label or next(iter(corpus.record.schema.names("label")), None)
+    label = config.data.label or next(iter(splits.dataset_info.schema.names("label")), None)
     settings = config.data.model_copy(update={"label": label})
     with quietly():
-        corpus = load_corpus(replace(reading, settings=settings), in_memory)
-    return name, config, _kept_if_in_memory(corpus, data)
+        splits = load_corpus(replace(reading, settings=settings), in_memory)
+    return name, config, _stored_if_in_memory(splits, data)
 
 
-def first_config(source: ConfigSource | None, overrides: Mapping[str, Any]) -> Config:
+def reading_config(source: ConfigSource | None, overrides: Mapping[str, Any]) -> Config:
     """The one by which the data is read."""
     config = load_config(source or PLAIN_CONFIG, overrides)
-    default = setup_for(config).default_config
+    default = task_factory(config).default_config
     return load_config(default, overrides) if default and not source else config
 
 
-def chosen_for(
-    source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any], corpus: Corpus
-) -> tuple[str, Config, Corpus]:
-    source = source or _choose_config(corpus)
-    config = load_config(source, {**overrides, "data.task": corpus.labelled.task})
-    return Path(source).stem, config, _kept_if_in_memory(corpus, data)
+def config_for_data(
+    source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any], splits: DatasetSplits
+) -> tuple[str, Config, DatasetSplits]:
+    source = source or _choose_config(splits)
+    config = load_config(source, {**overrides, "data.task": splits.labelled.task})
+    return Path(source).stem, config, _stored_if_in_memory(splits, data)
 
 
-def _kept_if_in_memory(corpus: Corpus, data: Sources) -> Corpus:
-    return replace(corpus, record=replace(corpus.record, kept=True)) if data.in_memory() else corpus
+def _stored_if_in_memory(splits: DatasetSplits, data: Sources) -> DatasetSplits:
+    return (
+        replace(splits, dataset_info=replace(splits.dataset_info, kept=True))
+        if data.in_memory()
+        else splits
+    )
 
 
-def suggest_an_encoder(corpus: Corpus) -> None:
+def suggest_an_encoder(splits: DatasetSplits) -> None:
     """To someone who named no config, and only where one is known to gain much."""
-    rows = corpus.train
-    if not SETUPS[rows.task].encoders(rows):
+    rows = splits.train
+    if not TASK_FACTORIES[rows.task].encoders(rows):
         return
-    if len(rows) >= ENOUGH_WITHOUT_AN_ENCODER and not rows.target.has_few_of_each:
+    if len(rows) >= ENOUGH_WITHOUT_AN_ENCODER and not rows.target.is_few_shot:
         return
     language = language_of(rows.texts)
     name, key = ("large", "auto_large") if language == "Chinese" else ("pretrained", "auto")
@@ -137,19 +141,19 @@ def _is_path(part: Any) -> bool:
     return isinstance(part, str | os.PathLike)
 
 
-def _spelled(path: Any) -> Any:
+def _path_setting(path: Any) -> Any:
     """Path("./imdb") prints as "imdb", but is a folder."""
     return str(Path(path).absolute()) if isinstance(path, os.PathLike) else path
 
 
-def _choose_config(corpus: Corpus) -> str:
-    task = corpus.labelled.task
-    if name := SETUPS[task].default_config:
+def _choose_config(splits: DatasetSplits) -> str:
+    task = splits.labelled.task
+    if name := TASK_FACTORIES[task].default_config:
         log.info("No --config, so using %s: the task is %s.", name, task)
         return name
-    split = Splitter(TokenizerConfig(chinese="characters"))
-    texts = corpus.train.texts
-    length = median(len(split(text)) for text in texts[:: len(texts) // SAMPLE + 1])
+    tokenizer = RegexTokenizer(TokenizerConfig(chinese="characters"))
+    texts = splits.train.texts
+    length = median(len(tokenizer(text)) for text in texts[:: len(texts) // SAMPLE + 1])
     if length >= LONG_TEXT:
         name = "best.yaml"
         why = "long"

@@ -9,7 +9,7 @@ import numpy as np
 from rnn_cli.config.schema import ModelConfig
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError
-from rnn_cli.features.model_inputs import Familiarity, ModelInputs
+from rnn_cli.features.model_inputs import ModelInputs, OODSignals
 from rnn_cli.inference.neighbours import unit_vectors
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.tasks.capabilities import Explains
@@ -20,34 +20,34 @@ from rnn_cli.text.vocabulary import OOV_ID
 if TYPE_CHECKING:
     from rnn_cli.model.unrolled import CellTrace, Trace
 
-MOST_TOKENS = 5_000
+MAX_TOKENS = 5_000
 COMMON_WORDS = 300
-PREFIXES_AT_ONCE = 50
+PREFIXES_PER_CHUNK = 50
 
 
-def read_for_inspection(model: SavedPredictor, row: Inputs) -> ModelInputs:
+def encode_for_inspection(model: SavedPredictor, row: Inputs) -> ModelInputs:
     """Before TensorFlow loads, so that a text that will not do is refused at once."""
     inputs = model.featurizer.encode(row)
-    if not inputs.whole.entries.lengths.any():
+    if not inputs.full_tokens.token_indices.lengths.any():
         raise RnnError(f"For {model.run.path}, this text has no token, so there is nothing to see.")
-    if model.featurizer.lengths_read(inputs.whole).sum() > MOST_TOKENS:
-        raise RnnError(f"This text is over the limit of {MOST_TOKENS:,} tokens. Give a part of it.")
+    if model.featurizer.truncated_lengths(inputs.full_tokens).sum() > MAX_TOKENS:
+        raise RnnError(f"This text is over the limit of {MAX_TOKENS:,} tokens. Give a part of it.")
     return inputs
 
 
 def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[str, Any]:
     """One entry of what `rnn inspect --json` prints under "runs"."""
-    inputs = read_for_inspection(model, row)
+    inputs = encode_for_inspection(model, row)
     (prediction,) = model.predict(row)
-    title, weights = model.task.answer_weights(model.raw_output(row), prediction)
+    title, weights = model.task.gradient_target(model.raw_output(row), prediction)
 
     # A tagger reads a long text in windows, and each token is shown from the one that tags it.
-    network = model.task.learner_type().unrolled_type(keras_model)
-    is_shown = inputs.windows.is_own if inputs.windows else None
+    network = model.task.training_module_type().unrolled_type(keras_model)
+    is_shown = inputs.windows.output_mask if inputs.windows else None
     by_row: Sequence[np.ndarray] = list(weights)
     if inputs.windows:
-        in_windows = inputs.windows.of(weights)
-        in_windows.values[~inputs.windows.is_own] = 0
+        in_windows = inputs.windows.gather(weights)
+        in_windows.values[~inputs.windows.output_mask] = 0
         by_row = in_windows.arrays()
     traces = [network.trace(inputs.batch(np.array([n])), by_row[n]) for n in range(len(inputs))]
 
@@ -55,7 +55,9 @@ def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[s
         whole = np.concatenate(parts)
         return (whole if is_shown is None else whole[is_shown]).tolist()
 
-    tokens = [inputs.tokens.lexicon[entry] for entry in joined([inputs.tokens.entries.values])]
+    tokens = [
+        inputs.tokens.unique_tokens[entry] for entry in joined([inputs.tokens.token_indices.values])
+    ]
     ids = joined([inputs.ids.values])
     has_oov = model.featurizer.vocabulary.has_oov
     cells = zip(*(trace.cells for trace in traces), strict=True)
@@ -65,21 +67,22 @@ def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[s
         "tokens": tokens,
         "ids": ids,
         "unknown": [has_oov and number == OOV_ID for number in ids],
-        "cut_tokens": int(inputs.whole.entries.lengths.sum() - inputs.dropped.sum()) - len(tokens),
+        "cut_tokens": int(inputs.full_tokens.token_indices.lengths.sum() - inputs.dropped.sum())
+        - len(tokens),
         "cut_from": CUT_PARTS[model.featurizer.settings.truncating],
         "vectors": joined([trace.vectors for trace in traces]),
-        "step_tokens": _covered_tokens(model.run.config.model, len(tokens)),
-        "layers": [_layer(by_window, joined) for by_window in cells],
+        "step_tokens": _receptive_fields(model.run.config.model, len(tokens)),
+        "layers": [_layer_json(by_window, joined) for by_window in cells],
         "gradient_of": title,
         "logits": joined([trace.logits for trace in traces]),
-        "network_share": _network_share(traces[0], by_row[0]),
-        "answer_so_far": _answer_so_far(model, inputs, prediction),
+        "network_share": _network_fraction(traces[0], by_row[0]),
+        "answer_so_far": _prefix_predictions(model, inputs, prediction),
         "word_map": _word_map(model, tokens),
-        **model.task.inspected(model.network, inputs),
+        **model.task.inspection_extras(model.network, inputs),
     }
 
 
-def _layer(by_window: Sequence["CellTrace"], joined: Any) -> dict[str, Any]:
+def _layer_json(by_window: Sequence["CellTrace"], joined: Any) -> dict[str, Any]:
     first = by_window[0]
     return {
         "cell": first.cell,
@@ -92,28 +95,29 @@ def _layer(by_window: Sequence["CellTrace"], joined: Any) -> dict[str, Any]:
     }
 
 
-def _covered_tokens(model: ModelConfig, tokens: int) -> list[tuple[int, int]]:
+def _receptive_fields(model: ModelConfig, tokens: int) -> list[tuple[int, int]]:
     """For each step, the first token that it sees and the one after its last."""
-    steps = [(place, place + 1) for place in range(tokens)]
+    steps = [(index, index + 1) for index in range(tokens)]
     for block in model.conv:
         before = (block.kernel_size - 1) // 2
         reach = block.pool_size + block.kernel_size // 2
         seen = (
-            steps[max(at - before, 0) : at + reach] for at in range(0, len(steps), block.pool_size)
+            steps[max(index - before, 0) : index + reach]
+            for index in range(0, len(steps), block.pool_size)
         )
-        steps = [(own[0][0], own[-1][1]) for own in seen]
+        steps = [(window[0][0], window[-1][1]) for window in seen]
     return steps
 
 
-def _network_share(trace: "Trace", weights: np.ndarray) -> float:
+def _network_fraction(trace: "Trace", weights: np.ndarray) -> float:
     """Of how far the network and the linear paths each move the answer."""
-    own, linear = (
-        abs((part * weights).sum()) for part in (trace.by_network, trace.by_linear_paths)
+    network, linear = (
+        abs((part * weights).sum()) for part in (trace.network_logits, trace.member_logits)
     )
-    return float(own / (own + linear)) if linear else 1.0
+    return float(network / (network + linear)) if linear else 1.0
 
 
-def _answer_so_far(
+def _prefix_predictions(
     model: SavedPredictor, inputs: ModelInputs, prediction: dict[str, Any]
 ) -> list[float] | None:
     """What the model would say if the text ended after each token."""
@@ -122,13 +126,13 @@ def _answer_so_far(
         return None
     (whole,) = inputs.batch(np.arange(1))
     logits = []
-    for start in range(0, len(whole), PREFIXES_AT_ONCE):
-        stop = min(start + PREFIXES_AT_ONCE, len(whole))
+    for start in range(0, len(whole), PREFIXES_PER_CHUNK):
+        stop = min(start + PREFIXES_PER_CHUNK, len(whole))
         prefixes = np.repeat(whole[None, :stop], stop - start, axis=0)
         prefixes[np.arange(stop) > np.arange(start, stop)[:, None]] = 0
         logits.append(model.output("logits", prefixes))
-    answers = task.decode(RawOutput(np.vstack(logits), Familiarity.full(len(whole))))
-    return task.shown_score(answers, task.label_to_explain(prediction)).tolist()
+    decoded = task.decode(RawOutput(np.vstack(logits), OODSignals.in_distribution(len(whole))))
+    return task.shown_score(decoded, task.label_to_explain(prediction)).tolist()
 
 
 def _word_map(model: SavedPredictor, tokens: list[str]) -> list[dict[str, Any]]:

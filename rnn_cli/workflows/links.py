@@ -5,19 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, permutations
 from typing import Any
 
-from rnn_cli.errors import counted, listing
-from rnn_cli.inference.agreement import Agreement, Labels
+from rnn_cli.errors import format_list, pluralize
+from rnn_cli.inference.agreement import Labels, TargetConstraints
 
 Column = Sequence[str | None]  # each row's label. None is a blank
 
 NEARLY_ALWAYS = 0.98
 BY_CHANCE = 0.01
-FEWEST_BLANKS = 5
-MOST_SURPRISES = 0.01  # the share of new rows that may bring a new combination
-FEWEST_MISSED = 10  # rows that unseen combinations would have had, if the targets were independent
+MIN_BLANKS = 5
+MAX_SURPRISES = 0.01  # the share of new rows that may bring a new combination
+MIN_MISSED = 10  # rows that unseen combinations would have had, if the targets were independent
 
 
-def agreement_of(columns: Mapping[str, Column], classes: Sequence[str]) -> Agreement:
+def agreement_of(columns: Mapping[str, Column], classes: Sequence[str]) -> TargetConstraints:
     """`classes` are the targets that have one class a row. Only those can decide for others."""
     blank: dict[str, dict[str, list[str]]] = {}
     for target, other in permutations(columns, 2):
@@ -32,13 +32,13 @@ def agreement_of(columns: Mapping[str, Column], classes: Sequence[str]) -> Agree
             groups.append({first, second}.union(*met))
 
     linked: list[dict[str, list[Any]]] = []
-    rules = Agreement(blank=blank)
+    rules = TargetConstraints(blank=blank)
     for group in groups:
         targets = [target for target in classes if target in group]
         whole = [row for row in _rows(columns) if not any(rules.lacks(row, t) for t in targets)]
         possible = dict.fromkeys(tuple(map(row.get, targets)) for row in whole)
         linked.append({"targets": targets, "combinations": list(map(list, possible))})
-    return Agreement([group for group in linked if group["combinations"]], blank)
+    return TargetConstraints([group for group in linked if group["combinations"]], blank)
 
 
 def _rows(columns: Mapping[str, Column]) -> list[Labels]:
@@ -57,7 +57,7 @@ def _blank_under(target: Column, other: Column) -> list[str]:
         return []
     missing = sum(map(blanks.__getitem__, elsewhere)) / sum(map(rows.__getitem__, elsewhere))
     labels = [label for label in always if missing ** rows[label] < BY_CHANCE]
-    return sorted(labels) if sum(blanks[label] for label in labels) >= FEWEST_BLANKS else []
+    return sorted(labels) if sum(blanks[label] for label in labels) >= MIN_BLANKS else []
 
 
 def _are_linked(first: Column, second: Column) -> bool:
@@ -71,18 +71,18 @@ def _are_linked(first: Column, second: Column) -> bool:
     surprises = sum(
         count == 1 and firsts[a] > 1 and seconds[b] > 1 for (a, b), count in pairs.items()
     )
-    return pairs.total() - expected >= FEWEST_MISSED and surprises <= MOST_SURPRISES * pairs.total()
+    return pairs.total() - expected >= MIN_MISSED and surprises <= MAX_SURPRISES * pairs.total()
 
 
-def in_words(agreement: Agreement, columns: Mapping[str, Column]) -> Iterator[str]:
+def in_words(agreement: TargetConstraints, columns: Mapping[str, Column]) -> Iterator[str]:
     for group in agreement.linked:
-        count = counted(len(group["combinations"]), "combination")
-        yield f"{listing(group['targets'])} limit each other. Every answer is one of their {count}."
+        count = pluralize(len(group["combinations"]), "combination")
+        yield f"{format_list(group['targets'])} limit each other. They have {count}."
     for target in columns:
         for other, labels in agreement.blank.get(target, {}).items():
-            yield f"{target!r} does not apply where {other!r} is {listing(labels)}."
+            yield f"{target!r} does not apply where {other!r} is {format_list(labels)}."
         if missing := sum(agreement.lacks(row, target) for row in _rows(columns)):
-            rows = counted(missing, "row")
+            rows = pluralize(missing, "row")
             yield f"{target!r} is missing in {rows}, which only the other targets learn."
     if not (agreement.linked or agreement.blank):
         yield "No target limits another, so each is answered on its own."

@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rnn_cli.config.schema import Config
-from rnn_cli.data.corpus import Corpus
-from rnn_cli.data.ledger import PART_NAMES
+from rnn_cli.data.dataset_splits import DatasetSplits
+from rnn_cli.data.provenance import SPLIT_NAMES
 from rnn_cli.reporting.summary import row_warnings
-from rnn_cli.tasks import setup_for
+from rnn_cli.tasks import task_factory
 from rnn_cli.tasks.base import Task
 
 ROWS_SHOWN = 8
@@ -16,13 +16,13 @@ ROWS_SHOWN = 8
 @dataclass(frozen=True)
 class Preview:
     task: Task
-    corpus: Corpus
+    splits: DatasetSplits
     paths: list[str]  # that were read
     rows: list[dict[str, Any]]  # each with its part, in the files' order
 
     def as_json(self) -> dict[str, Any]:
-        record = self.corpus.record
-        schema = record.schema
+        info = self.splits.dataset_info
+        schema = info.schema
         count = min(ROWS_SHOWN, len(self.rows))
         columns: dict[str, Any] = {}
         for role in ("text", "label", "group", "time", "part", "pair"):
@@ -32,20 +32,20 @@ class Preview:
         columns["inputs"] = {column.name: column.kind for column in schema.with_role("input")}
         return {
             "task": self.task.name,
-            "data": {key: getattr(record, key) for key in ("name", *PART_NAMES, "left_out")},
-            "split": record.split,
+            "data": {key: getattr(info, key) for key in ("name", *SPLIT_NAMES, "left_out")},
+            "split": info.split,
             "columns": columns,
-            "dialect": asdict(record.dialect),
+            "dialect": asdict(info.dialect),
             "schema": schema.as_json(),
-            "warnings": row_warnings(self.corpus, self.task),
+            "warnings": row_warnings(self.splits, self.task),
             "rows": [self.rows[number * len(self.rows) // count] for number in range(count)],
         }
 
 
-def preview(name: str, settings: Config, corpus: Corpus) -> Preview:
+def preview(name: str, settings: Config, splits: DatasetSplits) -> Preview:
     """Of what `read_and_choose` gives."""
-    setup = setup_for(settings)
-    setup.check(settings)
-    records = zip(corpus.rows.to_records(), corpus.parts.tolist(), strict=True)
-    rows = [{"text": row["text"], "part": PART_NAMES[part]} | row for row, part in records]
-    return Preview(setup.task_for(corpus.with_descriptions), corpus, settings.data.paths, rows)
+    factory = task_factory(settings)
+    factory.check(settings)
+    records = zip(splits.rows.to_records(), splits.split_ids.tolist(), strict=True)
+    rows = [{"text": row["text"], "part": SPLIT_NAMES[split_id]} | row for row, split_id in records]
+    return Preview(factory.build_task(splits.with_descriptions), splits, settings.data.paths, rows)

@@ -7,22 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.ledger import OTHER, TEST, TRAIN, UNLABELLED, Ledger
-from rnn_cli.inference.learnt_guesses import LearntGuesses, is_withheld
-from rnn_cli.inference.notices import FamiliarityFloor
+from rnn_cli.data.provenance import OTHER, TEST, TRAIN, UNLABELLED, RowProvenance
+from rnn_cli.inference.input_warnings import OODThresholds
 from rnn_cli.inference.predictor import Predictor
-from rnn_cli.runs.run import FAMILIARITY, GUESSED_TEXTS, LEDGER, VALIDATION_SCORES
+from rnn_cli.inference.pseudo_labels import PseudoLabelCalibrator, is_withheld
+from rnn_cli.runs.run import (
+    OOD_THRESHOLDS_FILE,
+    PROVENANCE_FILE,
+    PSEUDO_LABELS_FILE,
+    VALIDATION_SCORES,
+)
 from rnn_cli.system.storage import (
     write_array,
     write_arrays,
 )
 from rnn_cli.tasks.capabilities import HasConfidence, SuggestsLabels
-from rnn_cli.training.train import Trained
+from rnn_cli.training.train import TrainOutput
 
-LEARNT_SAMPLE = 1_000
+CALIBRATION_SAMPLE_SIZE = 1_000
 
 
 class InheritedRows(NamedTuple):
@@ -34,45 +39,57 @@ class InheritedRows(NamedTuple):
 
 
 def save_row_provenance(
-    folder: Path, trained: Trained, corpus: Corpus, inherited: InheritedRows | None = None
+    folder: Path,
+    trained: TrainOutput,
+    splits: DatasetSplits,
+    inherited: InheritedRows | None = None,
 ) -> None:
     """Which texts it has seen, and how it did on those that were held out."""
     held_out = trained.calibration
     mistakes = held_out.rows.hashes[:0]
     if len(held_out.rows) and isinstance(held_out.task, SuggestsLabels):
-        write_array(folder / FAMILIARITY, np.array(FamiliarityFloor.of(held_out.familiarity)))
+        write_array(folder / OOD_THRESHOLDS_FILE, np.array(OODThresholds.fit(held_out.ood_signals)))
     if len(held_out.rows) and isinstance(held_out.task, HasConfidence):
-        confidence, right, worth = held_out.task.claims(held_out.rows, held_out.answers)
-        has_a_claim_a_row = len(right) == len(held_out.rows)
-        if inherited and has_a_claim_a_row:
+        confidence, is_correct, effective_fraction = held_out.task.confidence_outcomes(
+            held_out.rows, held_out.decoded
+        )
+        has_one_per_row = len(is_correct) == len(held_out.rows)
+        if inherited and has_one_per_row:
             # Where the other model was trained on a row, this one is trusted on it no further
             # than the other was while the row was held out.
             was_mistaken = np.intersect1d(inherited.mistakes, inherited.labelled)
-            right = right & ~np.isin(held_out.rows.hashes, was_mistaken)
-        if has_a_claim_a_row:
-            mistakes = held_out.rows.hashes[~right]
-        claims = np.stack([confidence, right, np.full(len(right), worth)])
-        write_array(folder / VALIDATION_SCORES, claims)
+            is_correct = is_correct & ~np.isin(held_out.rows.hashes, was_mistaken)
+        if has_one_per_row:
+            mistakes = held_out.rows.hashes[~is_correct]
+        outcomes = np.stack([confidence, is_correct, np.full(len(is_correct), effective_fraction)])
+        write_array(folder / VALIDATION_SCORES, outcomes)
 
-    learnt = corpus.parts != TEST if trained.refit_history else corpus.parts == TRAIN
-    ledger = Ledger.of_rows(corpus.rows, corpus.parts)
-    ledger = ledger._replace(learnt=learnt, mistaken=np.isin(ledger.rows, mistakes))
-    ledger = ledger.plus(np.setdiff1d(trained.learnt_rows.part_hashes, ledger.texts), OTHER)
-    ledger = ledger.plus(text_hashes(corpus.unlabelled), UNLABELLED)
+    is_trained_on = splits.split_ids != TEST if trained.refit_history else splits.split_ids == TRAIN
+    provenance = RowProvenance.from_examples(splits.rows, splits.split_ids)
+    provenance = provenance._replace(
+        learnt=is_trained_on, mistaken=np.isin(provenance.rows, mistakes)
+    )
+    provenance = provenance.append(
+        np.setdiff1d(trained.train_rows.unit_hashes, provenance.texts), OTHER
+    )
+    provenance = provenance.append(text_hashes(splits.unlabelled), UNLABELLED)
     if inherited:
-        ledger = ledger.plus(inherited.labelled, OTHER)
-        ledger = ledger.plus(inherited.unlabelled, UNLABELLED)
-    write_arrays(folder / LEDGER, ledger._asdict())
+        provenance = provenance.append(inherited.labelled, OTHER)
+        provenance = provenance.append(inherited.unlabelled, UNLABELLED)
+    write_arrays(folder / PROVENANCE_FILE, provenance._asdict())
 
 
-def save_learnt_guesses(
-    folder: Path, predictor: Predictor, guessed: list[str], unlabelled: Sequence[str]
+def save_pseudo_label_calibrator(
+    folder: Path, predictor: Predictor, pseudo_labelled: list[str], unlabelled: Sequence[str]
 ) -> None:
     withheld = list(compress(unlabelled, is_withheld(unlabelled)))
-    learnt = sorted({*guessed} & {*unlabelled})
-    if not (withheld and learnt and isinstance(predictor.task, HasConfidence)):
+    trained_texts = sorted({*pseudo_labelled} & {*unlabelled})
+    if not (withheld and trained_texts and isinstance(predictor.task, HasConfidence)):
         return
-    sample = learnt[:: len(learnt) // LEARNT_SAMPLE + 1]
-    answers = (predictor.answer(Inputs.of_texts(texts), cache=True) for texts in (sample, withheld))
-    guesses = LearntGuesses.measured(predictor.task, learnt, *answers)
-    write_arrays(folder / GUESSED_TEXTS, guesses._asdict())
+    sample = trained_texts[:: len(trained_texts) // CALIBRATION_SAMPLE_SIZE + 1]
+    decoded = (
+        predictor.predict_decoded(Inputs.from_texts(texts), cache=True)
+        for texts in (sample, withheld)
+    )
+    calibrator = PseudoLabelCalibrator.fit(predictor.task, trained_texts, *decoded)
+    write_arrays(folder / PSEUDO_LABELS_FILE, calibrator._asdict())

@@ -12,16 +12,16 @@ from typing import Any
 import regex
 
 from rnn_cli.config.loading import ConfigSource, load_config
-from rnn_cli.config.plan import CELLS
+from rnn_cli.config.model_spec import CELLS
 from rnn_cli.config.schema import Config
 from rnn_cli.errors import RnnError
 from rnn_cli.reporting.rendering import render
 from rnn_cli.system.storage import write_new_folder
-from rnn_cli.tasks import settings_without_effect, setup_for
+from rnn_cli.tasks import settings_without_effect, task_factory
 from rnn_cli.text.languages import is_chinese
 from rnn_cli.training.job import Job
-from rnn_cli.training.preparation import prepare
-from rnn_cli.workflows.configuring import Sources, read_and_choose
+from rnn_cli.training.preprocessing import preprocess
+from rnn_cli.workflows.configuring import Sources, load_config_and_data
 from rnn_cli.workflows.preview import preview
 
 TEMPLATE = "train.py.jinja"
@@ -32,54 +32,56 @@ COMBINING_MARK = regex.compile(r"\p{M}")
 def write_script(
     source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any], out: Path
 ) -> None:
-    name, config, corpus = read_and_choose(source, data, overrides, PLAIN_CONFIG)
-    found = preview(name, config, corpus)
-    display = found.task.display
-    if not (display.templates / TEMPLATE).exists():
+    name, config, splits = load_config_and_data(source, data, overrides, PLAIN_CONFIG)
+    rows_preview = preview(name, config, splits)
+    formatter = rows_preview.task.formatter
+    if not (formatter.templates / TEMPLATE).exists():
         raise RnnError(
-            f"rnn script does not write a {display.model_noun}. It is for classes, language "
+            f"rnn script does not write a {formatter.model_noun}. It is for classes, language "
             "models and text to text."
         )
-    idle = {each.key for each in settings_without_effect(config)}
-    plain = setup_for(config).default_config or PLAIN_CONFIG
-    for setting in _other_models(config, corpus.record.schema.input_keys):
-        if setting.partition(":")[0] not in idle:
+    ignored = {each.key for each in settings_without_effect(config)}
+    plain = task_factory(config).default_config or PLAIN_CONFIG
+    for setting in _unsupported_settings(config, splits.dataset_info.schema.input_keys):
+        if setting.partition(":")[0] not in ignored:
             raise RnnError(
                 f"Plain Keras lacks {setting}, and leaving it out would change the model. "
                 f"Leave it out, or start from --config {plain}."
             )
-    if not corpus.test:
+    if not splits.test:
         raise RnnError(
             "The script ends with a test score, so it needs test rows (data.test_split)."
         )
 
-    learnt_table = load_config(config, {"embedding.kind": "learned", "model.linear": False})
-    prepared = prepare(Job(learnt_table, found.task, corpus))
-    has_chinese = is_chinese(corpus.train.texts)
-    all_texts = [*corpus.train.texts, *(row.get("output", "") for row in found.rows)]
+    plain_config = load_config(config, {"embedding.kind": "learned", "model.linear": False})
+    preprocessed = preprocess(Job(plain_config, rows_preview.task, splits))
+    has_chinese = is_chinese(splits.train.texts)
+    all_texts = [*splits.train.texts, *(row.get("output", "") for row in rows_preview.rows)]
     program = render(
         f"task/{TEMPLATE}",
-        display.templates,
+        formatter.templates,
         config=config,
-        prepared=prepared,
-        task=prepared.task,
+        preprocessed=preprocessed,
+        task=preprocessed.task,
         cell=CELLS[config.model.cell][0],
-        batch_size=config.training.batch_size_for(len(corpus.train)),
+        batch_size=config.training.batch_size_for(len(splits.train)),
         has_chinese=has_chinese,
         has_marks=any(map(COMBINING_MARK.search, all_texts)),
-        has_validation=len(corpus.validation) > 0,
+        has_validation=len(splits.validation) > 0,
         left_out=[
-            key for key in _left_out(config, has_chinese) if key.partition(":")[0] not in idle
+            key
+            for key in _omitted_settings(config, has_chinese)
+            if key.partition(":")[0] not in ignored
         ],
     )
-    rows = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in found.rows)
+    rows = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows_preview.rows)
     files = {"train.py": program, "rows.jsonl": rows}
     write_new_folder(
         out, {name: text.encode(errors="backslashreplace") for name, text in files.items()}
     )
 
 
-def _other_models(config: Config, input_keys: list[str]) -> Iterator[str]:
+def _unsupported_settings(config: Config, input_keys: list[str]) -> Iterator[str]:
     kind = config.embedding.kind
     settings = {
         "features.encoder": config.features.encoder,
@@ -97,7 +99,7 @@ def _other_models(config: Config, input_keys: list[str]) -> Iterator[str]:
     return filter(settings.get, settings)
 
 
-def _left_out(config: Config, has_chinese: bool) -> Iterator[str]:
+def _omitted_settings(config: Config, has_chinese: bool) -> Iterator[str]:
     training = config.training
     is_segmented = config.tokenizer.level == "word" and config.tokenizer.chinese == "words"
     is_segmented &= has_chinese

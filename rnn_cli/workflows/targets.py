@@ -10,27 +10,27 @@ from typing import Any
 
 from rnn_cli.config.loading import ConfigSource
 from rnn_cli.config.schema import Config, DataConfig
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples, Origin
 from rnn_cli.data.splitting import split_dataset
 from rnn_cli.errors import RnnError
+from rnn_cli.inference.multi_target import MultiTargetPredictor
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.inference.several import SeveralPredictors
 from rnn_cli.readers.advice import quietly, with_tried_advice
 from rnn_cli.readers.context import Reading, SeveralTargets
 from rnn_cli.readers.reading import read_parts
 from rnn_cli.runs.folder import find_runs, folder_names, new_run, run_folders
 from rnn_cli.runs.run import TARGETS, read_json
 from rnn_cli.system.storage import locked, write_json
-from rnn_cli.tasks import SETUPS
+from rnn_cli.tasks import TASK_FACTORIES
 from rnn_cli.training.progress import Progress
 from rnn_cli.workflows import links, train
-from rnn_cli.workflows.configuring import Sources, chosen_for, first_config
+from rnn_cli.workflows.configuring import Sources, config_for_data, reading_config
 from rnn_cli.workflows.request_types import build_request
 
 log = logging.getLogger(__name__)
 
-Chosen = tuple[str, Config, Corpus]  # as `read_and_choose` gives
+Chosen = tuple[str, Config, DatasetSplits]  # as `load_config_and_data` gives
 
 
 def read_each(
@@ -40,14 +40,14 @@ def read_each(
     found: SeveralTargets,
 ) -> dict[str, Chosen]:
     overrides = {**(overrides or {}), **data.as_settings()}
-    settings = first_config(source, overrides).data
+    settings = reading_config(source, overrides).data
     if settings.classes:
         raise RnnError("--classes names the classes of one target. Train the others apart.")
 
     def read(name: str) -> Dataset:
         def with_settings(own: DataConfig, most_rows: int | None) -> Dataset:
             others = [other for other in found.names if other != name]
-            reading = Reading(own, SETUPS, None, None, most_rows, found.tables, others)
+            reading = Reading(own, TASK_FACTORIES, None, None, most_rows, found.tables, others)
             return read_parts(reading, data.in_memory())
 
         return with_tried_advice(with_settings, settings.model_copy(update={"label": name}))
@@ -56,11 +56,11 @@ def read_each(
     parts = _shared_parts(datasets, settings)
     chosen = {}
     for name, dataset in datasets.items():
-        corpus = split_dataset(
+        splits = split_dataset(
             dataset, settings, [parts[info.origin] for info in dataset.train.info]
         )
         own = {f"data.{key}": getattr(settings, key) for key in ("validation_split", "test_split")}
-        chosen[name] = chosen_for(source, data, overrides | own | {"data.label": name}, corpus)
+        chosen[name] = config_for_data(source, data, overrides | own | {"data.label": name}, splits)
     return chosen
 
 
@@ -79,24 +79,28 @@ def _shared_parts(datasets: Mapping[str, Dataset], settings: DataConfig) -> dict
                 *strata.get(info.origin, ()),
                 *(f"{number} {n}" for n in names or [""]),
             )
-    target = SETUPS["classification"].target.of([strata[info.origin] for info in rows.info], True)
+    target = TASK_FACTORIES["classification"].target.from_labels(
+        [strata[info.origin] for info in rows.info], True
+    )
     order = sorted(range(len(rows)), key=lambda row: rows.info[row].origin or Origin("", 0))
     rows = replace(rows, target=target).take(order)
     # A part that the data brings is not drawn.
     given = {f"{part}_split": 0 for part in ("validation", "test") if getattr(base, part)}
     with quietly():
         joined = Dataset(base.name, rows, base.schema)
-        corpus = split_dataset(joined, settings.model_copy(update={**given, "columns": ()}))
-    return dict(zip((info.origin for info in corpus.rows.info), corpus.parts.tolist(), strict=True))
+        splits = split_dataset(joined, settings.model_copy(update={**given, "columns": ()}))
+    return dict(
+        zip((info.origin for info in splits.rows.info), splits.split_ids.tolist(), strict=True)
+    )
 
 
-def _columns(corpora: Mapping[str, Corpus]) -> dict[str, list[str | None]]:
+def _columns(splits_by_target: Mapping[str, DatasetSplits]) -> dict[str, list[str | None]]:
     """Each target's label in every row that any of them learns or validates on."""
     labels = {}
-    for name, corpus in corpora.items():
-        rows = corpus.labelled
+    for name, splits in splits_by_target.items():
+        rows = splits.labelled
         keys = zip((info.origin for info in rows.info), rows.text_hashes.tolist(), strict=True)
-        labels[name] = {key: str(rows.answer(row)) for row, key in enumerate(keys)}
+        labels[name] = {key: str(rows.get_label(row)) for row, key in enumerate(keys)}
     keys_of_all = list({key: None for own in labels.values() for key in own})
     return {name: list(map(own.get, keys_of_all)) for name, own in labels.items()}
 
@@ -108,9 +112,9 @@ def start(
     callbacks: Sequence[Any],
 ) -> train.Result:
     requests = {name: build_request(*own) for name, own in chosen.items()}
-    corpora = {name: request.corpus for name, request in requests.items()}
-    columns = _columns(corpora)
-    known = {name: corpus.record.schema.labels for name, corpus in corpora.items()}
+    splits_by_target = {name: request.splits for name, request in requests.items()}
+    columns = _columns(splits_by_target)
+    known = {name: splits.dataset_info.schema.labels for name, splits in splits_by_target.items()}
     classes = [name for name, own in known.items() if own.classes and not own.multi_label]
     agreement = links.agreement_of(columns, classes)
     findings = list(links.in_words(agreement, columns))
@@ -127,30 +131,32 @@ def start(
         write_json(folder / TARGETS, document)
         for name, run in runs.items():
             log.info("Target %r", name)
-            train.complete(run, requests[name], progress, callbacks)
-    return _result(folder, corpora)
+            train.train_and_save(run, requests[name], progress, callbacks)
+    return _result(folder, splits_by_target)
 
 
 def resume(folder: Path, progress: Progress, callbacks: Sequence[Any]) -> train.Result:
     for path in run_folders(folder):
         train.resume(path, progress, callbacks)
-    return _result(folder, {name: run.corpus() for name, run in find_runs([folder]).runs.items()})
+    return _result(
+        folder, {name: run.load_splits() for name, run in find_runs([folder]).runs.items()}
+    )
 
 
-def _result(folder: Path, corpora: Mapping[str, Corpus]) -> train.Result:
+def _result(folder: Path, splits_by_target: Mapping[str, DatasetSplits]) -> train.Result:
     """The test scores are those of the answers once they agree."""
     runs, agreement = find_runs([folder])
-    results = {name: train.result_of(run) for name, run in runs.items()}
-    several = SeveralPredictors(
+    results = {name: train.load_result(run) for name, run in runs.items()}
+    several = MultiTargetPredictor(
         {name: SavedPredictor(run) for name, run in runs.items()}, agreement
     )
-    tests = {name: corpus.test for name, corpus in corpora.items() if corpus.test}
-    answers = {name: several.agreed_answers(name, rows.inputs) for name, rows in tests.items()}
+    tests = {name: splits.test for name, splits in splits_by_target.items() if splits.test}
+    decoded = {name: several.agreed_answers(name, rows.inputs) for name, rows in tests.items()}
     for name, rows in tests.items():
-        results[name]["test"] = several.targets[name].task.score(rows, answers[name])
+        results[name]["test"] = several.targets[name].task.score(rows, decoded[name])
     return {
         "run": str(folder),
         "targets": results,
-        "all_right": several.all_right(tests, answers),
+        "all_right": several.all_right(tests, decoded),
         "findings": read_json(folder / TARGETS)["findings"],
     }

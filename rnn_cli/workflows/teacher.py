@@ -13,30 +13,34 @@ import numpy as np
 
 from rnn_cli.config.loading import with_absolute_paths
 from rnn_cli.config.schema import Config
-from rnn_cli.data.corpus import Corpus
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.identity import text_hashes
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.data.ledger import TEST, TRAIN
-from rnn_cli.data.splits import folds
+from rnn_cli.data.provenance import TEST, TRAIN
+from rnn_cli.data.sampling import folds
 from rnn_cli.encoders.encoder import PretrainedEncoder
-from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.errors import RnnError, format_list, pluralize
 from rnn_cli.export.folder import exported_files
 from rnn_cli.features.encoder_vectors import EncoderVectors
-from rnn_cli.inference.learnt_guesses import is_withheld
 from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.inference.pseudo_labels import is_withheld
 from rnn_cli.runs.files import ONNX, TOKENIZER
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import Run
 from rnn_cli.system.storage import digest, file_digest
-from rnn_cli.tasks import setup_for
+from rnn_cli.tasks import task_factory
 from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.training.job import FixedRows, Job
-from rnn_cli.training.train import Trained
+from rnn_cli.training.train import TrainOutput
 from rnn_cli.workflows.augmentation import ENOUGH_WORDS, NO_FOLD, perturbed_copies
-from rnn_cli.workflows.class_names import shares_of_the_pool
-from rnn_cli.workflows.provenance import InheritedRows, save_learnt_guesses, save_row_provenance
-from rnn_cli.workflows.request import Request
+from rnn_cli.workflows.class_names import predicted_class_distribution
+from rnn_cli.workflows.provenance import (
+    InheritedRows,
+    save_pseudo_label_calibrator,
+    save_row_provenance,
+)
+from rnn_cli.workflows.request import TrainRequest
 
 log = logging.getLogger(__name__)
 
@@ -50,50 +54,56 @@ class PseudoLabelledRows(FixedRows):
 
 
 @dataclass(frozen=True)
-class DistillRequest(Request):
+class DistillRequest(TrainRequest):
     """A training whose labels are softened, and added to, by a teacher."""
 
     inherited_keys = ("data.",)
 
     @cached_property
     def teacher(self) -> "Teacher":
-        return Teacher.named_in(self.config)
+        return Teacher.from_config(self.config)
 
     @classmethod
-    def settled(
-        cls, name: str, config: Config, corpus: Corpus, encoder: PretrainedEncoder | None = None
+    def resolve(
+        cls,
+        name: str,
+        config: Config,
+        splits: DatasetSplits,
+        encoder: PretrainedEncoder | None = None,
     ) -> Self:
-        setup_for(config).check(config)
-        if len(corpus.labelled.inputs.columns) > 1:
+        task_factory(config).check(config)
+        if len(splits.labelled.inputs.columns) > 1:
             raise RnnError("Distilling is for single texts, and these rows have pairs or columns.")
-        corpus = Teacher.named_in(with_absolute_paths(config)).with_a_fair_test(corpus)
-        return super().settled(name, config, corpus, encoder)
+        splits = Teacher.from_config(with_absolute_paths(config)).drop_leaked_test_rows(splits)
+        return super().resolve(name, config, splits, encoder)
 
     @classmethod
-    def of_unfinished(cls, run: Run) -> Self:
-        request = super().of_unfinished(run)
+    def from_unfinished_run(cls, run: Run) -> Self:
+        request = super().from_unfinished_run(run)
         request.teacher.check_unchanged(run.manifest["sources"].get("teacher"))
         return request
 
     def sources(self) -> dict[str, Any]:
         return super().sources() | {"teacher": self.teacher.fingerprint}
 
-    def job(self) -> Job:
-        return self.teacher.teach(super().job())
+    def build_job(self) -> Job:
+        return self.teacher.add_soft_labels(super().build_job())
 
-    def save_provenance(self, folder: Path, job: Job, trained: Trained) -> None:
+    def save_provenance(self, folder: Path, job: Job, trained: TrainOutput) -> None:
         teacher = self.teacher
         inherited = InheritedRows(
             teacher.labelled_hashes, teacher.unlabelled_hashes, teacher.model.run.mistakes()
         )
-        save_row_provenance(folder, trained, self.corpus, inherited)
-        texts = list(job.corpus.unlabelled)
-        save_learnt_guesses(folder, trained.predictor, texts, self.corpus.unlabelled)
+        save_row_provenance(folder, trained, self.splits, inherited)
+        texts = list(job.splits.unlabelled)
+        save_pseudo_label_calibrator(folder, trained.predictor, texts, self.splits.unlabelled)
 
     def extra_metrics(self, predictor: SavedPredictor) -> dict[str, Any]:
-        metrics = self.teacher.beside(predictor, self.corpus)
-        if self.corpus.descriptions and self.corpus.unlabelled:
-            metrics["classes"] = shares_of_the_pool(predictor, list(self.corpus.unlabelled))
+        metrics = self.teacher.compare_with_student(predictor, self.splits)
+        if self.splits.descriptions and self.splits.unlabelled:
+            metrics["classes"] = predicted_class_distribution(
+                predictor, list(self.splits.unlabelled)
+            )
         return metrics
 
 
@@ -102,7 +112,7 @@ class Teacher:
     model: SavedPredictor
 
     @classmethod
-    def named_in(cls, config: Config) -> Self:
+    def from_config(cls, config: Config) -> Self:
         try:
             return cls(SavedPredictor(open_run(Path(str(config.training.teacher)))))
         except RnnError as error:
@@ -127,45 +137,45 @@ class Teacher:
                 "Put that one back, or train again."
             )
 
-    def with_a_fair_test(self, corpus: Corpus) -> Corpus:
+    def drop_leaked_test_rows(self, splits: DatasetSplits) -> DatasetSplits:
         """Without the test rows that the teacher learnt, since it would pass their labels on."""
-        if corpus.test is None:
-            return corpus
-        learnt = np.union1d(self.labelled_hashes, self.unlabelled_hashes)
+        if splits.test is None:
+            return splits
+        seen = np.union1d(self.labelled_hashes, self.unlabelled_hashes)
         # A test text that is among the student's own rows too has a warning of its own.
-        is_leaked = np.isin(corpus.test.hashes, np.setdiff1d(learnt, corpus.labelled.hashes))
+        is_leaked = np.isin(splits.test.hashes, np.setdiff1d(seen, splits.labelled.hashes))
         if is_leaked.all():
             raise RnnError(
-                f"The teacher learnt all {len(corpus.test):,} test texts, so no score on them "
+                f"The teacher learnt all {len(splits.test):,} test texts, so no score on them "
                 "would be fair. Use `rnn distill`, which keeps the teacher's test rows, or name "
                 "others with --test."
             )
         if not is_leaked.any():
-            return corpus
+            return splits
         log.warning(
             "The teacher learnt %s of the %s test texts, so those are left out of the score.",
             f"{is_leaked.sum():,}",
-            f"{len(corpus.test):,}",
+            f"{len(splits.test):,}",
         )
-        is_kept = corpus.parts != TEST
-        is_kept[corpus.parts == TEST] = ~is_leaked
-        return corpus.where(is_kept).as_kept()
+        is_kept = splits.split_ids != TEST
+        is_kept[splits.split_ids == TEST] = ~is_leaked
+        return splits.where(is_kept).as_stored()
 
-    def teach(self, job: Job) -> Job:
+    def add_soft_labels(self, job: Job) -> Job:
         task: SuggestsLabels = require(self.model.task, SuggestsLabels, "Distilling")
         self._check_labels(job.task)
-        texts = job.corpus.unlabelled
-        corpus = replace(job.corpus, unlabelled=list(compress(texts, ~is_withheld(texts))))
-        if not (len(corpus.train) or corpus.unlabelled):
+        texts = job.splits.unlabelled
+        splits = replace(job.splits, unlabelled=list(compress(texts, ~is_withheld(texts))))
+        if not (len(splits.train) or splits.unlabelled):
             raise RnnError("The teacher has no texts to teach from. Name some with --unlabelled.")
         # A copy shares the fold of its sources, so that its evidence cannot see their labels.
-        fold_of = folds(corpus.labelled, job.config.data.seed)
-        labelled = corpus.labelled.with_info("fold", fold_of.tolist())
-        parts = corpus.parts[corpus.parts != TEST]
-        sources = [*corpus.train.texts, *corpus.unlabelled]
+        fold_of = folds(splits.labelled, job.config.data.seed)
+        labelled = splits.labelled.with_info("fold", fold_of.tolist())
+        split_ids = splits.split_ids[splits.split_ids != TEST]
+        sources = [*splits.train.texts, *splits.unlabelled]
         source_folds = [
-            *fold_of[parts == TRAIN].tolist(),
-            *[NO_FOLD] * len(corpus.unlabelled),
+            *fold_of[split_ids == TRAIN].tolist(),
+            *[NO_FOLD] * len(splits.unlabelled),
         ]
         copies, copy_folds = perturbed_copies(
             sources, source_folds, job.config.training.seed, self._enough_words
@@ -173,60 +183,67 @@ class Teacher:
         log.info(
             "The teacher labels your %s. To teach more, it also labels %s made-up variants of "
             "them, with some words dropped or changed.",
-            counted(len(sources), "text"),
+            pluralize(len(sources), "text"),
             f"{len(copies):,}",
         )
 
-        def guesses(texts: list[str], in_folds: list[int]) -> Any:
-            inputs = Inputs.of_texts(texts)
-            rows = task.as_examples(inputs, self.model.answer(inputs, cache=True))
+        def pseudo_label(texts: list[str], in_folds: list[int]) -> Any:
+            inputs = Inputs.from_texts(texts)
+            rows = task.to_examples(inputs, self.model.predict_decoded(inputs, cache=True))
             return rows.with_info("fold", in_folds)
 
-        scored = corpus.validation + corpus.test if corpus.test else corpus.validation
-        perturbed = guesses(copies, copy_folds)
+        scored = splits.validation + splits.test if splits.test else splits.validation
+        perturbed = pseudo_label(copies, copy_folds)
         perturbed = perturbed.where(~np.isin(text_hashes(copies), scored.hashes))
-        unlabelled = guesses(list(corpus.unlabelled), [NO_FOLD] * len(corpus.unlabelled))
-        labelled = task.softened(labelled, self.model.answer(labelled.inputs, cache=True))
+        unlabelled = pseudo_label(list(splits.unlabelled), [NO_FOLD] * len(splits.unlabelled))
+        labelled = task.soften_labels(
+            labelled, self.model.predict_decoded(labelled.inputs, cache=True)
+        )
         return replace(
             job,
-            corpus=replace(corpus, rows=labelled, parts=parts),
+            splits=replace(splits, rows=labelled, split_ids=split_ids),
             extra_rows=PseudoLabelledRows(unlabelled + perturbed),
-            validation_is_independent=self._is_independent_of(corpus),
+            validation_is_independent=self._is_independent_of(splits),
         )
 
-    def beside(self, student: SavedPredictor, corpus: Corpus) -> dict[str, Any]:
+    def compare_with_student(
+        self, student: SavedPredictor, splits: DatasetSplits
+    ) -> dict[str, Any]:
         """What a student's metrics.json says of the two."""
-        texts = (corpus.test or corpus.train).texts or corpus.unlabelled
+        texts = (splits.test or splits.train).texts or splits.unlabelled
         costs = {
-            "teacher": running_costs(self.model, texts),
-            "student": running_costs(student, texts),
+            "teacher": measure_size_and_speed(self.model, texts),
+            "student": measure_size_and_speed(student, texts),
         }
-        own_score = None
-        if test := corpus.test:  # which need not be the rows that its own run was scored on
-            own_score = self.model.task.score(test, self.model.answer(test.inputs, cache=True))
+        teacher_metrics = None
+        if test := splits.test:  # which need not be the rows that its own run was scored on
+            teacher_metrics = self.model.task.score(
+                test, self.model.predict_decoded(test.inputs, cache=True)
+            )
         return {
-            "teacher": own_score,
+            "teacher": teacher_metrics,
             "costs": costs,
             "pretrained": student.run.config.pretrained or self.model.run.pretrained,
         }
 
     @property
     def _enough_words(self) -> int:
-        vectors = self.model.featurizer.find(EncoderVectors)
+        vectors = self.model.featurizer.get_feature(EncoderVectors)
         is_slow = vectors and vectors.width >= BASE_SIZE_WIDTH
         return ENOUGH_WORDS // 5 if is_slow else ENOUGH_WORDS
 
     def _check_labels(self, task: Task) -> None:
-        own = self.model.task
-        if (own.name, own.names) != (task.name, task.names):
-            others = sorted({*own.names} ^ {*task.names}) or [own.name, task.name]
+        teacher_task = self.model.task
+        if (teacher_task.name, teacher_task.names) != (task.name, task.names):
+            others = sorted({*teacher_task.names} ^ {*task.names}) or [teacher_task.name, task.name]
             raise RnnError(
                 f"training.teacher: {self.model.run.path} has other labels than this data "
-                f"({listing(others, 4)}). Train the teacher on this data first, and distil that."
+                f"({format_list(others, 4)}). Train the teacher on this data first, and distil "
+                "that."
             )
 
-    def _is_independent_of(self, corpus: Corpus) -> bool:
-        only_in_validation = np.setdiff1d(corpus.validation.hashes, corpus.train.hashes)
+    def _is_independent_of(self, splits: DatasetSplits) -> bool:
+        only_in_validation = np.setdiff1d(splits.validation.hashes, splits.train.hashes)
         if not np.isin(only_in_validation, self.labelled_hashes).any():
             return True
         log.info(
@@ -236,14 +253,14 @@ class Teacher:
         return False
 
 
-def running_costs(model: SavedPredictor, texts: Sequence[str]) -> dict[str, float]:
+def measure_size_and_speed(model: SavedPredictor, texts: Sequence[str]) -> dict[str, float]:
     """The size of its export, and its speed from texts to probabilities: the best of three."""
     enough = np.searchsorted(np.cumsum([len(text) for text in texts]), TIMED_CHARACTERS) + 1
-    sample = Inputs.of_texts(texts[: min(int(enough), TIMED_TEXTS)])
+    sample = Inputs.from_texts(texts[: min(int(enough), TIMED_TEXTS)])
     seconds = []
     for _ in range(3):
         started = time.perf_counter()
-        model.answer(sample)
+        model.predict_decoded(sample)
         seconds.append(time.perf_counter() - started)
     size = sum(map(len, exported_files(model).values()))
     return {"bytes": size, "texts_per_second": len(sample) / min(seconds)}

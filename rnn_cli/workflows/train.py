@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.reporting.report import Scored, column_worth, write_report
+from rnn_cli.reporting.report import ScoredRows, permutation_importance, write_report
 from rnn_cli.runs import files
 from rnn_cli.runs.folder import new_run, open_run, write_config_copy
-from rnn_cli.runs.metrics import for_storing
+from rnn_cli.runs.metrics import compress_metrics
 from rnn_cli.runs.run import Run
 from rnn_cli.system.storage import (
     atomic,
@@ -21,10 +21,10 @@ from rnn_cli.system.storage import (
     write_json,
 )
 from rnn_cli.tasks.base import Task
-from rnn_cli.tasks.scores import HANDFUL, Metrics
+from rnn_cli.tasks.scores import MIN_RELIABLE_ROWS, Metrics
 from rnn_cli.training.progress import Progress
-from rnn_cli.training.train import Trained, train_model
-from rnn_cli.workflows.request import Request
+from rnn_cli.training.train import TrainOutput, train_model
+from rnn_cli.workflows.request import TrainRequest
 from rnn_cli.workflows.request_types import request_type
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ Result = dict[str, Any]
 
 
 def start(
-    request: Request,
+    request: TrainRequest,
     out: str | os.PathLike[str] | None,
     progress: Progress,
     callbacks: Sequence[Any] = (),
@@ -44,7 +44,7 @@ def start(
     if request.config.search:
         log.info("The search section has no effect here; `rnn tune` uses it.")
     with new_run(None if out is None else Path(out), request.name) as folder:
-        return complete(request.begin(folder), request, progress, callbacks)
+        return train_and_save(request.begin(folder), request, progress, callbacks)
 
 
 def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
@@ -52,54 +52,58 @@ def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
         with locked(path):
             run = open_run(path, unfinished_too=True)  # again: it may have finished meanwhile
             if not run.finished:
-                request = request_type(run.config, run.data).of_unfinished(run)
-                run = run.ready_to_resume(request.corpus)  # which may upgrade an older config
-                return complete(run, replace(request, config=run.config), progress, callbacks)
+                request = request_type(run.config, run.data).from_unfinished_run(run)
+                run = run.prepare_resume(request.splits)  # which may upgrade an older config
+                return train_and_save(run, replace(request, config=run.config), progress, callbacks)
     log.info("%s has finished already.", path)
-    return result_of(open_run(path))
+    return load_result(open_run(path))
 
 
-def complete(run: Run, request: Request, progress: Progress, callbacks: Sequence[Any]) -> Result:
+def train_and_save(
+    run: Run, request: TrainRequest, progress: Progress, callbacks: Sequence[Any]
+) -> Result:
     started = time.perf_counter()
-    corpus = request.corpus
-    progress.run_started(run.resume_command)
+    splits = request.splits
+    progress.on_run_begin(run.resume_command)
     write_config_copy(run)
-    job = request.job()
-    trained = train_model(job, progress, callbacks, run.path)
-    _save_model(run.path, trained)
-    request.save_provenance(run.path, job, trained)
+    job = request.build_job()
+    output = train_model(job, progress, callbacks, run.path)
+    _save_model(run.path, output)
+    request.save_provenance(run.path, job, output)
     # The test goes through the saved files, so it scores what `evaluate` and `predict` will use.
     predictor = SavedPredictor(run)
-    predictor.kernels_are_loaded()
+    predictor.note_kernels_loaded()
     test = None
-    if corpus.test:
-        test = Scored(corpus.test, predictor.answer(corpus.test.inputs, cache=True))
+    if splits.test:
+        test = ScoredRows(splits.test, predictor.predict_decoded(splits.test.inputs, cache=True))
     metrics: dict[str, Any] = {
         "test": test and predictor.task.score(*test),
-        "validation": trained.calibration.metrics,
-        "cross_validated": trained.is_cross_validated,
-        "best_epoch": trained.best_epoch,
-        "refit_history": [epoch.as_json() for epoch in trained.refit_history],
-        "layers": trained.layers,
+        "validation": output.calibration.metrics,
+        "cross_validated": output.is_cross_validated,
+        "best_epoch": output.best_epoch,
+        "refit_history": [epoch.as_json() for epoch in output.refit_history],
+        "layers": output.layers,
         "pretrained": request.config.pretrained,
     }
-    _warn_if_no_better_than_guessing(predictor.task, metrics["test"] or metrics["validation"])
-    if corpus.test and corpus.record.schema.with_role("input"):
-        metrics["columns"] = column_worth(predictor, corpus.test)
-    validation = Scored(trained.calibration.rows, trained.calibration.answers)
+    _warn_if_at_chance_level(predictor.task, metrics["test"] or metrics["validation"])
+    if splits.test and splits.dataset_info.schema.with_role("input"):
+        metrics["columns"] = permutation_importance(predictor, splits.test)
+    validation = ScoredRows(output.calibration.rows, output.calibration.decoded)
     scored = test or validation
-    learnt = trained.learnt_rows if test else corpus.train
-    metrics |= predictor.task.findings(predictor.network, predictor.featurizer, learnt, scored.rows)
+    train_rows = output.train_rows if test else splits.train
+    metrics |= predictor.task.extra_metrics(
+        predictor.network, predictor.featurizer, train_rows, scored.rows
+    )
     metrics |= request.extra_metrics(predictor)
     metrics["seconds"] = time.perf_counter() - started
-    write_json(run.path / "history.json", [epoch.as_json() for epoch in trained.history])
-    write_json(run.path / "metrics.json", for_storing(metrics))
-    write_report(predictor, trained.summary, scored)
+    write_json(run.path / "history.json", [epoch.as_json() for epoch in output.history])
+    write_json(run.path / "metrics.json", compress_metrics(metrics))
+    write_report(predictor, output.summary, scored)
     run.finish()
-    return result_of(run)
+    return load_result(run)
 
 
-def _save_model(folder: Path, trained: Trained) -> None:
+def _save_model(folder: Path, trained: TrainOutput) -> None:
     with atomic(folder / files.KERAS) as partial:
         trained.model.to_keras().save(partial)
     write_bytes(folder / files.ONNX, trained.predictor.model.graph)
@@ -107,7 +111,7 @@ def _save_model(folder: Path, trained: Trained) -> None:
     files.save_task(folder, trained.predictor.task)
 
 
-def result_of(run: Run) -> Result:
+def load_result(run: Run) -> Result:
     counts = ["name", "train", "validation", "test"]
     if run.data.unlabelled:
         counts.append("unlabelled")
@@ -121,11 +125,11 @@ def result_of(run: Run) -> Result:
     }
 
 
-def _warn_if_no_better_than_guessing(task: Task, metrics: Metrics | None) -> None:
-    if not (metrics and (guessing := task.display.guessing(metrics))):
+def _warn_if_at_chance_level(task: Task, metrics: Metrics | None) -> None:
+    if not (metrics and (guessing := task.formatter.chance_level(metrics))):
         return
     guess, is_better = guessing
-    if not is_better and metrics["examples"] >= HANDFUL:
+    if not is_better and metrics["examples"] >= MIN_RELIABLE_ROWS:
         log.warning(
             "This model is no better than %s. Try more training.epochs, a smaller "
             "training.batch_size, more data or, given labels, `rnn train` without --config; and "

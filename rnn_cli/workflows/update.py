@@ -15,19 +15,19 @@ import numpy as np
 from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.corpus import Corpus, DataRecord
+from rnn_cli.data.dataset_splits import DatasetInfo, DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.families import with_families
-from rnn_cli.data.ledger import PART_NAMES, TEST, TRAIN, VALIDATION
+from rnn_cli.data.provenance import SPLIT_NAMES, TEST, TRAIN, VALIDATION
+from rnn_cli.data.split_groups import with_split_groups
 from rnn_cli.data.splitting import (
     UNKNOWN,
-    announce_columns,
+    check_column_settings,
     check_labels,
-    described_split,
-    draw,
+    describe_split,
+    draw_split,
     with_test_file,
 )
-from rnn_cli.errors import RnnError, counted, listing
+from rnn_cli.errors import RnnError, format_list, pluralize
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.advice import with_tried_advice
 from rnn_cli.readers.reading import read_parts
@@ -36,7 +36,7 @@ from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import Run
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
 from rnn_cli.workflows.configuring import Sources
-from rnn_cli.workflows.request import Request, own_encoder
+from rnn_cli.workflows.request import TrainRequest, reusable_encoder
 from rnn_cli.workflows.request_types import build_request
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ KEYS_OF_THE_NEW_DATA = (*READING_KEYS, "data.source", "data.extra")
 
 def update_request(
     earlier: SavedPredictor, sources: Sources, overrides: Mapping[str, Any] | None
-) -> Request:
+) -> TrainRequest:
     require(earlier.task, SuggestsLabels, "--from")
     run = earlier.run
     overrides = {**(overrides or {}), **sources.as_settings()}
@@ -62,21 +62,23 @@ def update_request(
     reading = {key: overrides.pop(key) for key in KEYS_OF_THE_NEW_DATA if key in overrides}
     config = load_config(run.config, overrides)
     splitting = _splitting_settings(run, reading)
-    old = run.corpus(load_config(run.config, splitting).data)
+    old = run.load_splits(load_config(run.config, splitting).data)
     if "data.source" in reading or in_memory:
         carried = {"data.label_separator": config.data.label_separator}
-        new = read_like(run, load_config(None, carried | reading | splitting).data, in_memory)
-    elif old.record.fingerprint != run.data.fingerprint:
-        new = Dataset("corrections", old.labelled.take([]), old.record.schema)
+        new = read_in_run_schema(
+            run, load_config(None, carried | reading | splitting).data, in_memory
+        )
+    elif old.dataset_info.fingerprint != run.data.fingerprint:
+        new = Dataset("corrections", old.labelled.take([]), old.dataset_info.schema)
     else:
         raise RnnError("--from needs the new rows: add --data FILE.")
     config = load_config(config, splitting)
     seen = np.union1d(run.labelled_hashes(), run.unlabelled_hashes())
-    corpus = grown(old, new, config.data, seen)
-    return build_request("update", config, corpus, own_encoder(earlier, config))
+    splits = merge_new_rows(old, new, config.data, seen)
+    return build_request("update", config, splits, reusable_encoder(earlier, config))
 
 
-def read_like(run: Run, settings: DataConfig, in_memory: dict[str, Any]) -> Dataset:
+def read_in_run_schema(run: Run, settings: DataConfig, in_memory: dict[str, Any]) -> Dataset:
     """More training rows, in the run's columns."""
 
     def read(settings: DataConfig, most_rows: int | None) -> Dataset:
@@ -99,14 +101,14 @@ def _splitting_settings(run: Run, reading: dict[str, Any]) -> dict[str, Any]:
     return settings | {key: reading[key] for key in settings if key in reading}
 
 
-def compared_with(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, Any]:
+def add_comparison(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, Any]:
     """Adds how a run does against the one that it updates, on the old test rows.
 
     New rows would be unfair: `--pick` chose them as hard, or the old model filled in their labels.
     Under `data.time`, the old test rows are learnt now, so the newest rows serve.
     """
     later = SavedPredictor(open_run(Path(result["run"])))
-    test = later.run.corpus().test
+    test = later.run.load_splits().test
     if test and later.run.config.data.time:
         test = test.where(~earlier.run.was_trained_on(test.inputs))
     elif test:
@@ -115,44 +117,48 @@ def compared_with(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, 
     return result | {"from": str(earlier.run.path), "paired": paired}
 
 
-def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> Corpus:
+def merge_new_rows(
+    old: DatasetSplits, new: Dataset, settings: DataConfig, seen: np.ndarray
+) -> DatasetSplits:
     """Texts whose hashes are among the `seen` have been learnt from, so none is drawn to test."""
-    known = old.with_descriptions.target.known()
+    label_set = old.with_descriptions.target.label_set()
     before = old.labelled + old.test if old.test else old.labelled
     given = before.take([])
     if len(new.labelled):
-        given = replace(new.labelled, target=new.labelled.target.conformed(new.name, known))
-    after = _relabelled(before, given)
-    changed = sum(before.answer(row) != after.answer(row) for row in range(len(before)))
-    added = _relabelled(given.where(~np.isin(given.hashes, before.hashes)), given)
+        given = replace(new.labelled, target=new.labelled.target.align_labels(new.name, label_set))
+    after = _apply_corrections(before, given)
+    changed = sum(before.get_label(row) != after.get_label(row) for row in range(len(before)))
+    added = _apply_corrections(given.where(~np.isin(given.hashes, before.hashes)), given)
     if new.test:
         unseen = new.test.where(
             ~np.isin(new.test.hashes, np.union1d(seen, (before + added).hashes))
         )
-        added += unseen.with_info("part", ["test"] * len(unseen))
-    log.info("%s new, and %s relabelled.", counted(len(added), "row"), f"{changed:,}")
-    if classes := [name for name in added.target.known().classes if name not in known.classes]:
-        log.info("New classes: %s.", listing(classes))
+        added += unseen.with_info("split", ["test"] * len(unseen))
+    log.info("%s new, and %s relabelled.", pluralize(len(added), "row"), f"{changed:,}")
+    if classes := [
+        name for name in added.target.label_set().classes if name not in label_set.classes
+    ]:
+        log.info("New classes: %s.", format_list(classes))
 
-    rows = with_families(after + added)
-    schema = old.record.schema if len(old.labelled) else new.schema
+    rows = with_split_groups(after + added)
+    schema = old.dataset_info.schema if len(old.labelled) else new.schema
     for role in ("group", "time"):  # as the new rows have them
-        if (own := new.schema.with_role(role)) or role == "time":
+        if (columns := new.schema.with_role(role)) or role == "time":
             others = (
                 c for c in schema.columns if c.role != role and c.name not in new.schema.names(role)
             )
-            schema = replace(schema, columns=(*others, *own))
-    announce_columns(rows, schema, settings)
-    old_parts = old.parts[np.argsort(old.parts == TEST, kind="stable")].astype(int)
+            schema = replace(schema, columns=(*others, *columns))
+    check_column_settings(rows, schema, settings)
+    old_split_ids = old.split_ids[np.argsort(old.split_ids == TEST, kind="stable")].astype(int)
     if settings.time:
-        parts = _parts_by_time(rows, old_parts, old.record, settings)
-        split = described_split(rows, parts, {TEST: False, VALIDATION: False}, schema, settings)
+        split_ids = _split_by_time(rows, old_split_ids, old.dataset_info, settings)
+        split = describe_split(rows, split_ids, {TEST: False, VALIDATION: False}, schema, settings)
     else:
-        parts = _parts_beside_the_old(rows, old_parts, old.record, settings, seen)
+        split_ids = _split_new_rows(rows, old_split_ids, old.dataset_info, settings, seen)
         split = "the old rows keep their parts, and the new ones are split as those were"
-    record = replace(
-        old.record,
-        name=f"{old.record.name} + {new.name}",
+    info = replace(
+        old.dataset_info,
+        name=f"{old.dataset_info.name} + {new.name}",
         schema=schema,
         unlabelled=0,
         unlabelled_fingerprint=None,
@@ -160,45 +166,49 @@ def grown(old: Corpus, new: Dataset, settings: DataConfig, seen: np.ndarray) -> 
         split=split,
         inherited_test=len(old.test or ()),
     )
-    corpus = Corpus(rows, parts, record)
-    check_labels(new.name, corpus.labelled, old.descriptions)
-    return with_test_file(corpus.where(parts != TEST), corpus.test).as_kept()
+    splits = DatasetSplits(rows, split_ids, info)
+    check_labels(new.name, splits.labelled, old.descriptions)
+    return with_test_file(splits.where(split_ids != TEST), splits.test).as_stored()
 
 
-def _parts_beside_the_old(
-    rows: Examples, old_parts: np.ndarray, old: DataRecord, settings: DataConfig, seen: np.ndarray
+def _split_new_rows(
+    rows: Examples,
+    old_split_ids: np.ndarray,
+    old: DatasetInfo,
+    settings: DataConfig,
+    seen: np.ndarray,
 ) -> np.ndarray:
     """A new row goes where its file or an old row of its family says, or else is drawn."""
-    count = len(old_parts)
+    count = len(old_split_ids)
     part_of_family = np.full(len(rows), UNKNOWN)
     for part in (TEST, VALIDATION, TRAIN):  # the last wins: one learnt row spoils the family
-        part_of_family[rows.families[:count][old_parts == part]] = part
-    parts = part_of_family[rows.families]
-    for part, name in enumerate(PART_NAMES):
-        parts[rows.marked_as(name)] = part
-    parts[:count] = old_parts
-    was_seen = np.isin(rows.families, rows.families[np.isin(rows.hashes, seen)])
+        part_of_family[rows.split_groups[:count][old_split_ids == part]] = part
+    split_ids = part_of_family[rows.split_groups]
+    for part, name in enumerate(SPLIT_NAMES):
+        split_ids[rows.marked_as(name)] = part
+    split_ids[:count] = old_split_ids
+    was_seen = np.isin(rows.split_groups, rows.split_groups[np.isin(rows.hashes, seen)])
     if old.test and not old.has_test_file:  # a part that came as a file takes no drawn rows
-        draw(parts, TEST, (parts == UNKNOWN) & ~was_seen, rows, settings)
+        draw_split(split_ids, TEST, (split_ids == UNKNOWN) & ~was_seen, rows, settings)
     if not settings.validation:
-        draw(parts, VALIDATION, parts == UNKNOWN, rows, settings)
-    return np.where(parts == UNKNOWN, TRAIN, parts)
+        draw_split(split_ids, VALIDATION, split_ids == UNKNOWN, rows, settings)
+    return np.where(split_ids == UNKNOWN, TRAIN, split_ids)
 
 
-def _parts_by_time(
-    rows: Examples, old_parts: np.ndarray, old: DataRecord, settings: DataConfig
+def _split_by_time(
+    rows: Examples, old_split_ids: np.ndarray, old: DatasetInfo, settings: DataConfig
 ) -> np.ndarray:
     """Or rows newer than the test set would be learnt. A part that came as a file stays."""
-    parts = np.full(len(rows), UNKNOWN)
+    split_ids = np.full(len(rows), UNKNOWN)
     is_drawn = {TEST: old.test and not old.has_test_file, VALIDATION: not old.has_own_validation}
     for part in filterfalse(is_drawn.get, is_drawn):
-        parts[np.flatnonzero(old_parts == part)] = part
+        split_ids[np.flatnonzero(old_split_ids == part)] = part
     for part in filter(is_drawn.get, is_drawn):
-        draw(parts, part, parts == UNKNOWN, rows, settings)
-    return np.where(parts == UNKNOWN, TRAIN, parts)
+        draw_split(split_ids, part, split_ids == UNKNOWN, rows, settings)
+    return np.where(split_ids == UNKNOWN, TRAIN, split_ids)
 
 
-def _relabelled(rows: Examples, newer: Examples) -> Examples:
+def _apply_corrections(rows: Examples, newer: Examples) -> Examples:
     """A text takes the last label that it has among the `newer` rows."""
     newest = {key: len(rows) + row for row, key in enumerate(newer.hashes.tolist())}
     chosen = [newest.get(key, row) for row, key in enumerate(rows.hashes.tolist())]
@@ -207,9 +217,9 @@ def _relabelled(rows: Examples, newer: Examples) -> Examples:
         pairs = enumerate(_labelled_texts(rows))
         chosen = [row if pair in given_again else chosen[row] for row, pair in pairs]
     relabelled = (rows + newer).take(chosen)
-    inputs = relabelled.inputs if rows.target.points_into_text else rows.inputs
+    inputs = relabelled.inputs if rows.target.has_offsets else rows.inputs
     return Examples(inputs, relabelled.target, rows.info)
 
 
 def _labelled_texts(rows: Examples) -> list[tuple[int, Any]]:
-    return [(key, rows.answer(row)) for row, key in enumerate(rows.hashes.tolist())]
+    return [(key, rows.get_label(row)) for row, key in enumerate(rows.hashes.tolist())]

@@ -16,8 +16,8 @@ import pytest
 import rnn_cli
 from rnn_cli import cli as command_line
 from rnn_cli.cli import live
-from rnn_cli.runs.metrics import for_storing, from_stored
-from rnn_cli.text.pieces import compiled, word_piece_document
+from rnn_cli.runs.metrics import compress_metrics, expand_metrics
+from rnn_cli.text.pieces import compile_tokenizer, word_piece_document
 from tests import toy
 from tests.conftest import trained
 
@@ -43,7 +43,7 @@ def test_a_terminal_gets_a_bar_and_a_short_result(cli, on_a_terminal):
 
 
 def test_a_named_config_shows_its_layers_and_verbose_every_epoch(on_a_terminal):
-    shown = [live.LiveProgress(has_own_config=True), live.LiveProgress(verbose=True)]
+    shown = [live.LiveProgress(has_named_config=True), live.LiveProgress(verbose=True)]
     assert [(each.shows_layers, each.shows_details) for each in shown] == [
         (True, False),
         (True, True),
@@ -100,9 +100,9 @@ def test_a_large_confusion_matrix_is_stored_small_and_comes_back_whole():
     matrix = np.eye(500, dtype=int)
     matrix[3, 7] = 2
     metrics = {"test": {"confusion_matrix": matrix.tolist(), "per_class": [0] * 500}, "seconds": 1}
-    stored = json.dumps(for_storing(metrics))
+    stored = json.dumps(compress_metrics(metrics))
     assert len(stored) < 10_000
-    assert from_stored(json.loads(stored)) == metrics
+    assert expand_metrics(json.loads(stored)) == metrics
 
 
 def test_the_thread_count_reaches_the_tokenizer(monkeypatch):
@@ -110,7 +110,7 @@ def test_the_thread_count_reaches_the_tokenizer(monkeypatch):
 
     for count in (1, 2):
         monkeypatch.setenv("RNN_THREADS", str(count))
-        compiled(json.dumps(word_piece_document(["[UNK]"], {"type": "NFKC"})))
+        compile_tokenizer(json.dumps(word_piece_document(["[UNK]"], {"type": "NFKC"})))
         assert tokenizers.get_max_threads() == count
 
 

@@ -15,7 +15,7 @@ from tests import toy
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
 @pytest.mark.parametrize("piped", [False, True])
 def test_one_row_out_for_each_line_in(cli, lstm_run, encoding, piped, monkeypatch):
-    monkeypatch.setattr("rnn_cli.inference.predictor.TEXTS_AT_ONCE", 2)
+    monkeypatch.setattr("rnn_cli.inference.predictor.TEXTS_PER_CHUNK", 2)
     monkeypatch.setenv("RNN_THREADS", "1")
     lines = ["superb, lovely", "", "awful 送餐太慢了，不好吃", "  ", "NA"]
     content = "\r\n".join(lines).encode(encoding)

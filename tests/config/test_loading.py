@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rnn_cli import RnnError
 from rnn_cli.config.loading import bundled_configs, config_to_yaml, load_config, parse_overrides
-from rnn_cli.config.plan import Head, InputSizes, plan_network
+from rnn_cli.config.model_spec import HeadSpec, InputSizes, build_model_spec
 from rnn_cli.config.schema import KEYS
 from rnn_cli.tasks import settings_without_effect
 
@@ -141,8 +141,8 @@ def test_python_may_give_a_path_for_a_file():
 
 def test_a_huge_model_is_refused():
     with pytest.raises(RnnError, match="the limit is 200,000,000"):
-        plan_network(
-            load("model: {units: [4096, 4096], bidirectional: true}"), InputSizes(100), Head(1)
+        build_model_spec(
+            load("model: {units: [4096, 4096], bidirectional: true}"), InputSizes(100), HeadSpec(1)
         )
 
 

@@ -16,9 +16,9 @@ def corpus_of(rows, **settings):
     return toy.load_corpus(DataConfig(source="rows.csv", **settings))
 
 
-def shared(corpus, value_of):
+def shared(splits, value_of):
     """The values that both the test rows and the others have."""
-    parts = (corpus.labelled, corpus.test)
+    parts = (splits.labelled, splits.test)
     return set.intersection(*({value_of(row) for row in own.inputs.rows()} for own in parts))
 
 
@@ -98,9 +98,9 @@ def test_all_leaves_out_a_column_that_gives_one_class_away(form, caplog):
         stars = {"negative": 2, "neutral": 3, "positive": 4}[label] + rng.choice([-1, 0, 0, 0, 1])
         reason = given if label == "negative" else other
         rows.append({"text": toy.nonsense(rng, 9), "label": label, "stars": stars, "why": reason})
-    assert corpus_of(rows, columns="all").record.schema.names("input") == ["stars"]
+    assert corpus_of(rows, columns="all").dataset_info.schema.names("input") == ["stars"]
     assert "'why'" in caplog.text
-    assert corpus_of(rows, columns=["why"]).record.schema.names("input") == ["why"]
+    assert corpus_of(rows, columns=["why"]).dataset_info.schema.names("input") == ["why"]
 
 
 @pytest.mark.parametrize("width", [2, 9])
@@ -145,8 +145,8 @@ def test_folds_are_no_stricter_than_the_parts_that_the_data_brings():
         toy.write_csv(Path(f"{name}.csv"), rows, ("text_a", "text_b", "label"))
 
     def families(**parts):
-        corpus = toy.load_corpus(DataConfig(source="rows.csv", validation="dev.csv", **parts))
-        return len(set(corpus.train.families.tolist()))
+        splits = toy.load_corpus(DataConfig(source="rows.csv", validation="dev.csv", **parts))
+        return len(set(splits.train.split_groups.tolist()))
 
     assert families(test="test.csv") == 320
     assert families() <= 80  # here they also choose the test rows

@@ -12,9 +12,9 @@ import pytest
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.near_copies import Likeness, clusters
-from rnn_cli.data.splits import folds
-from rnn_cli.tasks.scores import independent_rows
+from rnn_cli.data.near_duplicates import Likeness, clusters
+from rnn_cli.data.sampling import folds
+from rnn_cli.tasks.scores import effective_sample_size
 from tests import toy
 from tests.toy import load_corpus
 
@@ -29,14 +29,14 @@ def split(rows, header=("text", "label"), **settings):
     return load_corpus(DataConfig(source="rows.csv", **settings))
 
 
-def parts_of(corpus):
-    return {"train": corpus.train, "validation": corpus.validation, "test": corpus.test}
+def parts_of(splits):
+    return {"train": splits.train, "validation": splits.validation, "test": splits.test}
 
 
-def straddling(corpus, key):
+def straddling(splits, key):
     """The keys that are in several parts, or in several folds of the training rows."""
     places = defaultdict(set)
-    for name, rows in parts_of(corpus).items():
+    for name, rows in parts_of(splits).items():
         numbers = folds(rows, 0) if name == "train" else [0] * len(rows)
         for text, info, fold in zip(rows.texts, rows.info, numbers, strict=True):
             places[key(text, info)].add((name, fold))
@@ -89,10 +89,10 @@ def test_copies_that_differ_in_a_number_stay_in_one_part_and_one_fold():
 
 def test_one_huge_cluster_is_learnt_and_the_rest_is_split():
     alike = [(f"your order {n} has been sent to you", "a") for n in range(600)]
-    corpus = split([*alike, *zip(texts(400), "ab" * 200, strict=True)])
-    assert sum("order" in text for text in corpus.train.texts) == 600
-    assert Counter(corpus.test.target.labels) == {("a",): 40, ("b",): 40}
-    assert "600 such rows, as 'your order 0" in corpus.record.split
+    splits = split([*alike, *zip(texts(400), "ab" * 200, strict=True)])
+    assert sum("order" in text for text in splits.train.texts) == 600
+    assert Counter(splits.test.target.labels) == {("a",): 40, ("b",): 40}
+    assert "600 such rows, as 'your order 0" in splits.dataset_info.split
 
 
 def test_texts_of_nothing_but_codes_are_told_apart_by_those():
@@ -114,18 +114,18 @@ def grouped(count=400):
 
 @pytest.mark.parametrize("column", ["user_id", "Seller ID", "author", "用户", "listingId"])
 def test_a_column_that_names_a_source_is_the_group(column, caplog):
-    corpus = split(grouped(), ("text", column, "label"))
-    assert not straddling(corpus, lambda text, info: info.groups)
-    assert len(corpus.test) == 80
+    splits = split(grouped(), ("text", column, "label"))
+    assert not straddling(splits, lambda text, info: info.groups)
+    assert len(splits.test) == 80
     assert f"Rows with the same {column!r} stay in one part" in caplog.text
-    assert not split(grouped(), ("text", column, "label"), group="None").record.schema.names(
+    assert not split(grouped(), ("text", column, "label"), group="None").dataset_info.schema.names(
         "group"
     )
 
 
 def test_any_column_can_be_named_and_a_missing_one_is_an_error():
     header = ("text", "site", "label")
-    assert split(grouped(), header).record.schema.names("unused") == ["site"]
+    assert split(grouped(), header).dataset_info.schema.names("unused") == ["site"]
     assert not straddling(split(grouped(), header, group="Site"), lambda text, info: info.groups)
     with pytest.raises(RnnError, match="no column 'sight'"):
         split(grouped(), header, group="sight")
@@ -139,7 +139,7 @@ def test_five_large_groups_still_give_each_part_one():
 
 def test_a_column_that_codes_the_label_is_no_group():
     rows = [(text, n % 8, f"class {n % 8}") for n, text in enumerate(texts(80))]
-    assert split(rows, ("text", "product_id", "label")).record.schema.names("group") == []
+    assert split(rows, ("text", "product_id", "label")).dataset_info.schema.names("group") == []
 
 
 def test_a_text_that_everyone_writes_does_not_chain_the_groups_into_one():
@@ -218,8 +218,8 @@ def test_a_doubtful_date_is_asked_about_and_a_bad_one_named():
 
 def test_copies_count_once_in_an_interval():
     is_right = np.arange(40) < 30
-    assert independent_rows(is_right, np.arange(40)) == pytest.approx(40)
-    assert independent_rows(is_right.repeat(10), np.arange(40).repeat(10)) == pytest.approx(40)
+    assert effective_sample_size(is_right, np.arange(40)) == pytest.approx(40)
+    assert effective_sample_size(is_right.repeat(10), np.arange(40).repeat(10)) == pytest.approx(40)
 
 
 @pytest.mark.parametrize("kind", ["classes", "labels", "ratings", "entities"])

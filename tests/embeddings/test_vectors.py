@@ -10,15 +10,17 @@ from rnn_cli import RnnError
 from rnn_cli.config.schema import EmbeddingConfig, TokenizerConfig
 from rnn_cli.embeddings.starting import starting_vectors
 from rnn_cli.features.featurizer import Featurizer
-from rnn_cli.text.splitter import Splitter
-from rnn_cli.text.tokens import collect
+from rnn_cli.text.tokenizer import RegexTokenizer
+from rnn_cli.text.tokens import from_token_lists
 from rnn_cli.text.vocabulary import Vocabulary
 
 
 def vectors(texts=("cat dog cats bird",), **embedding):
-    tokens = collect(map(str.split, texts))
+    tokens = from_token_lists(map(str.split, texts))
     settings = TokenizerConfig()
-    featurizer = Featurizer(Splitter(settings), Vocabulary.fit(settings, tokens.counts(), True))
+    featurizer = Featurizer(
+        RegexTokenizer(settings), Vocabulary.fit(settings, tokens.counts(), True)
+    )
     table = starting_vectors(EmbeddingConfig(**embedding), featurizer, tokens, 0)
     return {word: table[number] for word, number in featurizer.vocabulary.ids.items()}
 

@@ -17,7 +17,7 @@ from rnn_cli.data.inputs import Inputs
 from rnn_cli.encoders import cache, choice, reading
 from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.encoders.reading import read_vectors
-from rnn_cli.tasks import SETUPS
+from rnn_cli.tasks import TASK_FACTORIES
 from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.text.ragged import Ragged
 from tests import toy, toy_bert
@@ -58,7 +58,7 @@ def test_the_real_encoder_agrees_with_its_published_onnx_graph(monkeypatch):
     except RnnError as error:
         pytest.skip(str(error))
     exact = open_encoder(files, quantised=False)
-    ids = exact.pieces.ids(exact.pieces.all([text]))
+    ids = exact.pieces.token_ids(exact.pieces.tokenize_batch([text]))
     marked = np.array([[101, *ids.values, 102]])
     oracle = onnxruntime.InferenceSession(
         hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
@@ -167,7 +167,7 @@ def test_the_language_chooses_the_encoder(text, language):
 def test_tags_may_get_another_encoder_than_classes(size, text, task, expected, monkeypatch):
     monkeypatch.setattr(choice, "ModelFiles", lambda name, key: name)
     monkeypatch.setattr(choice, "family_of", lambda files: None)
-    assert expected in choice.encoder_files(size, [text], SETUPS[task].encoders(None))
+    assert expected in choice.encoder_files(size, [text], TASK_FACTORIES[task].encoders(None))
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_the_last_layer_is_read_only_where_it_serves(
     if is_sentence_model:
         (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 16}')
     row = {"text": "a film", "pair": "a story"} if is_paired else {"text": "a film"}
-    examples = Examples.of(Inputs.of_rows([row] * rows), Classes([("good",)] * rows))
+    examples = Examples.from_inputs(Inputs.from_rows([row] * rows), Classes([("good",)] * rows))
     assert choice.automatic_layer(choice.encoder_files(str(folder), [], {}), examples) == layer
 
 
@@ -232,11 +232,11 @@ def test_multi_label_data_and_a_search_on_an_encoder(bert, tmp_path_factory, cli
 
 
 def test_without_a_config_nothing_is_downloaded_but_the_gain_is_named(reviews, caplog):
-    from rnn_cli.workflows.configuring import Sources, configure, suggest_an_encoder
+    from rnn_cli.workflows.configuring import Sources, request_from_sources, suggest_an_encoder
 
-    request = configure(None, Sources(reviews), {})
+    request = request_from_sources(None, Sources(reviews), {})
     assert request.encoder is None
-    suggest_an_encoder(request.corpus)
+    suggest_an_encoder(request.splits)
     assert "--config pretrained.yaml would likely gain" in caplog.text
 
 

@@ -14,7 +14,7 @@ from rnn_cli.encoders import blocks, choice
 from rnn_cli.encoders.families import FAMILIES
 from rnn_cli.encoders.opening import open_encoder
 from rnn_cli.encoders.tokenizer import tokenizer_of
-from rnn_cli.text.pieces import Pieces, PieceSplitter
+from rnn_cli.text.pieces import HFTokenizer, PieceTokenizer
 from tests import toy, toy_bert
 from tests.encoders.make_families import FOLDER, IDS, INNER_LAYER
 
@@ -86,7 +86,9 @@ def test_layers_above_the_last_one_chosen_are_not_built():
 
 def split(folder, text, **settings):
     document = tokenizer_of(choice.encoder_files(str(folder), [], {}))
-    return PieceSplitter.adapted(TokenizerConfig(**settings), Pieces.bare(document))(text)
+    return PieceTokenizer.from_hf_tokenizer(
+        TokenizerConfig(**settings), HFTokenizer.from_document(document)
+    )(text)
 
 
 def changed_tokenizer(folder, change):
@@ -150,7 +152,7 @@ def sentence_model(folder, **files):
 def test_a_models_prompt_stands_before_each_text(tmp_path):
     prompts = {"prompts": {"query": "visa card "}, "default_prompt_name": "query"}
     encoder = sentence_model(tmp_path, config_sentence_transformers=prompts)
-    prompt = encoder.pieces.ids(encoder.pieces.all(["visa card"])).values
+    prompt = encoder.pieces.token_ids(encoder.pieces.tokenize_batch(["visa card"])).values
     expected = toy_bert.vectors(np.append(prompt, IDS[:5]))[2:]
     assert vectors(encoder, IDS[:5])[0] == pytest.approx(expected, abs=1e-4)
 

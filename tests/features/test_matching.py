@@ -1,16 +1,18 @@
 import numpy as np
 import pytest
 
-from rnn_cli.features.matching import Matching
-from rnn_cli.text.tokens import collect
+from rnn_cli.features.matching import PairOverlap
+from rnn_cli.text.tokens import from_token_lists
 
 SIDE, SHARED, NEARNESS = 0, 1, 6
 
 
 def token_channels(*sides):
-    tokens = collect(side.split() for side in sides)
-    unseen = Matching(np.zeros(1, np.uint64), np.ones(1, np.float32))
-    return unseen.transform(tokens.with_sides(tokens.entries), cache=False).by_position.arrays()
+    tokens = from_token_lists(side.split() for side in sides)
+    unseen = PairOverlap(np.zeros(1, np.uint64), np.ones(1, np.float32))
+    return unseen.transform(
+        tokens.with_sides(tokens.token_indices), cache=False
+    ).by_position.arrays()
 
 
 def test_a_token_knows_its_side_and_how_near_a_shared_word_is():

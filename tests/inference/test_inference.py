@@ -80,7 +80,7 @@ def test_a_long_text_is_explained_within_the_budget_and_only_where_it_is_read(
 
 
 def test_evaluate_counts_the_texts_that_the_model_was_trained_on(lstm_run, cli, tmp_path):
-    trained = rnn_cli.load(lstm_run).run.corpus().train
+    trained = rnn_cli.load(lstm_run).run.load_splits().train
     rows = [
         (text.upper(), *labels)
         for text, labels in zip(trained.texts, trained.target.labels, strict=True)
@@ -97,21 +97,24 @@ def test_the_multi_label_baseline_tunes_its_threshold_as_the_network_does(
 ):
     """Margins that rank perfectly but are all below 0 are useless at a threshold of a half."""
     model = rnn_cli.load(short_text_run)
-    corpus = model.run.corpus()
+    splits = model.run.load_splits()
     truth = {
-        len(rows): model.task.truth(rows.target.labels) for rows in (corpus.validation, corpus.test)
+        len(rows): model.task.multi_hot(rows.target.labels)
+        for rows in (splits.validation, splits.test)
     }
-    monkeypatch.setattr(solvers, "_margins", lambda *given: truth[given[-1].shape[0]] * 3.0 - 3.1)
+    monkeypatch.setattr(
+        solvers, "_fit_decision_function", lambda *given: truth[given[-1].shape[0]] * 3.0 - 3.1
+    )
     for calibrate, expected in ((True, 1), (False, 0)):
         settings = model.run.config.training.model_copy(update={"calibrate": calibrate})
-        data = BaselineData(corpus, corpus.test, settings, model.featurizer)
+        data = BaselineData(splits, splits.test, settings, model.featurizer)
         assert model.task.baselines(data)["baseline"]["micro_f1"] == expected
 
 
 def test_a_run_splits_texts_by_the_patterns_that_it_saved(lstm_run, monkeypatch):
     texts = ["great-lovely", "awful é"]
     before = rnn_cli.load(lstm_run).predict(texts)
-    monkeypatch.setattr("rnn_cli.text.splitter.WORD", r"\w")
+    monkeypatch.setattr("rnn_cli.text.tokenizer.WORD", r"\w")
     assert rnn_cli.load(lstm_run).predict(texts) == before
 
 

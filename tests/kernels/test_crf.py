@@ -7,7 +7,7 @@ import pytest
 from scipy.special import logsumexp
 
 from rnn_cli.kernels.crf import crf_loss, forward_backward, viterbi
-from rnn_cli.tasks.tagging.tags import with_forbidden_moves
+from rnn_cli.tasks.tagging.tags import mask_transitions
 
 TAGS = 5
 LENGTHS = np.array([3, 0, 1, 4])
@@ -17,7 +17,7 @@ LENGTHS = np.array([3, 0, 1, 4])
 def problem(request):
     rng = np.random.default_rng(0)
     scores = rng.normal(0, request.param, (LENGTHS.sum(), TAGS)).astype(np.float32)
-    return scores, with_forbidden_moves(rng.normal(0, 1, (TAGS, TAGS)).astype(np.float32))
+    return scores, mask_transitions(rng.normal(0, 1, (TAGS, TAGS)).astype(np.float32))
 
 
 def every_path(scores, transitions):

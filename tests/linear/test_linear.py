@@ -12,10 +12,10 @@ from rnn_cli.data.inputs import Inputs
 from rnn_cli.kernels import svm
 from rnn_cli.linear.tfidf import Tfidf
 from rnn_cli.model.builder import build_network
-from rnn_cli.model.finished import FinishedModel
-from rnn_cli.tasks.base import Blend
+from rnn_cli.model.ensemble import EnsembleModel
+from rnn_cli.tasks.base import EnsembleWeights
 from rnn_cli.tasks.classification import solvers
-from rnn_cli.tasks.classification.calibration import fit_blend
+from rnn_cli.tasks.classification.calibration import fit_ensemble_weights
 from rnn_cli.tasks.classification.single_label import Binary, MultiClass
 from tests.networks import TRAIN, prepared_for
 
@@ -24,7 +24,7 @@ TEXTS = ["visa visa visa card", "", "zebra", "the loans of the town in winter", 
 
 def test_the_svm_is_liblinears(monkeypatch):
     monkeypatch.setattr(svm, "TOLERANCE", 1e-4)
-    monkeypatch.setattr(svm, "MOST_PASSES", 500)
+    monkeypatch.setattr(svm, "MAX_PASSES", 500)
     features = sparse.random_array((200, 50), density=0.1, rng=0, format="csr")
     labels = np.arange(200) % 19
     ours = svm.fit_svm(features, np.eye(19, dtype=bool)[labels], np.full(200, 0.7))
@@ -54,7 +54,7 @@ def test_tf_idf_is_scikit_learns():
     tfidf, _ = Tfidf.fit(data.train.inputs, data.featurizer.sizes, False, 10**6)
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+")
     theirs = vectorizer.fit(texts).transform(TEXTS).toarray()
-    ours = tfidf.matrix(data.featurizer.encode(Inputs.of_texts(TEXTS))).toarray()
+    ours = tfidf.matrix(data.featurizer.encode(Inputs.from_texts(TEXTS))).toarray()
     assert ours @ ours.T == pytest.approx(theirs @ theirs.T, abs=1e-5)
     assert np.sort(ours) == pytest.approx(np.sort(theirs), abs=1e-5)
 
@@ -69,16 +69,18 @@ def test_tf_idf_is_scikit_learns():
 )
 def test_keras_and_onnx_give_the_blend_that_was_calibrated(task, features, bert):
     features = {"encoder": str(bert)} if features == "encoder" else features
-    prepared, data = prepared_for({"model.linear": True, "features": features}, task)
-    network = build_network(prepared.config, prepared.plan)
-    texts = data.featurizer.encode(Inputs.of_texts(TEXTS))
+    preprocessed, data = prepared_for({"model.linear": True, "features": features}, task)
+    network = build_network(preprocessed.config, preprocessed.model_spec)
+    texts = data.featurizer.encode(Inputs.from_texts(TEXTS))
     batch = texts.batch(np.arange(len(TEXTS)))
-    shares = [0.5, 2.0, 0.7][: 1 + len(data.linear)]
+    shares = [0.5, 2.0, 0.7][: 1 + len(data.members)]
     pooled = network.sequential(network.body)(batch).numpy()
-    paths = [pooled @ network.head.kernel.numpy(), *(path.logits(texts) for path in data.linear)]
-    expected = prepared.task.by_output(prepared.task.probabilities(np.tensordot(shares, paths, 1)))
+    paths = [pooled @ network.head.kernel.numpy(), *(path.logits(texts) for path in data.members)]
+    expected = preprocessed.task.to_output_columns(
+        preprocessed.task.probabilities(np.tensordot(shares, paths, 1))
+    )
 
-    finished = FinishedModel(network, data.linear, Blend(shares))
+    finished = EnsembleModel(network, data.linear, EnsembleWeights(shares))
     model = finished.to_keras()
     session = onnxruntime.InferenceSession(finished.to_onnx())
     assert model(batch).numpy() == pytest.approx(expected, abs=2e-3)
@@ -95,9 +97,9 @@ def test_the_shares_follow_the_rows_and_with_few_the_expectation():
     task = MultiClass(tuple("abc"))
     truth = np.eye(3, dtype=bool)[rng.integers(0, 3, 2000)]
     paths = np.array([rng.normal(size=truth.shape), truth + rng.normal(size=truth.shape)])
-    useless, useful = fit_blend(task, paths, truth, [1, 0.3]).shares
+    useless, useful = fit_ensemble_weights(task, paths, truth, [1, 0.3]).weights
     assert useless < 0.2 < 0.8 < useful
-    assert fit_blend(task, paths[:, :2], truth[:2], [1, 0.3]).shares == pytest.approx(
+    assert fit_ensemble_weights(task, paths[:, :2], truth[:2], [1, 0.3]).weights == pytest.approx(
         [1, 0.3], rel=0.5
     )
 

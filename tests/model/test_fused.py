@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rnn_cli.model import engine
-from rnn_cli.model.engine import on_engine
+from rnn_cli.model.engine import training_layers
 from rnn_cli.model.fused import Fused
 from tests.networks import ARCHITECTURES, CELLS, batch_of, network_for
 
@@ -30,7 +30,7 @@ def outputs_and_gradients(model, batch):
 
 def assert_engines_agree(overrides, lengths, scale=1.0):
     config, featurizer, network = network_for(overrides, scale=scale)
-    model = network.sequential([*on_engine(network.body, config), network.head])
+    model = network.sequential([*training_layers(network.body, config), network.head])
     batch = batch_of(featurizer, lengths)
     assert sum(isinstance(layer, Fused) for layer in model.layers) == len(config.model.units)
     start = [variable.numpy() for variable in network.model.variables]
@@ -39,8 +39,8 @@ def assert_engines_agree(overrides, lengths, scale=1.0):
         network.model.variables, start, strict=True
     ):  # the same dropout masks
         variable.assign(value)
-    for ours, stock in zip(outputs_and_gradients(model, batch), expected, strict=True):
-        assert np.abs(ours - stock).max() <= 1e-4 * np.abs(stock).max() + 1e-12
+    for ours, unfused_model in zip(outputs_and_gradients(model, batch), expected, strict=True):
+        assert np.abs(ours - unfused_model).max() <= 1e-4 * np.abs(unfused_model).max() + 1e-12
 
 
 @pytest.mark.slow
@@ -76,7 +76,7 @@ def test_both_directions_straight_on_the_table(cell, trainable):
 
 def test_the_thread_count_changes_no_bit(monkeypatch):
     config, featurizer, network = network_for({"model.bidirectional": True})
-    model = network.sequential([*on_engine(network.body, config), network.head])
+    model = network.sequential([*training_layers(network.body, config), network.head])
     batch = batch_of(featurizer, range(1, 100))
     results = []
     for threads in ("1", "3"):
@@ -88,7 +88,7 @@ def test_the_thread_count_changes_no_bit(monkeypatch):
 def test_padding_in_front_is_refused():
     config, _, network = network_for({})
     with pytest.raises(Exception, match="padding on the right"):
-        network.sequential(on_engine(network.body, config))(np.array([[0, 1, 2]]))
+        network.sequential(training_layers(network.body, config))(np.array([[0, 1, 2]]))
 
 
 @pytest.mark.parametrize(
@@ -101,5 +101,5 @@ def test_padding_in_front_is_refused():
 def test_auto_says_why_it_uses_stock_keras(overrides, gpu, reason, monkeypatch, caplog):
     monkeypatch.setattr(engine, "HAS_GPU", gpu)
     config, _, network = network_for(overrides)
-    assert on_engine(network.body, config) == network.body
+    assert training_layers(network.body, config) == network.body
     assert reason in caplog.text

@@ -15,9 +15,9 @@ from rnn_cli.config import schema
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.inference.fused_graph import fuse_graph
 from rnn_cli.model.builder import build_network
-from rnn_cli.model.finished import FinishedModel
+from rnn_cli.model.ensemble import EnsembleModel
 from rnn_cli.model.loading import load_network
-from rnn_cli.tasks.base import Blend
+from rnn_cli.tasks.base import EnsembleWeights
 from tests.networks import ARCHITECTURES, batch_of, network_for, prepared_for
 
 LENGTHS = [9, 0, 1, 4, 14]
@@ -25,7 +25,7 @@ LENGTHS = [9, 0, 1, 4, 14]
 
 def assert_runtimes_agree_whatever_the_padding(overrides, task="binary"):
     _, featurizer, network = network_for(overrides, task)
-    graph = FinishedModel(network, [], Blend([1.0])).to_onnx()
+    graph = EnsembleModel(network, [], EnsembleWeights([1.0])).to_onnx()
     onnx.checker.check_model(graph, full_check=True)
     session = onnxruntime.InferenceSession(graph)
     batch = batch_of(featurizer, LENGTHS)
@@ -56,9 +56,9 @@ def test_any_architecture(overrides, task):
 @given(ARCHITECTURES, st.sampled_from(["binary", "multi-class", "multi-label"]))
 def test_the_plan_has_the_shapes_and_weights_that_keras_builds(overrides, task):
     data, _ = prepared_for(overrides, task)
-    model = build_network(data.config, data.plan, data.vectors).model
+    model = build_network(data.config, data.model_spec, data.vectors).model
     shape = model.inputs[0].shape
-    for layer, row in zip(model.layers, data.plan.describe(), strict=True):
+    for layer, row in zip(model.layers, data.model_spec.describe(), strict=True):
         shape = layer.compute_output_shape(shape)
         assert row["parameters"] == layer.count_params()
         assert row["output"] == f"(batch, {'time, ' * (len(shape) - 2)}{shape[-1]})"
@@ -136,7 +136,7 @@ def test_the_custom_layers_survive_saving():
 def test_a_batch_without_subwords_leaves_their_vectors_alone():
     _, featurizer, network = network_for({"features.subwords": [3, 4]})
     table = network.model.layers[0].subwords.embeddings
-    batch = featurizer.encode(Inputs.of_texts(["好"])).batch(np.arange(1))
+    batch = featurizer.encode(Inputs.from_texts(["好"])).batch(np.arange(1))
     for _ in range(5):
         tf.fill(table.shape, np.nan)  # freed at once, for the gradient's buffer to inherit
         with tf.GradientTape() as tape:

@@ -344,8 +344,8 @@ def test_a_few_western_words_are_read_as_excel_saved_them():
 def test_a_likely_misreading_is_the_first_warning():
     rows = [(f"{text} {n}", label) for n, (text, label) in enumerate(ONE * 4)] + [("odd", "pos.")]
     config = load_config("lstm", {"data.source": str(save(table(rows)))})
-    corpus = load_corpus(config.data)
-    warnings = list(task_for(corpus.labelled).display.label_warnings(corpus.labelled))
+    splits = load_corpus(config.data)
+    warnings = list(task_for(splits.labelled).formatter.label_warnings(splits.labelled))
     assert warnings[0].startswith("The label 'pos.' (1 row) looks like 'pos'")
     assert len(warnings) > 2
 

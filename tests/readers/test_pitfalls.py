@@ -20,7 +20,7 @@ def read(path, **settings):
 
 
 def warnings_of(rows):
-    return " ".join(task_for(rows).display.label_warnings(rows))
+    return " ".join(task_for(rows).formatter.label_warnings(rows))
 
 
 def test_labels_joined_by_line_breaks():

@@ -103,10 +103,10 @@ def test_the_default_is_the_newest_finished_run(lstm_run, cli):
 def test_many_texts_get_the_saved_graphs_answers_from_the_kernels(fixture, monkeypatch):
     model = rnn_cli.load(fixture / "run")
     texts = [each["text"] for each in json.loads((fixture / "predictions.json").read_bytes())]
-    expected = model.raw_output(Inputs.of_texts(texts)).logits
-    monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_THE_KERNELS", 0)
-    monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_LOADING_THEM", 0)
-    assert model.raw_output(Inputs.of_texts(texts)).logits == pytest.approx(expected, abs=1e-4)
+    expected = model.raw_output(Inputs.from_texts(texts)).logits
+    monkeypatch.setattr("rnn_cli.inference.predictor.MIN_POSITIONS_FOR_KERNELS", 0)
+    monkeypatch.setattr("rnn_cli.inference.predictor.MIN_WORK_TO_LOAD_KERNELS", 0)
+    assert model.raw_output(Inputs.from_texts(texts)).logits == pytest.approx(expected, abs=1e-4)
     assert vars(model)["_fused_graph"]
     assert pickle.loads(pickle.dumps(model)).predict(texts) == model.predict(texts)
 
@@ -114,10 +114,10 @@ def test_many_texts_get_the_saved_graphs_answers_from_the_kernels(fixture, monke
 def test_the_kernels_load_only_once_enough_work_has_been_asked_for(lstm_run, monkeypatch):
     model = rnn_cli.load(lstm_run)
     texts = ["a good film"] * 10
-    positions = model.featurizer.encode(Inputs.of_texts(texts)).lengths.sum()
+    positions = model.featurizer.encode(Inputs.from_texts(texts)).lengths.sum()
     work = positions * model.run.config.model.units[-1]
-    monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_THE_KERNELS", positions)
-    monkeypatch.setattr("rnn_cli.inference.predictor.WORTH_LOADING_THEM", 2 * work)
+    monkeypatch.setattr("rnn_cli.inference.predictor.MIN_POSITIONS_FOR_KERNELS", positions)
+    monkeypatch.setattr("rnn_cli.inference.predictor.MIN_WORK_TO_LOAD_KERNELS", 2 * work)
     model.predict(texts)
     assert "_fused_graph" not in vars(model)
     model.predict(texts)
@@ -165,7 +165,7 @@ def test_a_released_run_of_every_other_task_still_opens(name, cli):
     rows = [{key: each[key] for key in model.schema.input_keys} for each in expected]
     for ours, theirs in zip(model.predict(rows), expected, strict=True):
         assert {key: ours[key] for key in theirs} == approximately(theirs)
-    score = model.task.display.headline.key
+    score = model.task.formatter.primary_metric.key
     assert model.evaluate()[score] == pytest.approx(model.run.metrics["test"][score], abs=1e-4)
     assert "model.onnx" in cli.json("export", "--run", "run", "--out", "shipped")["files"]
     assert model.keras_model().weights
@@ -196,5 +196,5 @@ def test_the_export_of_a_format_2_encoder_needs_no_option_on_any_cpu(cli):
 
 
 def test_a_run_of_format_1_splits_texts_as_it_did():
-    split = rnn_cli.load(FIXTURES / "format-1/run").featurizer.split
+    split = rnn_cli.load(FIXTURES / "format-1/run").featurizer.tokenizer
     assert split("ดีมาก İ 👍🏽") == ["ดีมาก", "i\u0307", "👍", "🏽"]

@@ -73,7 +73,7 @@ def test_slow_requests_do_not_hold_up_health(lstm_run, monkeypatch):
     entered = threading.Event()
     release = threading.Event()
     monkeypatch.setattr(
-        classifier, "predictions", lambda *_, **__: entered.set() or [release.wait(30)]
+        classifier, "predict_inputs", lambda *_, **__: entered.set() or [release.wait(30)]
     )
     with TestClient(create_app(classifier)) as client, ThreadPoolExecutor(8) as pool:
         slow = [pool.submit(client.post, "/predict", json={"texts": ["a"]}) for _ in range(8)]
@@ -134,7 +134,7 @@ def test_a_request_may_ask_for_a_precision(url):
 
 @contextmanager
 def in_this_process(model):
-    config = uvicorn.Config(create_app(model), http=server._ImpatientProtocol, log_level="error")
+    config = uvicorn.Config(create_app(model), http=server._TimeoutProtocol, log_level="error")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         running = uvicorn.Server(config)
         thread = threading.Thread(target=running.run, args=[[listener]])
@@ -172,7 +172,7 @@ def test_work_stops_when_its_client_has_left(lstm_run, monkeypatch):
         time.sleep(0.3)  # for the server to notice
         return []
 
-    monkeypatch.setattr(model, "predictions", predict)
+    monkeypatch.setattr(model, "predict_inputs", predict)
     body = b'{"texts": ["a", "b", "c"], "explain": true}'
     with in_this_process(model) as address:
         with socket.create_connection(address) as client:
@@ -221,7 +221,7 @@ def test_writing_stops_when_its_client_has_left(language_run, monkeypatch):
             written.append("a")
             yield "a"
 
-    monkeypatch.setattr("rnn_cli.serving.app.continuation", endless)
+    monkeypatch.setattr("rnn_cli.serving.app.generate_text", endless)
     with in_this_process(rnn_cli.load(language_run)) as address:
         with socket.create_connection(address) as client:
             client.sendall(b"POST /generate HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{}")

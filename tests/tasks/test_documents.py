@@ -9,9 +9,9 @@ import pytest
 
 import rnn_cli
 from rnn_cli.config.loading import load_config
-from rnn_cli.tasks import SETUPS
-from rnn_cli.text.pieces import Pieces, word_piece_document
-from rnn_cli.text.unspaced import with_runs_joined
+from rnn_cli.tasks import TASK_FACTORIES
+from rnn_cli.text.pieces import HFTokenizer, word_piece_document
+from rnn_cli.text.unspaced import encode_unspaced_runs
 from tests import toy
 
 SENTENCES = [row["text"] for row in toy.trips(12, seed=3)]
@@ -22,7 +22,7 @@ def found(model, text):
 
 
 def splitter(*texts):
-    return SETUPS["tagging"].splitter(load_config("tagging"), texts, None)
+    return TASK_FACTORIES["tagging"].build_tokenizer(load_config("tagging"), texts, None)
 
 
 @pytest.mark.parametrize("joint", [". ", "!\n", "\r\n\r\n", "。"])
@@ -50,9 +50,9 @@ def test_which_marks_are_read_and_where_sentences_end():
     assert split("To St. Louis; see <bob@example.com>, then.") == [
         *("to", "st", ".", "louis", "see", "<", "bob@example.com", ">", ",", "then")
     ]
-    breaks = split.all(["Dr. Lee left. Ann; Bob"]).offsets.values[:, 2]
+    breaks = split.tokenize_batch(["Dr. Lee left. Ann; Bob"]).offsets.values[:, 2]
     assert breaks.tolist() == [0, 0, 0, 0, 2, 1]
-    of_documents = splitter("One. Two.", "Three! Four.").all(["One. Two.\n\nThree."])
+    of_documents = splitter("One. Two.", "Three! Four.").tokenize_batch(["One. Two.\n\nThree."])
     assert of_documents.offsets.values[:, 2].tolist() == [0, 0, 0, 0, 2, 0]
 
 
@@ -79,9 +79,9 @@ def test_files_and_folders_are_documents_that_name_themselves(run, request, cli)
 
 def test_thai_reaches_an_encoder_in_its_own_words():
     known = ["[UNK]", "to", "ไป", "##กรุงเทพ", "ก"]
-    pieces = Pieces.bare(word_piece_document(known, {"type": "NFKC"}))
-    tokens = splitter("to").all(["to ไปกรุงเทพ to"])
-    apart = pieces.of_words(tokens.written.lexicon).take(tokens.written.entries.values)
-    ids, own_pieces = with_runs_joined(pieces, tokens, apart)
+    pieces = HFTokenizer.from_document(word_piece_document(known, {"type": "NFKC"}))
+    tokens = splitter("to").tokenize_batch(["to ไปกรุงเทพ to"])
+    apart = pieces.encode_words(tokens.cased.unique_tokens).take(tokens.cased.token_indices.values)
+    ids, own_pieces = encode_unspaced_runs(pieces, tokens, apart)
     assert ids.values.tolist() == [1, 2, 3, 1]
     assert np.array_equal(own_pieces, [0, 1, 2, 2, 2, 2, 2, 3])

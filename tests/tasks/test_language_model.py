@@ -20,8 +20,8 @@ from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.kernels.softmax import softmax_losses
 from rnn_cli.serving.app import create_app
 from rnn_cli.tasks.language_model.kneser_ney import log_probabilities
-from rnn_cli.tasks.language_model.repeats import copied_share
-from rnn_cli.tasks.language_model.splitter import RunningSplitter
+from rnn_cli.tasks.language_model.repeats import copied_fraction
+from rnn_cli.tasks.language_model.tokenizer import LMTokenizer
 from tests import toy
 
 SMALL = toy.QUICK | toy.SMALL_LANGUAGE_MODEL
@@ -108,7 +108,7 @@ def test_the_result_has_samples_and_a_baseline(language_run, cli):
     assert max(scores["perplexity"], scores["baseline"]["perplexity"]) < 1.3
     assert "Kneser-Ney" in cli("evaluate", "--run", language_run, "--baseline").stdout
     assert "copied from the training text" in (language_run / "report.html").read_text("utf-8")
-    assert copied_share("anna\nzoe\n", "\nbob\nanna\n") == pytest.approx(5 / 9)
+    assert copied_fraction("anna\nzoe\n", "\nbob\nanna\n") == pytest.approx(5 / 9)
 
 
 def test_kneser_ney_probabilities_sum_to_one():
@@ -149,7 +149,7 @@ def test_words_train_on_a_sample_resume_exactly_and_are_scored_in_full(monkeypat
             if epoch == 2:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr("rnn_cli.model.next_token.MOST_IDS_IN_FULL", 4)
+    monkeypatch.setattr("rnn_cli.model.next_token.MAX_IDS_IN_FULL", 4)
     monkeypatch.setattr("rnn_cli.model.next_token.DRAWN_IDS", 4)
     monkeypatch.setattr("rnn_cli.training.state.TrainingState.is_worth_saving", True)
     text = toy.fables(900)
@@ -168,10 +168,10 @@ WORDS = st.sampled_from(
 
 @given(st.lists(WORDS).map(lambda words: f"a{''.join(words)}z"))
 def test_word_tokens_give_the_text_back_but_for_a_space_at_a_lines_edge(text):
-    split = RunningSplitter(TokenizerConfig(level="word"))
+    split = LMTokenizer(TokenizerConfig(level="word"))
     written = ""
     for token in split(text):
-        written += split.written(token, written[-1:] or "\n")
+        written += split.detokenize(token, written[-1:] or "\n")
     assert written.split() == text.split()
     assert Counter(written.replace(" ", "")) == Counter(text.replace(" ", ""))
 
@@ -276,7 +276,7 @@ def test_a_guess_pays_for_unknown_tokens_as_the_model_does(language_run):
     model = rnn_cli.load(language_run)
     Path("new.txt").write_text(toy.fables(20).replace(".", ".ΩΩΩ"))
     scores = model.evaluate("new.txt")
-    guess, _ = model.task.display.guessing(scores)
+    guess, _ = model.task.formatter.chance_level(scores)
     unknown_share = scores["unknown_tokens"] / scores["examples"]
     expected = math.exp(model.task.loss_by_frequency) * 1e6**unknown_share
     assert f"{expected:.1f}" in guess

@@ -17,14 +17,14 @@ from rnn_cli.config.schema import TASK_NAMES
 from rnn_cli.serving.app import create_app
 from tests import toy
 from tests.serving.test_page import answer_to, opened
-from tests.tasks.counting.setup import CountingSetup
+from tests.tasks.counting.factory import CountingFactory
 
 TEXT = "hey the film hey"
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    tasks.register(CountingSetup())
+    tasks.register(CountingFactory())
     rng = random.Random(0)
     counts = [rng.randrange(4) for _ in range(400)]
     rows = [(toy.sentence(rng, *["hey"] * count), count) for count in counts]
@@ -34,7 +34,7 @@ def run(tmp_path_factory):
         data=toy.write_csv(folder / "a.csv", rows), out=folder / "run", overrides=settings
     )
     yield folder / "run"
-    del tasks.SETUPS["counting"]
+    del tasks.TASK_FACTORIES["counting"]
     TASK_NAMES.remove("counting")
 
 
@@ -54,7 +54,7 @@ def test_it_exports_once_its_folder_is_in_the_package(run, cli):
     package = shutil.copytree(Path(rnn_cli.__file__).parent, "rnn_cli")
     shutil.copytree(Path(__file__).with_name("counting"), Path(package, "tasks", "counting"))
     with Path(package, "tasks", "__init__.py").open("a", encoding="utf-8") as file:
-        file.write("from .counting.setup import CountingSetup\nregister(CountingSetup())\n")
+        file.write("from .counting.factory import CountingFactory\nregister(CountingFactory())\n")
     environment = os.environ | {"PYTHONPATH": "."}
     subprocess.run(
         toy.command("export", "--run", run, "--out=shipped"), env=environment, check=True

@@ -14,12 +14,12 @@ from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.splitting import split_dataset
-from rnn_cli.features.model_inputs import Familiarity
-from rnn_cli.tasks.base import Blend, HeldOut
+from rnn_cli.features.model_inputs import OODSignals
+from rnn_cli.tasks.base import EnsembleWeights, HeldOutOutputs
 from rnn_cli.tasks.logits import RawOutput
 from rnn_cli.tasks.regression.target import Numbers
-from rnn_cli.tasks.regression.task import Ratings
-from rnn_cli.workflows.update import grown
+from rnn_cli.tasks.regression.task import DecodedRatings
+from rnn_cli.workflows.update import merge_new_rows
 from tests import toy
 from tests.toy import read_parts, task_for
 
@@ -33,7 +33,7 @@ def read(labels, header=("text", "score"), **settings):
 
 
 def numbered(values):
-    return Examples.of(map(str, range(len(values))), Numbers(list(values)))
+    return Examples.from_inputs(map(str, range(len(values))), Numbers(list(values)))
 
 
 @pytest.mark.parametrize(
@@ -61,15 +61,15 @@ def test_rows_that_sum_up_a_sheet_are_not_learnt(caplog):
 def test_an_update_keeps_each_rating_of_a_text_and_each_test_row_once():
     def rated(*rows):
         texts, values = map(list, zip(*rows, strict=True))
-        return Examples.of(texts, Numbers(values))
+        return Examples.from_inputs(texts, Numbers(values))
 
     settings = DataConfig(validation_split=0)
     test = rated(("t", 1), ("u", 2))
     old = split_dataset(toy.dataset("old", rated(("a", 1), ("a", 2), ("b", 4)), test), settings)
     new = toy.dataset("new", rated(("a", 1), ("a", 2), ("b", 5), ("c", 1), ("c", 3)), test)
-    corpus = grown(old, new, settings, old.labelled.hashes)
-    assert corpus.labelled.target.labels == [1, 2, 5, 1, 3]
-    assert corpus.test.texts == ["t", "u"]
+    splits = merge_new_rows(old, new, settings, old.labelled.hashes)
+    assert splits.labelled.target.labels == [1, 2, 5, 1, 3]
+    assert splits.test.texts == ["t", "u"]
 
 
 def test_cells_that_are_no_number_are_counted_and_named(caplog):
@@ -107,8 +107,8 @@ def test_numbered_labels_with_commas_between_are_not_taken_for_decimals():
 def test_whole_numbers_stay_classes_and_gain_an_error_and_a_tip():
     rows = read([1, 2, 5, 5, 10])
     task = task_for(rows)
-    assert "data.task=regression" in task.display.describe_labels(rows)[-1][1]
-    always_two = RawOutput(np.eye(4)[[1] * 5], Familiarity.full(5))
+    assert "data.task=regression" in task.formatter.describe_labels(rows)[-1][1]
+    always_two = RawOutput(np.eye(4)[[1] * 5], OODSignals.in_distribution(5))
     assert task.score(rows, task.decode(always_two))["mae"] == (1 + 6 + 8) / 5
     assert read([1, 2, 5], task="regression").target.labels == [1, 2, 5]
 
@@ -118,7 +118,7 @@ def test_the_scores_are_those_of_scipy_and_scikit_learn():
     truth = rng.integers(1, 6, 200).astype(float)
     guess = np.round(truth + rng.normal(0, 1, 200), 1)
     rows = numbered(truth)
-    found = task_for(rows).score(rows, Ratings(guess, guess - 1, guess + 1, np.ones(200)))
+    found = task_for(rows).score(rows, DecodedRatings(guess, guess - 1, guess + 1, np.ones(200)))
     assert found["mae"] == pytest.approx(metrics.mean_absolute_error(truth, guess))
     assert found["rmse"] == pytest.approx(metrics.root_mean_squared_error(truth, guess))
     assert found["pearson"] == pytest.approx(stats.pearsonr(truth, guess).statistic)
@@ -137,17 +137,19 @@ def test_the_range_holds_nine_in_ten_on_any_scale_and_widens_for_unknown_words(u
     known = rng.integers(0, 11, 6_000)
     truth = unit(signal + rng.normal(0, 0.8 - 0.06 * known))
     task = task_for(numbered(truth))
-    logits = task.scale.standard(unit(signal))[:, None]
+    logits = task.scale.transform(unit(signal))[:, None]
 
     def part(rows):
-        familiarity = Familiarity(np.full(3_000, 10), known[rows], np.ones(3_000))
-        return HeldOut(numbered(truth[rows]), RawOutput(logits[rows], familiarity), familiarity)
+        ood_signals = OODSignals(np.full(3_000, 10), known[rows], np.ones(3_000))
+        return HeldOutOutputs(
+            numbered(truth[rows]), RawOutput(logits[rows], ood_signals), ood_signals
+        )
 
-    task, blend = task.calibrated(part(slice(3_000)), Blend([1.0]), True)
+    task, ensemble_weights = task.calibrate(part(slice(3_000)), EnsembleWeights([1.0]), True)
     new = part(slice(3_000, None))
-    answers = task.decode(task.blended(new, blend))
+    answers = task.decode(task.ensemble_output(new, ensemble_weights))
     assert task.score(new.rows, answers)["interval_coverage"] == pytest.approx(0.9, abs=0.02)
-    widths = task.scale.standard(answers.high) - task.scale.standard(answers.low)
+    widths = task.scale.transform(answers.high) - task.scale.transform(answers.low)
     assert widths[known[3_000:] < 2].mean() > 1.5 * widths[known[3_000:] > 8].mean()
 
 

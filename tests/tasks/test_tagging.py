@@ -58,7 +58,7 @@ def test_the_scores_are_seqevals():
     found = [[rng.choice([tag, tag, rng.choice(tags)]) for tag in row] for row in true]
     text, starts = joined(["word"] * 6)
     spans = [[spans_of_tags(["word"] * 6, starts, row) for row in rows] for rows in (true, found)]
-    ours = span_scores(Examples.of([text] * 200, Entities.joining(spans[0])), spans[1])
+    ours = span_scores(Examples.from_inputs([text] * 200, Entities.from_spans(spans[0])), spans[1])
     theirs = classification_report(true, found, output_dict=True)
     for key, their_key in (("precision", "precision"), ("recall", "recall"), ("f1", "f1-score")):
         assert ours[f"span_{key}"] == pytest.approx(theirs["micro avg"][their_key])

@@ -4,11 +4,11 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.features.model_inputs import Familiarity
+from rnn_cli.features.model_inputs import OODSignals
 from rnn_cli.inference.thresholds import threshold_for_precision
-from rnn_cli.tasks.capabilities import Claims
-from rnn_cli.tasks.classification.base import ClassAnswers
-from rnn_cli.tasks.classification.calibration import fit_blend
+from rnn_cli.tasks.capabilities import ConfidenceOutcomes
+from rnn_cli.tasks.classification.base import DecodedClasses
+from rnn_cli.tasks.classification.calibration import fit_ensemble_weights
 from rnn_cli.tasks.classification.confidence import REASONS, Confidence
 from rnn_cli.tasks.classification.multi_label import MultiLabel
 from rnn_cli.tasks.classification.single_label import Binary, MultiClass
@@ -19,8 +19,8 @@ from rnn_cli.tasks.scores import calibration
 
 def score(task, labels, probabilities):
     return task.score(
-        Examples.of(map(str, range(len(labels))), Classes(labels)),
-        ClassAnswers(probabilities, probabilities.max(axis=1), None),
+        Examples.from_inputs(map(str, range(len(labels))), Classes(labels)),
+        DecodedClasses(probabilities, probabilities.max(axis=1), None),
     )
 
 
@@ -80,8 +80,8 @@ def test_macro_f1_says_when_it_averages_in_a_class_without_rows():
     labels = [("a",), ("a",), ("b",)]
     wrong, right = (score(task, labels, np.eye(4)[picks]) for picks in ([0, 2, 1], [0, 0, 1]))
     assert wrong["macro_f1"] == pytest.approx((2 / 3 + 1 + 0) / 3)
-    assert "1 class with predictions but no rows here: 'c'" in task.display.macro_f1_caveat(wrong)
-    assert (right["macro_f1"], task.display.macro_f1_caveat(right)) == (1, None)
+    assert "1 class with predictions but no rows here: 'c'" in task.formatter.macro_f1_caveat(wrong)
+    assert (right["macro_f1"], task.formatter.macro_f1_caveat(right)) == (1, None)
 
 
 @pytest.mark.parametrize("kind", [Binary, MultiClass, MultiLabel])
@@ -95,7 +95,9 @@ def test_the_networks_share_undoes_overconfidence(kind):
         if not task.multi_label
         else rng.random(honest.shape) < honest
     )
-    assert fit_blend(task, [2.5 * logits], truth, [1]).shares == pytest.approx([1 / 2.5], rel=0.04)
+    assert fit_ensemble_weights(task, [2.5 * logits], truth, [1]).weights == pytest.approx(
+        [1 / 2.5], rel=0.04
+    )
 
 
 def test_the_threshold_follows_the_validation_rows():
@@ -110,13 +112,15 @@ def test_labels_that_are_too_unlikely_get_a_bias_and_the_error_shows_them():
     logits = rng.normal(-5, 2, (3_000, 40))
     truth = rng.random(logits.shape) < task.probabilities(logits)
     too_low = logits - 1.4
-    blend = fit_blend(task, [too_low], truth, [1])
+    ensemble_weights = fit_ensemble_weights(task, [too_low], truth, [1])
 
     def error(logits):
-        return calibration(*task.stated(truth, task.probabilities(logits))[:2])["calibration_error"]
+        return calibration(*task.calibration_outcomes(truth, task.probabilities(logits))[:2])[
+            "calibration_error"
+        ]
 
     assert error(too_low) > 0.2
-    assert error(blend.shares[0] * too_low + blend.bias) < 0.03
+    assert error(ensemble_weights.weights[0] * too_low + ensemble_weights.bias) < 0.03
 
 
 def test_a_hard_label_gets_a_threshold_of_its_own_if_it_has_the_rows():
@@ -127,7 +131,7 @@ def test_a_hard_label_gets_a_threshold_of_its_own_if_it_has_the_rows():
     assert list(task.own_thresholds) == ["hard"]
     assert task.decide(probabilities)[:, 1].sum() > 100
     assert task.with_option("threshold", 0.5).decide(probabilities)[:, 1].sum() == 0
-    assert "but 'hard' from 0.1" in next(task.display.after_training({}))
+    assert "but 'hard' from 0.1" in next(task.formatter.after_training({}))
 
 
 @pytest.mark.parametrize(("usual", "spread"), [(0.45, 0.1), (0.92, 0.015)])
@@ -136,14 +140,14 @@ def test_confidence_is_a_probability_whatever_the_encoders_cosines(usual, spread
     stated = rng.beta(8, 1, 5_000)
     right = rng.random(5_000) < stated
     words = np.full(5_000, 10)
-    held_out = Familiarity(words, rng.binomial(10, 0.93, 5_000), rng.normal(usual, spread, 5_000))
+    held_out = OODSignals(words, rng.binomial(10, 0.93, 5_000), rng.normal(usual, spread, 5_000))
     fitted = Confidence.fit(stated, held_out, right)
     # The worst case: similarity says nothing here, yet it must count, for the sake of other topics.
-    assert calibration(fitted.of(stated, held_out)[0], right)["calibration_error"] < 0.04
+    assert calibration(fitted.predict(stated, held_out)[0], right)["calibration_error"] < 0.04
 
     similarity = usual - spread * np.array([0, 0, 0, 4])
-    new = Familiarity(words[:4], np.array([10, 10, 1, 10]), similarity)
-    confidence, reasons = fitted.of(np.array([0.98, 0.4, 0.98, 0.98]), new)
+    new = OODSignals(words[:4], np.array([10, 10, 1, 10]), similarity)
+    confidence, reasons = fitted.predict(np.array([0.98, 0.4, 0.98, 0.98]), new)
     assert confidence[0] > 0.95
     assert confidence[1:].max() < 0.5
     assert [REASONS[n] for n in reasons[1:]] == list(REASONS)
@@ -155,9 +159,9 @@ def test_a_run_of_an_earlier_format_keeps_its_confidence():
     old = {"task": "multi-class", "names": list("abc"), "threshold": 0.5}
     task = MultiClass.load(old | {"own_thresholds": {}, "confidence": PRODUCT_CONFIDENCE})
     rng = np.random.default_rng(0)
-    familiarity = Familiarity(np.full(99, 8), rng.integers(0, 9, 99), rng.random(99))
-    answers = task.decode(RawOutput(rng.normal(0, 15, (99, 3)), familiarity))
-    product = answers.probabilities.max(1) * familiarity.known_share**0.5 * familiarity.similarity
+    ood_signals = OODSignals(np.full(99, 8), rng.integers(0, 9, 99), rng.random(99))
+    answers = task.decode(RawOutput(rng.normal(0, 15, (99, 3)), ood_signals))
+    product = answers.probabilities.max(1) * ood_signals.known_share**0.5 * ood_signals.similarity
     assert answers.confidence == pytest.approx(product, abs=1e-12)
 
 
@@ -166,6 +170,8 @@ def test_the_safe_threshold_holds_nine_times_in_ten():
     population = rng.beta(3, 0.5, 100_000)
     held = []
     for confidence in rng.choice(population, (200, 600)):
-        threshold = threshold_for_precision(Claims(confidence, rng.random(600) < confidence), 0.95)
+        threshold = threshold_for_precision(
+            ConfidenceOutcomes(confidence, rng.random(600) < confidence), 0.95
+        )
         held.append(threshold > 1 or population[population >= threshold].mean() >= 0.95)
     assert 0.9 <= np.mean(held) < 1

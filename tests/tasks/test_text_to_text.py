@@ -10,10 +10,10 @@ from fastapi.testclient import TestClient
 import rnn_cli
 from rnn_cli.config.schema import TokenizerConfig
 from rnn_cli.serving.app import create_app
-from rnn_cli.tasks.text_to_text.batches import END, shifted
-from rnn_cli.tasks.text_to_text.pair_counts import FIRST_HISTORY, PairCounts, extended
+from rnn_cli.tasks.text_to_text.batches import END, shift_right
+from rnn_cli.tasks.text_to_text.pair_counts import FIRST_HISTORY, JointNgramModel, extend_histories
 from rnn_cli.tasks.text_to_text.search import Decoder
-from rnn_cli.tasks.text_to_text.tokens import join, level_for, split
+from rnn_cli.tasks.text_to_text.tokens import choose_level, detokenize, tokenize
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.training.progress import Progress
 from tests import toy
@@ -85,44 +85,48 @@ def test_what_cannot_be_answered_is_refused(run, cli):
 @pytest.mark.parametrize("cell", ["lstm", "gru", "simple_rnn"])
 def test_the_kernels_and_the_graphs_agree_with_stock_keras(cell):
     from rnn_cli.config.loading import load_config
-    from rnn_cli.config.plan import InputSizes
+    from rnn_cli.config.model_spec import InputSizes
     from rnn_cli.model import tf
     from rnn_cli.system.onnx_model import OnnxModel
-    from rnn_cli.tasks.text_to_text.plan import PairSizes
+    from rnn_cli.tasks.text_to_text.model_spec import PairStatistics
     from rnn_cli.tasks.text_to_text.task import RESERVED, EncoderDecoder
 
     config = load_config("text_to_text", {"model.cell": cell, "model.units": [5, 7]})
-    sizes = PairSizes(9, 90, np.ones(8), pace=0.8, steepness=0.3)
+    sizes = PairStatistics(9, 90, np.ones(8), pace=0.8, steepness=0.3)
     task = EncoderDecoder(tokens=[*RESERVED, *"abcde"], pair_sizes=sizes)
-    learner = task.learner_type()(config, task.plan(config, InputSizes(9)), None, task.head)
+    training_module = task.training_module_type()(
+        config, task.build_spec(config, InputSizes(9)), None, task.head
+    )
     sources = np.array([[3, 4, 5, 8], [2, 7, 0, 0]], np.int32)
     targets = np.array([[4, 6, END, 0, 0], [7, 3, 3, 5, END]], np.int32)
 
     def gradients(model):
         with tf.GradientTape() as tape:
-            joined = model([sources, shifted(targets)])
-            loss = learner.loss()(tf.constant(targets[..., None], tf.float32), joined)
-        found = tape.gradient(loss, learner.stock.trainable_weights)
+            joined = model([sources, shift_right(targets)])
+            loss = training_module.loss()(tf.constant(targets[..., None], tf.float32), joined)
+        found = tape.gradient(loss, training_module.unfused_model.trainable_weights)
         return [tf.convert_to_tensor(each).numpy() for each in found]
 
-    assert len(learner.fused_layers) == 3
-    for fused, stock in zip(gradients(learner.model), gradients(learner.stock), strict=True):
-        assert fused == pytest.approx(stock, abs=1e-5)
+    assert len(training_module.fused_layers) == 3
+    for fused, unfused_model in zip(
+        gradients(training_module.model), gradients(training_module.unfused_model), strict=True
+    ):
+        assert fused == pytest.approx(unfused_model, abs=1e-5)
 
-    probabilities = learner.to_keras()([sources, shifted(targets)])
+    probabilities = training_module.to_keras()([sources, shift_right(targets)])
     expected = np.take_along_axis(np.log(probabilities), targets[..., None], 2)
-    decoder = Decoder(OnnxModel(learner.to_onnx()), OnnxModel(learner.step_graph()))
+    decoder = Decoder(OnnxModel(training_module.to_onnx()), OnnxModel(training_module.step_graph()))
     ragged = (Ragged(ids[ids > 0], (ids > 0).sum(axis=1)) for ids in (sources, targets))
-    found = np.concatenate([each.log_probabilities for each in decoder.follow(*ragged)])
+    found = np.concatenate([each.log_probabilities for each in decoder.teacher_force(*ragged)])
     assert found == pytest.approx(expected[targets > 0, 0], abs=1e-5)
 
 
 def test_the_pair_counts_are_probabilities_that_heed_what_came_before():
     texts = [[1, 2, 3], [1, 2, 3], [4, 2, 5], [4, 2, 5]]
-    counts = PairCounts.counted(Ragged(np.array(texts, np.uint64).ravel(), np.full(4, 3)))
+    counts = JointNgramModel.fit(Ragged(np.array(texts, np.uint64).ravel(), np.full(4, 3)))
     history = FIRST_HISTORY[None]
     for pair in (1, 2):
-        history = extended(history, np.array([pair], np.uint64))
+        history = extend_histories(history, np.array([pair], np.uint64))
     shares = np.exp(counts.log_probabilities(history, np.arange(1, 6, dtype=np.uint64)[None]))[0]
     assert shares.argmax() == 2
     assert 0.8 < shares.sum() <= 1.001
@@ -138,7 +142,7 @@ def test_the_pair_counts_are_probabilities_that_heed_what_came_before():
     ],
 )
 def test_tokens_give_the_text_back(level, text):
-    assert join(level, split(level, text)) == text
+    assert detokenize(level, tokenize(level, text)) == text
 
 
 def test_parallel_files_keep_a_sources_targets_in_one_part(cli):
@@ -217,9 +221,9 @@ def test_dates_that_mostly_differ_are_texts_to_write_and_not_classes(cli):
 
 
 def test_numbers_are_read_digit_by_digit_and_make_no_near_copies(cli):
-    assert split("words", "on 15 May") == [" on", " 1", "5", " May"]
+    assert tokenize("words", "on 15 May") == [" on", " 1", "5", " May"]
     rows = [(f"{day} {month}", f"{month}/{day}") for day in range(1, 29) for month in toy.FILLER]
-    assert level_for(TokenizerConfig(), [source for source, _ in rows]) == "words"
+    assert choose_level(TokenizerConfig(), [source for source, _ in rows]) == "words"
     data = toy.write_csv(Path("dates.csv"), sorted(set(rows)))
     found = cli.json("preview", "--data", data, "--set=data.task=text_to_text")
     assert "near-copies" not in found["split"]

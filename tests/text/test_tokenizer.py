@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from rnn_cli.config.schema import Config, FeaturesConfig, TokenizerConfig
 from rnn_cli.data.inputs import Inputs
-from rnn_cli.features.base import FeatureSetup
+from rnn_cli.features.base import FeatureContext
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.features.subwords import Subwords
-from rnn_cli.text.batching import like_length_batches
-from rnn_cli.text.splitter import Splitter
-from rnn_cli.text.tokens import collect
+from rnn_cli.text.batching import bucket_by_length
+from rnn_cli.text.tokenizer import RegexTokenizer
+from rnn_cli.text.tokens import from_token_lists
 from rnn_cli.text.vocabulary import Vocabulary
 
 ENGLISH = st.text(string.ascii_letters[::9] + "1" + string.punctuation + " " * 20 + "\t\n")
@@ -21,12 +21,14 @@ ENGLISH = st.text(string.ascii_letters[::9] + "1" + string.punctuation + " " * 2
 
 def fitted(texts, for_training=False, subwords=None, **settings):
     settings = TokenizerConfig(**settings)
-    tokens = collect(map(Splitter(settings), texts))
+    tokens = from_token_lists(map(RegexTokenizer(settings), texts))
     features = FeaturesConfig(subwords=subwords)
     counts = tokens.counts()
-    featurizer = Featurizer(Splitter(settings), Vocabulary.fit(settings, counts, for_training))
+    featurizer = Featurizer(
+        RegexTokenizer(settings), Vocabulary.fit(settings, counts, for_training)
+    )
     return featurizer.with_features(
-        [Subwords], FeatureSetup(Config(features=features), tokens, 0, 0)
+        [Subwords], FeatureContext(Config(features=features), tokens, 0, 0)
     )
 
 
@@ -39,7 +41,7 @@ def test_agrees_with_the_classic_keras_tokenizer(texts, new_text, num_words, oov
     classic.fit_on_texts(texts)
     ours = fitted(texts, num_words=num_words, oov_token=oov_token)
     texts = [*texts, new_text]
-    assert ours.encode(Inputs.of_texts(texts)).ids.tolist() == classic.texts_to_sequences(texts)
+    assert ours.encode(Inputs.from_texts(texts)).ids.tolist() == classic.texts_to_sequences(texts)
 
 
 @pytest.mark.parametrize(
@@ -58,12 +60,12 @@ def test_agrees_with_the_classic_keras_tokenizer(texts, new_text, num_words, oov
     ],
 )
 def test_splitting(settings, text, tokens):
-    assert Splitter(TokenizerConfig(**settings))(text) == tokens
+    assert RegexTokenizer(TokenizerConfig(**settings))(text) == tokens
 
 
 @given(st.text(st.characters(max_codepoint=127)), st.sampled_from(["drop", "keep"]))
 def test_the_ascii_shortcut_changes_nothing(text, punctuation):
-    split = Splitter(TokenizerConfig(punctuation=punctuation))
+    split = RegexTokenizer(TokenizerConfig(punctuation=punctuation))
     assert split(f"{text} é") == [*split(text), "é"]
 
 
@@ -74,7 +76,7 @@ def test_the_ascii_shortcut_changes_nothing(text, punctuation):
 )
 def test_any_text_gives_a_batch_with_a_token_in_each_row(texts, level, index):
     featurizer = fitted(texts, level=level, index=index, num_words=6, max_length=5, strip_html=True)
-    batch = featurizer.encode(Inputs.of_texts(texts)).batch(np.arange(len(texts)))
+    batch = featurizer.encode(Inputs.from_texts(texts)).batch(np.arange(len(texts)))
     assert batch[:, 0].all()
     assert batch.max() < featurizer.vocabulary.table_rows
     assert batch.shape[1] <= 5
@@ -83,7 +85,7 @@ def test_any_text_gives_a_batch_with_a_token_in_each_row(texts, level, index):
 @pytest.mark.parametrize(("side", "ids"), [("pre", [2, 3]), ("post", [1, 2])])
 def test_unknown_words_go_before_the_cut(side, ids):
     featurizer = fitted(["a b c"], max_length=2, truncating=side)
-    assert featurizer.encode(Inputs.of_texts(["", "x a b y c z", "x"])).ids.tolist() == [
+    assert featurizer.encode(Inputs.from_texts(["", "x a b y c z", "x"])).ids.tolist() == [
         [],
         ids,
         [],
@@ -95,14 +97,14 @@ def test_hashing_is_blake2b_and_so_the_same_in_every_process():
 
     expected = int.from_bytes(hashlib.blake2b(b"cat", digest_size=8).digest(), "little") % 999 + 1
     assert fitted([], index="hash", num_words=1000).encode(
-        Inputs.of_texts(["cat"])
+        Inputs.from_texts(["cat"])
     ).ids.tolist() == [[expected]]
 
 
 def test_in_sorted_data_unknown_does_not_come_to_mean_the_last_class():
     texts = [" ".join(f"{name}{n}" for n in range(100)) for name in ("neg", "pos")]
     featurizer = fitted(texts, for_training=True, num_words=102, oov_token="?")
-    assert [ids.count(1) for ids in featurizer.encode(Inputs.of_texts(texts)).ids.tolist()] == [
+    assert [ids.count(1) for ids in featurizer.encode(Inputs.from_texts(texts)).ids.tolist()] == [
         50,
         50,
     ]
@@ -110,7 +112,7 @@ def test_in_sorted_data_unknown_does_not_come_to_mean_the_last_class():
 
 def test_a_typo_shares_subwords_with_its_word():
     featurizer = fitted(["transfer money"], subwords=(3, 5), oov_token="?")
-    word, typo, other = featurizer.encode(Inputs.of_texts(["transfer transfre money"])).batch(
+    word, typo, other = featurizer.encode(Inputs.from_texts(["transfer transfre money"])).batch(
         np.arange(1)
     )[0]
     assert typo[0] == 1
@@ -146,17 +148,17 @@ PARTS = [
     st.booleans(),
 )
 def test_splitting_in_bulk_gives_the_same_ids(texts, punctuation, strip_html):
-    split = Splitter(TokenizerConfig(punctuation=punctuation, strip_html=strip_html))
+    split = RegexTokenizer(TokenizerConfig(punctuation=punctuation, strip_html=strip_html))
     with (
-        patch("rnn_cli.text.splitter.WORTH_COMPILED_CODE", 0),
-        patch("rnn_cli.text.stretches.TEXTS_IN_A_PART", 2),
-        patch("rnn_cli.text.splitter.TEXTS_AT_ONCE", 3),
+        patch("rnn_cli.text.tokenizer.MIN_CHARACTERS_FOR_ARROW", 0),
+        patch("rnn_cli.text.whitespace_split.TEXTS_IN_A_PART", 2),
+        patch("rnn_cli.text.tokenizer.TEXTS_PER_CHUNK", 3),
     ):
-        bulk = split.all(texts)
-        one_by_one = collect(map(split, texts))
-    assert (bulk.lexicon, bulk.entries.tolist()) == (
-        one_by_one.lexicon,
-        one_by_one.entries.tolist(),
+        bulk = split.tokenize_batch(texts)
+        one_by_one = from_token_lists(map(split, texts))
+    assert (bulk.unique_tokens, bulk.token_indices.tolist()) == (
+        one_by_one.unique_tokens,
+        one_by_one.token_indices.tolist(),
     )
 
 
@@ -177,18 +179,18 @@ SCOTLAND = "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f"
     ],
 )
 def test_scripts_without_spaces_and_emoji(text, tokens):
-    assert Splitter(TokenizerConfig())(text) == tokens
+    assert RegexTokenizer(TokenizerConfig())(text) == tokens
 
 
 def test_endless_numbers_and_marks_are_cut_short():
-    split = Splitter(TokenizerConfig(strip_html=True))
+    split = RegexTokenizer(TokenizerConfig(strip_html=True))
     assert split(f"a &#{'9' * 5000}; &#{'0' * 5000}98;") == ["a", "\ufffd", "b"]
     assert len(split("x" + "\u0301\u0316" * 50_000)[0]) == 31
 
 
 def test_batches_are_of_like_length_shuffled_and_complete():
     lengths = np.random.default_rng(0).integers(1, 600, 5000)
-    first, second = (like_length_batches(lengths, 64, np.random.default_rng(n)) for n in (1, 2))
+    first, second = (bucket_by_length(lengths, 64, np.random.default_rng(n)) for n in (1, 2))
     assert sorted(np.concatenate(first)) == list(range(5000))
     longest = [lengths[rows].max() for rows in first]
     assert longest != sorted(longest)
@@ -198,4 +200,4 @@ def test_batches_are_of_like_length_shuffled_and_complete():
 
 def test_one_enormous_text_does_not_blow_up_its_batch():
     lengths = np.array([5] * 100 + [100_000])
-    assert [len(rows) for rows in like_length_batches(lengths, 128)] == [100, 1]
+    assert [len(rows) for rows in bucket_by_length(lengths, 128)] == [100, 1]

@@ -30,7 +30,7 @@ class Interrupt(Progress):
     def __init__(self, epochs):
         self.left = epochs
 
-    def epoch_done(self, epoch, epochs):
+    def on_epoch_end(self, epoch, epochs):
         self.left -= 1
         if not self.left:
             raise KeyboardInterrupt

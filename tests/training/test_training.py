@@ -13,7 +13,7 @@ from rnn_cli.config.loading import bundled_configs, load_config
 from rnn_cli.readers.imdb import STAND_IN, load_imdb
 from rnn_cli.tasks.classification.single_label import Binary
 from rnn_cli.tasks.classification.target import Classes
-from rnn_cli.text.batching import like_length_batches
+from rnn_cli.text.batching import bucket_by_length
 from rnn_cli.training.optimizers import Adam
 from rnn_cli.training.progress import Epoch, Progress
 from rnn_cli.training.state import TrainingState
@@ -154,25 +154,27 @@ def test_with_random_labels_the_default_configs_stay_at_chance(config, tmp_path)
 
 def test_the_schedule_spans_the_steps_that_the_cap_on_positions_makes(reviews, monkeypatch):
     def capped(lengths, size, rng=None, max_positions=None):
-        return like_length_batches(lengths, size, rng, max_positions=60)
+        return bucket_by_length(lengths, size, rng, max_positions=60)
 
     class Rates(keras.callbacks.Callback):
         def on_epoch_end(self, epoch, logs):
             rates.append(float(self.model.optimizer.learning_rate))
 
     rates = []
-    monkeypatch.setattr("rnn_cli.tasks.train_set.like_length_batches", capped)
+    monkeypatch.setattr("rnn_cli.tasks.train_set.bucket_by_length", capped)
     settings = {"training": {"epochs": 2, "batch_size": 512, "learning_rate": 0.01}}
     rnn_cli.train("lstm", data=reviews, overrides=settings, callbacks=[Rates()])
     assert rates == pytest.approx([0.005, 0], abs=6e-4)
 
 
 def test_the_loop_learns_soft_targets():
-    prepared, stage = prepared_for({"training.learning_rate": 0.05, "training.batch_size": 8})
+    preprocessed, stage = prepared_for({"training.learning_rate": 0.05, "training.batch_size": 8})
     soft = replace(stage.train, targets=0.2 + 0.5 * stage.train.targets)
-    trainer = Trainer(prepared)
+    trainer = Trainer(preprocessed)
     trainer.fit(replace(stage, train=soft), 20, Progress())
-    outputs = trainer.learner.stock(soft.inputs.batch(np.arange(len(soft.targets)))).numpy()
+    outputs = trainer.training_module.unfused_model(
+        soft.inputs.batch(np.arange(len(soft.targets)))
+    ).numpy()
     assert outputs == pytest.approx(soft.targets, abs=0.05)
 
 
@@ -240,14 +242,14 @@ def test_patience_waits_while_either_figure_improves():
             ],
         )
 
-    assert not state((0.5, 0.8), (0.4, 0.7), (0.3, 0.7)).has_stalled(2)
-    assert state((0.5, 0.8), (0.6, 0.7), (0.7, 0.7)).has_stalled(2)
+    assert not state((0.5, 0.8), (0.4, 0.7), (0.3, 0.7)).should_stop_early(2)
+    assert state((0.5, 0.8), (0.6, 0.7), (0.7, 0.7)).should_stop_early(2)
 
 
 def test_auto_epochs_are_more_for_a_small_file():
     config = load_config("short_text")
     task = Binary(("a", "b"))
-    small, large = (task.automatic_epochs(config, rows, None) for rows in (500, 500_000))
+    small, large = (task.auto_epochs(config, rows, None) for rows in (500, 500_000))
     assert small > 10 > large > 0
 
 

@@ -149,7 +149,9 @@ def test_the_one_graph_takes_padded_batches_and_long_texts(exports):
         ids = [script.model.tokenizer.encode(text).ids for text in texts]
         batch = np.array([row + [-1] * (len(ids[2]) - len(row)) for row in ids])
         found = script.model.graph.run(None, {"input_ids": batch})[0]
-        assert found == pytest.approx(model.answer(Inputs.of_texts(texts)).probabilities, abs=0.02)
+        assert found == pytest.approx(
+            model.predict_decoded(Inputs.from_texts(texts)).probabilities, abs=0.02
+        )
 
 
 def test_a_students_vectors_are_stored_in_8_bits(exports):

@@ -13,9 +13,9 @@ from rnn_cli.data.labels import name_as_text
 from rnn_cli.readers.classes import read_classes
 from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.training import cross_validation
-from rnn_cli.training.preparation import prepare
-from rnn_cli.workflows.centres import Known, Pool, unit
-from rnn_cli.workflows.configuring import Sources, configure
+from rnn_cli.training.preprocessing import preprocess
+from rnn_cli.workflows.configuring import Sources, request_from_sources
+from rnn_cli.workflows.nearest_centroid import LabelledVectors, UnlabelledPool, l2_normalize
 from tests import toy
 
 SMALL = {"model.units": 8, "embedding.size": 8, "training.epochs": 3}
@@ -68,12 +68,16 @@ def test_names_must_be_words_and_more_than_one():
 @pytest.mark.parametrize("shares", [[0.25] * 4, [0.7, 0.1, 0.1, 0.1]])
 def test_moved_centres_beat_the_nearest_name_on_even_and_uneven_pools(shares):
     rng = np.random.default_rng(0)
-    topics = unit(rng.normal(size=(4, 64)))
+    topics = l2_normalize(rng.normal(size=(4, 64)))
     classes = rng.choice(4, 800, p=shares)
-    vectors = unit(topics[classes] + rng.normal(0, 0.25, (800, 64)))
-    names = unit(topics + rng.normal(0, 0.2, topics.shape))
-    no_rows = Known(np.zeros((0, 64)), np.zeros((0, 4)))
-    found = Pool.of(vectors, 4).logits(Known(names, np.eye(4)), no_rows).argmax(axis=1)
+    vectors = l2_normalize(topics[classes] + rng.normal(0, 0.25, (800, 64)))
+    names = l2_normalize(topics + rng.normal(0, 0.2, topics.shape))
+    no_rows = LabelledVectors(np.zeros((0, 64)), np.zeros((0, 4)))
+    found = (
+        UnlabelledPool.from_vectors(vectors, 4)
+        .logits(LabelledVectors(names, np.eye(4)), no_rows)
+        .argmax(axis=1)
+    )
     assert np.mean(found == classes) > np.mean((vectors @ names.T).argmax(1) == classes) + 0.05
 
 
@@ -120,13 +124,13 @@ def test_from_names_to_picked_labels_to_a_student(bert, cli, monkeypatch):
 def test_with_few_rows_each_is_held_out_once_and_all_are_learnt(monkeypatch):
     rows = toy.reviews(60)
     parted = []
-    learn = cross_validation.learn_labels
+    learn = cross_validation.build_fit_data
 
-    def spy(prepared, train, held_out):
+    def spy(preprocessed, train, held_out):
         parted.append((set(train.rows.texts), set(held_out.rows.texts)))
-        return learn(prepared, train, held_out)
+        return learn(preprocessed, train, held_out)
 
-    monkeypatch.setattr(cross_validation, "learn_labels", spy)
+    monkeypatch.setattr(cross_validation, "build_fit_data", spy)
     data = toy.write_csv(Path("rows.csv"), rows)
     result = rnn_cli.train(data=data, overrides=SMALL | {"data.test_split": 0})
     assert result["cross_validated"]
@@ -137,7 +141,7 @@ def test_with_few_rows_each_is_held_out_once_and_all_are_learnt(monkeypatch):
 
 def test_your_own_validation_rows_and_coded_labels_are_left_alone(reviews):
     def job(data=reviews, **overrides):
-        return configure(None, Sources(data), overrides).job()
+        return request_from_sources(None, Sources(data), overrides).build_job()
 
     assert cross_validation.is_cross_validated(job())
     assert not cross_validation.is_cross_validated(job(**{"data.validation_split": 0.3}))
@@ -179,5 +183,5 @@ def test_further_folds_of_many_rows_take_half_the_epochs_unless_those_are_set(
     rows, epochs, expected
 ):
     data = toy.write_csv(Path("rows.csv"), toy.reviews(rows))
-    job = configure(None, Sources(data), {"training.epochs": epochs}).job()
-    assert cross_validation.further_fold_epochs(prepare(job)) == expected
+    job = request_from_sources(None, Sources(data), {"training.epochs": epochs}).build_job()
+    assert cross_validation.extra_fold_epochs(preprocess(job)) == expected

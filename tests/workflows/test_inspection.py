@@ -10,7 +10,7 @@ import pytest
 from scipy.special import expit
 
 import rnn_cli
-from rnn_cli.config.plan import chrono_steps
+from rnn_cli.config.model_spec import chrono_steps
 from rnn_cli.config.schema import ModelConfig, TrainingConfig
 from rnn_cli.data.inputs import Inputs
 from tests import toy
@@ -43,7 +43,7 @@ def test_the_cells_values_lead_to_the_logits_of_predict(run, request):
     model = rnn_cli.load(request.getfixturevalue(run))
     text = TEXT + " the film" * 20  # which a tagger reads in several windows
     found = model.inspect(text)
-    expected = model.raw_output(Inputs.of_texts([text])).logits
+    expected = model.raw_output(Inputs.from_texts([text])).logits
     assert np.reshape(found["logits"], expected.shape) == pytest.approx(expected, abs=2e-3)
     for layer in found["layers"]:
         assert len(layer["state"]) == len(layer["gradient"]) == len(found["step_tokens"])

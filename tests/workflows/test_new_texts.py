@@ -11,7 +11,7 @@ import rnn_cli
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.encoders import choice
-from rnn_cli.inference.learnt_guesses import is_withheld
+from rnn_cli.inference.pseudo_labels import is_withheld
 from rnn_cli.readers.classes import read_classes
 from rnn_cli.tasks.classification.target import Classes
 from tests import toy
@@ -26,7 +26,7 @@ def train(rows, header=("text", "label"), **settings):
 
 
 def corpus_in(run):
-    return rnn_cli.load(run).run.corpus()
+    return rnn_cli.load(run).run.load_splits()
 
 
 def test_a_corrected_and_sorted_file_still_serves_its_run(cli):
@@ -126,7 +126,7 @@ def test_a_learnt_guess_is_no_surer_than_a_withheld_text(bert):
         return np.median(confidence[~withheld]) - np.median(confidence[withheld])
 
     assert gap() < 0.01
-    model.learnt_guesses = None
+    model.pseudo_label_calibrator = None
     assert gap() > 0.02
 
 

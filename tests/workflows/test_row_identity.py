@@ -22,7 +22,7 @@ FORMAT_1 = Path(__file__).parents[1] / "runs/fixtures/format-1"
 
 
 def corpus_in(run):
-    return rnn_cli.load(run).run.corpus()
+    return rnn_cli.load(run).run.load_splits()
 
 
 def fill_in(path, column, values):
@@ -35,7 +35,7 @@ def fill_in(path, column, values):
 
 
 class Interrupt(Progress):
-    def epoch_done(self, epoch, epochs):
+    def on_epoch_end(self, epoch, epochs):
         raise KeyboardInterrupt
 
 
@@ -208,7 +208,7 @@ def test_no_chain_of_commands_learns_a_test_text(seed, cli, monkeypatch):
         ]
 
     monkeypatch.setattr(Trainer, "fit", watched_fit)
-    monkeypatch.setattr("rnn_cli.workflows.augmentation.MOST_COPIES", 2)
+    monkeypatch.setattr("rnn_cli.workflows.augmentation.MAX_COPIES", 2)
     rows = [(text, rng.choice("ab")) for text in new_texts(80)]
     toy.write_csv(Path("rows.csv"), rows)
     toy.write_csv(
@@ -248,7 +248,7 @@ def test_no_chain_of_commands_learns_a_test_text(seed, cli, monkeypatch):
         run = f"run-{number}"
         result = json.loads(cli(*command, *FLAGS, "--out", run, "--json").stdout)
         test = corpus_in(run).test
-        tokens = rnn_cli.load(run).featurizer.split.all(test.texts).tolist()
+        tokens = rnn_cli.load(run).featurizer.tokenizer.tokenize_batch(test.texts).tolist()
         own_words = {word for text in tokens for word in text if word.startswith("id")}
         assert len(own_words) == result["test"]["examples"] >= 16
         assert not own_words & {word for text in fitted for word in text}

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from rnn_cli.config.loading import load_config
-from rnn_cli.training.preparation import prepare
-from rnn_cli.training.stage import learn_labels
-from rnn_cli.workflows.configuring import Sources, configure
+from rnn_cli.training.fit_data import build_fit_data
+from rnn_cli.training.preprocessing import preprocess
+from rnn_cli.workflows.configuring import Sources, request_from_sources
 from rnn_cli.workflows.tuning import search
 from rnn_cli.workflows.tuning.trial import Trial, run_trial
 from tests import toy
@@ -76,14 +76,16 @@ def test_the_time_budget_ends_a_search(tune, cli):
 
 
 def test_a_hopeless_trial_is_pruned(reviews):
-    prepared = prepare(configure("lstm", Sources(reviews), {"training.epochs": 9}).job())
-    stage = learn_labels(prepared, prepared.train, prepared.validation)
-    outcome = run_trial(Trial(prepared, stage, floors={2: 1.1}, seconds=600))
+    preprocessed = preprocess(
+        request_from_sources("lstm", Sources(reviews), {"training.epochs": 9}).build_job()
+    )
+    stage = build_fit_data(preprocessed, preprocessed.train, preprocessed.validation)
+    outcome = run_trial(Trial(preprocessed, stage, thresholds={2: 1.1}, seconds=600))
     assert (outcome.state, len(outcome.scores)) == ("pruned", 2)
 
 
 def test_a_long_schedule_is_held_to_short_ones_at_the_same_share_of_the_way():
-    assert search.score_floors([[0.5, 0.8, 0.9]] * 4, epochs=9) == {
+    assert search.pruning_thresholds([[0.5, 0.8, 0.9]] * 4, epochs=9) == {
         **dict.fromkeys((3, 4, 5), 0.5),
         **dict.fromkeys((6, 7, 8), 0.8),
     }

@@ -15,7 +15,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 import rnn_cli
-from rnn_cli.inference.agreement import Agreement
+from rnn_cli.inference.agreement import TargetConstraints
 from rnn_cli.workflows.links import agreement_of
 from tests import toy
 from tests.conftest import trained
@@ -65,7 +65,7 @@ def test_the_summary_says_what_it_found_and_evaluate_agrees(folder, cli):
 
 
 def test_the_targets_share_one_split(folder):
-    mood, reason, stars = (own.run.corpus() for own in rnn_cli.load(folder).targets.values())
+    mood, reason, stars = (own.run.load_splits() for own in rnn_cli.load(folder).targets.values())
     assert {*reason.test.texts} < {*mood.test.texts} == {*stars.test.texts}
     assert not {*reason.labelled.texts} & {*mood.test.texts}
 
@@ -136,7 +136,7 @@ def test_a_fine_class_fixes_its_parent_and_unrelated_targets_stay_apart():
     }
     agreement = agreement_of(columns, list(columns))
     assert [group["targets"] for group in agreement.linked] == [["fine", "coarse"]]
-    assert agreement_of(columns, ["fine", "colour"]) == Agreement()
+    assert agreement_of(columns, ["fine", "colour"]) == TargetConstraints()
     probabilities = {
         "fine": {"cat": 0.4, "dog": 0.05, "oak": 0.35, "elm": 0.2},
         "coarse": {"animal": 0.2, "tree": 0.8},

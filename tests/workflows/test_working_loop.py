@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 import rnn_cli
 from rnn_cli.inference.thresholds import threshold_for_precision
-from rnn_cli.tasks.capabilities import Claims
+from rnn_cli.tasks.capabilities import ConfidenceOutcomes
 from rnn_cli.tasks.scores import paired_test
 from tests import toy
 
@@ -37,13 +37,18 @@ def test_confidence_falls_with_unknown_words_and_is_0_with_none_known(run, reque
 def test_the_threshold_leaves_a_margin_and_says_how_many_rows_that_needs(caplog):
     confidence = np.linspace(1, 0.5, 1000)
     right = np.arange(1000) < 800
-    threshold = threshold_for_precision(Claims(confidence, right), 0.95)
+    threshold = threshold_for_precision(ConfidenceOutcomes(confidence, right), 0.95)
     assert 0.96 < right[confidence >= threshold].mean() < 0.97
-    assert threshold_for_precision(Claims(confidence[:20], right[:20]), 0.95) > 1
+    assert threshold_for_precision(ConfidenceOutcomes(confidence[:20], right[:20]), 0.95) > 1
     assert "20 held-out answers are too few to be sure of 0.95; about 52 are needed" in caplog.text
-    assert threshold_for_precision(Claims(confidence[:52], right[:52]), 0.95) < 1
-    assert threshold_for_precision(Claims(confidence[:52], right[:52], worth=0.5), 0.95) > 1
-    assert threshold_for_precision(Claims(confidence, ~right), 0.5) > 1
+    assert threshold_for_precision(ConfidenceOutcomes(confidence[:52], right[:52]), 0.95) < 1
+    assert (
+        threshold_for_precision(
+            ConfidenceOutcomes(confidence[:52], right[:52], effective_fraction=0.5), 0.95
+        )
+        > 1
+    )
+    assert threshold_for_precision(ConfidenceOutcomes(confidence, ~right), 0.5) > 1
     assert "No confidence gave over 0.5" in caplog.text
 
 
@@ -115,7 +120,7 @@ def test_picked_rows_are_close_calls_new_and_varied_and_can_be_trained_on(out, l
     from rnn_cli.config.schema import DataConfig
     from tests.toy import read_source
 
-    learnt = rnn_cli.load(lstm_run).run.corpus().train.texts
+    learnt = rnn_cli.load(lstm_run).run.load_splits().train.texts
     vague = [
         "a story about people in winter",
         "A story about people in winter!",
@@ -139,7 +144,7 @@ def test_picked_rows_are_close_calls_new_and_varied_and_can_be_trained_on(out, l
 
 
 def test_an_update_keeps_every_old_row_on_its_side(lstm_run, cli):
-    old = rnn_cli.load(lstm_run).run.corpus()
+    old = rnn_cli.load(lstm_run).run.load_splits()
     again = [(old.train.texts[0].upper(), "fee"), (old.test.texts[0], "fee")]
     toy.write_csv(Path("a.csv"), toy.reviews(50, seed=7, classes={"fee": ["charge"]}))
     toy.write_csv(Path("b.csv"), again, ("review", "category"))
@@ -147,7 +152,7 @@ def test_an_update_keeps_every_old_row_on_its_side(lstm_run, cli):
     assert f"new is not clearly different from {lstm_run}" in result.stdout
     assert f"on the same {len(old.test)} rows" in result.stdout
     Path("a.csv").unlink()
-    new = rnn_cli.load("new").run.corpus()
+    new = rnn_cli.load("new").run.load_splits()
     for part in ("train", "validation", "test"):
         before = getattr(old, part)
         after = getattr(new, part)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from rnn_cli.data.spans import INTENT_MARK, Span, Spans, type_with_role, unmarked
+from rnn_cli.data.spans import INTENT_MARK, Span, Spans, parse_markup, type_with_role
 from rnn_cli.errors import shorten
 
 START_KEYS = ("start", "start_offset", "startOffset", "start_idx", "begin")
@@ -84,10 +84,10 @@ def markup_spans(text: str, cell: str) -> tuple[Spans, str | None]:
     cell = cell.strip()
     markup, mark, intent = cell.rpartition(INTENT_MARK)
     known = text.strip()
-    if not mark or unmarked(cell, known)[0] == known:
+    if not mark or parse_markup(cell, known)[0] == known:
         markup = cell
         intent = ""
-    plain, spans = unmarked(markup.strip(), known)
+    plain, spans = parse_markup(markup.strip(), known)
     if plain != known:
         raise BadSpanError(f"without its marks, {shorten(cell)!r} is not the row's text")
     shift = text.index(known) if known in text else 0

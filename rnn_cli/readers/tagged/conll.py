@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from typing import Any
 
-from rnn_cli.errors import RnnError, counted, listing, shorten
+from rnn_cli.errors import RnnError, format_list, pluralize, shorten
 from rnn_cli.readers.names import LABEL_NAMES
 from rnn_cli.readers.table import Row, Table, name_key
 from rnn_cli.readers.tagged.schemes import (
@@ -27,8 +27,8 @@ CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "depre
 HEADINGS = ("word", "words", "token", "tokens", "form", "text", "char", "sentenceid", "id")
 TAG_HEADINGS = ("tag", "tags", "label", "labels", "ner", "pos", "upos")
 MOSTLY = 0.9
-MOST_TITLE_LINES = 5
-MOST_IN_A_SENTENCE = 200
+MAX_TITLE_LINES = 5
+MAX_PER_SENTENCE = 200
 SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")
 
 
@@ -84,11 +84,11 @@ def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool
             layout.tag + 1,
         )
 
-    if labelled and (others := [place + 1 for place in layout.layers if place != layout.tag]):
+    if labelled and (others := [index + 1 for index in layout.layers if index != layout.tag]):
         log.warning(
             "%s: column %s has tags too, which go unused. To learn those: --set data.label=%d",
             name,
-            listing(others),
+            format_list(others),
             others[0],
         )
     if layout.has_places:
@@ -99,7 +99,7 @@ def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool
     def rows() -> Iterator[Row]:
         numbered = _without_titles(name, enumerate(chain(sample, lines), 1), layout)
         sentences = _sentences(numbered)
-        if len(sample) > MOST_IN_A_SENTENCE and len(list(_sentences(enumerate(sample)))) == 1:
+        if len(sample) > MAX_PER_SENTENCE and len(list(_sentences(enumerate(sample)))) == 1:
             log.info("%s has no empty lines, so a sentence ends at each full stop.", name)
             sentences = _sentences(_with_breaks(name, numbered, layout))
         for first_line, sentence in sentences:
@@ -158,7 +158,7 @@ def _with_breaks(
         length = 0 if is_end or not fields else length + 1
         if is_end and not (layout.marks_places and fields[layout.tag] not in OUTSIDE):
             yield number, ""
-        if length > 2 * MOST_IN_A_SENTENCE:
+        if length > 2 * MAX_PER_SENTENCE:
             raise RnnError(
                 f"{name}, line {number}: nothing shows where a sentence ends. Put an empty line "
                 "after each."
@@ -168,7 +168,7 @@ def _with_breaks(
 def _find_layout(lines: Sequence[str], tag: int | None) -> Layout | None:
     rows = _rows(lines)
     width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-    if width < 2 or count < MOSTLY * len(rows) - MOST_TITLE_LINES or (tag or 0) >= width:
+    if width < 2 or count < MOSTLY * len(rows) - MAX_TITLE_LINES or (tag or 0) >= width:
         return None
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     is_counter = all(re.fullmatch(r"\d+(?:[-.]\d+)?", cell) for cell in columns[0][1:])
@@ -179,23 +179,23 @@ def _find_layout(lines: Sequence[str], tag: int | None) -> Layout | None:
     elif tag is None and first and width == len(CONLLU_COLUMNS):
         tag = CONLLU_COLUMNS.index("upos")
     elif tag is None:
-        tag = min((width - 1, first), key=lambda place: len(set(columns[place])))
+        tag = min((width - 1, first), key=lambda index: len(set(columns[index])))
     token = first + 1 if tag == first else first
     with_place = sum(bool(re.fullmatch(r"[\u3400-\u9fff]\d+", cell)) for cell in columns[token])
     has_places = with_place > count / 2 and all(cell[1:].isdecimal() for cell in columns[token][1:])
     return Layout(width, token, tag, list(layers), mark_places(columns[tag]), has_places)
 
 
-def _column_number(name: str, asked: Any) -> int | None:
-    if asked is None:
+def _column_number(name: str, options: Any) -> int | None:
+    if options is None:
         return None
-    if str(asked).lower() in CONLLU_COLUMNS:
-        return CONLLU_COLUMNS.index(str(asked).lower())
-    if not str(asked).isdecimal() or not int(asked):
+    if str(options).lower() in CONLLU_COLUMNS:
+        return CONLLU_COLUMNS.index(str(options).lower())
+    if not str(options).isdecimal() or not int(options):
         raise RnnError(
             f"{name} has no header, so data.label must be the number of the tags' column."
         )
-    return int(asked) - 1
+    return int(options) - 1
 
 
 def _is_title(fields: list[str], layout: Layout) -> bool:
@@ -215,9 +215,9 @@ def _without_titles(
     skipped = 0
     for number, line in lines:
         fields = _fields(line)
-        if not _is_title(fields, layout) or skipped == MOST_TITLE_LINES:
+        if not _is_title(fields, layout) or skipped == MAX_TITLE_LINES:
             if skipped:
-                log.info("%s: skipped %s above the tokens.", name, counted(skipped, "line"))
+                log.info("%s: skipped %s above the tokens.", name, pluralize(skipped, "line"))
             return chain([(number, line)], lines)
         skipped += bool(fields) and not _is_remark(line)
     return iter(())

@@ -12,13 +12,13 @@ import regex
 
 from rnn_cli.config.schema import Offsets
 from rnn_cli.data.spans import Span, Spans
-from rnn_cli.errors import Choice, Question, shorten
+from rnn_cli.errors import DataSettingsError, Suggestion, shorten
 from rnn_cli.readers.tagged.cells import BadSpanError, WrittenSpan, tidied
 
 WAYS: tuple[str, ...] = get_args(Offsets)
 SAMPLE = 3_000  # rows
-LEAST_FITTING = 0.9  # of the spans. Annotators do mark parts of words
-LEAST_LEAD = 0.1  # of the spans that two ways read differently
+MIN_FITTING = 0.9  # of the spans. Annotators do mark parts of words
+MIN_LEAD = 0.1  # of the spans that two ways read differently
 SHOWN_CONTEXT = 12
 
 # How well a span lies in its text.
@@ -119,7 +119,7 @@ def way_of_counting(source: str, rows: Sequence[WrittenRow], known: str | None) 
         return known or WAYS[0]
     fits = {way: np.array([row.fit(span, way) for row, span in spans]) for way in WAYS}
     best = max(WAYS, key=lambda way: (fits[way].sum(), way == known))
-    if np.mean(fits[best] > MISFIT) < LEAST_FITTING and best != known:
+    if np.mean(fits[best] > MISFIT) < MIN_FITTING and best != known:
         row, span = spans[fits[best].argmin()]
         if span.quoted is not None or not row.placed(span, best):
             return best  # reading it names the fault
@@ -133,7 +133,7 @@ def way_of_counting(source: str, rows: Sequence[WrittenRow], known: str | None) 
             if row.placed(span, way) != row.placed(span, best)
         ]
         lead = (fits[best] - fits[way]).sum()
-        if not differing or lead >= LEAST_LEAD * len(differing) or best == known:
+        if not differing or lead >= MIN_LEAD * len(differing) or best == known:
             continue
         if way == known:
             return way
@@ -161,7 +161,7 @@ def _is_quoted(inside: str, span: WrittenSpan) -> bool:
 
 def _which_way(
     source: str, problem: str, row: WrittenRow, span: WrittenSpan, *ways: str
-) -> Question:
-    choices = [Choice(f"If that is {row.shown(span, way)}", {"offsets": way}) for way in ways]
+) -> DataSettingsError:
+    choices = [Suggestion(f"If that is {row.shown(span, way)}", {"offsets": way}) for way in ways]
     example = f"Row {row.number} has the offsets {span.start} to {span.end}."
-    return Question(f"{source}: {problem}. {example}", choices, "Mend the offsets.")
+    return DataSettingsError(f"{source}: {problem}. {example}", choices, "Mend the offsets.")

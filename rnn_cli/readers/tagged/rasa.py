@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from rnn_cli.data.spans import MARKUP, unmarked
-from rnn_cli.errors import listing, unreadable_as
+from rnn_cli.data.spans import MARKUP, parse_markup
+from rnn_cli.errors import format_list, wrap_parse_errors
 from rnn_cli.readers.table import Row, Table
 
 log = logging.getLogger(__name__)
@@ -27,12 +27,12 @@ def is_rasa(opening: Sequence[str]) -> bool:
 def rasa_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
     content = list(lines)
     is_yaml = any(line.startswith("nlu:") for line in content)
-    with unreadable_as(name, "Rasa's YAML"):
+    with wrap_parse_errors(name, "Rasa's YAML"):
         examples = list(_in_yaml("".join(content)) if is_yaml else _in_markdown(content))
     rows = []
     doubled = []
     for number, intent, markup in examples:
-        text, spans = unmarked(markup)
+        text, spans = parse_markup(markup)
         entities = [span.as_json(text) for span in spans]
         rows.append(Row(number, {"text": text, "entities": entities, "label": intent}))
         if any(match[0].count('"entity"') > 1 for match in MARKUP.finditer(markup)):
@@ -41,7 +41,7 @@ def rasa_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
         log.warning(
             "%s: some spans have several types, and only the first is used (at %s).",
             name,
-            listing(doubled),
+            format_list(doubled),
         )
     columns = ["text", "label"] if labelled else ["text"]
     if labelled and any(row.cells["entities"] for row in rows):

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from rnn_cli.data.schema import Column, Schema
-from rnn_cli.data.spans import NO_LABEL, Spans, unmarked
+from rnn_cli.data.spans import NO_LABEL, Spans, parse_markup
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.readers import annotation_tools
 from rnn_cli.readers.columns import locate_inputs
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 INTENT_NAMES = ("intent", "意图", *LABEL_NAMES)
 # Published sets have a few such rows. More than this share of them is a misreading.
-MOST_FAULTY = 0.01
+MAX_FAULTY = 0.01
 FAULTY = Unusable.because("whose spans overlap or miss their text")
 NOT_FILLED_IN = Unusable.because(f"not filled in; write {NO_LABEL} for a text that has no entity")
 PARTLY_TAGGED = Unusable.because("in which some tokens have no tag")
@@ -42,7 +42,7 @@ NOT_REACHED = Unusable.because(
     "entities, set data.multi_label=true"
 )
 UNLIKELY = 1e-5  # that so many texts in a row have no entity
-MOST_SHOWN_IN_PARTS = 0.2  # of the texts
+MAX_SHOWN_IN_PARTS = 0.2  # of the texts
 
 
 class Tagged(NamedTuple):
@@ -104,31 +104,31 @@ def spans_in(
     kept: dict[int, Tagged] = {}
     labels: list[Any] = []
     faults: list[str] = []
-    for place, (row, each) in enumerate(zip(rows, found, strict=True)):
+    for index, (row, each) in enumerate(zip(rows, found, strict=True)):
         try:
             labels.append(_resolved(each, way, scheme))
         except BadSpanError as error:
             faults.append(f"{row.file or table.name}, row {row.number}: {error}.")
-            if len(faults) > MOST_FAULTY * len(rows):
+            if len(faults) > MAX_FAULTY * len(rows):
                 raise RnnError(faults[0]) from None
             labels.append(FAULTY)
         if isinstance(tagged := labels[-1], Tagged):
             intent = tagged.intent or _intent(row, schema.names("intent"), columns.spans)
-            kept[place] = tagged._replace(intent=intent)
+            kept[index] = tagged._replace(intent=intent)
     if faults:
         log.warning("%s", faults[0])
     if with_offsets:
         _check_whole(table, list(kept.values()))
 
     has_intents = any(tagged.intent for tagged in kept.values())
-    for place, (_, spans, intent) in kept.items():
-        labels[place] = (spans, (intent,) if intent else ())
+    for index, (_, spans, intent) in kept.items():
+        labels[index] = (spans, (intent,) if intent else ())
         if has_intents and not intent:
-            labels[place] = Unusable.because("without an intent")
+            labels[index] = Unusable.because("without an intent")
     if with_offsets and not settings.multi_label and {"id", "Comments"} & {*table.columns}:
-        for place in _unreached(kept):
-            labels[place] = NOT_REACHED
-    texts = [kept[place].text if place in kept else "" for place in range(len(rows))]
+        for index in _unreached(kept):
+            labels[index] = NOT_REACHED
+    texts = [kept[index].text if index in kept else "" for index in range(len(rows))]
     return texts, labels, way if with_offsets else None
 
 
@@ -171,7 +171,7 @@ def _found_in_row(
         if isinstance(value, Unusable):
             return value
     if columns.kind == "in the text":
-        text, spans = unmarked(cell_text(cell).strip())
+        text, spans = parse_markup(cell_text(cell).strip())
         return Tagged(text, tidied(text, spans))
     if columns.kind == "tags":
         return _token_tags(words, as_list(cell), bool(columns.tokens))
@@ -233,18 +233,18 @@ def _resolved(found: Found, way: str, scheme: dict[str, str | None]) -> Tagged |
 
 def _check_whole(table: Table, kept: list[Tagged]) -> None:
     """Prodigy's ner.teach asks about one span at a time, and says nothing of the other words."""
-    answers = defaultdict(list)
+    decoded = defaultdict(list)
     for tagged in kept:
-        answers[tagged.text].append(tagged.spans)
+        decoded[tagged.text].append(tagged.spans)
     in_parts = [
         text
-        for text, own in answers.items()
+        for text, own in decoded.items()
         if len({*own}) > 1
         and all(len(spans) == 1 for spans in own)
         and len({spans[0][:2] for spans in own}) > 1
     ]
     if kept and (
-        "ner" in table.cells("_view_id") or len(in_parts) > MOST_SHOWN_IN_PARTS * len(answers)
+        "ner" in table.cells("_view_id") or len(in_parts) > MAX_SHOWN_IN_PARTS * len(decoded)
     ):
         example = shorten(in_parts[0] if in_parts else kept[0].text, 40)
         raise RnnError(
@@ -256,7 +256,7 @@ def _check_whole(table: Table, kept: list[Tagged]) -> None:
 
 def _unreached(kept: dict[int, Tagged]) -> list[int]:
     """An annotation tool exports the rows that nobody has reached as having no spans."""
-    runs = groupby(kept, lambda place: bool(kept[place].spans or kept[place].intent))
+    runs = groupby(kept, lambda index: bool(kept[index].spans or kept[index].intent))
     empty_runs = [list(run) for is_annotated, run in runs if not is_annotated]
     longest = max(empty_runs, key=len, default=[])
     other_empty = sum(map(len, empty_runs)) - len(longest)

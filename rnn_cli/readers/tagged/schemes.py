@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 
 Column = TypeVar("Column")
 
@@ -19,7 +19,7 @@ NO_VALUE = ("_", "-", "")
 UNNAMED_TYPE = "entity"
 PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
 MOSTLY = 0.9
-LEAST_OUTSIDE = 0.25  # of bare tags, for O to mean outside and not a part of speech
+MIN_OUTSIDE = 0.25  # of bare tags, for O to mean outside and not a part of speech
 
 
 def in_one_scheme(source: str, tags: Counter[str]) -> dict[str, str | None]:
@@ -36,7 +36,7 @@ def in_one_scheme(source: str, tags: Counter[str]) -> dict[str, str | None]:
             for tag, match in matches.items()
             if match
         }
-    if 1 - inside.total() / max(tags.total(), 1) >= LEAST_OUTSIDE:  # a run of one tag is a span
+    if 1 - inside.total() / max(tags.total(), 1) >= MIN_OUTSIDE:  # a run of one tag is a span
         odd = [tag for tag in inside if not _NAME.fullmatch(tag) or _PREFIXED.fullmatch(tag)]
         _refuse_any(source, odd, "as PER")
         return plain | {tag: f"I-{tag}" for tag in inside}
@@ -49,8 +49,8 @@ def in_one_scheme(source: str, tags: Counter[str]) -> dict[str, str | None]:
 def _refuse_any(source: str, odd: list[str], example: str) -> None:
     if odd:
         raise RnnError(
-            f"{source}: expected tags of one scheme, {example}; found {listing(odd, 3)}. Give the "
-            "tags a column that holds nothing else, or name the right one in data.label."
+            f"{source}: expected tags of one scheme, {example}; found {format_list(odd, 3)}. Give "
+            "the tags a column that holds nothing else, or name the right one in data.label."
         )
 
 
@@ -82,7 +82,7 @@ def mark_spans(tags: Sequence[str]) -> bool:
     """The same, or they are bare types beside many an O."""
     outside = tags.count("O")
     names = {*tags} - {"O"}
-    are_bare = outside >= LEAST_OUTSIDE * len(tags) and 0 < len(names) <= max(len(tags) / 10, 3)
+    are_bare = outside >= MIN_OUTSIDE * len(tags) and 0 < len(names) <= max(len(tags) / 10, 3)
     return mark_places(tags) or are_bare
 
 

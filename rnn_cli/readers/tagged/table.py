@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.spans import MARKUP
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 from rnn_cli.readers.names import TEXT_NAMES, TOKEN_NAMES, asked_columns
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, name_key, unprinted
 from rnn_cli.readers.tagged import cells as span_cells
@@ -31,13 +31,13 @@ def span_columns(table: Table, settings: DataConfig, label_kind: str | None) -> 
         return None
     rows = list(table.rows)
     is_asked = label_kind is not None
-    asked = [] if table.is_made_up else asked_columns(table, settings.label, "label")
+    options = [] if table.is_made_up else asked_columns(table, settings.label, "label")
     own = [
         c
         for c in table.columns
         if not c.startswith(("predicted_", "new_predicted_", "data.")) and c != "suggested"
     ]
-    for candidates in [asked, own] if asked and is_asked else [asked or own]:
+    for candidates in [options, own] if options and is_asked else [options or own]:
         if found := _columns_among(table, rows, candidates, is_asked):
             return found
     if len(table.columns) == 1 or is_asked:
@@ -48,7 +48,7 @@ def span_columns(table: Table, settings: DataConfig, label_kind: str | None) -> 
                 return SpanColumns("in the text", column)
     if is_asked:
         raise RnnError(
-            f"{table.name}: found no spans in {listing(table.columns, 20)}. Expected offsets, "
+            f"{table.name}: found no spans in {format_list(table.columns, 20)}. Expected offsets, "
             "tokens with tags, or [marked](type) texts. For texts without labels, use "
             "`rnn predict`."
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.errors import RnnError, listing, set_option, shorten
+from rnn_cli.errors import RnnError, format_list, set_option, shorten
 from rnn_cli.readers.names import asked_columns
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank, name_key
 from rnn_cli.readers.tagged.schemes import (
@@ -88,7 +88,7 @@ def as_sentences(table: Table, settings: DataConfig) -> Table:
         log.warning(
             "%s: %s has tags too, which go unused. To learn those: %s",
             table.name,
-            listing(others),
+            format_list(others),
             option,
         )
     return replace(table, columns=["tokens", "tags"], rows=sentences, is_made_up=True)

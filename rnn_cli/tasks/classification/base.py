@@ -9,41 +9,41 @@ import numpy as np
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
+from rnn_cli.features.forward import Network
 from rnn_cli.features.model_inputs import ModelInputs
-from rnn_cli.features.running import Network
-from rnn_cli.linear.base import TREES, Blend
+from rnn_cli.linear.base import TREES, EnsembleWeights
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.base import BaselineData, HeldOut, Judged, Prediction
+from rnn_cli.tasks.base import BaselineData, EvalResult, HeldOutOutputs, Prediction
 from rnn_cli.tasks.baselines import linear_baselines
 from rnn_cli.tasks.capabilities import (
-    Claims,
     ConfidenceChange,
+    ConfidenceOutcomes,
     Explains,
     HasConfidence,
-    HasEvidence,
-    HasLinearPaths,
+    HasLinearMembers,
+    HasTargetEncoding,
     Priorities,
     SuggestsLabels,
 )
 from rnn_cli.tasks.classification import calibration, solvers
 from rnn_cli.tasks.classification.confidence import REASONS, Confidence
-from rnn_cli.tasks.classification.decisions import ClassAnswers, Decisions
-from rnn_cli.tasks.classification.display import ClassDisplay
-from rnn_cli.tasks.classification.marking import Marked
+from rnn_cli.tasks.classification.decisions import Decisions, DecodedClasses
+from rnn_cli.tasks.classification.evaluation import ClassEvaluation
+from rnn_cli.tasks.classification.formatter import ClassFormatter
 from rnn_cli.tasks.classification.target import Classes
-from rnn_cli.tasks.logits import RawOutput, paths_of
+from rnn_cli.tasks.logits import RawOutput, all_logits
 from rnn_cli.tasks.scores import Metrics
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 
 
 @dataclass(frozen=True)
 class Classification(
     Decisions,
-    HasConfidence[ClassAnswers],
-    HasEvidence[ClassAnswers],
-    HasLinearPaths[ClassAnswers],
-    SuggestsLabels[ClassAnswers],
-    Explains[ClassAnswers],
+    HasConfidence[DecodedClasses],
+    HasTargetEncoding[DecodedClasses],
+    HasLinearMembers[DecodedClasses],
+    SuggestsLabels[DecodedClasses],
+    Explains[DecodedClasses],
 ):
     confidence: Confidence = field(default_factory=Confidence)
 
@@ -70,100 +70,104 @@ class Classification(
         }
 
     @property
-    def display(self) -> ClassDisplay:
-        return ClassDisplay(self)
+    def formatter(self) -> ClassFormatter:
+        return ClassFormatter(self)
 
-    def learner_type(self) -> Any:
-        from rnn_cli.tasks.classification.network import ClassLearner
+    def training_module_type(self) -> Any:
+        from rnn_cli.tasks.classification.network import ClassifierModule
 
-        return ClassLearner
+        return ClassifierModule
 
     def targets(self, rows: Examples[Classes], inputs: ModelInputs) -> np.ndarray:
-        targets = self.truth(rows.target.labels).astype(np.float32)
+        targets = self.multi_hot(rows.target.labels).astype(np.float32)
         for row, info in enumerate(rows.info):
             if info.soft_label is not None:
                 targets[row] = info.soft_label
-        return self.by_output(targets)
+        return self.to_output_columns(targets)
 
     @property
-    def tally_width(self) -> int:
+    def num_labels(self) -> int:
         return self.outputs
 
-    def tallies(self, rows: Examples[Classes], tokens: Tokens) -> np.ndarray:
-        return self.plain_targets(rows)
+    def encode_labels(self, rows: Examples[Classes], tokens: TokenizedTexts) -> np.ndarray:
+        return self.hard_targets(rows)
 
-    def plain_targets(self, rows: Examples[Classes]) -> np.ndarray:
-        return self.by_output(self.truth(rows.target.labels))
+    def hard_targets(self, rows: Examples[Classes]) -> np.ndarray:
+        return self.to_output_columns(self.multi_hot(rows.target.labels))
 
-    def slopes(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        probabilities = self.by_output(self.probabilities(logits))
+    def grad_hess(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        probabilities = self.to_output_columns(self.probabilities(logits))
         return probabilities - targets, probabilities * (1 - probabilities)
 
     def row_weights(self, rows: Examples[Classes], settings: TrainingConfig) -> np.ndarray:
         """With class weights, a row weighs as its rarest label; with no label, as the commonest."""
         if not settings.class_weights:
             return super().row_weights(rows, settings)
-        truth = self.truth(rows.target.labels)
-        rarity = 1 / np.maximum(truth.sum(axis=0), 1).astype(np.float32)
-        weights = np.maximum((truth * rarity).max(axis=1), rarity.min())
+        y_true = self.multi_hot(rows.target.labels)
+        rarity = 1 / np.maximum(y_true.sum(axis=0), 1).astype(np.float32)
+        weights = np.maximum((y_true * rarity).max(axis=1), rarity.min())
         return weights / weights.mean()
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
-        return self.epoch_scores(rows, self.run(network, inputs))
+        return self.epoch_scores(rows, self.forward(network, inputs))
 
     def epoch_scores(self, rows: Examples[Classes], raw: RawOutput) -> dict[str, float | None]:
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_accuracy", "val_micro_f1"))
-        truth = self.truth(rows.target.labels)
+        y_true = self.multi_hot(rows.target.labels)
         probabilities = self.probabilities(raw.logits)
-        found = scores.of_decisions(truth, self.decide(probabilities))
+        metrics = scores.classification_scores(y_true, self.decide(probabilities))
         return {
-            "val_loss": self.log_loss(truth, probabilities),
-            "val_accuracy": found["accuracy"],
-            "val_micro_f1": found["micro_f1"],
+            "val_loss": self.log_loss(y_true, probabilities),
+            "val_accuracy": metrics["accuracy"],
+            "val_micro_f1": metrics["micro_f1"],
         }
 
     def fit_sparse(self, features: Any, rows: Examples[Classes], weights: np.ndarray) -> np.ndarray:
-        return solvers.svm(features, self.plain_targets(rows), weights)
+        return solvers.svm(features, self.hard_targets(rows), weights)
 
     def fit_dense(
         self, features: np.ndarray, rows: Examples[Classes], weights: np.ndarray
     ) -> np.ndarray:
-        return solvers.logistic_regression(self, features, self.truth(rows.target.labels), weights)
+        return solvers.logistic_regression(
+            self, features, self.multi_hot(rows.target.labels), weights
+        )
 
-    def expected_blend(self, paths: Sequence[str], rows: int) -> Blend:
-        if TREES in paths:  # which give true logits, as the network does
-            return Blend([0.5, 0.6])
-        return Blend(calibration.expected_shares(1 + len(paths), rows / len(self.names)))
+    def prior_ensemble_weights(self, members: Sequence[str], rows: int) -> EnsembleWeights:
+        if TREES in members:  # which give true logits, as the network does
+            return EnsembleWeights([0.5, 0.6])
+        return EnsembleWeights(calibration.prior_weights(1 + len(members), rows / len(self.names)))
 
-    def calibrated(
-        self, held_out: HeldOut, expected: Blend, may_sharpen: bool
-    ) -> tuple[Self, Blend]:
-        truth = self.truth(held_out.rows.target.labels)
-        blend = calibration.fit_blend(self, paths_of(held_out), truth, expected.shares)
-        if not may_sharpen:
-            blend.shares[0] = min(blend.shares[0], 1.0)
-        probabilities = self.probabilities(self.blended(held_out, blend).logits)
-        task = self.with_thresholds(probabilities, truth)
-        right = (task.decide(probabilities) == truth).all(axis=1)
-        stated = task.decision_probability(probabilities)
+    def calibrate(
+        self, held_out: HeldOutOutputs, prior: EnsembleWeights, allow_sharpening: bool
+    ) -> tuple[Self, EnsembleWeights]:
+        y_true = self.multi_hot(held_out.rows.target.labels)
+        ensemble_weights = calibration.fit_ensemble_weights(
+            self, all_logits(held_out), y_true, prior.weights
+        )
+        if not allow_sharpening:
+            ensemble_weights.weights[0] = min(ensemble_weights.weights[0], 1.0)
+        probabilities = self.probabilities(self.ensemble_output(held_out, ensemble_weights).logits)
+        task = self.with_thresholds(probabilities, y_true)
+        is_correct = (task.decide(probabilities) == y_true).all(axis=1)
+        probability = task.decision_probability(probabilities)
         return replace(
-            task, confidence=Confidence.fit(stated, held_out.raw.familiarity, right)
-        ), blend
+            task, confidence=Confidence.fit(probability, held_out.raw.ood_signals, is_correct)
+        ), ensemble_weights
 
-    def decode(self, raw: RawOutput) -> ClassAnswers:
+    def decode(self, raw: RawOutput) -> DecodedClasses:
         probabilities = self.probabilities(raw.logits)
-        stated = self.decision_probability(probabilities)
-        return ClassAnswers(probabilities, *self.confidence.of(stated, raw.familiarity))
+        probability = self.decision_probability(probabilities)
+        return DecodedClasses(probabilities, *self.confidence.predict(probability, raw.ood_signals))
 
-    def as_json(
-        self, texts: Sequence[str], answers: ClassAnswers, threshold: float | None
+    def to_predictions(
+        self, texts: Sequence[str], decoded: DecodedClasses, threshold: float | None
     ) -> Iterator[Prediction]:
-        decisions = self.decide(answers.probabilities).tolist()
-        probabilities = answers.probabilities.tolist()
-        confidence = answers.confidence.tolist()
+        decisions = self.decide(decoded.probabilities).tolist()
+        probabilities = decoded.probabilities.tolist()
+        confidence = decoded.confidence.tolist()
         for row, text in enumerate(texts):
-            chosen = self.chosen(decisions[row])
+            chosen = self.selected_names(decisions[row])
             prediction: Prediction = {"text": text}
             prediction |= {"labels": chosen} if self.multi_label else {"label": chosen[0]}
             prediction["probabilities"] = dict(zip(self.names, probabilities[row], strict=True))
@@ -171,62 +175,72 @@ class Classification(
             if threshold is not None:
                 prediction["unsure"] = confidence[row] < threshold
             if prediction.get("unsure"):
-                prediction["reason"] = REASONS[answers.reason[row]]
+                prediction["reason"] = REASONS[decoded.reason[row]]
             yield prediction
 
-    def as_examples(self, inputs: Inputs, answers: ClassAnswers) -> Examples[Classes]:
-        labels = [tuple(self.chosen(row)) for row in self.decide(answers.probabilities)]
-        rows = Examples.of(inputs, Classes(labels, self.multi_label))
-        return rows.with_info("soft_label", answers.probabilities.astype(np.float32))
+    def to_examples(self, inputs: Inputs, decoded: DecodedClasses) -> Examples[Classes]:
+        labels = [tuple(self.selected_names(row)) for row in self.decide(decoded.probabilities)]
+        rows = Examples.from_inputs(inputs, Classes(labels, self.multi_label))
+        return rows.with_info("soft_label", decoded.probabilities.astype(np.float32))
 
-    def softened(self, rows: Examples[Classes], answers: ClassAnswers) -> Examples:
-        half_way = (self.truth(rows.target.labels) + answers.probabilities) / 2
+    def soften_labels(self, rows: Examples[Classes], decoded: DecodedClasses) -> Examples:
+        half_way = (self.multi_hot(rows.target.labels) + decoded.probabilities) / 2
         return rows.with_info("soft_label", half_way)
 
     def label_to_explain(self, prediction: Prediction) -> str:
         return max(self.names, key=prediction["probabilities"].__getitem__)
 
-    def shown_score(self, answers: ClassAnswers, label: str) -> np.ndarray:
-        return answers.probabilities[:, self.names.index(label)]
+    def shown_score(self, decoded: DecodedClasses, label: str) -> np.ndarray:
+        return decoded.probabilities[:, self.names.index(label)]
 
-    def score(self, rows: Examples[Classes], answers: ClassAnswers) -> Metrics:
-        marked = Marked.of(self, rows.target, answers.probabilities)
-        return marked.metrics(answers.confidence, rows.families)
+    def score(self, rows: Examples[Classes], decoded: DecodedClasses) -> Metrics:
+        evaluation = ClassEvaluation.from_probabilities(self, rows.target, decoded.probabilities)
+        return evaluation.metrics(decoded.confidence, rows.split_groups)
 
-    def row_results(self, rows: Examples[Classes], answers: ClassAnswers) -> np.ndarray:
+    def row_results(self, rows: Examples[Classes], decoded: DecodedClasses) -> np.ndarray:
         """Whether each row is right. One of a class that the model lacks never is."""
-        return Marked.of(self, rows.target, answers.probabilities).is_right
+        return ClassEvaluation.from_probabilities(
+            self, rows.target, decoded.probabilities
+        ).is_correct
 
-    def claims(self, rows: Examples[Classes], answers: ClassAnswers) -> Claims:
-        return Claims.of(answers.confidence, self.row_results(rows, answers), rows.families)
+    def confidence_outcomes(
+        self, rows: Examples[Classes], decoded: DecodedClasses
+    ) -> ConfidenceOutcomes:
+        return ConfidenceOutcomes.from_rows(
+            decoded.confidence, self.row_results(rows, decoded), rows.split_groups
+        )
 
-    def with_confidence(self, answers: ClassAnswers, change: ConfidenceChange) -> ClassAnswers:
-        texts = np.arange(len(answers.confidence))
-        return answers._replace(confidence=change(texts, answers.confidence))
+    def with_confidence(self, decoded: DecodedClasses, change: ConfidenceChange) -> DecodedClasses:
+        texts = np.arange(len(decoded.confidence))
+        return decoded._replace(confidence=change(texts, decoded.confidence))
 
-    def difference(self, first: Judged, second: Judged, families: np.ndarray) -> dict[str, Any]:
+    def compare(
+        self, first: EvalResult, second: EvalResult, split_groups: np.ndarray
+    ) -> dict[str, Any]:
         return {
             "accuracy": second.metrics["accuracy"],
-            **scores.paired_test(first.row_results, second.row_results, families),
+            **scores.paired_test(first.row_results, second.row_results, split_groups),
             "classes": scores.f1_changes(first.metrics["per_class"], second.metrics["per_class"]),
         }
 
-    def doubt(self, rows: Examples[Classes], answers: ClassAnswers) -> np.ndarray:
-        gaps = self.truth(rows.target.labels) - answers.probabilities
+    def label_error_scores(self, rows: Examples[Classes], decoded: DecodedClasses) -> np.ndarray:
+        gaps = self.multi_hot(rows.target.labels) - decoded.probabilities
         largest = (np.abs(gaps) if self.multi_label else gaps).max(axis=1)
-        return np.where(self.row_results(rows, answers), 0, largest)
+        return np.where(self.row_results(rows, decoded), 0, largest)
 
     def confused_pairs(
-        self, rows: Examples[Classes], answers: ClassAnswers
+        self, rows: Examples[Classes], decoded: DecodedClasses
     ) -> list[dict[str, Any]]:
-        return Marked.of(self, rows.target, answers.probabilities).confused_pairs()
+        return ClassEvaluation.from_probabilities(
+            self, rows.target, decoded.probabilities
+        ).confused_pairs()
 
-    def priorities(self, answers: ClassAnswers) -> Priorities:
+    def priorities(self, decoded: DecodedClasses) -> Priorities:
         """Close calls, spread over the pairs of classes that they lie between."""
-        likeliest_two = answers.probabilities.argsort()[:, -2:].tolist()
+        likeliest_two = decoded.probabilities.argsort()[:, -2:].tolist()
         groups = [frozenset(pair) if len(self.names) > 2 else None for pair in likeliest_two]
-        return Priorities(self.closeness(answers.probabilities), groups)
+        return Priorities(self.uncertainty(decoded.probabilities), groups)
 
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
 
-        return linear_baselines(self, data, solvers.sklearn_learners(self))
+        return linear_baselines(self, data, solvers.sklearn_estimators(self))

@@ -1,6 +1,6 @@
-"""From a classifier's logits to its probabilities and its labels.
+"""Turns a classifier's logits into probabilities and labels.
 
-Logits and targets are (rows, outputs). Probabilities, truth and decisions are (rows, classes).
+Logits and targets are (rows, outputs). Probabilities, `y_true` and decisions are (rows, classes).
 `probabilities` and `decide` are also traced into an export's graph.
 """
 
@@ -13,10 +13,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.capabilities import Claims
+from rnn_cli.tasks.capabilities import ConfidenceOutcomes
 
 
-class ClassAnswers(NamedTuple):
+class DecodedClasses(NamedTuple):
     probabilities: np.ndarray  # (texts, classes)
     confidence: np.ndarray  # (texts,)
     reason: np.ndarray  # (texts,): the place among `REASONS` of what lowers it most
@@ -41,11 +41,13 @@ class Decisions(ABC):
     def decide(self, probabilities: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def outcomes(self, values: np.ndarray) -> np.ndarray:
+    def as_distributions(self, values: np.ndarray) -> np.ndarray:
         """Probabilities or truth as (independent questions, possible answers)."""
 
     @abstractmethod
-    def stated(self, truth: np.ndarray, probabilities: np.ndarray) -> Claims:
+    def calibration_outcomes(
+        self, y_true: np.ndarray, probabilities: np.ndarray
+    ) -> ConfidenceOutcomes:
         """The probabilities that calibration is judged by, and whether each came true."""
 
     @abstractmethod
@@ -53,13 +55,13 @@ class Decisions(ABC):
         """(rows,): that a row's whole decision is right."""
 
     @abstractmethod
-    def closeness(self, probabilities: np.ndarray) -> np.ndarray:
+    def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
         """(rows,): from 0 for a clear decision to 1 for a toss-up."""
 
-    def confusion_matrix(self, truth: np.ndarray, decided: np.ndarray) -> list[list[int]] | None:
+    def confusion_matrix(self, y_true: np.ndarray, decided: np.ndarray) -> list[list[int]] | None:
         return None
 
-    def with_thresholds(self, probabilities: np.ndarray, truth: np.ndarray) -> Self:
+    def with_thresholds(self, probabilities: np.ndarray, y_true: np.ndarray) -> Self:
         """The task as it decides best on these rows."""
         return self
 
@@ -68,7 +70,7 @@ class Decisions(ABC):
         """(classes,)"""
         return np.array([self.own_thresholds.get(name, self.threshold) for name in self.names])
 
-    def truth(self, labels: Sequence[tuple[str, ...]]) -> np.ndarray:
+    def multi_hot(self, labels: Sequence[tuple[str, ...]]) -> np.ndarray:
         column = {name: index for index, name in enumerate(self.names)}
         matrix = np.zeros((len(labels), len(self.names)), bool)
         for row, names in enumerate(labels):
@@ -76,13 +78,15 @@ class Decisions(ABC):
                 matrix[row, column[name]] = True
         return matrix
 
-    def by_output(self, by_class: np.ndarray) -> np.ndarray:
+    def to_output_columns(self, by_class: np.ndarray) -> np.ndarray:
         """A binary head has no unit for the first class."""
         return by_class[:, -self.outputs :].astype(np.float32)
 
-    def chosen(self, decided: Any) -> list[str]:
+    def selected_names(self, decided: Any) -> list[str]:
         """The names in one row of decisions or truth."""
         return list(compress(self.names, decided))
 
-    def log_loss(self, truth: np.ndarray, probabilities: np.ndarray) -> float:
-        return scores.cross_entropy(self.outcomes(truth), self.outcomes(probabilities))
+    def log_loss(self, y_true: np.ndarray, probabilities: np.ndarray) -> float:
+        return scores.cross_entropy(
+            self.as_distributions(y_true), self.as_distributions(probabilities)
+        )

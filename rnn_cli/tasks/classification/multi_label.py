@@ -5,16 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.config.plan import Head
+from rnn_cli.config.model_spec import HeadSpec
 from rnn_cli.errors import RnnError
-from rnn_cli.tasks.capabilities import Claims
+from rnn_cli.tasks.capabilities import ConfidenceOutcomes
 from rnn_cli.tasks.classification.base import Classification
 from rnn_cli.tasks.scores import sigmoid
 
 THRESHOLDS = np.linspace(0.1, 0.9, 33)
-ROWS_FOR_A_THRESHOLD = 10  # held-out rows with a label, for it to get one of its own
+ROWS_PER_THRESHOLD = 10  # held-out rows with a label, for it to get one of its own
 LOWEST_THRESHOLD = 0.05
-WORTH_JUDGING = 0.1  # a probability. The countless lower ones would hide any error in the rest
+MIN_CALIBRATED_PROBABILITY = (
+    0.1  # a probability. The countless lower ones would hide any error in the rest
+)
 
 
 class MultiLabel(Classification):
@@ -23,10 +25,10 @@ class MultiLabel(Classification):
     options = ("explain", "threshold")
 
     @property
-    def head(self) -> Head:
-        return Head(len(self.names), "sigmoid", "BinaryCrossentropy")
+    def head(self) -> HeadSpec:
+        return HeadSpec(len(self.names), "sigmoid", "BinaryCrossentropy")
 
-    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
+    def target_steps(self, steps_in_an_epoch: int) -> int:
         return 1_200
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
@@ -38,17 +40,19 @@ class MultiLabel(Classification):
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities >= self.thresholds
 
-    def outcomes(self, values: np.ndarray) -> np.ndarray:
+    def as_distributions(self, values: np.ndarray) -> np.ndarray:
         return np.column_stack([1 - values.ravel(), values.ravel()])
 
-    def stated(self, truth: np.ndarray, probabilities: np.ndarray) -> Claims:
-        matters = probabilities >= WORTH_JUDGING
-        return Claims(probabilities[matters], truth[matters])
+    def calibration_outcomes(
+        self, y_true: np.ndarray, probabilities: np.ndarray
+    ) -> ConfidenceOutcomes:
+        matters = probabilities >= MIN_CALIBRATED_PROBABILITY
+        return ConfidenceOutcomes(probabilities[matters], y_true[matters])
 
     def decision_probability(self, probabilities: np.ndarray) -> np.ndarray:
         return np.where(self.decide(probabilities), probabilities, 1 - probabilities).prod(axis=1)
 
-    def closeness(self, probabilities: np.ndarray) -> np.ndarray:
+    def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
         reach = np.maximum(self.thresholds, 1 - self.thresholds)
         return 1 - (np.abs(probabilities - self.thresholds) / reach).min(axis=1)
 
@@ -57,21 +61,25 @@ class MultiLabel(Classification):
             raise RnnError(f"The threshold is {value}; expected a probability such as 0.3.")
         return replace(self, threshold=value, own_thresholds={})
 
-    def with_thresholds(self, probabilities: np.ndarray, truth: np.ndarray) -> Self:
+    def with_thresholds(self, probabilities: np.ndarray, y_true: np.ndarray) -> Self:
         """One for all that gives the best micro-F1, and a lower one for a label that it stifles."""
         # Each is (thresholds, labels).
-        hits = np.array([(truth & (probabilities >= at)).sum(axis=0) for at in THRESHOLDS])
-        given = np.array([(probabilities >= at).sum(axis=0) for at in THRESHOLDS])
-        support = truth.sum(axis=0)
-        f1 = 2 * hits.sum(axis=1) / np.maximum(given.sum(axis=1) + support.sum(), 1)
+        hits = np.array(
+            [(y_true & (probabilities >= threshold)).sum(axis=0) for threshold in THRESHOLDS]
+        )
+        predicted = np.array([(probabilities >= threshold).sum(axis=0) for threshold in THRESHOLDS])
+        support = y_true.sum(axis=0)
+        f1 = 2 * hits.sum(axis=1) / np.maximum(predicted.sum(axis=1) + support.sum(), 1)
         # A broad peak is trusted over a spike, and of equal thresholds the one nearest a half.
         smooth = np.convolve(np.pad(f1, 3, mode="edge"), np.ones(7) / 7, mode="valid")
         common = round(float(THRESHOLDS[np.argmax(smooth - 1e-6 * np.abs(THRESHOLDS - 0.5))]), 3)
 
         # For true probabilities, the threshold of the best F1 is half of that F1 (Lipton et al.
         # 2014). That is far steadier than the place of the peak itself.
-        best_f1 = (2 * hits / np.maximum(given + support, 1)).max(axis=0)
+        best_f1 = (2 * hits / np.maximum(predicted + support, 1)).max(axis=0)
         lowered = np.maximum(common * best_f1 / max(f1.max(), 1e-9), LOWEST_THRESHOLD)
-        has_own = (support >= ROWS_FOR_A_THRESHOLD) & (lowered < common - 0.05)
-        own = {self.names[n]: round(float(lowered[n]), 2) for n in np.flatnonzero(has_own)}
-        return replace(self, threshold=common, own_thresholds=own)
+        has_threshold = (support >= ROWS_PER_THRESHOLD) & (lowered < common - 0.05)
+        per_label = {
+            self.names[n]: round(float(lowered[n]), 2) for n in np.flatnonzero(has_threshold)
+        }
+        return replace(self, threshold=common, own_thresholds=per_label)

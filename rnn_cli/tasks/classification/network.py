@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from rnn_cli.model.learner import SequentialLearner  # first, as it chooses how TensorFlow starts
+from rnn_cli.model.training_module import (
+    SequentialModule,  # first, as it chooses how TensorFlow starts
+)
 
 # isort: split
 import keras
 from keras import ops
 
 
-class ClassLearner(SequentialLearner):
+class ClassifierModule(SequentialModule):
     def loss(self) -> Any:
         return getattr(keras.losses, self.loss_name)(label_smoothing=self.settings.label_smoothing)
 

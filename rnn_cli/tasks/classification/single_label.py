@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rnn_cli.config.plan import Head
-from rnn_cli.tasks.capabilities import Claims
+from rnn_cli.config.model_spec import HeadSpec
+from rnn_cli.tasks.capabilities import ConfidenceOutcomes
 from rnn_cli.tasks.classification.base import Classification
 from rnn_cli.tasks.scores import sigmoid
 
@@ -14,10 +14,10 @@ class MultiClass(Classification):
     name = "multi-class"
 
     @property
-    def head(self) -> Head:
-        return Head(len(self.names), "softmax", "CategoricalCrossentropy")
+    def head(self) -> HeadSpec:
+        return HeadSpec(len(self.names), "softmax", "CategoricalCrossentropy")
 
-    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
+    def target_steps(self, steps_in_an_epoch: int) -> int:
         return min(400 + 8 * len(self.names), 2_000)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
@@ -32,23 +32,25 @@ class MultiClass(Classification):
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None]
 
-    def outcomes(self, values: np.ndarray) -> np.ndarray:
+    def as_distributions(self, values: np.ndarray) -> np.ndarray:
         return values
 
-    def stated(self, truth: np.ndarray, probabilities: np.ndarray) -> Claims:
-        return Claims(probabilities.max(axis=1), truth[self.decide(probabilities)])
+    def calibration_outcomes(
+        self, y_true: np.ndarray, probabilities: np.ndarray
+    ) -> ConfidenceOutcomes:
+        return ConfidenceOutcomes(probabilities.max(axis=1), y_true[self.decide(probabilities)])
 
     def decision_probability(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities.max(axis=1)
 
-    def closeness(self, probabilities: np.ndarray) -> np.ndarray:
+    def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
         second, first = np.sort(probabilities, axis=1)[:, -2:].T
         return 1 - (first - second)
 
-    def confusion_matrix(self, truth: np.ndarray, decided: np.ndarray) -> list[list[int]]:
+    def confusion_matrix(self, y_true: np.ndarray, decided: np.ndarray) -> list[list[int]]:
         """A row for each true class, a column for each predicted one."""
         matrix = np.zeros((len(self.names),) * 2, int)
-        np.add.at(matrix, (truth.argmax(axis=1), decided.argmax(axis=1)), 1)
+        np.add.at(matrix, (y_true.argmax(axis=1), decided.argmax(axis=1)), 1)
         return matrix.tolist()
 
 
@@ -62,8 +64,8 @@ class Binary(MultiClass):
         return 1
 
     @property
-    def head(self) -> Head:
-        return Head(1, "sigmoid", "BinaryCrossentropy")
+    def head(self) -> HeadSpec:
+        return HeadSpec(1, "sigmoid", "BinaryCrossentropy")
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return sigmoid(np.concatenate([-logits, logits], axis=1))
@@ -72,5 +74,5 @@ class Binary(MultiClass):
         return logits[:, 0] if label == self.names[1] else -logits[:, 0]
 
 
-def single_label_kind(names: Sequence[str]) -> type[MultiClass]:
+def single_label_type(names: Sequence[str]) -> type[MultiClass]:
     return Binary if len(names) == 2 else MultiClass

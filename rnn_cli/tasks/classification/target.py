@@ -7,16 +7,16 @@ from typing import Any, Self
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import (
-    FEW_ROWS_A_CLASS,
+    FEW_ROWS_PER_CLASS,
     MAX_CLASSES,
-    check_known,
-    in_natural_order,
-    numbers_in,
-    one_spelling_each,
+    as_numeric_scale,
+    canonical_spellings,
+    check_unseen_labels,
+    natural_sorted,
 )
 from rnn_cli.data.schema import KnownLabels
 from rnn_cli.data.target import Target
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Classes(Target[tuple[str, ...]]):
     kind = "class"
 
     @classmethod
-    def of(cls, labels: list[Any], multi_label: bool = False) -> Self:
+    def from_labels(cls, labels: list[Any], multi_label: bool = False) -> Self:
         return cls(labels, multi_label)
 
     def __add__(self, other: Self) -> Self:
@@ -38,12 +38,12 @@ class Classes(Target[tuple[str, ...]]):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return in_natural_order(self.counts())
+        return natural_sorted(self.counts())
 
-    def answer(self, row: int, text: str) -> Any:
+    def get_label(self, row: int, text: str) -> Any:
         return sorted(self.labels[row]) if self.multi_label else self.labels[row][0]
 
-    def record(self, row: int, text: str) -> dict[str, Any]:
+    def to_record(self, row: int, text: str) -> dict[str, Any]:
         labels = self.labels[row]
         if self.multi_label:
             return {"labels": list(labels)}
@@ -59,7 +59,7 @@ class Classes(Target[tuple[str, ...]]):
     def fingerprint_parts(self) -> Iterator[str]:
         return map("\0".join, self.labels)
 
-    def known(self) -> KnownLabels:
+    def label_set(self) -> KnownLabels:
         return KnownLabels(self.names, self.multi_label)
 
     def strata(self) -> Sequence[tuple[str, ...]]:
@@ -68,34 +68,36 @@ class Classes(Target[tuple[str, ...]]):
     def check(self, source: str) -> None:
         counts = self.counts()
         if len(counts) < (1 if self.multi_label else 2):
-            found = f"only one class, {listing(counts)}" if counts else "no labels"
-            raise RnnError(f"{source} has {found}. Add rows of another class, or check data.label.")
+            description = f"only one class, {format_list(counts)}" if counts else "no labels"
+            raise RnnError(
+                f"{source} has {description}. Add rows of another class, or check data.label."
+            )
         advice = "Check data.label, or data.label_separator if a cell holds several."
-        if numbers_in(counts):
+        if as_numeric_scale(counts):
             advice = "To learn them as numbers on a scale, set data.task=regression."
         if len(counts) > MAX_CLASSES:
             raise RnnError(
-                f"{source} has {len(counts):,} different labels ({listing(counts, 3)}); the limit "
-                f"is {MAX_CLASSES:,}. {advice}"
+                f"{source} has {len(counts):,} different labels ({format_list(counts, 3)}); the "
+                f"limit is {MAX_CLASSES:,}. {advice}"
             )
         if not self.multi_label and max(counts.values()) == 1:
-            raise RnnError(f"{source}: no label occurs twice ({listing(counts, 3)}). {advice}")
+            raise RnnError(f"{source}: no label occurs twice ({format_list(counts, 3)}). {advice}")
 
-    def respelt(self, known: Sequence[str] = ()) -> Self:
+    def unify_spellings(self, preferred: Sequence[str] = ()) -> Self:
         """Each class in one spelling: the `known` one, or its commonest."""
-        spelling = one_spelling_each(self.counts(), known)
+        spelling = canonical_spellings(self.counts(), preferred)
         labels = [tuple(dict.fromkeys(spelling[label] for label in row)) for row in self.labels]
         return replace(self, labels=labels)
 
-    def tidied(self, settings: DataConfig, known: KnownLabels = KnownLabels()) -> Self:
-        classes = self.respelt(known.classes)
+    def normalize_labels(self, settings: DataConfig, known: KnownLabels = KnownLabels()) -> Self:
+        classes = self.unify_spellings(known.classes)
         asked_for_several = settings.label_separator or settings.multi_label
         if classes.has_one_each and not asked_for_several:  # though they may have come in lists
             return replace(classes, multi_label=False)
         return classes
 
-    def conformed(self, source: str, known: KnownLabels) -> Self:
-        classes = self.respelt(known.classes)
+    def align_labels(self, source: str, known: KnownLabels) -> Self:
+        classes = self.unify_spellings(known.classes)
         if not (known.multi_label or classes.has_one_each):
             raise RnnError(
                 f"{source} has rows with several labels or none, but the model predicts exactly "
@@ -103,13 +105,13 @@ class Classes(Target[tuple[str, ...]]):
             )
         return replace(classes, multi_label=bool(known.multi_label))
 
-    def check_known(self, known: KnownLabels, may_be_foreign: bool) -> None:
-        check_known(self.counts(), known.classes, may_be_foreign)
+    def check_unseen(self, known: KnownLabels, allow_unknown_labels: bool) -> None:
+        check_unseen_labels(self.counts(), known.classes, allow_unknown_labels)
 
     @property
     def has_one_each(self) -> bool:
         return all(len(labels) == 1 for labels in self.labels)
 
     @property
-    def has_few_of_each(self) -> bool:
-        return len(self.labels) < FEW_ROWS_A_CLASS * max(len(self.names), 1)
+    def is_few_shot(self) -> bool:
+        return len(self.labels) < FEW_ROWS_PER_CLASS * max(len(self.names), 1)

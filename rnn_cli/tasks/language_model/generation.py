@@ -1,4 +1,4 @@
-"""Writes a text token by token. The network's state is carried, so each costs the same."""
+"""Generates text token by token. The network's state is carried, so each costs the same."""
 
 import logging
 from collections.abc import Iterator
@@ -6,21 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.tasks.language_model.splitter import START, RunningFeaturizer
+from rnn_cli.tasks.language_model.tokenizer import START, LMFeaturizer
 from rnn_cli.text.vocabulary import OOV_ID
 
 log = logging.getLogger(__name__)
 
 DEFAULT_LENGTH = 400
 MAX_LENGTH = 10_000_000
-MOST_TOKENS_A_LINE = 2_000
-LONGEST_ACROSTIC = 200
-MOST_TOKENS_A_CLAUSE = 200
+MAX_TOKENS_PER_LINE = 2_000
+MAX_ACROSTIC_LENGTH = 200
+MAX_TOKENS_PER_CLAUSE = 200
 CLAUSE_ENDS = "，。！？；"
-PROMPT_TOKENS_AT_ONCE = 256
+PROMPT_TOKENS_PER_CHUNK = 256
 FIRST_WRITTEN_ID = OOV_ID + 1  # those before it are padding and the unknown token
 
 
@@ -36,8 +36,8 @@ class Sampling:
     def __post_init__(self) -> None:
         if sum(limit is not None for limit in (self.length, self.lines, self.acrostic)) > 1:
             raise RnnError("Give only one of a length, a number of lines and an acrostic.")
-        if self.acrostic is not None and not 0 < len(self.acrostic.strip()) <= LONGEST_ACROSTIC:
-            raise RnnError(f"Expected an acrostic of 1 to {LONGEST_ACROSTIC} characters.")
+        if self.acrostic is not None and not 0 < len(self.acrostic.strip()) <= MAX_ACROSTIC_LENGTH:
+            raise RnnError(f"Expected an acrostic of 1 to {MAX_ACROSTIC_LENGTH} characters.")
         if not all(
             1 <= count <= MAX_LENGTH for count in (self.length, self.lines) if count is not None
         ):
@@ -50,33 +50,33 @@ class Sampling:
             raise RnnError(f"The seed is {self.seed}; expected a whole number from 0.")
 
 
-class Writer:
-    """The network, and the state that it has reached."""
+class TokenGenerator:
+    """A language model's network, and the state that it has reached."""
 
-    def __init__(self, graph: OnnxModel, featurizer: RunningFeaturizer, asked: Sampling) -> None:
+    def __init__(self, graph: OnnxModel, featurizer: LMFeaturizer, sampling: Sampling) -> None:
         self.graph = graph
-        self.split = featurizer.split
+        self.tokenizer = featurizer.tokenizer
         self.vocabulary = featurizer.vocabulary
         self.tokens = list(self.vocabulary.ids)[FIRST_WRITTEN_ID - 1 :]
-        self.asked = asked
-        self.rng = np.random.default_rng(asked.seed)
+        self.sampling = sampling
+        self.rng = np.random.default_rng(sampling.seed)
         self.state: dict[str, np.ndarray] = {}
         self.last = START  # character
 
-    def read(self, prompt: str) -> None:
-        tokens = self.split(prompt)
-        ids = self.vocabulary.look_up(["", START, *tokens])[1:]
-        for start in range(0, len(ids), PROMPT_TOKENS_AT_ONCE):
-            self._feed(ids[start : start + PROMPT_TOKENS_AT_ONCE])
+    def feed_prompt(self, prompt: str) -> None:
+        tokens = self.tokenizer(prompt)
+        ids = self.vocabulary.lookup(["", START, *tokens])[1:]
+        for start in range(0, len(ids), PROMPT_TOKENS_PER_CHUNK):
+            self._feed(ids[start : start + PROMPT_TOKENS_PER_CHUNK])
         self.last = prompt[-1:] or START
 
     def next_token(self, is_allowed: np.ndarray | None = None) -> str:
         logits = self.logits if is_allowed is None else np.where(is_allowed, self.logits, -np.inf)
-        return self.tokens[_drawn(logits, self.asked, self.rng)]
+        return self.tokens[_sample_token(logits, self.sampling, self.rng)]
 
-    def write(self, token: str) -> str:
+    def emit(self, token: str) -> str:
         """Returns the token as text."""
-        piece = self.split.written(token, self.last)
+        piece = self.tokenizer.detokenize(token, self.last)
         self.last = piece[-1]
         self._feed(np.array([self.vocabulary.ids.get(token, OOV_ID)], np.int32))
         return piece
@@ -87,69 +87,79 @@ class Writer:
         self.logits = logits[0, -1, FIRST_WRITTEN_ID:]
 
 
-def continuation(
-    graph: OnnxModel, featurizer: Featurizer, prompt: str, asked: Sampling
+def generate_text(
+    graph: OnnxModel, featurizer: Featurizer, prompt: str, sampling: Sampling
 ) -> Iterator[str]:
     """Piece by piece, for a caller that shows it as it comes."""
-    if not isinstance(featurizer, RunningFeaturizer):
+    if not isinstance(featurizer, LMFeaturizer):
         raise RnnError(
             "Generating does not apply to this model. It is for language models, which "
             "--config language_model.yaml trains."
         )
     if unknown := unknown_tokens(featurizer, prompt):
-        log.warning("The prompt has %s, which the model never saw.", listing(unknown))
-    writer = Writer(graph, featurizer, asked)
-    writer.read(prompt)
-    return _acrostic(writer, asked.acrostic) if asked.acrostic else _running_text(writer, asked)
+        log.warning("The prompt has %s, which the model never saw.", format_list(unknown))
+    generator = TokenGenerator(graph, featurizer, sampling)
+    generator.feed_prompt(prompt)
+    return (
+        _generate_acrostic(generator, sampling.acrostic)
+        if sampling.acrostic
+        else _generate_free_text(generator, sampling)
+    )
 
 
 def unknown_tokens(featurizer: Featurizer, prompt: str) -> list[str]:
-    tokens = dict.fromkeys(featurizer.split(prompt))
+    tokens = dict.fromkeys(featurizer.tokenizer(prompt))
     return [token for token in tokens if token not in featurizer.vocabulary.ids]
 
 
-def _running_text(writer: Writer, asked: Sampling) -> Iterator[str]:
+def _generate_free_text(generator: TokenGenerator, sampling: Sampling) -> Iterator[str]:
     lines = 0
-    most = asked.lines * MOST_TOKENS_A_LINE if asked.lines else asked.length or DEFAULT_LENGTH
-    for _ in range(most):
-        yield writer.write(writer.next_token())
-        lines += writer.last == "\n"
-        if lines == asked.lines:
+    max_tokens = (
+        sampling.lines * MAX_TOKENS_PER_LINE
+        if sampling.lines
+        else sampling.length or DEFAULT_LENGTH
+    )
+    for _ in range(max_tokens):
+        yield generator.emit(generator.next_token())
+        lines += generator.last == "\n"
+        if lines == sampling.lines:
             return
 
 
-def _acrostic(writer: Writer, acrostic: str) -> Iterator[str]:
+def _generate_acrostic(generator: TokenGenerator, acrostic: str) -> Iterator[str]:
     initials = [character for character in acrostic if not character.isspace()]
     ends = f"\n{CLAUSE_ENDS}"
-    first_characters = np.array([token[0] for token in writer.tokens], object)
+    first_characters = np.array([token[0] for token in generator.tokens], object)
     if unknown := [initial for initial in initials if initial not in first_characters]:
         log.warning(
-            "No token that the model knows starts with %s.", listing(dict.fromkeys(unknown))
+            "No token that the model knows starts with %s.", format_list(dict.fromkeys(unknown))
         )
 
     def rest_of_clause() -> Iterator[str]:
-        for _ in range(MOST_TOKENS_A_CLAUSE):
-            if writer.last in ends:
+        for _ in range(MAX_TOKENS_PER_CLAUSE):
+            if generator.last in ends:
                 return
-            yield writer.write(writer.next_token())
-        yield writer.write(START)
+            yield generator.emit(generator.next_token())
+        yield generator.emit(START)
 
     yield from rest_of_clause()  # that the prompt began
     for initial in initials:
-        if writer.last != START and writer.next_token() == START:  # as after each verse, or poem
-            yield writer.write(START)
+        if (
+            generator.last != START and generator.next_token() == START
+        ):  # as after each verse, or poem
+            yield generator.emit(START)
         is_allowed = first_characters == initial
-        yield writer.write(writer.next_token(is_allowed) if is_allowed.any() else initial)
+        yield generator.emit(generator.next_token(is_allowed) if is_allowed.any() else initial)
         yield from rest_of_clause()
 
 
-def _drawn(logits: np.ndarray, asked: Sampling, rng: np.random.Generator) -> int:
-    if asked.temperature < 1e-6:
+def _sample_token(logits: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> int:
+    if sampling.temperature < 1e-6:
         return int(logits.argmax())
-    odds = np.exp((logits - logits.max()) / asked.temperature)
-    if asked.top_p < 1:  # keeps the fewest tokens that make up that share
+    odds = np.exp((logits - logits.max()) / sampling.temperature)
+    if sampling.top_p < 1:  # keeps the fewest tokens that make up that share
         falling = np.sort(odds)[::-1]
         totals = falling.cumsum()
-        odds[odds < falling[totals.searchsorted(asked.top_p * totals[-1])]] = 0
+        odds[odds < falling[totals.searchsorted(sampling.top_p * totals[-1])]] = 0
     totals = odds.cumsum()
     return int(totals.searchsorted((1 - rng.random()) * totals[-1]))

@@ -1,21 +1,21 @@
-"""A language model's Keras side. In training, each batch goes on from the last one's state."""
+"""A language model's Keras side. In training, each batch starts from the last one's state."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from rnn_cli.config.plan import Planned
+from rnn_cli.config.model_spec import LayerSpec
 from rnn_cli.config.schema import Config
-from rnn_cli.linear.base import Blend, LinearPath
+from rnn_cli.linear.base import EnsembleMember, EnsembleWeights
 from rnn_cli.model.fused import Fused  # first, as it chooses how TensorFlow starts
-from rnn_cli.model.learner import Finished, SequentialLearner
 from rnn_cli.model.masked import TensorShape
 from rnn_cli.model.next_token import NextTokenHead
-from rnn_cli.model.onnx_graph import add_carrying_layers
-from rnn_cli.model.recurrent import directions, unwrapped
+from rnn_cli.model.onnx_graph import add_stateful_layers
+from rnn_cli.model.recurrent import rnn_directions, unwrapped
+from rnn_cli.model.training_module import Exportable, SequentialModule
 from rnn_cli.model.unrolled import UnrolledNetwork
-from rnn_cli.system.onnx_builder import END, INT32, INT64, Graph, declare
+from rnn_cli.system.onnx_builder import END, INT32, INT64, Graph, value_info
 from rnn_cli.tasks.language_model.streams import max_streams
 
 # isort: split
@@ -23,7 +23,7 @@ import keras
 import tensorflow as tf
 
 
-class Carrying(keras.layers.Layer):
+class StatefulRNN(keras.layers.Layer):
     """On stock Keras, what `Fused.carries_state` does on the kernels.
 
     Keras's `stateful` would fix the batch's size in the saved model, and carry in validation too.
@@ -38,7 +38,7 @@ class Carrying(keras.layers.Layer):
         ]
         self.built = True
 
-    def forget_state(self) -> None:
+    def reset_state(self) -> None:
         for state in self.carried:
             state.assign(tf.zeros(state.shape))
 
@@ -74,37 +74,39 @@ class UnrolledLanguageModel(UnrolledNetwork):
         return np.pad(tf.gather(of_next, batch[0, 1:, None], batch_dims=1), [(1, 0), (0, 0)])
 
 
-class LanguageLearner(SequentialLearner):
+class LanguageModelModule(SequentialModule):
     unrolled_type = UnrolledLanguageModel
 
-    def make_head(self, planned: Planned, table: keras.layers.Embedding) -> NextTokenHead:
-        head = NextTokenHead(planned.options["counts"], name="head")
-        if planned.options["shares_table"]:
+    def make_head(self, layer_spec: LayerSpec, table: keras.layers.Embedding) -> NextTokenHead:
+        head = NextTokenHead(layer_spec.options["counts"], name="head")
+        if layer_spec.options["shares_table"]:
             head.table = table
         return head
 
     def body_to_train(self, config: Config) -> list[keras.layers.Layer]:
         body = super().body_to_train(config)
-        for place, layer in enumerate(body):
+        for index, layer in enumerate(body):
             if isinstance(layer, Fused):
                 layer.carries_state = True
-            elif directions(layer):
-                body[place] = Carrying(unwrapped(layer), max_streams(config.training))
+            elif rnn_directions(layer):
+                body[index] = StatefulRNN(unwrapped(layer), max_streams(config.training))
         return body
 
-    def epoch_begins(self) -> None:
+    def on_epoch_begin(self) -> None:
         """Each starts afresh, so a checkpoint between two needs no state."""
         for layer in self.model.layers:
-            if isinstance(layer, Fused | Carrying):
-                layer.forget_state()
+            if isinstance(layer, Fused | StatefulRNN):
+                layer.reset_state()
 
     def loss(self) -> Any:
-        return self.head.own_loss
+        return self.head.compute_loss
 
     def head_output(self, states: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
         return self.head.log_probabilities(states, batch)
 
-    def finished(self, linear: Sequence[LinearPath], blend: Blend) -> Finished:
+    def exportable(
+        self, members: Sequence[EnsembleMember], ensemble_weights: EnsembleWeights
+    ) -> Exportable:
         return self
 
     def to_keras(self) -> keras.Sequential:
@@ -118,23 +120,23 @@ class LanguageLearner(SequentialLearner):
         """
         graph = Graph()
         kernel, bias = self.head.dense_weights()
-        states, width = add_carrying_layers(graph, self.network.body, "tokens")
+        states, width = add_stateful_layers(graph, self.network.body, "tokens")
         logits = graph("Add", graph("MatMul", states, kernel), bias, name="logits")
         before = graph("LogSoftmax", graph("Slice", logits, [0], [-1], [1]))
         given = graph(
             "Unsqueeze", graph("Cast", graph("Slice", "tokens", [1], [END], [1]), to=INT64), [2]
         )
-        found = graph("GatherElements", before, given, axis=2)
-        graph("Pad", found, [0, 1, 0, 0, 0, 0], name="log_probabilities")
+        picked = graph("GatherElements", before, given, axis=2)
+        graph("Pad", picked, [0, 1, 0, 0, 0, 0], name="log_probabilities")
 
         inputs = [
-            declare("tokens", "batch", "time", kind=INT32),
-            declare("state", 1, "states", width),
+            value_info("tokens", "batch", "time", kind=INT32),
+            value_info("state", 1, "states", width),
         ]
         outputs = [
-            declare("logits", "batch", "time", len(bias)),
-            declare("log_probabilities", "batch", "time", 1),
-            declare("next_state", 1, "batch", width),
-            declare("embedding", "batch", "time", "size"),
+            value_info("logits", "batch", "time", len(bias)),
+            value_info("log_probabilities", "batch", "time", 1),
+            value_info("next_state", 1, "batch", width),
+            value_info("embedding", "batch", "time", "size"),
         ]
-        return graph.serialised(inputs, outputs)
+        return graph.serialize(inputs, outputs)

@@ -21,51 +21,51 @@ from rnn_cli.readers.table import IN_MEMORY, Table, cell_text
 from rnn_cli.readers.unlabelled import read_inputs
 from rnn_cli.system.decoding import read_text, user_path
 from rnn_cli.system.unpacking import check_size, inner_name
-from rnn_cli.tasks.language_model.repeats import without_repeats
-from rnn_cli.tasks.language_model.target import RunningText
+from rnn_cli.tasks.language_model.repeats import remove_repeats
+from rnn_cli.tasks.language_model.target import LMTarget
 
 log = logging.getLogger(__name__)
 
 MAX_TEXT_BYTES = 1_000_000_000
-LONGEST_PASSAGE = 8_000  # characters. Each is scored from its start, with nothing before it
-FEWEST_PASSAGES = 50  # so that a short text can be split, and a score has an interval
-NO_COLUMNS = Schema(RunningText.task)
+MAX_PASSAGE_LENGTH = 8_000  # characters. Each is scored from its start, with nothing before it
+MIN_PASSAGES = 50  # so that a short text can be split, and a score has an interval
+NO_COLUMNS = Schema(LMTarget.task)
 
-ByPart = dict[str, list[str]]
+TextsBySplit = dict[str, list[str]]
 
 
-def read_running_text(source: Any, reading: Reading) -> Dataset:
+def read_lm_dataset(source: Any, reading: Reading) -> Dataset:
     if isinstance(source, str) and source == "imdb":
         raise RnnError(
             "A language model needs a text to learn. Name a file or a folder with --data."
         )
     if not isinstance(source, str | os.PathLike):
         texts = inputs_in(source, reading.schema or NO_COLUMNS, Dialect()).texts
-        by_part: ByPart = defaultdict(list)
-        marker = _add_by_part(by_part, texts, table_in(source), reading)
-        return _dataset(IN_MEMORY, by_part, NO_COLUMNS.plus(marker))
+        by_split: TextsBySplit = defaultdict(list)
+        marker = _assign_to_splits(by_split, texts, table_in(source), reading)
+        return _dataset(IN_MEMORY, by_split, NO_COLUMNS.plus(marker))
     path = user_path(source)
     if not (parts := folders.parts_in(path) if path.is_dir() else None):
-        return _read([path], reading)
-    return replace(join_parts(path, parts, _read, reading), name=path.absolute().name)
+        return _read_files([path], reading)
+    return replace(join_parts(path, parts, _read_files, reading), name=path.absolute().name)
 
 
-def learnt_once(dataset: Dataset) -> Dataset:
+def deduplicate_training_text(dataset: Dataset) -> Dataset:
     """A text that is held out would be scored too well if training had a copy of it."""
     held_out = [text for rows in (dataset.validation, dataset.test) if rows for text in rows.texts]
-    shorter = without_repeats(dataset.train.texts, held_out)
+    shorter = remove_repeats(dataset.train.texts, held_out)
     if shorter == dataset.train.texts:
         return dataset
     train = _rows(shorter)
-    share = 1 - sum(map(len, train.texts)) / sum(map(len, dataset.train.texts))
+    fraction = 1 - sum(map(len, train.texts)) / sum(map(len, dataset.train.texts))
     log.warning(
         "%s: left out %.1f%% of the training text, which repeats earlier or held-out text.",
-        *(dataset.name, 100 * share),
+        *(dataset.name, 100 * fraction),
     )
     return replace(dataset, train=train)
 
 
-def _read(paths: Sequence[Path], reading: Reading) -> Dataset:
+def _read_files(paths: Sequence[Path], reading: Reading) -> Dataset:
     settings = reading.settings
     files = [
         file
@@ -74,7 +74,7 @@ def _read(paths: Sequence[Path], reading: Reading) -> Dataset:
             filter(folders.is_data, folders.files_below(path)) if path.is_dir() else [path]
         )
     ]
-    by_part: ByPart = defaultdict(list)
+    by_split: TextsBySplit = defaultdict(list)
     schema = NO_COLUMNS
     dialect = Dialect(format="text")
     for file in files:
@@ -82,18 +82,20 @@ def _read(paths: Sequence[Path], reading: Reading) -> Dataset:
         check_size(file, MAX_TEXT_BYTES)
         is_table = inner_name(file).suffix.lower() in SUFFIXES or settings.text or settings.format
         if not is_table or settings.format == "lines":
-            by_part["train"].append(_plain_text(file, settings.encoding))
+            by_split["train"].append(_plain_text(file, settings.encoding))
             continue
-        found = read_inputs(file, settings, reading.schema or NO_COLUMNS, whole=True)
-        found = found._replace(rows=list(found.rows))
-        table = Table(str(file), found.columns, found.rows)
-        schema = found.schema.plus(_add_by_part(by_part, found.inputs().texts, table, reading))
-        dialect = found.dialect
-    return replace(_dataset(paths[0].absolute().name, by_part, schema), dialect=dialect)
+        new_rows = read_inputs(file, settings, reading.schema or NO_COLUMNS, whole=True)
+        new_rows = new_rows._replace(rows=list(new_rows.rows))
+        table = Table(str(file), new_rows.columns, new_rows.rows)
+        schema = new_rows.schema.plus(
+            _assign_to_splits(by_split, new_rows.inputs().texts, table, reading)
+        )
+        dialect = new_rows.dialect
+    return replace(_dataset(paths[0].absolute().name, by_split, schema), dialect=dialect)
 
 
-def _add_by_part(
-    by_part: ByPart, texts: list[str], table: Table | None, reading: Reading
+def _assign_to_splits(
+    by_split: TextsBySplit, texts: list[str], table: Table | None, reading: Reading
 ) -> list[Column]:
     """Returns the column that marks each row's part, if there is one."""
     marker = []
@@ -106,25 +108,25 @@ def _add_by_part(
     if table and marker:
         marks = [cell_text(cell).strip().casefold() for cell in table.cells(marker[0].name)]
     for text, mark in zip(texts, marks, strict=True):
-        by_part[PARTS.get(mark, "train")].append(text)
+        by_split[PARTS.get(mark, "train")].append(text)
     return marker
 
 
 def _plain_text(file: Path, encoding: str | None) -> str:
-    text = read_text(file, encoding, as_written=True)
+    text = read_text(file, encoding, keep_line_ends=True)
     if "\0" in text:
         raise RnnError(f"{file} is not a text file. Move it away, or set data.encoding.")
     return text
 
 
-def _dataset(name: str, by_part: ByPart, schema: Schema) -> Dataset:
-    parts: dict[str, Any] = {part: _joined(texts) or None for part, texts in by_part.items()}
+def _dataset(name: str, by_split: TextsBySplit, schema: Schema) -> Dataset:
+    parts: dict[str, Any] = {part: _to_passages(texts) or None for part, texts in by_split.items()}
     if not parts.get("train"):
         raise RnnError(f"{name} has no text{' for training' if any(parts.values()) else ''}.")
     return Dataset(name, schema=schema, **parts)
 
 
-def _joined(texts: Sequence[str]) -> Examples:
+def _to_passages(texts: Sequence[str]) -> Examples:
     """Each text but a lone one gets a line end if it lacks one, so that two never run together."""
     texts = [text for text in texts if text.strip()]
     if texts[1:]:
@@ -133,13 +135,13 @@ def _joined(texts: Sequence[str]) -> Examples:
 
 
 def _rows(texts: Sequence[str]) -> Examples:
-    passages = list(_passages("".join(texts)))
-    return Examples.of(passages, RunningText([None] * len(passages)))
+    passages = list(_cut_passages("".join(texts)))
+    return Examples.from_inputs(passages, LMTarget([None] * len(passages)))
 
 
-def _passages(text: str) -> Iterator[str]:
+def _cut_passages(text: str) -> Iterator[str]:
     """They end where a line does, or in a very long line where a word does."""
-    size = min(len(text) // FEWEST_PASSAGES + 1, LONGEST_PASSAGE)
+    size = min(len(text) // MIN_PASSAGES + 1, MAX_PASSAGE_LENGTH)
     start = 0
     while start < len(text):
         ends: Iterable[int] = (

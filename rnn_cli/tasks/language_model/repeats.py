@@ -6,71 +6,75 @@ from itertools import compress
 
 import numpy as np
 
-from rnn_cli.tasks.language_model.target import LEAST_COPIED_BYTES
+from rnn_cli.tasks.language_model.target import MIN_COPIED_BYTES
 from rnn_cli.text.languages import is_chinese
 
 PARTS = 20
-NATURAL_SHARE = 0.05  # of a part. Any text has some repeats, and new text will have those too
-FEWEST_LEFT = 2_000  # characters. A text that has no more of its own is learnt as it is
+NATURAL_FRACTION = 0.05  # of a part. Any text has some repeats, and new text will have those too
+MIN_CHARACTERS_LEFT = 2_000  # characters. A text that has no more of its own is learnt as it is
 # So many characters in a row, spaces aside, do not recur by chance.
 LETTERS = 64
 CHINESE_CHARACTERS = 24  # the shortest poem
-MOST_STRETCHES = 4_000_000  # of more, a sample is compared
+MAX_SEGMENTS = 4_000_000  # of more, a sample is compared
 STOCK_LINE = 10  # times as common as the median line, as a speaker's name or a refrain is
 MIX = np.uint64(0x9E3779B97F4A7C15)
 STEP = 3
 _clauses = re.compile(r"[^\n。！？.!?]{1,200}[\n。！？.!?]*|[\n。！？.!?]+").findall
 
 
-def without_repeats(train: list[str], held_out: list[str]) -> list[str]:
+def remove_repeats(train: list[str], held_out: list[str]) -> list[str]:
     """Each training passage, less what an earlier one has, and what those held out have."""
-    for remove in (_without_lines, _without_stretches):
+    for remove in (_remove_repeated_lines, _remove_repeated_substrings):
         passages = train + held_out
-        sizes = np.array([list(map(len, own)) for own in (passages, remove(passages))])
+        sizes = np.array([list(map(len, texts)) for texts in (passages, remove(passages))])
         # The text that a split holds out is one stretch, so each must be judged apart.
         parts = np.array_split(sizes[:, : len(train)], min(PARTS, len(train)), axis=1)
         before, after = np.transpose(
             [part.sum(axis=1) for part in (*parts, sizes[:, len(train) :])]
         )
-        if (after >= (1 - NATURAL_SHARE) * before).all():
+        if (after >= (1 - NATURAL_FRACTION) * before).all():
             continue
         shorter = remove(held_out + train)[len(held_out) :]
-        if sum(map(len, shorter)) < FEWEST_LEFT:
+        if sum(map(len, shorter)) < MIN_CHARACTERS_LEFT:
             break
         train = shorter
     return train
 
 
-def _without_lines(passages: list[str]) -> list[str]:
+def _remove_repeated_lines(passages: list[str]) -> list[str]:
     """For a list, such as of names, whose lines may be too short for `_without_stretches`."""
     keys = [np.array([hash(line.strip()) for line in _lines(text)], int) for text in passages]
     _, firsts, lines, counts = np.unique(np.concatenate(keys), True, True, True)
     is_kept = (counts > STOCK_LINE * np.median(counts))[lines]
     is_kept[firsts] = True
     is_kept |= np.concatenate(keys) == hash("")
-    by_passage = zip(passages, _parted(is_kept, keys), strict=True)
-    return ["".join(compress(_lines(text), own)) for text, own in by_passage]
+    by_passage = zip(passages, _split_like(is_kept, keys), strict=True)
+    return ["".join(compress(_lines(text), mask)) for text, mask in by_passage]
 
 
 def _lines(text: str) -> list[str]:
     return text.splitlines(keepends=True)
 
 
-def _without_stretches(passages: list[str]) -> list[str]:
+def _remove_repeated_substrings(passages: list[str]) -> list[str]:
     """Spaces and line ends do not count, so a copy is found however it is wrapped."""
     size = CHINESE_CHARACTERS if is_chinese(passages) else LETTERS
-    one_in = sum(map(len, passages)) // MOST_STRETCHES + 1
-    hashes, starts, ends = zip(*(_stretches(text, size, one_in) for text in passages), strict=True)
+    one_in = sum(map(len, passages)) // MAX_SEGMENTS + 1
+    hashes, starts, ends = zip(
+        *(_substring_hashes(text, size, one_in) for text in passages), strict=True
+    )
     is_repeat = np.ones(sum(map(len, hashes)), bool)
     is_repeat[np.unique(np.concatenate(hashes), return_index=True)[1]] = False
-    return list(map(_without, passages, starts, ends, _parted(is_repeat, hashes)))
+    return list(
+        map(_remove_covered_clauses, passages, starts, ends, _split_like(is_repeat, hashes))
+    )
 
 
-def _stretches(text: str, size: int, one_in: int) -> tuple[np.ndarray, ...]:
+def _substring_hashes(text: str, size: int, one_in: int) -> tuple[np.ndarray, ...]:
     """The hash, the start and the end of each. A sample goes by the hash, so that copies agree."""
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    places = np.flatnonzero((codes > ord(" ")) & (codes != ord("\u3000")))
-    hashes = codes[places].astype(np.uint64)
+    indices = np.flatnonzero((codes > ord(" ")) & (codes != ord("\u3000")))
+    hashes = codes[indices].astype(np.uint64)
     width = 1
     while width < size:  # two stretches, side by side or overlapping, make a longer one
         step = min(width, size - width)
@@ -78,10 +82,12 @@ def _stretches(text: str, size: int, one_in: int) -> tuple[np.ndarray, ...]:
         hashes = (earlier ^ (earlier >> 29)) * MIX + hashes[step:]
         width += step
     sample = np.flatnonzero(hashes % one_in == 0)
-    return hashes[sample], places[sample], places[sample + size - 1] + 1
+    return hashes[sample], indices[sample], indices[sample + size - 1] + 1
 
 
-def _without(text: str, starts: np.ndarray, ends: np.ndarray, is_repeat: np.ndarray) -> str:
+def _remove_covered_clauses(
+    text: str, starts: np.ndarray, ends: np.ndarray, is_repeat: np.ndarray
+) -> str:
     """Less each clause that the repeated stretches mostly cover."""
     if not is_repeat.any():
         return text
@@ -96,15 +102,15 @@ def _without(text: str, starts: np.ndarray, ends: np.ndarray, is_repeat: np.ndar
     return "".join(compress(clauses, covered < lengths / 2))
 
 
-def _parted(values: np.ndarray, like: Sequence[np.ndarray]) -> list[np.ndarray]:
+def _split_like(values: np.ndarray, like: Sequence[np.ndarray]) -> list[np.ndarray]:
     return np.split(values, np.cumsum(list(map(len, like)))[:-1])
 
 
-def copied_share(sample: str, training_text: str) -> float:
+def copied_fraction(sample: str, training_text: str) -> float:
     """Of its characters: those in a long stretch, or in a whole line, that the text has too."""
     if not sample:
         return 0.0
-    size = round(LEAST_COPIED_BYTES * len(sample) / len(sample.encode(errors="replace")))
+    size = round(MIN_COPIED_BYTES * len(sample) / len(sample.encode(errors="replace")))
     is_copied = np.zeros(len(sample), bool)
     for start in (*range(0, len(sample) - size, STEP), max(len(sample) - size, 0)):
         is_copied[start : start + size] |= sample[start : start + size] in training_text

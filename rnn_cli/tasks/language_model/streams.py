@@ -9,7 +9,7 @@ import numpy as np
 from rnn_cli.config.schema import TrainingConfig
 from rnn_cli.features.model_inputs import ModelInputs
 
-FEWEST_WINDOWS_IN_A_STREAM = 8
+MIN_WINDOWS_PER_STREAM = 8
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,20 @@ class Streams:
         return None, None, 1
 
     @cached_property
-    def _entries(self) -> np.ndarray:
-        return self.inputs.tokens.entries.values
+    def _token_indices(self) -> np.ndarray:
+        return self.inputs.tokens.token_indices.values
 
-    def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
-        rng = np.random.default_rng([settings.seed, number])
-        length = len(self._entries)
+    def epoch(self, settings: TrainingConfig, epoch: int) -> list[np.ndarray]:
+        rng = np.random.default_rng([settings.seed, epoch])
+        length = len(self._token_indices)
         streams, steps = stream_shape(length, self.window, max_streams(settings))
         starts = rng.integers(length) + np.arange(streams) * length // streams
         return list(starts + self.window * np.arange(steps)[:, None])
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         """`rows` are the places in the ring where they start."""
-        places = rows[:, None] + np.arange(self.window + 1)
-        ids = self.inputs.entry_ids[self._entries[places % len(self._entries)]]
+        indices = rows[:, None] + np.arange(self.window + 1)
+        ids = self.inputs.unique_token_ids[self._token_indices[indices % len(self._token_indices)]]
         return ids[:, :-1], ids[:, 1:, None].astype(np.float32), np.ones(len(rows), np.float32)
 
 
@@ -51,5 +51,5 @@ def max_streams(settings: TrainingConfig) -> int:
 
 def stream_shape(tokens: int, window: int, batch_size: int) -> tuple[int, int]:
     """The streams that such a text is read in, and the steps that it then takes."""
-    streams = min(max(tokens // (FEWEST_WINDOWS_IN_A_STREAM * window), 1), batch_size)
+    streams = min(max(tokens // (MIN_WINDOWS_PER_STREAM * window), 1), batch_size)
     return streams, -(-tokens // (streams * window))

@@ -10,18 +10,18 @@ import numpy as np
 from rnn_cli.data.target import Target
 
 # A shorter stretch recurs by chance. In bytes, so that it is 24 letters or 8 Chinese characters.
-LEAST_COPIED_BYTES = 24
+MIN_COPIED_BYTES = 24
 
 
 @dataclass(frozen=True)
-class RunningText(Target[None]):
+class LMTarget(Target[None]):
     task = "language_model"
     kind = "none"
-    points_into_text = True
+    has_offsets = True
     row_noun = "line"
-    part_noun = "long line"
+    unit_noun = "long line"
 
-    def record(self, row: int, text: str) -> dict[str, Any]:
+    def to_record(self, row: int, text: str) -> dict[str, Any]:
         return {"running": True}
 
     @classmethod
@@ -31,10 +31,10 @@ class RunningText(Target[None]):
     def fingerprint_parts(self) -> Iterator[str]:
         return iter(())
 
-    def families(self) -> np.ndarray:
+    def split_groups(self) -> np.ndarray:
         return np.arange(len(self.labels))
 
-    def held_out(self, texts: Sequence[str], purpose: str, share: float) -> np.ndarray:
+    def hold_out(self, texts: Sequence[str], purpose: str, share: float) -> np.ndarray:
         """That share of the characters, in one stretch. The first passage is always learnt."""
         # What leads up to the test text is most worth learning, so validation takes the middle.
         end = 1 if purpose == "test" else (1 + share) / 2
@@ -45,15 +45,15 @@ class RunningText(Target[None]):
         is_held[:1] = False
         return is_held
 
-    def how_held_out(self) -> str:
+    def describe_hold_out(self) -> str:
         return "each as one stretch of the text"
 
     def size(self, texts: Sequence[str]) -> int:
         return sum(max(text.count("\n"), 1) for text in texts)
 
-    def recognisable_parts(self, texts: Iterable[str]) -> Iterator[str]:
+    def overlap_units(self, texts: Iterable[str]) -> Iterator[str]:
         """Its long lines and sentences, since another copy of a text is cut into other passages."""
         for text in texts:
             lines = re.split(r"\n|。|\. ", text)
-            long = [s for s in lines if len(s.encode(errors="replace")) >= LEAST_COPIED_BYTES]
+            long = [s for s in lines if len(s.encode(errors="replace")) >= MIN_COPIED_BYTES]
             yield from long or [text]

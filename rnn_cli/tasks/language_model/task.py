@@ -7,49 +7,51 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rnn_cli.config.plan import Head, Planned
+from rnn_cli.config.model_spec import HeadSpec, LayerSpec
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import shorten
 from rnn_cli.features.featurizer import Featurizer
+from rnn_cli.features.forward import Network
 from rnn_cli.features.model_inputs import ModelInputs
-from rnn_cli.features.running import Network
 from rnn_cli.tasks.base import BaselineData, Prediction, Task
 from rnn_cli.tasks.language_model import kneser_ney
-from rnn_cli.tasks.language_model.display import LanguageDisplay
-from rnn_cli.tasks.language_model.generation import Sampling, continuation
-from rnn_cli.tasks.language_model.repeats import copied_share
-from rnn_cli.tasks.language_model.splitter import RunningFeaturizer
+from rnn_cli.tasks.language_model.formatter import LMFormatter
+from rnn_cli.tasks.language_model.generation import Sampling, generate_text
+from rnn_cli.tasks.language_model.repeats import copied_fraction
 from rnn_cli.tasks.language_model.streams import Streams, max_streams, stream_shape
+from rnn_cli.tasks.language_model.tokenizer import LMFeaturizer
 from rnn_cli.tasks.scores import Metrics, bootstrap_interval
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 from rnn_cli.text.vocabulary import Vocabulary
 
 # The model only says that some unknown token comes. Naming it costs as much again as a choice among
 # a million, or a smaller vocabulary would give a better score.
 UNKNOWN_COST = math.log(1_000_000)
-USUAL_WINDOW = 64
-MOST_STEPS = 3_000  # a few minutes
-MOST_PASSES = 10  # more only memorise a text
-FEWEST_STEPS = 600
+DEFAULT_WINDOW = 64
+MAX_STEPS = 3_000  # a few minutes
+MAX_PASSES = 10  # more only memorise a text
+MIN_STEPS = 600
 SAMPLE_TEMPERATURES = (0.5, 0.8, 1.0)
 SAMPLE_CHARACTERS = 400
 SAMPLE_LINE = 96
 
 
-class Surprises(NamedTuple):
+class TokenLogProbs(NamedTuple):
     log_probabilities: np.ndarray  # (positions,), text after text
     is_unknown: np.ndarray  # (positions,)
     lengths: np.ndarray  # (texts,)
 
     @classmethod
-    def of(cls, log_probabilities: np.ndarray, inputs: ModelInputs) -> Self:
-        known = inputs.vocabulary.ids  # where a written "<unk>" is too
-        is_unknown = np.array([token not in known for token in inputs.whole.lexicon])
-        entries = inputs.whole.entries
-        return cls(log_probabilities, is_unknown[entries.values], entries.lengths)
+    def from_inputs(cls, log_probabilities: np.ndarray, inputs: ModelInputs) -> Self:
+        vocabulary = inputs.vocabulary.ids  # where a written "<unk>" is too
+        is_unknown = np.array(
+            [token not in vocabulary for token in inputs.full_tokens.unique_tokens]
+        )
+        token_indices = inputs.full_tokens.token_indices
+        return cls(log_probabilities, is_unknown[token_indices.values], token_indices.lengths)
 
     @property
     def nats(self) -> np.ndarray:
@@ -57,7 +59,7 @@ class Surprises(NamedTuple):
 
 
 class Losses(NamedTuple):
-    """Each is (texts,)."""
+    """The summed loss, and the numbers of tokens and of unknown tokens, of each text."""
 
     nats: np.ndarray
     tokens: np.ndarray
@@ -65,18 +67,18 @@ class Losses(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NextToken(Head):
+class NextTokenSpec(HeadSpec):
     counts: np.ndarray  # of each id in the training text
     shares_table: bool  # with the embedding
 
-    def planned(self, width: int) -> Planned:
+    def layer_spec(self, width: int) -> LayerSpec:
         options = {"counts": self.counts, "shares_table": self.shares_table, "name": "head"}
         parameters = self.units * (1 if self.shares_table else width + 1)
-        return Planned("NextTokenHead", self.units, options, parameters)
+        return LayerSpec("NextTokenHead", self.units, options, parameters)
 
 
 @dataclass(frozen=True, eq=False)
-class LanguageModel(Task[Surprises, Losses]):
+class LanguageModel(Task[TokenLogProbs, Losses]):
     ids: int = 0
     loss_by_frequency: float = 0.0  # on the training text, of a guess that ignores what came before
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0))  # known only in training
@@ -84,7 +86,7 @@ class LanguageModel(Task[Surprises, Losses]):
 
     name = "language_model"
     options = ("explain",)
-    featurizer_type = RunningFeaturizer
+    featurizer_type = LMFeaturizer
 
     @classmethod
     def load(cls, document: dict[str, Any]) -> Self:
@@ -94,140 +96,153 @@ class LanguageModel(Task[Surprises, Losses]):
         return {"names": [], "ids": self.ids, "loss_by_frequency": self.loss_by_frequency}
 
     @property
-    def display(self) -> LanguageDisplay:
-        return LanguageDisplay(self.loss_by_frequency, UNKNOWN_COST)
+    def formatter(self) -> LMFormatter:
+        return LMFormatter(self.loss_by_frequency, UNKNOWN_COST)
 
     def with_vocabulary(
         self, config: Config, vocabulary: Vocabulary, train: Examples, counts: dict[str, int]
     ) -> Self:
         by_id = np.bincount(
-            vocabulary.look_up(["", *counts]), [0, *counts.values()], vocabulary.size
+            vocabulary.lookup(["", *counts]), [0, *counts.values()], vocabulary.size
         )
-        shares = by_id[by_id > 0] / by_id.sum()
+        frequencies = by_id[by_id > 0] / by_id.sum()
         embedding = config.embedding
-        is_learnt = embedding.trainable and embedding.kind in ("learned", "cooccurrence")
+        is_trainable = embedding.trainable and embedding.kind in ("learned", "cooccurrence")
         return replace(
             self,
             ids=vocabulary.size,
-            loss_by_frequency=float(-(shares * np.log(shares)).sum()),
+            loss_by_frequency=float(-(frequencies * np.log(frequencies)).sum()),
             counts=by_id,
-            shares_table=is_learnt and embedding.size == config.model.units[-1],
+            shares_table=is_trainable and embedding.size == config.model.units[-1],
         )
 
     @property
-    def head(self) -> Head:
-        return NextToken(
+    def head(self) -> HeadSpec:
+        return NextTokenSpec(
             self.ids,
-            for_each_token=True,
+            per_token=True,
             dropout_shape=(None, 1, None),  # one mask for a whole window serves, and is quick
             counts=self.counts,
             shares_table=self.shares_table,
         )
 
-    def learner_type(self) -> Any:
-        from rnn_cli.tasks.language_model.network import LanguageLearner
+    def training_module_type(self) -> Any:
+        from rnn_cli.tasks.language_model.network import LanguageModelModule
 
-        return LanguageLearner
+        return LanguageModelModule
 
     def train_set(
         self, config: Config, rows: Examples, inputs: ModelInputs, weights: np.ndarray
     ) -> Streams:
-        return Streams(inputs, config.tokenizer.max_length or USUAL_WINDOW)
+        return Streams(inputs, config.tokenizer.max_length or DEFAULT_WINDOW)
 
-    def automatic_epochs(self, config: Config, rows: int, tokens: Tokens) -> float:
-        window = config.tokenizer.max_length or USUAL_WINDOW
-        _, steps = stream_shape(len(tokens.entries.values), window, max_streams(config.training))
-        return min(max(MOST_PASSES * steps, FEWEST_STEPS), MOST_STEPS) / steps
+    def auto_epochs(self, config: Config, rows: int, tokens: TokenizedTexts) -> float:
+        window = config.tokenizer.max_length or DEFAULT_WINDOW
+        _, steps = stream_shape(
+            len(tokens.token_indices.values), window, max_streams(config.training)
+        )
+        return min(max(MAX_PASSES * steps, MIN_STEPS), MAX_STEPS) / steps
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_perplexity"))
         loss = float(
-            self.run(network, inputs).nats.sum() / max(len(inputs.whole.entries.values), 1)
+            self.forward(network, inputs).nats.sum()
+            / max(len(inputs.full_tokens.token_indices.values), 1)
         )
         return {"val_loss": loss, "val_perplexity": _perplexity(loss)}
 
-    def examples(self, network: Network, featurizer: Featurizer, rows: Examples) -> list[str]:
-        text = "".join(continuation(network.graph, featurizer, "", Sampling(SAMPLE_LINE, seed=0)))
+    def sample_outputs(self, network: Network, featurizer: Featurizer, rows: Examples) -> list[str]:
+        text = "".join(generate_text(network.graph, featurizer, "", Sampling(SAMPLE_LINE, seed=0)))
         return [shorten(text.replace("\n", " ⏎ "), SAMPLE_LINE)]
 
-    def findings(
+    def extra_metrics(
         self, network: Network, featurizer: Featurizer, learnt: Examples, scored: Examples
     ) -> dict[str, Any]:
         whole_text = "".join(learnt.texts)
         samples = []
         for seed, temperature in enumerate(SAMPLE_TEMPERATURES):
-            asked = Sampling(SAMPLE_CHARACTERS, temperature=temperature, seed=seed)
-            text = "".join(continuation(network.graph, featurizer, "", asked))[:SAMPLE_CHARACTERS]
-            copied = copied_share(text, whole_text)
+            sampling = Sampling(SAMPLE_CHARACTERS, temperature=temperature, seed=seed)
+            text = "".join(generate_text(network.graph, featurizer, "", sampling))[
+                :SAMPLE_CHARACTERS
+            ]
+            copied = copied_fraction(text, whole_text)
             samples.append({"temperature": temperature, "text": text, "copied": copied})
         if not len(scored):
             return {"samples": samples}
-        rival = self._kneser_ney(featurizer, learnt, scored, kneser_ney.USUAL_ORDER)
-        return {"samples": samples, "baseline": rival}
+        baseline = self._kneser_ney(featurizer, learnt, scored, kneser_ney.DEFAULT_ORDER)
+        return {"samples": samples, "baseline": baseline}
 
-    def run(self, network: Network, inputs: ModelInputs) -> Surprises:
-        return Surprises.of(network.output_for(inputs, "log_probabilities", 1)[:, 0], inputs)
+    def forward(self, network: Network, inputs: ModelInputs) -> TokenLogProbs:
+        return TokenLogProbs.from_inputs(
+            network.forward(inputs, "log_probabilities", 1)[:, 0], inputs
+        )
 
-    def decode(self, raw: Surprises) -> Losses:
+    def decode(self, raw: TokenLogProbs) -> Losses:
         nats = Ragged(raw.nats, raw.lengths).sums()
         return Losses(nats, raw.lengths, Ragged(raw.is_unknown.astype(int), raw.lengths).sums())
 
     def decision_graph(self, takes_similarity: bool) -> bytes:
         """For one text, whose `logits` are its tokens' log-probabilities."""
-        from rnn_cli.system.onnx_builder import Graph, declare
+        from rnn_cli.system.onnx_builder import Graph, value_info
         from rnn_cli.system.tracing import Traced
 
         graph = Graph()
         traced: list[Any] = [Traced(graph, n) for n in ("logits", "words", "known_words")]
-        logits, tokens, known = traced
-        loss: Any = (UNKNOWN_COST * (tokens - known) - logits.sum(axis=0)) / np.maximum(tokens, 1)
+        logits, tokens, known_tokens = traced
+        loss: Any = (UNKNOWN_COST * (tokens - known_tokens) - logits.sum(axis=0)) / np.maximum(
+            tokens, 1
+        )
         graph("Exp", graph("Identity", loss.name, name="loss"), name="perplexity")
-        counts = [declare(name, "batch") for name in ("words", "known_words")]
-        outputs = [declare(name, 1) for name in ("loss", "perplexity")]
-        return graph.serialised([declare("logits", "time", 1), *counts], outputs)
+        counts = [value_info(name, "batch") for name in ("words", "known_words")]
+        outputs = [value_info(name, 1) for name in ("loss", "perplexity")]
+        return graph.serialize([value_info("logits", "time", 1), *counts], outputs)
 
-    def as_json(
-        self, texts: Sequence[str], answers: Losses, threshold: float | None
+    def to_predictions(
+        self, texts: Sequence[str], decoded: Losses, threshold: float | None
     ) -> Iterator[Prediction]:
-        for text, nats, tokens, unknown in zip(texts, *(p.tolist() for p in answers), strict=True):
+        for text, nats, tokens, unknown in zip(texts, *(p.tolist() for p in decoded), strict=True):
             loss = nats / tokens if tokens else None
             perplexity = None if loss is None else _perplexity(loss)
             yield {"text": text, "loss": loss, "perplexity": perplexity, "unknown_tokens": unknown}
 
     def explanation(self, network: Network, featurizer: Featurizer, text: str) -> dict[str, Any]:
         """Each token's weight is its own loss."""
-        inputs = featurizer.encode(Inputs.of_texts([text]))
-        split: Any = featurizer.split
-        pairs = zip(split.located(text), self.run(network, inputs).nats.tolist(), strict=True)
+        inputs = featurizer.encode(Inputs.from_texts([text]))
+        tokenizer: Any = featurizer.tokenizer
+        pairs = zip(
+            tokenizer.tokenize_with_offsets(text),
+            self.forward(network, inputs).nats.tolist(),
+            strict=True,
+        )
         explanation = [
             {"token": text[start:end], "weight": round(nats, 5), "start": start, "end": end}
             for (_, start, end), nats in pairs
         ]
         return {"explanation": explanation, "read": (0, len(text)), "ignored": []}
 
-    def answer_weights(self, raw: Surprises, prediction: Prediction) -> tuple[str, np.ndarray]:
+    def gradient_target(self, raw: TokenLogProbs, prediction: Prediction) -> tuple[str, np.ndarray]:
         weights = np.zeros((len(raw.log_probabilities), 1))
         weights[-1] = 1
         return "the score of the likeliest next token", weights
 
-    def score(self, rows: Examples, answers: Losses) -> Metrics:
-        tokens = int(answers.tokens.sum())
-        loss = float(answers.nats.sum() / max(tokens, 1))
-        by_row = np.column_stack([answers.nats, answers.tokens])
-        interval = bootstrap_interval(self.statistic, by_row, rows.families)
+    def score(self, rows: Examples, decoded: Losses) -> Metrics:
+        tokens = int(decoded.tokens.sum())
+        loss = float(decoded.nats.sum() / max(tokens, 1))
+        by_row = np.column_stack([decoded.nats, decoded.tokens])
+        interval = bootstrap_interval(self.statistic, by_row, rows.split_groups)
         return {
             "examples": tokens,
             "loss": loss,
             "perplexity": _perplexity(loss),
             "perplexity_interval": list(map(_perplexity, interval)),
-            "bits_per_character": self.statistic(self.row_results(rows, answers)),
-            "unknown_tokens": int(answers.unknown.sum()),
+            "bits_per_character": self.statistic(self.row_results(rows, decoded)),
+            "unknown_tokens": int(decoded.unknown.sum()),
         }
 
-    def row_results(self, rows: Examples, answers: Losses) -> np.ndarray:
+    def row_results(self, rows: Examples, decoded: Losses) -> np.ndarray:
         """(rows, [bits, characters]), which compare whatever a model's tokens are."""
-        return np.column_stack([answers.nats / math.log(2), list(map(len, rows.texts))])
+        return np.column_stack([decoded.nats / math.log(2), list(map(len, rows.texts))])
 
     def statistic(self, row_results: np.ndarray) -> float:
         """From each row's cost and its length."""
@@ -235,27 +250,27 @@ class LanguageModel(Task[Surprises, Losses]):
         return float(cost / max(length, 1))
 
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
-        parts = (data.corpus.train, data.corpus.validation)
+        parts = (data.splits.train, data.splits.validation)
         train, validation = (_encoded(data.featurizer, rows).ids.values for rows in parts)
         order = kneser_ney.best_order(train, validation, self.ids)
-        return {"baseline": self._kneser_ney(data.featurizer, data.learnt_rows, data.test, order)}
+        return {"baseline": self._kneser_ney(data.featurizer, data.train_rows, data.test, order)}
 
     def _kneser_ney(
-        self, featurizer: Featurizer, learnt: Examples, scored: Examples, order: int
+        self, featurizer: Featurizer, train_rows: Examples, scored: Examples, order: int
     ) -> Metrics:
         test = _encoded(featurizer, scored)
-        train = _encoded(featurizer, learnt).ids.values
+        train = _encoded(featurizer, train_rows).ids.values
         logarithms = kneser_ney.log_probabilities(train, test.ids.values, self.ids, order)[-1]
-        metrics = self.score(scored, self.decode(Surprises.of(logarithms, test)))
+        metrics = self.score(scored, self.decode(TokenLogProbs.from_inputs(logarithms, test)))
         return {
             "model": f"Kneser-Ney {order}-grams",
-            "train": learnt.target.size(learnt.texts),
-            **{score.key: metrics[score.key] for score in self.display.scores},
+            "train": train_rows.target.size(train_rows.texts),
+            **{score.key: metrics[score.key] for score in self.formatter.metric_specs},
         }
 
 
 def _encoded(featurizer: Featurizer, rows: Examples) -> ModelInputs:
-    return featurizer.ids_only(featurizer.tokens_of(rows.inputs))
+    return featurizer.to_ids(featurizer.tokenize(rows.inputs))
 
 
 def _perplexity(loss: float) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from rnn_cli.data.target import Target
 from rnn_cli.errors import RnnError
 
-MOST_STRETCHES = 12
+MAX_SEGMENTS = 12
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Numbers(Target[float]):
 
     def strata(self) -> Sequence[tuple[str, ...]]:
         """Stretches of the range, so that a rare rating at either end has its own."""
-        distinct, stretch = np.unique(self.values, return_inverse=True)
-        if len(distinct) > MOST_STRETCHES:
+        distinct, bin_ids = np.unique(self.values, return_inverse=True)
+        if len(distinct) > MAX_SEGMENTS:
             edges = np.quantile(self.values, [0.02, *np.arange(1, 10) / 10, 0.98])
-            stretch = np.searchsorted(edges, self.values)
-        return [(str(number),) for number in stretch.tolist()]
+            bin_ids = np.searchsorted(edges, self.values)
+        return [(str(bin_id),) for bin_id in bin_ids.tolist()]
 
     def check(self, source: str) -> None:
         if len(set(self.values)) < 2:

@@ -1,6 +1,6 @@
-"""A text has a number: stars, urgency, a price. Each answer comes with a 90% range.
+"""Regression: a text has a number, such as stars or a price, predicted with a 90% interval.
 
-The network and the linear paths all predict the number in standard units, as (texts, 1) logits.
+The network and the linear members all predict the number in standard units, as (texts, 1) logits.
 `decode` is also traced into an export's graph.
 """
 
@@ -9,91 +9,91 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.config.plan import Head
+from rnn_cli.config.model_spec import HeadSpec
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
+from rnn_cli.features.forward import Network
 from rnn_cli.features.model_inputs import ModelInputs
-from rnn_cli.features.running import Network
-from rnn_cli.linear.base import Blend
-from rnn_cli.tasks.base import BaselineData, HeldOut, Judged, Prediction
-from rnn_cli.tasks.baselines import Learner, Learners, linear_baselines
+from rnn_cli.linear.base import EnsembleWeights
+from rnn_cli.tasks.base import BaselineData, EvalResult, HeldOutOutputs, Prediction
+from rnn_cli.tasks.baselines import BaselineEstimator, BaselineEstimators, linear_baselines
 from rnn_cli.tasks.capabilities import (
     Explains,
-    HasEvidence,
-    HasLinearPaths,
+    HasLinearMembers,
+    HasTargetEncoding,
     Priorities,
     SuggestsLabels,
 )
-from rnn_cli.tasks.logits import RawOutput, paths_of
-from rnn_cli.tasks.regression.display import RatingDisplay
-from rnn_cli.tasks.regression.ranges import Ranges, Ratings, Scale
+from rnn_cli.tasks.logits import RawOutput, all_logits
+from rnn_cli.tasks.regression.formatter import RatingFormatter
+from rnn_cli.tasks.regression.intervals import DecodedRatings, IntervalModel, TargetScaler
 from rnn_cli.tasks.regression.target import Numbers
 from rnn_cli.tasks.scores import Metrics
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 
 SPARSE_PENALTY = 2.0  # of ridge regression, on rows of about unit length
 DENSE_PENALTY = 1.0
-SHARE_DOUBT = 0.2  # the standard deviation of a path's share, before any row is seen
+WEIGHT_PRIOR_STD = 0.2  # the standard deviation of a path's share, before any row is seen
 
 
 @dataclass(frozen=True)
 class Regression(
-    HasEvidence[Ratings],
-    HasLinearPaths[Ratings],
-    SuggestsLabels[Ratings],
-    Explains[Ratings],
+    HasTargetEncoding[DecodedRatings],
+    HasLinearMembers[DecodedRatings],
+    SuggestsLabels[DecodedRatings],
+    Explains[DecodedRatings],
 ):
-    scale: Scale
-    ranges: Ranges
+    scale: TargetScaler
+    ranges: IntervalModel
 
     name = "regression"
 
     @classmethod
     def from_rows(cls, rows: Examples[Numbers]) -> Self:
-        return cls(Scale.of(_values(rows)), Ranges())
+        return cls(TargetScaler.fit(_values(rows)), IntervalModel())
 
     @classmethod
     def load(cls, document: dict[str, Any]) -> Self:
-        return cls(Scale(**document["scale"]), Ranges(**document["ranges"]))
+        return cls(TargetScaler(**document["scale"]), IntervalModel(**document["ranges"]))
 
     @property
-    def display(self) -> RatingDisplay:
-        return RatingDisplay(self.scale)
+    def formatter(self) -> RatingFormatter:
+        return RatingFormatter(self.scale)
 
     @property
-    def head(self) -> Head:
-        return Head(1, "linear", "MeanSquaredError")
+    def head(self) -> HeadSpec:
+        return HeadSpec(1, "linear", "MeanSquaredError")
 
-    def plain_targets(self, rows: Examples[Numbers]) -> np.ndarray:
-        return self.scale.standard(_values(rows))[:, None]
+    def hard_targets(self, rows: Examples[Numbers]) -> np.ndarray:
+        return self.scale.transform(_values(rows))[:, None]
 
-    def slopes(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def grad_hess(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return logits - targets, np.ones_like(logits)
 
     def targets(self, rows: Examples[Numbers], inputs: ModelInputs) -> np.ndarray:
         pairs = zip(rows.info, rows.target.values, strict=True)
         values = [value if info.soft_label is None else info.soft_label for info, value in pairs]
-        return self.scale.standard(np.array(values))[:, None].astype(np.float32)
+        return self.scale.transform(np.array(values))[:, None].astype(np.float32)
 
     @property
-    def tally_width(self) -> int:
+    def num_labels(self) -> int:
         return 2
 
-    def tallies(self, rows: Examples[Numbers], tokens: Tokens) -> np.ndarray:
+    def encode_labels(self, rows: Examples[Numbers], tokens: TokenizedTexts) -> np.ndarray:
         """Whether each row is clearly low, and whether it is clearly high."""
-        return (self.plain_targets(rows) * [-1, 1] > 0.5).astype(np.float32)
+        return (self.hard_targets(rows) * [-1, 1] > 0.5).astype(np.float32)
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_pearson"))
-        pairs = np.hstack([self.plain_targets(rows), self.run(network, inputs).logits])
+        pairs = np.hstack([self.hard_targets(rows), self.forward(network, inputs).logits])
         return {"val_loss": float(np.mean(np.diff(pairs) ** 2)), "val_pearson": _pearson(pairs)}
 
     def fit_sparse(self, features: Any, rows: Examples[Numbers], weights: np.ndarray) -> np.ndarray:
         from scipy.sparse.linalg import lsqr
 
         damping = SPARSE_PENALTY**0.5
-        solution = lsqr(features, self.plain_targets(rows)[:, 0], damping, atol=1e-4, btol=1e-4)[0]
+        solution = lsqr(features, self.hard_targets(rows)[:, 0], damping, atol=1e-4, btol=1e-4)[0]
         return solution[:, None].astype(np.float32)
 
     def fit_dense(
@@ -101,109 +101,113 @@ class Regression(
     ) -> np.ndarray:
         penalty = np.diag([DENSE_PENALTY] * (features.shape[1] - 1) + [0])
         solution = np.linalg.solve(
-            features.T @ features + penalty, features.T @ self.plain_targets(rows)
+            features.T @ features + penalty, features.T @ self.hard_targets(rows)
         )
         return solution.astype(np.float32)
 
-    def calibrated(
-        self, held_out: HeldOut, expected: Blend, may_sharpen: bool
-    ) -> tuple[Self, Blend]:
+    def calibrate(
+        self, held_out: HeldOutOutputs, default: EnsembleWeights, allow_sharpening: bool
+    ) -> tuple[Self, EnsembleWeights]:
         """Least squares, held near the expected shares. Then the ranges, from what is missed."""
         from scipy.optimize import lsq_linear
 
-        truth = self.plain_targets(held_out.rows)[:, 0]
-        paths = np.hstack([*paths_of(held_out), np.ones((len(truth), 1))])
-        prior = np.eye(paths.shape[1]) * 0.7 / SHARE_DOUBT  # 0.7 is a usual miss
-        wanted = np.append(truth, prior @ [*expected.shares, 0])
-        lowest = [0.01] * len(expected.shares) + [-np.inf]
-        *shares, bias = lsq_linear(np.vstack([paths, prior]), wanted, (lowest, np.inf)).x.tolist()
-        blend = Blend(shares, bias)
-        raw = self.blended(held_out, blend)
-        ranges = Ranges.fit(self._guess(raw), truth, raw.familiarity)
-        return replace(self, ranges=ranges), blend
+        y_true = self.hard_targets(held_out.rows)[:, 0]
+        member_logits = np.hstack([*all_logits(held_out), np.ones((len(y_true), 1))])
+        prior = np.eye(member_logits.shape[1]) * 0.7 / WEIGHT_PRIOR_STD  # 0.7 is a usual miss
+        targets = np.append(y_true, prior @ [*default.weights, 0])
+        lowest = [0.01] * len(default.weights) + [-np.inf]
+        *weights, bias = lsq_linear(
+            np.vstack([member_logits, prior]), targets, (lowest, np.inf)
+        ).x.tolist()
+        ensemble_weights = EnsembleWeights(weights, bias)
+        raw = self.ensemble_output(held_out, ensemble_weights)
+        ranges = IntervalModel.fit(self._clipped_prediction(raw), y_true, raw.ood_signals)
+        return replace(self, ranges=ranges), ensemble_weights
 
-    def _guess(self, raw: RawOutput) -> Any:
+    def _clipped_prediction(self, raw: RawOutput) -> Any:
         """In standard units, and within the training rows' own extremes."""
-        ends = self.scale.standard(np.array([self.scale.lowest, self.scale.highest]))
+        ends = self.scale.transform(np.array([self.scale.lowest, self.scale.highest]))
         return np.clip(raw.logits[:, 0].astype(np.float64), *ends)
 
-    def decode(self, raw: RawOutput) -> Ratings:
-        guess = self._guess(raw)
-        low, high = self.ranges.around(guess, raw.familiarity)
-        value, low, high = map(self.scale.original, (guess, low, high))
-        return Ratings(value, low, high, raw.familiarity.known_share)
+    def decode(self, raw: RawOutput) -> DecodedRatings:
+        predicted = self._clipped_prediction(raw)
+        low, high = self.ranges.predict(predicted, raw.ood_signals)
+        value, low, high = map(self.scale.inverse_transform, (predicted, low, high))
+        return DecodedRatings(value, low, high, raw.ood_signals.known_share)
 
-    def as_examples(self, inputs: Inputs, answers: Ratings) -> Examples[Numbers]:
-        return Examples.of(inputs, Numbers(answers.value.tolist()))
+    def to_examples(self, inputs: Inputs, decoded: DecodedRatings) -> Examples[Numbers]:
+        return Examples.from_inputs(inputs, Numbers(decoded.value.tolist()))
 
-    def softened(self, rows: Examples[Numbers], answers: Ratings) -> Examples:
-        return rows.with_info("soft_label", (_values(rows) + answers.value) / 2)
+    def soften_labels(self, rows: Examples[Numbers], decoded: DecodedRatings) -> Examples:
+        return rows.with_info("soft_label", (_values(rows) + decoded.value) / 2)
 
     def label_to_explain(self, prediction: Prediction) -> str:
         return "value"
 
     def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
-        return self.scale.original(logits[:, 0].astype(np.float64), may_exceed=True)
+        return self.scale.inverse_transform(logits[:, 0].astype(np.float64), may_exceed=True)
 
-    def shown_score(self, answers: Ratings, label: str) -> np.ndarray:
-        return answers.value
+    def shown_score(self, decoded: DecodedRatings, label: str) -> np.ndarray:
+        return decoded.value
 
-    def score(self, rows: Examples[Numbers], answers: Ratings) -> Metrics:
-        truth = _values(rows)
+    def score(self, rows: Examples[Numbers], decoded: DecodedRatings) -> Metrics:
+        y_true = _values(rows)
         slack = 1e-9 * (self.scale.highest - self.scale.lowest)
-        is_covered = (answers.low - slack <= truth) & (truth <= answers.high + slack)
+        is_covered = (decoded.low - slack <= y_true) & (y_true <= decoded.high + slack)
         return {
-            **super().score(rows, answers),
-            **_errors(truth - answers.value),
-            "spearman": _pearson(np.column_stack([_ranks(truth), _ranks(answers.value)])),
-            "r2": float(1 - np.square(truth - answers.value).mean() / truth.var())
-            if truth.var()
+            **super().score(rows, decoded),
+            **_errors(y_true - decoded.value),
+            "spearman": _pearson(np.column_stack([_ranks(y_true), _ranks(decoded.value)])),
+            "r2": float(1 - np.square(y_true - decoded.value).mean() / y_true.var())
+            if y_true.var()
             else 0.0,
             "interval_coverage": float(is_covered.mean()),
-            "interval_width": float((answers.high - answers.low).mean()),
-            "guessing_the_mean": _errors(truth - self.scale.average),
+            "interval_width": float((decoded.high - decoded.low).mean()),
+            "guessing_the_mean": _errors(y_true - self.scale.average),
         }
 
-    def row_results(self, rows: Examples[Numbers], answers: Ratings) -> np.ndarray:
+    def row_results(self, rows: Examples[Numbers], decoded: DecodedRatings) -> np.ndarray:
         """(rows, [true, predicted])"""
-        return np.column_stack([_values(rows), answers.value])
+        return np.column_stack([_values(rows), decoded.value])
 
     def statistic(self, row_results: np.ndarray) -> float:
         return _pearson(row_results)
 
-    def difference(self, first: Judged, second: Judged, families: np.ndarray) -> dict[str, Any]:
+    def compare(
+        self, first: EvalResult, second: EvalResult, split_groups: np.ndarray
+    ) -> dict[str, Any]:
         mae_difference = second.metrics["mae"] - first.metrics["mae"]
-        return super().difference(first, second, families) | {"mae_difference": mae_difference}
+        return super().compare(first, second, split_groups) | {"mae_difference": mae_difference}
 
-    def doubt(self, rows: Examples[Numbers], answers: Ratings) -> np.ndarray:
+    def label_error_scores(self, rows: Examples[Numbers], decoded: DecodedRatings) -> np.ndarray:
         """For a label outside the range: the share of its miss that lies outside."""
-        truth = _values(rows)
-        outside = np.maximum(answers.low - truth, truth - answers.high).clip(0)
+        y_true = _values(rows)
+        outside = np.maximum(decoded.low - y_true, y_true - decoded.high).clip(0)
         slack = 1e-9 * (self.scale.highest - self.scale.lowest)
-        return (outside > slack) * outside / np.maximum(np.abs(truth - answers.value), slack)
+        return (outside > slack) * outside / np.maximum(np.abs(y_true - decoded.value), slack)
 
-    def priorities(self, answers: Ratings) -> Priorities:
+    def priorities(self, decoded: DecodedRatings) -> Priorities:
         """The widest ranges, from all along the scale."""
-        low, value, high = map(self.scale.standard, (answers.low, answers.value, answers.high))
+        low, value, high = map(self.scale.transform, (decoded.low, decoded.value, decoded.high))
         bands = np.clip(np.rint(value * 2), -2, 2)
         return Priorities((high - low) / (high - low + 2), bands.tolist())
 
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
         from sklearn.linear_model import Ridge
 
-        def logits(known: Any, rows: Examples[Numbers], new: Any) -> np.ndarray:
-            return Ridge().fit(known, self.plain_targets(rows)[:, 0]).predict(new)[:, None]
+        def logits(x_train: Any, rows: Examples[Numbers], x_test: Any) -> np.ndarray:
+            return Ridge().fit(x_train, self.hard_targets(rows)[:, 0]).predict(x_test)[:, None]
 
-        ridge = Learner("ridge regression", logits)
-        return linear_baselines(self, data, Learners(ridge, ridge))
+        ridge = BaselineEstimator("ridge regression", logits)
+        return linear_baselines(self, data, BaselineEstimators(ridge, ridge))
 
 
 def _values(rows: Examples[Numbers]) -> np.ndarray:
     return np.array(rows.target.values, float)
 
 
-def _errors(misses: np.ndarray) -> dict[str, float]:
-    return {"mae": float(np.abs(misses).mean()), "rmse": float(np.sqrt((misses**2).mean()))}
+def _errors(residuals: np.ndarray) -> dict[str, float]:
+    return {"mae": float(np.abs(residuals).mean()), "rmse": float(np.sqrt((residuals**2).mean()))}
 
 
 def _pearson(pairs: np.ndarray) -> float:

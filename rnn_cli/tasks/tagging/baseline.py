@@ -1,4 +1,4 @@
-"""CRFsuite on the usual features: what a tagger has to beat to earn its keep."""
+"""A tagger's baseline: CRFsuite on the usual features."""
 
 import tempfile
 from collections.abc import Sequence
@@ -21,14 +21,14 @@ REACH = 2  # tokens to either side
 
 
 def crfsuite_scores(decoder: SpanDecoder, data: BaselineData) -> Metrics:
-    rows = data.learnt_rows
-    tokens = data.featurizer.split.all(rows.texts)
-    true_tags, _ = bio.tags_of(rows.target.spans, tokens.offsets, decoder.types)
-    tags = Ragged(true_tags, tokens.entries.lengths)
+    rows = data.train_rows
+    tokens = data.featurizer.tokenizer.tokenize_batch(rows.texts)
+    true_tags, _ = bio.spans_to_tags(rows.target.spans, tokens.offsets, decoder.types)
+    tags = Ragged(true_tags, tokens.token_indices.lengths)
     trainer = pycrfsuite.Trainer(params=SETTINGS, verbose=False)
-    for words, own_tags in zip(tokens.written.tolist(), tags.tolist(), strict=True):
-        trainer.append(window_features(words), list(map(str, own_tags)))
-    tokens = data.featurizer.split.all(data.test.texts)
+    for words, text_tags in zip(tokens.cased.tolist(), tags.tolist(), strict=True):
+        trainer.append(window_features(words), list(map(str, text_tags)))
+    tokens = data.featurizer.tokenizer.tokenize_batch(data.test.texts)
     tagger = pycrfsuite.Tagger()
     with tempfile.TemporaryDirectory() as folder:
         # On Windows, CRFsuite cannot open a path that is not ASCII, as a user's name may make it.
@@ -36,9 +36,11 @@ def crfsuite_scores(decoder: SpanDecoder, data: BaselineData) -> Metrics:
             trainer.train(str(Path(folder if folder.isascii() else "", "model")))
         model = Path(folder, "model").read_bytes()
     with tagger.open_inmemory(model):
-        texts = tokens.written.tolist()
-        found = [int(tag) for words in texts for tag in tagger.tag(window_features(words))]
-    spans = decoder.spans_of(_made_legal(np.array(found, int), tokens.entries), tokens.offsets)
+        texts = tokens.cased.tolist()
+        predicted = [int(tag) for words in texts for tag in tagger.tag(window_features(words))]
+    spans = decoder.to_spans(
+        _repair_bio(np.array(predicted, int), tokens.token_indices), tokens.offsets
+    )
     return span_scores(data.test, spans)
 
 
@@ -60,8 +62,8 @@ def window_features(words: Sequence[str]) -> list[list[str]]:
     return rows
 
 
-def _made_legal(tags: np.ndarray, texts: Ragged) -> np.ndarray:
+def _repair_bio(tags: np.ndarray, texts: Ragged) -> np.ndarray:
     """CRFsuite may go on with a span that is not open. That opens one."""
-    tags = bio.opened(tags, texts.lengths)
-    goes_on = (tags > 0) & (tags % 2 == 0)
-    return tags - (goes_on & (tags != bio.continuing(np.roll(tags, 1))))
+    tags = bio.open_spans_at_starts(tags, texts.lengths)
+    is_inside = (tags > 0) & (tags % 2 == 0)
+    return tags - (is_inside & (tags != bio.inside_tags(np.roll(tags, 1))))

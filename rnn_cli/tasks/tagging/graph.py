@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from rnn_cli.system.onnx_builder import END, INT64, Graph, declare
+from rnn_cli.system.onnx_builder import END, INT64, Graph, value_info
 from rnn_cli.system.tracing import Traced
 from rnn_cli.tasks.logits import RawOutput
 from rnn_cli.tasks.tagging.decoding import SpanDecoder
@@ -16,23 +16,25 @@ def decode_in_graph(decoder: SpanDecoder, raw: RawOutput) -> dict[str, Any]:
     logits = cast(Traced, raw.logits)
     graph = logits.graph
     scores = graph("Add", graph("Slice", logits.name, [0], [decoder.tags], [1]), decoder.tag_biases)
-    moves = decoder.moves.astype(np.float32)
+    transitions = decoder.masked_transitions.astype(np.float32)
 
     # Each tag of the best path is the one whose own best path scores highest.
-    tags = graph("ArgMax", _through(graph, scores, moves, "ReduceMax"), axis=1)  # (time, 1)
-    marginals = graph("Softmax", _through(graph, scores, moves, "ReduceLogSumExp"))
+    tags = graph(
+        "ArgMax", _path_scores(graph, scores, transitions, "ReduceMax"), axis=1
+    )  # (time, 1)
+    marginals = graph("Softmax", _path_scores(graph, scores, transitions, "ReduceLogSumExp"))
     of_tags = graph("GatherElements", marginals, tags, axis=1)
 
     def at_next_token(x: str) -> str:
         return graph("Slice", graph("Pad", x, [0, 0, 1, 0]), [1], [END], [0])
 
     continuing = graph("Add", tags, graph("Mod", tags, 2))
-    goes_on = graph("GatherElements", at_next_token(marginals), continuing, axis=1)
+    continuation_probability = graph("GatherElements", at_next_token(marginals), continuing, axis=1)
     ends_here = graph(
         "Where",
         graph("Equal", at_next_token(tags), continuing),
         np.float32(1),
-        graph("Sub", np.float32(1), goes_on),
+        graph("Sub", np.float32(1), continuation_probability),
     )
     lowest = Traced(graph, graph("Min", of_tags, ends_here))[:, 0]
     return {
@@ -47,24 +49,29 @@ def mean_of_columns(logits: Any, first: int) -> Any:
     return Traced(graph, graph("ReduceMean", graph("Slice", logits.name, [first], [END], [1]), [0]))
 
 
-def _through(graph: Graph, scores: str, moves: np.ndarray, reduction: str) -> str:
+def _path_scores(graph: Graph, scores: str, transitions: np.ndarray, reduction: str) -> str:
     """(time, tags): the maximum or the log-sum of the scores of the paths through each tag."""
-    before = _sweep(graph, scores, moves, reduction, backwards=False)
-    after = _sweep(graph, scores, moves.T, reduction, backwards=True)
+    before = _scan(graph, scores, transitions, reduction, backwards=False)
+    after = _scan(graph, scores, transitions.T, reduction, backwards=True)
     return graph("Sum", before, scores, after)
 
 
-def _sweep(graph: Graph, scores: str, moves: np.ndarray, reduction: str, backwards: bool) -> str:
+def _scan(
+    graph: Graph, scores: str, transitions: np.ndarray, reduction: str, backwards: bool
+) -> str:
     """(time, tags): the same for the parts of paths that lead to each tag, less a constant."""
-    count = len(moves)
+    count = len(transitions)
     step = Graph(prefix=f"sweep_{len(graph.nodes)}/")
     so_far = f"{step.prefix}so_far"
-    own = f"{step.prefix}scores"
-    arriving = step(reduction, step("Add", step("Unsqueeze", so_far, [1]), moves), [0], keepdims=0)
+    step_scores = f"{step.prefix}scores"
+    arriving = step(
+        reduction, step("Add", step("Unsqueeze", so_far, [1]), transitions), [0], keepdims=0
+    )
     arriving = step("Sub", arriving, step("ReduceMax", arriving))
-    results = [step("Add", arriving, own), step("Identity", arriving)]
+    results = [step("Add", arriving, step_scores), step("Identity", arriving)]
     body = step.body(
-        [declare(name, count) for name in (so_far, own)], [declare(name, count) for name in results]
+        [value_info(name, count) for name in (so_far, step_scores)],
+        [value_info(name, count) for name in results],
     )
     at_the_edge = np.where(np.arange(count) == 0, 0, FORBIDDEN).astype(np.float32)
     directions = {

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.config.plan import Planned
+from rnn_cli.config.model_spec import LayerSpec
 from rnn_cli.kernels.crf import crf_loss
-from rnn_cli.linear.base import Blend, LinearPath
-from rnn_cli.model.finished import serialised  # first, as it chooses how TensorFlow starts
-from rnn_cli.model.learner import Finished, SequentialLearner
+from rnn_cli.linear.base import EnsembleMember, EnsembleWeights
+from rnn_cli.model.ensemble import serialize_graph  # first, as it chooses how TensorFlow starts
 from rnn_cli.model.masked import MaskedGlobalPooling1D, TensorShape, saveable
 from rnn_cli.model.onnx_graph import add_layers
+from rnn_cli.model.training_module import Exportable, SequentialModule
 from rnn_cli.model.unrolled import UnrolledNetwork, no_padding
-from rnn_cli.system.onnx_builder import Graph, declare
-from rnn_cli.tasks.tagging.tags import with_forbidden_moves
+from rnn_cli.system.onnx_builder import Graph, value_info
+from rnn_cli.tasks.tagging.tags import mask_transitions
 
 # isort: split
 import keras
@@ -51,7 +51,7 @@ class TagHead(keras.layers.Layer):
         intent = self.intent(self.pooling(states, mask=mask))  # (batch, intents)
         return tf.concat([scores, intent[:, None] + tf.zeros_like(scores[..., :1])], axis=2)
 
-    def own_loss(self, targets: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    def compute_loss(self, targets: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         """The mean over the batch. `targets` are as `outputs`, but for one column in place of the
         tags': each token's tag plus 1, and 0 for padding."""
 
@@ -87,7 +87,7 @@ def _batch_loss(scores: np.ndarray, transitions: np.ndarray, tags: np.ndarray) -
     is_token = tags > 0
     true_tags = tags[is_token].astype(np.int64) - 1
     loss = crf_loss(
-        scores[is_token], is_token.sum(axis=1), with_forbidden_moves(transitions), true_tags
+        scores[is_token], is_token.sum(axis=1), mask_transitions(transitions), true_tags
     )
     d_scores = np.zeros_like(scores)
     d_scores[is_token] = loss.d_scores
@@ -102,25 +102,27 @@ class UnrolledTagger(UnrolledNetwork):
         return self.head_scores(states).numpy()
 
 
-class TagLearner(SequentialLearner):
-    own_layers = ("TagHead",)
+class TaggerModule(SequentialModule):
+    custom_layers = ("TagHead",)
     unrolled_type = UnrolledTagger
 
-    def make_head(self, planned: Planned, table: keras.layers.Embedding) -> TagHead:
-        return TagHead(**planned.options)
+    def make_head(self, layer_spec: LayerSpec, table: keras.layers.Embedding) -> TagHead:
+        return TagHead(**layer_spec.options)
 
     def loss(self) -> Any:
-        return self.head.own_loss
+        return self.head.compute_loss
 
     def head_output(self, states: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
         ids = batch if len(batch.shape) == 2 else batch[..., 0]
         return self.head(states, mask=keras.ops.not_equal(ids, 0))
 
-    def finished(self, linear: Sequence[LinearPath], blend: Blend) -> Finished:
+    def exportable(
+        self, members: Sequence[EnsembleMember], ensemble_weights: EnsembleWeights
+    ) -> Exportable:
         return self
 
     def to_keras(self) -> keras.Sequential:
-        return self.stock
+        return self.unfused_model
 
     def to_onnx(self) -> bytes:
         graph = Graph()
@@ -133,5 +135,5 @@ class TagLearner(SequentialLearner):
             intent = graph("Unsqueeze", graph("Gemm", pooled, *head.intent.get_weights()), [1])
             parts.append(graph("Expand", intent, graph("Shape", graph.mask)))
         graph("Concat", *parts, axis=2, name="logits")
-        logits = declare("logits", "batch", "time", head.tags + head.intents)
-        return serialised(graph, self.network, [logits])
+        logits = value_info("logits", "batch", "time", head.tags + head.intents)
+        return serialize_graph(graph, self.network, [logits])

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any, Self
 
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.labels import check_known, in_natural_order, one_spelling_each
+from rnn_cli.data.labels import canonical_spellings, check_unseen_labels, natural_sorted
 from rnn_cli.data.schema import KnownLabels
 from rnn_cli.data.spans import Span, Spans
 from rnn_cli.data.target import Target
-from rnn_cli.errors import RnnError, listing
+from rnn_cli.errors import RnnError, format_list
 from rnn_cli.tasks.classification.target import Classes
 
 log = logging.getLogger(__name__)
@@ -24,10 +24,10 @@ MAX_SPAN_TYPES = 300
 class Entities(Target[tuple[Spans, tuple[str, ...]]]):
     task = "tagging"
     kind = "spans"
-    points_into_text = True
+    has_offsets = True
 
     @classmethod
-    def joining(cls, spans: list[Spans], intents: Classes | None = None) -> Self:
+    def from_spans(cls, spans: list[Spans], intents: Classes | None = None) -> Self:
         return cls(list(zip(spans, intents.labels if intents else [()] * len(spans), strict=True)))
 
     @cached_property
@@ -43,25 +43,25 @@ class Entities(Target[tuple[Spans, tuple[str, ...]]]):
         """Of each type of span."""
         return Counter(span.label for spans in self.spans for span in spans)
 
-    def answer(self, row: int, text: str) -> Any:
-        record = self.record(row, text)
+    def get_label(self, row: int, text: str) -> Any:
+        record = self.to_record(row, text)
         return record if "label" in record else record["entities"]
 
-    def record(self, row: int, text: str) -> dict[str, Any]:
+    def to_record(self, row: int, text: str) -> dict[str, Any]:
         entities = [span.as_json(text) for span in self.spans[row]]
-        return {"entities": entities, **self.intents.record(row, text)}
+        return {"entities": entities, **self.intents.to_record(row, text)}
 
     @classmethod
     def from_records(cls, records: Sequence[dict[str, Any]]) -> Self:
         spans = [tuple(map(Span.from_json, row["entities"])) for row in records]
-        return cls.joining(spans, Classes.from_records(records))
+        return cls.from_spans(spans, Classes.from_records(records))
 
     def fingerprint_parts(self) -> Iterator[str]:
         yield from self.intents.fingerprint_parts()
         yield from (repr(list(map(tuple, own))) for own in self.spans)
 
-    def known(self) -> KnownLabels:
-        return self.intents.known()._replace(span_types=in_natural_order(self.counts()))
+    def label_set(self) -> KnownLabels:
+        return self.intents.label_set()._replace(span_types=natural_sorted(self.counts()))
 
     def strata(self) -> Sequence[tuple[str, ...]]:
         return self.intents.labels
@@ -72,8 +72,8 @@ class Entities(Target[tuple[Spans, tuple[str, ...]]]):
             raise RnnError(f"{source} has no span in any text. Check data.label.")
         if len(types) > MAX_SPAN_TYPES:
             raise RnnError(
-                f"{source} has {len(types):,} types of span ({listing(types, 3)}); the limit is "
-                f"{MAX_SPAN_TYPES}. Check data.label."
+                f"{source} has {len(types):,} types of span ({format_list(types, 3)}); the limit "
+                f"is {MAX_SPAN_TYPES}. Check data.label."
             )
         if not any(self.intents.labels):
             return
@@ -84,22 +84,26 @@ class Entities(Target[tuple[Spans, tuple[str, ...]]]):
             )
         self.intents.check(source)
 
-    def tidied(self, settings: DataConfig, known: KnownLabels = KnownLabels()) -> Self:
-        entities = self._respelt(known)
+    def normalize_labels(
+        self, settings: DataConfig, label_set: KnownLabels = KnownLabels()
+    ) -> Self:
+        entities = self._unify_spellings(label_set)
         if len(entities.intents.names) != 1:
             return entities
         log.info("Every row has the same intent, so only the spans are learnt.")
-        return self.joining(entities.spans)
+        return self.from_spans(entities.spans)
 
-    def conformed(self, source: str, known: KnownLabels) -> Self:
-        entities = self._respelt(known)
-        return entities if known.classes else self.joining(entities.spans)
+    def align_labels(self, source: str, label_set: KnownLabels) -> Self:
+        entities = self._unify_spellings(label_set)
+        return entities if label_set.classes else self.from_spans(entities.spans)
 
-    def check_known(self, known: KnownLabels, may_be_foreign: bool) -> None:
-        self.intents.check_known(known, may_be_foreign)
-        check_known(self.counts(), known.span_types, may_be_foreign)
+    def check_unseen(self, label_set: KnownLabels, allow_unknown_labels: bool) -> None:
+        self.intents.check_unseen(label_set, allow_unknown_labels)
+        check_unseen_labels(self.counts(), label_set.span_types, allow_unknown_labels)
 
-    def _respelt(self, known: KnownLabels) -> Self:
-        types = one_spelling_each(self.counts(), known.span_types)
-        spans = [tuple(s._replace(label=types[s.label]) for s in own) for own in self.spans]
-        return self.joining(spans, self.intents.respelt(known.classes))
+    def _unify_spellings(self, label_set: KnownLabels) -> Self:
+        types = canonical_spellings(self.counts(), label_set.span_types)
+        spans = [
+            tuple(s._replace(label=types[s.label]) for s in text_spans) for text_spans in self.spans
+        ]
+        return self.from_spans(spans, self.intents.unify_spellings(label_set.classes))

@@ -9,59 +9,64 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.config.plan import Head, Planned
+from rnn_cli.config.model_spec import HeadSpec, LayerSpec
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import shorten
+from rnn_cli.features.forward import Network
 from rnn_cli.features.model_inputs import ModelInputs
-from rnn_cli.features.running import Network
-from rnn_cli.linear.base import Blend
+from rnn_cli.linear.base import EnsembleWeights
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.base import BaselineData, HeldOut, Judged, Prediction
+from rnn_cli.tasks.base import BaselineData, EvalResult, HeldOutOutputs, Prediction
 from rnn_cli.tasks.capabilities import (
-    Claims,
     ConfidenceChange,
+    ConfidenceOutcomes,
     HasConfidence,
-    HasEvidence,
+    HasTargetEncoding,
     Priorities,
     SuggestsLabels,
 )
 from rnn_cli.tasks.classification.base import Classification
-from rnn_cli.tasks.classification.decisions import ClassAnswers
-from rnn_cli.tasks.classification.single_label import single_label_kind
+from rnn_cli.tasks.classification.decisions import DecodedClasses
+from rnn_cli.tasks.classification.single_label import single_label_type
 from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.tasks.logits import LogitTask, RawOutput
 from rnn_cli.tasks.scores import Metrics
 from rnn_cli.tasks.tagging import tags as bio
-from rnn_cli.tasks.tagging.decoding import SURE, SpanDecoder, TagAnswers, span_claims
-from rnn_cli.tasks.tagging.display import TagDisplay
-from rnn_cli.tasks.tagging.scores import f1_of, span_counts, span_scores
-from rnn_cli.tasks.tagging.splitter import WindowFeaturizer
+from rnn_cli.tasks.tagging.decoding import (
+    PROBABILITY_MARGIN,
+    DecodedTags,
+    SpanDecoder,
+    span_outcomes,
+)
+from rnn_cli.tasks.tagging.formatter import TagFormatter
+from rnn_cli.tasks.tagging.scores import f1_from_counts, span_counts, span_scores
 from rnn_cli.tasks.tagging.target import Entities
+from rnn_cli.tasks.tagging.tokenizer import WindowFeaturizer
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.tokens import Tokens
+from rnn_cli.text.tokens import TokenizedTexts
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrfHead(Head):
+class CrfHead(HeadSpec):
     """Its units are each tag's score, and then the logits of any intent."""
 
     tags: int
 
-    def planned(self, width: int) -> Planned:
+    def layer_spec(self, width: int) -> LayerSpec:
         intents = self.units - self.tags
         options = {"tags": self.tags, "intents": intents, "name": "head"}
         parameters = (width + 1 + self.tags) * self.tags + (2 * width + 1) * intents
-        return Planned("TagHead", self.units, options, parameters)
+        return LayerSpec("TagHead", self.units, options, parameters)
 
 
 @dataclass(frozen=True, eq=False)
 class Tagging(
-    LogitTask[TagAnswers],
-    HasConfidence[TagAnswers],
-    HasEvidence[TagAnswers],
-    SuggestsLabels[TagAnswers],
+    LogitTask[DecodedTags],
+    HasConfidence[DecodedTags],
+    HasTargetEncoding[DecodedTags],
+    SuggestsLabels[DecodedTags],
 ):
     decoder: SpanDecoder
     intents: Classification | None
@@ -84,11 +89,11 @@ class Tagging(
 
     @classmethod
     def from_rows(cls, rows: Examples[Entities]) -> Self:
-        known = rows.target.known()
+        known = rows.target.label_set()
         tags = 1 + 2 * len(known.span_types)
         decoder = SpanDecoder(tuple(known.span_types), np.zeros((tags, tags)))
         names = tuple(known.classes)
-        return cls(decoder, single_label_kind(names)(names) if names else None)
+        return cls(decoder, single_label_type(names)(names) if names else None)
 
     @classmethod
     def load(cls, document: dict[str, Any]) -> Self:
@@ -99,7 +104,7 @@ class Tagging(
             confidence_line=tuple(document["confidence_line"]),
         )
         names = document["names"]
-        intents = single_label_kind(names).load(document) if names else None
+        intents = single_label_type(names).load(document) if names else None
         return cls(decoder, intents, document["intent_scale"])
 
     def save(self) -> dict[str, Any]:
@@ -114,53 +119,53 @@ class Tagging(
         }
 
     @property
-    def display(self) -> TagDisplay:
-        return TagDisplay(self.types, self.intents.display if self.intents else None)
+    def formatter(self) -> TagFormatter:
+        return TagFormatter(self.types, self.intents.formatter if self.intents else None)
 
-    def learner_type(self) -> Any:
-        from rnn_cli.tasks.tagging.network import TagLearner
+    def training_module_type(self) -> Any:
+        from rnn_cli.tasks.tagging.network import TaggerModule
 
-        return TagLearner
+        return TaggerModule
 
     @property
-    def head(self) -> Head:
+    def head(self) -> HeadSpec:
         intents = self.intents.outputs if self.intents else 0
-        return CrfHead(self.tags + intents, for_each_token=True, tags=self.tags)
+        return CrfHead(self.tags + intents, per_token=True, tags=self.tags)
 
-    def steps_to_learn(self, steps_in_an_epoch: int) -> int:
+    def target_steps(self, steps_in_an_epoch: int) -> int:
         return min(max(9 * steps_in_an_epoch, 1_000), 2_400)  # more epochs only memorise
 
-    def with_weights(self, learner: Any) -> Self:
-        transitions = learner.head.transitions.numpy()
+    def with_weights(self, training_module: Any) -> Self:
+        transitions = training_module.head.transitions.numpy()
         return replace(self, decoder=replace(self.decoder, transitions=transitions))
 
     def targets(self, rows: Examples[Entities], inputs: ModelInputs) -> Ragged:
         """At each position its tag plus 1, and then the targets of its text's intent."""
         windows = inputs.windows
         assert windows is not None
-        tags = windows.of(self.tallies(rows, inputs.whole))
-        columns = [bio.opened(tags.values, tags.lengths)[:, None] + 1]
+        tags = windows.gather(self.encode_labels(rows, inputs.full_tokens))
+        columns = [bio.open_spans_at_starts(tags.values, tags.lengths)[:, None] + 1]
         if self.intents:
-            by_window = self.intents.targets(_intent_rows(rows), inputs)[windows.owners]
+            by_window = self.intents.targets(_intent_rows(rows), inputs)[windows.row_ids]
             columns.append(np.repeat(by_window, tags.lengths, axis=0))
         return Ragged(np.hstack(columns).astype(np.float32), tags.lengths)
 
     @property
-    def tally_width(self) -> int:
+    def num_labels(self) -> int:
         return self.tags
 
-    def tallies(self, rows: Examples[Entities], tokens: Tokens) -> np.ndarray:
+    def encode_labels(self, rows: Examples[Entities], tokens: TokenizedTexts) -> np.ndarray:
         """(positions,): each token's tag."""
-        return bio.tags_of(rows.target.spans, tokens.offsets, self.types)[0]
+        return bio.spans_to_tags(rows.target.spans, tokens.offsets, self.types)[0]
 
-    def token_warnings(self, rows: Examples[Entities], tokens: Tokens) -> Iterator[str]:
-        lost = bio.tags_of(rows.target.spans, tokens.offsets, self.types)[1]
+    def token_warnings(self, rows: Examples[Entities], tokens: TokenizedTexts) -> Iterator[str]:
+        lost = bio.spans_to_tags(rows.target.spans, tokens.offsets, self.types)[1]
         if lost:
-            share = lost / sum(map(len, rows.target.spans))
+            fraction = lost / sum(map(len, rows.target.spans))
             yield (
-                f"{lost:,} of the training spans ({share:.2%}) start or end inside a token, so the "
-                "model cannot give them exactly. `rnn preview` shows them. If they are meant to be "
-                "parts of words, set tokenizer.level=char."
+                f"{lost:,} of the training spans ({fraction:.2%}) start or end inside a token, so "
+                "the model cannot give them exactly. `rnn preview` shows them. If they are meant "
+                "to be parts of words, set tokenizer.level=char."
             )
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
@@ -168,43 +173,48 @@ class Tagging(
 
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_span_f1"))
-        raw = self.run(network, inputs)
-        true_tags = bio.tags_of(rows.target.spans, raw.offsets, self.types)[0]
+        raw = self.forward(network, inputs)
+        true_tags = bio.spans_to_tags(rows.target.spans, raw.offsets, self.types)[0]
         loss = crf_loss(
-            raw.logits[:, : self.tags], raw.offsets.lengths, self.decoder.moves, true_tags
+            raw.logits[:, : self.tags],
+            raw.offsets.lengths,
+            self.decoder.masked_transitions,
+            true_tags,
         )
-        found: dict[str, float | None] = {"val_loss": loss.total / len(rows)}
-        found["val_span_f1"] = self.decoder.f1(rows.target.spans, raw)
+        logs: dict[str, float | None] = {"val_loss": loss.total / len(rows)}
+        logs["val_span_f1"] = self.decoder.f1(rows.target.spans, raw)
         if self.intents:
             of_intents = self.intents.epoch_scores(_intent_rows(rows), self._intent_output(raw))
-            found["val_accuracy"] = of_intents["val_accuracy"]
-        return found
+            logs["val_accuracy"] = of_intents["val_accuracy"]
+        return logs
 
-    def calibrated(
-        self, held_out: HeldOut, expected: Blend, may_sharpen: bool
-    ) -> tuple[Self, Blend]:
+    def calibrate(
+        self, held_out: HeldOutOutputs, prior: EnsembleWeights, allow_sharpening: bool
+    ) -> tuple[Self, EnsembleWeights]:
         rows = held_out.rows
-        raw = self.blended(held_out, expected)
-        task = replace(self, decoder=self.decoder.calibrated(rows.target.spans, raw))
+        raw = self.ensemble_output(held_out, prior)
+        task = replace(self, decoder=self.decoder.calibrate(rows.target.spans, raw))
         if self.intents:
-            of_intents = HeldOut(_intent_rows(rows), self._intent_output(raw), raw.familiarity)
-            intents, blend = self.intents.calibrated(of_intents, expected, may_sharpen)
-            task = replace(task, intents=intents, intent_scale=blend.shares[0])
-        return task, expected
+            of_intents = HeldOutOutputs(
+                _intent_rows(rows), self._intent_output(raw), raw.ood_signals
+            )
+            intents, ensemble_weights = self.intents.calibrate(of_intents, prior, allow_sharpening)
+            task = replace(task, intents=intents, intent_scale=ensemble_weights.weights[0])
+        return task, prior
 
     def _intent_output(self, raw: RawOutput) -> RawOutput:
         """The mean over a text's positions, which differ only from one window to the next."""
         lengths = raw.offsets.lengths
         totals = Ragged(raw.logits[:, self.tags :].astype(float), lengths).sums()
         return RawOutput(
-            self.intent_scale * totals / np.maximum(lengths, 1)[:, None], raw.familiarity
+            self.intent_scale * totals / np.maximum(lengths, 1)[:, None], raw.ood_signals
         )
 
-    def decode(self, raw: RawOutput) -> TagAnswers:
+    def decode(self, raw: RawOutput) -> DecodedTags:
         intents = self.intents.decode(self._intent_output(raw)) if self.intents else None
         return self.decoder.decode(raw)._replace(intents=intents)
 
-    def decode_in_export(self, raw: RawOutput, decision: OnnxModel | None) -> TagAnswers:
+    def decode_in_export(self, raw: RawOutput, decision: OnnxModel | None) -> DecodedTags:
         assert decision is not None
         intents = self.intents.decode(self._intent_output(raw)) if self.intents else None
         return self.decoder.decode_with_graph(raw, decision)._replace(intents=intents)
@@ -215,22 +225,22 @@ class Tagging(
         outputs = decode_in_graph(self.decoder, raw)
         if self.intents:
             logits = mean_of_columns(raw.logits, self.tags) * self.intent_scale
-            outputs |= self.intents.graph_outputs(RawOutput(logits, raw.familiarity))
+            outputs |= self.intents.graph_outputs(RawOutput(logits, raw.ood_signals))
         return outputs
 
     def graph_shape(self, output: str) -> tuple[str | int, ...]:
-        if self.intents and output in ClassAnswers._fields:
+        if self.intents and output in DecodedClasses._fields:
             return self.intents.graph_shape(output)
         return ("time", self.outputs) if output == "logits" else ("time",)
 
-    def as_json(
-        self, texts: Sequence[str], answers: TagAnswers, threshold: float | None
+    def to_predictions(
+        self, texts: Sequence[str], decoded: DecodedTags, threshold: float | None
     ) -> Iterator[Prediction]:
         intents: Any = [{}] * len(texts)
-        if self.intents and answers.intents:
-            intents = self.intents.as_json(texts, answers.intents, threshold)
+        if self.intents and decoded.intents:
+            intents = self.intents.to_predictions(texts, decoded.intents, threshold)
         for text, spans, confidence, intent in zip(
-            texts, answers.spans, answers.confidence, intents, strict=True
+            texts, decoded.spans, decoded.confidence, intents, strict=True
         ):
             entities = [
                 span.as_json(text)
@@ -240,7 +250,7 @@ class Tagging(
             ]
             yield {"text": text, "entities": entities, **intent}
 
-    def answer_weights(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
+    def gradient_target(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
         """Each token has an answer, so one is taken: that which opens the last entity."""
         weights = np.zeros(raw.logits.shape)
         if not prediction["entities"]:
@@ -252,92 +262,116 @@ class Tagging(
         weights[position, bio.tag_names(self.types).index(tag)] = 1
         return f"the score of {tag} at {shorten(entity['text'], 30)!r}", weights
 
-    def as_examples(self, inputs: Inputs, answers: TagAnswers) -> Examples[Entities]:
-        if not (self.intents and answers.intents):
-            return Examples.of(inputs, Entities.joining(answers.spans))
-        intents = self.intents.as_examples(inputs, answers.intents)
-        return Examples(inputs, Entities.joining(answers.spans, intents.target), intents.info)
+    def to_examples(self, inputs: Inputs, decoded: DecodedTags) -> Examples[Entities]:
+        if not (self.intents and decoded.intents):
+            return Examples.from_inputs(inputs, Entities.from_spans(decoded.spans))
+        intents = self.intents.to_examples(inputs, decoded.intents)
+        return Examples(inputs, Entities.from_spans(decoded.spans, intents.target), intents.info)
 
-    def softened(self, rows: Examples[Entities], answers: TagAnswers) -> Examples:
-        if not (self.intents and answers.intents):
+    def soften_labels(self, rows: Examples[Entities], decoded: DecodedTags) -> Examples:
+        if not (self.intents and decoded.intents):
             return rows
-        return replace(rows, info=self.intents.softened(_intent_rows(rows), answers.intents).info)
+        return replace(
+            rows, info=self.intents.soften_labels(_intent_rows(rows), decoded.intents).info
+        )
 
-    def score(self, rows: Examples[Entities], answers: TagAnswers) -> Metrics:
-        metrics = span_scores(rows, answers.spans)
-        claims = span_claims(rows.target.spans, answers.spans, answers.confidence)
-        if len(claims.right):
+    def score(self, rows: Examples[Entities], decoded: DecodedTags) -> Metrics:
+        metrics = span_scores(rows, decoded.spans)
+        confidence_outcomes = span_outcomes(rows.target.spans, decoded.spans, decoded.confidence)
+        if len(confidence_outcomes.is_correct):
             metrics |= {
                 f"entity_{key}": value
-                for key, value in scores.calibration(claims.confidence, claims.right).items()
+                for key, value in scores.calibration(
+                    confidence_outcomes.confidence, confidence_outcomes.is_correct
+                ).items()
             }
-        if self.intents and answers.intents and all(rows.target.intents.labels):
-            metrics |= self.intents.score(_intent_rows(rows), answers.intents)
-            frames = self.intents.row_results(_intent_rows(rows), answers.intents)
+        if self.intents and decoded.intents and all(rows.target.intents.labels):
+            metrics |= self.intents.score(_intent_rows(rows), decoded.intents)
+            frames = self.intents.row_results(_intent_rows(rows), decoded.intents)
             frames &= [
-                true == found for true, found in zip(rows.target.spans, answers.spans, strict=True)
+                true == predicted
+                for true, predicted in zip(rows.target.spans, decoded.spans, strict=True)
             ]
             metrics["frame_accuracy"] = float(frames.mean())
         return metrics
 
-    def claims(self, rows: Examples[Entities], answers: TagAnswers) -> Claims:
+    def confidence_outcomes(
+        self, rows: Examples[Entities], decoded: DecodedTags
+    ) -> ConfidenceOutcomes:
         """Every entity, and every intent."""
-        claims = span_claims(rows.target.spans, answers.spans, answers.confidence)
-        families = np.repeat(rows.families, list(map(len, answers.spans)))
-        columns = [claims.confidence, claims.right, families]
-        if self.intents and answers.intents and all(rows.target.intents.labels):
-            own = self.intents.claims(_intent_rows(rows), answers.intents)
-            columns = list(map(np.append, columns, (own.confidence, own.right, rows.families)))
-        return Claims.of(*columns)
+        confidence_outcomes = span_outcomes(rows.target.spans, decoded.spans, decoded.confidence)
+        split_groups = np.repeat(rows.split_groups, list(map(len, decoded.spans)))
+        columns = [confidence_outcomes.confidence, confidence_outcomes.is_correct, split_groups]
+        if self.intents and decoded.intents and all(rows.target.intents.labels):
+            intent_outcomes = self.intents.confidence_outcomes(_intent_rows(rows), decoded.intents)
+            columns = list(
+                map(
+                    np.append,
+                    columns,
+                    (intent_outcomes.confidence, intent_outcomes.is_correct, rows.split_groups),
+                )
+            )
+        return ConfidenceOutcomes.from_rows(*columns)
 
-    def with_confidence(self, answers: TagAnswers, change: ConfidenceChange) -> TagAnswers:
-        counts = np.array(list(map(len, answers.confidence)), int)
-        by_span = Ragged(np.array([value for own in answers.confidence for value in own]), counts)
-        changed = Ragged(change(by_span.owners, by_span.values), counts)
-        intents = answers.intents
+    def with_confidence(self, decoded: DecodedTags, change: ConfidenceChange) -> DecodedTags:
+        counts = np.array(list(map(len, decoded.confidence)), int)
+        by_span = Ragged(
+            np.array([value for values in decoded.confidence for value in values]), counts
+        )
+        changed = Ragged(change(by_span.row_ids, by_span.values), counts)
+        intents = decoded.intents
         if self.intents and intents:
             intents = self.intents.with_confidence(intents, change)
-        return answers._replace(confidence=changed.tolist(), intents=intents)
+        return decoded._replace(confidence=changed.tolist(), intents=intents)
 
-    def row_results(self, rows: Examples[Entities], answers: TagAnswers) -> np.ndarray:
-        return span_counts(rows.target.spans, answers.spans)
+    def row_results(self, rows: Examples[Entities], decoded: DecodedTags) -> np.ndarray:
+        return span_counts(rows.target.spans, decoded.spans)
 
     def statistic(self, row_results: np.ndarray) -> float:
-        return f1_of(row_results)
+        return f1_from_counts(row_results)
 
-    def difference(self, first: Judged, second: Judged, families: np.ndarray) -> dict[str, Any]:
+    def compare(
+        self, first: EvalResult, second: EvalResult, split_groups: np.ndarray
+    ) -> dict[str, Any]:
         changes = scores.f1_changes(first.metrics["per_entity"], second.metrics["per_entity"])
-        return super().difference(first, second, families) | {"classes": changes}
+        return super().compare(first, second, split_groups) | {"classes": changes}
 
-    def doubt(self, rows: Examples[Entities], answers: TagAnswers) -> np.ndarray:
+    def label_error_scores(self, rows: Examples[Entities], decoded: DecodedTags) -> np.ndarray:
         """Where the two differ: how sure the model is of its own tags, or of another intent."""
         differs = [
-            true != found for true, found in zip(rows.target.spans, answers.spans, strict=True)
+            true != predicted
+            for true, predicted in zip(rows.target.spans, decoded.spans, strict=True)
         ]
-        doubt = np.where(differs, np.maximum(1 - answers.doubt, SURE), 0)
-        if self.intents and answers.intents:
-            return np.maximum(doubt, self.intents.doubt(_intent_rows(rows), answers.intents))
-        return doubt
+        error_scores = np.where(differs, np.maximum(1 - decoded.uncertainty, PROBABILITY_MARGIN), 0)
+        if self.intents and decoded.intents:
+            return np.maximum(
+                error_scores, self.intents.label_error_scores(_intent_rows(rows), decoded.intents)
+            )
+        return error_scores
 
-    def confused_pairs(self, rows: Examples[Entities], answers: TagAnswers) -> list[dict[str, Any]]:
+    def confused_pairs(
+        self, rows: Examples[Entities], decoded: DecodedTags
+    ) -> list[dict[str, Any]]:
         return (
-            self.intents.confused_pairs(_intent_rows(rows), answers.intents)
-            if self.intents and answers.intents
+            self.intents.confused_pairs(_intent_rows(rows), decoded.intents)
+            if self.intents and decoded.intents
             else []
         )
 
-    def priorities(self, answers: TagAnswers) -> Priorities:
-        worth = np.minimum(answers.doubt / 0.75, 1)  # a tag of 25% is as unsure as tags get
-        if self.intents and answers.intents:
-            worth = np.maximum(worth, self.intents.priorities(answers.intents).worth)
-        return Priorities(worth, [None] * len(worth))
+    def priorities(self, decoded: DecodedTags) -> Priorities:
+        priority = np.minimum(
+            decoded.uncertainty / 0.75, 1
+        )  # a tag of 25% is as unsure as tags get
+        if self.intents and decoded.intents:
+            priority = np.maximum(priority, self.intents.priorities(decoded.intents).priority)
+        return Priorities(priority, [None] * len(priority))
 
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
         from rnn_cli.tasks.tagging.baseline import crfsuite_scores
 
         metrics = crfsuite_scores(self.decoder, data)
-        shown = {s.key: metrics[s.key] for s in self.display.scores if s.key in metrics}
-        return {"baseline": {"model": "CRFsuite", "train": len(data.learnt_rows), **shown}}
+        shown = {s.key: metrics[s.key] for s in self.formatter.metric_specs if s.key in metrics}
+        return {"baseline": {"model": "CRFsuite", "train": len(data.train_rows), **shown}}
 
 
 def _intent_rows(rows: Examples[Entities]) -> Examples[Classes]:

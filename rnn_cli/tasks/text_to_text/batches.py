@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnn_cli.config.schema import TrainingConfig
-from rnn_cli.text.batching import like_length_batches
+from rnn_cli.text.batching import bucket_by_length
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.vocabulary import OOV_ID
 
 COPY = OOV_ID  # among the targets' ids: the unknown source token that is attended to
 END = 2  # of an output. The decoder also starts from it
-HIDDEN_SHARE = 0.05  # of the rows
+HIDDEN_FRACTION = 0.05  # of the rows
 LENGTH_WEIGHT = 4  # against the noise that mixes the batches
 
 
@@ -25,26 +25,26 @@ class PairBatches:
 
     target_shape = (None, None, 1)
 
-    def epoch(self, settings: TrainingConfig, number: int) -> list[np.ndarray]:
-        rng = np.random.default_rng([settings.seed, number])
+    def epoch(self, settings: TrainingConfig, epoch: int) -> list[np.ndarray]:
+        rng = np.random.default_rng([settings.seed, epoch])
         lengths = LENGTH_WEIGHT * (self.sources.lengths + self.targets.lengths)
-        return like_length_batches(lengths, settings.batch_size_for(len(lengths)), rng)
+        return bucket_by_length(lengths, settings.batch_size_for(len(lengths)), rng)
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         sources = self.sources.padded(rows, at_least=1)
         sources[:, 0] = np.maximum(sources[:, 0], OOV_ID)  # for an empty one
         targets = self.targets.padded(rows)
         rng = np.random.default_rng(rows[:8])  # so that a resumed run draws the same
-        for row in np.flatnonzero(rng.random(len(rows)) < HIDDEN_SHARE):
+        for row in np.flatnonzero(rng.random(len(rows)) < HIDDEN_FRACTION):
             ids = sources[row][sources[row] > 0]
             hidden = rng.choice(ids, 2).max()  # the rarer of two
             sources[row][sources[row] == hidden] = OOV_ID
             targets[row][targets[row] == self.same_target[hidden]] = COPY
         weights = np.ones(len(rows), np.float32)
-        return sources, shifted(targets), targets[..., None].astype(np.float32), weights
+        return sources, shift_right(targets), targets[..., None].astype(np.float32), weights
 
 
-def shifted(targets: np.ndarray) -> np.ndarray:
+def shift_right(targets: np.ndarray) -> np.ndarray:
     """(batch, time): the token before each, which is what the decoder reads."""
     before = np.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=END)
     return np.where(targets > 0, before, 0)

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from rnn_cli.config.plan import Head, Plan
+from rnn_cli.config.model_spec import HeadSpec, ModelSpec
 from rnn_cli.config.schema import Config
-from rnn_cli.linear.base import Blend, LinearPath
+from rnn_cli.linear.base import EnsembleMember, EnsembleWeights
 from rnn_cli.model.builder import make_layer, seeded  # first, as it chooses how TensorFlow starts
-from rnn_cli.model.engine import on_engine
+from rnn_cli.model.engine import training_layers
 from rnn_cli.model.fused import Fused
-from rnn_cli.model.learner import Finished, Learner
 from rnn_cli.model.masked import TensorShape, saveable
 from rnn_cli.model.next_token import NextTokenHead
-from rnn_cli.model.onnx_graph import add_carrying_layers, add_layers
+from rnn_cli.model.onnx_graph import add_layers, add_stateful_layers
+from rnn_cli.model.training_module import Exportable, TrainingModule
 from rnn_cli.model.unrolled import Trace, UnrolledNetwork
-from rnn_cli.system.onnx_builder import INT32, Graph, declare
-from rnn_cli.tasks.text_to_text.batches import shifted
+from rnn_cli.system.onnx_builder import INT32, Graph, value_info
+from rnn_cli.tasks.text_to_text.batches import shift_right
 
 # isort: split
 import keras
@@ -68,8 +68,8 @@ class SourceAttention(keras.layers.Layer):
         query, kernel, bias, steepness = self.get_weights()
         keys = graph("Transpose", "memory", perm=[0, 2, 1])
         scores = graph("MatMul", graph("MatMul", states, query), keys)
-        places = graph.to_float(graph.count_to(graph.size("source", 1)))
-        away = graph("Abs", graph("Sub", places, graph("Mul", "time", np.float32(self.pace))))
+        indices = graph.to_float(graph.arange(graph.axis_length("source", 1)))
+        away = graph("Abs", graph("Sub", indices, graph("Mul", "time", np.float32(self.pace))))
         prior = graph("Mul", away, np.float32(-STEEPNESS_UNIT * steepness))
         prior = graph(
             "Where", graph("Greater", "source", np.int32(0)), prior, np.float32(PADDING_SCORE)
@@ -91,7 +91,7 @@ class SourceAttention(keras.layers.Layer):
 
 
 class UnrolledEncoder(UnrolledNetwork):
-    """Its answer is the sum of the scores of the output's tokens."""
+    """Traces the encoder, for the summed scores of the output's tokens."""
 
     def __init__(self, model: keras.Model) -> None:
         super().__init__(model.get_layer("encoder"))
@@ -103,7 +103,7 @@ class UnrolledEncoder(UnrolledNetwork):
     def trace(self, batch: np.ndarray, weights: np.ndarray) -> Trace:
         """`weights` are the output's tokens, one-hot."""
         self.source = batch
-        self.previous = shifted(weights.argmax(axis=1)[None])
+        self.previous = shift_right(weights.argmax(axis=1)[None])
         return super().trace(batch, weights)
 
     def head_scores(self, states: tf.Tensor) -> tf.Tensor:
@@ -111,29 +111,33 @@ class UnrolledEncoder(UnrolledNetwork):
         return joined[0] @ self.head.kernel
 
 
-class EncoderDecoderLearner(Learner):
-    own_layers = ("Functional", "__keras_tensor__", "SourceAttention")
+class EncoderDecoderModule(TrainingModule):
+    custom_layers = ("Functional", "__keras_tensor__", "SourceAttention")
     unrolled_type = UnrolledEncoder
 
-    def __init__(self, config: Config, plan: Plan, vectors: np.ndarray | None, head: Head) -> None:
+    def __init__(
+        self, config: Config, model_spec: ModelSpec, vectors: np.ndarray | None, head: HeadSpec
+    ) -> None:
         self.smoothing = config.training.label_smoothing
-        at = [planned.options["name"] for planned in plan.body].index("output_embedding")
-        *decoder, attention, dropout = plan.body[at:]
+        decoder_start = [layer_spec.options["name"] for layer_spec in model_spec.body].index(
+            "output_embedding"
+        )
+        *decoder, attention, dropout = model_spec.body[decoder_start:]
         with seeded(config.training.seed):
-            self.encoder = list(map(make_layer, plan.body[:at]))
+            self.encoder = list(map(make_layer, model_spec.body[:decoder_start]))
             self.decoder = list(map(make_layer, decoder))
             self.attention = SourceAttention(**attention.options)
             self.dropout = make_layer(dropout)
-            self.head = NextTokenHead(**plan.head.options)
-            self.stock = self._joined(self.encoder, self.decoder, self.head)
+            self.head = NextTokenHead(**model_spec.head.options)
+            self.unfused_model = self._connect(self.encoder, self.decoder, self.head)
         self.table = self.encoder[0]
         if vectors is not None:
             self.table.embeddings.assign(vectors)
         self.table.trainable = config.embedding.trainable
-        self.sides = [on_engine(layers, config) for layers in (self.encoder, self.decoder)]
-        self.model = self._joined(self.sides[0], self.sides[1], self.head)
+        self.sides = [training_layers(layers, config) for layers in (self.encoder, self.decoder)]
+        self.model = self._connect(self.sides[0], self.sides[1], self.head)
 
-    def _joined(self, encoder: list[Any], decoder: list[Any], head: Any) -> keras.Model:
+    def _connect(self, encoder: list[Any], decoder: list[Any], head: Any) -> keras.Model:
         source, previous = (
             keras.Input((None,), dtype="int32", name=n) for n in ("source", "previous")
         )
@@ -147,15 +151,18 @@ class EncoderDecoderLearner(Learner):
         return [layer for layers in self.sides for layer in layers if isinstance(layer, Fused)]
 
     def loss(self) -> Any:
+
         def loss(targets: tf.Tensor, joined: tf.Tensor) -> tf.Tensor:
             is_token = targets[..., 0] > 0
             ids = tf.boolean_mask(targets[..., 0], is_token)
             states = tf.convert_to_tensor(tf.gather_nd(joined, tf.where(is_token)))
-            return self.head.own_loss(ids, states) + self.smoothing * self._lead(ids, states)
+            return self.head.compute_loss(ids, states) + self.smoothing * self._smoothing_term(
+                ids, states
+            )
 
         return loss
 
-    def _lead(self, ids: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
+    def _smoothing_term(self, ids: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
         """Of the right logit over the mean one, which is all that label smoothing adds."""
         ids = tf.cast(ids, tf.int32)
         table = tf.convert_to_tensor(self.head.table.embeddings)
@@ -164,43 +171,45 @@ class EncoderDecoderLearner(Learner):
         leads = tf.reduce_sum(states * vectors, 1) + tf.gather(bias, ids) - tf.reduce_mean(bias[1:])
         return tf.reduce_mean(leads)
 
-    def finished(self, linear: Sequence[LinearPath], blend: Blend) -> Finished:
+    def exportable(
+        self, members: Sequence[EnsembleMember], ensemble_weights: EnsembleWeights
+    ) -> Exportable:
         return self
 
     def to_keras(self) -> keras.Model:
-        return self._joined(self.encoder, self.decoder, self.head.as_dense())
+        return self._connect(self.encoder, self.decoder, self.head.as_dense())
 
     def to_onnx(self) -> bytes:
         """The encoder. Its states are the `memory` that the decoder attends to."""
         graph = Graph()
         graph("Identity", add_layers(graph, self.encoder, "tokens"), name="memory")
         outputs = [
-            declare(name, "batch", "time", f"{name}_size") for name in ("memory", "embedding")
+            value_info(name, "batch", "time", f"{name}_size") for name in ("memory", "embedding")
         ]
-        return graph.serialised([declare("tokens", "batch", "time", kind=INT32)], outputs)
+        return graph.serialize([value_info("tokens", "batch", "time", kind=INT32)], outputs)
 
     def step_graph(self) -> bytes:
         """The decoder, for one token of each beam. Its outputs have a row for each beam."""
         graph = Graph()
         tokens = graph("Reshape", "previous", [-1, 1])
-        states, width = add_carrying_layers(graph, self.decoder, tokens)
+        states, width = add_stateful_layers(graph, self.decoder, tokens)
         states = graph("Reshape", states, graph("Concat", graph("Shape", "previous"), [-1], axis=0))
         joined = self.attention.add_to_graph(graph, states)
         logits = graph("Gemm", joined, *self.head.dense_weights())
         graph("LogSoftmax", logits, name="log_probabilities")
         inputs = [
-            declare("previous", "sources", "beam", kind=INT32),
-            declare("memory", "sources", "source_time", "size"),
-            declare("source", "sources", "source_time", kind=INT32),
-            declare("time", 1),
-            declare("state", 1, "states", width),
+            value_info("previous", "sources", "beam", kind=INT32),
+            value_info("memory", "sources", "source_time", "size"),
+            value_info("source", "sources", "source_time", kind=INT32),
+            value_info("time", 1),
+            value_info("state", 1, "states", width),
         ]
         outputs = [
-            declare("log_probabilities", "rows", "ids"),
-            declare("attention", "rows", "source_time"),
-            declare("next_state", 1, "rows", width),
+            value_info("log_probabilities", "rows", "ids"),
+            value_info("attention", "rows", "source_time"),
+            value_info("next_state", 1, "rows", width),
         ]
-        return graph.serialised(inputs, outputs)
+        return graph.serialize(inputs, outputs)
 
 
 def _sequential(layers: list[Any], name: str) -> keras.Sequential:

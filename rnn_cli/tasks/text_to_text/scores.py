@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.tasks.scores import Metrics, independent_rows, wilson_interval
+from rnn_cli.tasks.scores import Metrics, effective_sample_size, wilson_interval
 from rnn_cli.tasks.text_to_text.target import targets_by_source
-from rnn_cli.tasks.text_to_text.tokens import split
+from rnn_cli.tasks.text_to_text.tokens import tokenize
 
 # sacreBLEU's tokenizer for each kind of output.
 BLEU_TOKENS = {
@@ -28,7 +28,7 @@ def first_rows(rows: Examples) -> np.ndarray:
     return np.array(list(firsts.values()), int)
 
 
-def are_right(rows: Examples, outputs: Sequence[str]) -> np.ndarray:
+def exact_matches(rows: Examples, outputs: Sequence[str]) -> np.ndarray:
     """(rows,)"""
     targets = targets_by_source(rows)
     return np.array([o in targets[s] for s, o in zip(rows.texts, outputs, strict=True)], bool)
@@ -38,24 +38,26 @@ def text_scores(rows: Examples, outputs: Sequence[str], level: str) -> Metrics:
     from sacrebleu import BLEU, CHRF
 
     firsts = first_rows(rows)
-    is_right = are_right(rows, outputs)[firsts]
+    is_correct = exact_matches(rows, outputs)[firsts]
     outputs = [outputs[row] for row in firsts]
-    targets = [list(dict.fromkeys(own)) for own in targets_by_source(rows).values()]
+    targets = [list(dict.fromkeys(candidates)) for candidates in targets_by_source(rows).values()]
     errors = 0
     length = 0
-    for output, own in zip(outputs, targets, strict=True):
-        nearest = [output] if output in own else own
-        tokens = [split(level, target) for target in nearest]
-        edits, size = min((_edits(split(level, output), each), len(each)) for each in tokens)
+    for output, candidates in zip(outputs, targets, strict=True):
+        nearest = [output] if output in candidates else candidates
+        tokens = [tokenize(level, target) for target in nearest]
+        edits, size = min(
+            (_edit_distance(tokenize(level, output), each), len(each)) for each in tokens
+        )
         errors += edits
         length += size
     references: Any = list(zip_longest(*targets))
-    accuracy = float(is_right.mean())
-    worth = independent_rows(is_right, rows.families[firsts])
+    accuracy = float(is_correct.mean())
+    sample_size = effective_sample_size(is_correct, rows.split_groups[firsts])
     return {
         "examples": len(firsts),
         "accuracy": accuracy,
-        "accuracy_interval": wilson_interval(accuracy, worth),
+        "accuracy_interval": wilson_interval(accuracy, sample_size),
         "token_error_rate": errors / max(length, 1),
         "chrf": CHRF().corpus_score(outputs, references).score,
         "bleu": BLEU(force=True, tokenize=BLEU_TOKENS[level])
@@ -64,14 +66,14 @@ def text_scores(rows: Examples, outputs: Sequence[str], level: str) -> Metrics:
     }
 
 
-def _edits(first: list[str], second: list[str]) -> int:
+def _edit_distance(first: list[str], second: list[str]) -> int:
     """The fewest tokens to add, drop or replace."""
     if first == second:
         return 0
     above = list(range(len(second) + 1))
     for count, token in enumerate(first, 1):
         row = [count]
-        for place, other in enumerate(second):
-            row.append(min(row[-1] + 1, above[place + 1] + 1, above[place] + (token != other)))
+        for index, other in enumerate(second):
+            row.append(min(row[-1] + 1, above[index + 1] + 1, above[index] + (token != other)))
         above = row
     return above[-1]

@@ -6,39 +6,39 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from rnn_cli.features.running import blaming_the_graph
+from rnn_cli.features.forward import wrap_onnx_errors
 from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.system.threads import run_shared
-from rnn_cli.tasks.text_to_text.batches import COPY, END, shifted
+from rnn_cli.system.threads import run_in_threads
+from rnn_cli.tasks.text_to_text.batches import COPY, END, shift_right
 from rnn_cli.tasks.text_to_text.pair_counts import (
     FIRST_HISTORY,
-    PairCounts,
-    extended,
-    mixed,
-    stretch_hashes,
+    JointNgramModel,
+    combine_hashes,
+    extend_histories,
+    source_span_hashes,
 )
-from rnn_cli.text.batching import like_length_batches
+from rnn_cli.text.batching import bucket_by_length
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.vocabulary import OOV_ID
 
 BATCH_SIZE = 128
 BATCH_POSITIONS = 4_000
-HOPELESS = 10  # nats behind the best, from where a beam is not worth going on with
+BEAM_MARGIN = 10  # nats behind the best, from where a beam is not worth going on with
 TOKENS_TRIED = 10  # after each beam. The pair counts may lift one that the network ranks low
 T = TypeVar("T")
 
 
-class Followed(NamedTuple):
-    """The decoder along given outputs. Each has an entry for each of their tokens."""
+class TeacherForcedOutput(NamedTuple):
+    """The decoder's outputs under teacher forcing, with an entry for each target token."""
 
     log_probabilities: np.ndarray
     is_likeliest: np.ndarray
-    pairs: np.ndarray  # as `PairCounts` takes them
+    pairs: np.ndarray  # as `JointNgramModel` takes them
     attention: np.ndarray  # (tokens, source tokens)
 
 
-class Found(NamedTuple):
-    """One output."""
+class Hypothesis(NamedTuple):
+    """One finished output of the beam search."""
 
     score: float
     log_probability: float  # the network's alone
@@ -50,56 +50,69 @@ class Found(NamedTuple):
 class Decoder:
     encoder: OnnxModel
     step: OnnxModel
-    counts: PairCounts | None = None
+    counts: JointNgramModel | None = None
     weight: float = 0.0  # of the counts, where the network has 1
     bonus: float = 0.0  # for each token, against the lower probability of any longer output
 
-    def follow(self, sources: Ragged, targets: Ragged) -> list[Followed]:
-        def of_batch(rows: np.ndarray, ids: np.ndarray, memory: np.ndarray) -> list[Followed]:
-            wanted = targets.padded(rows)  # (batch, time)
+    def teacher_force(self, sources: Ragged, targets: Ragged) -> list[TeacherForcedOutput]:
+
+        def of_batch(
+            rows: np.ndarray, ids: np.ndarray, memory: np.ndarray
+        ) -> list[TeacherForcedOutput]:
+            """Teacher-force one batch, and align each target token with source tokens."""
+            target_ids = targets.padded(rows)  # (batch, time)
             state: dict[str, np.ndarray] = {}
             steps = []
-            for time, previous in enumerate(np.maximum(shifted(wanted), 1).T):
+            for time, previous in enumerate(np.maximum(shift_right(target_ids), 1).T):
                 scores, attention = self.advance(previous[:, None], memory, ids, time, state)
-                own = scores[np.arange(len(rows)), wanted[:, time]]
-                steps.append((own, own == scores.max(axis=1), attention))
-            own, is_likeliest, attention = (np.stack(each, 1) for each in zip(*steps, strict=True))
+                target_scores = scores[np.arange(len(rows)), target_ids[:, time]]
+                steps.append((target_scores, target_scores == scores.max(axis=1), attention))
+            target_scores, is_likeliest, attention = (
+                np.stack(each, 1) for each in zip(*steps, strict=True)
+            )
             reached = np.maximum.accumulate(attention.argmax(axis=2) + 1, axis=1)
-            reached = np.where(wanted == END, np.count_nonzero(ids, axis=1)[:, None], reached)
+            reached = np.where(target_ids == END, np.count_nonzero(ids, axis=1)[:, None], reached)
             passed = np.pad(reached[:, :-1], [(0, 0), (1, 0)])
-            pairs = mixed(stretch_hashes(ids, passed, reached), wanted)
-            columns = (own, is_likeliest, pairs, attention)
+            pairs = combine_hashes(source_span_hashes(ids, passed, reached), target_ids)
+            columns = (target_scores, is_likeliest, pairs, attention)
             lengths = enumerate(targets.lengths[rows].tolist())
-            return [Followed(*(each[row, :length] for each in columns)) for row, length in lengths]
+            return [
+                TeacherForcedOutput(*(each[row, :length] for each in columns))
+                for row, length in lengths
+            ]
 
-        return self._in_batches(sources, of_batch)
+        return self._map_batches(sources, of_batch)
 
     def search(
-        self, sources: Ragged, beam: int, spare: int, in_full: bool = False
-    ) -> list[list[Found]]:
+        self, sources: Ragged, beam: int, spare: int, exhaustive: bool = False
+    ) -> list[list[Hypothesis]]:
         """The best first. An output has at most twice its source's tokens, and `spare` more.
 
         Unless it goes `in_full`, it ends once only hopeless beams are left.
         """
 
-        def of_batch(rows: np.ndarray, ids: np.ndarray, memory: np.ndarray) -> list[list[Found]]:
-            return _BeamSearch(self, ids, memory, beam, spare).run(np.inf if in_full else HOPELESS)
+        def of_batch(
+            rows: np.ndarray, ids: np.ndarray, memory: np.ndarray
+        ) -> list[list[Hypothesis]]:
+            return _BeamSearch(self, ids, memory, beam, spare).run(
+                np.inf if exhaustive else BEAM_MARGIN
+            )
 
-        return self._in_batches(sources, of_batch)
+        return self._map_batches(sources, of_batch)
 
-    def _in_batches(self, sources: Ragged, work: Callable[..., list[T]]) -> list[T]:
-        batches = like_length_batches(sources.lengths, BATCH_SIZE, None, BATCH_POSITIONS)
+    def _map_batches(self, sources: Ragged, work: Callable[..., list[T]]) -> list[T]:
+        batches = bucket_by_length(sources.lengths, BATCH_SIZE, None, BATCH_POSITIONS)
         results: dict[int, T] = {}
 
         def job(number: int) -> None:
             rows = batches[number]
             ids = sources.padded(rows, at_least=1)
             ids[:, 0] = np.maximum(ids[:, 0], OOV_ID)  # for an empty source
-            with blaming_the_graph():
+            with wrap_onnx_errors():
                 memory = self.encoder("memory", tokens=ids)
                 results.update(zip(rows.tolist(), work(rows, ids, memory), strict=True))
 
-        run_shared(job, len(batches))
+        run_in_threads(job, len(batches))
         return [results[row] for row in range(len(results))]
 
     def advance(
@@ -115,7 +128,7 @@ class Decoder:
 
 
 class _BeamSearch:
-    """Of one batch. The arrays have a row for each beam of each source that is not done."""
+    """The search of one batch. Its arrays have a row for each beam of each unfinished source."""
 
     def __init__(
         self, decoder: Decoder, ids: np.ndarray, memory: np.ndarray, beam: int, spare: int
@@ -123,27 +136,27 @@ class _BeamSearch:
         self.decoder = decoder
         self.beam = beam
         self.spare = spare
-        self.found: list[list[Found]] = [[] for _ in ids]
+        self.finished: list[list[Hypothesis]] = [[] for _ in ids]
         self.best = np.full(len(ids), -np.inf)  # of each source's finished outputs
         self.sources = np.arange(len(ids))
         self.ids = ids
         self.memory = memory
         self.state: dict[str, np.ndarray] = {}
         self.scores = np.zeros((len(ids), 2))  # [in all, of the network]
-        self.written = np.full((len(ids), 1, 2), END)  # (rows, time, [id, attended place])
+        self.tokens = np.full((len(ids), 1, 2), END)  # (rows, time, [id, attended place])
         self.passed = np.zeros(len(ids), int)
         self.histories = np.tile(FIRST_HISTORY, (len(ids), 1))
 
-    def run(self, hopeless: float) -> list[list[Found]]:
+    def run(self, margin: float) -> list[list[Hypothesis]]:
         while len(self.sources):
             self._step()
-            self._set_aside_finished(hopeless)
-        return [sorted(own, reverse=True) for own in self.found]
+            self._collect_finished(margin)
+        return [sorted(hypotheses, reverse=True) for hypotheses in self.finished]
 
     def _step(self) -> None:
         decoder = self.decoder
-        time = self.written.shape[1] - 1
-        previous = self.written[:, -1, 0].reshape(len(self.sources), -1)
+        time = self.tokens.shape[1] - 1
+        previous = self.tokens[:, -1, 0].reshape(len(self.sources), -1)
         by_id, attention = decoder.advance(previous, self.memory, self.ids, time, self.state)
         ids = self.ids.repeat(previous.shape[1], axis=0)
         lengths = np.count_nonzero(ids, axis=1)[:, None]
@@ -159,7 +172,7 @@ class _BeamSearch:
         reached = np.maximum(attention.argmax(axis=1) + 1, self.passed)[:, None]
         reached = np.where(tokens == END, lengths, reached)
         passed = np.broadcast_to(self.passed[:, None], tokens.shape)
-        pairs = mixed(stretch_hashes(ids, passed, reached), tokens)
+        pairs = combine_hashes(source_span_hashes(ids, passed, reached), tokens)
         gains = of_network + decoder.bonus
         if decoder.counts and decoder.weight:
             gains += decoder.weight * decoder.counts.log_probabilities(self.histories, pairs)
@@ -176,31 +189,33 @@ class _BeamSearch:
         copied = np.where(ids == OOV_ID, attention, -1).argmax(axis=1)
         self.scores = scores[chosen]
         self.passed = reached[chosen]
-        self.histories = extended(self.histories[parents], pairs[chosen])
+        self.histories = extend_histories(self.histories[parents], pairs[chosen])
         self.state["state"] = self.state["state"][:, parents]
         step = np.column_stack([tokens[chosen], copied[parents]])
-        self.written = np.concatenate([self.written[parents], step[:, None]], axis=1)
+        self.tokens = np.concatenate([self.tokens[parents], step[:, None]], axis=1)
 
-    def _set_aside_finished(self, hopeless: float) -> None:
+    def _collect_finished(self, margin: float) -> None:
         width = len(self.scores) // len(self.sources)
-        has_ended = (self.written[:, -1, 0] == END) & np.isfinite(self.scores[:, 0])
+        has_ended = (self.tokens[:, -1, 0] == END) & np.isfinite(self.scores[:, 0])
         for row in np.flatnonzero(has_ended).tolist():
             source = self.sources[row // width]
-            self.found[source].append(Found(*self.scores[row], *self.written[row, 1:-1].T.tolist()))
+            self.finished[source].append(
+                Hypothesis(*self.scores[row], *self.tokens[row, 1:-1].T.tolist())
+            )
             self.best[source] = max(self.best[source], self.scores[row, 0])
         self.scores[has_ended] = -np.inf
 
         leading = self.scores[:, 0].reshape(-1, width).max(axis=1)
         best = self.best[self.sources]
-        has_enough = np.array([len(self.found[source]) >= self.beam for source in self.sources])
-        goes_on = (leading > best) | (
-            np.isfinite(leading) & ~has_enough & (leading > best - hopeless)
+        has_enough = np.array([len(self.finished[source]) >= self.beam for source in self.sources])
+        is_active = (leading > best) | (
+            np.isfinite(leading) & ~has_enough & (leading > best - margin)
         )
-        if goes_on.all():
+        if is_active.all():
             return
-        rows = goes_on.repeat(width)
+        rows = is_active.repeat(width)
         self.state["state"] = self.state["state"][:, rows]
         for name in ("sources", "ids", "memory"):
-            setattr(self, name, getattr(self, name)[goes_on])
-        for name in ("scores", "written", "passed", "histories"):
+            setattr(self, name, getattr(self, name)[is_active])
+        for name in ("scores", "tokens", "passed", "histories"):
             setattr(self, name, getattr(self, name)[rows])

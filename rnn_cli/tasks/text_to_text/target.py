@@ -8,7 +8,7 @@ from rnn_cli.data.target import Target
 
 
 @dataclass(frozen=True)
-class Texts(Target[str]):
+class TargetTexts(Target[str]):
     task = "text_to_text"
     kind = "text"
     key = "output"
@@ -16,7 +16,7 @@ class Texts(Target[str]):
     numbers_matter = True
 
 
-def targets_by_source(rows: Examples[Texts]) -> dict[str, list[str]]:
+def targets_by_source(rows: Examples[TargetTexts]) -> dict[str, list[str]]:
     targets = defaultdict(list)
     for source, target in zip(rows.texts, rows.target.labels, strict=True):
         targets[source].append(target)

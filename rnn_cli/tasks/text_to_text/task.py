@@ -8,32 +8,32 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnn_cli.config.plan import Head, InputSizes, Plan
+from rnn_cli.config.model_spec import HeadSpec, InputSizes, ModelSpec
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
 from rnn_cli.errors import RowError
+from rnn_cli.features.forward import Network, OnnxNetwork
 from rnn_cli.features.model_inputs import ModelInputs
-from rnn_cli.features.running import Network, SavedNetwork
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.system.storage import FileReader, Files, mapped_array
-from rnn_cli.tasks.base import Encoded, Prediction
-from rnn_cli.tasks.text_to_text.base import PLAIN_CONFIDENCE, Outputs, TextToText
+from rnn_cli.tasks.base import EncodedExamples, Prediction
+from rnn_cli.tasks.text_to_text.base import CONFIDENCE_PRIOR, Candidates, TextToText
 from rnn_cli.tasks.text_to_text.batches import COPY, END, PairBatches
-from rnn_cli.tasks.text_to_text.pair_counts import PairCounts
-from rnn_cli.tasks.text_to_text.plan import PairSizes, plan_encoder_decoder
+from rnn_cli.tasks.text_to_text.model_spec import PairStatistics, encoder_decoder_spec
+from rnn_cli.tasks.text_to_text.pair_counts import JointNgramModel
 from rnn_cli.tasks.text_to_text.scores import text_scores
-from rnn_cli.tasks.text_to_text.search import Decoder, Found
-from rnn_cli.tasks.text_to_text.tokens import join, level_for, split
+from rnn_cli.tasks.text_to_text.search import Decoder, Hypothesis
+from rnn_cli.tasks.text_to_text.tokens import choose_level, detokenize, tokenize
 from rnn_cli.text.ragged import Ragged
-from rnn_cli.text.tokens import Tokens, collect
+from rnn_cli.text.tokens import TokenizedTexts, from_token_lists
 from rnn_cli.text.vocabulary import OOV_ID, Vocabulary
 
 DECODER_FILE = "decoder.onnx"
 COUNT_FILES = ("pair-keys.npy", "pair-values.npy")
 RESERVED = ("<padding>", "<copy>", "<end>")
 BEAM = 4
-LONGEST_TARGET = 3  # times `tokenizer.max_length`
-MOST_VALIDATED = 1_500  # rows, after each epoch and for each setting of the search
+MAX_TARGET_RATIO = 3  # times `tokenizer.max_length`
+MAX_VALIDATION_ROWS = 1_500  # rows, after each epoch and for each setting of the search
 WEIGHTS = (0.0, 0.15, 0.3, 0.6, 1.0, 2.0)
 BONUSES = (0.0, 0.5, 1.0, 2.0)
 
@@ -45,8 +45,8 @@ class EncoderDecoder(TextToText):
     weight: float = 0.0  # these two as in `Decoder`
     bonus: float = 0.0
     step: OnnxModel | None = None
-    counts: PairCounts | None = None
-    pair_sizes: PairSizes | None = None  # while it trains
+    counts: JointNgramModel | None = None
+    pair_sizes: PairStatistics | None = None  # while it trains
 
     name = "text_to_text"
 
@@ -67,49 +67,51 @@ class EncoderDecoder(TextToText):
         step = read(DECODER_FILE, lambda path: OnnxModel(path.read_bytes()))
         if not self.weight:
             return replace(self, step=step)
-        counts = PairCounts(*(read(name, mapped_array) for name in COUNT_FILES))
+        counts = JointNgramModel(*(read(name, mapped_array) for name in COUNT_FILES))
         return replace(self, step=step, counts=counts)
 
     # Training
 
     @property
-    def head(self) -> Head:
-        return Head(len(self.tokens), for_each_token=True, dropout_shape=(None, 1, None))
+    def head(self) -> HeadSpec:
+        return HeadSpec(len(self.tokens), per_token=True, dropout_shape=(None, 1, None))
 
     def with_vocabulary(
         self, config: Config, vocabulary: Vocabulary, train: Examples, counts: dict[str, int]
     ) -> Self:
-        level = level_for(config.tokenizer, train.target.labels)
-        targets = collect(split(level, text) for text in train.target.labels)
-        lengths = targets.entries.lengths
-        limit = LONGEST_TARGET * (config.tokenizer.max_length or math.inf)
+        level = choose_level(config.tokenizer, train.target.labels)
+        targets = from_token_lists(tokenize(level, text) for text in train.target.labels)
+        lengths = targets.token_indices.lengths
+        limit = MAX_TARGET_RATIO * (config.tokenizer.max_length or math.inf)
         if lengths.max() > limit:
             problem = f"the target has over {limit:,} tokens. Raise tokenizer.max_length."
-            raise train.blaming(RowError(int(lengths.argmax()), problem))
+            raise train.locate_error(RowError(int(lengths.argmax()), problem))
         by_token = dict(list(targets.counts().items())[: config.tokenizer.num_words])
-        source_level = level_for(config.tokenizer, train.texts)
-        source_lengths = np.array([len(split(source_level, text)) for text in train.texts])
+        source_level = choose_level(config.tokenizer, train.texts)
+        source_lengths = np.array([len(tokenize(source_level, text)) for text in train.texts])
         id_counts = np.array([0, 1, len(train), *by_token.values()])
         return replace(
             self,
             level=level,
             tokens=[*RESERVED, *by_token],
             spare=max(int((lengths - 2 * source_lengths).max()), 0) + 5,
-            pair_sizes=PairSizes.of(source_lengths, lengths, id_counts),
+            pair_sizes=PairStatistics.from_lengths(source_lengths, lengths, id_counts),
         )
 
-    def automatic_epochs(self, config: Config, rows: int, tokens: Tokens) -> float:
+    def auto_epochs(self, config: Config, rows: int, tokens: TokenizedTexts) -> float:
         assert self.pair_sizes is not None
         return self.pair_sizes.epochs(config.training)
 
-    def plan(self, config: Config, sizes: InputSizes, vector_size: int | None = None) -> Plan:
+    def build_spec(
+        self, config: Config, sizes: InputSizes, vector_size: int | None = None
+    ) -> ModelSpec:
         assert self.pair_sizes is not None
-        return plan_encoder_decoder(config, sizes, self.head, self.pair_sizes, vector_size)
+        return encoder_decoder_spec(config, sizes, self.head, self.pair_sizes, vector_size)
 
-    def learner_type(self) -> Any:
-        from rnn_cli.tasks.text_to_text.network import EncoderDecoderLearner
+    def training_module_type(self) -> Any:
+        from rnn_cli.tasks.text_to_text.network import EncoderDecoderModule
 
-        return EncoderDecoderLearner
+        return EncoderDecoderModule
 
     @cached_property
     def _ids(self) -> dict[str, int]:
@@ -117,9 +119,14 @@ class EncoderDecoder(TextToText):
 
     def _target_ids(self, targets: Sequence[str]) -> Ragged:
         """Each is closed by `END`."""
-        tokens = collect([*split(self.level, text), "\0end"] for text in targets)
-        ids = [END if token == "\0end" else self._ids.get(token, COPY) for token in tokens.lexicon]
-        return Ragged(np.array(ids, np.int32)[tokens.entries.values], tokens.entries.lengths)
+        tokens = from_token_lists([*tokenize(self.level, text), "\0end"] for text in targets)
+        ids = [
+            END if token == "\0end" else self._ids.get(token, COPY)
+            for token in tokens.unique_tokens
+        ]
+        return Ragged(
+            np.array(ids, np.int32)[tokens.token_indices.values], tokens.token_indices.lengths
+        )
 
     def _as_output(self, token: str) -> str:
         """A source token, as the output would spell it."""
@@ -134,8 +141,8 @@ class EncoderDecoder(TextToText):
         same_target = np.array([-1, *(self._ids.get(self._as_output(t), -1) for t in tokens)])
         return PairBatches(inputs.ids, self._target_ids(rows.target.labels), same_target)
 
-    def with_weights(self, learner: Any) -> Self:
-        return replace(self, step=OnnxModel(learner.step_graph()))
+    def with_weights(self, training_module: Any) -> Self:
+        return replace(self, step=OnnxModel(training_module.step_graph()))
 
     def _decoder(self, network: Network) -> Decoder:
         assert self.step is not None
@@ -145,22 +152,24 @@ class EncoderDecoder(TextToText):
         """With no search: each token is predicted after the right ones."""
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_token_accuracy", "val_accuracy"))
-        sample = np.arange(0, len(rows), len(rows) // MOST_VALIDATED + 1)
+        sample = np.arange(0, len(rows), len(rows) // MAX_VALIDATION_ROWS + 1)
         targets = self._target_ids([rows.target.labels[row] for row in sample])
-        followed = self._decoder(network).follow(inputs.ids.take(sample), targets)
-        log_probabilities = np.concatenate([each.log_probabilities for each in followed])
-        is_likeliest = [each.is_likeliest for each in followed]
+        forced = self._decoder(network).teacher_force(inputs.ids.take(sample), targets)
+        log_probabilities = np.concatenate([each.log_probabilities for each in forced])
+        is_likeliest = [each.is_likeliest for each in forced]
         return {
             "val_loss": -float(log_probabilities.mean()),
             "val_token_accuracy": float(np.concatenate(is_likeliest).mean()),
             "val_accuracy": float(np.mean([tokens.all() for tokens in is_likeliest])),
         }
 
-    def epoch_merit(self, scores: dict[str, float | None]) -> float:
+    def epoch_score(self, scores: dict[str, float | None]) -> float:
         """Whole sentences are too seldom right to choose by."""
         return scores["val_token_accuracy"] or 0
 
-    def after_fit(self, network: Network, learnt: Encoded, validation: Encoded) -> Self:
+    def after_fit(
+        self, network: Network, learnt: EncodedExamples, validation: EncodedExamples
+    ) -> Self:
         """Counts the aligned pairs, and lets held-out rows say how much the search heeds them."""
         if not len(validation.rows):
             return self
@@ -168,74 +177,82 @@ class EncoderDecoder(TextToText):
         all_pairs = zip(learnt.rows.texts, learnt.rows.target.labels, strict=True)
         once = list({pair: row for row, pair in enumerate(all_pairs)}.values())
         targets = self._target_ids([learnt.rows.target.labels[row] for row in once])
-        followed = decoder.follow(learnt.inputs.ids.take(np.array(once)), targets)
-        pairs = Ragged(np.concatenate([each.pairs for each in followed]), targets.lengths)
-        task = replace(self, counts=PairCounts.counted(pairs))
+        forced = decoder.teacher_force(learnt.inputs.ids.take(np.array(once)), targets)
+        pairs = Ragged(np.concatenate([each.pairs for each in forced]), targets.lengths)
+        task = replace(self, counts=JointNgramModel.fit(pairs))
 
         distinct = list(dict.fromkeys(validation.rows.texts))
-        sources = set(distinct[:: len(distinct) // MOST_VALIDATED + 1])
+        sources = set(distinct[:: len(distinct) // MAX_VALIDATION_ROWS + 1])
         rows = validation.rows.where(np.array([text in sources for text in validation.rows.texts]))
         inputs = validation.featurizer.encode(rows.inputs)
-        saved = SavedNetwork(decoder.encoder, 0)
+        saved = OnnxNetwork(decoder.encoder, 0)
 
-        def merit(tried: EncoderDecoder) -> float:
-            scores = text_scores(rows, tried.decode(tried.run(saved, inputs)).outputs, self.level)
+        def score(tried: EncoderDecoder) -> float:
+            scores = text_scores(
+                rows, tried.decode(tried.forward(saved, inputs)).outputs, self.level
+            )
             return 100 * scores["accuracy"] + scores["chrf"]
 
         tried = [replace(task, weight=weight, bonus=2 * weight) for weight in WEIGHTS]
-        task = max(tried, key=merit)
-        task = max((replace(task, bonus=bonus) for bonus in BONUSES), key=merit)
+        task = max(tried, key=score)
+        task = max((replace(task, bonus=bonus) for bonus in BONUSES), key=score)
         return task if task.weight else replace(task, counts=None)
 
     # Predicting
 
-    def run(self, network: Network, inputs: ModelInputs) -> Outputs:
+    def forward(self, network: Network, inputs: ModelInputs) -> Candidates:
         sources = inputs.ids
         decoder = self._decoder(network)
         searches = decoder.search(sources, BEAM, self.spare)
         wider = searches
         if self.alternatives > 1:  # a second search, so that asking for them changes no answer
-            wider = decoder.search(sources, max(self.alternatives, BEAM), self.spare, in_full=True)
+            wider = decoder.search(
+                sources, max(self.alternatives, BEAM), self.spare, exhaustive=True
+            )
         tokens = inputs.tokens.tolist()
         texts = []
-        shares = []
-        for found, more, own in zip(searches, wider, tokens, strict=True):
-            scores = {self._written(each, own): each.score for each in reversed(more)}
-            best = self._written(found[0], own)
+        probabilities = []
+        for hypotheses, more, source in zip(searches, wider, tokens, strict=True):
+            scores = {self._detokenize(each, source): each.score for each in reversed(more)}
+            best = self._detokenize(hypotheses[0], source)
             others = sorted(scores.keys() - {best}, key=lambda text: (-scores[text], text))
-            texts.append([best, *others] if own else [""])
-            odds = np.exp([min(scores[text] - found[0].score, 0) for text in others])
-            shares.append(odds / max(odds.sum(), 1e-300))
+            texts.append([best, *others] if source else [""])
+            odds = np.exp([min(scores[text] - hypotheses[0].score, 0) for text in others])
+            probabilities.append(odds / max(odds.sum(), 1e-300))
         unknown = sources.count(sources.values == OOV_ID) / np.maximum(sources.lengths, 1)
-        signs = np.array(list(map(_signs, searches, unknown))).reshape(-1, len(PLAIN_CONFIDENCE))
-        return Outputs(texts, shares, signs, [found[0].ids for found in searches])
+        signals = np.array(list(map(_confidence_signals, searches, unknown))).reshape(
+            -1, len(CONFIDENCE_PRIOR)
+        )
+        return Candidates(
+            texts, probabilities, signals, [hypotheses[0].ids for hypotheses in searches]
+        )
 
-    def _tokens_of(self, found: Found, source: list[str]) -> list[str]:
+    def _tokens_of(self, hypothesis: Hypothesis, source: list[str]) -> list[str]:
         return [
-            self._as_output(source[place]) if number == COPY and source else self.tokens[number]
-            for number, place in zip(found.ids, found.attended, strict=True)
+            self._as_output(source[index]) if token_id == COPY and source else self.tokens[token_id]
+            for token_id, index in zip(hypothesis.ids, hypothesis.attended, strict=True)
         ]
 
-    def _written(self, found: Found, source: list[str]) -> str:
-        return join(self.level, self._tokens_of(found, source))
+    def _detokenize(self, hypothesis: Hypothesis, source: list[str]) -> str:
+        return detokenize(self.level, self._tokens_of(hypothesis, source))
 
-    def answer_weights(self, raw: Outputs, prediction: Prediction) -> tuple[str, np.ndarray]:
+    def gradient_target(self, raw: Candidates, prediction: Prediction) -> tuple[str, np.ndarray]:
         ids = np.array([[*raw.ids[0], END]])
         one_hot = ids[..., None] == np.arange(len(self.tokens))
         return "the summed scores of the output's tokens", one_hot.astype(float)
 
-    def inspected(self, network: Network, inputs: ModelInputs) -> dict[str, Any]:
+    def inspection_extras(self, network: Network, inputs: ModelInputs) -> dict[str, Any]:
         decoder = self._decoder(network)
         ((best, *_),) = decoder.search(inputs.ids, BEAM, self.spare)
         ids = np.array([*best.ids, END])
-        (followed,) = decoder.follow(inputs.ids, Ragged(ids, np.array([len(ids)])))
+        (forced,) = decoder.teacher_force(inputs.ids, Ragged(ids, np.array([len(ids)])))
         (source,) = inputs.tokens.tolist()
         tokens = self._tokens_of(best, source)
-        return {"output_tokens": tokens, "attention": followed.attention[:-1].tolist()}
+        return {"output_tokens": tokens, "attention": forced.attention[:-1].tolist()}
 
 
-def _signs(found: list[Found], unknown_share: float) -> list[float]:
+def _confidence_signals(hypotheses: list[Hypothesis], oov_fraction: float) -> list[float]:
     """What the confidence rests on. The first is the intercept."""
-    best = found[0]
-    lead = min(best.score - found[1].score, 10) if found[1:] else 10
-    return [1, lead, best.log_probability, unknown_share, math.log(len(best.ids) + 1)]
+    best = hypotheses[0]
+    lead = min(best.score - hypotheses[1].score, 10) if hypotheses[1:] else 10
+    return [1, lead, best.log_probability, oov_fraction, math.log(len(best.ids) + 1)]

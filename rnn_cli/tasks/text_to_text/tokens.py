@@ -10,10 +10,10 @@ import numpy as np
 import regex
 
 from rnn_cli.config.schema import TokenizerConfig
-from rnn_cli.features.featurizer import AnySplitter, Featurizer
+from rnn_cli.features.featurizer import Featurizer, TokenizerProtocol
 from rnn_cli.system.storage import FileReader
 from rnn_cli.text.languages import is_chinese
-from rnn_cli.text.tokens import Tokens, collect
+from rnn_cli.text.tokens import TokenizedTexts, from_token_lists
 
 PATTERNS = {
     "characters": regex.compile(r"(?s)."),
@@ -26,10 +26,10 @@ SAMPLE = 20_000
 MOSTLY = 0.8
 RARE_WORDS = 0.3  # where this share of the words occur only once, words cannot be learnt
 UNSPLIT = re.compile(r"\w\w[,;:!?.]$|^\d\d+$")  # a word with its punctuation, or a long number
-MOST_UNSPLIT = 0.01  # of the words, in texts that are split already
+MAX_UNSPLIT = 0.01  # of the words, in texts that are split already
 
 
-def level_for(settings: TokenizerConfig, texts: Sequence[str]) -> str:
+def choose_level(settings: TokenizerConfig, texts: Sequence[str]) -> str:
     """One of the `PATTERNS`."""
     texts = list(dict.fromkeys(texts))[:: len(texts) // SAMPLE + 1]
     words = Counter(word for text in texts for word in text.split())
@@ -41,52 +41,52 @@ def level_for(settings: TokenizerConfig, texts: Sequence[str]) -> str:
     if are_single_words or list(words.values()).count(1) > RARE_WORDS * words.total():
         return "characters"
     unsplit = sum(count for word, count in words.items() if UNSPLIT.search(word))
-    return "words" if unsplit > MOST_UNSPLIT * words.total() else "spaced symbols"
+    return "words" if unsplit > MAX_UNSPLIT * words.total() else "spaced symbols"
 
 
-def split(level: str, text: str) -> list[str]:
+def tokenize(level: str, text: str) -> list[str]:
     return PATTERNS[level].findall(f" {text}" if level == "words" and text else text)
 
 
-def join(level: str, tokens: Iterable[str]) -> str:
+def detokenize(level: str, tokens: Iterable[str]) -> str:
     return (" " if level == "spaced symbols" else "").join(tokens).strip()
 
 
 @dataclass(frozen=True)
-class SourceSplitter:
+class SourceTokenizer:
     settings: TokenizerConfig
     level: str
     case: str | None = None  # "lower" or "upper", if all the training sources are so
 
     @classmethod
-    def suited_to(cls, settings: TokenizerConfig, texts: Sequence[str]) -> Self:
+    def fit(cls, settings: TokenizerConfig, texts: Sequence[str]) -> Self:
         whole = "".join(texts)
         case = "lower" if whole.islower() else "upper" if whole.isupper() else None
-        return cls(settings, level_for(settings, texts), case)
+        return cls(settings, choose_level(settings, texts), case)
 
     def __call__(self, text: str) -> list[str]:
-        return split(self.level, text.strip())
+        return tokenize(self.level, text.strip())
 
-    def all(self, texts: Sequence[str]) -> Tokens:
-        return collect(map(self, texts))
+    def tokenize_batch(self, texts: Sequence[str]) -> TokenizedTexts:
+        return from_token_lists(map(self, texts))
 
 
 class SourceFeaturizer(Featurizer):
-    split: SourceSplitter
+    tokenizer: SourceTokenizer
 
-    def ids_only(self, tokens: Tokens) -> Any:
+    def to_ids(self, tokens: TokenizedTexts) -> Any:
         """A letter in a case that training never had is read in the other, as HELLO for hello."""
-        inputs = super().ids_only(tokens)
-        if self.split.case:
-            recased = [getattr(token, self.split.case)() for token in tokens.lexicon]
-            np.copyto(inputs.entry_ids, self.vocabulary.look_up(recased))
+        inputs = super().to_ids(tokens)
+        if self.tokenizer.case:
+            recased = [getattr(token, self.tokenizer.case)() for token in tokens.unique_tokens]
+            np.copyto(inputs.unique_token_ids, self.vocabulary.lookup(recased))
         return inputs
 
-    def saved_splitter(self) -> dict[str, Any]:
-        return {"source": {"level": self.split.level, "case": self.split.case}}
+    def tokenizer_config(self) -> dict[str, Any]:
+        return {"source": {"level": self.tokenizer.level, "case": self.tokenizer.case}}
 
     @staticmethod
-    def load_splitter(
+    def load_tokenizer(
         document: dict[str, Any], settings: TokenizerConfig, read: FileReader
-    ) -> AnySplitter:
-        return SourceSplitter(settings, **document["source"])
+    ) -> TokenizerProtocol:
+        return SourceTokenizer(settings, **document["source"])

@@ -24,13 +24,13 @@ from rnn_cli.errors import RnnError
 from rnn_cli.runs.folder import RUNS
 from rnn_cli.runs.run import MANIFEST
 from rnn_cli.system.storage import digest, locked, write_text
-from rnn_cli.tasks import setup_for
-from rnn_cli.tasks.display import Score
-from rnn_cli.training.preparation import prepare
+from rnn_cli.tasks import task_factory
+from rnn_cli.tasks.formatter import MetricSpec
+from rnn_cli.training.fit_data import build_fit_data
+from rnn_cli.training.preprocessing import preprocess
 from rnn_cli.training.progress import Progress
-from rnn_cli.training.stage import learn_labels
 from rnn_cli.workflows import train
-from rnn_cli.workflows.request import Request
+from rnn_cli.workflows.request import TrainRequest
 from rnn_cli.workflows.request_types import with_config
 from rnn_cli.workflows.tuning.executors import Executor
 from rnn_cli.workflows.tuning.space import Space, search_space, suggest, untried_params, varied
@@ -52,19 +52,21 @@ STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 class Search:
     folder: Path
     study: optuna.Study
-    request: Request
+    request: TrainRequest
     space: Space
 
     @classmethod
     @contextmanager
-    def open(cls, out: Path | None, request: Request, fixed: Collection[str]) -> Iterator["Search"]:
+    def open(
+        cls, out: Path | None, request: TrainRequest, fixed: Collection[str]
+    ) -> Iterator["Search"]:
         config = request.config
-        corpus = request.corpus
-        if not len(corpus.validation):
+        splits = request.splits
+        if not len(splits.validation):
             raise RnnError("A search scores on validation rows; set data.validation_split above 0.")
         space = search_space(config, fixed)
         settings = config.model_dump_json(exclude={"data": PATH_KEYS}, exclude_defaults=True)
-        identity = digest([settings, corpus.record.fingerprint, *space])
+        identity = digest([settings, splits.dataset_info.fingerprint, *space])
         folder = out or RUNS / f"tune-{request.name}-{identity[:8]}"
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / STUDY).exists() and any(folder.glob("[!.]*")):
@@ -106,7 +108,7 @@ class Search:
                     continue
                 trial = self.study.ask()
                 try:
-                    running[executor.submit(self._prepare(trial, is_first, left))] = trial
+                    running[executor.submit(self._build_trial(trial, is_first, left))] = trial
                 except RnnError as error:
                     self._record(trial, failure(error))
                 done = {future for future in running if future.done()}
@@ -127,16 +129,18 @@ class Search:
             self.study.enqueue_trial(params)
         return bool(params)
 
-    def _prepare(self, trial: optuna.Trial, is_first: bool, seconds: float) -> Trial:
+    def _build_trial(self, trial: optuna.Trial, is_first: bool, seconds: float) -> Trial:
         """The first trial is the config as it stands, so a search never ends below its start."""
         settings = {} if is_first else suggest(trial, self.space, self.config)
         trial.set_user_attr("settings", settings)
         config = load_config(self.config, settings, origin="search")
-        prepared = prepare(with_config(self.request, config).job())
-        stage = learn_labels(prepared, prepared.train, prepared.validation)
+        preprocessed = preprocess(with_config(self.request, config).build_job())
+        fit_data = build_fit_data(preprocessed, preprocessed.train, preprocessed.validation)
         finished = self.study.get_trials(states=[TrialState.COMPLETE])
         curves = [[score for _, score in sorted(t.intermediate_values.items())] for t in finished]
-        return Trial(prepared, stage, score_floors(curves, prepared.epochs), seconds)
+        return Trial(
+            preprocessed, fit_data, pruning_thresholds(curves, preprocessed.epochs), seconds
+        )
 
     def _record(self, trial: optuna.Trial, outcome: Outcome) -> None:
         for epoch, score in enumerate(outcome.scores, 1):
@@ -146,7 +150,7 @@ class Search:
         self.study.tell(trial, outcome.score, STATES.get(outcome.state, TrialState.FAIL))
         settings = " ".join(f"{k}={v}" for k, v in trial.user_attrs.get("settings", {}).items())
         scores = outcome.scores if outcome.score is None else [outcome.score]
-        detail = f"{self._as_shown(scores[-1]):.4f}" if scores else outcome.error
+        detail = f"{self._unsigned(scores[-1]):.4f}" if scores else outcome.error
         if outcome.traceback:
             write_text(path := self.folder / f"trial-{trial.number}.log", outcome.traceback)
             detail += f" (see {path})"
@@ -154,14 +158,16 @@ class Search:
             "Trial %d %s %s  %s", trial.number, outcome.state, detail, settings or "(the config)"
         )
 
-    def _as_shown(self, merit: Any) -> Any:
+    def _unsigned(self, signed_score: Any) -> Any:
         """The search raises a merit, which for an error such as perplexity is its negative."""
-        return merit and (-merit if self._headline.is_error else merit)
+        return signed_score and (-signed_score if self._primary_metric.is_error else signed_score)
 
     @cached_property
-    def _headline(self) -> Score:
+    def _primary_metric(self) -> MetricSpec:
         return (
-            setup_for(self.config).task_for(self.request.corpus.with_descriptions).display.headline
+            task_factory(self.config)
+            .build_task(self.request.splits.with_descriptions)
+            .formatter.primary_metric
         )
 
     def finish(self, progress: Progress) -> dict[str, Any]:
@@ -185,18 +191,18 @@ class Search:
             "config": str(path),
             "best": {
                 "trial": best.number,
-                "validation": self._as_shown(best.value),
+                "validation": self._unsigned(best.value),
                 "settings": settings,
             },
             "trials": [
-                {"trial": t.number, "validation": self._as_shown(t.value), "settings": {}}
+                {"trial": t.number, "validation": self._unsigned(t.value), "settings": {}}
                 | t.user_attrs
                 for t in self.ended
             ],
         }
 
 
-def score_floors(curves: list[list[float]], epochs: int) -> dict[int, float]:
+def pruning_thresholds(curves: list[list[float]], epochs: int) -> dict[int, float]:
     """For each epoch of a trial, the score below which it is hopeless."""
     floors = {}
     for epoch in range(2, epochs):

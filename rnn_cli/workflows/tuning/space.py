@@ -11,7 +11,7 @@ from rnn_cli.config.loading import load_config
 from rnn_cli.config.messages import suggest_key
 from rnn_cli.config.schema import KEYS, Config, SearchRange
 from rnn_cli.errors import RnnError
-from rnn_cli.tasks import setup_for
+from rnn_cli.tasks import task_factory
 
 Space = dict[str, list[Any] | SearchRange]
 NO_EFFECT_ON_A_TRIAL = ("training.refit", "training.calibrate", "training.teacher")
@@ -37,7 +37,7 @@ def search_space(config: Config, fixed: Collection[str]) -> Space:
     if config.embedding.kind in ("pretrained", "one_hot") and not config.search:
         fixed = [*fixed, "embedding.size"]
     if not config.search:
-        fixed = [*fixed, *setup_for(config).not_searched]
+        fixed = [*fixed, *task_factory(config).not_searched]
     space = {
         key: value for key, value in (config.search or DEFAULT_SPACE).items() if key not in fixed
     }

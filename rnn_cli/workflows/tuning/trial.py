@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rnn_cli.errors import RnnError
-from rnn_cli.training.preparation import Prepared
+from rnn_cli.training.fit_data import FitData, calibrate
+from rnn_cli.training.preprocessing import PreprocessedJob
 from rnn_cli.training.progress import Epoch, Progress
-from rnn_cli.training.stage import Stage, calibrate
 from rnn_cli.training.train import start_trainer
 
 
 @dataclass(frozen=True)
 class Trial:
-    prepared: Prepared
-    stage: Stage
-    floors: dict[int, float]  # for each epoch, the score below which the trial is hopeless
+    preprocessed: PreprocessedJob
+    stage: FitData
+    thresholds: dict[int, float]  # for each epoch, the score below which the trial is hopeless
     seconds: float  # that are left of the search's time
 
 
@@ -31,20 +31,26 @@ class Outcome:
 
 
 def run_trial(trial: Trial) -> Outcome:
-    prepared = trial.prepared
-    referee = _Referee(trial)
+    preprocessed = trial.preprocessed
+    callback = _PruningCallback(trial)
     try:
         from rnn_cli.training.trainer import release_models
 
         release_models()
-        trainer = start_trainer(prepared)
-        fitted = trainer.fit(trial.stage, prepared.epochs, referee)
-        metrics = calibrate(prepared, trainer.task, trial.stage.held_out(fitted.raw)).metrics
+        trainer = start_trainer(preprocessed)
+        fit_result = trainer.fit(trial.stage, preprocessed.epochs, callback)
+        metrics = calibrate(
+            preprocessed, trainer.task, trial.stage.held_out_outputs(fit_result.raw)
+        ).metrics
     except _Stop as stop:
         return stop.args[0]
     except Exception as error:  # whatever went wrong, it costs only this trial
         return failure(error)
-    return Outcome("complete", referee.scores, prepared.task.display.headline.merit(metrics or {}))
+    return Outcome(
+        "complete",
+        callback.scores,
+        preprocessed.task.formatter.primary_metric.signed_score(metrics or {}),
+    )
 
 
 def failure(error: BaseException) -> Outcome:
@@ -57,18 +63,18 @@ class _Stop(Exception):
     pass
 
 
-class _Referee(Progress):
+class _PruningCallback(Progress):
     def __init__(self, trial: Trial) -> None:
-        self.merit = trial.prepared.task.epoch_merit
-        self.floors = trial.floors
+        self.epoch_score = trial.preprocessed.task.epoch_score
+        self.thresholds = trial.thresholds
         self.deadline = time.monotonic() + trial.seconds
         self.scores: list[float] = []
 
-    def step_done(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None:
+    def on_step_end(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None:
         if time.monotonic() > self.deadline:
             raise _Stop(Outcome("out of time", self.scores))
 
-    def epoch_done(self, epoch: Epoch, epochs: int) -> None:
-        self.scores.append(max([*self.scores, self.merit(epoch.scores)]))
-        if epoch.number < epochs and self.scores[-1] < self.floors.get(epoch.number, -math.inf):
+    def on_epoch_end(self, epoch: Epoch, epochs: int) -> None:
+        self.scores.append(max([*self.scores, self.epoch_score(epoch.scores)]))
+        if epoch.number < epochs and self.scores[-1] < self.thresholds.get(epoch.number, -math.inf):
             raise _Stop(Outcome("pruned", self.scores))

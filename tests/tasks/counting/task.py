@@ -3,9 +3,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnn_cli.config.plan import Head
+from rnn_cli.config.model_spec import HeadSpec
 from rnn_cli.data.target import Target
-from rnn_cli.tasks.display import Column, Display, Field, Score
+from rnn_cli.tasks.formatter import MetricSpec, OutputColumn, PredictionField, ResultFormatter
 from rnn_cli.tasks.logits import LogitTask
 
 
@@ -20,17 +20,21 @@ class Answers(NamedTuple):
     count: np.ndarray
 
 
-class CountDisplay(Display):
+class CountFormatter(ResultFormatter):
     model_noun = "counter"
-    scores = (Score("exact", "share of exact counts"),)
-    fields = (Field("count", int, "How many.", Column("Count"), Column("count"), is_label=True),)
+    metric_specs = (MetricSpec("exact", "share of exact counts"),)
+    fields = (
+        PredictionField(
+            "count", int, "How many.", OutputColumn("Count"), OutputColumn("count"), is_label=True
+        ),
+    )
 
 
 @dataclass(frozen=True)
 class Counting(LogitTask[Answers]):
     name = "counting"
-    display = CountDisplay()
-    head = Head(1, loss="MeanSquaredError")
+    formatter = CountFormatter()
+    head = HeadSpec(1, loss="MeanSquaredError")
 
     def targets(self, rows, inputs):
         return np.array(rows.target.labels, np.float32)[:, None]

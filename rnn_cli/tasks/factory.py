@@ -1,0 +1,79 @@
+"""A task's factory: it checks a config, and builds the reader, tokenizer and `Task`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rnn_cli.config.checks import IgnoredSetting
+from rnn_cli.config.schema import Config, DataConfig
+from rnn_cli.data.examples import Dataset, Examples
+from rnn_cli.data.target import Target
+from rnn_cli.encoders.choice import CHOICES, Choice
+from rnn_cli.features.base import Feature
+from rnn_cli.features.columns import TabularFeatures
+from rnn_cli.features.encoder_vectors import EncoderVectors
+from rnn_cli.features.featurizer import TokenizerProtocol
+from rnn_cli.features.matching import PairOverlap
+from rnn_cli.features.subwords import Subwords
+from rnn_cli.features.target_encoding import NgramTargetEncoder
+from rnn_cli.readers.context import Reading
+from rnn_cli.tasks.base import Task
+from rnn_cli.text.pieces import HFTokenizer, PieceTokenizer
+from rnn_cli.text.tokenizer import RegexTokenizer
+
+
+class TaskFactory:
+    """The default factory, for a task that gives one prediction for a whole text."""
+
+    target: type[Target]
+    task_types: tuple[type[Task], ...]
+    # In the order of `FEATURES`.
+    features: tuple[type[Feature], ...] = (
+        Subwords,
+        NgramTargetEncoder,
+        PairOverlap,
+        TabularFeatures,
+        EncoderVectors,
+    )
+    fits_tokenizer_on_labelled_only = False  # as against all that make the vocabulary
+    reads_pieces = True  # where there is an encoder
+    default_config: str | None = None  # None: it depends on the texts' length
+    not_searched: tuple[str, ...] = ()  # of the keys that `rnn tune` varies by default
+
+    def build_task(self, rows: Examples) -> Task:
+        return self.task_types[0].from_rows(rows)
+
+    def read(self, source: Any, reading: Reading) -> Dataset:
+        # Imported here, so that a command that only predicts does not load the readers.
+        from rnn_cli.readers.sources import read_source
+
+        return read_source(source, reading)
+
+    def before_split(self, dataset: Dataset, settings: DataConfig) -> Dataset:
+        """Once all the sources are read."""
+        return dataset
+
+    def build_tokenizer(
+        self, config: Config, texts: Sequence[str], encoder_pieces: HFTokenizer | None
+    ) -> TokenizerProtocol:
+        if encoder_pieces:
+            return PieceTokenizer.from_hf_tokenizer(config.tokenizer, encoder_pieces)
+        if config.tokenizer.level == "piece":
+            return PieceTokenizer.fit(config.tokenizer, texts)
+        return RegexTokenizer(config.tokenizer)
+
+    def encoders(self, rows: Examples | None) -> dict[str, Choice]:
+        """For `features.encoder: auto` or `auto_large`."""
+        return CHOICES
+
+    def check(self, config: Config) -> None:
+        """Refuses settings that the task cannot have."""
+
+    def ignored_settings(self, config: Config) -> Iterator[IgnoredSetting]:
+        """Those that would have no effect if they were set."""
+        yield IgnoredSetting("features.letter_case", "it is for tagging")
+        yield IgnoredSetting("features.pairs", "it is for tagging")
+        if config.features.encoder or config.tokenizer.level == "piece":
+            yield IgnoredSetting("tokenizer.chinese", "the tokens are word pieces")
+            yield IgnoredSetting("tokenizer.punctuation", "the tokens are word pieces")
+        if config.features.encoder:
+            yield IgnoredSetting("tokenizer.lowercase", "the encoder has its own tokenizer")

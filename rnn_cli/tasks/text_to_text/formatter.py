@@ -1,0 +1,104 @@
+"""Presents a text-to-text model's results."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rnn_cli.data.examples import Examples
+from rnn_cli.errors import pluralize
+from rnn_cli.tasks.formatter import (
+    CONFIDENCE,
+    UNSURE,
+    Explain,
+    MetricSpec,
+    OutputColumn,
+    PredictionField,
+    ResultFormatter,
+    error_metric,
+)
+from rnn_cli.tasks.scores import Metrics
+from rnn_cli.tasks.text_to_text.scores import exact_matches, first_rows
+from rnn_cli.tasks.text_to_text.target import targets_by_source
+
+MISTAKES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class TextFormatter(ResultFormatter):
+    has_alternatives: bool
+
+    templates = Path(__file__).parent
+    model_noun = "text-to-text model"
+    example_noun = "source"
+
+    @property
+    def metric_specs(self) -> list[MetricSpec]:
+        return [
+            MetricSpec("accuracy", "accuracy"),
+            error_metric("token_error_rate", "token error rate"),
+            MetricSpec("chrf", "chrF", is_fraction=False, digits=1),
+            MetricSpec("bleu", "BLEU", is_fraction=False, digits=1),
+        ]
+
+    @property
+    def fields(self) -> list[PredictionField]:
+        output = PredictionField(
+            "output",
+            str,
+            "The best one.",
+            OutputColumn("Output", width=-30),
+            OutputColumn("predicted_output"),
+        )
+        others = PredictionField(
+            "alternatives",
+            list[dict[str, Any]] | None,
+            "Each `output` and its `probability`, best first.",
+        )
+        if self.has_alternatives:
+            others = others._replace(
+                terminal=OutputColumn("Others", _others, -40),
+                file=OutputColumn("alternatives", _others),
+            )
+        confidence = CONFIDENCE._replace(needs_threshold=False)
+        return [output._replace(is_label=True), confidence, others, UNSURE]
+
+    def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
+        targets = targets_by_source(rows)
+        several = sum(len(set(own)) > 1 for own in targets.values())
+        return [("Sources", f"{len(targets):,}, of which {several:,} have several targets")]
+
+    def format_result(self, metrics: Metrics) -> str:
+        others = ", ".join(
+            f"{score.title} {score.format(metrics)}" for score in self.metric_specs[1:]
+        )
+        return f"{super().format_result(metrics)}; {others}"
+
+    def details(self, metrics: Metrics) -> Iterator[str]:
+        sources = pluralize(metrics["examples"], "distinct source")
+        yield f"An output is right if it equals a target of its source. There are {sources}."
+
+    def after_training(self, result: dict[str, Any]) -> Iterator[str]:
+        if rival := result.get("baseline"):
+            yield f"Looking each source up, or else copying it, gives {rival['accuracy']:.1%}."
+
+    def report_data(self, rows: Examples, decoded: Any, explain: Explain) -> dict[str, Any]:
+        firsts = first_rows(rows)
+        wrong = firsts[~exact_matches(rows, decoded.outputs)[firsts]]
+        surest = wrong[(-decoded.confidence[wrong]).argsort(kind="stable")][:MISTAKES_SHOWN]
+        targets = targets_by_source(rows)
+        mistakes = [
+            (
+                rows.texts[row],
+                targets[rows.texts[row]],
+                decoded.outputs[row],
+                decoded.confidence[row],
+            )
+            for row in surest
+        ]
+        return {"mistakes": mistakes}
+
+
+def _others(prediction: dict[str, Any]) -> str:
+    others = prediction["alternatives"][1:]
+    return " | ".join(f"{each['output']} ({each['probability']:.2f})" for each in others)
