@@ -46,9 +46,9 @@ def read_lines(
     lossy: bool = False,
     keep_line_ends: bool = False,
 ) -> Iterator[str]:
-    """Stream a file's lines, or standard input's for `-`.
+    """Yield a file's lines, or standard input's for `-`, detecting the encoding if needed.
 
-    Unless they are wanted `as_written`, any line end comes out as a newline.
+    Unless `keep_line_ends` is set, every line end becomes a newline.
     """
     name = "standard input" if path == STANDARD_INPUT else path
     with _open(path) as stream:
@@ -81,14 +81,14 @@ def read_text(path: Path, encoding: str | None = None, keep_line_ends: bool = Fa
 
 
 def normalize_line_end(line: str) -> str:
-    """A line that was read as written, as it would otherwise be."""
+    """Replace a CR or CRLF line end by a newline, and drop any byte-order mark."""
     if line.endswith(("\r\n", "\r")):
         line = line.rstrip("\r\n") + "\n"
     return line.removeprefix("\ufeff")
 
 
 def detect_file_encoding(paths: Iterable[Path], name: object) -> str:
-    """The one encoding of these files, judged by all of their bytes."""
+    """Detect the one encoding of these files, from all of their bytes."""
     return _detect_encoding(chain.from_iterable(map(_blocks, paths)), name)
 
 
@@ -99,6 +99,7 @@ def _blocks(path: Path) -> Iterator[bytes]:
 
 
 def _detect_encoding(blocks: Iterable[bytes], name: object) -> str:
+    """Return "utf-8" if the bytes mostly decode as that, and otherwise chardet's best guess."""
     start = b""
     in_utf8 = 0  # characters that are not ASCII
     foreign: dict[bytes, None] = {}
@@ -146,7 +147,7 @@ codecs.register_error("rnn.mark", lambda error: (_UNDECODABLE, cast(UnicodeDecod
 
 @contextmanager
 def _open(path: Path) -> Iterator[io.BufferedReader]:
-    """Of a pipe, its `peek` gives what has arrived."""
+    """Open a file or standard input as a buffered stream, whose `peek` never blocks for more."""
     with (
         nullcontext(sys.stdin.buffer)
         if path == STANDARD_INPUT

@@ -65,31 +65,31 @@ class Graph:
         return self("Cast", self("Cast", ids, to=BOOL), to=FLOAT)
 
     def axis_length(self, tensor: str, axis: int) -> str:
-        """The length of one axis, as a list of one."""
+        """Add a node for the length of one axis, as a list of one."""
         return self("Shape", tensor, start=axis, end=axis + 1)
 
     def arange(self, stop: str) -> str:
-        """0, 1, ... below a `size`."""
+        """Add a node for 0, 1, ... below `stop`, which `axis_length` gave."""
         return self("Range", 0, self("Squeeze", stop), 1)
 
     def index_of(self, sorted_keys: np.ndarray, keys: str) -> str:
-        """The place of each int64 key among the `known` ones, or -1."""
+        """Add a node for the index of each int64 key in `sorted_keys`, or -1."""
         table = {"keys_int64s": sorted_keys.tolist(), "values_int64s": range(len(sorted_keys))}
         return self("LabelEncoder", keys, default_int64=-1, domain="ai.onnx.ml", **table)
 
     def unit_mean(self, vectors: str) -> str:
-        """(batch, time, width), with zeros for padding, to (batch, width)."""
+        """Add nodes for the unit-length mean of zero-padded (batch, time, width) vectors."""
         total = self("ReduceSum", vectors, [1], keepdims=0)
         return self("Div", total, self("Max", self("ReduceL2", total, [1]), np.float32(1e-12)))
 
     def gather_rows(self, table: np.ndarray, ids: str) -> str:
-        """`table[ids]`. A table that loses nothing by it is stored in 8 bits."""
+        """Add nodes for `table[ids]`. The table is stored in 8 bits if that is lossless."""
         if np.allclose(np.multiply(*quantize(table)), table, rtol=1e-6, atol=0):
             return self.gather_quantized_rows(table, ids)
         return self("Gather", table, ids)
 
     def include(self, model: bytes, inputs: dict[str, str]) -> str:
-        """Add another graph, fed by these tensors. Returns the prefix of its tensors' names."""
+        """Add another graph, fed by these tensors, and return the prefix of its tensors' names."""
         prefix = f"part_{len(self.nodes)}/"
         other = compose.add_prefix(onnx.load_from_string(model), prefix, inplace=True).graph
         for name, tensor in inputs.items():
@@ -99,7 +99,7 @@ class Graph:
         return prefix
 
     def gather_quantized_rows(self, table: np.ndarray, ids: str) -> str:
-        """`table[ids]`, from a table that is stored as bytes and a scale for each row."""
+        """Add nodes for `table[ids]`, with the table stored as int8 and a scale for each row."""
         numbers, scales = quantize(table)
         rows = self("Cast", self("Gather", numbers, ids), to=FLOAT)
         return self("Mul", rows, self("Gather", scales, ids))
@@ -108,6 +108,7 @@ class Graph:
         return helper.make_graph(self.nodes, "rnn", inputs, outputs, self.constants)
 
     def serialize(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bytes:
+        """Return the graph as the bytes of an ONNX model."""
         body = self.body(inputs, outputs)
         domains = sorted({"", *(node.domain for node in self.nodes)})
         opsets = [helper.make_opsetid(domain, OPSETS[domain]) for domain in domains]
@@ -122,7 +123,7 @@ def value_info(name: str, *shape: str | int, kind: int = FLOAT) -> Any:
 
 
 def quantize(values: np.ndarray, bits: int = 8) -> tuple[np.ndarray, np.ndarray]:
-    """int8 numbers that use so many bits, and the scale of each run along the last axis."""
+    """Quantize to int8, and return the integers and a scale for each slice of the last axis."""
     largest = np.maximum(np.abs(values).max(axis=-1, keepdims=True), 1e-12).astype(np.float32)
     scales = largest / (2 ** (bits - 1) - 1)
     return np.rint(values / scales).astype(np.int8), scales

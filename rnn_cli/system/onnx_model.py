@@ -19,6 +19,7 @@ class OnnxModel:
     """An onnxruntime session. It is thread-safe, and pickles as its graph."""
 
     def __init__(self, graph: bytes, runs_once: bool = False) -> None:
+        """Start a single-threaded CPU session. With `runs_once`, skip graph optimization."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # whole batches go to the cores, which wastes less
         options.enable_mem_pattern = False  # it would keep a plan for every shape of batch

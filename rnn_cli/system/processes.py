@@ -25,7 +25,7 @@ _work: Callable[[Any], Any]  # set in each worker
 
 
 def map_in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`. It takes only a few items ahead of its results, so memory stays flat.
+    """Map `work` over `items` in worker processes, in order, reading only a few items ahead.
 
     `work` is sent to each process once, and must pickle. A lone item starts no process.
     """
@@ -54,6 +54,7 @@ def map_in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> I
 
 
 def _start_worker(work: Callable[[Any], Any]) -> None:
+    """Set up a worker process: one thread, default signals, and exit with the parent."""
     global _work
     _work = work
     os.environ["RNN_THREADS"] = "1"
@@ -63,7 +64,7 @@ def _start_worker(work: Callable[[Any], Any]) -> None:
 
 
 def _exit_with_parent() -> None:
-    """If it is killed, its workers would wait for work for ever."""
+    """Exit once the parent has, since a killed parent's workers would wait for ever."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()

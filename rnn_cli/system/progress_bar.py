@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with each amount done."""
+    """Show a progress bar on a terminal, and yield a function that advances it."""
     if not (total and sys.stderr and sys.stderr.isatty()):
         yield lambda amount: None
         return

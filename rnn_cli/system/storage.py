@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 class FileReader(Protocol):
     def __call__(self, name: str, parse: Callable[[Path], T]) -> T:
-        """One of a folder's files, checked and parsed, or an error that names it."""
+        """Check and parse one of a folder's files, or raise an error that names it."""
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """One writer in a folder at a time. The system frees the lock however its holder ends."""
+    """Lock a folder for one writer. The system frees the lock however its holder ends."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / ".lock", blocking=False)
@@ -58,8 +58,8 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise RnnError(f"Cannot write in {folder}: {error.strerror}.") from error
     try:
-        for left_by_a_kill in folder.glob(".partial-*"):
-            left_by_a_kill.unlink()
+        for stale_file in folder.glob(".partial-*"):
+            stale_file.unlink()
         yield
     finally:
         lock.release()
@@ -89,7 +89,7 @@ def write_files(folder: Path, files: Files) -> None:
 
 
 def write_new_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """A name may have a folder before it. A failure leaves none of the files."""
+    """Write files into a new or empty folder, and leave none of them if one fails."""
     if folder.is_dir() and any(
         not entry.name.startswith(".partial-") for entry in folder.iterdir()
     ):
@@ -110,7 +110,7 @@ def write_new_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def mapped_array(path: Path) -> np.ndarray:
-    """Mapped, not read: one prediction touches a few pages of a large table."""
+    """Memory-map a .npy file, since one prediction touches few pages of a large table."""
     return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
 
 
@@ -133,7 +133,7 @@ def read_arrays(path: Path) -> Arrays:
 
 
 def digest(strings: Iterable[str]) -> str:
-    """SHA-256 of a sequence of strings."""
+    """Return the SHA-256 of a sequence of strings."""
     sha = hashlib.sha256()
     for string in strings:
         sha.update(string.encode("utf-8", "surrogatepass") + b"\xff")  # 0xff is never in UTF-8
@@ -146,7 +146,7 @@ def file_digest(path: Path) -> str:
 
 
 def checksum(path: Path) -> str:
-    """CRC-32, which finds damage at over a gigabyte a second."""
+    """Return a file's CRC-32, which finds damage at over a gigabyte a second."""
     value = 0
     with path.open("rb", buffering=0) as file:
         while block := file.read(1 << 18):
@@ -165,7 +165,7 @@ def cache_dir() -> Path:
 
 
 def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
-    """The arrays stored under `key`. A damaged or unwritable cache only costs time."""
+    """Return the arrays cached on disk under `key`, or compute and cache them."""
     path = cache_dir() / "arrays" / f"{key}.npz"
     with suppress(Exception):  # a damaged archive fails in many ways
         arrays = read_arrays(path)
@@ -176,8 +176,8 @@ def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_arrays(path, arrays)
-        entries = sorted(path.parent.iterdir(), key=lambda entry: entry.stat().st_mtime)
-        for entry in entries[:-CACHE_ENTRIES_KEPT]:
+        token_indices = sorted(path.parent.iterdir(), key=lambda entry: entry.stat().st_mtime)
+        for entry in token_indices[:-CACHE_ENTRIES_KEPT]:
             entry.unlink(missing_ok=True)
     except (OSError, RnnError) as error:
         log.info("Going on without the cache. %s", error)
@@ -185,7 +185,7 @@ def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
 
 
 def pack_strings(strings: Iterable[str]) -> np.ndarray:
-    """Strings as one array of bytes, which NumPy stores without pickling."""
+    """Encode strings as one array of bytes, which NumPy stores without pickling."""
     joined = b"".join(string.encode("utf-8", "surrogatepass") + b"\xff" for string in strings)
     return np.frombuffer(joined, np.uint8)
 

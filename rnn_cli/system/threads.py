@@ -13,7 +13,7 @@ from rnn_cli.errors import RnnError
 
 
 def thread_count() -> int:
-    """`RNN_THREADS`, or else the cores that this process may use."""
+    """Return `RNN_THREADS`, or else the number of cores that this process may use."""
     if wanted := os.environ.get("RNN_THREADS"):
         if not wanted.isdecimal() or int(wanted) < 1:
             raise RnnError(f"RNN_THREADS is '{wanted}'; expected a whole number from 1.")
@@ -22,7 +22,7 @@ def thread_count() -> int:
 
 
 def run_in_threads(work: Callable[[int], None], jobs: int) -> None:
-    """Call `work` with each job's number. A thread that starts late simply takes fewer."""
+    """Call `work` with each job's index, on a shared pool of threads."""
     waiting = iter(range(jobs))
 
     def take_jobs() -> None:

@@ -42,13 +42,14 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(self.graph, self.graph(operator, *names, **attributes), self.kind)
 
     def _constant(self, value: Any) -> np.ndarray:
-        """An unsigned number keeps its bits, so that a hash wraps around as it does in NumPy."""
+        """Convert a value to a constant. An unsigned hash keeps its bits, and wraps as in NumPy."""
         return np.asarray(value).astype(np.int64 if self.kind == INT64 else np.float32)
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> "Traced":
         return self.node(OPERATORS[function], *inputs)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> "Traced":
+        """Add the ONNX node for `np.where`, `np.clip` or `np.concatenate`."""
         if function is np.where:
             return self.node("Where", *inputs)
         if function is np.clip:
@@ -58,7 +59,7 @@ class Traced(NDArrayOperatorsMixin):
         raise TypeError(f"np.{function.__name__} cannot be traced into an ONNX graph.")
 
     def __getitem__(self, index: tuple[slice, int]) -> "Traced":
-        """One column, as in `x[:, 0]`."""
+        """Select one column, as in `x[:, 0]`."""
         return Traced(self.graph, self.graph("Gather", self.name, index[1], axis=1))
 
     def astype(self, kind: Any) -> "Traced":

@@ -17,7 +17,7 @@ DAMAGE = (EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, NotImplement
 
 
 def inner_name(path: Path) -> PurePath:
-    """That of the file once unpacked."""
+    """Return the name that a file has once it is decompressed."""
     if path.suffix.lower() == ".zip":
         with _wrap_read_errors(path), zipfile.ZipFile(path) as archive:
             return PurePath(_only_member(path, archive).filename)
@@ -26,6 +26,7 @@ def inner_name(path: Path) -> PurePath:
 
 @contextmanager
 def open_decompressed(path: Path) -> Iterator[BinaryIO]:
+    """Open a plain file, a compressed one, or the one file in a zip, as a binary stream."""
     with _wrap_read_errors(path), ExitStack() as stack:
         if path.suffix.lower() == ".zip":
             archive = stack.enter_context(zipfile.ZipFile(path))
@@ -36,6 +37,7 @@ def open_decompressed(path: Path) -> Iterator[BinaryIO]:
 
 
 def check_size(path: Path, limit: int) -> None:
+    """Refuse a file that is larger than `limit` bytes when decompressed."""
     size = path.stat().st_size
     if inner_name(path) != path:
         with open_decompressed(path) as stream:
@@ -50,6 +52,7 @@ def is_hidden(path: PurePath) -> bool:
 
 
 def _only_member(path: Path, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    """Return a zip archive's only visible file, and refuse several, none or a password."""
     files = [m for m in archive.infolist() if not (m.is_dir() or is_hidden(PurePath(m.filename)))]
     if len(files) != 1:
         found = format_list(member.filename for member in files) or "nothing"
