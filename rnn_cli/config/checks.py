@@ -14,7 +14,7 @@ READING_KEYS = [
 
 
 def find_contradictions(config: Config) -> Iterator[tuple[str, str]]:
-    """Pairs of a key, which is never at its default, and what is wrong with it."""
+    """Yield a key and a message for each setting that contradicts another."""
     tokenizer = config.tokenizer
     embedding = config.embedding
     training = config.training
@@ -67,7 +67,7 @@ class IgnoredSetting(NamedTuple):
 
 
 def ignored_settings(config: Config) -> Iterator[IgnoredSetting]:
-    """Those that would have no effect if they were set, whatever the task."""
+    """Yield the settings that this config would ignore if they were set, whatever the task."""
     tokenizer = config.tokenizer
     kind = config.embedding.kind
     imdb = config.data.source == "imdb"

@@ -38,9 +38,10 @@ def load_config(
     check_together: bool = True,
     task: str | None = None,
 ) -> Config:
-    """`source` is a path, a bundled name, a config to change, or None for the defaults.
+    """Load and validate a config from a path, a bundled name or a `Config`, with overrides.
 
-    What the files set under `by_task` applies if that is the `task`, or else `data.task`.
+    With no `source`, it starts from the defaults. What the files set under `by_task` applies if
+    that is the `task`, or else `data.task`.
     """
     settings: dict[str, Setting] = {}
     if isinstance(source, Config):
@@ -60,7 +61,7 @@ def load_config(
 
 
 def reading_settings(overrides: Mapping[str, Any]) -> DataConfig:
-    """For a command that reads a file but trains nothing."""
+    """Return the data settings for a command that only reads a file, and refuse any others."""
     settings = load_config(None, overrides, check_together=False).data
     if others := [key for key in overrides if key not in READING_KEYS]:
         raise RnnError(
@@ -78,7 +79,7 @@ def file_schema() -> dict[str, Any]:
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """`a.b=value` strings. A value is YAML only if it opens with a bracket or a quote."""
+    """Parse `a.b=value` strings. A value is YAML only if it opens with a bracket or a quote."""
     overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
@@ -93,7 +94,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def with_absolute_paths(config: Config) -> Config:
-    """So that a run finds its data again from any folder."""
+    """Make the config's paths absolute, so that a run finds its data from any folder."""
     values = config.flat()
     return load_config(
         config, {key: _resolve_paths(values[key], Path()) for key in _path_keys(values)}
@@ -101,13 +102,13 @@ def with_absolute_paths(config: Config) -> Config:
 
 
 def _path_keys(values: Mapping[str, Any]) -> set[str]:
-    """Several classes are names, even if a folder is called the same."""
+    """Return the keys whose values may be paths. A list of several classes is names."""
     are_names = isinstance(classes := values.get("data.classes"), list | tuple) and len(classes) > 1
     return values.keys() & (PATH_KEYS if are_names else (*PATH_KEYS, "data.classes"))
 
 
 def _resolve_paths(value: Any, folder: Path) -> Any:
-    """Each path that exists in `folder`, made absolute. Anything else may be a name."""
+    """Make each path that exists in `folder` absolute. Anything else may be a name."""
     if isinstance(value, list | tuple):
         return [_resolve_paths(item, folder) for item in value]
     if not isinstance(value, str) or value in ("imdb", "auto", "auto_large", ""):
@@ -128,7 +129,7 @@ def bundled_configs() -> dict[str, Path]:
 
 
 def find_config(source: ConfigSource, extended_by: Path | None = None) -> Path:
-    """The file at that path, else the bundled config of that name."""
+    """Return the config file at that path, or else the bundled config of that name."""
     path = user_path(source)
     candidates = [extended_by.parent / path, path] if extended_by else [path]
     for candidate in candidates:
@@ -151,6 +152,7 @@ def find_config(source: ConfigSource, extended_by: Path | None = None) -> Path:
 def _read_with_parents(
     path: Path, extended_by: tuple[Path, ...], task: str | None
 ) -> dict[str, Setting]:
+    """Read a config file's settings, over those of the files that it extends."""
     chain = (*extended_by, path)
     if any(path.samefile(other) for other in extended_by):
         raise RnnError(f"'extends' runs in a cycle: {' -> '.join(map(str, chain))}.")
@@ -198,18 +200,18 @@ def _by_task(section: Any, path: Path) -> dict[str | None, dict[str, Setting]]:
 
 
 def settings_by_task(source: ConfigSource) -> dict[str, dict[str, Any]]:
-    """For each task, the settings that differ from the config's own."""
+    """Return, for each task, the settings that differ from the config's defaults."""
     plain = load_config(source).flat()
-    found = {}
+    by_task = {}
     for task in TASK_NAMES:
         settings = load_config(source, task=task).flat()
         if changes := {key: value for key, value in settings.items() if value != plain[key]}:
-            found[task] = changes
-    return found
+            by_task[task] = changes
+    return by_task
 
 
 def _flatten(document: Mapping[str, Any], origin: str) -> dict[str, Setting]:
-    """Sections, dotted keys or both, as dotted keys alone."""
+    """Turn sections into dotted keys, and refuse unknown or repeated keys."""
     settings: dict[str, Setting] = {}
     for name, value in document.items():
         if name not in SECTIONS:
@@ -229,6 +231,7 @@ def _flatten(document: Mapping[str, Any], origin: str) -> dict[str, Setting]:
 
 
 def _validate(settings: dict[str, Setting]) -> Config:
+    """Build a `Config` from dotted keys, and name the origin of any wrong value."""
     document: dict[str, Any] = {}
     for key, (value, _) in settings.items():
         section, _, name = key.partition(".")

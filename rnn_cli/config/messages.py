@@ -40,6 +40,7 @@ def find_mistyped_colon(text: str) -> str | None:
 
 
 def suggest_key(key: str) -> str:
+    """Return a sentence that suggests the key that was meant by an unknown one."""
     if keys := keys_known_as(key):
         hint = f" Did you mean {' or '.join(map(repr, keys))}?"
         is_other_name = key.rpartition(".")[2] in _other_names(keys[0])
@@ -49,7 +50,7 @@ def suggest_key(key: str) -> str:
 
 
 def format_validation_error(error: Mapping[str, Any], origins: Mapping[str, str]) -> str:
-    """One of pydantic's errors, with the file or flag that the value came from."""
+    """Word one of pydantic's errors, with the file or flag that the value came from."""
     key = ".".join(map(str, error["loc"][:2]))
     if key.startswith("search"):
         return (

@@ -77,7 +77,7 @@ class HeadSpec:
     dropout_shape: tuple[int | None, ...] | None = None  # Keras's `noise_shape`, before this layer
 
     def layer_spec(self, width: int) -> LayerSpec:
-        """After a layer of that width."""
+        """Return the spec of this layer, after one whose output has that width."""
         options = {"units": self.units, "activation": self.activation, "name": "head"}
         parameters = (width + 1) * self.units
         return LayerSpec("Dense", self.units, options, parameters, has_time=self.per_token)
@@ -97,7 +97,10 @@ class ModelSpec:
 def build_model_spec(
     config: Config, inputs: InputSizes, head: HeadSpec, vector_size: int | None = None
 ) -> ModelSpec:
-    """`vector_size` is that of starting vectors which bring their own."""
+    """Specify every layer, from the embedding to the head.
+
+    `vector_size` is that of pretrained vectors, which override `embedding.size`.
+    """
     body = list(_embedding_specs(config, inputs, vector_size))
     body += _convolution_specs(config.model, body[-1].width)
     body += recurrent_specs(config.model, body[-1].width, head.per_token)
@@ -127,6 +130,7 @@ def chrono_steps(model: ModelConfig, lengths: Sequence[int]) -> int | None:
 
 
 def check_parameter_count(model_spec: ModelSpec) -> ModelSpec:
+    """Return the spec, or refuse it if the model would have too many weights."""
     if (
         parameters := sum(layer.parameters for layer in (*model_spec.body, model_spec.head))
     ) > MAX_PARAMETERS:
@@ -140,6 +144,7 @@ def check_parameter_count(model_spec: ModelSpec) -> ModelSpec:
 def _embedding_specs(
     config: Config, inputs: InputSizes, vector_size: int | None
 ) -> Iterator[LayerSpec]:
+    """Yield the specs of the embedding layer and its dropout."""
     settings = config.embedding
     size = _first_width(config.model) if settings.kind == "one_hot" else settings.size
     size = vector_size or size
@@ -166,7 +171,7 @@ def _embedding_specs(
 
 
 def _first_width(model: ModelConfig) -> int:
-    """Columns in the input weights of the layer after the embedding, over all taps or gates."""
+    """Return the columns of the next layer's input kernel, over all its taps or gates."""
     if model.conv:
         return model.conv[0].kernel_size * model.conv[0].filters
     return CELLS[model.cell][1] * model.units[0] * model.directions
@@ -184,6 +189,7 @@ def _convolution_specs(model: ModelConfig, width: int) -> Iterator[LayerSpec]:
 
 
 def recurrent_specs(model: ModelConfig, width: int, per_token: bool) -> Iterator[LayerSpec]:
+    """Yield the spec of each recurrent layer."""
     kind, gates, biases = CELLS[model.cell]
     merge_mode = model.merge_mode if model.bidirectional else None
     for number, units in enumerate(model.units, 1):
@@ -205,7 +211,7 @@ def _pooling_specs(model: ModelConfig, width: int) -> Iterator[LayerSpec]:
 def _dense_specs(
     model: ModelConfig, inputs: InputSizes, width: int, has_time: bool
 ) -> Iterator[LayerSpec]:
-    """It lets one input change what another means."""
+    """Yield the spec of any hidden Dense layer, which lets the inputs interact."""
     units = model.dense
     if units == "auto":
         units = AUTO_DENSE_UNITS if inputs.row_channels else None

@@ -32,6 +32,7 @@ def _section_table(name: str, section: type[Section]) -> Iterator[str]:
 
 
 def _describe_values(schema: dict[str, Any]) -> str:
+    """Describe in words the values that a JSON Schema allows."""
     if "anyOf" in schema:
         return " or ".join(map(_describe_values, schema["anyOf"]))
     if "enum" in schema or "const" in schema:

@@ -169,7 +169,7 @@ class DataConfig(Section):
 
     @property
     def group_columns(self) -> list[str]:
-        """Those that are named."""
+        """The group columns that `data.group` names."""
         names = [self.group] if isinstance(self.group, str) else list(self.group or ())
         return [name for name in names if name.lower() != NO_COLUMN]
 
@@ -367,7 +367,7 @@ class ModelConfig(Section):
 
     @property
     def state_size(self) -> int:
-        """Of the last recurrent layer, in all its directions."""
+        """The size of the last recurrent layer's state, in all its directions."""
         return self.units[-1] * self.directions
 
 
@@ -480,7 +480,7 @@ class Config(Section):
         return self.features.encoder or (self.embedding.path if has_vectors else None)
 
     def flat(self) -> dict[str, Any]:
-        """Every setting but `search`, by its dotted key."""
+        """Return every setting but `search`, by its dotted key."""
         sections = self.model_dump(mode="json", exclude={"search"})
         return {
             f"{name}.{key}": value

@@ -32,12 +32,12 @@ def as_list(value: object) -> object:
 
 
 def as_row_number(value: object) -> object:
-    """Where true and false are allowed too, "1" is a number."""
+    """Convert a string of digits to a number, so that "1" is not read as true."""
     return int(value) if isinstance(value, str) and value.isdecimal() else value
 
 
 def _whole(value: object) -> object:
-    """`1e4` is a whole number; `true` is not."""
+    """Accept `1e4` as a whole number, and refuse `true`."""
     if isinstance(value, bool):
         raise ValueError("expected a whole number.")
     if isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value):

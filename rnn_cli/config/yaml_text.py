@@ -17,6 +17,7 @@ NULLS = ("", "~", "null", "Null", "NULL")
 
 
 def parse_yaml(text: str, origin: str) -> Any:
+    """Parse YAML into lists, dicts and strings, within limits on depth and size."""
     too_deep = RnnError(f"{origin}: nested deeper than the limit of {MAX_DEPTH} levels.")
     values_seen = count(1)
 
