@@ -12,7 +12,7 @@ def bucket_by_length(
     rng: np.random.Generator | None = None,
     max_positions: int = MAX_BATCH_POSITIONS,
 ) -> list[np.ndarray]:
-    """Row numbers for each batch. With `rng`, batches are new each time and come shuffled."""
+    """Return the row indices of each batch of similar lengths. With `rng`, they are shuffled."""
     keys = lengths.astype(float)
     if rng is not None:
         # Among short texts, length often goes with the label; the added noise mixes them.

@@ -10,6 +10,7 @@ MAX_KANA = 0.05  # or they are Japanese
 
 
 def is_chinese(texts: Sequence[str], or_japanese: bool = True) -> bool:
+    """Return whether a sample of the texts is largely in Han characters."""
     sample = "".join(text[:500] for text in texts[:: len(texts) // SAMPLE + 1])
     letters = max(sum(map(str.isalpha, sample)), 1)
     han = len(regex.findall(r"\p{Han}", sample))

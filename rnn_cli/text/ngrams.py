@@ -8,7 +8,7 @@ KEY_MULTIPLIER = 0x9E3779B97F4A7C15
 
 
 def ngram_hashes(tokens: TokenizedTexts, first: int, last: int) -> np.ndarray:
-    """(positions,): of the tokens from `first` to `last` steps away. Past a text's edge, 0."""
+    """Hash the tokens from `first` to `last` steps away from each position."""
     token_indices = tokens.token_indices
     hashes = tokens.hashes[token_indices.values]
     indices = np.arange(len(hashes)) - np.repeat(token_indices.starts, token_indices.lengths)
@@ -21,7 +21,7 @@ def ngram_hashes(tokens: TokenizedTexts, first: int, last: int) -> np.ndarray:
 
 
 def search_sorted_keys(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Where each key is among the sorted `known` ones, or -1."""
+    """Return each key's index in `sorted_keys`, or -1 if it is missing."""
     indices = sorted_keys.searchsorted(keys)
     is_found = np.append(sorted_keys, np.uint64(0))[indices] == keys
     return np.where(is_found & (indices < len(sorted_keys)), indices, -1)

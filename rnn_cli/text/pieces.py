@@ -63,7 +63,7 @@ class HFTokenizer:
 
     @staticmethod
     def from_document(document: dict[str, Any], strip_html: bool = False) -> HFTokenizer:
-        """From any tokenizer.json."""
+        """Build one from any tokenizer.json, without padding, truncation or special tokens."""
         document = {"decoder": None, "added_tokens": []} | document  # JavaScript's port needs both
         document |= dict.fromkeys(("padding", "truncation", "post_processor"))
         document["normalizer"] = _with_html_steps(document.get("normalizer"), strip_html)
@@ -80,6 +80,7 @@ class HFTokenizer:
         return self.tokenize_batch([text]).tolist()[0]
 
     def tokenize_batch(self, texts: Sequence[str]) -> TokenizedTexts:
+        """Split each text into word pieces."""
         parts = [np.zeros(0, np.int32)]
         lengths = list[int]()
         for start in range(0, len(texts), TEXTS_PER_CHUNK):
@@ -95,8 +96,10 @@ class HFTokenizer:
         )
 
     def encode_words(self, words: Sequence[str]) -> Ragged:
-        """Each word's first few ids, and at least one, as after a space. A Chinese character has
-        its own piece where there is one, since no space stands before that."""
+        """Return each word's first few piece ids, as if it followed a space.
+
+        A Chinese character has its own piece where there is one, since no space stands before that.
+        """
         word_ids = []
         encodings = self.backend_tokenizer.encode_batch([f" {word}" for word in words])
         for word, encoding in zip(words, encodings, strict=True):
@@ -124,7 +127,7 @@ class HFTokenizer:
         )
 
     def token_ids(self, tokens: TokenizedTexts) -> Ragged:
-        """As the tokenizer numbers them."""
+        """Return the Hugging Face tokenizer's id for each token."""
         ids = np.array(
             [self.backend_tokenizer.token_to_id(piece) or 0 for piece in tokens.unique_tokens]
         )
@@ -145,7 +148,7 @@ class PieceTokenizer(HFTokenizer):
 
     @classmethod
     def fit(cls, settings: TokenizerConfig, texts: Sequence[str]) -> PieceTokenizer:
-        """WordPiece over the common words, the common endings and every character."""
+        """Fit a WordPiece vocabulary of the common words, common endings and every character."""
         rules = {"level": "word", "chinese": "characters", "punctuation": "keep"}
         words: Counter[str] = Counter()
         for word, count in (
@@ -174,7 +177,7 @@ class PieceTokenizer(HFTokenizer):
 
 
 def _with_html_steps(normalizer: dict[str, Any] | None, strip_html: bool) -> dict[str, Any] | None:
-    """A run's own tokenizer may have them already."""
+    """Add or remove a normalizer's steps for stripping HTML."""
     other_steps = [normalizer] if normalizer else []
     if normalizer and normalizer["type"] == "Sequence":
         other_steps = [step for step in normalizer["normalizers"] if step not in HTML_STEPS]
@@ -191,6 +194,7 @@ def is_unknown(piece: str) -> bool:
 
 
 def compile_tokenizer(definition: str) -> Any:
+    """Compile a tokenizer.json with the `tokenizers` library."""
     with needs_extra("huggingface"):
         from tokenizers import Tokenizer, set_max_threads
     if "RNN_THREADS" in os.environ:
@@ -207,6 +211,7 @@ _compile_cached = lru_cache(maxsize=1)(compile_tokenizer)
 
 
 def word_piece_document(pieces: list[str], normalizer: dict[str, Any]) -> dict[str, Any]:
+    """Return the tokenizer.json of a WordPiece model with these pieces."""
     return {
         "version": "1.0",
         "added_tokens": [],

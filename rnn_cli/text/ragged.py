@@ -40,29 +40,31 @@ class Ragged:
         return np.split(self.values, np.cumsum(self.lengths))[:-1]
 
     def take(self, rows: np.ndarray) -> Ragged:
+        """Return the sequences at these indices."""
         lengths = self.lengths.take(rows)
         shifts = self.starts.take(rows) + lengths
         shifts -= np.cumsum(lengths)
-        places = np.repeat(shifts, lengths)
-        places += np.arange(len(places))
-        return Ragged(self.values.take(places, axis=0), lengths)
+        indices = np.repeat(shifts, lengths)
+        indices += np.arange(len(indices))
+        return Ragged(self.values.take(indices, axis=0), lengths)
 
     def sums(self) -> np.ndarray:
-        """(sequences, ...)"""
+        """Sum each sequence, giving (sequences, ...)."""
         totals = np.zeros((len(self.values) + 1, *self.values.shape[1:]), self.values.dtype)
         np.cumsum(self.values, axis=0, out=totals[1:])
         return totals[self.starts + self.lengths] - totals[self.starts]
 
     def where(self, keep: np.ndarray) -> Ragged:
-        """Only the positions marked in `keep`."""
+        """Keep only the positions marked in `keep`."""
         return Ragged(self.values[keep], self.count(keep))
 
     def count(self, marked: np.ndarray) -> np.ndarray:
-        """(sequences,): of the marked positions. It takes little memory where most are marked."""
+        """Count each sequence's marked positions. It takes little memory where most are marked."""
         others_so_far = np.searchsorted(np.flatnonzero(~marked), self.starts + self.lengths)
         return self.lengths - np.diff(others_so_far, prepend=0)
 
     def truncated(self, limit: int, where: Cut) -> Ragged:
+        """Truncate each sequence to `limit` positions, at its start, middle or end."""
         kept = np.minimum(self.lengths, limit)
         cut = self.lengths - kept
         if not cut.any():
@@ -72,7 +74,7 @@ class Ragged:
         return Ragged(self.values[np.repeat(np.tile([True, False, True], len(kept)), runs)], kept)
 
     def padded(self, rows: np.ndarray, side: Side = "post", at_least: int = 0) -> np.ndarray:
-        """(rows, longest, ...), filled up with zeros."""
+        """Return these sequences as a zero-padded array of (rows, longest, ...)."""
         lengths = self.lengths[rows].tolist()
         time = max([at_least, *lengths])
         batch = np.zeros((len(rows), time, *self.values.shape[1:]), self.values.dtype)
@@ -83,5 +85,5 @@ class Ragged:
 
 
 def head_length(limit: int, where: Cut) -> int:
-    """How many of a long text's first tokens are kept. The rest of the limit goes to its last."""
+    """Return how many of a truncated text's first tokens are kept. The rest are its last."""
     return {"pre": 0, "middle": (limit + 1) // 2, "post": limit}[where]

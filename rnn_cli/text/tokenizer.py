@@ -66,6 +66,7 @@ class Patterns(NamedTuple):
 
     @classmethod
     def current(cls, settings: TokenizerConfig) -> Patterns:
+        """Return today's patterns for these settings."""
         chinese = CHINESE[settings.chinese]
         mark = MARK[settings.punctuation]
         character = rf"[\p{{L}}\p{{M}}\p{{N}}' ]|{mark}"
@@ -75,6 +76,7 @@ class Patterns(NamedTuple):
 
 class RegexTokenizer:
     def __init__(self, settings: TokenizerConfig, patterns: Patterns | None = None) -> None:
+        """Compile the given patterns, or else today's."""
         self.settings = settings
         self.patterns = patterns or Patterns.current(settings)
         token, html_tag, invisible, dotted_i = map(regex.compile, self.patterns)
@@ -97,7 +99,7 @@ class RegexTokenizer:
         return self._tokenize_stripped(self._strip_tags(text))
 
     def tokenize_batch(self, texts: Sequence[str]) -> TokenizedTexts:
-        """What a call gives for each, with the lexicon in order of first appearance."""
+        """Tokenize each text. The unique tokens are in order of first appearance."""
         settings = self.settings
         by_word = settings.level == "word" and settings.ngram_range == (1, 1)
         known_rules = self.patterns == Patterns.current(settings)
@@ -114,6 +116,7 @@ class RegexTokenizer:
         )
 
     def _tokenize_by_segments(self, texts: Sequence[str]) -> TokenizedTexts:
+        """Tokenize many texts quickly, by tokenizing each distinct space-separated segment once."""
         from rnn_cli.text.whitespace_split import split_at_spaces
 
         segments, parts = split_at_spaces(texts, self._strip_tags)
@@ -129,7 +132,7 @@ class RegexTokenizer:
         )
 
     def _tokenize_segment(self, segment_text: str) -> list[str]:
-        """Most are a plain word, alone or before one mark."""
+        """Tokenize a segment between two spaces, with a fast path for a plain ASCII word."""
         if segment_text.isascii():
             plain = segment_text.lower() if self.settings.lowercase else segment_text
             if plain.isalnum():
@@ -149,6 +152,7 @@ class RegexTokenizer:
         return self._ngrams(self._find_words(text), " ")
 
     def _normalize(self, text: str) -> str:
+        """Resolve HTML entities, apply NFKC, drop invisible characters and lower-case."""
         if self.settings.strip_html and "&" in text:
             text = html.unescape(_endless_number.sub(r"&#\1", text))
         if not text.isascii():
@@ -159,6 +163,7 @@ class RegexTokenizer:
         return text.lower() if self.settings.lowercase else text
 
     def _find_words(self, text: str) -> list[str]:
+        """Split a normalized text into words, segmenting Chinese if the settings ask for it."""
         if not self._has_short_cut:
             words = self._find(text)
         elif text.isascii():  # the same words as the pattern finds, several times faster
@@ -172,7 +177,7 @@ class RegexTokenizer:
         return words
 
     def _ngrams(self, units: list[str], joiner: str) -> list[str]:
-        """In reading order, the shorter first at each position."""
+        """Return the n-grams in reading order, the shorter first at each position."""
         shortest, longest = self.settings.ngram_range
         if longest == 1:
             return units
@@ -184,7 +189,7 @@ class RegexTokenizer:
 
 
 def segment(run: str) -> list[str]:
-    """The words in a run of Chinese characters. Anything else is one word."""
+    """Segment a run of Chinese characters into words. Anything else is one word."""
     if len(run) == 1 or not _han.match(run):
         return [run]
     import rjieba  # loads its dictionary, which English text should not wait for

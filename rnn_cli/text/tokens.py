@@ -37,7 +37,7 @@ class TokenizedTexts:
 
     @property
     def sides(self) -> Ragged:
-        """Twice as many sequences, in which a single text is a pair with an empty second side."""
+        """The texts as twice as many sequences: each pair's first text, and then its second."""
         if self.pair_lengths is not None:
             return Ragged(self.token_indices.values, self.pair_lengths.ravel())
         lengths = self.token_indices.lengths
@@ -50,7 +50,7 @@ class TokenizedTexts:
         )
 
     def filter_positions(self, function: Callable[[Ragged], Ragged]) -> "TokenizedTexts":
-        """`change` drops entries from each text, and from each side of a pair on its own."""
+        """Apply a function that drops positions to each text, or to each side of a pair."""
         if self.pair_lengths is None:
             return replace(self, token_indices=function(self.token_indices))
         return self.with_sides(function(self.sides))
@@ -69,7 +69,7 @@ class TokenizedTexts:
         return stable_hashes(self.unique_tokens)
 
     def counts(self) -> dict[str, int]:
-        """The commonest first; ties in the order of the lexicon."""
+        """Count each token, the commonest first."""
         counts = np.zeros(len(self.unique_tokens), np.int64)
         np.add.at(
             counts, self.token_indices.values, 1
@@ -82,7 +82,7 @@ class TokenizedTexts:
         return len(self.token_indices.lengths)
 
     def __add__(self, other: "TokenizedTexts") -> "TokenizedTexts":
-        """The texts of both. The lexicon is this one's, and then what is new in the other's."""
+        """Concatenate two sets of texts, merging their unique tokens."""
         if not len(other):
             return self
         indices = {token: index for index, token in enumerate(self.unique_tokens)}
@@ -101,7 +101,7 @@ class TokenizedTexts:
         )
 
     def take(self, rows: np.ndarray) -> "TokenizedTexts":
-        """Those texts, with the same lexicon."""
+        """Return the texts at these indices, with the same unique tokens."""
         return replace(
             self.map_positions(lambda ragged: ragged.take(rows)),
             pair_lengths=None if self.pair_lengths is None else self.pair_lengths[rows],
@@ -109,20 +109,20 @@ class TokenizedTexts:
         )
 
     def map_positions(self, function: Callable[[Ragged], Ragged]) -> "TokenizedTexts":
-        """`change` chooses and orders positions, whatever stands at them."""
+        """Apply a function that selects or reorders positions to the tokens and their alignment."""
         alignment = self.alignment and TokenAlignment(
             function(self.offsets), self.cased.map_positions(function)
         )
         return TokenizedTexts(self.unique_tokens, function(self.token_indices), alignment)
 
     def map_tokens(self, function: Callable[[str], str]) -> "TokenizedTexts":
-        """With each distinct token changed. Those that become the same are one."""
+        """Apply a function to each unique token, and merge those that become equal."""
         changed = from_token_lists([list(map(function, self.unique_tokens[1:]))])
         values = np.append(np.int32(0), changed.token_indices.values)[self.token_indices.values]
         return TokenizedTexts(changed.unique_tokens, Ragged(values, self.token_indices.lengths))
 
     def compact(self) -> "TokenizedTexts":
-        """Without the entries that no text uses."""
+        """Drop the unique tokens that no text uses."""
         used = np.zeros(len(self.unique_tokens), bool)
         used[0] = True
         used[self.token_indices.values] = True
@@ -141,6 +141,7 @@ class TokenizedTexts:
 
 
 def from_token_lists(token_lists: Iterable[list[str]]) -> TokenizedTexts:
+    """Build `TokenizedTexts` from a list of tokens for each text."""
     unique_tokens: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
     token_indices = array("i")
     lengths = []
@@ -154,6 +155,6 @@ def from_token_lists(token_lists: Iterable[list[str]]) -> TokenizedTexts:
 
 
 def stable_hashes(tokens: Iterable[str]) -> np.ndarray:
-    """64 bits for each token, the same in every process, which `hash()` is not."""
+    """Hash each token to 64 bits, alike in every process, which `hash()` does not."""
     digests = (hashlib.blake2b(token.encode(), digest_size=8).digest() for token in tokens)
     return np.frombuffer(b"".join(digests), "<u8")

@@ -14,9 +14,9 @@ _unspaced = regex.compile(UNSPACED)
 def encode_unspaced_runs(
     hf_tokenizer: HFTokenizer, tokens: TokenizedTexts, ids: Ragged
 ) -> tuple[Ragged, np.ndarray]:
-    """`ids` are each token's own. In the result, a run's first token has those of the whole run.
+    """Re-encode each run of Thai-like letters as one string, whose ids go to its first token.
 
-    Also returns, for each token, the place among all the ids of the piece in which it starts.
+    Also returns, for each token, the index among all the ids of the piece in which it starts.
     """
     cased = tokens.cased
     is_unspaced = np.array([bool(_unspaced.match(token)) for token in cased.unique_tokens])

@@ -23,6 +23,7 @@ class Vocabulary:
 
     @classmethod
     def fit(cls, settings: TokenizerConfig, counts: dict[str, int], even_cut: bool) -> Vocabulary:
+        """Build a vocabulary of the commonest tokens, within `num_words` and `min_count`."""
         if settings.index == "hash":
             return cls(settings, {})
         reserved = [settings.oov_token] if settings.oov_token else []
@@ -35,7 +36,7 @@ class Vocabulary:
         )
 
     def hide_rare_tokens(self, counts: dict[str, int]) -> Vocabulary:
-        """With the same ids, but without the tokens that are too rare in these counts."""
+        """Keep the ids, but treat tokens that are too rare in these counts as unknown."""
         min_count = self.settings.resolve_min_count(sum(counts.values()))
         rare = {token for token in self.ids if counts.get(token, 0) < min_count}
         return replace(self, hidden=frozenset(rare))
@@ -53,7 +54,7 @@ class Vocabulary:
 
     @property
     def blank_id(self) -> int:
-        """Stands for a text with no tokens, since cuDNN refuses a row that is all padding."""
+        """The id for a text with no tokens, since cuDNN refuses a row that is all padding."""
         return OOV_ID if self.has_oov else self.size
 
     @property
@@ -61,7 +62,7 @@ class Vocabulary:
         return max(self.size, self.blank_id + 1)
 
     def lookup(self, unique_tokens: list[str]) -> np.ndarray:
-        """An id for each entry; 0 for the padding entry and for tokens to drop."""
+        """Return each token's id, with 0 for padding and for tokens to drop."""
         if self.settings.index == "hash":
             ids = (stable_hashes(unique_tokens) % np.uint64(self.size - 1)).astype(np.int32) + 1
         else:

@@ -19,9 +19,9 @@ TEXTS_IN_A_PART = 3_000
 def split_at_spaces(
     texts: Sequence[str], preprocess: Callable[[str], str]
 ) -> tuple[list[str], list[Ragged]]:
-    """The stretches in order of first appearance, and the texts, in parts, as their numbers.
+    """Return the distinct space-separated segments, and the texts, in chunks, as their indices.
 
-    Each text is `prepared` only when its part's turn comes, so that few copies exist at once.
+    Each text is preprocessed only when its chunk's turn comes, so that few copies exist at once.
     """
     pool = pa.system_memory_pool()  # Arrow's own would keep what it frees from NumPy
     size = min(-(-len(texts) // thread_count()), TEXTS_IN_A_PART)

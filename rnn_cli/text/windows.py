@@ -18,7 +18,7 @@ class Windows:
 
     @classmethod
     def by_sentence(cls, offsets: Ragged, size: int) -> "Windows":
-        """As `over`, but none reaches from one sentence into the next."""
+        """Cut texts into windows that never reach from one sentence into the next."""
         inner_starts = np.flatnonzero(offsets.values[:, 2] == NEW_SENTENCE)
         row_ids = np.append(np.arange(len(offsets.lengths)), offsets.row_ids[inner_starts])
         starts = np.append(offsets.starts, inner_starts)
@@ -29,7 +29,7 @@ class Windows:
 
     @classmethod
     def from_texts(cls, texts: Ragged, size: int) -> "Windows":
-        """A text of at most `size` positions is one window, even with none."""
+        """Cut texts into overlapping windows of at most `size` positions."""
         margin = size // MARGIN
         stride = size - 2 * margin
         counts = np.where(texts.lengths <= size, 1, -(-texts.lengths // stride))
@@ -48,5 +48,5 @@ class Windows:
         )
 
     def gather(self, values: np.ndarray) -> Ragged:
-        """From a value at each position of the texts."""
+        """Gather a value for each position of the texts into the windows."""
         return Ragged(values[self.positions.values], self.positions.lengths)
