@@ -54,9 +54,9 @@ class DatasetInfo:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
-        record = cls(**document)
+        info = cls(**document)
         schema = Schema.from_json(document["schema"])
-        return replace(record, schema=schema, dialect=Dialect(**document["dialect"]))
+        return replace(info, schema=schema, dialect=Dialect(**document["dialect"]))
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,11 @@ class DatasetSplits:
 
     @cached_property
     def with_descriptions(self) -> Examples:
-        """The labelled rows and those, which together have every class."""
+        """The labelled rows and the class descriptions, which together have every class."""
         return self.labelled + self.descriptions
 
     def with_counts(self) -> "DatasetSplits":
-        """With a record that has its parts' sizes and the labels that it learns."""
+        """Record the size of each split, and the training labels, in the dataset's metadata."""
         sizes: dict[str, Any] = {
             name: self.rows.target.size(list(compress(self.rows.texts, self.split_ids == split_id)))
             for split_id, name in enumerate(SPLIT_NAMES)
@@ -106,7 +106,7 @@ class DatasetSplits:
         return replace(self, dataset_info=replace(self.dataset_info, schema=schema, **sizes))
 
     def fill_split_groups(self) -> "DatasetSplits":
-        """Rows that were never split, such as a test file's, have none yet."""
+        """Assign split groups to the rows that have none yet, such as a test file's."""
         split_groups = np.array(
             [-1 if i.split_group is None else i.split_group for i in self.rows.info], int
         )
@@ -119,7 +119,7 @@ class DatasetSplits:
         return replace(self, rows=self.rows.with_info("split_group", split_groups.tolist()))
 
     def with_split_groups(self, split_groups: np.ndarray) -> "DatasetSplits":
-        """An earlier run's, so that its folds and intervals come out the same. -1 is unknown."""
+        """Restore an earlier run's split groups, so that its folds come out the same."""
         if (split_groups < 0).any():
             return self
         return replace(self, rows=self.rows.with_info("split_group", split_groups.tolist()))
@@ -128,13 +128,13 @@ class DatasetSplits:
         return replace(self, rows=self.rows.where(keep), split_ids=self.split_ids[keep])
 
     def without_validation(self) -> "DatasetSplits":
-        """Its validation rows become training rows."""
+        """Move the validation rows into the training split."""
         return replace(
             self, split_ids=np.where(self.split_ids == VALIDATION, TRAIN, self.split_ids)
         )
 
     def as_stored(self) -> "DatasetSplits":
-        """For rows that no file has. The run will hold them, with the test rows last."""
+        """Mark the rows to be stored in the run folder, with the test rows last."""
         order = np.argsort(self.split_ids == TEST, kind="stable")
         fingerprint = digest(
             [self.labelled.fingerprint(), self.test.fingerprint() if self.test else ""]
@@ -146,7 +146,7 @@ class DatasetSplits:
         ).with_counts()
 
     def with_unlabelled(self, texts: Sequence[str]) -> "DatasetSplits":
-        """Those that are in another part are left out."""
+        """Add unlabelled texts, leaving out those that are in a labelled split."""
         hashes = text_hashes(texts)
         scored = self.rows.where(self.split_ids != TRAIN)
         is_scored = np.isin(hashes, text_hashes(scored.texts + (scored.inputs.pairs or [])))

@@ -48,7 +48,7 @@ class Examples(Generic[SomeTarget]):
     def from_inputs(
         cls, inputs: Inputs | Iterable[str], target: SomeTarget
     ) -> "Examples[SomeTarget]":
-        """From named inputs, or from plain texts."""
+        """Build examples from named inputs, or from plain texts."""
         if not isinstance(inputs, Inputs):
             inputs = Inputs.from_texts(inputs)
         return cls(inputs, target, [RowInfo()] * len(inputs))
@@ -57,6 +57,7 @@ class Examples(Generic[SomeTarget]):
         return len(self.inputs)
 
     def __add__(self, other: "Examples") -> "Examples[SomeTarget]":
+        """Concatenate two sets of examples of the same task."""
         if not len(other):
             return self
         if not len(self):
@@ -67,22 +68,26 @@ class Examples(Generic[SomeTarget]):
         return Examples(inputs, self.target + other.target, self.info + other.info)
 
     def take(self, rows: Iterable[int]) -> "Examples[SomeTarget]":
+        """Return the rows at these indices."""
         rows = list(rows)
-        part = Examples(
+        subset = Examples(
             self.inputs.take(rows), self.target.take(rows), [self.info[n] for n in rows]
         )
         if "hashes" in vars(self):
-            vars(part)["hashes"] = self.hashes[rows]
-        return part
+            vars(subset)["hashes"] = self.hashes[rows]
+        return subset
 
     def where(self, keep: np.ndarray) -> "Examples[SomeTarget]":
         return self.take(np.flatnonzero(keep).tolist())
 
     def with_info(self, name: str, values: Iterable[Any]) -> "Examples[SomeTarget]":
-        """With a new value for each row in that field of `RowInfo`."""
+        """Return a copy with a new value for each row in one field of `RowInfo`."""
         pairs = zip(self.info, values, strict=True)
-        at = RowInfo._fields.index(name)  # `_replace` would take a second on 250,000 rows
-        info = [RowInfo._make((*own[:at], value, *own[at + 1 :])) for own, value in pairs]
+        index = RowInfo._fields.index(name)  # `_replace` would take a second on 250,000 rows
+        info = [
+            RowInfo._make((*row_info[:index], value, *row_info[index + 1 :]))
+            for row_info, value in pairs
+        ]
         changed = replace(self, info=info)
         if "hashes" in vars(self):
             vars(changed)["hashes"] = self.hashes
@@ -103,7 +108,7 @@ class Examples(Generic[SomeTarget]):
 
     @property
     def text_hashes(self) -> np.ndarray:
-        """Of each row's texts, whatever its other columns hold."""
+        """A hash of each row's texts, whatever its other columns hold."""
         if not (columns := self.inputs.tabular_columns):
             return self.hashes
         has_text = np.array([bool(text.strip()) for text in self.texts], bool)
@@ -111,13 +116,13 @@ class Examples(Generic[SomeTarget]):
 
     @cached_property
     def unit_hashes(self) -> np.ndarray:
-        """For telling how much of some rows a model has learnt."""
+        """Hashes of the units by which overlap with the training data is measured."""
         units = self.target.overlap_units(self.texts)
         return self.text_hashes if units is None else text_hashes(units)
 
     @cached_property
     def split_groups(self) -> np.ndarray:
-        """Numbered from 0, in order. A row that was given none is in that of its own text."""
+        """Each row's split group, numbered from 0. A row without one is grouped by its text."""
         keys: list[Any] = [info.split_group for info in self.info]
         if None in keys:
             by_text = zip(keys, map(str, self.hashes.tolist()), strict=True)
@@ -133,16 +138,16 @@ class Examples(Generic[SomeTarget]):
         return digest(chain(*columns, self.target.fingerprint_parts()))
 
     def get_label(self, row: int) -> Any:
-        """What a row is labelled with, in the form that a prediction has."""
+        """Return a row's label, in the form that a prediction has."""
         return self.target.get_label(row, self.texts[row])
 
     def locate_error(self, error: RowError) -> RnnError:
-        """The error, with the place where a user finds that row."""
+        """Return the error with the file and row number of the row that it is about."""
         origin = self.info[error.index].origin
         return RnnError(f"{origin.file}, row {origin.row:,}: {error.problem}") if origin else error
 
     def find_conflicts(self) -> list[list[int]]:
-        """The rows of each text that occurs again under another label."""
+        """Return the row indices of each text that occurs again with another label."""
         _, groups, sizes = np.unique(self.hashes, return_inverse=True, return_counts=True)
         copies = defaultdict(list)
         for row in np.flatnonzero(sizes[groups] > 1).tolist():
@@ -156,13 +161,13 @@ class Examples(Generic[SomeTarget]):
     def align_as_test(
         self, label_set: KnownLabels, allow_unknown_labels: bool = False
     ) -> "Examples":
-        """In the training data's spelling. With `may_be_foreign`, every label may be a new one."""
+        """Spell the labels as the training data does, and check that the model knows them."""
         target = self.target.align_labels("The test set", label_set)
         target.check_unseen(label_set, allow_unknown_labels)
         return replace(self, target=target)
 
     def to_records(self) -> list[dict[str, Any]]:
-        """For JSON Lines, which `rnn train --data` reads."""
+        """Return the rows as dicts for JSON Lines, which `rnn train --data` reads."""
         return [
             inputs | self.target.to_record(row, self.texts[row])
             for row, inputs in enumerate(self.inputs.as_portable().rows())
@@ -183,7 +188,7 @@ class Dataset:
 
     @property
     def labelled(self) -> Examples:
-        """The training rows, then those of any validation part."""
+        """The training rows, then those of any validation split."""
         return self.train + self.validation if self.validation else self.train
 
     @property
@@ -192,15 +197,17 @@ class Dataset:
 
     @property
     def rows_to_score(self) -> Examples:
-        """Its test part, or its rows that are marked as one, or else all."""
+        """The test split, or the rows that are marked as test, or else all the rows."""
         return self.test or self.train.where(self.train.marked_as("test")) or self.train
 
     def fingerprint(self, without: Iterable[str] = ()) -> str:
-        """Of its rows, without the inputs that have these keys."""
+        """Return a digest of the rows, leaving out the inputs that have these keys."""
         of_test = self.test.fingerprint(without) if self.test else ""
         return digest([self.labelled.fingerprint(without), of_test])
 
     def __add__(self, other: "Dataset") -> "Dataset":
+        """Concatenate two datasets, split by split."""
+
         def joined(first: Examples | None, second: Examples | None) -> Examples | None:
             return first + second if first and second else first or second
 

@@ -14,7 +14,7 @@ CLEAR_AGREEMENT = 0.2
 
 
 def in_large_group(split_groups: np.ndarray) -> np.ndarray:
-    """For each row."""
+    """Return whether each row is in a group that would dominate a test set."""
     return np.bincount(split_groups)[split_groups] > max(
         LARGE_GROUP_FRACTION * len(split_groups), 1
     )
@@ -25,14 +25,14 @@ def mostly_in_large_groups(split_groups: np.ndarray) -> bool:
 
 
 def factorize(ids: Ids) -> np.ndarray:
-    """From 0, in order. Each None gets a number of its own."""
+    """Number the ids from 0, in order of appearance. Each None gets a number of its own."""
     numbers: dict[Hashable, int] = {}
     keys = (object() if key is None else key for key in ids)
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
 def connected_components(columns: Sequence[Ids]) -> np.ndarray:
-    """A number for each row. Rows that a chain of shared ids joins have the same."""
+    """Return a component number for each row, where shared ids connect rows."""
     from scipy.sparse import csgraph, csr_array
 
     rows = len(columns[0])
@@ -44,7 +44,7 @@ def connected_components(columns: Sequence[Ids]) -> np.ndarray:
 
 
 def label_agreement(ids: Ids, classes: Ids) -> float:
-    """How much likelier two rows with one id are to share their class: 0 by chance, 1 always."""
+    """Return how much likelier two rows with one id are to share a class: 0 by chance, 1 always."""
     groups = factorize(ids)
     labels = factorize(classes)
 
@@ -58,7 +58,7 @@ def label_agreement(ids: Ids, classes: Ids) -> float:
 
 
 def most_predictive_ids(ids: Mapping[str, Ids], classes: Ids) -> str | None:
-    """The ids whose rows share their class, if they clearly do so more than any others."""
+    """Return the id column whose rows most clearly share their class, if one stands out."""
     agreement = {name: label_agreement(column, classes) for name, column in ids.items()}
     best, *others = sorted(agreement, key=agreement.__getitem__, reverse=True)
     min_count = max([CLEAR_AGREEMENT, *(2 * agreement[other] for other in others)])
@@ -66,7 +66,7 @@ def most_predictive_ids(ids: Mapping[str, Ids], classes: Ids) -> str | None:
 
 
 def choose_groups(source: str, ids: Mapping[str, Ids], classes: Ids) -> list[str]:
-    """All the columns, unless together they would chain most rows into one family."""
+    """Choose the id columns to group by: all, unless together they would link most rows."""
     if len(ids) < 2:
         return list(ids)
     tagged = [[key and (name, key) for key in column] for name, column in ids.items()]

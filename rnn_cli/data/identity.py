@@ -15,22 +15,22 @@ _GUARDS = re.compile(r"^'+(?=\s*[=+@-])", re.MULTILINE)  # of each cell, where s
 
 
 def escape_formula(cell: str) -> str:
-    """For a CSV file, so that a spreadsheet takes the cell as text. Numbers stay numbers."""
+    """Prefix an apostrophe to a CSV cell that a spreadsheet would run as a formula."""
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def unescape_formula(cell: str) -> str:
-    """What `guarded` was given."""
+    """Undo `escape_formula`."""
     return cell[1:] if cell.startswith("'") and escape_formula(cell[1:]) == cell else cell
 
 
 def text_hashes(texts: Iterable[str]) -> np.ndarray:
-    """64 bits for each text. Case, surrounding space, line ends and `guarded` do not count."""
+    """Hash each text to 64 bits, ignoring case, outer spaces, line ends and formula escapes."""
     return hash_strings(map(canonical, texts))
 
 
 def row_hashes(inputs: Inputs) -> np.ndarray:
-    """The same for whole rows: one sentence with two aspects is two rows."""
+    """Hash each row's inputs to 64 bits, so that one sentence with two aspects is two rows."""
     if len(inputs.columns) == 1:
         return text_hashes(inputs.texts)
     columns = (map(_canonical_cell, cells) for cells in inputs.as_portable().columns.values())
@@ -47,6 +47,7 @@ def hash_strings(keys: Iterable[str]) -> np.ndarray:
 
 
 def canonical(text: str) -> str:
+    """Normalize a text's line ends, outer spaces, formula escapes and case, for hashing."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = text.strip()

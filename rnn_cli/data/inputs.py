@@ -20,14 +20,14 @@ class Cell(NamedTuple):
 
     @property
     def number(self) -> float:
-        """A date is in seconds."""
+        """The value as a float. A date is in seconds."""
         if isinstance(self.value, datetime):
             return self.value.timestamp()
         return self.value if isinstance(self.value, float) else math.nan
 
     @property
     def portable(self) -> float | str:
-        """In a form that every dialect reads alike."""
+        """The value in a form that every dialect reads alike."""
         if isinstance(self.value, datetime):
             return self.value.isoformat(" ").removesuffix("+00:00").removesuffix(" 00:00:00")
         return self.value if isinstance(self.value, float) else self.written
@@ -43,7 +43,7 @@ class Inputs:
 
     @classmethod
     def from_rows(cls, rows: Sequence[Mapping[str, Any]]) -> "Inputs":
-        """From what `rows` gave."""
+        """Build inputs from the dicts that `rows` yields."""
         return cls({key: [row[key] for row in rows] for key in (rows[0] if rows else [TEXT])})
 
     @property
@@ -82,12 +82,12 @@ class Inputs:
         return Inputs({key: cells for key, cells in self.columns.items() if key not in dropped})
 
     def as_written(self) -> "Inputs":
-        """With each cell as a string, to be shown."""
+        """Return the inputs with each cell as the string that its file had."""
         written = {key: [c.written for c in cells] for key, cells in self.tabular_columns.items()}
         return Inputs({**self.columns, **written})
 
     def as_portable(self) -> "Inputs":
-        """With each cell as a value for JSON, to be read again."""
+        """Return the inputs with each cell as a JSON value that can be read again."""
         portable = {key: [c.portable for c in cells] for key, cells in self.tabular_columns.items()}
         return Inputs({**self.columns, **portable})
 

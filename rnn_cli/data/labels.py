@@ -18,13 +18,13 @@ LEAK_ROWS = 20
 
 
 def label_key(label: str) -> str:
-    """Equal for labels that differ by case, width or spaces, and for 1 and 1.0, but not 01."""
+    """Normalize a label's case, width, spaces and trailing ".0", for comparing spellings."""
     key = " ".join(unicodedata.normalize("NFKC", unescape_formula(label)).casefold().split())
     return re.sub(r"^(-?(?:0|[1-9]\d*))[.,]00?$", r"\1", key)
 
 
 def canonical_spellings(counts: Counter[str], preferred: Iterable[str]) -> dict[str, str]:
-    """For each spelling, the one to use: the `known` one, or else the commonest."""
+    """Map each spelling of a label to the `preferred` one, or else to the commonest."""
     chosen: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], len(label))):
         chosen.setdefault(label_key(label), label)
@@ -41,25 +41,25 @@ def canonical_spellings(counts: Counter[str], preferred: Iterable[str]) -> dict[
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
-    """A sort key that puts 2 before 10."""
+    """Return a sort key that puts 2 before 10."""
     parts = re.split(r"([0-9]+)", name.casefold())
     return [(len(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
 
 
 def natural_sorted(names: Iterable[str]) -> tuple[str, ...]:
-    """Each once."""
+    """Return the distinct names in natural order."""
     return tuple(sorted(sorted(set(names)), key=natural_order))
 
 
 def name_as_text(label: str) -> str:
-    """The words in a label, as "card arrival" in "card_arrival". Empty for a code such as "C12"."""
+    """Return the words in a label, as "card arrival" in "card_arrival", or "" for a code."""
     text = " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[_/>.-]", " ", label).split())
     is_code = re.fullmatch(r"(?i)(?:label|class|category|topic|类别|[a-z]{0,2})[\W\d]*", text)
     return "" if is_code and not (text.isalpha() and len(text) > 1) else text
 
 
 def as_numeric_scale(names: Iterable[str]) -> list[float] | None:
-    """The classes as numbers, if each is one and they are enough to make a scale."""
+    """Return the classes as numbers, or None unless there are three or more and all are numeric."""
     names = list(names)
     if len(names) < 3 or not all(
         re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,14})([.,][0-9]+)?", n) for n in names
@@ -69,7 +69,7 @@ def as_numeric_scale(names: Iterable[str]) -> list[float] | None:
 
 
 def texts_contain_labels(texts: Sequence[str], labels: Sequence[Sequence[str]]) -> bool:
-    """Whether nearly every text holds its own label's name, and so does the labelling itself."""
+    """Return whether nearly every text contains its own label's name."""
     step = len(texts) // LEAK_SAMPLE + 1
     pairs = [
         (text, row_labels)
@@ -95,7 +95,7 @@ def _has_word(text: str, word: str) -> bool:
 def check_unseen_labels(
     counts: Counter[str], names: Sequence[str], allow_unknown_labels: bool
 ) -> None:
-    """Of a test set's labels. With `may_be_foreign`, they may all be new to the model."""
+    """Warn of test labels that training lacks, and refuse a test set that has only those."""
     unseen = [label for label in counts if label not in names]
     if unseen and len(unseen) == len(counts) and not allow_unknown_labels:
         raise RnnError(

@@ -33,7 +33,7 @@ NEARLY_ALL = 0.9  # of a class, or of the target's variance
 
 
 def drop_leaking_columns(splits: DatasetSplits, dataset: Dataset) -> DatasetSplits:
-    """For `data.columns: all`."""
+    """Drop the columns that leak the label, with a warning. This is for `data.columns: all`."""
     schema = splits.dataset_info.schema
     leaks = find_leaks(splits)
     for problem in leaks.values():
@@ -51,7 +51,7 @@ def drop_leaking_columns(splits: DatasetSplits, dataset: Dataset) -> DatasetSpli
 
 
 def find_leaks(splits: DatasetSplits) -> dict[str, str]:
-    """In words, by each column's key. They are judged on the training rows alone."""
+    """Return a message for each column that leaks the label in the training rows."""
     names = {column.key: column.name for column in splits.dataset_info.schema.with_role("input")}
     if not names or len(splits.train) < MIN_ROWS:
         return {}

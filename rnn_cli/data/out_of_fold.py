@@ -18,7 +18,7 @@ class LabelSums:
     folds: np.ndarray  # (rows,)
 
     def sums(self, is_counted: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
-        """For each key, the summed labels of the counted rows that have it, and their number."""
+        """Return each key's summed labels over the counted rows that have it, and their number."""
         from scipy.sparse import csr_array
 
         kept = slice(None) if is_counted is None else is_counted[self.row_ids]
@@ -28,7 +28,7 @@ class LabelSums:
         return members @ self.labels, np.bincount(keys, minlength=shape[0])
 
     def out_of_fold(self) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
-        """For each fold, a mask of its rows and the `sums` of all the others."""
+        """Yield, for each fold, a mask of its rows and the `sums` of all the other folds."""
         for fold in np.unique(self.folds):
             is_inside = self.folds == fold
             yield is_inside, *self.sums(~is_inside)

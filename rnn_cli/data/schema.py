@@ -47,7 +47,7 @@ class Column(NamedTuple):
 
     @property
     def key(self) -> str:
-        """What it is called in a row of JSON, whatever a file calls it."""
+        """Its name in a row of JSON, whatever a file calls it."""
         return self.input_key or self.role
 
 
@@ -75,11 +75,11 @@ class Schema:
 
     @property
     def input_keys(self) -> list[str]:
-        """Those of a row to predict for."""
+        """The keys of a row to predict for."""
         return [TEXT, *(column.key for column in self.with_role("pair", "input"))]
 
     def by_keys(self) -> Self:
-        """Its inputs, as a row of JSON names them."""
+        """Return the schema of its inputs, as a row of JSON names them."""
         others = (column._replace(name=column.key) for column in self.with_role("pair", "input"))
         return replace(self, columns=(Column(TEXT, "text"), *others))
 
@@ -97,7 +97,7 @@ class Schema:
 
 
 def input_key(name: str, other_names: Sequence[str]) -> str:
-    """For a column with this name. It collides with no answer, and with no other column."""
+    """Return a JSON key for a column that collides with no prediction key and no other column."""
     key = name
     while key in TAKEN_KEYS or (key != name and key in other_names):
         key = f"input_{key}"

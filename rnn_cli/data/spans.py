@@ -31,6 +31,7 @@ Spans = tuple[Span, ...]  # of one text: in order, and none overlaps another
 
 
 def to_markup(text: str, spans: Iterable[Span]) -> str:
+    """Write spans into a text, in Rasa's notation."""
     parts = []
     done = 0
     for start, end, label in spans:
@@ -43,7 +44,7 @@ def to_markup(text: str, spans: Iterable[Span]) -> str:
 
 
 def parse_markup(markup: str, known_text: str | None = None) -> tuple[str, Spans]:
-    """The text and its spans. Brackets that the `known_text` has itself stay text."""
+    """Parse Rasa's notation into a text and its spans. Brackets in `known_text` stay text."""
     text = ""
     spans = []
     done = 0
@@ -60,13 +61,13 @@ def parse_markup(markup: str, known_text: str | None = None) -> tuple[str, Spans
 
 
 def type_with_role(name: Any, attributes: dict[str, Any]) -> str:
-    """Rasa's city in the role of origin is the type "city.origin"."""
+    """Join an entity's type with its role and group, as in "city.origin"."""
     parts = [name, *filter(None, map(attributes.get, ("role", "group")))]
     return ".".join(str(part).strip() for part in parts)
 
 
 def _entity_in(attributes: str) -> str | None:
-    """Of several, the first."""
+    """Return the type of the first entity in Rasa's JSON attributes, or None."""
     try:
         first = json.loads(attributes if attributes[0] == "[" else f"[{attributes}]")[0]
         return type_with_role(first["entity"], first)

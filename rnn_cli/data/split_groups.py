@@ -31,7 +31,10 @@ MAX_BYTES_PER_TERM = 20
 
 
 def with_split_groups(rows: Examples, may_share_a_text: bool = False) -> Examples:
-    """If pairs `may_share_a_text` across parts, only the longer text of each joins them."""
+    """Assign each row a split group, from near-duplicate texts and shared ids.
+
+    If pairs `may_share_a_text` across splits, only the longer text of each groups them.
+    """
     if not len(rows):
         return rows
     split_groups = rows.target.split_groups()
@@ -49,6 +52,7 @@ def with_split_groups(rows: Examples, may_share_a_text: bool = False) -> Example
 def _near_duplicate_groups(
     texts: Sequence[str], hashes: np.ndarray, rules: Sequence[Likeness]
 ) -> np.ndarray:
+    """Cluster near-duplicate texts, with stricter rules where a cluster would be too large."""
     _, firsts, text_of_row = np.unique(hashes, return_index=True, return_inverse=True)
     split_groups = np.zeros(len(firsts), np.int64)  # of each distinct text
     undecided = np.arange(len(firsts))
@@ -63,7 +67,7 @@ def _near_duplicate_groups(
 
 
 def _pair_groups(rows: Examples, may_share_a_text: bool) -> np.ndarray:
-    """Pairs that share either text. If chains of those would join too many, only one counts."""
+    """Group pairs that share either text, or only one text if chains would join too many."""
     texts = [*rows.texts, *(rows.inputs.pairs or ())]
     ids = _mask_recurring_texts(texts, _near_duplicate_groups(texts, text_hashes(texts), RULES))
     sides = {"first": ids[: len(rows)], "second": ids[len(rows) :]}
@@ -84,7 +88,7 @@ def _pair_groups(rows: Examples, may_share_a_text: bool) -> np.ndarray:
 
 
 def _mask_recurring_texts(texts: list[str], ids: np.ndarray) -> Ids:
-    """With None for each text that recurs as a category does. The first sides come first."""
+    """Replace with None the id of each text that recurs as often as a category would."""
     rows = len(texts) // 2
     uses = np.bincount(ids)[ids]
     is_category = uses > max(PROMPT_FRACTION * rows, MIN_USES_PER_PROMPT)
@@ -102,7 +106,7 @@ def _mask_recurring_texts(texts: list[str], ids: np.ndarray) -> Ids:
 
 
 def shared_text_fraction(rows: Examples, is_held_out: np.ndarray) -> float:
-    """Of the held-out pairs, those with a text that the others have too."""
+    """Return the fraction of held-out pairs that share a text with the other pairs."""
     if rows.inputs.pairs is None or not is_held_out.any():
         return 0.0
     hashes = np.stack([text_hashes(rows.texts), text_hashes(rows.inputs.pairs)])
@@ -110,7 +114,7 @@ def shared_text_fraction(rows: Examples, is_held_out: np.ndarray) -> float:
 
 
 def shared_text_note(rows: Examples, is_held_out: np.ndarray) -> str:
-    """What a score is for, where held-out pairs could not be kept clear of the training texts."""
+    """Return a caveat for the score if many held-out pairs share a text with training."""
     fraction = shared_text_fraction(rows, is_held_out)
     if fraction < 0.1:
         return ""
@@ -121,7 +125,7 @@ def shared_text_note(rows: Examples, is_held_out: np.ndarray) -> str:
 
 
 def _combined_ids(rows: Examples) -> list[str | None]:
-    """One id for each row that has any, from all its columns of ids."""
+    """Return one id for each row that has any, from all its id columns."""
     columns = zip_longest(*(info.groups for info in rows.info))
     tagged = [[key and (index, key) for key in column] for index, column in enumerate(columns)]
     joined = zip(connected_components(tagged).tolist(), rows.info, strict=True)
@@ -129,7 +133,7 @@ def _combined_ids(rows: Examples) -> list[str | None]:
 
 
 def _merge_groups(copies: np.ndarray, groups: list[str | None]) -> np.ndarray:
-    """Copies also join their groups, the rarest copies first, unless that makes a huge family.
+    """Merge id groups that share a near-duplicate, rarest first, unless one would grow too large.
 
     Every customer writes "thanks", and such texts would chain all the groups into one.
     """

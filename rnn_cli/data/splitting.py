@@ -26,9 +26,9 @@ UNKNOWN = -1
 def split_dataset(
     dataset: Dataset, settings: DataConfig, shared_split_ids: Sequence[int] = ()
 ) -> DatasetSplits:
-    """Holds out test rows and validation rows, unless the data brings its own.
+    """Hold out test rows and validation rows, unless the data brings its own.
 
-    `drawn` is each training row's part, if several targets share one split.
+    `shared_split_ids` has each training row's split, if several targets share one.
     """
     schema = dataset.schema
     rows = _normalized_rows(dataset, settings)
@@ -90,7 +90,7 @@ def draw_split(
     rows: Examples,
     settings: DataConfig,
 ) -> None:
-    """Gives that part its share of the spare rows."""
+    """Assign a split its fraction of the unassigned rows, in place."""
     fraction = getattr(settings, f"{SPLIT_NAMES[split_id]}_split")
     candidates = rows.where(is_unassigned)
     is_drawn = candidates.target.hold_out(candidates.texts, SPLIT_NAMES[split_id], fraction)
@@ -104,6 +104,7 @@ def draw_split(
 
 
 def check_column_settings(rows: Examples, schema: Schema, settings: DataConfig) -> None:
+    """Refuse column settings that the data cannot meet, and log how ids and dates are used."""
     if settings.group_columns and not schema.names("group"):
         raise RnnError(
             f"data.group is {format_list(settings.group_columns)}; the data has no such column."
@@ -134,7 +135,10 @@ def describe_split(
     schema: Schema,
     settings: DataConfig,
 ) -> str:
-    """`given` says, of the test and the validation rows, whether the data has its own."""
+    """Describe in words how the rows were split.
+
+    `given` says, of the test and the validation rows, whether the data has its own.
+    """
     clauses = []
     if provided := [SPLIT_NAMES[split_id] for split_id, is_given in given.items() if is_given]:
         marker = format_list(schema.names("part"))
@@ -160,6 +164,7 @@ def describe_split(
 
 
 def _describe_groups(rows: Examples, groups: str) -> str:
+    """Describe in words which rows were kept in one split."""
     split_groups = rows.split_groups
     related = np.count_nonzero(np.bincount(split_groups)[split_groups] > 1)
     if not related:
@@ -176,6 +181,7 @@ def _describe_groups(rows: Examples, groups: str) -> str:
 
 
 def _too_few_rows_error(rows: Examples, purpose: str, schema: Schema) -> DataSettingsError:
+    """Return the error for data that is too small to hold out a split."""
     what = f"different texts ({len(set(rows.split_groups.tolist()))})"
     choices = [Suggestion(f"To train without a {purpose} set", {f"{purpose}_split": 0})]
     if schema.names("group"):
@@ -189,7 +195,7 @@ def _too_few_rows_error(rows: Examples, purpose: str, schema: Schema) -> DataSet
 def split_as_recorded(
     dataset: Dataset, settings: DataConfig, dataset_info: DatasetInfo, provenance: RowProvenance
 ) -> DatasetSplits:
-    """The corpus of an earlier run, whose data has not changed."""
+    """Rebuild an earlier run's splits from data that has not changed."""
     rows = _normalized_rows(dataset, settings)
     if dataset.test:
         rows = rows.where(~rows.marked_as("test"))
@@ -206,9 +212,10 @@ def split_by_hashes(
     provenance: RowProvenance,
     hashes: np.ndarray,
 ) -> DatasetSplits:
-    """The same after rows were corrected, sorted, added or deleted. `hashes` are of `all_rows`.
+    """Rebuild an earlier run's splits after rows were corrected, sorted, added or deleted.
 
-    Each text goes to the part that it had, with today's label. One that had none is passed over.
+    `hashes` are those of `all_rows`. Each text goes to the split that it had, with today's label.
+    One that had none is skipped.
     """
     waiting: dict[tuple[int, bool], deque[int]] = defaultdict(deque)  # a text may be repeated
     for key, split_id in zip(provenance.rows.tolist(), provenance.parts.tolist(), strict=True):
@@ -233,7 +240,7 @@ def _normalized_rows(dataset: Dataset, settings: DataConfig) -> Examples:
 
 
 def with_test_file(splits: DatasetSplits, rows: Examples | None) -> DatasetSplits:
-    """Also warns of test labels that training lacks."""
+    """Append a test file's rows, and warn of test labels that training lacks."""
     label_set = splits.with_descriptions.target.label_set()
     if not rows:
         if splits.test:
@@ -244,6 +251,7 @@ def with_test_file(splits: DatasetSplits, rows: Examples | None) -> DatasetSplit
 
 
 def check_labels(source: str, rows: Examples, descriptions: Examples | None = None) -> None:
+    """Refuse labels that cannot be trained on, and warn of any that `--classes` does not name."""
     if not descriptions:  # which were checked, and make any number of rows enough
         rows.target.check(source)
     elif others := [name for name in rows.target.names if name not in descriptions.target.names]:

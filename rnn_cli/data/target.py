@@ -42,11 +42,11 @@ class Target(Generic[Label]):
     # Storing
 
     def get_label(self, row: int, text: str) -> Any:
-        """One row's label, in the form that a prediction has."""
+        """Return one row's label, in the form that a prediction has."""
         return self.labels[row]
 
     def to_record(self, row: int, text: str) -> dict[str, Any]:
-        """The same as keys for a line of JSON."""
+        """Return one row's label as keys for a line of JSON."""
         return {self.key: self.labels[row]}
 
     @classmethod
@@ -54,7 +54,7 @@ class Target(Generic[Label]):
         return cls([row[cls.key] for row in records])
 
     def fingerprint_parts(self) -> Iterator[str]:
-        """Runs store their digest, so these never change."""
+        """Yield strings that identify the labels. Runs store their digest, so they never change."""
         return map(repr, self.labels)
 
     # Checking
@@ -63,48 +63,48 @@ class Target(Generic[Label]):
         return KnownLabels()
 
     def check(self, source: str) -> None:
-        """Refuses labels that nothing could be learnt from."""
+        """Refuse labels that no model could be trained on."""
 
     def normalize_labels(
         self, settings: DataConfig, label_set: KnownLabels = KnownLabels()
     ) -> Self:
-        """Ready to be learnt. Names that are `known` keep that spelling."""
+        """Clean the labels for training. Names in `label_set` keep that spelling."""
         return self
 
     def align_labels(self, source: str, label_set: KnownLabels) -> Self:
-        """In the form and the spelling of the labels that a model has."""
+        """Convert the labels to the form and the spelling that a model has."""
         return self
 
     def check_unseen(self, label_set: KnownLabels, allow_unknown_labels: bool) -> None:
-        """Of test rows, in which a name that the model lacks counts as a mistake."""
+        """Warn of test labels that the model lacks, which count as mistakes."""
 
     @property
     def is_few_shot(self) -> bool:
-        """Whether its classes have so few rows that knowledge from elsewhere matters most."""
+        """Whether its classes have so few rows that pretrained knowledge matters most."""
         return False
 
     # Splitting
 
     def strata(self) -> Sequence[tuple[str, ...]]:
-        """For each row, names for what every part of a split should have its share of."""
+        """Return each row's strata, which every split should have in proportion."""
         return [()] * len(self.labels)
 
     def split_groups(self) -> np.ndarray | None:
-        """A number for each row. None leaves them to `families.py`."""
+        """Return each row's split group, or None to leave that to `split_groups.py`."""
         return None
 
     def hold_out(self, texts: Sequence[str], split: str, fraction: float) -> np.ndarray | None:
-        """A mask of the rows for "test" or "validation". None leaves it to `splits.py`."""
+        """Return a mask of the rows for a split, or None to leave that to `sampling.py`."""
         return None
 
     def describe_hold_out(self) -> str | None:
-        """In words, if `held_out` does it."""
+        """Describe how `hold_out` chooses rows, if it does."""
         return None
 
     def size(self, texts: Sequence[str]) -> int:
-        """What a user counts in these rows."""
+        """Return the size of these texts, in the unit that `row_noun` names."""
         return len(texts)
 
     def overlap_units(self, texts: Iterable[str]) -> Iterator[str] | None:
-        """What shows that a model has learnt these texts, if that is not the whole texts."""
+        """Yield the units by which overlap with training is measured, or None for whole texts."""
         return None
