@@ -57,9 +57,9 @@ class TokenRecurrence(Recurrence):
 
     def _forward_chunk(self, chunk: int, x: np.ndarray, out: np.ndarray) -> None:
         groups = self.chunks[chunk]
-        most = min(len(self.table), len(groups) * GROUP * self.layout.time) + GROUP
-        tokens = np.empty(most, np.int32)
-        vectors = aligned_empty(most, self.padded_features)
+        max_count = min(len(self.table), len(groups) * GROUP * self.layout.time) + GROUP
+        tokens = np.empty(max_count, np.int32)
+        vectors = aligned_empty(max_count, self.padded_features)
         row_of = np.full(len(self.table), -1, np.int32)
         count = self.kernels[_collect](
             groups, self.layout, self.ids, self.table, row_of, tokens, vectors
@@ -109,8 +109,8 @@ def _collect(
                 if row_of[token] < 0:
                     row_of[token] = count
                     tokens[count] = token
-                    for at in range(0, table.shape[1], LANES):
-                        store(vectors, count, at, load(table, token, at))
+                    for index in range(0, table.shape[1], LANES):
+                        store(vectors, count, index, load(table, token, index))
                     count += 1
                 layout.bias_rows[text * layout.time + step] = row_of[token]
     return count
@@ -119,8 +119,8 @@ def _collect(
 def _project(vectors: np.ndarray, weights: Weights, fed: int, biases: np.ndarray) -> None:
     """The input feeds the first `fed` of the sums."""
     for row in range(len(biases)):
-        for at in range(0, biases.shape[1], LANES):
-            store(biases, row, at, load(weights.bias, 0, at))
+        for index in range(0, biases.shape[1], LANES):
+            store(biases, row, index, load(weights.bias, 0, index))
     add_panel_product(biases[:, :fed], vectors, weights.input)
 
 
@@ -132,8 +132,13 @@ def _unproject(
     d_vectors: np.ndarray,
 ) -> None:
     for row in range(len(d_biases)):
-        for at in range(0, d_biases.shape[1], LANES):
-            store(d_weights.bias, 0, at, load(d_weights.bias, 0, at) + load(d_biases, row, at))
+        for index in range(0, d_biases.shape[1], LANES):
+            store(
+                d_weights.bias,
+                0,
+                index,
+                load(d_weights.bias, 0, index) + load(d_biases, row, index),
+            )
     fed = transposed.input.shape[1]
     add_product(d_weights.input[:, :fed], vectors.T, d_biases[:, :fed])
     add_panel_product(d_vectors, d_biases[:, :fed], transposed.input)
@@ -141,5 +146,5 @@ def _unproject(
 
 def _add_rows(d_table: np.ndarray, tokens: np.ndarray, d_vectors: np.ndarray) -> None:
     for row, token in enumerate(tokens):
-        for at in range(0, d_table.shape[1], LANES):
-            store(d_table, token, at, load(d_table, token, at) + load(d_vectors, row, at))
+        for index in range(0, d_table.shape[1], LANES):
+            store(d_table, token, index, load(d_table, token, index) + load(d_vectors, row, index))

@@ -110,18 +110,18 @@ def _forward_backward(
         log_totals[text] = 0.0
         if start == end:
             continue
-        for at in range(start, end):
-            ahead = marginals[at]  # the odds of the text so far, for now
+        for index in range(start, end):
+            ahead = marginals[index]  # the odds of the text so far, for now
             for tag in range(tags):
-                ahead[tag] = step_odds[0, tag] if at == start else 0.0
-            for before in range(0 if at == start else tags):
-                share = marginals[at - 1, before]
+                ahead[tag] = step_odds[0, tag] if index == start else 0.0
+            for before in range(0 if index == start else tags):
+                share = marginals[index - 1, before]
                 row = step_odds[before]
                 for tag in range(tags):
                     ahead[tag] += share * row[tag]
             total = 0.0
             for tag in range(tags):
-                ahead[tag] *= odds[at, tag]
+                ahead[tag] *= odds[index, tag]
                 total += ahead[tag]
             for tag in range(tags):
                 ahead[tag] /= total
@@ -134,21 +134,21 @@ def _forward_backward(
         for tag in range(tags):
             behind[tag] = step_odds[tag, 0] / total
             moves[tag, 0] += marginals[end - 1, tag] / total
-        for at in range(end - 1, start - 1, -1):
+        for index in range(end - 1, start - 1, -1):
             for tag in range(tags):
-                marginals[at, tag] *= behind[tag]
-                weighed[tag] = odds[at, tag] * behind[tag]
+                marginals[index, tag] *= behind[tag]
+                weighed[tag] = odds[index, tag] * behind[tag]
                 behind[tag] = 0.0
             for after in range(tags):
                 share = weighed[after]
                 row = reversed_odds[after]
                 for tag in range(tags):
                     behind[tag] += share * row[tag]
-            total = behind[0] if at == start else 0.0
-            for tag in range(0 if at == start else tags):
-                total += marginals[at - 1, tag] * behind[tag]
-            for before in range(1 if at == start else tags):
-                share = (1.0 if at == start else marginals[at - 1, before]) / total
+            total = behind[0] if index == start else 0.0
+            for tag in range(0 if index == start else tags):
+                total += marginals[index - 1, tag] * behind[tag]
+            for before in range(1 if index == start else tags):
+                share = (1.0 if index == start else marginals[index - 1, before]) / total
                 row = moves[before]
                 for tag in range(tags):
                     row[tag] += share * weighed[tag]
@@ -168,23 +168,23 @@ def _viterbi(
     for text in range(first, stop):
         start = starts[text]
         end = starts[text + 1]
-        for at in range(start, end):
+        for index in range(start, end):
             for tag in range(tags):
-                best[tag] = transitions[0, tag] if at == start else -np.inf
-            for before in range(0 if at == start else tags):
-                so_far = totals[at - 1, before]
+                best[tag] = transitions[0, tag] if index == start else -np.inf
+            for before in range(0 if index == start else tags):
+                so_far = totals[index - 1, before]
                 row = transitions[before]
                 for tag in range(tags):
                     score = so_far + row[tag]
                     best[tag] = score if score > best[tag] else best[tag]
             shift = best[0]  # which keeps the totals small, and so exact, in a long text
             for tag in range(tags):
-                totals[at, tag] += best[tag] - shift
+                totals[index, tag] += best[tag] - shift
         after = 0
-        for at in range(end - 1, start - 1, -1):
-            path[at] = 0
+        for index in range(end - 1, start - 1, -1):
+            path[index] = 0
             for tag in range(1, tags):
-                winner = totals[at, path[at]] + transitions[path[at], after]
-                if totals[at, tag] + transitions[tag, after] > winner:
-                    path[at] = tag
-            after = path[at]
+                winner = totals[index, path[index]] + transitions[path[index], after]
+                if totals[index, tag] + transitions[tag, after] > winner:
+                    path[index] = tag
+            after = path[index]

@@ -111,17 +111,17 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                     text = texts[seat]
                     length = lengths[seat]
                     position = text * layout.time + (length - 1 - step if direction else step)
-                    for at in range(0, features, LANES):
+                    for index in range(0, features, LANES):
                         value = zeros()
                         if step < length:
-                            value = load(x, position, at) * load(keep, text, at)
-                        store(tape.x, first + seat, at, value)
+                            value = load(x, position, index) * load(keep, text, index)
+                        store(tape.x, first + seat, index, value)
                     bias_row = layout.bias_rows[position] if by_token and step < length else 0
                     if by_token and step + 1 < length:  # the next token's row is far from this one
                         next_position = position - 1 if direction else position + 1
                         prefetch(weights.bias, layout.bias_rows[next_position])
-                    for at in range(0, slots * units, LANES):
-                        store(tape.gates, first + seat, at, load(weights.bias, bias_row, at))
+                    for index in range(0, slots * units, LANES):
+                        store(tape.gates, first + seat, index, load(weights.bias, bias_row, index))
                 if features:
                     add_panel_product(tape.gates[now, fed_by_input], tape.x[now], weights.input)
                 add_panel_product(tape.gates[now, fed_by_state], tape.h[now], weights.state)
@@ -135,18 +135,18 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                         clear(tape.h[next_row : next_row + 1])
                         continue
                     position = text * layout.time + (length - 1 - step if direction else step)
-                    for at in range(0, units, LANES):
-                        sums = load_each(tape.gates, row, at, units, slots)
-                        c = load(tape.c, row, at) if has_memory else zeros()
-                        activations, h, c = step_forward(sums, load(tape.h, row, at), c)
-                        store_each(tape.gates, row, at, units, activations)
-                        store(tape.h, next_row, at, h)
+                    for index in range(0, units, LANES):
+                        sums = load_each(tape.gates, row, index, units, slots)
+                        c = load(tape.c, row, index) if has_memory else zeros()
+                        activations, h, c = step_forward(sums, load(tape.h, row, index), c)
+                        store_each(tape.gates, row, index, units, activations)
+                        store(tape.h, next_row, index, h)
                         if has_memory:
-                            store(tape.c, next_row, at, c)
+                            store(tape.c, next_row, index, c)
                         if layout.all_states:
-                            store(out, position, direction * units + at, h)
+                            store(out, position, direction * units + index, h)
                         elif step == length - 1:
-                            store(out, text, direction * units + at, h)
+                            store(out, text, direction * units + index, h)
 
     return forward
 
@@ -200,28 +200,30 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                             clear(d.sums[slot + seat : slot + seat + 1])
                             continue
                         position = text * layout.time + (length - 1 - step if direction else step)
-                        for at in range(0, units, LANES):
-                            dh = load(d.h, seat, at)
+                        for index in range(0, units, LANES):
+                            dh = load(d.h, seat, index)
                             if layout.all_states:
-                                dh = dh + load(d_out, position, direction * units + at)
+                                dh = dh + load(d_out, position, direction * units + index)
                             elif step == length - 1:
-                                dh = dh + load(d_out, text, direction * units + at)
+                                dh = dh + load(d_out, text, direction * units + index)
                             d_sums, dh, dc = step_backward(
-                                load_each(tape.gates, row, at, units, slots),
-                                load(tape.h, row, at),
-                                load(tape.c, row, at) if has_memory else zeros(),
-                                load(tape.c, row + GROUP, at) if has_memory else zeros(),
+                                load_each(tape.gates, row, index, units, slots),
+                                load(tape.h, row, index),
+                                load(tape.c, row, index) if has_memory else zeros(),
+                                load(tape.c, row + GROUP, index) if has_memory else zeros(),
                                 flush(dh),
-                                flush(load(d.c, seat, at)),
+                                flush(load(d.c, seat, index)),
                             )
-                            store_each(d.sums, slot + seat, at, units, d_sums)
-                            store(d.h, seat, at, dh)
-                            store(d.c, seat, at, dc)
+                            store_each(d.sums, slot + seat, index, units, d_sums)
+                            store(d.h, seat, index, dh)
+                            store(d.c, seat, index, dc)
                         if by_token:
                             bias_row = layout.bias_rows[position]
-                            for at in range(0, slots * units, LANES):
-                                share = load(d.sums, slot + seat, at)
-                                store(d_bias, bias_row, at, load(d_bias, bias_row, at) + share)
+                            for index in range(0, slots * units, LANES):
+                                share = load(d.sums, slot + seat, index)
+                                store(
+                                    d_bias, bias_row, index, load(d_bias, bias_row, index) + share
+                                )
                     add_panel_product(
                         d.h, d.sums[slot : slot + GROUP, fed_by_state], transposed.state
                     )
@@ -235,11 +237,11 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                 if by_token:
                     continue
                 add_product(d_weights.input[:, fed_by_input], tape.x[span].T, by_input)
-                for at in range(0, slots * units, LANES):
+                for index in range(0, slots * units, LANES):
                     total = zeros()
                     for row in range(rows):
-                        total = total + load(d.sums, row, at)
-                    store(d_bias, 0, at, load(d_bias, 0, at) + total)
+                        total = total + load(d.sums, row, index)
+                    store(d_bias, 0, index, load(d_bias, 0, index) + total)
                 if not features:
                     continue
                 clear(d.x[:rows])
@@ -251,7 +253,12 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                     length = lengths[seat]
                     if step < length:
                         position = text * layout.time + (length - 1 - step if direction else step)
-                        for at in range(0, features, LANES):
-                            store(d_x, position, at, load(d.x, row, at) * load(keep, text, at))
+                        for index in range(0, features, LANES):
+                            store(
+                                d_x,
+                                position,
+                                index,
+                                load(d.x, row, index) * load(keep, text, index),
+                            )
 
     return backward

@@ -26,7 +26,9 @@ class FrozenRecurrence(Recurrence):
         table: np.ndarray | None = None,
     ) -> None:
         super().__init__(cell, len(weights[0]), len(weights[1]), all_states=all_states)
-        self.weights = [self._pack(*weights[at : at + 3]) for at in range(0, len(weights), 3)]
+        self.weights = [
+            self._pack(*weights[index : index + 3]) for index in range(0, len(weights), 3)
+        ]
         self.takes_ids = table is not None
         if table is not None:
             self.weights = [self._with_bias_for_each_id(packed, table) for packed in self.weights]

@@ -65,10 +65,10 @@ def _gather(
             scale = keep[text, step]
             out = x[text, step]
             vector = table[int(token[0])]
-            for at in range(size):
-                out[at] = vector[at] * scale
-            for at in range(1, len(token)):
-                out[size + at - 1] = token[at]
+            for index in range(size):
+                out[index] = vector[index] * scale
+            for index in range(1, len(token)):
+                out[size + index - 1] = token[index]
 
 
 def _scatter(
@@ -85,8 +85,8 @@ def _scatter(
     first = rows * thread // threads
     stop = rows * (thread + 1) // threads
     for row in range(first, stop):
-        for at in range(size):
-            d_table[row, at] = 0
+        for index in range(size):
+            d_table[row, index] = 0
     for text in range(len(lengths)):
         for step in range(lengths[text]):
             row = int(tokens[text, step, 0])
@@ -94,5 +94,5 @@ def _scatter(
             if first <= row < stop and scale != 0:
                 total = d_table[row]
                 share = d_x[text, step]
-                for at in range(size):
-                    total[at] += share[at] * scale
+                for index in range(size):
+                    total[index] += share[index] * scale

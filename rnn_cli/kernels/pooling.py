@@ -45,15 +45,15 @@ def _kernels() -> list[Kernel]:
 def _pool(states: np.ndarray, lengths: np.ndarray, pooled: np.ndarray) -> None:
     for text in range(len(lengths)):
         text_states = states[text]
-        for at in range(0, text_states.shape[1], LANES):
-            largest = load(text_states, 0, at)
+        for index in range(0, text_states.shape[1], LANES):
+            largest = load(text_states, 0, index)
             total = zeros()
             for step in range(lengths[text]):
-                state = load(text_states, step, at)
+                state = load(text_states, step, index)
                 largest = if_less(largest, state, state, largest)
                 total = total + state
-            store(pooled[text], MAX, at, largest)
-            store(pooled[text], MEAN, at, total / max(lengths[text], 1))
+            store(pooled[text], MAX, index, largest)
+            store(pooled[text], MEAN, index, total / max(lengths[text], 1))
 
 
 def _unpool(
@@ -66,14 +66,14 @@ def _unpool(
     for text in range(len(lengths)):
         text_states = states[text]
         d_text_states = d_states[text]
-        for at in range(0, text_states.shape[1], LANES):
+        for index in range(0, text_states.shape[1], LANES):
             # Steps that tie for the maximum share its gradient, as in TensorFlow.
-            largest = load(pooled[text], MAX, at)
+            largest = load(pooled[text], MAX, index)
             ties = zeros()
             for step in range(lengths[text]):
-                ties = ties + if_less(load(text_states, step, at), largest, 0.0, 1.0)
-            d_largest = load(d_pooled[text], MAX, at) / ties
-            d_each = load(d_pooled[text], MEAN, at) / lengths[text]
+                ties = ties + if_less(load(text_states, step, index), largest, 0.0, 1.0)
+            d_largest = load(d_pooled[text], MAX, index) / ties
+            d_each = load(d_pooled[text], MEAN, index) / lengths[text]
             for step in range(lengths[text]):
-                d_max = if_less(load(text_states, step, at), largest, 0.0, d_largest)
-                store(d_text_states, step, at, d_each + d_max)
+                d_max = if_less(load(text_states, step, index), largest, 0.0, d_largest)
+                store(d_text_states, step, index, d_each + d_max)

@@ -209,11 +209,11 @@ class Recurrence:
     def _pack(self, kernel: np.ndarray, recurrent_kernel: np.ndarray, bias: np.ndarray) -> Weights:
         packed = self._parts(aligned_zeros(*self._packed_shape))
         slots = (self.cell.input_slots, self.cell.state_slots)
-        for target, source, places in zip(packed, (kernel, recurrent_kernel), slots, strict=False):
-            self._by_slot(target)[: len(source), places, : self.units] = self._by_gate(source)
+        for target, source, indices in zip(packed, (kernel, recurrent_kernel), slots, strict=False):
+            self._by_slot(target)[: len(source), indices, : self.units] = self._by_gate(source)
         # A GRU has two rows of biases: one added to `x W`, one to `h U`.
-        for row, places in zip(np.atleast_2d(bias), slots, strict=False):
-            self._by_slot(packed.bias)[:, places, : self.units] += self._by_gate(row[None])
+        for row, indices in zip(np.atleast_2d(bias), slots, strict=False):
+            self._by_slot(packed.bias)[:, indices, : self.units] += self._by_gate(row[None])
         return packed
 
     def _unpack(self, packed: Weights) -> list[np.ndarray]:

@@ -149,7 +149,7 @@ def load_each(_: Any, array: Any, row: Any, column: Any, stride: Any, count: Any
         matrix = _Matrix.of(context, builder, array, values[0])
         (row, column, stride) = values[1:4]
         columns = _steps(builder, column, stride, len(result))
-        return context.make_tuple(builder, result, [matrix.load(row, at) for at in columns])
+        return context.make_tuple(builder, result, [matrix.load(row, index) for index in columns])
 
     return result(array, types.intp, types.intp, types.intp, count), emit
 
@@ -159,8 +159,8 @@ def store_each(_: Any, array: Any, row: Any, column: Any, stride: Any, vectors: 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         matrix = _Matrix.of(context, builder, array, values[0])
         (row, column, stride) = values[1:4]
-        for index, at in enumerate(_steps(builder, column, stride, len(vectors))):
-            matrix.store(row, at, builder.extract_value(values[4], index))
+        for index, position in enumerate(_steps(builder, column, stride, len(vectors))):
+            matrix.store(row, position, builder.extract_value(values[4], index))
 
     return types.void(array, types.intp, types.intp, types.intp, vectors), emit
 
@@ -208,7 +208,7 @@ def _define_product(function: Any) -> None:
     function.attributes.add("noinline")
     function.linkage = "linkonce_odr"
     builder = ir.IRBuilder(function.append_basic_block())
-    out, left, right = (_Matrix(builder, function.args[at : at + 5]) for at in (0, 5, 10))
+    out, left, right = (_Matrix(builder, function.args[index : index + 5]) for index in (0, 5, 10))
     index = out.rows.type
     whole_tiles = builder.sub(out.columns, builder.urem(out.columns, index(PANEL)))
     for start, stop, vectors in (

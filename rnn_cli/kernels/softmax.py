@@ -111,16 +111,16 @@ def _softmax(
     for block in blocks:
         own = slice(block * BLOCK, (block + 1) * BLOCK)
         for row in range(BLOCK):
-            for at in range(0, tokens, LANES):
-                store(logits, row, at, load(bias, 0, at))
+            for index in range(0, tokens, LANES):
+                store(logits, row, index, load(bias, 0, index))
         add_panel_product(logits, states[own], transposed_table)
 
         for row in range(BLOCK):
             position = block * BLOCK + row
             target = targets[position]
             largest = load(logits, row, 0)
-            for at in range(LANES, tokens, LANES):
-                value = load(logits, row, at)
+            for index in range(LANES, tokens, LANES):
+                value = load(logits, row, index)
                 largest = if_less(largest, value, value, largest)
             store(lanes, 0, 0, largest)
             peak = lanes[0, 0]
@@ -129,9 +129,9 @@ def _softmax(
             below_peak = peak - logits[row, max(target, 0)]
 
             totals = zeros()
-            for at in range(0, tokens, LANES):
-                odds = exp_of_negative(load(logits, row, at) - peak)
-                store(logits, row, at, odds)
+            for index in range(0, tokens, LANES):
+                odds = exp_of_negative(load(logits, row, index) - peak)
+                store(logits, row, index, odds)
                 totals = totals + odds
             store(lanes, 0, 0, totals)
             total = 0.0
@@ -143,13 +143,15 @@ def _softmax(
 
             # From here on, they are the gradient by the logits.
             scale = 1 / total if target >= 0 else 0
-            for at in range(0, tokens, LANES):
-                store(logits, row, at, load(logits, row, at) * scale)
+            for index in range(0, tokens, LANES):
+                store(logits, row, index, load(logits, row, index) * scale)
             if target >= 0:
                 logits[row, target] -= 1
             last = len(d_weights) - 1
-            for at in range(0, tokens, LANES):
-                store(d_weights, last, at, load(d_weights, last, at) + load(logits, row, at))
+            for index in range(0, tokens, LANES):
+                store(
+                    d_weights, last, index, load(d_weights, last, index) + load(logits, row, index)
+                )
         if len(d_states):
             add_panel_product(d_states[own], logits, table)
             add_product(d_weights[:-1, :tokens], states[own].T, logits)

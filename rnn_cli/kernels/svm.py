@@ -71,8 +71,8 @@ def _one_pass(
         margins = zeros()
         sign = load(signs, row, 0)
         dual = load(duals, row, 0)
-        for at in range(starts[row], starts[row + 1]):
-            margins = margins + load(weights, columns[at], 0) * values[at]
+        for index in range(starts[row], starts[row + 1]):
+            margins = margins + load(weights, columns[index], 0) * values[index]
         new = dual - (sign * margins - 1.0 + dual * ridges[row]) / curvatures[row]
         new = if_less(new, 0.0, 0.0, new)
         step = (new - dual) * sign
@@ -83,6 +83,11 @@ def _one_pass(
         if size:
             largest = max(largest, size * curvatures[row])
             store(duals, row, 0, new)
-            for at in range(starts[row], starts[row + 1]):
-                store(weights, columns[at], 0, load(weights, columns[at], 0) + step * values[at])
+            for index in range(starts[row], starts[row + 1]):
+                store(
+                    weights,
+                    columns[index],
+                    0,
+                    load(weights, columns[index], 0) + step * values[index],
+                )
     return largest

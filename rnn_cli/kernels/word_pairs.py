@@ -37,15 +37,15 @@ def word_pairs(texts: Sequence[str], fold_numbers: bool) -> tuple[np.ndarray, np
 def min_hashes(keys: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """(texts, HASHES): two texts agree in about the share of these that they do in their keys."""
     multipliers = np.random.default_rng(0).integers(2**32, size=HASHES, dtype=np.uint32) | 1
-    least = np.full((len(ends), HASHES), 2**32 - 1, np.uint32)
-    _kernels()[1](keys, ends, multipliers, least)
-    return least.astype(np.uint16)
+    min_count = np.full((len(ends), HASHES), 2**32 - 1, np.uint32)
+    _kernels()[1](keys, ends, multipliers, min_count)
+    return min_count.astype(np.uint16)
 
 
 def jaccard(keys: np.ndarray, ends: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """For each pair of texts, the keys that both have over those that either has."""
-    owners = np.repeat(np.arange(len(ends), dtype=np.uint64), np.diff(ends, prepend=0))
-    owned = np.sort(owners << np.uint64(32) | keys)
+    row_ids = np.repeat(np.arange(len(ends), dtype=np.uint64), np.diff(ends, prepend=0))
+    owned = np.sort(row_ids << np.uint64(32) | keys)
     owned = owned[np.append(True, owned[1:] != owned[:-1])]
     starts = np.searchsorted(owned, np.arange(len(ends) + 1, dtype=np.uint64) << np.uint64(32))
     shared = np.zeros(len(pairs), np.int64)
@@ -74,24 +74,24 @@ def _pair_keys(
 ) -> int:
     """`ends` come in characters, and are left in keys."""
     count = 0
-    at = 0
+    index = 0
     for text in range(len(ends)):
         first_key = count
         before = np.uint64(0)
-        while at < ends[text]:
-            kind = kinds[characters[at]]
-            word = lower[characters[at]]
+        while index < ends[text]:
+            kind = kinds[characters[index]]
+            word = lower[characters[index]]
             has_digit = kind == DIGIT
-            at += 1
+            index += 1
             if kind == SEPARATOR:
                 continue
-            while kind != WHOLE_WORD and at < ends[text]:
-                following = kinds[characters[at]]
+            while kind != WHOLE_WORD and index < ends[text]:
+                following = kinds[characters[index]]
                 if following in (SEPARATOR, WHOLE_WORD):
                     break
                 has_digit |= following == DIGIT
-                word = word * MULTIPLIER + lower[characters[at]]
-                at += 1
+                word = word * MULTIPLIER + lower[characters[index]]
+                index += 1
             if fold_numbers and has_digit:
                 word = ANY_NUMBER
             if before and not (word == ANY_NUMBER and before == ANY_NUMBER):  # 1,250 is one
