@@ -24,7 +24,7 @@ class Channels(Protocol):
     """One feature's numbers for some texts."""
 
     def padded(self, rows: np.ndarray, side: Side, at_least: int) -> np.ndarray:
-        """(rows, time, channels), filled up with zeros."""
+        """Return these rows as a zero-padded array of (rows, time, channels)."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class RowFeatures:
     by_position: Channels | None = None
 
     def padded(self, rows: np.ndarray, side: Side, at_least: int) -> np.ndarray:
+        """Repeat each row's values at its positions, as (rows, time, channels)."""
         lengths = np.maximum(self.lengths[rows], min(at_least, 1))  # an empty text has a position
         is_token = np.arange(max([at_least, *lengths])) < lengths[:, None]
         if side == "pre":
@@ -96,35 +97,35 @@ class Feature(ABC):
     @property
     @abstractmethod
     def width(self) -> int:
-        """Its channels."""
+        """Its number of channels."""
 
     @property
     def table_rows(self) -> int:
-        """If its channels are ids: the rows that it needs the second embedding table to have."""
+        """The rows that it needs in the subword embedding table, if its channels are ids."""
         return 0
 
     @property
     def row_width(self) -> int:
-        """How many of its first channels are the same all along a row."""
+        """How many of its first channels are constant along a row."""
         return 0
 
     @property
     def floats_per_position(self) -> int:
-        """That `transform` keeps in memory for each position."""
+        """How many numbers `transform` keeps in memory for each position."""
         return 0
 
     @classmethod
     @abstractmethod
     def from_context(cls, context: FeatureContext) -> Self | None:
-        """None if the config does not ask for it."""
+        """Build the feature without labels, or return None if the config does not ask for it."""
 
     def fit_transform(self, texts: LabelledTokens) -> tuple[Self, Channels]:
-        """The feature once it has seen the labels, and the channels to train on."""
+        """Fit the feature on labelled texts, and return it with their training channels."""
         return self, self.transform(texts.tokens, cache=True)
 
     @abstractmethod
     def transform(self, tokens: TokenizedTexts, cache: bool) -> Channels:
-        """With `cache`, these texts will come again, so slow work is worth keeping."""
+        """Compute the channels of these texts. With `cache`, slow results are kept on disk."""
 
     @abstractmethod
     def save(self) -> SavedFeature: ...
@@ -134,11 +135,11 @@ class Feature(ABC):
     def load(cls, entry: dict[str, Any], read: FileReader) -> Self: ...
 
     def known_mask(self, unique_tokens: list[str]) -> np.ndarray | None:
-        """Which of these tokens it understands, if that is not up to the vocabulary."""
+        """Return which tokens it knows, or None if the vocabulary decides that."""
         return None
 
     def similarity(self, channels: Any) -> np.ndarray | None:
-        """(texts,): from 0 to 1, how like the training texts these are, if it can tell."""
+        """Return each text's similarity to the training texts, from 0 to 1, if it can tell."""
         return None
 
 
@@ -147,7 +148,7 @@ class PortableFeature(Feature):
 
     @abstractmethod
     def add_to_graph(self, export: ExportGraph) -> str:
-        """`transform`, as nodes. Returns their float (batch, time, width), zeros for padding."""
+        """Add `transform` as ONNX nodes, and return their (batch, time, width) output."""
 
     def similarity_in_graph(self, graph: Graph, channels: str) -> str | None:
         return None

@@ -35,6 +35,7 @@ class Bigrams(Feature):
 
     @classmethod
     def from_context(cls, context: FeatureContext) -> Self | None:
+        """Keep the commonest bigrams that recur, if `features.pairs` is on."""
         if not context.config.features.pairs:
             return None
         keys, counts = np.unique(

@@ -40,15 +40,18 @@ class QuantileScaler:
 
     @classmethod
     def fit(cls, values: np.ndarray) -> Self:
-        known = np.sort(values[np.isfinite(values)])
-        if not len(known):
+        """Fit a map from a number to its quantile among the training values."""
+        finite = np.sort(values[np.isfinite(values)])
+        if not len(finite):
             return cls([0.0], [0.5], False)
-        knots = np.unique(np.quantile(known, RANKS, method="nearest"))
-        ranks = (known.searchsorted(knots) + known.searchsorted(knots, "right")) / (2 * len(known))
-        return cls(knots.tolist(), ranks.tolist(), len(known) < len(values))
+        knots = np.unique(np.quantile(finite, RANKS, method="nearest"))
+        ranks = (finite.searchsorted(knots) + finite.searchsorted(knots, "right")) / (
+            2 * len(finite)
+        )
+        return cls(knots.tolist(), ranks.tolist(), len(finite) < len(values))
 
     def channels(self, values: np.ndarray) -> list[np.ndarray]:
-        """A blank takes the middle rank, and has a flag if training met any."""
+        """Scale values to ranks. A blank takes the middle one, and a flag if training had any."""
         is_blank = np.isnan(values)
         ranks = np.where(is_blank, 0.5, np.interp(values, self.knots, self.ranks))
         scaled = (ranks - 0.5) * 12**0.5  # to a spread of 1
@@ -70,6 +73,7 @@ class ColumnEncoder:
 
     @classmethod
     def fit(cls, column: Column, cells: Sequence[Cell], outputs: int) -> Self:
+        """Choose a column's encoding from its kind and its number of distinct values."""
         if column.kind != "category":
             numbers = np.sort([cell.number for cell in cells]).tolist()
             typical = [None if math.isnan(number) else number for number in _sample_evenly(numbers)]
@@ -82,7 +86,7 @@ class ColumnEncoder:
         return replace(encoder, outputs=min(outputs, MAX_OUTPUTS))
 
     def channels(self, cells: Sequence[Cell]) -> np.ndarray:
-        """(rows, channels). A category that training never met gives zeros."""
+        """Encode cells as (rows, channels). An unseen category gives zeros."""
         if self.scales:
             pairs = zip(self.scales, _numeric_components(self.kind, cells), strict=True)
             return np.column_stack([c for scale, values in pairs for c in scale.channels(values)])
@@ -101,12 +105,12 @@ class ColumnEncoder:
         return [Cell("", None if s is None else EPOCH + timedelta(seconds=s)) for s in self.typical]
 
     def commonest_values(self, max_count: int) -> list[str]:
-        """Of a category's values."""
+        """Return up to `max_count` of a category's values."""
         seen = self.one_hot or [key[1:] for key in self.means if key.startswith("=")]
         return list(filter(None, seen))[:max_count]
 
     def can_use(self, cell: Cell) -> bool:
-        """A blank says something only if training had blanks too."""
+        """Return whether a cell is informative. A blank is only if training had blanks too."""
         if self.scales:
             return cell.value is not None or (cell.is_blank and self.scales[0].has_blanks)
         if self.one_hot:
@@ -118,6 +122,7 @@ class ColumnEncoder:
     def fit_transform(
         self, cells: Sequence[Cell], targets: np.ndarray, folds: np.ndarray
     ) -> tuple[Self, np.ndarray]:
+        """Fit a category's target means, and return them with out-of-fold training channels."""
         if not self.outputs:
             return self, self.channels(cells)
         keys = from_token_lists(map(_category_keys, cells))
@@ -156,6 +161,7 @@ class TabularFeatures(Feature):
         return cls(encodings) if encodings else None
 
     def fit_transform(self, texts: LabelledTokens) -> tuple[Self, RowFeatures]:
+        """Fit each column's target encoding on the outputs that vary most."""
         assert texts.targets is not None
         varied = np.sort(np.argsort(-texts.targets.std(axis=0), kind="stable")[:MAX_OUTPUTS])
         targets = texts.targets[:, varied]
@@ -189,7 +195,7 @@ def _by_row(channels: Sequence[np.ndarray], tokens: TokenizedTexts) -> RowFeatur
 
 
 def _numeric_components(kind: str, cells: Sequence[Cell]) -> list[np.ndarray]:
-    """A date is also a day of the week, a time of year and a time of day."""
+    """Return a column's numbers. A date adds its weekday, day of the year and time of day."""
     values = np.array([cell.number for cell in cells], float)
     if kind == "number":
         return [values]
@@ -198,18 +204,18 @@ def _numeric_components(kind: str, cells: Sequence[Cell]) -> list[np.ndarray]:
 
 
 def _category_keys(cell: Cell) -> list[str]:
-    """The whole cell, and then its words, which tell of "Hardcover, May 2014" even if it is new."""
+    """Return keys for the whole cell and for its words, which help with an unseen value."""
     whole = str(cell.value)
     return [f"={whole}", *dict.fromkeys(re.findall(WORD, whole[:1_000]))]
 
 
 def _key_means(sums: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """(keys, [mean targets, rows])"""
+    """Return (keys, [smoothed mean targets, row count])."""
     return np.column_stack([sums / (rows[:, None] + PRIOR_ROWS), rows])
 
 
 def _mean_channels(keys: Ragged, table: np.ndarray) -> np.ndarray:
-    """(rows, [the cell's means, how many rows they rest on, its words' means])"""
+    """Return (rows, [the cell's target means, their log count, its words' target means])."""
     whole = table[keys.values[keys.starts]]
     of_words = Ragged(table[keys.values], keys.lengths).sums() - whole
     words = np.maximum(keys.lengths - 1, 1)[:, None]

@@ -61,6 +61,7 @@ class EncoderVectors(PortableFeature):
         return cls(context.encoder, by_word=bool(context.tokens.alignment), of_pairs=of_pairs)
 
     def fit_transform(self, texts: LabelledTokens) -> tuple[Self, TokenVectors | AlignedVectors]:
+        """Encode the training texts, and fit the standardizer and the reference vectors on them."""
         encoded = self._encode(texts.tokens, cache=True)
         if not self.encoder.gives_sentence_vectors:
             lengths = (texts.tokens.sides if self.of_pairs else texts.tokens.token_indices).lengths
@@ -79,6 +80,7 @@ class EncoderVectors(PortableFeature):
         return AlignedVectors(vectors) if self.of_pairs else vectors
 
     def _encode(self, tokens: TokenizedTexts, cache: bool) -> TokenVectors:
+        """Run the encoder, and keep a vector for each token."""
         hf_tokenizer = self.encoder.pieces
         if self.of_pairs:
             tokens = TokenizedTexts(tokens.unique_tokens, tokens.sides)
@@ -120,6 +122,7 @@ class EncoderVectors(PortableFeature):
         )
 
     def add_to_graph(self, export: ExportGraph) -> str:
+        """Add the encoder's own graph to an export's, with the rounding that training had."""
         from rnn_cli.system.onnx_builder import FLOAT, FLOAT16
         from rnn_cli.system.tracing import Traced
 
@@ -131,7 +134,7 @@ class EncoderVectors(PortableFeature):
         return graph("Mul", rounded, graph.mask)
 
     def known_mask(self, unique_tokens: list[str]) -> np.ndarray | None:
-        """Also the pieces that the training texts lack."""
+        """Return which pieces the encoder knows, even if the training texts lack them."""
         return None if self.by_word else ~np.array(list(map(is_unknown, unique_tokens)))
 
     def similarity(self, channels: TokenVectors) -> np.ndarray | None:

@@ -86,7 +86,7 @@ class Featurizer:
         return featurizer
 
     def fit_transform(self, texts: LabelledTokens) -> tuple[Featurizer, ModelInputs]:
-        """The featurizer once it has seen the labels, and these texts as inputs to train on."""
+        """Fit the features on labelled texts, and return the featurizer and the training inputs."""
         inputs = self.to_ids(texts.tokens)
         encoded_labels = (
             inputs.windows.gather(texts.encoded_labels).values
@@ -120,14 +120,14 @@ class Featurizer:
         return np.minimum(tokens.token_indices.lengths, self.max_length)
 
     def transform(self, tokens: TokenizedTexts, cache: bool = False) -> ModelInputs:
-        """With `cache`, these texts will come again, so slow work is worth keeping."""
+        """Look up ids and compute features. With `cache`, slow results are kept on disk."""
         inputs = self.to_ids(tokens)
         for feature in self.features:
             inputs.channels[feature.key] = feature.transform(inputs.tokens, cache)
         return inputs
 
     def to_ids(self, tokens: TokenizedTexts) -> ModelInputs:
-        """Drops the tokens that have no id, and cuts long texts."""
+        """Look up ids without computing features. This drops tokens with no id, and truncates."""
         ids = self.vocabulary.lookup(tokens.unique_tokens)
         kept = tokens
         if not ids[1:].all():
@@ -141,7 +141,7 @@ class Featurizer:
         return ModelInputs(self.vocabulary, self.features, kept, tokens, ids, dropped)
 
     def unusable_cells(self, inputs: Inputs) -> list[list[str]]:
-        """For each row, the keys of the cells that tell the model nothing."""
+        """Return, for each row, the keys of the cells that tell the model nothing."""
         columns = self.get_feature(TabularFeatures)
         keys_by_row: list[list[str]] = [[] for _ in range(len(inputs))]
         for encoding in columns.encodings if columns else ():
@@ -151,12 +151,13 @@ class Featurizer:
         return keys_by_row
 
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
-        """How many the model would see of each."""
+        """Return how many tokens the model would see of each text."""
         return self.to_ids(self.tokenizer.tokenize_batch(texts)).lengths
 
     # As tokenizer.json, which also has constants that other programs need, and other files
 
     def save(self) -> tuple[dict[str, Any], Files]:
+        """Return the content of tokenizer.json, and the features' other files."""
         document: dict[str, Any] = {
             "settings": self.settings.model_dump(mode="json"),
             **self.tokenizer_config(),
@@ -200,6 +201,7 @@ class Featurizer:
 
 
 def tokenize_inputs(tokenizer: TokenizerProtocol, inputs: Inputs) -> TokenizedTexts:
+    """Tokenize each row's text or pair of texts, and attach its tabular columns."""
     if inputs.pairs is None:
         tokens = tokenizer.tokenize_batch(inputs.texts)
     else:

@@ -27,7 +27,7 @@ class Network(Protocol):
     def graph(self) -> OnnxModel: ...
 
     def forward(self, inputs: ModelInputs, name: str, width: int) -> np.ndarray:
-        """The graph's output of that name, as `ModelInputs.gathered` gives it."""
+        """Run the network, and return the output of that name in the texts' order."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class OnnxNetwork:
     )
 
     def forward(self, inputs: ModelInputs, name: str, width: int) -> np.ndarray:
+        """Run the graph in batches of similar length, on all cores."""
         sizes = input_sizes(inputs.vocabulary, inputs.features)
         widest = sizes.channels + self.head_units * (2 + sizes.subword_slots // 2)
         positions = min(BATCH_POSITIONS, BATCH_NUMBERS // widest)
@@ -60,6 +61,7 @@ class OnnxNetwork:
 
 @contextmanager
 def wrap_onnx_errors() -> Iterator[None]:
+    """Turn any failure of onnxruntime into an `RnnError` that names model.onnx."""
     try:
         yield
     except Exception as error:  # onnxruntime's errors share no base class

@@ -30,6 +30,7 @@ class LetterCase(Feature):
         return cls() if context.config.features.letter_case else None
 
     def transform(self, tokens: TokenizedTexts, cache: bool) -> LookupFeatures:
+        """Flag which case patterns each token matches."""
         cased = tokens.cased
         shapes = list(map(case_pattern, cased.unique_tokens))
         flags = {
@@ -48,7 +49,7 @@ class LetterCase(Feature):
 
 
 def case_pattern(word: str) -> str:
-    """A for a run of capitals, a for other letters, 0 for digits; any other character stays."""
+    """Return a word's shape: A for a run of capitals, a for other letters and 0 for digits."""
     kinds = (
         "A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in word
     )

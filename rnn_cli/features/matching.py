@@ -44,6 +44,7 @@ class PairOverlap(Feature):
 
     @classmethod
     def from_context(cls, context: FeatureContext) -> Self | None:
+        """Compute each training token's IDF, if the rows are pairs."""
         tokens = context.tokens
         if tokens.pair_lengths is None:
             return None
@@ -53,6 +54,7 @@ class PairOverlap(Feature):
         return cls(tokens.hashes[order], idf[order].clip(0.02).astype(np.float32))
 
     def transform(self, tokens: TokenizedTexts, cache: bool) -> RowFeatures:
+        """Compute the overlap features of each pair and of each of its tokens."""
         idf = np.append(self.idf, 1)[search_sorted_keys(self.hashes, tokens.hashes)]
         trigrams = from_token_lists(map(_trigrams, tokens.unique_tokens)).token_indices
         parts = np.array_split(np.arange(len(tokens)), len(tokens) // PAIRS_PER_CHUNK + 1)
@@ -72,7 +74,7 @@ class PairOverlap(Feature):
 
 
 def marked_by_side(tokens: TokenizedTexts) -> TokenizedTexts:
-    """For counting labels: a "not" that only the second text has is a token of its own."""
+    """Prefix each token of a pair with its side, and with whether the other side has it too."""
     if tokens.pair_lengths is None:
         return tokens
     sides = tokens.sides
@@ -92,7 +94,7 @@ def marked_by_side(tokens: TokenizedTexts) -> TokenizedTexts:
 def _overlap_features(
     sides: Ragged, idf: np.ndarray, trigrams: Ragged
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(pairs, PAIR_CHANNELS) and (positions, TOKEN_CHANNELS)"""
+    """Return overlap features as (pairs, PAIR_CHANNELS) and (positions, TOKEN_CHANNELS)."""
     token_indices = sides.values.astype(np.int64)
     row_ids = sides.row_ids  # 2n is the first side of pair n, and 2n + 1 its second
     weights = idf[token_indices]
@@ -130,7 +132,7 @@ def _overlap_features(
 
 
 def _proximity(is_shared: np.ndarray, row_ids: np.ndarray) -> np.ndarray:
-    """To the nearest shared token of the same side. What is said of an aspect stands near it."""
+    """Return a weight that decays with the distance to the nearest shared token of that side."""
     indices = np.arange(len(row_ids)) + row_ids.astype(np.int64) * FAR
     shared = np.concatenate([[-np.inf], indices[is_shared], [np.inf]])
     following = np.searchsorted(shared, indices)

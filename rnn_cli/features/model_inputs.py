@@ -69,11 +69,12 @@ class ModelInputs:
 
     @property
     def row_ids(self) -> np.ndarray:
-        """The text of each row."""
+        """The index of the text that each row belongs to."""
         return self.windows.row_ids if self.windows else np.arange(len(self))
 
     @cached_property
     def ood_signals(self) -> OODSignals:
+        """Each text's word count, known-word count, and similarity to the training texts."""
         token_indices = (self.full_tokens if self.windows else self.tokens).token_indices
         is_word, is_known_word = word_flags(
             self.vocabulary, self.features, self.tokens.unique_tokens
@@ -94,7 +95,7 @@ class ModelInputs:
     def reorder_outputs(
         self, batches: Sequence[np.ndarray], outputs: Sequence[np.ndarray], width: int
     ) -> np.ndarray:
-        """A network's outputs for these batches of rows, in the texts' order.
+        """Put a network's outputs for these batches back into the texts' order.
 
         That is (texts, width), or in windows (the texts' positions, width).
         """
@@ -114,21 +115,21 @@ class ModelInputs:
 
     @property
     def row_values(self) -> np.ndarray:
-        """(rows, channels): those that are the same all along a row."""
+        """The channels that are constant along a row, as (rows, channels)."""
         kinds = (RowFeatures, AlignedVectors)
         return np.hstack(
             [each.values for each in self.channels.values() if isinstance(each, kinds)]
         )
 
     def batch(self, rows: np.ndarray) -> np.ndarray:
-        """The network's input: padded on the right, with one token for an empty text."""
+        """Return these rows as a right-padded batch, with one token for an empty text."""
         batch = self.padded(rows, "post", at_least=1)
         ids = batch if batch.ndim == 2 else batch[..., 0]
         ids[self.lengths[rows] == 0, 0] = self.vocabulary.blank_id
         return batch
 
     def padded(self, rows: np.ndarray, side: Side, at_least: int = 0) -> np.ndarray:
-        """int32 (batch, time), or with features float32 (batch, time, [id, their channels])."""
+        """Return int32 (batch, time), or with features float32 (batch, time, [id, channels])."""
         ids = self.unique_token_ids.take(self.tokens.token_indices.padded(rows, side, at_least))
         if not self.channels:
             return ids
@@ -138,6 +139,7 @@ class ModelInputs:
 
 
 def input_sizes(vocabulary: Vocabulary, features: Sequence[Feature]) -> InputSizes:
+    """Return the sizes of the embedding tables and of the input's channels."""
     row_channels: list[int] = []
     start = 1
     for feature in features:
@@ -155,7 +157,7 @@ def input_sizes(vocabulary: Vocabulary, features: Sequence[Feature]) -> InputSiz
 def word_flags(
     vocabulary: Vocabulary, features: Sequence[Feature], unique_tokens: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each entry: whether it is more than punctuation, and whether it is a known word."""
+    """Return, for each token, whether it is more than punctuation, and whether it is known."""
     is_word = np.array(
         [len(t) != 1 or unicodedata.category(t)[0] not in "PZ" for t in unique_tokens]
     )

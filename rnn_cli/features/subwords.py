@@ -52,7 +52,7 @@ class Subwords(PortableFeature):
 
     @classmethod
     def from_context(cls, context: FeatureContext) -> Self | None:
-        """Keeps the n-grams that the most distinct words share."""
+        """Keep the character n-grams that the most distinct words share."""
         if not (sizes := context.config.features.subwords):
             return None
         counts = Counter(
@@ -65,7 +65,7 @@ class Subwords(PortableFeature):
         return LookupFeatures(self.lookup(tokens.unique_tokens), tokens.token_indices)
 
     def lookup(self, unique_tokens: list[str]) -> np.ndarray:
-        """(entries, SUBWORDS_PER_WORD)"""
+        """Return each token's subword ids, as (tokens, SUBWORDS_PER_WORD)."""
         table = np.zeros((len(unique_tokens), SUBWORDS_PER_WORD), np.int32)
         for row, word in zip(table[1:], unique_tokens[1:], strict=True):
             found_ids = filter(None, map(self.ids.get, _ngrams(word, self.sizes)))

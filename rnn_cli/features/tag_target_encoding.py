@@ -43,6 +43,7 @@ class TagTargetEncoder(Feature):
 
     @classmethod
     def from_context(cls, context: FeatureContext) -> Self | None:
+        """Choose the longest n-gram, and return an empty table for `fit_transform` to fill."""
         numbers = max(context.positions, 1) * (context.num_labels + 1)
         max_ngram = context.config.features.evidence
         if max_ngram == "auto":
@@ -55,7 +56,7 @@ class TagTargetEncoder(Feature):
         return cls(max_ngram, context.num_labels) if max_ngram else None
 
     def fit_transform(self, texts: LabelledTokens) -> tuple[Self, Ragged]:
-        """A training text takes its counts from the other folds alone, as `Evidence` does."""
+        """Count the tags of each n-gram, and encode the training texts out of fold."""
         from scipy.sparse import csr_array
 
         lengths = texts.tokens.token_indices.lengths
@@ -97,7 +98,7 @@ class TagTargetEncoder(Feature):
         )
 
     def _keys(self, tokens: TokenizedTexts) -> list[np.ndarray]:
-        """For each length, (positions, that many): the n-grams that cover each position."""
+        """Return, for each length, the hashes of the n-grams that cover each position."""
         return [
             np.column_stack(
                 [ngram_hashes(tokens, first, first + length - 1) for first in range(1 - length, 1)]
@@ -106,6 +107,7 @@ class TagTargetEncoder(Feature):
         ]
 
     def _features(self, keys: list[np.ndarray]) -> np.ndarray:
+        """Turn the tag counts of each position's n-grams into its channels."""
         features = np.empty((len(keys[0]), self.max_ngram, self.tags + 1), np.float16)
         step = NUMBERS_PER_CHUNK // self.tags
         for order, ngram_keys in enumerate(keys):
@@ -117,7 +119,7 @@ class TagTargetEncoder(Feature):
         return features.reshape(len(features), self.width)
 
     def _tag_counts(self, keys: np.ndarray) -> np.ndarray:
-        """(positions, tags), summed over each position's n-grams."""
+        """Return (positions, tags): the tag counts summed over each position's n-grams."""
         firsts = self.keys.searchsorted(keys.ravel())
         sizes = self.keys.searchsorted(keys.ravel(), "right") - firsts
         rows = np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)

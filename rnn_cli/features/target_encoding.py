@@ -56,7 +56,7 @@ class NgramTargetEncoder(PortableFeature):
 
     @classmethod
     def from_context(cls, context: FeatureContext) -> Self | None:
-        """An empty table, which `learn` fills."""
+        """Choose the longest n-gram, and return an empty table for `fit_transform` to fill."""
         outputs = context.num_labels
         max_ngram = context.config.features.evidence
         if max_ngram == "auto":
@@ -73,10 +73,10 @@ class NgramTargetEncoder(PortableFeature):
         return cls(max_ngram, np.zeros(outputs), np.zeros(0, np.uint64), np.zeros((0, outputs + 1)))
 
     def fit_transform(self, texts: LabelledTokens) -> tuple[Self, Ragged]:
-        """A training text takes its counts from the other folds alone.
+        """Count the labels of each n-gram, and encode the training texts out of fold.
 
-        With its own label among them, the model would learn to read that label back, and be lost
-        on new texts.
+        With its own label among the counts, the model would learn to read that label back, and be
+        lost on new texts.
         """
         from rnn_cli.kernels.counting import count_out_of_fold
 
@@ -133,6 +133,7 @@ class NgramTargetEncoder(PortableFeature):
         return cls(entry["longest"], np.array(entry["priors"]), keys, counts)
 
     def add_to_graph(self, export: ExportGraph) -> str:
+        """Add ONNX nodes that hash each n-gram and look up its features."""
         from rnn_cli.system.onnx_builder import END, INT64
         from rnn_cli.system.tracing import Traced
 
@@ -151,7 +152,7 @@ class NgramTargetEncoder(PortableFeature):
         return graph("Mul", graph.to_float(graph("Reshape", features, [0, 0, -1])), graph.mask)
 
     def encode(self, tokens: TokenizedTexts) -> np.ndarray:
-        """(positions, channels) for texts that were not counted."""
+        """Return (positions, channels) for texts that were not counted."""
         token_indices = tokens.token_indices
         features = np.zeros(
             (len(token_indices.values), self.max_ngram, self.counts.shape[1]), np.float16
@@ -172,6 +173,7 @@ class NgramTargetEncoder(PortableFeature):
         return features.reshape(len(features), self.width)
 
     def _lookup(self, keys: np.ndarray) -> np.ndarray:
+        """Return the features of each n-gram key, with zeros for an unseen one."""
         # In order, the keys walk through the large table once, and do not jump about in it.
         distinct, inverse = np.unique(keys, return_inverse=True)
         indices = np.minimum(np.searchsorted(self.keys, distinct), len(self.keys) - 1)
@@ -184,9 +186,9 @@ class NgramTargetEncoder(PortableFeature):
 def ngram_keys(
     tokens: TokenizedTexts, indices: np.ndarray, sizes: np.ndarray, max_ngram: int
 ) -> list[np.ndarray]:
-    """For each length, a 64-bit hash of the n-gram that ends at each of these positions.
+    """Return, for each length, a 64-bit hash of the n-gram that ends at each of these positions.
 
-    `places` rise, and `sizes` says how many of them lie in each text.
+    `indices` rise, and `sizes` says how many of them lie in each text.
     """
     token_indices = tokens.token_indices
     tokens_before = indices - np.repeat(token_indices.starts, sizes)
@@ -198,7 +200,7 @@ def ngram_keys(
 
 
 def combine_hashes(hashes: list[Any], tokens_before: Any) -> list[Any]:
-    """From the hashes of the tokens 0, 1, ... steps back. Also traced into an export's graph."""
+    """Combine the hashes of the tokens 0, 1, ... steps back into a key for each n-gram length."""
     all_keys = []
     for length in range(1, len(hashes) + 1):
         keys = hashes[length - 1]
@@ -211,7 +213,7 @@ def combine_hashes(hashes: list[Any], tokens_before: Any) -> list[Any]:
 
 
 def smoothed_log_odds(counts: np.ndarray, priors: np.ndarray) -> np.ndarray:
-    """With two balanced classes the log-odds are log((p + 1) / (q + 1)). Unseen gives zeros."""
+    """Turn label counts into smoothed log-odds and a log count. An unseen n-gram gives zeros."""
     features = np.empty(counts.shape, np.float16)
     step = NUMBERS_PER_CHUNK // counts.shape[1] + 1
     for start in range(0, len(counts), step):
