@@ -35,7 +35,7 @@ class MemberData:
     folds: np.ndarray | None = None  # (rows,), if trees will go on from the paths
 
     def out_of_fold(self, features: Any, solver: Callable[..., np.ndarray]) -> np.ndarray | None:
-        """Each row's logits from a model of the other folds."""
+        """Return each row's logits from a model fitted on the other folds."""
         if self.folds is None:
             return None
         logits = np.zeros((len(self.rows), self.task.outputs), np.float32)
@@ -68,7 +68,7 @@ class EnsembleMember(ABC):
     @classmethod
     @abstractmethod
     def fit(cls, data: MemberData) -> Self | None:
-        """None if the inputs lack what it reads."""
+        """Fit the model, or return None if the inputs lack what it reads."""
 
     @property
     def title(self) -> str:
@@ -83,8 +83,8 @@ class EnsembleMember(ABC):
 
     @abstractmethod
     def layers(self, weight: float) -> list[LayerRecipe]:
-        """Their outputs add up to `share` times the logits, without the bias."""
+        """Describe Keras layers whose outputs sum to `weight` times the logits, without the bias."""
 
     @abstractmethod
     def add_to_graph(self, graph: "Graph", batch: str, weight: float) -> list[str]:
-        """The same, as nodes on the network's input."""
+        """Add ONNX nodes whose outputs sum to `weight` times the logits, without the bias."""

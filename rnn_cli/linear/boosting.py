@@ -24,7 +24,7 @@ class Forest(NamedTuple):
 
     @property
     def place_values(self) -> np.ndarray:
-        """A tree's answers are the binary digits of its leaf's number."""
+        """Powers of two, since a tree's comparisons are the binary digits of its leaf's index."""
         return 2 ** np.arange(self.features.shape[1], dtype=np.float32)[::-1]
 
     def logits(self, values: np.ndarray) -> np.ndarray:
@@ -37,7 +37,10 @@ class Forest(NamedTuple):
 def fit_base_margin(
     data: MemberData, member_logits: Sequence[np.ndarray]
 ) -> tuple[list[float], np.ndarray, np.ndarray]:
-    """Each path's share and a bias, and the logits that those give, out of fold."""
+    """Fit the members' coefficients and a bias by Newton's method, as the trees' base margin.
+
+    Also returns the out-of-fold logits that those give.
+    """
     targets = data.task.hard_targets(data.rows)
     weights = data.row_weights[:, None]
     coefficients = np.zeros(len(member_logits))
@@ -62,7 +65,7 @@ def fit_base_margin(
 
 
 def boost(data: MemberData, values: np.ndarray, base_margin: np.ndarray) -> Forest:
-    """One fold tells when to stop adding trees. Their leaves are then fitted to every row."""
+    """Fit boosted trees, stopping early on one fold, then refit the leaves on all rows."""
     from rnn_cli.kernels.trees import BINS, grow_tree
 
     assert data.folds is not None
@@ -116,7 +119,7 @@ def _leaf_ids(bins: np.ndarray, tree: np.ndarray) -> np.ndarray:
 
 
 def _leaf_values(leaf_ids: np.ndarray, grad_hess: np.ndarray) -> np.ndarray:
-    """(leaves, outputs): a short Newton step for each."""
+    """Return a shrunken Newton step for each leaf, as (leaves, outputs)."""
     columns = grad_hess.reshape(len(grad_hess), -1).T
     sums = np.array([np.bincount(leaf_ids, column, 2**TREE_DEPTH) for column in columns]).T
     return -LEARNING_RATE * sums[:, ::2] / (sums[:, 1::2] + L2_PENALTY)

@@ -23,6 +23,7 @@ class MeanVectorMember(EnsembleMember):
 
     @classmethod
     def fit(cls, data: MemberData) -> Self | None:
+        """Fit a linear model on the encoder's centred mean vectors, if there is an encoder."""
         if EncoderVectors.key not in data.inputs.channels:
             return None
         means = _means(data.inputs)

@@ -34,7 +34,7 @@ class Tfidf:
     def fit(
         cls, inputs: ModelInputs, sizes: InputSizes, of_subwords: bool, max_features: int
     ) -> tuple["Tfidf", Any]:
-        """Keeps the `most` keys that the most texts hold. Also returns these texts' matrix."""
+        """Fit the IDF of the commonest keys, and also return these texts' TF-IDF matrix."""
         keys, counts = _term_counts(inputs, sizes.words, of_subwords)
         document_frequency = np.bincount(counts.indices, minlength=len(keys))
         kept = np.sort(
@@ -55,7 +55,7 @@ class Tfidf:
         return self.sizes.subword_slots if self.of_subwords else 0
 
     def matrix(self, inputs: ModelInputs) -> Any:
-        """Sparse (texts, features), each row of unit length."""
+        """Return the sparse TF-IDF matrix of (texts, features), with rows of unit length."""
         from scipy.sparse import csr_array
 
         keys, counts = _term_counts(inputs, self.sizes.words, self.of_subwords)
@@ -64,7 +64,7 @@ class Tfidf:
         return _tfidf_normalize(counts @ renumber, self.idf)
 
     def product_in_graph(self, graph: "Graph", batch: str, weights: np.ndarray) -> str:
-        """`matrix @ weights`, from the network's input."""
+        """Add ONNX nodes that compute `matrix @ weights` from the network's input."""
         features = len(self.keys)
         keys = self._keys_in_graph(graph, batch)
         rows = graph.axis_length(keys, 0)
@@ -93,6 +93,7 @@ class Tfidf:
         return graph("Div", by_text(products, weights.shape[1]), graph("Sqrt", squares))
 
     def _keys_in_graph(self, graph: "Graph", batch: str) -> str:
+        """Add ONNX nodes for each text's keys: its subword ids, or its ids and their bigrams."""
         from rnn_cli.system.onnx_builder import END, INT64
 
         if self.sizes.channels > 1:
@@ -116,6 +117,7 @@ class TfidfMember(EnsembleMember):
 
     @classmethod
     def fit(cls, data: MemberData) -> Self:
+        """Fit a linear model on the TF-IDF of tokens and bigrams, and of any subwords."""
         from scipy import sparse
 
         max_features = max(MAX_WEIGHTS // data.task.outputs, MIN_FEATURES)
@@ -144,6 +146,7 @@ class TfidfMember(EnsembleMember):
         return self.bias + sum(tfidf.matrix(inputs) @ weights for tfidf, weights in self.bags)
 
     def layers(self, weight: float) -> list[LayerRecipe]:
+        """Describe a `Bag` layer for each TF-IDF vocabulary."""
         recipes = []
         for tfidf, weights in self.bags:
             features, outputs = weights.shape
@@ -160,7 +163,7 @@ class TfidfMember(EnsembleMember):
 
 
 def _term_counts(inputs: ModelInputs, words: int, of_subwords: bool) -> tuple[np.ndarray, Any]:
-    """The distinct keys, and how often each text holds each."""
+    """Return the distinct keys, and a sparse matrix of how often each text has each."""
     from scipy.sparse import csr_array
 
     def counted(rows: np.ndarray, columns: np.ndarray, *shape: int) -> Any:

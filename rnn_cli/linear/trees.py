@@ -30,6 +30,7 @@ class TreesMember(EnsembleMember):
 
     @classmethod
     def fit(cls, data: MemberData, linear: Sequence[EnsembleMember] = ()) -> Self:
+        """Fit boosted trees on the row features, from the linear members' out-of-fold logits."""
         member_logits = [member.out_of_fold for member in linear if member.out_of_fold is not None]
         coefficients, bias, start = fit_base_margin(data, member_logits)
         forest = boost(data, np.hstack([data.inputs.row_values, start]), start)
@@ -45,16 +46,16 @@ class TreesMember(EnsembleMember):
 
     @property
     def title(self) -> str:
-        return f"+ Trees({', '.join([*(path.name for path, _ in self.linear), 'row'])})"
+        return f"+ Trees({', '.join([*(member.name for member, _ in self.linear), 'row'])})"
 
     @property
     def parameters(self) -> int:
-        return self.forest.leaves.size + sum(path.parameters for path, _ in self.linear)
+        return self.forest.leaves.size + sum(member.parameters for member, _ in self.linear)
 
     def logits(self, inputs: ModelInputs) -> np.ndarray:
         start = np.tile(self.start_bias, (len(inputs), 1))
-        for path, share in self.linear:
-            start += share * (path.logits(inputs) - path.bias)
+        for member, weight in self.linear:
+            start += weight * (member.logits(inputs) - member.bias)
         return start + self.forest.logits(np.hstack([inputs.row_values, start]))
 
     def layers(self, weight: float) -> list[LayerRecipe]:
@@ -68,6 +69,7 @@ class TreesMember(EnsembleMember):
         ]
 
     def add_to_graph(self, graph: "Graph", batch: str, weight: float) -> list[str]:
+        """Add ONNX nodes for the linear members and for the trees that correct them."""
         from rnn_cli.system.onnx_builder import INT64
 
         features, thresholds, leaves = self.forest
