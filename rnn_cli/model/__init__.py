@@ -14,6 +14,7 @@ PROCESS = os.getpid()  # that TensorFlow started in
 
 @contextmanager
 def _environment(**values: str) -> Iterator[None]:
+    """Set environment variables for the duration of a block."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

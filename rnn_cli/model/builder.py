@@ -40,7 +40,7 @@ class KerasNetwork:
         return self.sequential([*self.body, self.head])
 
     def sequential(self, layers: list[Layer], name: str = "rnn") -> keras.Sequential:
-        """Any layers, on this network's kind of input."""
+        """Stack any layers on this network's kind of input."""
         channels = self.inputs.channels
         shape, dtype = ((None, channels), "float32") if channels > 1 else ((None,), "int32")
         with suppress_mask_warning():
@@ -53,7 +53,7 @@ def build_network(
     vectors: np.ndarray | None = None,
     make_head: Callable[[LayerSpec, keras.layers.Embedding], Layer] | None = None,
 ) -> KerasNetwork:
-    """`vectors` start the embedding table."""
+    """Build and initialize the Keras layers of a spec. `vectors` initialize the embedding."""
     with seeded(config.training.seed):
         body = [make_layer(layer_spec) for layer_spec in model_spec.body]
         table = body[0].words if isinstance(body[0], PackedEmbedding) else body[0]
@@ -73,7 +73,7 @@ def build_network(
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Keras seeds each initializer and dropout from Python's generator, which is the caller's."""
+    """Seed Python's generator for a block, since Keras seeds initializers and dropout from it."""
     before = random.getstate()
     random.seed(seed)
     try:
@@ -83,6 +83,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def make_layer(layer_spec: LayerSpec) -> Layer:
+    """Create one spec's Keras layer, wrapped in `Bidirectional` and `KeepMask` where needed."""
     layer = LAYERS[layer_spec.kind](**layer_spec.options)
     if layer_spec.merge_mode:
         layer = keras.layers.Bidirectional(layer, layer_spec.merge_mode, name=f"bi_{layer.name}")
@@ -92,7 +93,7 @@ def make_layer(layer_spec: LayerSpec) -> Layer:
 
 
 def chrono_initialize(body: list[Layer], steps: int, seed: int) -> None:
-    """Tallec and Ollivier's "chrono" start (2018).
+    """Set the gate biases by chrono initialization (Tallec and Ollivier 2018).
 
     A forget gate whose bias is log(n) keeps its memory for about n steps, so each unit draws its
     own n, up to the longest text. Keras starts that bias at 1, which forgets in three or four.

@@ -23,6 +23,7 @@ class PackedEmbedding(keras.layers.Layer):
         word_dropout: float = 0.0,
         **kwargs: Any,
     ) -> None:
+        """Create the word table, any subword table, and their dropout."""
         super().__init__(**kwargs)
         self.subword_slots = subword_slots
         self.words = keras.layers.Embedding(words, size, name="words")
@@ -42,6 +43,7 @@ class PackedEmbedding(keras.layers.Layer):
         return tf.concat([self.vectors(inputs, training), features], axis=-1)
 
     def vectors(self, inputs: tf.Tensor, training: bool) -> tf.Tensor:
+        """Look up each position's word vector, add its subwords' mean, and apply dropout."""
         ids = tf.cast(inputs[..., : 1 + self.subword_slots], tf.int32)
         if self.subwords is None:
             vectors = self.words(ids[..., 0])  # (batch, time, size)
@@ -51,24 +53,24 @@ class PackedEmbedding(keras.layers.Layer):
         return self.word_dropout(vectors, training=training)
 
     def _with_subwords(self, ids: tf.Tensor, subwords: keras.layers.Embedding) -> tf.Tensor:
-        """Each word plus the mean of its subwords, worked out once for each distinct word."""
+        """Return each word's vector plus its subwords' mean, computed once per distinct word."""
         rows = tf.reshape(ids, [-1, 1 + self.subword_slots])
         # Unknown words share an id, so a word is told by a 64-bit hash of its whole row.
         multipliers = np.random.default_rng(0).integers(2**62, size=rows.shape[1]) * 2 + 1
-        distinct, places = tf.unique(tf.reduce_sum(tf.cast(rows, tf.int64) * multipliers, axis=1))
+        distinct, indices = tf.unique(tf.reduce_sum(tf.cast(rows, tf.int64) * multipliers, axis=1))
         count = tf.size(distinct)
         rows = tf.gather(
-            rows, tf.math.unsorted_segment_min(tf.range(tf.size(places)), places, count)
+            rows, tf.math.unsorted_segment_min(tf.range(tf.size(indices)), indices, count)
         )
         used = tf.where(rows[:, 1:] > 0)  # (used slots, [word, slot]); most are empty
         # Any operation but a gather would first copy the whole table.
         subword_ids, slots = tf.unique(tf.gather_nd(rows[:, 1:], used))
-        found = tf.gather(subwords.embeddings.value, subword_ids)
+        subword_vectors = tf.gather(subwords.embeddings.value, subword_ids)
         # This changes no slot. It stops TensorFlow's graph optimiser from making that copy too.
         slots = tf.maximum(slots, 0)
-        means = tf.sparse.segment_mean(found, slots, used[:, 0], num_segments=count)
+        means = tf.sparse.segment_mean(subword_vectors, slots, used[:, 0], num_segments=count)
         vectors = tf.gather(self.words.embeddings.value, rows[:, 0]) + means
-        return tf.gather(vectors, tf.reshape(places, tf.shape(ids)[:2]))
+        return tf.gather(vectors, tf.reshape(indices, tf.shape(ids)[:2]))
 
     def compute_mask(self, inputs: tf.Tensor, mask: Any = None) -> Any:
         return keras.ops.not_equal(inputs[..., 0], 0)

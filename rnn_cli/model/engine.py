@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def set_threads(config: Config) -> None:
-    """Threads that have little to share only wake each other. A process can choose just once."""
+    """Set TensorFlow's thread pools for this config. A process can do so only once."""
     if HAS_GPU:
         return
     with suppress(RuntimeError):  # TensorFlow has run something already
@@ -30,7 +30,7 @@ def set_threads(config: Config) -> None:
 
 
 def training_layers(layers: list[keras.layers.Layer], config: Config) -> list[keras.layers.Layer]:
-    """Layers to train that share every weight with these, which stay the ones to save."""
+    """Return the layers to train: fused ones that share these layers' weights, where possible."""
     if config.training.engine == "auto" and (obstacle := _reason_not_to_fuse(config)):
         log.info("Using stock Keras: %s.", obstacle)
     return list(fuse(layers) if _uses_kernels(config) else layers)

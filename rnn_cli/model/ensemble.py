@@ -25,6 +25,7 @@ class EnsembleModel:
     ensemble_weights: EnsembleWeights
 
     def to_keras(self) -> keras.Sequential:
+        """Build a Keras model that sums the logits of the network and of the other members."""
         network = self.network
         activation = network.head.activation
         head = keras.layers.Dense(
@@ -48,7 +49,7 @@ class EnsembleModel:
         )
 
     def to_onnx(self) -> bytes:
-        """It gives the `probabilities`, their `logits` and each token's `embedding`."""
+        """Build an ONNX graph that gives `probabilities`, `logits` and each token's `embedding`."""
         graph = Graph()
         states = add_layers(graph, self.network.body, "tokens")
         kernel, bias = self._head_weights()
@@ -64,7 +65,7 @@ class EnsembleModel:
         return list(zip(self.members, self.ensemble_weights.weights[1:], strict=True))
 
     def _head_weights(self) -> list[np.ndarray]:
-        """Its bias stands for every path's."""
+        """Return the head's scaled kernel, and a bias that includes every member's."""
         kernel, bias = self.network.head.get_weights()
         network_weight = self.ensemble_weights.weights[0]
         bias = network_weight * bias + self.ensemble_weights.bias
@@ -73,7 +74,7 @@ class EnsembleModel:
 
 
 def serialize_graph(graph: Graph, network: KerasNetwork, outputs: list[Any]) -> bytes:
-    """The graph takes what the Keras model takes, and gives each token's `embedding` too."""
+    """Serialize a graph with the Keras model's input, and with `embedding` as one more output."""
     channels = network.model.inputs[0].shape[2:]
     tokens = value_info("tokens", "batch", "time", *channels, kind=FLOAT if channels else INT32)
     return graph.serialize([tokens], [*outputs, value_info("embedding", "batch", "time", "size")])

@@ -20,7 +20,7 @@ MERGES = {"mul": tf.multiply, "ave": lambda first, second: (first + second) / 2}
 
 
 def fuse(layers: list[Layer]) -> Iterator[Layer]:
-    """Each recurrent layer becomes a `Fused` that takes in the neighbours that it can."""
+    """Replace each recurrent layer, with its embedding and pooling, by a `Fused` layer."""
     rest = list(layers)
     while rest:
         before = rest[
@@ -38,7 +38,7 @@ def fuse(layers: list[Layer]) -> Iterator[Layer]:
 
 
 def _fusable_embedding(layers: list[Layer]) -> tuple[Layer | None, Dropout | None]:
-    """The table and its whole-word dropout, or a packed layer that does more than those."""
+    """Return the embedding and its word dropout, if a `Fused` layer can absorb these layers."""
     match layers:
         case [Embedding() as table]:
             return table, None
@@ -52,7 +52,7 @@ def _fusable_embedding(layers: list[Layer]) -> tuple[Layer | None, Dropout | Non
 
 
 def _merge_function(recurrent: Layer) -> Any:
-    """The kernels join the directions or add them. Any other merge is left to TensorFlow."""
+    """Return the TensorFlow function for a merge mode that the kernels lack, if any."""
     return MERGES.get(getattr(recurrent, "merge_mode", ""))
 
 
@@ -66,6 +66,7 @@ class Fused(Layer):
         word_dropout: Dropout | None = None,
         pooling: MaskedGlobalPooling1D | None = None,
     ) -> None:
+        """Set up the kernel stack for a recurrent layer, and for any embedding and pooling."""
         super().__init__()
         # A checkpoint lists the optimizer's moments in the order of these attributes' weights.
         self.packed = embedding if isinstance(embedding, PackedEmbedding) else None
@@ -90,7 +91,7 @@ class Fused(Layer):
         self.built = True
 
     def copy_frozen_table(self) -> None:
-        """The kernels hold their own copy of one, which spares them a copy at every step."""
+        """Give the kernels their own copy of a frozen embedding, to spare one at every step."""
         if isinstance(self.embedding, Embedding) and not self.embedding.trainable:
             self.stack.frozen_table = self.embedding.embeddings.numpy()
 
@@ -98,6 +99,7 @@ class Fused(Layer):
         self.stack.carried = None
 
     def call(self, inputs: tf.Tensor, mask: Any = None, training: bool = False) -> tf.Tensor:
+        """Run the stack on the NumPy kernels, with their backward pass as a custom gradient."""
         mask = self._input_mask(inputs, mask)
         cells = [r.cell for r in rnn_directions(self.recurrent)]
         ones = tf.ones([tf.shape(inputs)[0], cells[0].kernel.shape[0]])
@@ -153,7 +155,7 @@ class Fused(Layer):
 
 
 def _dropout_mask(cell: Layer, ones: tf.Tensor) -> tf.Tensor:
-    """The very mask that the stock layer would draw."""
+    """Draw the same input dropout mask that the Keras layer would."""
     mask = cell.get_dropout_mask(ones)
     cell.reset_dropout_mask()
     return ones if mask is None else mask

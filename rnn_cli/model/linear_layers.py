@@ -18,6 +18,7 @@ class Bag(keras.layers.Layer):
     """
 
     def __init__(self, features: int, outputs: int, words: int, slots: int, **kwargs: Any) -> None:
+        """Create the frozen keys, IDF and kernel."""
         super().__init__(**kwargs)
         self.outputs = outputs
         self.words = words
@@ -31,19 +32,20 @@ class Bag(keras.layers.Layer):
         self.is_packed = len(input_shape) == 3
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Compute each text's unit-length TF-IDF vector times the kernel."""
         keys = self._keys_in(inputs)  # (batch, any number)
         features = self.keys.shape[0]
-        places = tf.searchsorted(self.keys.value, tf.reshape(keys, [-1]), out_type=tf.int64)
-        places = tf.reshape(tf.minimum(places, features - 1), tf.shape(keys))
-        found = tf.where(tf.gather(self.keys.value, places) == keys)
-        cells = found[:, 0] * features + tf.gather_nd(places, found)
+        indices = tf.searchsorted(self.keys.value, tf.reshape(keys, [-1]), out_type=tf.int64)
+        indices = tf.reshape(tf.minimum(indices, features - 1), tf.shape(keys))
+        matches = tf.where(tf.gather(self.keys.value, indices) == keys)
+        cells = matches[:, 0] * features + tf.gather_nd(indices, matches)
         cells, _, counts = tf.unique_with_counts(cells)
         texts = cells // features
-        places = cells % features
+        indices = cells % features
         batch = tf.shape(keys)[0]
 
-        values = (1 + tf.math.log(tf.cast(counts, tf.float32))) * tf.gather(self.idf.value, places)
-        rows = tf.cast(tf.gather(self.kernel.value, places), tf.float32) * values[:, None]
+        values = (1 + tf.math.log(tf.cast(counts, tf.float32))) * tf.gather(self.idf.value, indices)
+        rows = tf.cast(tf.gather(self.kernel.value, indices), tf.float32) * values[:, None]
         squares = tf.math.unsorted_segment_sum(values**2, texts, batch)[:, None]
         return tf.math.unsorted_segment_sum(rows, texts, batch) / tf.sqrt(
             tf.maximum(squares, 1e-12)
@@ -121,6 +123,7 @@ class Trees(SummedPaths):
     """Oblivious trees, which read some channels and the paths' logits, and add to those logits."""
 
     def __init__(self, channels: list[int], shape: list[int], share: float, **kwargs: Any) -> None:
+        """Create the frozen weights of trees whose leaves have this `shape`."""
         super().__init__(**kwargs)
         self.channels = tuple(channels)
         self.share = share
@@ -133,26 +136,28 @@ class Trees(SummedPaths):
         self.leaves = self.add_weight(tuple(shape), **fixed)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Add the trees' leaf values to the linear members' logits."""
         row_values = tf.gather(inputs[:, 0], self.channels, axis=1)
         start = tf.zeros_like(row_values[:, :1]) + self.bias + sum(p(inputs) for p in self.paths)
-        asked = tf.gather(tf.concat([row_values, start], axis=1), self.features.value, axis=1)
-        answers = tf.cast(asked > self.thresholds, tf.int32)  # (batch, trees, levels)
-        places = tf.reduce_sum(answers * 2 ** tf.range(answers.shape[2])[::-1], axis=2)
-        found = tf.gather(self.leaves.value, tf.transpose(places), batch_dims=1)
-        return self.share * (start + tf.reduce_sum(found, axis=0))
+        tested = tf.gather(tf.concat([row_values, start], axis=1), self.features.value, axis=1)
+        is_above = tf.cast(tested > self.thresholds, tf.int32)  # (batch, trees, levels)
+        leaf_ids = tf.reduce_sum(is_above * 2 ** tf.range(is_above.shape[2])[::-1], axis=2)
+        leaf_values = tf.gather(self.leaves.value, tf.transpose(leaf_ids), batch_dims=1)
+        return self.share * (start + tf.reduce_sum(leaf_values, axis=0))
 
     def compute_output_shape(self, input_shape: TensorShape) -> TensorShape:
         return input_shape[0], self.bias.shape[0]
 
     def get_config(self) -> dict[str, Any]:
-        own = {"channels": list(self.channels), "shape": list(self.leaves.shape)}
-        return super().get_config() | own | {"share": self.share}
+        config = {"channels": list(self.channels), "shape": list(self.leaves.shape)}
+        return super().get_config() | config | {"share": self.share}
 
 
 LINEAR_LAYERS = {kind.__name__: kind for kind in (Bag, MeanVector, Trees)}
 
 
 def layer_from_recipe(recipe: LayerRecipe) -> keras.layers.Layer:
+    """Create the Keras layer that a recipe describes, and assign its weights."""
     kind = LINEAR_LAYERS[recipe.kind]
     if issubclass(kind, SummedPaths):
         layer = kind(**recipe.options, paths=list(map(layer_from_recipe, recipe.inner)))

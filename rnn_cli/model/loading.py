@@ -24,7 +24,7 @@ PARTS = {"DTypePolicy", "GlorotUniform", "Orthogonal", "RandomUniform", "Zeros",
 
 
 def load_network(saved: bytes, custom_layers: Sequence[str] = ()) -> keras.Model:
-    """Keras builds whatever a file names, so a name that rnn never writes is refused first."""
+    """Load model.keras from bytes, first refusing any class name that rnn never writes."""
     with tempfile.TemporaryDirectory() as folder, suppress_mask_warning():
         path = Path(folder, "model.keras")
         path.write_bytes(saved)

@@ -82,6 +82,7 @@ class MaskedGlobalPooling1D(keras.layers.Layer):
         self.parts = POOLED_PARTS[mode]
 
     def call(self, inputs: tf.Tensor, mask: Any = None) -> tf.Tensor:
+        """Pool the states over time, ignoring padding."""
         real = tf.cast(mask, inputs.dtype)[..., None]  # (batch, time, 1)
         count = tf.maximum(tf.reduce_sum(real, axis=1), 1)
         pool = {

@@ -44,6 +44,7 @@ class NextTokenHead(keras.layers.Layer):
         return [self.table.embeddings.numpy().T, self.bias.numpy()]
 
     def as_dense(self) -> keras.layers.Dense:
+        """Return a softmax Dense layer with the same weights, for the saved model."""
         dense = keras.layers.Dense(
             len(self.frequencies), "softmax", kernel_initializer="zeros", name="head"
         )
@@ -52,7 +53,7 @@ class NextTokenHead(keras.layers.Layer):
         return dense
 
     def compute_loss(self, targets: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
-        """The mean over the positions. `targets` are (batch, time, 1): each next token's id."""
+        """Return the mean cross-entropy of the next tokens, whose ids are (batch, time, 1)."""
 
         @tf.custom_gradient
         def loss_of(*tensors: tf.Tensor) -> Any:
@@ -63,13 +64,14 @@ class NextTokenHead(keras.layers.Layer):
         return loss_of(states, *map(tf.convert_to_tensor, (self.table.embeddings, self.bias)))
 
     def log_probabilities(self, states: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
-        """(batch, time, 1): each token's log-probability among all, and 0 for the first."""
+        """Return each token's log-probability as (batch, time, 1), with 0 for the first."""
         weights = map(tf.convert_to_tensor, (self.table.embeddings, self.bias))
         return tf.numpy_function(_log_probabilities, [states, *weights, ids], tf.float32)
 
     def _loss(
         self, states: np.ndarray, table: np.ndarray, bias: np.ndarray, targets: np.ndarray
     ) -> list[Any]:
+        """Compute the sampled softmax loss, and its gradients by the states, table and bias."""
         ids = targets.ravel().astype(np.int64)
         scored, sampling_probabilities = self._sample_ids(ids)
         losses, gradients = softmax_losses(
@@ -87,7 +89,7 @@ class NextTokenHead(keras.layers.Layer):
         return [losses.mean(), gradients.states.reshape(states.shape) / len(ids), d_table, d_bias]
 
     def _sample_ids(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A sampled softmax: the batch's targets and some others, each with its chance of that."""
+        """Return the ids for a sampled softmax, and each one's probability of being sampled."""
         count = len(self.frequencies)
         if count <= MAX_IDS_IN_FULL:
             return np.arange(count), np.ones(count)
@@ -100,6 +102,7 @@ class NextTokenHead(keras.layers.Layer):
 def _log_probabilities(
     states: np.ndarray, table: np.ndarray, bias: np.ndarray, ids: np.ndarray
 ) -> np.ndarray:
+    """Compute the log-probability of each token from the state before it."""
     result = np.zeros((*ids.shape, 1), np.float32)
     is_token = ids[:, 1:] > 0
     if is_token.any():

@@ -25,9 +25,10 @@ def add_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) -> str:
 
 
 def add_stateful_layers(graph: Graph, layers: list[keras.layers.Layer], x: str) -> tuple[str, int]:
-    """They start from zeros, or from the input `state` that an earlier call gave as `next_state`.
+    """Add layers whose state goes in as `state` and comes out as `next_state`.
 
-    That is (1, batch, width), with each layer's state and any memory. Also returns the width.
+    That is (1, batch, width), with each layer's state and any memory, and defaults to zeros.
+    Returns the output and the width.
     """
     rnns = [rnn for layer in layers for rnn in rnn_directions(layer)]
     widths = [list(keras.tree.flatten(rnn.cell.state_size)) for rnn in rnns]
@@ -58,6 +59,7 @@ def _embedding(graph: Graph, layer: keras.layers.Embedding, ids: str) -> str:
 
 
 def _packed_embedding(graph: Graph, layer: PackedEmbedding, packed: str) -> str:
+    """Add ONNX nodes that look up word and subword vectors, and append the dense features."""
 
     def ids(start: int, stop: int) -> str:
         return graph("Cast", graph("Slice", packed, [start], [stop], [2]), to=INT32)
@@ -95,6 +97,7 @@ def _max_pooling(graph: Graph, layer: MaskedMaxPooling1D, x: str) -> str:
 
 
 def _recurrent(graph: Graph, layer: keras.layers.Layer, x: str) -> str:
+    """Add a recurrent layer, in one direction or both, as ONNX's RNN, LSTM or GRU operator."""
     rnns = rnn_directions(layer)
     operator, gate_order, attributes = RECURRENT_OPERATORS[cell_name(rnns[0])]
 
@@ -128,6 +131,8 @@ def _recurrent(graph: Graph, layer: keras.layers.Layer, x: str) -> str:
 
 
 def _global_pooling(graph: Graph, layer: MaskedGlobalPooling1D, x: str) -> str:
+    """Add ONNX nodes for masked max or mean pooling over time."""
+
     def largest() -> str:
         padding = graph("Sub", np.float32(1), graph.mask)
         lowered = graph("Add", x, graph("Mul", padding, np.float32(layer.BELOW_ANY_STATE)))

@@ -17,7 +17,7 @@ CELL_LAYERS = {cell: getattr(keras.layers, name) for cell, (name, _, _) in CELLS
 
 @contextmanager
 def suppress_mask_warning() -> Iterator[None]:
-    """Keras gives it for a last recurrent layer, whose output has no time axis left to mask."""
+    """Hide Keras's warning that a last recurrent layer drops the mask, which nothing needs."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*will therefore destroy the mask information")
         yield
@@ -25,8 +25,11 @@ def suppress_mask_warning() -> Iterator[None]:
 
 @contextmanager
 def tensorflow_context() -> Iterator[None]:
-    """Each model traces its own functions once. TensorFlow takes many models in a row, as in
-    scikit-learn's cross-validation, for one function that is traced again and again, and warns."""
+    """Hide TensorFlow's retracing and mask warnings, and explain an out-of-memory error.
+
+    TensorFlow takes many models in a row, as in cross-validation, for one function that is traced
+    again and again.
+    """
 
     def is_worth_showing(record: logging.LogRecord) -> bool:
         return "retracing" not in record.getMessage()
@@ -49,7 +52,7 @@ def unwrapped(layer: keras.layers.Layer) -> keras.layers.Layer:
 
 
 def rnn_directions(layer: keras.layers.Layer) -> list[keras.layers.RNN]:
-    """The one or two RNNs in a layer; none if it is not recurrent."""
+    """Return the one or two RNNs in a layer, or none if it is not recurrent."""
     layer = unwrapped(layer)
     if isinstance(layer, keras.layers.Bidirectional):
         return [layer.forward_layer, layer.backward_layer]

@@ -49,13 +49,13 @@ class TrainingModule(ABC):
     def __init__(
         self, config: Config, model_spec: ModelSpec, vectors: np.ndarray | None, head: HeadSpec
     ) -> None:
-        """`vectors` start the embedding table."""
+        """Build the model. `vectors` initialize the embedding table."""
 
     @abstractmethod
     def loss(self) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]: ...
 
     def metrics(self) -> dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]]:
-        """Functions of a batch's targets and outputs, to show in training."""
+        """Return the metrics to show in training, as functions of a batch's targets and outputs."""
         return {}
 
     @abstractmethod
@@ -68,7 +68,7 @@ class TrainingModule(ABC):
 
     @property
     def graph(self) -> OnnxModel:
-        """Of the network alone, under its present weights."""
+        """The ONNX graph of the network alone, under its present weights."""
         return OnnxModel(self.exportable((), EnsembleWeights([1.0])).to_onnx(), runs_once=True)
 
     @property
@@ -112,7 +112,7 @@ class SequentialModule(TrainingModule):
         return EnsembleModel(self.network, members, ensemble_weights)
 
     def head_output(self, states: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
-        """What the saved graph gives the task."""
+        """Compute from the last states what the saved graph would give the task."""
         return states @ self.head.kernel + self.head.bias
 
     def forward(self, inputs: ModelInputs, name: str, width: int) -> np.ndarray:

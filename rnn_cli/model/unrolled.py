@@ -64,7 +64,7 @@ class UnrolledNetwork:
 
     @tensorflow_context()
     def trace(self, batch: np.ndarray, weights: np.ndarray) -> Trace:
-        """Of a batch of one text. Its answer is the sum of its logits times the `weights`."""
+        """Run one text, and record its gates, its states and the gradient of `logits * weights`."""
         passes: list[_Pass] = []
         with tf.GradientTape() as tape:
             vectors = x = tf.identity(self._embedding(batch))
@@ -84,13 +84,14 @@ class UnrolledNetwork:
         )
 
     def head_scores(self, states: tf.Tensor) -> tf.Tensor:
-        """What the answer's weights apply to: the network's part of the logits, without a bias."""
+        """Return the network's part of the logits, without the bias."""
         return (states @ self.head.kernel)[0]
 
     def logits(self, states: tf.Tensor, batch: np.ndarray) -> np.ndarray:
         return self.head_scores(states).numpy() + self.head.bias.numpy()
 
     def _apply_layer(self, layer: Any, x: tf.Tensor, passes: list[_Pass], tape: Any) -> tf.Tensor:
+        """Apply one layer. A recurrent one is unrolled, with a probe added to each state."""
         if isinstance(layer, MaskedConv1D | MaskedMaxPooling1D | MaskedGlobalPooling1D):
             return layer(x, mask=no_padding(x))
         if not rnn_directions(layer):
@@ -109,7 +110,7 @@ class UnrolledNetwork:
         return MERGES[getattr(unwrapped(layer), "merge_mode", "concat")](outputs)[None]
 
     def _loop(self, rnn: keras.layers.RNN) -> Any:
-        """Compiled, since a thousand steps from Python would take many seconds."""
+        """Return a compiled scan over an RNN's cell, since a Python loop would take seconds."""
 
         def step(states: list[tf.Tensor], given: Any) -> list[tf.Tensor]:
             x, probes = given
@@ -128,6 +129,7 @@ def no_padding(x: tf.Tensor) -> tf.Tensor:
 
 
 def _cell_trace(recorded: _Pass, gradients: list[tf.Tensor]) -> CellTrace:
+    """Collect one direction's gates, states and gradient norms, in the text's order."""
     order = slice(None, None, -1 if recorded.rnn.go_backwards else 1)
     state, *memory = (each.numpy() for each in recorded.states)
     gates = _gates(recorded.rnn, recorded.inputs.numpy(), np.pad(state, [(1, 0), (0, 0)])[:-1])
@@ -148,7 +150,7 @@ def _cell_trace(recorded: _Pass, gradients: list[tf.Tensor]) -> CellTrace:
 def _gates(
     rnn: keras.layers.RNN, inputs: np.ndarray, previous_states: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """A Keras cell does not give these out, so they are worked out from its weights."""
+    """Recompute a cell's gate activations from its weights, since Keras does not return them."""
     kernel, recurrent_kernel, bias = rnn.cell.get_weights()
     sums = inputs @ kernel + previous_states @ recurrent_kernel + np.atleast_2d(bias).sum(axis=0)
     parts = np.split(tf.sigmoid(sums).numpy(), sums.shape[1] // rnn.units, axis=1)
