@@ -43,22 +43,22 @@ def flattened(cells: dict[str, Any]) -> dict[str, Any]:
     ]
     # The one marked as the ground truth, or else the last.
     chosen = max(reversed(done), key=lambda each: bool(each.get("ground_truth")), default={})
-    answers, remarks = _answers_in(chosen)
+    decoded, remarks = _answers_in(chosen)
     others = [_answers_in(each)[0] for each in done if each is not chosen]
-    for question, answer in answers.items() if not chosen.get("ground_truth") else ():
+    for question, answer in decoded.items() if not chosen.get("ground_truth") else ():
         given = [answer, *(other[question] for other in others if question in other)]
         if given[1:] and all(isinstance(each, int | float) for each in given):
-            answers[question] = fmean(given)
+            decoded[question] = fmean(given)
             remarks.add("have several ratings, whose mean is learnt")
         elif any(each != answer for each in given):
             remarks.add("have annotations that differ, of which the last is learnt")
     # Whatever labels came in with the data are not the annotator's.
     data = {
-        f"data.{key}" if _is_imported(key, value) or key in answers else key: value
+        f"data.{key}" if _is_imported(key, value) or key in decoded else key: value
         for key, value in cells["data"].items()
     }
-    own = {"annotation_id": chosen.get("id"), **data, **answers}
-    return AnnotatedCells(own, [question for question in answers if question != "spans"], remarks)
+    own = {"annotation_id": chosen.get("id"), **data, **decoded}
+    return AnnotatedCells(own, [question for question in decoded if question != "spans"], remarks)
 
 
 def _is_imported(key: str, value: Any) -> bool:
@@ -67,24 +67,24 @@ def _is_imported(key: str, value: Any) -> bool:
 
 def _answers_in(annotation: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
     """By question, with all spans under "spans". Also returns remarks on the rest."""
-    answers: dict[str, Any] = {}
+    decoded: dict[str, Any] = {}
     remarks = set()
     for result in annotation.get("result") or ():
         question = str(result.get("from_name", "label")) if isinstance(result, dict) else ""
         match result:
             case {"value": {"start": _, "end": _, "labels": _} as span}:
-                answers.setdefault("spans", []).append(span)
+                decoded.setdefault("spans", []).append(span)
             case {"value": {"start": _, "end": _}}:
                 remarks.add(f"answer {question!r} for single spans. Those answers are ignored")
             case {"value": {"choices": list(choices)}}:
-                answers.setdefault(question, []).extend(choices)
+                decoded.setdefault(question, []).extend(choices)
             case {"value": {"taxonomy": list(paths)}}:
-                answers.setdefault(question, []).extend(map(_path_name, paths))
+                decoded.setdefault(question, []).extend(map(_path_name, paths))
             case {"value": {"rating": number}} | {"value": {"number": number}}:
-                answers[question] = number
+                decoded[question] = number
             case {"type": kind}:
                 remarks.add(f"have a {kind}, which goes unused")
-    return answers, remarks
+    return decoded, remarks
 
 
 def _path_name(path: Any) -> str:
@@ -160,26 +160,26 @@ def with_prodigys_answers(table: Table, schema: Schema) -> Table:
     asked_again = sum(
         len({cell_text(r.cells.get(label)) for r in own}) > 1 for own in passes.values()
     )
-    answers: dict[int, Any] = {}
+    decoded: dict[int, Any] = {}
     if label == "label" and has_rejections and len(names) == 1:
         name = names.pop()
         log.info("%s: the rejected rows are the class 'not %s'.", table.name, name)
-        answers = {
+        decoded = {
             row.number: f"not {name}" for row in answered if prodigy_objection(row) is not None
         }
     elif label == "label" and asked_again > len(passes) / 2:
         log.info("%s: texts were asked about label by label, so this is multi-label.", table.name)
         for first, *others in passes.values():
             accepted = [row for row in (first, *others) if prodigy_objection(row) is None]
-            answers[first.number] = [row.cells.get(label) for row in accepted]
+            decoded[first.number] = [row.cells.get(label) for row in accepted]
         rows = [
             row
             for row in rows
-            if row.number in answers or row.cells.get("answer") not in ("accept", "reject")
+            if row.number in decoded or row.cells.get("answer") not in ("accept", "reject")
         ]
 
     def labelled(row: Row) -> Row:
-        answer = answers.get(row.number, prodigy_objection(row))
+        answer = decoded.get(row.number, prodigy_objection(row))
         return row if answer is None else row._replace(cells={**row.cells, label: answer})
 
     return replace(table, rows=list(map(labelled, rows)))

@@ -116,9 +116,9 @@ def named_header(filled: Sequence[Record], hints: TableHints) -> Record | None:
 
     def usual_names(record: Record) -> int:
         cells = enumerate(record.cells)
-        places = [at for at, cell in cells if name_key(cell_text(cell)[:99]) in expected]
+        indices = [index for index, cell in cells if name_key(cell_text(cell)[:99]) in expected]
         # In a file with no header, "question" may be a label; then it occurs again.
-        return sum(not _recurs(record, place, filled) for place in places)
+        return sum(not _recurs(record, index, filled) for index in indices)
 
     def stands_under_a_title(record: Record) -> bool:
         if one_column or record is top[0]:
@@ -187,10 +187,10 @@ def _has_values(top: Record, below: Sequence[Record]) -> bool:
 
 def _distinct(names: list[str]) -> list[str]:
     columns: dict[str, None] = {}
-    for place, name in enumerate(names, 1):
-        name = name or f"column {place}"
+    for index, name in enumerate(names, 1):
+        name = name or f"column {index}"
         while name in columns:
-            name = f"{name} ({place})"
+            name = f"{name} ({index})"
         columns[name] = None
     return list(columns)
 

@@ -221,14 +221,14 @@ def _labels(
             labels[-1] = ratings.SUMMARY
 
     names = schema.names("text")
-    for place, row in enumerate(table.rows):
+    for index, row in enumerate(table.rows):
         if dialect.separator and names[0] not in row.cells:
-            labels[place] = NO_TEXT
+            labels[index] = NO_TEXT
         for cell in map(row.cells.get, names):
             if isinstance(cell, list | dict) and not is_list_of_strings(cell):
                 raise RnnError(f"{table.name}, row {row.number}: the text is a nested value.")
             if isinstance(cell, Unusable):
-                labels[place] = cell
+                labels[index] = cell
     return labels, multi_label
 
 

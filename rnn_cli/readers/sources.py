@@ -145,13 +145,13 @@ def _ask_about(spare: Path, dataset: Dataset, reading: Reading) -> None:
 
 def _read_together(root: Path, paths: Sequence[Path], reading: Reading) -> Dataset:
     settings = reading.settings
-    asked = settings.format if settings.format in FOLDER_LAYOUTS else None
-    sides = {} if asked else folders.sides_of(paths)
+    options = settings.format if settings.format in FOLDER_LAYOUTS else None
+    sides = {} if options else folders.sides_of(paths)
     # Unless they are named as languages are, they may be two classes, as a.pos and a.neg.
     if sides and (reading.label_kind == "text" or {*map(len, sides)} == {2}):
         table = folders.from_one_side(root, sides, settings)
         return table_dataset(table, reading.with_settings(text=None, label=None))
-    layout = asked or folders.layout_of(root, paths, reading.label_kind in (None, "spans"))
+    layout = options or folders.layout_of(root, paths, reading.label_kind in (None, "spans"))
     if layout == "shards":
         first, *others = filter(folders.is_data, paths)
         dataset = _read([first], reading)

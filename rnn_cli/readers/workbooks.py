@@ -123,7 +123,7 @@ def _mark_broken(rows: list[list[Any]], source: bytes) -> None:
 
 
 def _column(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters))) - 1
+    return sum((letter - 64) * 26**index for index, letter in enumerate(reversed(letters))) - 1
 
 
 def _with_line_breaks(cell: Any) -> Any:

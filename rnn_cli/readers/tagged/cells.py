@@ -46,8 +46,8 @@ def written_spans(cell: Any) -> list[WrittenSpan]:
         return [  # CLUENER's
             WrittenSpan(int(start), int(end), label, quoted)
             for label, by_text in cell.items()
-            for quoted, places in by_text.items()
-            for start, end in places
+            for quoted, indices in by_text.items()
+            for start, end in indices
         ]
     except (TypeError, ValueError, AttributeError, LookupError, StopIteration):
         raise BadSpanError(
@@ -61,16 +61,16 @@ def _spans_in(item: Any) -> list[WrittenSpan]:
         return [WrittenSpan(int(item[0]), int(item[1]), str(item[2]).strip())]
     labels = _first_of(item, LABEL_KEYS)
     spans = []
-    for place in item.get("points", [item]):
-        has_pair = not any(key in place for key in START_KEYS)
+    for index in item.get("points", [item]):
+        has_pair = not any(key in index for key in START_KEYS)
         start, end = (
-            _first_of(place, PAIR_KEYS)
+            _first_of(index, PAIR_KEYS)
             if has_pair
-            else (_first_of(place, START_KEYS), _first_of(place, END_KEYS))
+            else (_first_of(index, START_KEYS), _first_of(index, END_KEYS))
         )
         for label in labels if isinstance(labels, list) else [labels]:
             spans.append(
-                WrittenSpan(int(start), int(end), type_with_role(label, item), place.get("text"))
+                WrittenSpan(int(start), int(end), type_with_role(label, item), index.get("text"))
             )
     return spans
 

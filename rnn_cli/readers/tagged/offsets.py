@@ -64,13 +64,15 @@ class WrittenRow:
             )
         start = placed.start + len(inside) - len(inside.lstrip())
         edges = (start, start + len(inside.strip()))
-        if not inside.strip() or any(at and _two_letters.match(self.text, at - 1) for at in edges):
+        if not inside.strip() or any(
+            index and _two_letters.match(self.text, index - 1) for index in edges
+        ):
             return MISFIT
         return NEAT if inside[0].isalnum() and inside[-1].isalnum() else UNUSUAL
 
     def cuts_a_name(self, span: WrittenSpan) -> bool:
         """As the tokens "Ann" of "Ann Lee" would."""
-        words = [self.text[slice(*place)] for place in self._tokens[span.end - 1 : span.end + 1]]
+        words = [self.text[slice(*index)] for index in self._tokens[span.end - 1 : span.end + 1]]
         return len(words) == 2 and all(map(str.istitle, words))
 
     def read(self, way: str) -> Spans:
@@ -106,7 +108,7 @@ class WrittenRow:
         if max(self.text, default="") <= "\uffff":
             return {}
         units = accumulate((2 if character > "\uffff" else 1 for character in self.text), initial=0)
-        return {unit: place for place, unit in enumerate(units)}
+        return {unit: index for index, unit in enumerate(units)}
 
 
 def way_of_counting(source: str, rows: Sequence[WrittenRow], known: str | None) -> str:

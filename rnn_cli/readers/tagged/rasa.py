@@ -53,11 +53,11 @@ def rasa_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
 def _in_yaml(content: str) -> Iterator[Example]:
     """From YAML's nodes, which know their lines and construct nothing."""
     for block in _mapping(yaml.compose(content, Loader=yaml.BaseLoader))["nlu"].value:
-        entries = _mapping(block)
-        if not {"intent", "examples"} <= entries.keys():
+        token_indices = _mapping(block)
+        if not {"intent", "examples"} <= token_indices.keys():
             continue
-        intent = entries["intent"].value
-        examples = entries["examples"]
+        intent = token_indices["intent"].value
+        examples = token_indices["examples"]
         if isinstance(examples, yaml.ScalarNode):
             numbered = enumerate(examples.value.split("\n"), examples.start_mark.line + 2)
             yield from ((n, intent, m[1]) for n, line in numbered if (m := _EXAMPLE.match(line)))

@@ -72,10 +72,10 @@ def tagged_columns(table: Table, spans: SpanColumns, reading: Reading) -> list[C
         if others:
             raise RnnError(f"{table.name}: spans lie in one text, so data.text takes one column.")
 
-    asked = [] if table.is_made_up else asked_columns(table, settings.label, "label")
+    options = [] if table.is_made_up else asked_columns(table, settings.label, "label")
     by_key = {name_key(column): column for column in table.columns}
     usual = [by_key[name] for name in INTENT_NAMES if name in by_key and name not in TAG_NAMES]
-    intents = [column for column in (*asked, *usual) if column != spans.spans][:1]
+    intents = [column for column in (*options, *usual) if column != spans.spans][:1]
     if not table.is_made_up:
         also = f", intents from {intents[0]!r}" if intents else ""
         log.info("%s: texts from %r, spans from %r%s.", table.name, text, spans.spans, also)
@@ -189,14 +189,14 @@ def _found_in_row(
 
 def _places_in(text: str, tokens: list[str]) -> list[tuple[int, int]]:
     """Empty if these are not the text's tokens."""
-    places = []
+    indices = []
     end = 0
     for token in tokens:
         if (start := text.find(token, end)) < 0:
             return []
         end = start + len(token)
-        places.append((start, end))
-    return places
+        indices.append((start, end))
+    return indices
 
 
 def _token_tags(words: Any, tags: list[Any], is_token_list: bool) -> TokenTags | Unusable:
