@@ -100,7 +100,7 @@ class Classification(
         return probabilities - targets, probabilities * (1 - probabilities)
 
     def row_weights(self, rows: Examples[Classes], settings: TrainingConfig) -> np.ndarray:
-        """With class weights, a row weighs as its rarest label; with no label, as the commonest."""
+        """Return sample weights. With class weights, a row weighs as its rarest label."""
         if not settings.class_weights:
             return super().row_weights(rows, settings)
         y_true = self.multi_hot(rows.target.labels)
@@ -112,6 +112,7 @@ class Classification(
         return self.epoch_scores(rows, self.forward(network, inputs))
 
     def epoch_scores(self, rows: Examples[Classes], raw: RawOutput) -> dict[str, float | None]:
+        """Return the validation loss, accuracy and micro-F1 of an epoch."""
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_accuracy", "val_micro_f1"))
         y_true = self.multi_hot(rows.target.labels)
@@ -141,6 +142,7 @@ class Classification(
     def calibrate(
         self, held_out: HeldOutOutputs, prior: EnsembleWeights, allow_sharpening: bool
     ) -> tuple[Self, EnsembleWeights]:
+        """Fit the ensemble weights, the thresholds and the confidence on held-out rows."""
         y_true = self.multi_hot(held_out.rows.target.labels)
         ensemble_weights = calibration.fit_ensemble_weights(
             self, all_logits(held_out), y_true, prior.weights
@@ -163,6 +165,7 @@ class Classification(
     def to_predictions(
         self, texts: Sequence[str], decoded: DecodedClasses, threshold: float | None
     ) -> Iterator[Prediction]:
+        """Yield each text's label or labels, probabilities and confidence."""
         decisions = self.decide(decoded.probabilities).tolist()
         probabilities = decoded.probabilities.tolist()
         confidence = decoded.confidence.tolist()
@@ -198,7 +201,7 @@ class Classification(
         return evaluation.metrics(decoded.confidence, rows.split_groups)
 
     def row_results(self, rows: Examples[Classes], decoded: DecodedClasses) -> np.ndarray:
-        """Whether each row is right. One of a class that the model lacks never is."""
+        """Return whether each row is right. One of a class that the model lacks never is."""
         return ClassEvaluation.from_probabilities(
             self, rows.target, decoded.probabilities
         ).is_correct
@@ -236,7 +239,7 @@ class Classification(
         ).confused_pairs()
 
     def priorities(self, decoded: DecodedClasses) -> Priorities:
-        """Close calls, spread over the pairs of classes that they lie between."""
+        """Prioritize small margins, grouped by the two likeliest classes."""
         likeliest_two = decoded.probabilities.argsort()[:, -2:].tolist()
         groups = [frozenset(pair) if len(self.names) > 2 else None for pair in likeliest_two]
         return Priorities(self.uncertainty(decoded.probabilities), groups)

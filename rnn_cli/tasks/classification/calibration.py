@@ -30,7 +30,7 @@ def prior_weights(num_members: int, rows_per_class: float) -> list[float]:
 def fit_ensemble_weights(
     task: Decisions, member_logits: Sequence[np.ndarray], y_true: np.ndarray, prior: list[float]
 ) -> EnsembleWeights:
-    """With few rows the shares stay near the `expected` ones.
+    """Fit the members' weights by maximum likelihood, with a prior near the `prior` ones.
 
     Where each label is decided alone it needs a bias too, or most would come out too unlikely.
     """

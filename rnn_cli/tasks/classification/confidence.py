@@ -42,6 +42,7 @@ class Confidence:
 
     @classmethod
     def fit(cls, probability: np.ndarray, ood_signals: OODSignals, is_correct: np.ndarray) -> Self:
+        """Fit a logistic regression of correctness on the probability and the OOD signals."""
         from scipy.optimize import minimize
 
         known_fraction = ood_signals.known_share
@@ -78,7 +79,7 @@ class Confidence:
         )
 
     def predict(self, probability: Any, ood_signals: OODSignals) -> tuple[Any, Any]:
-        """Each text's confidence, and the place among `REASONS` of what lowers it most."""
+        """Return each text's confidence, and the index in `REASONS` of what lowers it most."""
         known_fraction = ood_signals.known_share
         similarity = np.maximum(ood_signals.similarity, 1e-12)
         log_odds = self.slope * self._log_odds(probability) + self.offset

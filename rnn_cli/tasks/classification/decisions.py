@@ -42,32 +42,32 @@ class Decisions(ABC):
 
     @abstractmethod
     def as_distributions(self, values: np.ndarray) -> np.ndarray:
-        """Probabilities or truth as (independent questions, possible answers)."""
+        """Reshape probabilities or labels to (independent distributions, outcomes)."""
 
     @abstractmethod
     def calibration_outcomes(
         self, y_true: np.ndarray, probabilities: np.ndarray
     ) -> ConfidenceOutcomes:
-        """The probabilities that calibration is judged by, and whether each came true."""
+        """Return the probabilities that calibration is judged by, and whether each came true."""
 
     @abstractmethod
     def decision_probability(self, probabilities: np.ndarray) -> np.ndarray:
-        """(rows,): that a row's whole decision is right."""
+        """Return the probability that each row's whole decision is right."""
 
     @abstractmethod
     def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
-        """(rows,): from 0 for a clear decision to 1 for a toss-up."""
+        """Return each row's uncertainty, from 0 for a clear decision to 1 for a toss-up."""
 
     def confusion_matrix(self, y_true: np.ndarray, decided: np.ndarray) -> list[list[int]] | None:
         return None
 
     def with_thresholds(self, probabilities: np.ndarray, y_true: np.ndarray) -> Self:
-        """The task as it decides best on these rows."""
+        """Return the task with the thresholds that are best on these rows."""
         return self
 
     @property
     def thresholds(self) -> np.ndarray:
-        """(classes,)"""
+        """The decision threshold of each class."""
         return np.array([self.own_thresholds.get(name, self.threshold) for name in self.names])
 
     def multi_hot(self, labels: Sequence[tuple[str, ...]]) -> np.ndarray:
@@ -79,11 +79,11 @@ class Decisions(ABC):
         return matrix
 
     def to_output_columns(self, by_class: np.ndarray) -> np.ndarray:
-        """A binary head has no unit for the first class."""
+        """Keep the columns that the head has. A binary head has none for the first class."""
         return by_class[:, -self.outputs :].astype(np.float32)
 
     def selected_names(self, decided: Any) -> list[str]:
-        """The names in one row of decisions or truth."""
+        """Return the class names that one boolean row selects."""
         return list(compress(self.names, decided))
 
     def log_loss(self, y_true: np.ndarray, probabilities: np.ndarray) -> float:

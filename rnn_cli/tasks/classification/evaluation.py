@@ -28,7 +28,7 @@ class ClassEvaluation(NamedTuple):
     def from_probabilities(
         cls, task: Decisions, target: Classes, probabilities: np.ndarray
     ) -> "ClassEvaluation":
-        """A label that the model lacks becomes a class of probability 0."""
+        """Decide each row's labels. A label that the model lacks gets a probability of 0."""
         unseen = sorted(target.counts().keys() - task.names)
         wider = replace(task, names=(*task.names, *unseen))
         probabilities = np.pad(probabilities, [(0, 0), (0, len(unseen))])
@@ -40,7 +40,7 @@ class ClassEvaluation(NamedTuple):
         return (self.y_pred == self.y_true).all(axis=1)
 
     def metrics(self, confidence: np.ndarray, split_groups: np.ndarray) -> Metrics:
-        """`accuracy` is the share of rows with exactly the right labels."""
+        """Compute every metric. `accuracy` counts the rows with exactly the right labels."""
         task, y_true, probabilities, y_pred = self
         hits = y_true & y_pred
         metrics: Metrics = {"examples": len(y_true), **scores.classification_scores(y_true, y_pred)}
@@ -67,6 +67,7 @@ class ClassEvaluation(NamedTuple):
         }
 
     def confused_pairs(self) -> list[dict[str, Any]]:
+        """Return the pairs of classes that are often mistaken for each other."""
         missed = (self.y_true & ~self.y_pred).astype(np.float32)
         added = (self.y_pred & ~self.y_true).astype(np.float32)
         swapped = missed.T @ added
@@ -82,6 +83,6 @@ class ClassEvaluation(NamedTuple):
 
 
 def _micro_f1(counts: np.ndarray) -> float:
-    """From each row's labels that were rightly given, and those that were true or given."""
+    """Compute micro-F1 from each row's true positives, and its true plus predicted labels."""
     hits, either = counts.sum(axis=0)
     return float(2 * hits / max(either, 1))

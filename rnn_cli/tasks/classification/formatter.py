@@ -70,7 +70,7 @@ class ClassFormatter(ResultFormatter):
 
     @property
     def shown_metrics(self) -> list[MetricSpec]:
-        """With one label a row, micro-F1 equals accuracy."""
+        """The metrics without micro-F1 where it equals accuracy."""
         return [score for score in self.metric_specs if self.task.multi_label or score != MICRO_F1]
 
     @property
@@ -79,7 +79,7 @@ class ClassFormatter(ResultFormatter):
 
     @property
     def primary_metric(self) -> MetricSpec:
-        """Where a row may have several labels, exact matches say little."""
+        """Micro-F1 where a row may have several labels, and otherwise accuracy."""
         return MICRO_F1 if self.task.multi_label else ACCURACY
 
     @property
@@ -88,6 +88,7 @@ class ClassFormatter(ResultFormatter):
 
     @property
     def fields(self) -> list[PredictionField]:
+        """The keys of a prediction: its label or labels, probabilities and confidence."""
         width = min(max([5, *map(text_width, self.task.names)]), 50)
         label_field = PredictionField(
             "label",
@@ -113,6 +114,7 @@ class ClassFormatter(ResultFormatter):
         return [label_field._replace(is_label=True), probabilities, CONFIDENCE, UNSURE, REASON]
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
+        """Describe the number of classes and the rows of each."""
         sizes = rows.target.counts()
         line = str(len(self.task.names))
         if self.task.multi_label:
@@ -125,13 +127,14 @@ class ClassFormatter(ResultFormatter):
         return lines
 
     def after_training(self, result: dict[str, Any]) -> Iterator[str]:
+        """Yield a line with a multi-label model's thresholds."""
         if not self.task.multi_label:
             return
-        own = sorted(self.task.own_thresholds.items(), key=lambda item: item[1])
-        named = [f"{shorten(name, 30)!r} from {threshold:g}" for name, threshold in own[:5]]
-        if len(own) > 5:
-            named.append(f"{len(own) - 5} more that `rnn evaluate` lists")
-        exceptions = f", but {', '.join(named)}" if own else ""
+        thresholds = sorted(self.task.own_thresholds.items(), key=lambda item: item[1])
+        named = [f"{shorten(name, 30)!r} from {threshold:g}" for name, threshold in thresholds[:5]]
+        if len(thresholds) > 5:
+            named.append(f"{len(thresholds) - 5} more that `rnn evaluate` lists")
+        exceptions = f", but {', '.join(named)}" if thresholds else ""
         yield f"A label is given from a probability of {self.task.threshold:g}{exceptions}."
 
     def label_warnings(self, rows: Examples) -> Iterator[str]:
@@ -153,6 +156,7 @@ class ClassFormatter(ResultFormatter):
         return f"always guessing the commonest class ({score:.1%})", is_better
 
     def details(self, metrics: Metrics) -> Iterator[str | OutputTable]:
+        """Yield the loss, the per-class table, and the confusion matrix or its largest cells."""
         yield (
             f"Loss {metrics['loss']:.4f}, macro-F1 {metrics['macro_f1']:.4f}, "
             f"calibration error {metrics['calibration_error']:.4f}"
@@ -187,12 +191,12 @@ class ClassFormatter(ResultFormatter):
         )
 
     def confusions(self, metrics: Metrics) -> list[tuple[str, str, int]]:
-        """The true class, the predicted one and how often; the commonest first."""
+        """Return each mistake's true class, predicted class and count, the commonest first."""
         names = list(metrics["per_class"])
         return [cell for cell in self.nonzero_cells(metrics, names) if cell[0] != cell[1]]
 
     def nonzero_cells(self, metrics: Metrics, names: Sequence[Any]) -> list[tuple[Any, Any, int]]:
-        """Of the confusion matrix, the fullest first. With many classes, nearly all are empty."""
+        """Return the confusion matrix's nonzero cells, the largest first."""
         matrix = np.array(metrics["confusion_matrix"] or [[]])
         cells = [(names[a], names[b], int(matrix[a, b])) for a, b in np.argwhere(matrix)]
         return sorted(cells, key=lambda cell: -cell[2])
@@ -205,7 +209,7 @@ class ClassFormatter(ResultFormatter):
     def report_data(
         self, rows: Examples, decoded: DecodedClasses, explain: Explain
     ) -> dict[str, Any]:
-        """The surest wrong decisions: a label given wrongly or, in multi-label data, missed."""
+        """Return the most confident mistakes, each with an explanation."""
         task = self.task
         probabilities = decoded.probabilities
         y_true = ClassEvaluation.from_probabilities(task, rows.target, probabilities).y_true[
@@ -235,7 +239,7 @@ class ClassFormatter(ResultFormatter):
         return {"mistakes": mistakes}
 
     def label_errors(self, metrics: Metrics) -> list[tuple[str, int, int, int]]:
-        """Each label with its rows, and how often it was missed and wrongly added; worst first."""
+        """Return each label's support, false negatives and false positives, the worst first."""
         rows = [
             (name, row["support"], row["missed"], row["wrongly_added"])
             for name, row in metrics["per_class"].items()

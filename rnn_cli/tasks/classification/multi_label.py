@@ -62,7 +62,7 @@ class MultiLabel(Classification):
         return replace(self, threshold=value, own_thresholds={})
 
     def with_thresholds(self, probabilities: np.ndarray, y_true: np.ndarray) -> Self:
-        """One for all that gives the best micro-F1, and a lower one for a label that it stifles."""
+        """Fit one threshold for the best micro-F1, and a lower one for each label that needs it."""
         # Each is (thresholds, labels).
         hits = np.array(
             [(y_true & (probabilities >= threshold)).sum(axis=0) for threshold in THRESHOLDS]

@@ -25,7 +25,7 @@ class MultiClass(Classification):
         return odds / odds.sum(axis=1, keepdims=True)
 
     def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
-        """The log-odds. Unlike a probability, they do not saturate."""
+        """Return the label's log-odds, which unlike a probability do not saturate."""
         column = self.names.index(label)
         return logits[:, column] - np.logaddexp.reduce(np.delete(logits, column, axis=1), axis=1)
 
@@ -48,7 +48,7 @@ class MultiClass(Classification):
         return 1 - (first - second)
 
     def confusion_matrix(self, y_true: np.ndarray, decided: np.ndarray) -> list[list[int]]:
-        """A row for each true class, a column for each predicted one."""
+        """Return counts with a row for each true class and a column for each predicted one."""
         matrix = np.zeros((len(self.names),) * 2, int)
         np.add.at(matrix, (y_true.argmax(axis=1), decided.argmax(axis=1)), 1)
         return matrix.tolist()

@@ -25,7 +25,7 @@ def svm(features: Any, targets: np.ndarray, row_weights: np.ndarray) -> np.ndarr
 def logistic_regression(
     task: Decisions, features: np.ndarray, y_true: np.ndarray, row_weights: np.ndarray
 ) -> np.ndarray:
-    """Under the task's own loss. On dense vectors it beats an SVM."""
+    """Fit a logistic regression under the task's own loss. On dense vectors it beats an SVM."""
     from scipy.optimize import minimize
 
     # Whitened by the loss's rough curvature, it converges in a fraction of the steps.
@@ -74,6 +74,7 @@ def sklearn_estimators(task: Decisions) -> BaselineEstimators:
 def _fit_decision_function(
     task: Decisions, model: Any, x_train: Any, rows: Examples, x_test: Any
 ) -> Any:
+    """Fit a scikit-learn classifier, and return its decision function on `x_test`."""
     from sklearn.base import clone
     from sklearn.multiclass import OneVsRestClassifier
 

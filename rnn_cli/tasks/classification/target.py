@@ -66,6 +66,7 @@ class Classes(Target[tuple[str, ...]]):
         return self.labels
 
     def check(self, source: str) -> None:
+        """Refuse too few classes, too many, or labels that never repeat."""
         counts = self.counts()
         if len(counts) < (1 if self.multi_label else 2):
             description = f"only one class, {format_list(counts)}" if counts else "no labels"
@@ -84,7 +85,7 @@ class Classes(Target[tuple[str, ...]]):
             raise RnnError(f"{source}: no label occurs twice ({format_list(counts, 3)}). {advice}")
 
     def unify_spellings(self, preferred: Sequence[str] = ()) -> Self:
-        """Each class in one spelling: the `known` one, or its commonest."""
+        """Give each class one spelling: the `preferred` one, or its commonest."""
         spelling = canonical_spellings(self.counts(), preferred)
         labels = [tuple(dict.fromkeys(spelling[label] for label in row)) for row in self.labels]
         return replace(self, labels=labels)
@@ -97,6 +98,7 @@ class Classes(Target[tuple[str, ...]]):
         return classes
 
     def align_labels(self, source: str, known: KnownLabels) -> Self:
+        """Spell the labels as the model does, and refuse several if it predicts only one."""
         classes = self.unify_spellings(known.classes)
         if not (known.multi_label or classes.has_one_each):
             raise RnnError(

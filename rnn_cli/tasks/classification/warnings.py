@@ -15,7 +15,7 @@ RAREST_CHECKED = 20
 
 
 def label_warnings(rows: Examples) -> Iterator[str]:
-    """Misreadings come first, since they may be the cause of the others."""
+    """Yield warnings about misspelt, leaking, joined, imbalanced or rare labels."""
     sizes = rows.target.counts()
     if not sizes:
         return
@@ -43,6 +43,7 @@ def label_warnings(rows: Examples) -> Iterator[str]:
 
 
 def _typo_warnings(sizes: Counter[str]) -> Iterator[str]:
+    """Yield a warning for each rare label that looks like a misspelling of a common one."""
     letters = {name: re.sub(r"[\W_]", "", name.casefold()) or name for name in sizes}
     for rare, count in sizes.most_common()[: -RAREST_CHECKED - 1 : -1]:
         common = {
@@ -57,6 +58,7 @@ def _typo_warnings(sizes: Counter[str]) -> Iterator[str]:
 
 
 def _joined_label_warnings(sizes: Counter[str]) -> Iterator[str]:
+    """Yield a warning if a class name looks like several labels with a separator."""
     for name in sizes:
         mark = re.search(r"[|;,，、；#/+&\n]", name) or re.search(" ", name)
         if mark and name[: mark.start()].strip() in sizes and name[mark.end() :].strip("+#"):
