@@ -59,6 +59,7 @@ class RatingFormatter(ResultFormatter):
 
     @property
     def fields(self) -> list[PredictionField]:
+        """The keys of a prediction: its value, its 90% interval and its fraction of known words."""
         width = max(
             len(self.format_number(self.scale.lowest)),
             len(self.format_number(self.scale.highest)),
@@ -105,7 +106,7 @@ class RatingFormatter(ResultFormatter):
 
     @property
     def decimals(self) -> int:
-        """Enough to part the scale into some hundreds of steps, or thousands if it is skewed."""
+        """The decimals that show hundreds of steps on the scale, or thousands if it is skewed."""
         scale = self.scale
         step = (scale.highest - scale.lowest) / (10_000 if scale.tail else 100)
         return max(math.ceil(-math.log10(step)), 0)
@@ -159,6 +160,7 @@ class RatingFormatter(ResultFormatter):
     def report_data(
         self, rows: Examples, decoded: DecodedRatings, explain: Explain
     ) -> dict[str, Any]:
+        """Return the largest errors with their explanations, and points for a scatter plot."""
         y_true = np.array(rows.target.values)
         misses = []
         for row in np.argsort(-np.abs(y_true - decoded.value), kind="stable")[:ERRORS_SHOWN]:

@@ -40,6 +40,7 @@ class TargetScaler:
 
     @classmethod
     def fit(cls, values: np.ndarray) -> Self:
+        """Fit the mean and deviation, after a logarithm if the values are very skewed."""
         summary = (float(values.min()), float(values.max()), float(values.mean()))
         skew = np.mean(((values - values.mean()) / values.std()) ** 3)
         tail = int(np.sign(skew)) if abs(skew) > MAX_SKEW else 0
@@ -74,7 +75,7 @@ class IntervalModel:
 
     @classmethod
     def fit(cls, predicted: np.ndarray, y_true: np.ndarray, ood_signals: OODSignals) -> Self:
-        """From held-out rows: first what makes a miss larger, then how far the range must reach."""
+        """Fit how the residuals' size depends on the signals, then their conformal quantiles."""
         from scipy.optimize import minimize
 
         signals = np.column_stack([*_signals(predicted, ood_signals), np.ones(len(predicted))])
@@ -97,13 +98,13 @@ class IntervalModel:
 
 
 def _signals(predicted: Any, ood_signals: OODSignals) -> list[Any]:
-    """What the size of a miss may depend on: where on the scale it is, and how new its text is."""
+    """Return what a residual's size may depend on: the predicted value and the OOD signals."""
     clipped = np.clip(predicted, -2, 2)
     return [clipped, clipped * clipped, 1 - ood_signals.known_share, 1 - ood_signals.similarity]
 
 
 def _conformal_quantile(residuals: np.ndarray) -> float:
-    """The conformal quantile: a new row's miss is as likely to take any rank among these."""
+    """Return the residual that a new row exceeds with a probability of `OUTSIDE`."""
     rank = math.ceil((1 - OUTSIDE) * (len(residuals) + 1))
     if rank > len(residuals):  # too few rows to tell, so err on the wide side
         return float(max(residuals.max(), 2.5 * np.sqrt(np.mean(residuals**2))))

@@ -27,7 +27,7 @@ class Numbers(Target[float]):
         return chain(repeat("", len(self.values)), map(repr, self.values))
 
     def strata(self) -> Sequence[tuple[str, ...]]:
-        """Stretches of the range, so that a rare rating at either end has its own."""
+        """Return each value's quantile bin, so that a rare rating at either end has its own."""
         distinct, bin_ids = np.unique(self.values, return_inverse=True)
         if len(distinct) > MAX_SEGMENTS:
             edges = np.quantile(self.values, [0.02, *np.arange(1, 10) / 10, 0.98])

@@ -80,7 +80,7 @@ class Regression(
         return 2
 
     def encode_labels(self, rows: Examples[Numbers], tokens: TokenizedTexts) -> np.ndarray:
-        """Whether each row is clearly low, and whether it is clearly high."""
+        """Encode whether each row's value is clearly low, and whether it is clearly high."""
         return (self.hard_targets(rows) * [-1, 1] > 0.5).astype(np.float32)
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
@@ -99,6 +99,7 @@ class Regression(
     def fit_dense(
         self, features: np.ndarray, rows: Examples[Numbers], weights: np.ndarray
     ) -> np.ndarray:
+        """Solve ridge regression in closed form, with no penalty on the intercept."""
         penalty = np.diag([DENSE_PENALTY] * (features.shape[1] - 1) + [0])
         solution = np.linalg.solve(
             features.T @ features + penalty, features.T @ self.hard_targets(rows)
@@ -108,7 +109,7 @@ class Regression(
     def calibrate(
         self, held_out: HeldOutOutputs, default: EnsembleWeights, allow_sharpening: bool
     ) -> tuple[Self, EnsembleWeights]:
-        """Least squares, held near the expected shares. Then the ranges, from what is missed."""
+        """Fit the ensemble weights by least squares, and then the intervals on the residuals."""
         from scipy.optimize import lsq_linear
 
         y_true = self.hard_targets(held_out.rows)[:, 0]
@@ -125,7 +126,7 @@ class Regression(
         return replace(self, ranges=ranges), ensemble_weights
 
     def _clipped_prediction(self, raw: RawOutput) -> Any:
-        """In standard units, and within the training rows' own extremes."""
+        """Return the prediction in standard units, clipped to the training rows' range."""
         ends = self.scale.transform(np.array([self.scale.lowest, self.scale.highest]))
         return np.clip(raw.logits[:, 0].astype(np.float64), *ends)
 
@@ -151,6 +152,7 @@ class Regression(
         return decoded.value
 
     def score(self, rows: Examples[Numbers], decoded: DecodedRatings) -> Metrics:
+        """Compute the errors, the correlations, R² and the intervals' coverage."""
         y_true = _values(rows)
         slack = 1e-9 * (self.scale.highest - self.scale.lowest)
         is_covered = (decoded.low - slack <= y_true) & (y_true <= decoded.high + slack)
@@ -167,7 +169,7 @@ class Regression(
         }
 
     def row_results(self, rows: Examples[Numbers], decoded: DecodedRatings) -> np.ndarray:
-        """(rows, [true, predicted])"""
+        """Return (rows, [true, predicted])."""
         return np.column_stack([_values(rows), decoded.value])
 
     def statistic(self, row_results: np.ndarray) -> float:
@@ -180,19 +182,20 @@ class Regression(
         return super().compare(first, second, split_groups) | {"mae_difference": mae_difference}
 
     def label_error_scores(self, rows: Examples[Numbers], decoded: DecodedRatings) -> np.ndarray:
-        """For a label outside the range: the share of its miss that lies outside."""
+        """Return the fraction of each label's residual that lies outside its interval."""
         y_true = _values(rows)
         outside = np.maximum(decoded.low - y_true, y_true - decoded.high).clip(0)
         slack = 1e-9 * (self.scale.highest - self.scale.lowest)
         return (outside > slack) * outside / np.maximum(np.abs(y_true - decoded.value), slack)
 
     def priorities(self, decoded: DecodedRatings) -> Priorities:
-        """The widest ranges, from all along the scale."""
+        """Prioritize the widest intervals, grouped by bands of the scale."""
         low, value, high = map(self.scale.transform, (decoded.low, decoded.value, decoded.high))
         bands = np.clip(np.rint(value * 2), -2, 2)
         return Priorities((high - low) / (high - low + 2), bands.tolist())
 
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
+        """Fit and score ridge regression on TF-IDF, and on an encoder's mean vector."""
         from sklearn.linear_model import Ridge
 
         def logits(x_train: Any, rows: Examples[Numbers], x_test: Any) -> np.ndarray:
@@ -211,13 +214,13 @@ def _errors(residuals: np.ndarray) -> dict[str, float]:
 
 
 def _pearson(pairs: np.ndarray) -> float:
-    """0 if either column is constant."""
+    """Return the correlation of two columns, or 0 if either is constant."""
     if not np.ptp(pairs, axis=0).all():
         return 0.0
     return float(np.corrcoef(pairs.T)[0, 1])
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """Equal values share the mean of their places."""
+    """Return each value's rank. Equal values get the mean of their ranks."""
     _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
     return (np.cumsum(sizes) - sizes / 2)[groups]
