@@ -21,6 +21,7 @@ REACH = 2  # tokens to either side
 
 
 def crfsuite_scores(decoder: SpanDecoder, data: BaselineData) -> Metrics:
+    """Train CRFsuite on the run's training rows, and score its spans on the test rows."""
     rows = data.train_rows
     tokens = data.featurizer.tokenizer.tokenize_batch(rows.texts)
     true_tags, _ = bio.spans_to_tags(rows.target.spans, tokens.offsets, decoder.types)
@@ -45,25 +46,26 @@ def crfsuite_scores(decoder: SpanDecoder, data: BaselineData) -> Metrics:
 
 
 def window_features(words: Sequence[str]) -> list[list[str]]:
-    """The words, their shapes and pairs of them in a window of five, and the middle one's ends."""
+    """Return CRFsuite's features for each word: its neighbours, shapes, bigrams and affixes."""
     lower = ["<start>"] * REACH + [word.lower() for word in words] + ["<end>"] * REACH
     shapes = [""] * REACH + [case_pattern(word) for word in words] + [""] * REACH
     rows = []
-    for at in range(REACH, REACH + len(words)):
+    for index in range(REACH, REACH + len(words)):
         row = ["bias"]
         for step in range(-REACH, REACH + 1):
-            row += [f"word{step}={lower[at + step]}", f"shape{step}={shapes[at + step]}"]
+            row += [f"word{step}={lower[index + step]}", f"shape{step}={shapes[index + step]}"]
         row += [
-            f"pair{step}={lower[at + step]} {lower[at + step + 1]}" for step in range(-REACH, REACH)
+            f"pair{step}={lower[index + step]} {lower[index + step + 1]}"
+            for step in range(-REACH, REACH)
         ]
-        row += [f"start={lower[at][:size]}" for size in (1, 2, 3)]
-        row += [f"end={lower[at][-size:]}" for size in (1, 2, 3)]
+        row += [f"start={lower[index][:size]}" for size in (1, 2, 3)]
+        row += [f"end={lower[index][-size:]}" for size in (1, 2, 3)]
         rows.append(row)
     return rows
 
 
 def _repair_bio(tags: np.ndarray, texts: Ragged) -> np.ndarray:
-    """CRFsuite may go on with a span that is not open. That opens one."""
+    """Turn each I tag that continues no span into a B tag."""
     tags = bio.open_spans_at_starts(tags, texts.lengths)
     is_inside = (tags > 0) & (tags % 2 == 0)
     return tags - (is_inside & (tags != bio.inside_tags(np.roll(tags, 1))))

@@ -49,7 +49,10 @@ class SpanDecoder:
         return np.float32(self.outside_bias) * (np.arange(self.tags) == 0)
 
     def decode(self, raw: RawOutput) -> DecodedTags:
-        """A span is as sure as its least sure tag, and as that it does not go on after its end."""
+        """Find the best spans by Viterbi, each with a confidence from the CRF's marginals.
+
+        A span is as sure as its least sure tag, and as that it does not continue after its end.
+        """
         from rnn_cli.kernels.crf import forward_backward
 
         offsets = raw.offsets
@@ -70,7 +73,7 @@ class SpanDecoder:
         return DecodedTags(self.to_spans(tags, offsets), by_text, uncertainty)
 
     def decode_with_graph(self, raw: RawOutput, decision: OnnxModel) -> DecodedTags:
-        """The same for one text, by the nodes of `graph.py`."""
+        """Decode one text's spans with the ONNX nodes of `graph.py`, for an export."""
         if not len(raw.logits):
             return DecodedTags([()], [[]], np.zeros(1))
         logits = raw.logits.astype(np.float32)
@@ -96,6 +99,7 @@ class SpanDecoder:
         return sigmoid(slope * _log_odds(probabilities) + offset)
 
     def calibrate(self, y_true: list[Spans], raw: RawOutput) -> Self:
+        """Choose the bias of the O tag for the best F1, and calibrate the spans' confidence."""
         biased = [replace(self, outside_bias=bias) for bias in OUTSIDE_BIASES]
         best = max(biased, key=lambda decoder: decoder.f1(y_true, raw))
         least_gain = max(MIN_GAIN, 0.3 / max(sum(map(len, y_true)), 1) ** 0.5)
@@ -135,6 +139,6 @@ def _log_odds(probabilities: Any) -> Any:
 
 
 def _group_by_text(items: list[Any], tag_spans: bio.TagSpans, offsets: Ragged) -> list[list[Any]]:
-    """From an item for each run."""
+    """Group an item for each span into a list for each text."""
     stops = tag_spans.firsts.searchsorted(offsets.starts + offsets.lengths).tolist()
     return [items[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]

@@ -36,7 +36,7 @@ class TaggingFactory(TaskFactory):
     def build_tokenizer(
         self, config: Config, texts: Sequence[str], encoder_pieces: HFTokenizer | None
     ) -> OffsetTokenizer:
-        """Every token needs a tag, so none may be dropped, and none is a piece."""
+        """Return a tokenizer that keeps offsets and drops no token, since each needs a tag."""
         level = "char" if config.tokenizer.level == "char" else "word"
         unknown = config.tokenizer.oov_token or "<unk>"
         settings = config.tokenizer.model_copy(update={"level": level, "oov_token": unknown})
@@ -48,6 +48,7 @@ class TaggingFactory(TaskFactory):
         return {size: choice | BETTER_ENCODERS[size] for size, choice in CHOICES.items()}
 
     def check(self, config: Config) -> None:
+        """Refuse n-grams, a Dense layer and pooling, since every token needs its own state."""
         if config.tokenizer.ngram_range != (1, 1):
             raise RnnError(
                 "tokenizer.ngram_range: a tagger gives each token a tag, so it takes no n-grams."

@@ -67,6 +67,7 @@ class TagFormatter(ResultFormatter):
 
     @property
     def metric_specs(self) -> list[MetricSpec]:
+        """The span metrics and token accuracy, and with intents their accuracy too."""
         scores = [
             SPAN_F1,
             MetricSpec("span_precision", "span precision"),
@@ -82,6 +83,7 @@ class TagFormatter(ResultFormatter):
 
     @property
     def fields(self) -> list[PredictionField]:
+        """The keys of a prediction: its entities, and any intent's fields."""
         file_column = OutputColumn(
             "predicted_entities", lambda f: self.label_cell(f["text"], f["entities"])
         )
@@ -130,6 +132,7 @@ class TagFormatter(ResultFormatter):
         return line
 
     def details(self, metrics: Metrics) -> Iterator[str | OutputTable]:
+        """Yield the kinds of mistake, the per-type table, and any intents' tables."""
         yield from super().details(metrics)
         kinds = metrics["span_mistakes"].items()
         yield "Mistakes: " + ", ".join(
@@ -149,6 +152,7 @@ class TagFormatter(ResultFormatter):
         return [(piece, span.label if span else None) for piece, span in pieces]
 
     def label_cell(self, text: str, answer: Any) -> str:
+        """Format entities, and any intent, as marked-up text."""
         if isinstance(answer, dict):
             return (
                 to_markup(text, map(Span.from_json, answer["entities"]))
@@ -161,7 +165,7 @@ class TagFormatter(ResultFormatter):
         return {"types": self.types}
 
     def report_data(self, rows: Examples, decoded: DecodedTags, explain: Explain) -> dict[str, Any]:
-        """Of each kind, the surest mistakes, and only one for each pair of types."""
+        """Return the most confident mistakes of each kind, one for each pair of types."""
         shown: dict[str, dict[Any, ShownMistake]] = {kind: {} for kind in MISTAKE_KINDS}
         for row in decoded.uncertainty.argsort(kind="stable"):
             both = (rows.target.spans[row], decoded.spans[row])
@@ -181,6 +185,7 @@ class TagFormatter(ResultFormatter):
 def _mistake_in_context(
     text: str, spans: Sequence[Span], wrong: Sequence[Span | None]
 ) -> list[tuple[str, str | None, bool]]:
+    """Return the text around a mistake as segments, each with its type and whether it is wrong."""
     start = min(span.start for span in wrong if span) - CONTEXT
     end = max(span.end for span in wrong if span) + CONTEXT
     return [
@@ -203,7 +208,7 @@ def _unsure_entities(prediction: dict[str, Any]) -> str:
 
 
 def _segments(text: str, spans: Any, start: int, end: int) -> list[tuple[str, Span | None]]:
-    """That stretch of the text, and of a span that reaches past it all of that span."""
+    """Split a range of the text into segments, each with its span or None."""
     done = max(start, 0)
     pieces: list[tuple[str, Span | None]] = [("…", None)] if start > 0 else []
     for span in spans:

@@ -12,7 +12,7 @@ from rnn_cli.tasks.tagging.tags import FORBIDDEN
 
 
 def decode_in_graph(decoder: SpanDecoder, raw: RawOutput) -> dict[str, Any]:
-    """For one text, whose logits are (time, outputs). A span's confidence is its tokens' lowest."""
+    """Add ONNX nodes for one text's best tags and their confidence, from (time, outputs) logits."""
     logits = cast(Traced, raw.logits)
     graph = logits.graph
     scores = graph("Add", graph("Slice", logits.name, [0], [decoder.tags], [1]), decoder.tag_biases)
@@ -44,13 +44,13 @@ def decode_in_graph(decoder: SpanDecoder, raw: RawOutput) -> dict[str, Any]:
 
 
 def mean_of_columns(logits: Any, first: int) -> Any:
-    """(1, columns): of those from the `first` on, over a text's positions."""
+    """Add nodes for the mean over time of the columns from `first` on, as (1, columns)."""
     graph = logits.graph
     return Traced(graph, graph("ReduceMean", graph("Slice", logits.name, [first], [END], [1]), [0]))
 
 
 def _path_scores(graph: Graph, scores: str, transitions: np.ndarray, reduction: str) -> str:
-    """(time, tags): the maximum or the log-sum of the scores of the paths through each tag."""
+    """Add nodes for the maximum or log-sum of the scores of the paths through each (time, tag)."""
     before = _scan(graph, scores, transitions, reduction, backwards=False)
     after = _scan(graph, scores, transitions.T, reduction, backwards=True)
     return graph("Sum", before, scores, after)
@@ -59,7 +59,7 @@ def _path_scores(graph: Graph, scores: str, transitions: np.ndarray, reduction: 
 def _scan(
     graph: Graph, scores: str, transitions: np.ndarray, reduction: str, backwards: bool
 ) -> str:
-    """(time, tags): the same for the parts of paths that lead to each tag, less a constant."""
+    """Add the CRF's forward or backward recursion as an ONNX Scan, giving (time, tags)."""
     count = len(transitions)
     step = Graph(prefix=f"sweep_{len(graph.nodes)}/")
     so_far = f"{step.prefix}so_far"

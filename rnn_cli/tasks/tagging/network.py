@@ -43,6 +43,7 @@ class TagHead(keras.layers.Layer):
             self.intent.build((None, 2 * input_shape[2]))
 
     def call(self, states: tf.Tensor, mask: Any = None) -> tf.Tensor:
+        """Score each tag at each token, and append the intent's logits."""
         # Not a call of the layer, which would hand the mask on to the loss.
         # One product for all positions, where `@` would take one for each text.
         scores = tf.tensordot(states, self.scores.kernel, 1) + self.scores.bias
@@ -52,8 +53,11 @@ class TagHead(keras.layers.Layer):
         return tf.concat([scores, intent[:, None] + tf.zeros_like(scores[..., :1])], axis=2)
 
     def compute_loss(self, targets: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
-        """The mean over the batch. `targets` are as `outputs`, but for one column in place of the
-        tags': each token's tag plus 1, and 0 for padding."""
+        """Return the batch's mean CRF loss, plus the intent's cross-entropy.
+
+        `targets` are like `outputs`, but with one column in place of the tags': each token's tag
+        plus 1, and 0 for padding.
+        """
 
         @tf.custom_gradient
         def of_tags(scores: tf.Tensor, transitions: tf.Tensor) -> Any:
@@ -84,6 +88,7 @@ class TagHead(keras.layers.Layer):
 
 
 def _batch_loss(scores: np.ndarray, transitions: np.ndarray, tags: np.ndarray) -> list[Any]:
+    """Compute a batch's mean CRF loss, and its gradients by the scores and the transitions."""
     is_token = tags > 0
     true_tags = tags[is_token].astype(np.int64) - 1
     loss = crf_loss(
@@ -125,6 +130,7 @@ class TaggerModule(SequentialModule):
         return self.unfused_model
 
     def to_onnx(self) -> bytes:
+        """Build an ONNX graph that gives each token's tag scores and any intent logits."""
         graph = Graph()
         head = self.head
         states = add_layers(graph, self.network.body, "tokens")

@@ -24,7 +24,7 @@ class SpanMismatch(NamedTuple):
 
 
 def span_counts(true: Sequence[Spans], predicted: Sequence[Spans]) -> np.ndarray:
-    """(texts, [right spans, true spans, predicted spans])"""
+    """Return (texts, [correct spans, true spans, predicted spans])."""
     counts = [(len({*t} & {*p}), len(t), len(p)) for t, p in zip(true, predicted, strict=True)]
     return np.array(counts).reshape(-1, 3)
 
@@ -35,6 +35,7 @@ def f1_from_counts(counts: np.ndarray) -> float:
 
 
 def span_scores(rows: Examples, predicted: Sequence[Spans]) -> Metrics:
+    """Compute span precision, recall and F1, token accuracy, and the kinds of mistake."""
     texts = rows.texts
     true = rows.target.spans
     counts = span_counts(true, predicted)
@@ -66,7 +67,7 @@ def span_scores(rows: Examples, predicted: Sequence[Spans]) -> Metrics:
 
 
 def find_mismatches(true: Spans, predicted: Spans) -> Iterator[SpanMismatch]:
-    """One for each true span that was not found, and for each predicted one that touches none."""
+    """Yield each true span that was not found exactly, and each spurious predicted one."""
     for span in true:
         touching = [other for other in predicted if _overlap(span, other)]
         if not touching:
@@ -84,8 +85,11 @@ def _overlap(first: Span, second: Span) -> bool:
 
 
 def _count_correct_tokens(text: str, true: Spans, predicted: Spans) -> tuple[int, int]:
-    """And all tokens. These are a column file's, not the model's: what stands between spaces, or
-    in Chinese each character. Each has the BIO tag of its first character."""
+    """Count the correctly tagged tokens, and all tokens.
+
+    These are a column file's, not the model's: what stands between spaces, or in Chinese each
+    character. Each has the BIO tag of its first character.
+    """
     starts = {
         match.start() for match in regex.finditer(r"\S" if _han.search(text) else r"\S+", text)
     }

@@ -28,12 +28,12 @@ def tag_names(types: Sequence[str]) -> list[str]:
 
 
 def inside_tags(tags: np.ndarray) -> np.ndarray:
-    """The tag that would go on with each one's span; 0 for 0."""
+    """Return the I tag that continues each tag's span, or 0 for O."""
     return tags + tags % 2
 
 
 def mask_transitions(transitions: np.ndarray) -> np.ndarray:
-    """A span goes on only from its own type."""
+    """Forbid each transition to an I tag from a tag of another type."""
     return np.where(_is_forbidden(len(transitions)), np.float32(FORBIDDEN), transitions)
 
 
@@ -46,9 +46,9 @@ def _is_forbidden(count: int) -> np.ndarray:
 def spans_to_tags(
     spans: Sequence[Spans], offsets: Ragged, types: Sequence[str]
 ) -> tuple[np.ndarray, int]:
-    """(positions,). A token that is partly in a span counts as in it.
+    """Return each position's BIO tag, and how many spans do not align with token boundaries.
 
-    Also returns the number of spans whose edges are no token's, which a tagger cannot give.
+    A token that is partly in a span counts as in it.
     """
     type_ids = {name: number for number, name in enumerate(types)}
     tags = np.zeros(len(offsets.values), np.int64)
@@ -71,7 +71,7 @@ def spans_to_tags(
 
 
 def open_spans_at_starts(tags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Where a window begins inside a span, the span opens there."""
+    """Turn an I tag at the start of a window into a B tag."""
     firsts = (np.cumsum(lengths) - lengths)[lengths > 0]
     tags = tags.copy()
     tags[firsts] = np.maximum(inside_tags(tags[firsts]) - 1, 0)
@@ -79,7 +79,7 @@ def open_spans_at_starts(tags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def tags_to_spans(tags: np.ndarray) -> TagSpans:
-    """Of paths without a forbidden move, so that no span runs on into the next text."""
+    """Find the spans in a valid BIO sequence."""
     firsts = np.flatnonzero(tags % 2)
     breaks = np.append(np.flatnonzero((tags % 2 == 1) | (tags == 0)), len(tags))
     return TagSpans(firsts, breaks[breaks.searchsorted(firsts, "right")] - 1, tags[firsts] // 2)

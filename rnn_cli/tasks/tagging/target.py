@@ -36,11 +36,11 @@ class Entities(Target[tuple[Spans, tuple[str, ...]]]):
 
     @cached_property
     def intents(self) -> Classes:
-        """One for each row, or none for any."""
+        """The intent of each row, or none for any."""
         return Classes([intent for _, intent in self.labels])
 
     def counts(self) -> Counter[str]:
-        """Of each type of span."""
+        """Count the spans of each type."""
         return Counter(span.label for spans in self.spans for span in spans)
 
     def get_label(self, row: int, text: str) -> Any:
@@ -58,7 +58,7 @@ class Entities(Target[tuple[Spans, tuple[str, ...]]]):
 
     def fingerprint_parts(self) -> Iterator[str]:
         yield from self.intents.fingerprint_parts()
-        yield from (repr(list(map(tuple, own))) for own in self.spans)
+        yield from (repr(list(map(tuple, text_spans))) for text_spans in self.spans)
 
     def label_set(self) -> KnownLabels:
         return self.intents.label_set()._replace(span_types=natural_sorted(self.counts()))
@@ -67,6 +67,7 @@ class Entities(Target[tuple[Spans, tuple[str, ...]]]):
         return self.intents.labels
 
     def check(self, source: str) -> None:
+        """Refuse data with no span, too many types, or an intent on only some rows."""
         types = self.counts()
         if not types:
             raise RnnError(f"{source} has no span in any text. Check data.label.")

@@ -140,7 +140,7 @@ class Tagging(
         return replace(self, decoder=replace(self.decoder, transitions=transitions))
 
     def targets(self, rows: Examples[Entities], inputs: ModelInputs) -> Ragged:
-        """At each position its tag plus 1, and then the targets of its text's intent."""
+        """Return each position's tag plus 1, followed by the targets of its text's intent."""
         windows = inputs.windows
         assert windows is not None
         tags = windows.gather(self.encode_labels(rows, inputs.full_tokens))
@@ -155,10 +155,11 @@ class Tagging(
         return self.tags
 
     def encode_labels(self, rows: Examples[Entities], tokens: TokenizedTexts) -> np.ndarray:
-        """(positions,): each token's tag."""
+        """Return each token's tag, as (positions,)."""
         return bio.spans_to_tags(rows.target.spans, tokens.offsets, self.types)[0]
 
     def token_warnings(self, rows: Examples[Entities], tokens: TokenizedTexts) -> Iterator[str]:
+        """Yield a warning if training spans start or end inside a token."""
         lost = bio.spans_to_tags(rows.target.spans, tokens.offsets, self.types)[1]
         if lost:
             fraction = lost / sum(map(len, rows.target.spans))
@@ -169,6 +170,7 @@ class Tagging(
             )
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
+        """Return an epoch's CRF loss and span F1, and any intent accuracy."""
         from rnn_cli.kernels.crf import crf_loss
 
         if not len(rows):
@@ -191,6 +193,7 @@ class Tagging(
     def calibrate(
         self, held_out: HeldOutOutputs, prior: EnsembleWeights, allow_sharpening: bool
     ) -> tuple[Self, EnsembleWeights]:
+        """Calibrate the span decoder, and any intent classifier, on held-out rows."""
         rows = held_out.rows
         raw = self.ensemble_output(held_out, prior)
         task = replace(self, decoder=self.decoder.calibrate(rows.target.spans, raw))
@@ -203,7 +206,7 @@ class Tagging(
         return task, prior
 
     def _intent_output(self, raw: RawOutput) -> RawOutput:
-        """The mean over a text's positions, which differ only from one window to the next."""
+        """Return the intent's logits: their mean over a text's positions."""
         lengths = raw.offsets.lengths
         totals = Ragged(raw.logits[:, self.tags :].astype(float), lengths).sums()
         return RawOutput(
@@ -236,6 +239,7 @@ class Tagging(
     def to_predictions(
         self, texts: Sequence[str], decoded: DecodedTags, threshold: float | None
     ) -> Iterator[Prediction]:
+        """Yield each text's entities with their confidence, and any intent."""
         intents: Any = [{}] * len(texts)
         if self.intents and decoded.intents:
             intents = self.intents.to_predictions(texts, decoded.intents, threshold)
@@ -251,7 +255,7 @@ class Tagging(
             yield {"text": text, "entities": entities, **intent}
 
     def gradient_target(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
-        """Each token has an answer, so one is taken: that which opens the last entity."""
+        """Choose the score of the tag that opens the last entity, or else of the last O."""
         weights = np.zeros(raw.logits.shape)
         if not prediction["entities"]:
             weights[-1, 0] = 1
@@ -276,6 +280,7 @@ class Tagging(
         )
 
     def score(self, rows: Examples[Entities], decoded: DecodedTags) -> Metrics:
+        """Compute the span metrics and their calibration, and any intent and frame accuracy."""
         metrics = span_scores(rows, decoded.spans)
         confidence_outcomes = span_outcomes(rows.target.spans, decoded.spans, decoded.confidence)
         if len(confidence_outcomes.is_correct):
@@ -298,7 +303,7 @@ class Tagging(
     def confidence_outcomes(
         self, rows: Examples[Entities], decoded: DecodedTags
     ) -> ConfidenceOutcomes:
-        """Every entity, and every intent."""
+        """Return the confidence and correctness of every predicted entity and intent."""
         confidence_outcomes = span_outcomes(rows.target.spans, decoded.spans, decoded.confidence)
         split_groups = np.repeat(rows.split_groups, list(map(len, decoded.spans)))
         columns = [confidence_outcomes.confidence, confidence_outcomes.is_correct, split_groups]
@@ -314,6 +319,7 @@ class Tagging(
         return ConfidenceOutcomes.from_rows(*columns)
 
     def with_confidence(self, decoded: DecodedTags, change: ConfidenceChange) -> DecodedTags:
+        """Apply a function to the confidence of every entity and intent."""
         counts = np.array(list(map(len, decoded.confidence)), int)
         by_span = Ragged(
             np.array([value for values in decoded.confidence for value in values]), counts
@@ -337,7 +343,7 @@ class Tagging(
         return super().compare(first, second, split_groups) | {"classes": changes}
 
     def label_error_scores(self, rows: Examples[Entities], decoded: DecodedTags) -> np.ndarray:
-        """Where the two differ: how sure the model is of its own tags, or of another intent."""
+        """Return, where labels and predictions differ, how sure the model is of its own."""
         differs = [
             true != predicted
             for true, predicted in zip(rows.target.spans, decoded.spans, strict=True)

@@ -75,8 +75,11 @@ MAX_WITH_SEVERAL = 0.15  # of the texts, for a model to count as one of single s
 
 
 def token_pattern(settings: TokenizerConfig, texts: Sequence[str]) -> str:
-    """Mostly Chinese texts go character by character, their digits and letters too, as Chinese
-    corpora are tagged."""
+    """Build the regex that matches a token in texts like these.
+
+    Mostly Chinese texts go character by character, their digits and letters too, as Chinese corpora
+    are tagged.
+    """
     words: list[str] = []
     marks = [_ONE_CHARACTER]
     if not (is_chinese(texts) or settings.level == "char"):
@@ -93,7 +96,7 @@ def token_pattern(settings: TokenizerConfig, texts: Sequence[str]) -> str:
 
 
 def _unseen_punctuation_patterns(token: regex.Pattern[str], texts: Sequence[str]) -> list[str]:
-    """Patterns that pass over the punctuation that these texts do not show.
+    """Return patterns that skip the punctuation that these texts never have.
 
     The network has learnt that an unknown token is most likely a name.
     """
@@ -115,9 +118,9 @@ def _skipped(pattern: str) -> str:
 
 
 def sentence_end_pattern(texts: Sequence[str]) -> str:
-    """Where a text is cut into the stretches that the network reads one by one.
+    """Build the regex at which a text is cut into segments that the network reads one by one.
 
-    A model that learnt from single sentences must get single sentences.
+    A model that was trained on single sentences must get single sentences.
     """
     ends = [_BLANK_LINE]
     if _fraction_matching(rf"(?:{_SENTENCE_END})\W*\w", texts) <= MAX_WITH_SEVERAL:
@@ -138,7 +141,7 @@ def _fraction_matching(pattern: str, texts: Sequence[str]) -> float:
 
 class OffsetTokenizer:
     def __init__(self, settings: TokenizerConfig, pattern: str, sentence_end: str | None) -> None:
-        """With no `sentence_end`, a text is read as one stretch."""
+        """Compile the patterns. With no `sentence_end`, a text is read as one segment."""
         self.settings = settings
         self.pattern = pattern
         self.sentence_end = sentence_end
@@ -156,6 +159,7 @@ class OffsetTokenizer:
         return self.tokenize_batch([text]).tolist()[0]
 
     def tokenize_batch(self, texts: Sequence[str]) -> TokenizedTexts:
+        """Tokenize each text, and record each token's offsets and original case."""
         offsets = array("i")
 
         def tokenize(text: str) -> list[str]:
@@ -173,16 +177,15 @@ class OffsetTokenizer:
         return replace(tokens, alignment=TokenAlignment(token_offsets, cased))
 
     def _breaks_before(self, tokens: list[Any], text: str) -> list[int]:
+        """Return, for each token, the kind of entity or sentence boundary before it, or 0."""
         kinds = [0] * len(tokens)
         for kind, pattern in self._breaks.items():
-            for found in pattern.finditer(text, concurrent=False):
-                after = bisect_left(tokens, found.end(), key=lambda token: token.start())
+            for match in pattern.finditer(text, concurrent=False):
+                after = bisect_left(tokens, match.end(), key=lambda token: token.start())
                 if not 0 < after < len(tokens):
                     continue
-                was_passed_over = tokens[after - 1].end() <= found.start()
-                if was_passed_over or (
-                    kind == NEW_SENTENCE and tokens[after - 1].end() <= found.end()
-                ):
+                was_skipped = tokens[after - 1].end() <= match.start()
+                if was_skipped or (kind == NEW_SENTENCE and tokens[after - 1].end() <= match.end()):
                     kinds[after] = kind
         return kinds
 
