@@ -46,7 +46,7 @@ class LanguageModelFactory(TaskFactory):
     def build_tokenizer(
         self, config: Config, texts: Sequence[str], encoder_pieces: HFTokenizer | None
     ) -> LMTokenizer:
-        """Every token must get a probability, so an unknown one needs an id too."""
+        """Return a lossless tokenizer with an id for unknown tokens, which need a probability."""
         unknown = config.tokenizer.oov_token or "<unk>"
         settings = config.tokenizer.model_copy(update={"oov_token": unknown})
         return LMTokenizer.fit(settings, texts)
@@ -55,6 +55,7 @@ class LanguageModelFactory(TaskFactory):
         return {}
 
     def check(self, config: Config) -> None:
+        """Refuse settings that would show the model future tokens, or that it cannot use."""
         shows_the_future = {
             "model.bidirectional": config.model.bidirectional,
             "model.conv": config.model.conv,

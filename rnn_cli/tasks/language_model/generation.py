@@ -34,6 +34,7 @@ class Sampling:
     acrostic: str | None = None  # its characters start the lines, or the clauses of a poem
 
     def __post_init__(self) -> None:
+        """Refuse options that are out of range, or that contradict each other."""
         if sum(limit is not None for limit in (self.length, self.lines, self.acrostic)) > 1:
             raise RnnError("Give only one of a length, a number of lines and an acrostic.")
         if self.acrostic is not None and not 0 < len(self.acrostic.strip()) <= MAX_ACROSTIC_LENGTH:
@@ -75,7 +76,7 @@ class TokenGenerator:
         return self.tokens[_sample_token(logits, self.sampling, self.rng)]
 
     def emit(self, token: str) -> str:
-        """Returns the token as text."""
+        """Feed a token to the network, and return it as text."""
         piece = self.tokenizer.detokenize(token, self.last)
         self.last = piece[-1]
         self._feed(np.array([self.vocabulary.ids.get(token, OOV_ID)], np.int32))
@@ -90,7 +91,7 @@ class TokenGenerator:
 def generate_text(
     graph: OnnxModel, featurizer: Featurizer, prompt: str, sampling: Sampling
 ) -> Iterator[str]:
-    """Piece by piece, for a caller that shows it as it comes."""
+    """Yield the text that follows a prompt, piece by piece."""
     if not isinstance(featurizer, LMFeaturizer):
         raise RnnError(
             "Generating does not apply to this model. It is for language models, which "
@@ -113,6 +114,7 @@ def unknown_tokens(featurizer: Featurizer, prompt: str) -> list[str]:
 
 
 def _generate_free_text(generator: TokenGenerator, sampling: Sampling) -> Iterator[str]:
+    """Yield sampled tokens up to the length, or the number of lines, that was asked for."""
     lines = 0
     max_tokens = (
         sampling.lines * MAX_TOKENS_PER_LINE
@@ -127,6 +129,7 @@ def _generate_free_text(generator: TokenGenerator, sampling: Sampling) -> Iterat
 
 
 def _generate_acrostic(generator: TokenGenerator, acrostic: str) -> Iterator[str]:
+    """Yield sampled text whose lines or clauses start with the acrostic's characters."""
     initials = [character for character in acrostic if not character.isspace()]
     ends = f"\n{CLAUSE_ENDS}"
     first_characters = np.array([token[0] for token in generator.tokens], object)
@@ -154,6 +157,7 @@ def _generate_acrostic(generator: TokenGenerator, acrostic: str) -> Iterator[str
 
 
 def _sample_token(logits: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> int:
+    """Sample a token's index from logits, with temperature and top-p."""
     if sampling.temperature < 1e-6:
         return int(logits.argmax())
     odds = np.exp((logits - logits.max()) / sampling.temperature)

@@ -17,7 +17,7 @@ def best_order(train: np.ndarray, validation: np.ndarray, ids: int) -> int:
 def log_probabilities(
     train: np.ndarray, test: np.ndarray, ids: int, order: int
 ) -> list[np.ndarray]:
-    """Of each test token, under the models of order 1, 2, ... up to that one."""
+    """Return each test token's log-probability under the models of order 1, 2, ... `order`."""
     train = train[-MAX_TOKENS:]
     tokens = np.append(train, test).astype(np.int64)
     num_train = len(train)
@@ -46,7 +46,7 @@ def log_probabilities(
 def _interpolate(
     counts: np.ndarray, grams: np.ndarray, contexts: np.ndarray, num_train: int, lower: np.ndarray
 ) -> np.ndarray:
-    """Each count is lowered a little, and what that frees goes to the `lower` order's guess."""
+    """Return each test n-gram's discounted probability, interpolated with the `lower` order."""
     once, twice, thrice, four_times = np.maximum(np.bincount(counts, minlength=5)[1:5], 1)
     base = once / (once + 2 * twice)
     by_count = [base, 2 - 3 * base * thrice / twice, 3 - 4 * base * four_times / thrice]

@@ -30,6 +30,7 @@ class StatefulRNN(keras.layers.Layer):
     """
 
     def __init__(self, rnn: keras.layers.RNN, batch_size: int) -> None:
+        """Create a variable for each of the RNN's states."""
         super().__init__()
         self.rnn = rnn
         self.carried = [
@@ -43,6 +44,7 @@ class StatefulRNN(keras.layers.Layer):
             state.assign(tf.zeros(state.shape))
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Run the RNN. In training, start from the stored states, and store the last ones."""
         if not training:
             return self.rnn(inputs)
         batch = tf.shape(inputs)[0]
@@ -65,11 +67,11 @@ class StatefulRNN(keras.layers.Layer):
 
 class UnrolledLanguageModel(UnrolledNetwork):
     def head_scores(self, states: tf.Tensor) -> tf.Tensor:
-        """Of the likeliest next token."""
+        """Return the logit of the likeliest next token at each position."""
         return tf.reduce_max(states[0] @ self.head.kernel + self.head.bias, axis=1, keepdims=True)
 
     def logits(self, states: tf.Tensor, batch: np.ndarray) -> np.ndarray:
-        """As the graph's `log_probabilities`."""
+        """Return each token's log-probability, as the graph's `log_probabilities` does."""
         of_next = tf.nn.log_softmax(states[0, :-1] @ self.head.kernel + self.head.bias)
         return np.pad(tf.gather(of_next, batch[0, 1:, None], batch_dims=1), [(1, 0), (0, 0)])
 
@@ -84,6 +86,7 @@ class LanguageModelModule(SequentialModule):
         return head
 
     def body_to_train(self, config: Config) -> list[keras.layers.Layer]:
+        """Return the layers to train, with each recurrent one made stateful."""
         body = super().body_to_train(config)
         for index, layer in enumerate(body):
             if isinstance(layer, Fused):
@@ -93,7 +96,7 @@ class LanguageModelModule(SequentialModule):
         return body
 
     def on_epoch_begin(self) -> None:
-        """Each starts afresh, so a checkpoint between two needs no state."""
+        """Reset the states, so that a checkpoint between two epochs needs none."""
         for layer in self.model.layers:
             if isinstance(layer, Fused | StatefulRNN):
                 layer.reset_state()
@@ -110,11 +113,11 @@ class LanguageModelModule(SequentialModule):
         return self
 
     def to_keras(self) -> keras.Sequential:
-        """It reads one way only, so padding on the right changes nothing, and it needs no mask."""
+        """Build the model to save. It reads one way only, so it needs no mask."""
         return self.network.sequential([*map(unwrapped, self.network.body), self.head.as_dense()])
 
     def to_onnx(self) -> bytes:
-        """It gives the `logits` of each next token, and the `log_probabilities` of those given.
+        """Build an ONNX graph that gives next-token `logits`, and the input's `log_probabilities`.
 
         It starts from zeros, or from a `state` that an earlier call gave as its `next_state`.
         """

@@ -35,6 +35,7 @@ TextsBySplit = dict[str, list[str]]
 
 
 def read_lm_dataset(source: Any, reading: Reading) -> Dataset:
+    """Read a file, a folder or rows in memory as passages of running text."""
     if isinstance(source, str) and source == "imdb":
         raise RnnError(
             "A language model needs a text to learn. Name a file or a folder with --data."
@@ -51,7 +52,7 @@ def read_lm_dataset(source: Any, reading: Reading) -> Dataset:
 
 
 def deduplicate_training_text(dataset: Dataset) -> Dataset:
-    """A text that is held out would be scored too well if training had a copy of it."""
+    """Remove training text that repeats earlier or held-out text, which would flatter the score."""
     held_out = [text for rows in (dataset.validation, dataset.test) if rows for text in rows.texts]
     shorter = remove_repeats(dataset.train.texts, held_out)
     if shorter == dataset.train.texts:
@@ -66,6 +67,7 @@ def deduplicate_training_text(dataset: Dataset) -> Dataset:
 
 
 def _read_files(paths: Sequence[Path], reading: Reading) -> Dataset:
+    """Read plain text files, and the text columns of tables, as one dataset."""
     settings = reading.settings
     files = [
         file
@@ -97,7 +99,7 @@ def _read_files(paths: Sequence[Path], reading: Reading) -> Dataset:
 def _assign_to_splits(
     by_split: TextsBySplit, texts: list[str], table: Table | None, reading: Reading
 ) -> list[Column]:
-    """Returns the column that marks each row's part, if there is one."""
+    """Add each text to the split that its row names, and return the column that names it."""
     marker = []
     marks = [""] * len(texts)
     if table:
@@ -127,7 +129,7 @@ def _dataset(name: str, by_split: TextsBySplit, schema: Schema) -> Dataset:
 
 
 def _to_passages(texts: Sequence[str]) -> Examples:
-    """Each text but a lone one gets a line end if it lacks one, so that two never run together."""
+    """Join texts with line ends, and cut the result into passages."""
     texts = [text for text in texts if text.strip()]
     if texts[1:]:
         texts = [text if text.endswith("\n") else f"{text}\n" for text in texts]
@@ -140,7 +142,7 @@ def _rows(texts: Sequence[str]) -> Examples:
 
 
 def _cut_passages(text: str) -> Iterator[str]:
-    """They end where a line does, or in a very long line where a word does."""
+    """Yield passages that end where a line does, or in a very long line where a word does."""
     size = min(len(text) // MIN_PASSAGES + 1, MAX_PASSAGE_LENGTH)
     start = 0
     while start < len(text):

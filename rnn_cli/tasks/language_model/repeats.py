@@ -23,7 +23,7 @@ _clauses = re.compile(r"[^\n。！？.!?]{1,200}[\n。！？.!?]*|[\n。！？.!
 
 
 def remove_repeats(train: list[str], held_out: list[str]) -> list[str]:
-    """Each training passage, less what an earlier one has, and what those held out have."""
+    """Remove from each training passage what an earlier or a held-out passage has too."""
     for remove in (_remove_repeated_lines, _remove_repeated_substrings):
         passages = train + held_out
         sizes = np.array([list(map(len, texts)) for texts in (passages, remove(passages))])
@@ -42,7 +42,7 @@ def remove_repeats(train: list[str], held_out: list[str]) -> list[str]:
 
 
 def _remove_repeated_lines(passages: list[str]) -> list[str]:
-    """For a list, such as of names, whose lines may be too short for `_without_stretches`."""
+    """Remove the later copies of each line, for lists whose lines are short, such as names."""
     keys = [np.array([hash(line.strip()) for line in _lines(text)], int) for text in passages]
     _, firsts, lines, counts = np.unique(np.concatenate(keys), True, True, True)
     is_kept = (counts > STOCK_LINE * np.median(counts))[lines]
@@ -57,7 +57,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _remove_repeated_substrings(passages: list[str]) -> list[str]:
-    """Spaces and line ends do not count, so a copy is found however it is wrapped."""
+    """Remove the later copies of each long substring, ignoring spaces and line ends."""
     size = CHINESE_CHARACTERS if is_chinese(passages) else LETTERS
     one_in = sum(map(len, passages)) // MAX_SEGMENTS + 1
     hashes, starts, ends = zip(
@@ -71,7 +71,7 @@ def _remove_repeated_substrings(passages: list[str]) -> list[str]:
 
 
 def _substring_hashes(text: str, size: int, one_in: int) -> tuple[np.ndarray, ...]:
-    """The hash, the start and the end of each. A sample goes by the hash, so that copies agree."""
+    """Return the hash, start and end of a sample of substrings. Copies are sampled alike."""
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
     indices = np.flatnonzero((codes > ord(" ")) & (codes != ord("\u3000")))
     hashes = codes[indices].astype(np.uint64)
@@ -88,7 +88,7 @@ def _substring_hashes(text: str, size: int, one_in: int) -> tuple[np.ndarray, ..
 def _remove_covered_clauses(
     text: str, starts: np.ndarray, ends: np.ndarray, is_repeat: np.ndarray
 ) -> str:
-    """Less each clause that the repeated stretches mostly cover."""
+    """Remove each clause that the repeated substrings mostly cover."""
     if not is_repeat.any():
         return text
     # What lies between two repeats of a sample is repeated too.
@@ -107,7 +107,7 @@ def _split_like(values: np.ndarray, like: Sequence[np.ndarray]) -> list[np.ndarr
 
 
 def copied_fraction(sample: str, training_text: str) -> float:
-    """Of its characters: those in a long stretch, or in a whole line, that the text has too."""
+    """Return the fraction of a sample's characters that are copied from the training text."""
     if not sample:
         return 0.0
     size = round(MIN_COPIED_BYTES * len(sample) / len(sample.encode(errors="replace")))

@@ -38,7 +38,7 @@ class Streams:
         return list(starts + self.window * np.arange(steps)[:, None])
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """`rows` are the places in the ring where they start."""
+        """Return the inputs and next-token targets of the windows that start at `rows`."""
         indices = rows[:, None] + np.arange(self.window + 1)
         ids = self.inputs.unique_token_ids[self._token_indices[indices % len(self._token_indices)]]
         return ids[:, :-1], ids[:, 1:, None].astype(np.float32), np.ones(len(rows), np.float32)
@@ -50,6 +50,6 @@ def max_streams(settings: TrainingConfig) -> int:
 
 
 def stream_shape(tokens: int, window: int, batch_size: int) -> tuple[int, int]:
-    """The streams that such a text is read in, and the steps that it then takes."""
+    """Return how many parallel streams such a text is read in, and the steps of an epoch."""
     streams = min(max(tokens // (MIN_WINDOWS_PER_STREAM * window), 1), batch_size)
     return streams, -(-tokens // (streams * window))

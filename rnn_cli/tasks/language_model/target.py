@@ -35,7 +35,7 @@ class LMTarget(Target[None]):
         return np.arange(len(self.labels))
 
     def hold_out(self, texts: Sequence[str], purpose: str, share: float) -> np.ndarray:
-        """That share of the characters, in one stretch. The first passage is always learnt."""
+        """Mask a contiguous fraction of the characters. The first passage is always trained on."""
         # What leads up to the test text is most worth learning, so validation takes the middle.
         end = 1 if purpose == "test" else (1 + share) / 2
         lengths = np.array(list(map(len, texts)))
@@ -52,7 +52,7 @@ class LMTarget(Target[None]):
         return sum(max(text.count("\n"), 1) for text in texts)
 
     def overlap_units(self, texts: Iterable[str]) -> Iterator[str]:
-        """Its long lines and sentences, since another copy of a text is cut into other passages."""
+        """Yield the long lines and sentences, since another copy may be cut into other passages."""
         for text in texts:
             lines = re.split(r"\n|。|\. ", text)
             long = [s for s in lines if len(s.encode(errors="replace")) >= MIN_COPIED_BYTES]

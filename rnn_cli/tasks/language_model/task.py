@@ -102,6 +102,7 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
     def with_vocabulary(
         self, config: Config, vocabulary: Vocabulary, train: Examples, counts: dict[str, int]
     ) -> Self:
+        """Record the token counts and the unigram loss, and whether to tie the output weights."""
         by_id = np.bincount(
             vocabulary.lookup(["", *counts]), [0, *counts.values()], vocabulary.size
         )
@@ -159,6 +160,7 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
     def extra_metrics(
         self, network: Network, featurizer: Featurizer, learnt: Examples, scored: Examples
     ) -> dict[str, Any]:
+        """Generate samples at several temperatures, and score the Kneser-Ney baseline."""
         whole_text = "".join(learnt.texts)
         samples = []
         for seed, temperature in enumerate(SAMPLE_TEMPERATURES):
@@ -183,7 +185,7 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
         return Losses(nats, raw.lengths, Ragged(raw.is_unknown.astype(int), raw.lengths).sums())
 
     def decision_graph(self, takes_similarity: bool) -> bytes:
-        """For one text, whose `logits` are its tokens' log-probabilities."""
+        """Return an ONNX graph from a text's log-probabilities to its loss and perplexity."""
         from rnn_cli.system.onnx_builder import Graph, value_info
         from rnn_cli.system.tracing import Traced
 
@@ -207,7 +209,7 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
             yield {"text": text, "loss": loss, "perplexity": perplexity, "unknown_tokens": unknown}
 
     def explanation(self, network: Network, featurizer: Featurizer, text: str) -> dict[str, Any]:
-        """Each token's weight is its own loss."""
+        """Return each token's own loss as its weight."""
         inputs = featurizer.encode(Inputs.from_texts([text]))
         tokenizer: Any = featurizer.tokenizer
         pairs = zip(
@@ -227,6 +229,7 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
         return "the score of the likeliest next token", weights
 
     def score(self, rows: Examples, decoded: Losses) -> Metrics:
+        """Compute the loss, the perplexity with its interval, and the bits per character."""
         tokens = int(decoded.tokens.sum())
         loss = float(decoded.nats.sum() / max(tokens, 1))
         by_row = np.column_stack([decoded.nats, decoded.tokens])
@@ -241,11 +244,11 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
         }
 
     def row_results(self, rows: Examples, decoded: Losses) -> np.ndarray:
-        """(rows, [bits, characters]), which compare whatever a model's tokens are."""
+        """Return (rows, [bits, characters]), which compare whatever a model's tokens are."""
         return np.column_stack([decoded.nats / math.log(2), list(map(len, rows.texts))])
 
     def statistic(self, row_results: np.ndarray) -> float:
-        """From each row's cost and its length."""
+        """Divide the rows' total cost by their total length."""
         cost, length = row_results.sum(axis=0)
         return float(cost / max(length, 1))
 
@@ -258,6 +261,7 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
     def _kneser_ney(
         self, featurizer: Featurizer, train_rows: Examples, scored: Examples, order: int
     ) -> Metrics:
+        """Fit a Kneser-Ney model of that order, and return its metrics on `scored`."""
         test = _encoded(featurizer, scored)
         train = _encoded(featurizer, train_rows).ids.values
         logarithms = kneser_ney.log_probabilities(train, test.ids.values, self.ids, order)[-1]

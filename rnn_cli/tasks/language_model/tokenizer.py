@@ -58,7 +58,7 @@ class LMTokenizer:
         )
 
     def tokenize_with_offsets(self, text: str) -> Iterator[tuple[str, int, int]]:
-        """Each token, with its start and its end."""
+        """Yield each token with its start and its end."""
         if self.settings.level == "char":
             yield from ((character, index, index + 1) for index, character in enumerate(text))
             return
@@ -79,7 +79,7 @@ class LMTokenizer:
                 done = start
 
     def detokenize(self, token: str, before: str) -> str:
-        """A token as text, after that character."""
+        """Return a token as text, with any space that it needs after the character `before`."""
         if self.settings.level == "char":
             return token
         if token.startswith(JOINED) and not self.by_spaces:
@@ -95,7 +95,7 @@ class LMTokenizer:
 
 
 def _tokenize_characters(texts: Sequence[str]) -> TokenizedTexts:
-    """In two bytes each, where they fit, so that a large text takes little memory."""
+    """Tokenize by character, in two bytes each where they fit, to save memory."""
     unique_tokens = sorted(set().union(*texts))
     codes = np.array(list(map(ord, unique_tokens)), int)
     index_of = np.zeros(codes.max(initial=0) + 1, np.uint16 if len(codes) < 2**16 else np.int32)
@@ -142,7 +142,7 @@ class LMFeaturizer(Featurizer):
 
 
 def _windows_with_context(texts: Ragged) -> Windows:
-    """Before a text's first position stands -1. No window depends on the text that follows it."""
+    """Cut texts into windows that each start with some context. Position -1 is the start token."""
     counts = np.maximum(-(-texts.lengths // SCORED_TOKENS_PER_WINDOW), 1)
     row_ids = np.repeat(np.arange(len(counts)), counts)
     output_starts = (
