@@ -60,6 +60,7 @@ class TextToText(HasConfidence[DecodedTexts]):
         return TextFormatter(self.alternatives > 1)
 
     def sample_outputs(self, network: Network, featurizer: Featurizer, rows: Examples) -> list[str]:
+        """Return a few sources with their outputs, and the target where that differs."""
         rows = rows.take(range(0, len(rows), len(rows) // EXAMPLES_SHOWN + 1))
         outputs = self.decode(self.forward(network, featurizer.encode(rows.inputs))).outputs
         return [
@@ -71,6 +72,7 @@ class TextToText(HasConfidence[DecodedTexts]):
     def calibrate(
         self, held_out: HeldOutOutputs, prior: EnsembleWeights, allow_sharpening: bool
     ) -> tuple[Self, EnsembleWeights]:
+        """Fit a logistic regression from the signals to whether an output is right."""
         from scipy.optimize import minimize
 
         firsts = first_rows(held_out.rows)
@@ -95,6 +97,7 @@ class TextToText(HasConfidence[DecodedTexts]):
         return replace(self, alternatives=value)
 
     def check_inputs(self, featurizer: Featurizer, inputs: Inputs) -> None:
+        """Refuse a source that has more tokens than `tokenizer.max_length`."""
         limit = featurizer.max_length
         for row, text in enumerate(inputs.texts):
             if len(text) > limit and (length := len(featurizer.tokenizer(text))) > limit:
@@ -113,6 +116,7 @@ class TextToText(HasConfidence[DecodedTexts]):
     def to_predictions(
         self, texts: Sequence[str], decoded: DecodedTexts, threshold: float | None
     ) -> Iterator[Prediction]:
+        """Yield each source's output and confidence, and any alternatives."""
         for row, confidence in enumerate(decoded.confidence.tolist()):
             prediction = {
                 "text": texts[row],
@@ -140,7 +144,7 @@ class TextToText(HasConfidence[DecodedTexts]):
         return decoded._replace(confidence=change(rows, decoded.confidence))
 
     def row_results(self, rows: Examples, decoded: DecodedTexts) -> np.ndarray:
-        """(rows, [whether it is right, whether it is the first of its source])"""
+        """Return (rows, [whether it is right, whether it is the first of its source])."""
         is_first = np.isin(np.arange(len(rows)), first_rows(rows))
         return np.column_stack([exact_matches(rows, decoded.outputs), is_first])
 
@@ -168,6 +172,7 @@ class TextToText(HasConfidence[DecodedTexts]):
         return {"baseline": self._lookup_baseline(data.train_rows, data.test)}
 
     def _lookup_baseline(self, train_rows: Examples, scored: Examples) -> Metrics:
+        """Score the baseline that looks each source up in the training rows, or else copies it."""
         targets = targets_by_source(train_rows)
         outputs = [Counter(targets.get(text, [text])).most_common(1)[0][0] for text in scored.texts]
         metrics = text_scores(scored, outputs, self.level)

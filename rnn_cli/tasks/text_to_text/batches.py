@@ -31,6 +31,7 @@ class PairBatches:
         return bucket_by_length(lengths, settings.batch_size_for(len(lengths)), rng)
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return padded sources, decoder inputs, targets and weights, with some tokens hidden."""
         sources = self.sources.padded(rows, at_least=1)
         sources[:, 0] = np.maximum(sources[:, 0], OOV_ID)  # for an empty one
         targets = self.targets.padded(rows)
@@ -45,6 +46,6 @@ class PairBatches:
 
 
 def shift_right(targets: np.ndarray) -> np.ndarray:
-    """(batch, time): the token before each, which is what the decoder reads."""
+    """Return the token before each target, as (batch, time), which is the decoder's input."""
     before = np.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=END)
     return np.where(targets > 0, before, 0)

@@ -33,7 +33,7 @@ class TextToTextFactory(TaskFactory):
     def build_tokenizer(
         self, config: Config, texts: Sequence[str], encoder_pieces: HFTokenizer | None
     ) -> SourceTokenizer:
-        """An unknown token may have to be copied, so it is never dropped."""
+        """Return a tokenizer that keeps unknown tokens, since one may have to be copied."""
         unknown = config.tokenizer.oov_token or "<unk>"
         settings = config.tokenizer.model_copy(update={"oov_token": unknown})
         return SourceTokenizer.fit(settings, texts)
@@ -42,6 +42,7 @@ class TextToTextFactory(TaskFactory):
         return {}
 
     def check(self, config: Config) -> None:
+        """Refuse settings that text to text cannot use."""
         lacks = {
             "tokenizer.level: piece": config.tokenizer.level == "piece",
             "tokenizer.index: hash": config.tokenizer.index == "hash",

@@ -65,7 +65,7 @@ class TextFormatter(ResultFormatter):
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
         targets = targets_by_source(rows)
-        several = sum(len(set(own)) > 1 for own in targets.values())
+        several = sum(len(set(alternatives)) > 1 for alternatives in targets.values())
         return [("Sources", f"{len(targets):,}, of which {several:,} have several targets")]
 
     def format_result(self, metrics: Metrics) -> str:
@@ -79,10 +79,11 @@ class TextFormatter(ResultFormatter):
         yield f"An output is right if it equals a target of its source. There are {sources}."
 
     def after_training(self, result: dict[str, Any]) -> Iterator[str]:
-        if rival := result.get("baseline"):
-            yield f"Looking each source up, or else copying it, gives {rival['accuracy']:.1%}."
+        if baseline := result.get("baseline"):
+            yield f"Looking each source up, or else copying it, gives {baseline['accuracy']:.1%}."
 
     def report_data(self, rows: Examples, decoded: Any, explain: Explain) -> dict[str, Any]:
+        """Return the most confident wrong outputs, with their sources and targets."""
         firsts = first_rows(rows)
         wrong = firsts[~exact_matches(rows, decoded.outputs)[firsts]]
         surest = wrong[(-decoded.confidence[wrong]).argsort(kind="stable")][:MISTAKES_SHOWN]

@@ -42,6 +42,7 @@ class PairStatistics(NamedTuple):
         return cls(len(lengths), positions, counts, pace, 1 / (0.5 + spread))
 
     def epochs(self, settings: TrainingConfig) -> float:
+        """Return the configured epochs, or for `auto` as many as a budget of tokens allows."""
         if settings.epochs != "auto":
             return settings.epochs
         steps = math.ceil(self.rows / settings.batch_size_for(self.rows))
@@ -57,6 +58,7 @@ def encoder_decoder_spec(
     pairs: PairStatistics,
     vector_size: int | None,
 ) -> ModelSpec:
+    """Specify the layers of the encoder, the decoder and the attention."""
     # Dropout only slows a model down that sees each row a few times.
     dropout_factor = min(pairs.epochs(config.training) / MAX_EPOCHS, 1)
     if dropout_factor < MIN_DROPOUT_FRACTION:

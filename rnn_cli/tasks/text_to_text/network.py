@@ -54,17 +54,18 @@ class SourceAttention(keras.layers.Layer):
         self.steepness.assign(self.first_steepness / STEEPNESS_UNIT)
 
     def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
+        """Attend to the encoder's states, with a diagonal prior, and mix in the context."""
         # (batch, source time, width), (batch, time, width), (batch, source time)
         memory, states, source = inputs
         scores = tf.matmul(tf.tensordot(states, self.query, 1), memory, transpose_b=True)
-        places, times = (tf.range(tf.shape(x)[1], dtype=tf.float32) for x in (memory, states))
-        scores -= STEEPNESS_UNIT * self.steepness * tf.abs(places - self.pace * times[:, None])
+        indices, times = (tf.range(tf.shape(x)[1], dtype=tf.float32) for x in (memory, states))
+        scores -= STEEPNESS_UNIT * self.steepness * tf.abs(indices - self.pace * times[:, None])
         scores += tf.where(source[:, None] > 0, 0.0, PADDING_SCORE)
-        found = tf.nn.softmax(scores) @ memory
-        return tf.tanh(tf.tensordot(tf.concat([states, found], 2), self.kernel, 1) + self.bias)
+        context = tf.nn.softmax(scores) @ memory
+        return tf.tanh(tf.tensordot(tf.concat([states, context], 2), self.kernel, 1) + self.bias)
 
     def add_to_graph(self, graph: Graph, states: str) -> str:
-        """The same for one `time`. `states` is (sources, beam, width)."""
+        """Add one decoder step's attention as ONNX nodes. `states` is (sources, beam, width)."""
         query, kernel, bias, steepness = self.get_weights()
         keys = graph("Transpose", "memory", perm=[0, 2, 1])
         scores = graph("MatMul", graph("MatMul", states, query), keys)
@@ -86,8 +87,8 @@ class SourceAttention(keras.layers.Layer):
         return *input_shape[1][:2], self.units
 
     def get_config(self) -> dict[str, Any]:
-        own = {"units": self.units, "pace": self.pace, "steepness": self.first_steepness}
-        return super().get_config() | own
+        config = {"units": self.units, "pace": self.pace, "steepness": self.first_steepness}
+        return super().get_config() | config
 
 
 class UnrolledEncoder(UnrolledNetwork):
@@ -101,7 +102,7 @@ class UnrolledEncoder(UnrolledNetwork):
         )
 
     def trace(self, batch: np.ndarray, weights: np.ndarray) -> Trace:
-        """`weights` are the output's tokens, one-hot."""
+        """Trace one source. `weights` are the output's tokens, one-hot."""
         self.source = batch
         self.previous = shift_right(weights.argmax(axis=1)[None])
         return super().trace(batch, weights)
@@ -118,6 +119,7 @@ class EncoderDecoderModule(TrainingModule):
     def __init__(
         self, config: Config, model_spec: ModelSpec, vectors: np.ndarray | None, head: HeadSpec
     ) -> None:
+        """Build the encoder, the decoder, the attention and the output layer."""
         self.smoothing = config.training.label_smoothing
         decoder_start = [layer_spec.options["name"] for layer_spec in model_spec.body].index(
             "output_embedding"
@@ -138,6 +140,7 @@ class EncoderDecoderModule(TrainingModule):
         self.model = self._connect(self.sides[0], self.sides[1], self.head)
 
     def _connect(self, encoder: list[Any], decoder: list[Any], head: Any) -> keras.Model:
+        """Connect an encoder, a decoder and a head through the attention, as a functional model."""
         source, previous = (
             keras.Input((None,), dtype="int32", name=n) for n in ("source", "previous")
         )
@@ -151,6 +154,7 @@ class EncoderDecoderModule(TrainingModule):
         return [layer for layers in self.sides for layer in layers if isinstance(layer, Fused)]
 
     def loss(self) -> Any:
+        """Return the label-smoothed cross-entropy of the target tokens, ignoring padding."""
 
         def loss(targets: tf.Tensor, joined: tf.Tensor) -> tf.Tensor:
             is_token = targets[..., 0] > 0
@@ -163,7 +167,7 @@ class EncoderDecoderModule(TrainingModule):
         return loss
 
     def _smoothing_term(self, ids: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
-        """Of the right logit over the mean one, which is all that label smoothing adds."""
+        """Return the true logit's average margin over the mean logit, for label smoothing."""
         ids = tf.cast(ids, tf.int32)
         table = tf.convert_to_tensor(self.head.table.embeddings)
         bias = tf.convert_to_tensor(self.head.bias)
@@ -180,7 +184,7 @@ class EncoderDecoderModule(TrainingModule):
         return self._connect(self.encoder, self.decoder, self.head.as_dense())
 
     def to_onnx(self) -> bytes:
-        """The encoder. Its states are the `memory` that the decoder attends to."""
+        """Build the encoder's ONNX graph. Its states are the decoder's attention `memory`."""
         graph = Graph()
         graph("Identity", add_layers(graph, self.encoder, "tokens"), name="memory")
         outputs = [
@@ -189,7 +193,7 @@ class EncoderDecoderModule(TrainingModule):
         return graph.serialize([value_info("tokens", "batch", "time", kind=INT32)], outputs)
 
     def step_graph(self) -> bytes:
-        """The decoder, for one token of each beam. Its outputs have a row for each beam."""
+        """Build the ONNX graph of one decoder step. Its outputs have a row for each beam."""
         graph = Graph()
         tokens = graph("Reshape", "previous", [-1, 1])
         states, width = add_stateful_layers(graph, self.decoder, tokens)

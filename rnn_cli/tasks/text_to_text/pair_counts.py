@@ -25,7 +25,7 @@ def combine_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def source_span_hashes(sources: np.ndarray, passed: np.ndarray, reached: np.ndarray) -> np.ndarray:
-    """Of each row's source ids from `passed` up to `reached`. Those are (rows, any)."""
+    """Hash each row's source ids from `passed` up to `reached`, which are (rows, any)."""
     hashes = np.zeros(passed.shape, np.uint64)
     for back in range(MAX_SOURCE_SPAN):
         indices = reached - 1 - back
@@ -42,6 +42,7 @@ class JointNgramModel(NamedTuple):
 
     @classmethod
     def fit(cls, pairs: Ragged) -> Self:
+        """Count the n-grams of aligned pairs, and smooth them by Kneser-Ney."""
         is_first = np.zeros(len(pairs.values), bool)
         is_first[pairs.starts] = True
         histories = [np.zeros_like(pairs.values)]
@@ -69,13 +70,13 @@ class JointNgramModel(NamedTuple):
         return cls(distinct, np.column_stack(columns).astype(np.float16))
 
     def lookup(self, hashes: np.ndarray) -> np.ndarray:
-        """(..., 2). A history that was never seen leaves everything to a shorter one."""
+        """Return each hash's probability and backoff weight, with zeros for an unseen one."""
         indices = np.minimum(self.keys.searchsorted(hashes), len(self.keys) - 1)
         is_known = (self.keys[indices] == hashes)[..., None]
         return np.where(is_known, self.values[indices], 0).astype(np.float32)
 
     def log_probabilities(self, histories: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """(rows, pairs), of each row's pairs after its history, which is (rows, ORDER)."""
+        """Return the log-probability of each row's pairs after its history, as (rows, pairs)."""
         backoff = self.lookup(histories)[..., 1]
         probabilities: np.ndarray = np.full(pairs.shape, UNSEEN, np.float32)
         is_seen = np.ones(pairs.shape, bool)
@@ -93,5 +94,5 @@ class JointNgramModel(NamedTuple):
 
 
 def extend_histories(histories: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """The histories, once each row has had its pair."""
+    """Append each row's pair to its history."""
     return np.pad(combine_hashes(histories[:, :-1], pairs[:, None]), [(0, 0), (1, 0)])

@@ -21,7 +21,7 @@ BLEU_TOKENS = {
 
 
 def first_rows(rows: Examples) -> np.ndarray:
-    """Of each distinct source, in order."""
+    """Return the index of the first row of each distinct source."""
     firsts: dict[str, int] = {}
     for row, source in enumerate(rows.texts):
         firsts.setdefault(source, row)
@@ -29,12 +29,13 @@ def first_rows(rows: Examples) -> np.ndarray:
 
 
 def exact_matches(rows: Examples, outputs: Sequence[str]) -> np.ndarray:
-    """(rows,)"""
+    """Return whether each output equals one of its source's targets."""
     targets = targets_by_source(rows)
     return np.array([o in targets[s] for s, o in zip(rows.texts, outputs, strict=True)], bool)
 
 
 def text_scores(rows: Examples, outputs: Sequence[str], level: str) -> Metrics:
+    """Compute exact-match accuracy, token error rate, chrF and BLEU, once for each source."""
     from sacrebleu import BLEU, CHRF
 
     firsts = first_rows(rows)
@@ -67,7 +68,7 @@ def text_scores(rows: Examples, outputs: Sequence[str], level: str) -> Metrics:
 
 
 def _edit_distance(first: list[str], second: list[str]) -> int:
-    """The fewest tokens to add, drop or replace."""
+    """Return the Levenshtein distance between two lists of tokens."""
     if first == second:
         return 0
     above = list(range(len(second) + 1))

@@ -55,6 +55,7 @@ class Decoder:
     bonus: float = 0.0  # for each token, against the lower probability of any longer output
 
     def teacher_force(self, sources: Ragged, targets: Ragged) -> list[TeacherForcedOutput]:
+        """Decode with teacher forcing, and return each token's probability and attention."""
 
         def of_batch(
             rows: np.ndarray, ids: np.ndarray, memory: np.ndarray
@@ -86,9 +87,10 @@ class Decoder:
     def search(
         self, sources: Ragged, beam: int, spare: int, exhaustive: bool = False
     ) -> list[list[Hypothesis]]:
-        """The best first. An output has at most twice its source's tokens, and `spare` more.
+        """Run a beam search, and return each source's hypotheses, the best first.
 
-        Unless it goes `in_full`, it ends once only hopeless beams are left.
+        An output has at most twice its source's tokens, and `spare` more. Unless it is
+        `exhaustive`, the search ends once the remaining beams are far behind.
         """
 
         def of_batch(
@@ -101,6 +103,7 @@ class Decoder:
         return self._map_batches(sources, of_batch)
 
     def _map_batches(self, sources: Ragged, work: Callable[..., list[T]]) -> list[T]:
+        """Encode the sources in batches on all cores, and apply `work` to each batch."""
         batches = bucket_by_length(sources.lengths, BATCH_SIZE, None, BATCH_POSITIONS)
         results: dict[int, T] = {}
 
@@ -118,13 +121,13 @@ class Decoder:
     def advance(
         self, previous: np.ndarray, memory: np.ndarray, ids: np.ndarray, time: int, state: dict
     ) -> list[np.ndarray]:
-        """For each of the (sources, beam) tokens: log-probabilities of the next, attention."""
+        """Run one decoder step, and return the next token's log-probabilities and the attention."""
         given = {"previous": previous.astype(np.int32), "memory": memory, "source": ids}
         given |= {"time": np.array([time], np.float32), **state}
-        *found, state["state"] = self.step.outputs(
+        *outputs, state["state"] = self.step.outputs(
             ["log_probabilities", "attention", "next_state"], given
         )
-        return found
+        return outputs
 
 
 class _BeamSearch:
@@ -133,6 +136,7 @@ class _BeamSearch:
     def __init__(
         self, decoder: Decoder, ids: np.ndarray, memory: np.ndarray, beam: int, spare: int
     ) -> None:
+        """Start one empty beam for each source."""
         self.decoder = decoder
         self.beam = beam
         self.spare = spare
@@ -154,6 +158,7 @@ class _BeamSearch:
         return [sorted(hypotheses, reverse=True) for hypotheses in self.finished]
 
     def _step(self) -> None:
+        """Extend each beam by one token, and keep each source's best continuations."""
         decoder = self.decoder
         time = self.tokens.shape[1] - 1
         previous = self.tokens[:, -1, 0].reshape(len(self.sources), -1)
@@ -195,6 +200,7 @@ class _BeamSearch:
         self.tokens = np.concatenate([self.tokens[parents], step[:, None]], axis=1)
 
     def _collect_finished(self, margin: float) -> None:
+        """Record the beams that ended, and drop the sources whose search is over."""
         width = len(self.scores) // len(self.sources)
         has_ended = (self.tokens[:, -1, 0] == END) & np.isfinite(self.scores[:, 0])
         for row in np.flatnonzero(has_ended).tolist():

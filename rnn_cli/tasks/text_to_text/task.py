@@ -79,6 +79,7 @@ class EncoderDecoder(TextToText):
     def with_vocabulary(
         self, config: Config, vocabulary: Vocabulary, train: Examples, counts: dict[str, int]
     ) -> Self:
+        """Choose the targets' token level, build their vocabulary, and measure the pairs."""
         level = choose_level(config.tokenizer, train.target.labels)
         targets = from_token_lists(tokenize(level, text) for text in train.target.labels)
         lengths = targets.token_indices.lengths
@@ -118,7 +119,7 @@ class EncoderDecoder(TextToText):
         return {token: number for number, token in enumerate(self.tokens) if number > END}
 
     def _target_ids(self, targets: Sequence[str]) -> Ragged:
-        """Each is closed by `END`."""
+        """Encode target texts as ids, each closed by `END`."""
         tokens = from_token_lists([*tokenize(self.level, text), "\0end"] for text in targets)
         ids = [
             END if token == "\0end" else self._ids.get(token, COPY)
@@ -129,7 +130,7 @@ class EncoderDecoder(TextToText):
         )
 
     def _as_output(self, token: str) -> str:
-        """A source token, as the output would spell it."""
+        """Spell a source token as the output would."""
         if self.level == "words":
             return token if token.startswith(" ") or not token.isalnum() else f" {token}"
         return token.strip() or token
@@ -149,7 +150,7 @@ class EncoderDecoder(TextToText):
         return Decoder(network.graph, self.step, self.counts, self.weight, self.bonus)
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
-        """With no search: each token is predicted after the right ones."""
+        """Return an epoch's loss and accuracy under teacher forcing, with no search."""
         if not len(rows):
             return dict.fromkeys(("val_loss", "val_token_accuracy", "val_accuracy"))
         sample = np.arange(0, len(rows), len(rows) // MAX_VALIDATION_ROWS + 1)
@@ -164,13 +165,13 @@ class EncoderDecoder(TextToText):
         }
 
     def epoch_score(self, scores: dict[str, float | None]) -> float:
-        """Whole sentences are too seldom right to choose by."""
+        """Return the token accuracy, since whole sentences are too seldom right to choose by."""
         return scores["val_token_accuracy"] or 0
 
     def after_fit(
         self, network: Network, learnt: EncodedExamples, validation: EncodedExamples
     ) -> Self:
-        """Counts the aligned pairs, and lets held-out rows say how much the search heeds them."""
+        """Fit the joint n-gram model, and choose its weight and the length bonus on validation."""
         if not len(validation.rows):
             return self
         decoder = self._decoder(network)
@@ -201,6 +202,7 @@ class EncoderDecoder(TextToText):
     # Predicting
 
     def forward(self, network: Network, inputs: ModelInputs) -> Candidates:
+        """Run the beam search, and return each source's candidates and confidence signals."""
         sources = inputs.ids
         decoder = self._decoder(network)
         searches = decoder.search(sources, BEAM, self.spare)
@@ -242,6 +244,7 @@ class EncoderDecoder(TextToText):
         return "the summed scores of the output's tokens", one_hot.astype(float)
 
     def inspection_extras(self, network: Network, inputs: ModelInputs) -> dict[str, Any]:
+        """Return the output's tokens and their attention weights."""
         decoder = self._decoder(network)
         ((best, *_),) = decoder.search(inputs.ids, BEAM, self.spare)
         ids = np.array([*best.ids, END])
@@ -252,7 +255,7 @@ class EncoderDecoder(TextToText):
 
 
 def _confidence_signals(hypotheses: list[Hypothesis], oov_fraction: float) -> list[float]:
-    """What the confidence rests on. The first is the intercept."""
+    """Return what the confidence depends on, after an intercept."""
     best = hypotheses[0]
     lead = min(best.score - hypotheses[1].score, 10) if hypotheses[1:] else 10
     return [1, lead, best.log_probability, oov_fraction, math.log(len(best.ids) + 1)]

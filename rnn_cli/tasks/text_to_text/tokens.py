@@ -30,7 +30,7 @@ MAX_UNSPLIT = 0.01  # of the words, in texts that are split already
 
 
 def choose_level(settings: TokenizerConfig, texts: Sequence[str]) -> str:
-    """One of the `PATTERNS`."""
+    """Choose the key of `PATTERNS` that suits these texts."""
     texts = list(dict.fromkeys(texts))[:: len(texts) // SAMPLE + 1]
     words = Counter(word for text in texts for word in text.split())
     if settings.level == "char":
@@ -75,7 +75,7 @@ class SourceFeaturizer(Featurizer):
     tokenizer: SourceTokenizer
 
     def to_ids(self, tokens: TokenizedTexts) -> Any:
-        """A letter in a case that training never had is read in the other, as HELLO for hello."""
+        """Look up ids, in the training sources' letter case if they all had the same."""
         inputs = super().to_ids(tokens)
         if self.tokenizer.case:
             recased = [getattr(token, self.tokenizer.case)() for token in tokens.unique_tokens]
