@@ -16,7 +16,7 @@ TASK_FACTORIES: dict[str, TaskFactory] = {}
 
 
 def register(factory: TaskFactory) -> None:
-    """Of several tasks with one kind of label, the first is chosen where none is named."""
+    """Register a task. Of several with one kind of label, the first is the default."""
     TASK_FACTORIES[factory.target.task] = factory
     if factory.target.task not in TASK_NAMES:
         TASK_NAMES.append(factory.target.task)
@@ -34,7 +34,7 @@ def task_factory(config: Config) -> TaskFactory:
 
 
 def settings_without_effect(config: Config) -> list[IgnoredSetting]:
-    """Each that is off its default, and yet changes nothing."""
+    """Return the settings that differ from their defaults, and yet are ignored."""
     values = config.flat()
     defaults = Config().flat()
     ignored = (*ignored_settings(config), *task_factory(config).ignored_settings(config))
@@ -42,6 +42,6 @@ def settings_without_effect(config: Config) -> list[IgnoredSetting]:
 
 
 def load_task(document: dict[str, Any]) -> Task:
-    """From labels.json."""
+    """Load a task from the content of labels.json."""
     kinds = {kind.name: kind for factory in TASK_FACTORIES.values() for kind in factory.task_types}
     return kinds[document["task"]].load(document)

@@ -39,7 +39,7 @@ Prediction = dict[str, Any]  # for one text, as `rnn predict --json` prints it
 
 
 def concatenate_outputs(parts: Sequence[Any]) -> Any:
-    """The named tuples of several lots of texts as one, field by field."""
+    """Concatenate the named tuples of several chunks of texts, field by field."""
     first = parts[0]
     if isinstance(first, tuple):
         return type(first)(*map(concatenate_outputs, zip(*parts, strict=True)))
@@ -112,12 +112,12 @@ class Task(ABC, Generic[Raw, Decoded]):
         return cls(**{each.name: document[each.name] for each in fields(kind)})
 
     def save(self) -> dict[str, Any]:
-        """For labels.json, beside the task's name."""
-        own: Any = self
-        return {"names": []} | asdict(own)
+        """Return its fields for labels.json."""
+        instance: Any = self
+        return {"names": []} | asdict(instance)
 
     def files(self) -> Files:
-        """What it keeps in a run beside labels.json."""
+        """Return the files that it stores in a run beside labels.json."""
         return {}
 
     def with_files(self, read: FileReader) -> Self:
@@ -136,7 +136,7 @@ class Task(ABC, Generic[Raw, Decoded]):
     def with_vocabulary(
         self, config: Config, vocabulary: Vocabulary, train: Examples, counts: dict[str, int]
     ) -> Self:
-        """With whatever its head needs to know of the training rows, and of their tokens."""
+        """Return the task with what its head needs to know of the training rows and tokens."""
         return self
 
     def build_spec(
@@ -145,7 +145,7 @@ class Task(ABC, Generic[Raw, Decoded]):
         return build_model_spec(config, sizes, self.head, vector_size)
 
     def training_module_type(self) -> "type[TrainingModule]":
-        """Its Keras side. This is the one method that loads TensorFlow."""
+        """Return its `TrainingModule` class. This is the one method that loads TensorFlow."""
         from rnn_cli.model.training_module import SequentialModule
 
         return SequentialModule
@@ -159,7 +159,7 @@ class Task(ABC, Generic[Raw, Decoded]):
         return np.ones(len(rows), np.float32)
 
     def auto_epochs(self, config: Config, rows: int, tokens: TokenizedTexts) -> float:
-        """What `training.epochs: auto` aims at. `tokens` are those of the labelled rows."""
+        """Return the epochs for `training.epochs: auto`. `tokens` are the labelled rows'."""
         steps_in_an_epoch = -(-rows // config.training.batch_size_for(rows))
         return self.target_steps(steps_in_an_epoch) / steps_in_an_epoch
 
@@ -170,17 +170,17 @@ class Task(ABC, Generic[Raw, Decoded]):
         return iter(())
 
     def with_weights(self, training_module: Any) -> Self:
-        """With whatever decoding needs of its `Learner` as that now stands."""
+        """Return the task with the trained weights that decoding needs."""
         return self
 
     def after_fit(
         self, network: Network, train: EncodedExamples, validation: EncodedExamples
     ) -> Self:
-        """With whatever else it learns, once the network is trained."""
+        """Return the task with whatever else it fits once the network is trained."""
         return self
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
-        """An epoch's `val_loss` and other scores, from the network alone. None without rows."""
+        """Return an epoch's `val_loss` and other scores, from the network alone."""
         key = self.formatter.primary_metric.key
         metrics = self.score(rows, self.decode(self.forward(network, inputs))) if len(rows) else {}
         signed_score = self.formatter.primary_metric.signed_score(metrics) if metrics else None
@@ -190,35 +190,39 @@ class Task(ABC, Generic[Raw, Decoded]):
         }
 
     def epoch_score(self, scores: dict[str, float | None]) -> float:
-        """What chooses the epoch. Higher is better."""
+        """Return the validation score that chooses the epoch. Higher is better."""
         primary_metric = self.formatter.primary_metric
         return primary_metric.signed_score(
             {primary_metric.key: scores[f"val_{primary_metric.key}"] or 0}
         )
 
     def sample_outputs(self, network: Network, featurizer: Featurizer, rows: Examples) -> list[str]:
-        """Lines to show after each epoch. The rows are held out, if any are."""
+        """Return sample outputs to show after an epoch. The rows are held out, if any are."""
         return []
 
     def prior_ensemble_weights(self, members: Sequence[str], rows: int) -> EnsembleWeights:
-        """What usually works, beside linear paths of these names that learnt so many rows."""
+        """Return the default ensemble weights, for these members and so many training rows."""
         return EnsembleWeights([1 / (1 + len(members))] * (1 + len(members)))
 
     def calibrate(
         self, held_out: HeldOutOutputs[Raw], prior: EnsembleWeights, allow_sharpening: bool
     ) -> tuple[Self, EnsembleWeights]:
-        """Unless it `may_sharpen`, the rows may only lower the network's confidence."""
+        """Fit the task's calibration and the ensemble weights on held-out outputs.
+
+        Without `allow_sharpening`, the rows may only lower the network's confidence.
+        """
         return self, prior
 
     def ensemble_output(
         self, held_out: HeldOutOutputs[Raw], ensemble_weights: EnsembleWeights
     ) -> Raw:
+        """Combine the held-out outputs of the network and the other members."""
         return held_out.raw
 
     def extra_metrics(
         self, network: Network, featurizer: Featurizer, train_rows: Examples, scored: Examples
     ) -> dict[str, Any]:
-        """What a finished run adds to its result, beside its scores on the `scored` rows."""
+        """Return what a finished run adds to its metrics, beside its scores on `scored`."""
         return {}
 
     # Predicting
@@ -232,47 +236,47 @@ class Task(ABC, Generic[Raw, Decoded]):
         return {}
 
     def check_inputs(self, featurizer: Featurizer, inputs: Inputs) -> None:
-        """Raises a `RowError` for a row that it cannot answer."""
+        """Raise a `RowError` for a row that it cannot predict."""
 
     @abstractmethod
     def forward(self, network: Network, inputs: ModelInputs) -> Raw:
-        """It may take any number of passes through the network."""
+        """Compute the raw output, in any number of passes through the network."""
 
     @abstractmethod
     def decode(self, raw: Raw) -> Decoded: ...
 
     def decode_in_export(self, raw: Raw, decision: "OnnxModel | None") -> Decoded:
-        """For an export's script, which has the `decision_graph` but no compiled kernels."""
+        """Decode in an export's script, which has the `decision_graph` but no compiled kernels."""
         return self.decode(raw)
 
     def decision_graph(self, takes_similarity: bool) -> bytes | None:
-        """`decode` as an ONNX graph, for an export."""
+        """Return `decode` as an ONNX graph, for an export."""
         return None
 
     def to_predictions(
         self, texts: Sequence[str], decoded: Decoded, threshold: float | None
     ) -> Iterator[Prediction]:
-        """Below the `threshold`, an answer is unsure."""
+        """Yield each text's prediction as a dict. Below `threshold`, it is marked unsure."""
         columns: Any = decoded
         for text, *values in zip(texts, *(column.tolist() for column in columns), strict=True):
             yield {"text": text} | dict(zip(columns._fields, values, strict=True))
 
     @abstractmethod
     def gradient_target(self, raw: Raw, prediction: Prediction) -> tuple[str, np.ndarray]:
-        """For one text: the number that stands for its answer, and its slope by each output."""
+        """Name the score that `rnn inspect` differentiates, and return its output weights."""
 
     def inspection_extras(self, network: Network, inputs: ModelInputs) -> dict[str, Any]:
-        """What `rnn inspect` adds for one text."""
+        """Return the keys that `rnn inspect` adds for one text."""
         return {}
 
     # Judging
 
     @abstractmethod
     def row_results(self, rows: Examples, decoded: Decoded) -> np.ndarray:
-        """(rows, ...): what `statistic` needs to know of each row."""
+        """Return what `statistic` needs to know of each row, as (rows, ...)."""
 
     def statistic(self, row_results: np.ndarray) -> float:
-        """The score by which two models are compared."""
+        """Compute the score by which two models are compared."""
         return float(row_results.mean())
 
     def score(self, rows: Examples, decoded: Decoded) -> Metrics:
@@ -284,7 +288,7 @@ class Task(ABC, Generic[Raw, Decoded]):
     def compare(
         self, first: EvalResult, second: EvalResult, split_groups: np.ndarray
     ) -> dict[str, Any]:
-        """How much better the second model is on the same rows, with an interval and a p-value."""
+        """Return the second model's gain on the same rows, with an interval and a p-value."""
         test = paired_bootstrap(self.statistic, first.row_results, second.row_results, split_groups)
         return {self.formatter.comparison_metric.key: self.statistic(second.row_results), **test}
 

@@ -41,6 +41,7 @@ class BaselineEstimators(NamedTuple):
 def linear_baselines(
     task: HasLinearMembers, data: BaselineData, estimators: BaselineEstimators
 ) -> dict[str, Metrics]:
+    """Fit and score a linear model on TF-IDF and, with an encoder, one on its mean vector."""
     if data.splits.descriptions and len(set(data.splits.train.target.labels)) < 2:
         raise RnnError("This run has too few labelled rows for a baseline to learn from.")
     choices = [["words"]]
@@ -82,7 +83,7 @@ def _fit_best_baseline(
     choices: Mapping[str, Vectorize],
     estimator: BaselineEstimator,
 ) -> Metrics:
-    """Treated as the network was: chosen and calibrated on validation, fitted on the same rows."""
+    """Choose a vectorizer and calibrate it on validation, then refit it and score the test rows."""
 
     def held_out(choice: str, train: Examples, rows: Examples) -> HeldOutOutputs:
         """Fit one choice of vectorizer on `train`, and return its logits on `rows`."""
@@ -125,7 +126,7 @@ def _fit_best_baseline(
 
 
 def _tfidf_features(kinds: list[str], train: Inputs, test: Inputs) -> tuple[Any, Any]:
-    """A pair has each text's, their difference and their product, and then their cosine."""
+    """Return the TF-IDF matrices of both sets. A pair adds a difference, a product and a cosine."""
     from scipy import sparse
 
     if train.pairs is None or test.pairs is None:
@@ -143,7 +144,7 @@ def _tfidf_features(kinds: list[str], train: Inputs, test: Inputs) -> tuple[Any,
 
 
 def _append_columns(x_train: Any, x_test: Any, train: Inputs, test: Inputs) -> tuple[Any, Any]:
-    """Each category is one-hot, and so is each of a number's quantile bins."""
+    """Append the tabular columns to both matrices, as one-hot categories and quantile bins."""
     from scipy import sparse
     from sklearn.preprocessing import OneHotEncoder
 
@@ -166,17 +167,19 @@ def _append_columns(x_train: Any, x_test: Any, train: Inputs, test: Inputs) -> t
 
 
 def tfidf_matrices(kinds: list[str], train: list[str], test: list[str]) -> tuple[Any, Any]:
+    """Fit TF-IDF on the training texts, and return the matrices of both sets of texts."""
     from scipy import sparse
 
     vectorizers = [_vectorizer(kind, train) for kind in kinds]
     try:
-        known = sparse.hstack([each.fit_transform(train) for each in vectorizers]).tocsr()
+        x_train = sparse.hstack([each.fit_transform(train) for each in vectorizers]).tocsr()
     except ValueError as error:
         raise RnnError(f"Cannot fit the baseline: {error}.") from error
-    return known, sparse.hstack([each.transform(test) for each in vectorizers]).tocsr()
+    return x_train, sparse.hstack([each.transform(test) for each in vectorizers]).tocsr()
 
 
 def _vectorizer(kind: str, texts: list[str]) -> Any:
+    """Return a TF-IDF vectorizer of word 1- and 2-grams, or of character n-grams."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     if kind == "words":

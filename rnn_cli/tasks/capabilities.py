@@ -19,7 +19,7 @@ Capable = TypeVar("Capable", bound=Task)
 
 
 def require(task: Task, capability: Callable[..., Capable], needed_by: str) -> Capable:
-    """The task, if it has that capability. `asked_for` is the command or option that needs it."""
+    """Return the task if it has that capability, or else refuse the command that needs it."""
     kind: Any = capability  # mypy takes no abstract class for a `type`
     if not isinstance(task, kind):
         noun = task.formatter.model_noun
@@ -71,7 +71,7 @@ class HasTargetEncoding(Task[Any, Decoded]):
 
     @abstractmethod
     def encode_labels(self, rows: Examples, tokens: TokenizedTexts) -> np.ndarray:
-        """What is counted, as in `LabelledTokens`."""
+        """Encode the labels to be counted, as `LabelledTokens` has them."""
 
 
 class HasLinearMembers(LogitTask[Decoded]):
@@ -79,19 +79,19 @@ class HasLinearMembers(LogitTask[Decoded]):
 
     @abstractmethod
     def fit_sparse(self, features: Any, rows: Examples, weights: np.ndarray) -> np.ndarray:
-        """(columns, outputs): a linear model of a SciPy matrix, for the TF-IDF path."""
+        """Fit a linear model on a sparse matrix, and return its (columns, outputs) weights."""
 
     @abstractmethod
     def fit_dense(self, features: np.ndarray, rows: Examples, weights: np.ndarray) -> np.ndarray:
-        """The same for centred vectors. The last column is all 1, and has no penalty."""
+        """Fit a linear model on centred vectors, whose last column is an unpenalized 1."""
 
     @abstractmethod
     def hard_targets(self, rows: Examples) -> np.ndarray:
-        """(rows, outputs): the true labels, neither smoothed nor softened."""
+        """Return the true labels as (rows, outputs), neither smoothed nor softened."""
 
     @abstractmethod
     def grad_hess(self, targets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The loss's first and second derivative by each logit, for boosting trees."""
+        """Return the loss's gradient and Hessian by each logit, for boosting trees."""
 
 
 class Priorities(NamedTuple):
@@ -108,18 +108,18 @@ class SuggestsLabels(Task[Any, Decoded]):
 
     @abstractmethod
     def to_examples(self, inputs: Inputs, decoded: Decoded) -> Examples:
-        """The answers as labels, for another model to learn or for a person to check."""
+        """Turn predictions into labelled rows, for a model to train on or a person to check."""
 
     @abstractmethod
     def soften_labels(self, rows: Examples, decoded: Decoded) -> Examples:
-        """The rows, with their labels moved half way to a better model's answers."""
+        """Move the rows' labels half way to a better model's predictions."""
 
     @abstractmethod
     def priorities(self, decoded: Decoded) -> Priorities: ...
 
     @abstractmethod
     def label_error_scores(self, rows: Examples, decoded: Decoded) -> np.ndarray:
-        """(rows,): how unlikely each row's label looks, up to 1. 0 where the model agrees."""
+        """Return how likely each row's label is wrong, up to 1, with 0 where the model agrees."""
 
     def confused_pairs(self, rows: Examples, decoded: Decoded) -> list[dict[str, Any]]:
         return []
@@ -136,11 +136,11 @@ class Explains(LogitTask[Decoded]):
 
     @abstractmethod
     def explained_score(self, logits: np.ndarray, label: str) -> np.ndarray:
-        """(texts,): what a word's weight is a change in."""
+        """Return the score, for each text, in which a word's weight is a change."""
 
     @abstractmethod
     def shown_score(self, decoded: Decoded, label: str) -> np.ndarray:
-        """(texts,): the same as people read it, such as a probability."""
+        """Return that score as people read it, such as a probability, for each text."""
 
     def gradient_target(self, raw: RawOutput, prediction: Prediction) -> tuple[str, np.ndarray]:
         label = self.label_to_explain(prediction)

@@ -49,12 +49,13 @@ class TaskFactory:
         return read_source(source, reading)
 
     def before_split(self, dataset: Dataset, settings: DataConfig) -> Dataset:
-        """Once all the sources are read."""
+        """Adjust the dataset once all its sources are read."""
         return dataset
 
     def build_tokenizer(
         self, config: Config, texts: Sequence[str], encoder_pieces: HFTokenizer | None
     ) -> TokenizerProtocol:
+        """Return the encoder's tokenizer, a fitted WordPiece one, or the rule-based one."""
         if encoder_pieces:
             return PieceTokenizer.from_hf_tokenizer(config.tokenizer, encoder_pieces)
         if config.tokenizer.level == "piece":
@@ -62,14 +63,14 @@ class TaskFactory:
         return RegexTokenizer(config.tokenizer)
 
     def encoders(self, rows: Examples | None) -> dict[str, Choice]:
-        """For `features.encoder: auto` or `auto_large`."""
+        """Return the models that `features.encoder: auto` and `auto_large` choose from."""
         return CHOICES
 
     def check(self, config: Config) -> None:
-        """Refuses settings that the task cannot have."""
+        """Refuse settings that the task cannot have."""
 
     def ignored_settings(self, config: Config) -> Iterator[IgnoredSetting]:
-        """Those that would have no effect if they were set."""
+        """Yield the settings that this task ignores."""
         yield IgnoredSetting("features.letter_case", "it is for tagging")
         yield IgnoredSetting("features.pairs", "it is for tagging")
         if config.features.encoder or config.tokenizer.level == "piece":

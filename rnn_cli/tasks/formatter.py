@@ -48,12 +48,12 @@ class MetricSpec(NamedTuple):
         return "-" if value is None else f"{value:.{self.digits}f}"
 
     def interval(self, metrics: Metrics) -> str:
-        """Rows that are all right give an interval of no width, which proves nothing."""
+        """Format the metric's 95% interval, or return "" if it has no width."""
         low, high = metrics.get(f"{self.key}_interval", (0, 0))
         return f"95% interval {low:.{self.digits}f} to {high:.{self.digits}f}" if low < high else ""
 
     def signed_score(self, metrics: Metrics) -> float:
-        """The score, turned so that higher is better."""
+        """Return the metric's value, negated for an error so that higher is better."""
         if (value := metrics.get(self.key)) is None:
             return -math.inf if self.is_error else 0
         return -value if self.is_error else value
@@ -134,7 +134,7 @@ class ResultFormatter(ABC):
 
     @property
     def primary_metric(self) -> MetricSpec:
-        """It chooses the epoch, too."""
+        """The main metric, which also chooses the epoch."""
         return self.metric_specs[0]
 
     @property
@@ -144,7 +144,7 @@ class ResultFormatter(ABC):
 
     @property
     def comparison_metric(self) -> MetricSpec:
-        """The one that `Task.difference` is in."""
+        """The metric that `Task.compare` gives a difference in."""
         return self.primary_metric
 
     @property
@@ -152,7 +152,7 @@ class ResultFormatter(ABC):
         return [field.key for field in self.fields if field.is_label]
 
     def columns(self, in_terminal: bool, for_threshold: bool = False) -> list[OutputColumn]:
-        """Those that are always there, or those that a threshold adds."""
+        """Return the output columns that are always there, or those that a threshold adds."""
         candidates = (
             (field, field.terminal if in_terminal else field.file) for field in self.fields
         )
@@ -166,14 +166,14 @@ class ResultFormatter(ABC):
         ]
 
     def format_result(self, metrics: Metrics) -> str:
-        """The score in a line, to follow "Test" or "Validation"."""
+        """Format the main score as one line, to follow "Test" or "Validation"."""
         rows = pluralize(metrics["examples"], self.example_noun)
         line = f"{self.primary_metric.title} {self.primary_metric.format(metrics)} on {rows}"
         interval = self.primary_metric.interval(metrics)
         return f"{line} ({interval})" if interval else line
 
     def details(self, metrics: Metrics) -> Iterator[str | OutputTable]:
-        """For `rnn evaluate`."""
+        """Yield the further lines and tables that `rnn evaluate` prints."""
         others = [
             score
             for score in self.metric_specs
@@ -183,7 +183,7 @@ class ResultFormatter(ABC):
             yield line[:1].upper() + line[1:]
 
     def format_comparison(self, pair: dict[str, Any]) -> tuple[str, list[str]]:
-        """`Task.difference` in words: its size and interval, and any lines of detail."""
+        """Format a paired comparison: its size and interval, and any lines of detail."""
         score = self.comparison_metric
         scale, style, unit = (100, "+.1f", " points") if score.is_fraction else (1, "+.4f", "")
         size, low, high = (
@@ -207,7 +207,7 @@ class ResultFormatter(ABC):
         return self.model_noun
 
     def describe_lengths(self, lengths: np.ndarray, truncated_fraction: float) -> str:
-        """Of the training texts, in tokens."""
+        """Describe the lengths of the training texts, in tokens."""
         median = pluralize(int(np.median(lengths)), "token")
         line = f"median {median}, longest {lengths.max():,}"
         if truncated_fraction >= MIN_CUT_SHOWN:
@@ -215,61 +215,61 @@ class ResultFormatter(ABC):
         return line
 
     def describe_labels(self, rows: Examples) -> list[tuple[str, str]]:
-        """Lines, each with a word for its title, for the summary before training."""
+        """Return titled lines about the labels, for the summary before training."""
         return []
 
     def label_warnings(self, rows: Examples) -> Iterator[str]:
         return iter(())
 
     def chance_level(self, metrics: Metrics) -> tuple[str, bool] | None:
-        """What a blind guess scores on these rows, and whether the model does better."""
+        """Describe a trivial baseline's score, and say whether the model beats it."""
         return None
 
     def format_chance_level(self, metrics: Metrics) -> str:
-        """The line after the score, which says what to hold it against."""
+        """Return the line after the score, which says what to compare it with."""
         guess = self.chance_level(metrics)
         return f"Compare that with {guess[0]}." if guess else ""
 
     def after_training(self, result: dict[str, Any]) -> Iterator[str]:
-        """Such as what the model chose on held-out rows. A string may have several lines."""
+        """Yield further lines to print after training, such as the fitted thresholds."""
         return iter(())
 
     def baseline_metrics(self, metrics: Metrics) -> dict[str, Metrics]:
-        """The scores of simpler models on the same rows, by name."""
+        """Return the metrics of each baseline on the same rows, by name."""
         return {
             scores["model"]: scores for key, scores in metrics.items() if key.endswith("baseline")
         }
 
     def columns_to_label(self, label_columns: list[str]) -> list[str]:
-        """Those that a person fills in, in a file from `--pick`."""
+        """Return the columns that a person fills in, in a file from `--pick`."""
         return label_columns or ["label"]
 
     def annotate(self, prediction: dict[str, Any]) -> list[tuple[str, str | None]] | None:
-        """The text with a note on some stretches of it, if the answer lies in the text."""
+        """Split the text into segments with optional notes, if the prediction marks parts of it."""
         return None
 
     def explanation_legend(self, prediction: dict[str, Any]) -> str:
-        """What the signs of its words' weights mean."""
+        """Say what the signs of an explanation's weights mean."""
         return f"for (+) and against (-) {prediction['explained_label']}"
 
     def explained_score_title(self, label: str) -> str:
         return f"the log-odds of {label!r}"
 
     def label_cell(self, text: str, label: Any) -> str:
-        """`Examples.answer`, as a cell that `rnn train --data` reads back."""
+        """Format a label as a cell that `rnn train --data` reads back."""
         return "|".join(label) if isinstance(label, list) else str(label)
 
     def page_settings(self) -> dict[str, Any]:
-        """What `GET /model` adds."""
+        """Return the keys that `GET /model` adds."""
         return {}
 
     def report_data(self, rows: Examples, decoded: Any, explain: Explain) -> dict[str, Any]:
-        """What its part of the report needs beside the metrics, such as the worst mistakes."""
+        """Return what the report needs beside the metrics, such as the worst mistakes."""
         return {}
 
 
 def format_counts(sizes: Counter[str]) -> str:
-    """Names with their counts. Of many, those at either end."""
+    """List names with their counts, the largest first. Of many, only those at either end."""
     named = [f"{shorten(name, 30)!r} ({count:,})" for name, count in sizes.most_common()]
     return ", ".join(named if len(named) <= NAMES_SHOWN else [*named[:2], "…", *named[-2:]])
 
@@ -282,7 +282,7 @@ def per_class_table(by_class: dict[str, dict[str, float]]) -> list[list[str]]:
 
 
 def text_width(text: str) -> int:
-    """In a terminal, where a Chinese character takes two cells."""
+    """Return a text's width in a terminal, where a Chinese character takes two cells."""
     if text.isascii():
         return len(text)
     from rich.cells import cell_len

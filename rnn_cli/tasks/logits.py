@@ -32,7 +32,7 @@ class LogitTask(Task[RawOutput, Decoded]):
 
     @abstractmethod
     def targets(self, rows: Examples, inputs: ModelInputs) -> np.ndarray | Ragged:
-        """What the head should give."""
+        """Return the training targets of the head."""
 
     def train_set(
         self, config: Config, rows: Examples, inputs: ModelInputs, weights: np.ndarray
@@ -55,16 +55,16 @@ class LogitTask(Task[RawOutput, Decoded]):
         return "the largest logit", 1.0 * (raw.logits == raw.logits.max())
 
     def graph_outputs(self, raw: RawOutput) -> dict[str, Any]:
-        """For an export: `decode` on `Traced` tensors, which is the same code where it can be."""
-        answers: Any = self.decode(raw)
-        return answers._asdict()
+        """Trace `decode` into an export's graph, and return its outputs by name."""
+        decoded: Any = self.decode(raw)
+        return decoded._asdict()
 
     def graph_shape(self, output: str) -> tuple[str | int, ...]:
         widths = {"logits": [self.outputs], "probabilities": [len(self.names)]}
         return ("batch", *widths.get(output, []))
 
     def add_decoding(self, graph: "Graph", raw: RawOutput) -> list[Any]:
-        """Returns the graph's outputs."""
+        """Add the decoding nodes to a graph, and return the declarations of its outputs."""
         from rnn_cli.system.onnx_builder import value_info
 
         outputs = []
@@ -74,7 +74,7 @@ class LogitTask(Task[RawOutput, Decoded]):
         return outputs
 
     def decision_graph(self, takes_similarity: bool) -> bytes:
-        """From the network's `logits`, and each text's count of `words` and `known_words`.
+        """Return `decode` as an ONNX graph of `logits`, `words` and `known_words`.
 
         With `takes_similarity`, also from each row's `similarity` to the training rows.
         """
@@ -93,5 +93,5 @@ class LogitTask(Task[RawOutput, Decoded]):
 
 
 def all_logits(held_out: HeldOutOutputs[RawOutput]) -> list[np.ndarray]:
-    """Each path's logits, the network's first."""
+    """Return the logits of each member of the ensemble, the network's first."""
     return [held_out.raw.logits, *held_out.member_logits.values()]

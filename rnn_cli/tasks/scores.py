@@ -20,6 +20,7 @@ MIN_PROBABILITY = 1e-7
 
 
 def classification_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """Compute the accuracy, macro-F1 and micro-F1 of (rows, classes) boolean matrices."""
     hits = (truth & predicted).sum(axis=0)
     either = truth.sum(axis=0) + predicted.sum(axis=0)
     return {
@@ -32,7 +33,7 @@ def classification_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str,
 def per_class(
     hits: np.ndarray, support: np.ndarray, predicted: np.ndarray
 ) -> list[dict[str, float]]:
-    """For each class, from how often it was rightly given, was true, and was given."""
+    """Compute each class's precision, recall and F1 from its counts."""
     columns = {
         "precision": _ratio(hits, predicted),
         "recall": _ratio(hits, support),
@@ -45,19 +46,19 @@ def per_class(
 
 
 def sigmoid(logits: Any) -> Any:
-    """In a form that overflows at neither end."""
+    """Compute the sigmoid in a form that overflows at neither end."""
     logits = logits.astype(np.float64)
     return np.exp(np.minimum(logits, 0)) / (1 + np.exp(-np.abs(logits)))
 
 
 def cross_entropy(targets: np.ndarray, probabilities: np.ndarray) -> float:
-    """The mean over (questions, answers)."""
+    """Return the mean cross-entropy of (distributions, outcomes) arrays."""
     nll = -np.log(np.maximum(probabilities, MIN_PROBABILITY))
     return float((targets * nll).sum(axis=1).mean())
 
 
 def calibration(confidence: np.ndarray, is_correct: np.ndarray) -> Metrics:
-    """How often a claim holds at each stated probability, and the mean gap between the two."""
+    """Compute the reliability diagram's bins, and the expected calibration error."""
     bin_ids = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     bins = [
         {
@@ -72,7 +73,7 @@ def calibration(confidence: np.ndarray, is_correct: np.ndarray) -> Metrics:
 
 
 def effective_sample_size(is_correct: np.ndarray, split_groups: np.ndarray) -> float:
-    """What the rows are worth as evidence. Ten copies of a text are right or wrong together."""
+    """Return the effective number of rows, since those of one split group are correlated."""
     sizes = np.bincount(split_groups)
     accuracy = is_correct.mean()
     if accuracy in (0, 1):
@@ -83,7 +84,7 @@ def effective_sample_size(is_correct: np.ndarray, split_groups: np.ndarray) -> f
 
 
 def wilson_interval(proportion: float, count: float, z: float = 1.959964) -> list[float]:
-    """95%, and sound near 0 and 1 and for small counts."""
+    """Return Wilson's 95% interval for a proportion, which is sound near 0 and 1."""
     centre = proportion + z**2 / (2 * count)
     margin = z * (proportion * (1 - proportion) / count + z**2 / (4 * count**2)) ** 0.5
     scale = 1 + z**2 / count
@@ -93,10 +94,10 @@ def wilson_interval(proportion: float, count: float, z: float = 1.959964) -> lis
 def paired_test(
     first: np.ndarray, second: np.ndarray, split_groups: np.ndarray, z: float = 1.959964
 ) -> dict[str, Any]:
-    """From whether each of two models is right on each row. Only rows where they differ tell.
+    """Test the difference in accuracy of two models, from whether each is right on each row.
 
     The p-value is McNemar's exact one, and the 95% interval is Bonett and Price's (2012). Rows
-    count for less as far as those of one family change together (Durkalski et al. 2003).
+    count for less as far as those of one split group change together (Durkalski et al. 2003).
     """
     from scipy.special import betainc
 
@@ -125,7 +126,7 @@ def paired_test(
 def bootstrap_interval(
     score: Callable[[np.ndarray], float], rows: np.ndarray, split_groups: np.ndarray
 ) -> list[float]:
-    """95%, of a score that is no plain share."""
+    """Return the 95% bootstrap interval of a score, resampling whole split groups."""
     return np.quantile(
         [score(rows[draw]) for draw in _bootstrap_samples(split_groups)], [0.025, 0.975]
     ).tolist()
@@ -137,7 +138,7 @@ def paired_bootstrap(
     second: np.ndarray,
     split_groups: np.ndarray,
 ) -> dict[str, Any]:
-    """As `paired_test`, for any score of two models' results on the same rows."""
+    """Test the difference in any score between two models, by a paired bootstrap."""
     gaps = np.array(
         [score(second[draw]) - score(first[draw]) for draw in _bootstrap_samples(split_groups)]
     )
@@ -150,7 +151,7 @@ def paired_bootstrap(
 
 
 def _bootstrap_samples(split_groups: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows of as many families, drawn again and again."""
+    """Yield row indices, for split groups drawn with replacement."""
     members = Ragged(np.argsort(split_groups, kind="stable"), np.bincount(split_groups))
     count = len(members.lengths)
     rng = np.random.default_rng(0)
@@ -158,7 +159,7 @@ def _bootstrap_samples(split_groups: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def platt_scaling(log_odds: np.ndarray, is_correct: np.ndarray) -> tuple[float, float]:
-    """The slope and offset that make log-odds come true. With few claims, near 1 and 0."""
+    """Fit the slope and offset that calibrate log-odds, with a prior near 1 and 0."""
     from scipy.optimize import minimize
 
     def nll(line: np.ndarray) -> float:
@@ -171,7 +172,7 @@ def platt_scaling(log_odds: np.ndarray, is_correct: np.ndarray) -> tuple[float, 
 
 
 def f1_changes(before: dict[str, Any], after: dict[str, Any]) -> list[dict[str, Any]]:
-    """From two models' `per_class`: those whose F1 rose most, then those whose F1 fell most."""
+    """Return the classes whose F1 rose most and fell most, from two models' `per_class`."""
     changes = {
         name: row["f1"] - before.get(name, {"f1": 0})["f1"]
         for name, row in after.items()

@@ -16,10 +16,10 @@ class TrainSet(Protocol):
     def target_shape(self) -> tuple[int | None, ...]: ...
 
     def epoch(self, settings: TrainingConfig, epoch: int) -> list[np.ndarray]:
-        """What `batch` takes, for each step. Seeded, so that a resumed run gets the same."""
+        """Return the row indices of each batch. They are seeded, so a resumed run gets the same."""
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Each of the model's inputs, then the targets, and then the weights."""
+        """Return each of the model's inputs, then the targets, and then the sample weights."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Batches:
         return None, self.targets.shape[1]
 
     def epoch(self, settings: TrainingConfig, epoch: int) -> list[np.ndarray]:
+        """Return the row indices of each batch, bucketed by length and shuffled."""
         rng = np.random.default_rng([settings.seed, epoch])
         lengths = self.inputs.lengths
         batch_size = settings.batch_size_for(len(lengths))
@@ -49,5 +50,7 @@ class Batches:
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         targets = self.targets
-        wanted = targets.padded(rows, at_least=1) if isinstance(targets, Ragged) else targets[rows]
-        return self.inputs.batch(rows), wanted, self.weights[rows]
+        batch_targets = (
+            targets.padded(rows, at_least=1) if isinstance(targets, Ragged) else targets[rows]
+        )
+        return self.inputs.batch(rows), batch_targets, self.weights[rows]
