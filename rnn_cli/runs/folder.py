@@ -36,11 +36,12 @@ class NamedRuns(NamedTuple):
 
 
 def checkpoint_path(folder: Path | None, name: str = "") -> Path | None:
-    """Each fit of a training has its own."""
+    """Return the path of one fit's checkpoint, or None without a folder."""
     return folder and folder / (f"checkpoint-{name}.npz" if name else "checkpoint.npz")
 
 
 def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
+    """Open a run folder of any format version, and refuse an unfinished one unless asked."""
     file = path / MANIFEST
     if not path.is_dir():
         raise RnnError(f"{path} is not a folder. Name a run folder that `rnn train` wrote.")
@@ -68,7 +69,7 @@ def several_runs_error(problem: str, folders: Sequence[Path]) -> RnnError:
 
 
 def run_folders(path: Path, depth: int = 2) -> list[Path]:
-    """The folder itself if it is a run, or else the runs inside it."""
+    """Return the folder itself if it is a run, or else the runs inside it."""
     if (path / MANIFEST).is_file():
         return [path]
     if (path / TARGETS).is_file():
@@ -84,7 +85,7 @@ def _targets_in(folder: Path) -> dict[str, Path]:
 
 
 def finished_runs() -> list[Run]:
-    """Those under ./runs, the oldest first."""
+    """Return the finished runs under ./runs, the oldest first."""
     runs = []
     for folder in run_folders(RUNS):
         try:
@@ -99,7 +100,7 @@ def open_runs(paths: Sequence[Path]) -> list[Run]:
 
 
 def find_run(path: Path | None) -> Run:
-    """That run, or the newest finished one."""
+    """Open the run at that path, or the newest finished one."""
     first, *others = open_runs([path or _newest()])
     if others:
         folders = [run.path for run in (first, *others)]
@@ -108,20 +109,20 @@ def find_run(path: Path | None) -> Run:
 
 
 def find_runs(paths: Sequence[Path]) -> NamedRuns:
-    """All that these stand for. With none, the newest run and any that were trained with it."""
+    """Open and name the runs at these paths, or else the newest run and any trained with it."""
     first, *others = paths or [_newest()]
     if not others and (first / TARGETS).is_file():
         runs = {target: open_run(folder) for target, folder in _targets_in(first).items()}
         return NamedRuns(runs, read_json(first / TARGETS)["agreement"])
-    found = open_runs([first, *others])
+    runs_found = open_runs([first, *others])
     namings = (
-        [" ".join(run.data.schema.names("label")) for run in found],
-        [run.path.resolve().name for run in found],
-        [str(run.path) for run in found],
+        [" ".join(run.data.schema.names("label")) for run in runs_found],
+        [run.path.resolve().name for run in runs_found],
+        [str(run.path) for run in runs_found],
     )
     for names in namings:
         if all(names) and len(set(names)) == len(names):
-            return NamedRuns(dict(zip(names, found, strict=True)), {})
+            return NamedRuns(dict(zip(names, runs_found, strict=True)), {})
     raise RnnError("One run is named twice.")
 
 
@@ -135,16 +136,16 @@ def _newest() -> Path:
 
 
 def folder_names(names: Sequence[str]) -> dict[str, str]:
-    """Plain ones, that differ even where letter case does not count."""
+    """Map each name to a safe folder name, unique even where letter case does not count."""
     folders = {name: re.sub(r"[^\w-]+", "-", name).strip("-")[:60] for name in names}
-    if len({own.casefold() for own in folders.values() if own}) == len(folders):
+    if len({folder.casefold() for folder in folders.values() if folder}) == len(folders):
         return folders
-    return {name: f"{number}-{own}" for number, (name, own) in enumerate(folders.items(), 1)}
+    return {name: f"{number}-{folder}" for number, (name, folder) in enumerate(folders.items(), 1)}
 
 
 @contextmanager
 def new_run(out: Path | None, name: str) -> Iterator[Path]:
-    """An empty folder claimed for a run."""
+    """Create and lock an empty run folder, and remove it if training fails before a checkpoint."""
     path = _make_folder(out, name)
     with locked(path):
         refuse_unless_empty(path)
@@ -158,13 +159,14 @@ def new_run(out: Path | None, name: str) -> Iterator[Path]:
 
 
 def write_config_copy(run: Run) -> None:
-    """For people to read and to train from again. The manifest's copy is the one that counts."""
+    """Write config.yaml, for people to read and reuse. Only the manifest's copy is loaded."""
     from rnn_cli.config.loading import config_to_yaml
 
     write_text(run.path / "config.yaml", config_to_yaml(run.config))
 
 
 def _make_folder(out: Path | None, name: str) -> Path:
+    """Create the `--out` folder, or else a new timestamped one under ./runs."""
     try:
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)

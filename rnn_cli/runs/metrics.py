@@ -8,6 +8,7 @@ MAX_CLASSES_IN_FULL = 300
 
 
 def compress_metrics(metrics: dict[str, Any]) -> dict[str, Any]:
+    """Replace each large confusion matrix by a list of its nonzero cells."""
     stored = dict(metrics)
     for split, scores in metrics.items():
         matrix = scores.get("confusion_matrix") if isinstance(scores, dict) else None
@@ -19,6 +20,7 @@ def compress_metrics(metrics: dict[str, Any]) -> dict[str, Any]:
 
 
 def expand_metrics(metrics: dict[str, Any]) -> dict[str, Any]:
+    """Rebuild each confusion matrix that was stored as its nonzero cells."""
     for scores in metrics.values():
         if isinstance(scores, dict) and "confusion_cells" in scores:
             true, predicted, rows = np.array(scores.pop("confusion_cells")).T

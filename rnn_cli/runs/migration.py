@@ -58,7 +58,7 @@ EPOCH_KEYS = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy", "val_micr
 
 
 def upgrade_config(sections: dict[str, Any]) -> None:
-    """From a run's manifest or its config.yaml."""
+    """Update an older run's config in place, as read from its manifest or its config.yaml."""
     if isinstance(tokenizer := sections.get("tokenizer"), dict):
         tokenizer.pop("rules", None)  # the run has its patterns in tokenizer.json
     if isinstance(model := sections.get("model"), dict):
@@ -71,6 +71,7 @@ class OlderRun(Run):
 
     @classmethod
     def upgraded(cls, path: Path, manifest: dict[str, Any]) -> Self:
+        """Open an older run, filling in the manifest's keys that its format lacked."""
         config = manifest["config"]
         rules = config["tokenizer"].get("rules", min(manifest["format_version"], 2))
         upgrade_config(config)
@@ -94,6 +95,7 @@ class OlderRun(Run):
     # Its files
 
     def read_document(self, name: str) -> Any:
+        """Read one of its JSON files, upgraded to today's format."""
         document = super().read_document(name)
         with self.wrap_file_errors(name):
             if name == "tokenizer.json":
@@ -105,6 +107,7 @@ class OlderRun(Run):
         return document
 
     def _upgrade_tokenizer(self, document: dict[str, Any]) -> None:
+        """Fill in the keys that an older tokenizer.json lacks, and convert its column encodings."""
         document["settings"].pop("rules", None)
         document.setdefault("sentence_end", None)
         if document["patterns"] and self.has_first_splitting_rules:
@@ -126,6 +129,7 @@ class OlderRun(Run):
                 encoding |= {"key": column.key, "kind": column.kind, "typical": typical}
 
     def _upgrade_metrics(self, document: dict[str, Any]) -> None:
+        """Fill in the keys that an older metrics.json lacks."""
         document.setdefault("pretrained", self.config.pretrained)
         for scores in map(document.get, ("test", "validation", "teacher")):
             if scores and "micro_f1" in scores:
@@ -134,6 +138,7 @@ class OlderRun(Run):
                 scores.setdefault("micro_f1_interval", [scores["micro_f1"]] * 2)  # as for none
 
     def read(self, name: str, parse: Callable[[Path], T]) -> T:
+        """Read one of its files, converting older encoder weights and validation scores."""
         content = super().read(name, parse)
         if name == GRAPH_FILE and self._has_wide_encoder_weights:
             return cast(T, _with_unsigned_weights(cast(bytes, content)))
@@ -144,6 +149,7 @@ class OlderRun(Run):
 
     @property
     def _has_wide_encoder_weights(self) -> bool:
+        """Whether its encoder has signed 8-bit weights, which overflow on some CPUs."""
         if self.version >= 4:
             return False
         entry = (
@@ -164,7 +170,7 @@ class OlderRun(Run):
 
     @cached_property
     def split_ids(self) -> np.ndarray:
-        """It recorded the places of the test rows, and among the others of the validation rows."""
+        """Each row's split, from the indices of test and validation rows that it recorded."""
         old = self.manifest["data"]
         labelled = np.full(old["train"] + old["validation"], TRAIN)
         labelled[old.get("validation_rows", [])] = VALIDATION
@@ -184,14 +190,14 @@ class OlderRun(Run):
         return split_groups + len(split_groups) * (self.split_ids == TEST)
 
     def _hashes(self, inputs: Inputs) -> np.ndarray:
-        """Of the cells as they were written."""
+        """Hash the rows by their cells as they were written, as older formats did."""
         if not inputs.tabular_columns:
             return super()._hashes(inputs)
         rows = zip(*inputs.as_written().columns.values(), strict=True)
         return hash_strings("\0".join(canonical(c).removesuffix(".0") for c in row) for row in rows)
 
     def _stored_records(self, name: str) -> list[dict[str, Any]]:
-        """Fewer keys were taken, so more inputs went by their own names."""
+        """Read its stored rows, whose inputs went by their column names."""
         keys = {column.name: column.key for column in self.data.schema.with_role("input")}
         records = super()._stored_records(name)
         return [{key: row.get(name) for name, key in keys.items()} | row for row in records]
@@ -204,7 +210,7 @@ class OlderRun(Run):
         )
 
     def _read_with_old_rules(self, settings: DataConfig) -> Dataset:
-        """A part called "devel" went unread, and before format 4 a cell's CR was not kept."""
+        """Read the data as older releases did: with no "devel" split, and no CRs in cells."""
         dataset = super()._read_again(settings)
         if not self.manifest["data"].get("has_own_validation", True):
             dataset = replace(dataset, validation=None)
@@ -219,7 +225,7 @@ class OlderRun(Run):
         return replace(dataset, **rows_by_split)
 
     def _without_appended_rows(self, dataset: Dataset) -> Dataset:
-        """Without the training rows that were added at its end."""
+        """Drop the training rows that were appended to the file after the run."""
         kept = min(self._rows_in_its_source - len(dataset.validation or ()), len(dataset.train))
         return replace(dataset, train=dataset.train.take(range(kept)))
 
@@ -227,7 +233,7 @@ class OlderRun(Run):
         return self._without_appended_rows(dataset).fingerprint() == self.data.fingerprint
 
     def _provenance_for(self, dataset: Dataset, settings: DataConfig) -> RowProvenance | None:
-        """Before format 4 rows were known by their places, so those must hold the same texts."""
+        """Rebuild the provenance of a run that knew its rows by index, or None if they moved."""
         unknown = np.zeros(len(self.split_ids), bool)
         if self.has(ROW_PARTS):
             hashes = self._in_source_order(self.read(ROW_PARTS, read_array)[:, 0])
@@ -260,7 +266,7 @@ class OlderRun(Run):
     # What it has seen
 
     def labelled_hashes(self) -> np.ndarray:
-        """Format 1 stored none, and format 2 none of a teacher's. Then only the data tells."""
+        """Return the hashes of its training rows, from its data if its format stored none."""
         training = self.config.training
         if self.version > 2 or (self.version == 2 and not training.teacher):
             return self.read(LABELLED_TEXTS, read_array)
@@ -278,6 +284,7 @@ class OlderRun(Run):
 
     @cached_property
     def _hashes_if_known(self) -> np.ndarray | None:
+        """The hashes of its training rows, or None with a warning if they cannot be found."""
         if self.version > 1:
             return self.read(LABELLED_TEXTS, read_array)
         try:
@@ -289,6 +296,7 @@ class OlderRun(Run):
             return None
 
     def was_trained_on(self, inputs: Inputs) -> np.ndarray:
+        """Return whether it was trained on each row, by its own format's hashes."""
         if self._hashes_if_known is None:
             return np.zeros(len(inputs), bool)
         is_trained_on = np.isin(self._hashes(inputs), self._hashes_if_known)
@@ -305,6 +313,7 @@ class OlderRun(Run):
         return np.isin(rows.unit_hashes, self._hashes_if_known)
 
     def mistakes(self) -> np.ndarray:
+        """Return the hashes of the validation rows that it got wrong, where they can be found."""
         confidence_outcomes = self.validation_outcomes()
         if (
             confidence_outcomes is None or not confidence_outcomes.is_correct.any()
@@ -320,7 +329,7 @@ class OlderRun(Run):
     # Going on with it
 
     def prepare_resume(self, splits: DatasetSplits) -> Run:
-        """Rewritten in today's format, less any checkpoints that today's inputs would not fit."""
+        """Rewrite the unfinished run in today's format, dropping checkpoints that no longer fit."""
         checkpoints = list(self.path.glob(CHECKPOINTS))
         if checkpoints and self._had_other_inputs(splits):
             log.info(
@@ -350,6 +359,7 @@ class OlderRun(Run):
 
 
 def _upgrade_history(checkpoint: Path) -> None:
+    """Rewrite a checkpoint whose history has lists in place of dicts."""
     with suppress(Exception):  # a damaged one is named when the training reads it
         arrays = read_arrays(checkpoint)
         lines = [json.loads(line) for line in unpack_strings(arrays["history"])]
@@ -359,7 +369,7 @@ def _upgrade_history(checkpoint: Path) -> None:
 
 
 def _upgrade_dataset_info(old: dict[str, Any], task: str, labels: dict[str, Any]) -> DatasetInfo:
-    """`labels` is the run's labels.json."""
+    """Build today's `DatasetInfo` from an older manifest's data section and labels.json."""
     kind = TASK_FACTORIES[task].target.kind
     others = old.get("other_columns", {})
     inputs = old.get("side_columns", [])
@@ -400,7 +410,7 @@ def _read_as_format_1(
     settings: DataConfig,
     matches_run: Callable[[Dataset], bool],
 ) -> Dataset:
-    """It passed over a dev part and class names, split no label unasked, and kept empty lists."""
+    """Read the data as format 1 did: with no dev split, no class names and no label splitting."""
     datasets = []
     errors = []
     for multi_label in (None, False, True):
@@ -418,7 +428,7 @@ def _read_as_format_1(
 
 
 def _format_1_validation(rows: Examples, settings: DataConfig) -> np.ndarray:
-    """Format 1 did not record these rows, so they are drawn again by its own rule."""
+    """Redraw the validation rows by format 1's rule, since it did not record them."""
     counts = rows.target.counts()
     classes = defaultdict(list)
     for row, names in enumerate(rows.target.labels):
@@ -426,12 +436,12 @@ def _format_1_validation(rows: Examples, settings: DataConfig) -> np.ndarray:
     rank = np.random.default_rng(settings.seed + 1).permutation(50)
     held = np.zeros(len(rows), bool)
     owed = 0.0
-    for own in classes.values():
-        order = np.argsort(rank[np.arange(len(own)) * 50 // len(own)], kind="stable")
-        wanted = settings.validation_split * len(own)
+    for members in classes.values():
+        order = np.argsort(rank[np.arange(len(members)) * 50 // len(members)], kind="stable")
+        wanted = settings.validation_split * len(members)
         owed += wanted
-        count = min(max(round(owed), 0), math.ceil(wanted), len(own) - 1)
-        held[np.array(own)[order[:count]]] = True
+        count = min(max(round(owed), 0), math.ceil(wanted), len(members) - 1)
+        held[np.array(members)[order[:count]]] = True
         owed -= count
     return held
 
@@ -443,8 +453,7 @@ def _format_1_epochs(run: Run, rows: Examples) -> int:
 
 
 def _with_unsigned_weights(graph: bytes) -> bytes:
-    """An encoder's signed weights of 8 whole bits overflow on some x86 CPUs. Shifted by 128, they
-    give the same products on any."""
+    """Shift an encoder's int8 weights to uint8, since signed ones overflow on some x86 CPUs."""
     import onnx
     from onnx import numpy_helper
 

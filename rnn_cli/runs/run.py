@@ -110,7 +110,7 @@ class Run:
 
     @property
     def pretrained(self) -> str | None:
-        """The outside weights that its scores owe something to, through a teacher too."""
+        """The pretrained weights that its scores depend on, through a teacher too."""
         return self.metrics["pretrained"]
 
     @property
@@ -127,17 +127,17 @@ class Run:
 
     @property
     def split_ids(self) -> np.ndarray:
-        """Of each of its own rows."""
+        """The split of each of its own rows."""
         return self.provenance.own_rows.parts
 
     def reading(self, settings: DataConfig) -> Reading:
-        """How to read more rows like its own."""
+        """Return the context for reading more rows in the run's own schema and dialect."""
         return Reading(settings, TASK_FACTORIES, self.data.schema, self.data.dialect)
 
     def load_splits(
         self, settings: DataConfig | None = None, must_be_same: bool = False
     ) -> DatasetSplits:
-        """The rows that the run began with. Labels that were corrected since are today's."""
+        """Read the run's data again, and split it as the run did. Corrected labels are today's."""
         info = self.data
         if info.kept:
             return self._stored_splits()
@@ -168,6 +168,7 @@ class Run:
         return splits
 
     def _read_again(self, settings: DataConfig) -> Dataset:
+        """Read the run's data sources again, in its stored schema and dialect."""
         from rnn_cli.readers.reading import read_parts
 
         # The built-in IMDB has two forms, and the run's name for its data says which it had.
@@ -183,6 +184,7 @@ class Run:
         return row_hashes(inputs)
 
     def _stored_splits(self) -> DatasetSplits:
+        """Load the splits from the rows that are stored in the run folder."""
         info = self.data
         sizes = {STORED_ROWS: info.train + info.validation, STORED_TEST_ROWS: info.test}
         records = [row for name in filter(sizes.get, sizes) for row in self._stored_records(name)]
@@ -206,7 +208,7 @@ class Run:
     # What it has seen
 
     def labelled_hashes(self) -> np.ndarray:
-        """Of the rows whose labels it learnt, itself or from another model."""
+        """Return the hashes of the rows that it was trained on, directly or via a teacher."""
         provenance = self.provenance
         return provenance.rows[provenance.learnt]
 
@@ -215,16 +217,16 @@ class Run:
         return provenance.rows[provenance.parts == UNLABELLED]
 
     def mistakes(self) -> np.ndarray:
-        """The hashes of the rows that it got wrong while they were held out from it."""
+        """Return the hashes of the rows that it got wrong while they were held out."""
         provenance = self.provenance
         return provenance.rows[provenance.mistaken]
 
     def was_trained_on(self, inputs: Inputs) -> np.ndarray:
-        """Whether it learnt each row's label."""
+        """Return whether it was trained on each row's label."""
         return np.isin(self._hashes(inputs), self.labelled_hashes())
 
     def overlap_mask(self, rows: Examples) -> np.ndarray | None:
-        """Whether it learnt each of their `part_hashes`."""
+        """Return whether it was trained on each of the rows' `unit_hashes`."""
         provenance = self.provenance
         return np.isin(rows.unit_hashes, provenance.texts[provenance.learnt])
 
@@ -242,7 +244,7 @@ class Run:
     # Its files
 
     def read(self, name: str, parse: Callable[[Path], T]) -> T:
-        """One of the run's files, or a message that names it."""
+        """Check one of the run's files against the manifest, and parse it."""
         if problem := self._problem_with(name):
             raise RnnError(f"{problem} Restore it from a copy, or train again.")
         with self.wrap_file_errors(name):
@@ -267,6 +269,7 @@ class Run:
                 log.warning("%s This command can do without it.", problem)
 
     def _problem_with(self, name: str) -> str | None:
+        """Return a message if a file is missing or has the wrong size."""
         path = self.path / name
         expected = self.manifest["files"].get(name)
         if not path.is_file():
@@ -278,6 +281,7 @@ class Run:
         return None
 
     def finish(self) -> None:
+        """Record every file's size and checksum in the manifest, and delete the checkpoints."""
         checkpoints = list(self.path.glob(CHECKPOINTS))
         files = {
             path.name: path.stat().st_size
@@ -297,6 +301,7 @@ def read_json(path: Path) -> Any:
 
 @contextmanager
 def wrap_damage_errors(path: Path) -> Iterator[None]:
+    """Turn any failure to parse a file into an `RnnError` that calls it damaged."""
     try:
         yield
     except RnnError:

@@ -20,10 +20,11 @@ def group_keys(count: int) -> list[str]:
 
 
 def write_rows(path: Path, rows: Examples) -> None:
+    """Write rows as JSON Lines, with their group ids and time."""
     records = rows.to_records()
     for record, info in zip(records, rows.info, strict=True):
-        known = [*zip(group_keys(len(info.groups)), info.groups, strict=True), ("time", info.time)]
-        record |= {key: value for key, value in known if value is not None}
+        extras = [*zip(group_keys(len(info.groups)), info.groups, strict=True), ("time", info.time)]
+        record |= {key: value for key, value in extras if value is not None}
     write_text(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
 
 
