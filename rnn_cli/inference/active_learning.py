@@ -35,7 +35,7 @@ class _Candidate(NamedTuple):
 def pick(
     predictor: SavedPredictor, rows: Iterable[tuple[Source, RowInputs]], count: int
 ) -> list[tuple[Source, RowInputs]]:
-    """The best first. Only ten rows for each place are held, however many go by."""
+    """Choose the `count` rows most worth labelling, keeping ten candidates for each in memory."""
     require(predictor.task, SuggestsLabels, "--pick")
     if not 0 < count <= MAX_PICKED:
         raise RnnError(f"Cannot pick {count:,} rows; the limit is 1 to {MAX_PICKED:,}.")
@@ -55,7 +55,7 @@ def pick(
 def _candidates(
     predictor: SavedPredictor, rows: Iterator[tuple[Any, RowInputs]]
 ) -> Iterator[dict[int, _Candidate]]:
-    """A chunk at a time, by the hash of their texts."""
+    """Yield, chunk by chunk, the new and non-empty rows with their priority, by hash."""
     while chunk := list(islice(rows, min(CHUNK_ROWS, predictor.texts_per_chunk))):
         is_known = predictor.run.was_trained_on(
             Inputs.from_rows([row_inputs for _, row_inputs in chunk])
@@ -76,8 +76,11 @@ def _candidates(
 
 
 def _priorities(predictor: SavedPredictor, inputs: Inputs) -> Priorities:
-    """A run from class names takes its first labels as typical of their classes. Close calls are
-    not, and would lead it astray. So it picks at random among the texts of each guessed class."""
+    """Return each text's priority for labelling.
+
+    A run from class names takes its first labels as typical of their classes. Close calls are not,
+    so it picks at random among the texts of each predicted class.
+    """
     task: SuggestsLabels = require(predictor.task, SuggestsLabels, "--pick")
     info = predictor.run.data
     decoded = predictor.predict_decoded(inputs, cache=True)
@@ -89,6 +92,7 @@ def _priorities(predictor: SavedPredictor, inputs: Inputs) -> Priorities:
 
 
 def _diversify(candidates: list[_Candidate]) -> Iterator[_Candidate]:
+    """Yield candidates by priority, penalizing crowded groups and skipping near-duplicates."""
     crowds = Counter[Any]()
     taken: list[set[str]] = []
     waiting = [(-each.priority, index, 0) for index, each in enumerate(candidates)]

@@ -37,6 +37,7 @@ def evaluate_run(
     baseline: bool,
     precision: float | None,
 ) -> Metrics:
+    """Compute a run's metrics from its decoded outputs, with any selective scores and baselines."""
     run = predictor.run
     task = predictor.task
     threshold = predictor.resolve_threshold(precision, None)
@@ -74,9 +75,9 @@ def predict_examples(rows: Examples, predict: Callable[[Inputs], Any]) -> Any:
 def load_evaluation_set(
     run: Run, source: Any, overrides: Mapping[str, Any], allow_unknown_labels: bool = False
 ) -> EvaluationSet:
-    """Those of `source`, or else the run's own test set.
+    """Read the labelled rows of `source`, or else the run's own test set.
 
-    With `may_be_foreign`, they may all be of classes that the model lacks.
+    With `allow_unknown_labels`, they may all be of classes that the model lacks.
     """
     overrides = dict(overrides)
     named = [overrides.pop(key, None) for key in ("data.test", "data.source")]
@@ -108,7 +109,7 @@ def load_evaluation_set(
 
 
 def count_seen(run: Run, rows: Examples) -> int | None:
-    """How many of these texts the model was trained on."""
+    """Count the rows that the model was trained on, and warn if there are any."""
     is_seen = run.overlap_mask(rows)
     if is_seen is None:
         return None

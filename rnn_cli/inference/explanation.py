@@ -40,7 +40,10 @@ def explain_row(
     score: Callable[[str, list[Any]], np.ndarray],
     budget: int,
 ) -> dict[str, Any]:
-    """The keys that `--explain` adds. `score` tries other values of one of the row's inputs."""
+    """Explain one row's text, pair and columns, as the keys that `--explain` adds.
+
+    `score` scores the row with other values of one of its inputs.
+    """
     if PAIR in row:  # each variant of one text is read with the whole of the other
         budget //= 4
     words, read, ignored, cut = explain_text(row[TEXT], featurizer, partial(score, TEXT), budget)
@@ -65,6 +68,7 @@ def explain_row(
 
 
 def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) -> Explanation:
+    """Weigh each word by how far the score falls without it, and find what was not read."""
     words = _word_spans(text, featurizer.settings)
     weights = np.zeros(len(words))
     cut = _truncated_range(featurizer, text, words)
@@ -99,7 +103,7 @@ def explain_text(text: str, featurizer: Featurizer, score: Scorer, budget: int) 
 def weighted_segments(
     text: str, explanation: Sequence[dict[str, Any]], strong_weight: float
 ) -> list[tuple[str, float]]:
-    """The whole text in order, each piece with its weight as a share of a strong one."""
+    """Split the text into segments, each with its weight as a fraction of a strong one."""
     strongest = max([strong_weight, *(abs(word["weight"]) for word in explanation)])
     parts = []
     done = 0
@@ -110,6 +114,7 @@ def weighted_segments(
 
 
 def _word_spans(text: str, settings: TokenizerConfig) -> list[Offsets]:
+    """Return the offsets of each word in the original text."""
     markup = rf"(?:{HTML_TAG}|&#?\w+;)(*SKIP)(*FAIL)|" if settings.strip_html else ""
     word = rf"(?V1){markup}{WORD}(?:’{WORD})*|{CHINESE['words']}|{EMOJI}|{UNSPACED}"
     word += f"|{MARK[settings.punctuation]}"
@@ -121,7 +126,7 @@ def _word_spans(text: str, settings: TokenizerConfig) -> list[Offsets]:
 
 
 def _truncated_range(featurizer: Featurizer, text: str, words: list[Offsets]) -> Offsets:
-    """What lies between the fewest words from each end that fill `max_length`; (0, 0) for none."""
+    """Return the range of characters that truncation removes, or (0, 0) for none."""
     if not words or featurizer.token_counts([text])[0] < featurizer.max_length:
         return 0, 0
     before = head_length(featurizer.max_length, featurizer.settings.truncating)
@@ -150,7 +155,7 @@ def _truncated_range(featurizer: Featurizer, text: str, words: list[Offsets]) ->
 def _occlusion_weights(
     text: str, words: list[Offsets], featurizer: Featurizer, score: Scorer, budget: int
 ) -> np.ndarray:
-    """Word by word if the budget allows; else by phrases, and then the strongest word by word."""
+    """Weigh words by leaving each out. Over budget, leave out phrases, then their best words."""
     gap = "" if featurizer.settings.level == "char" else " "
 
     def score_drops(spans: list[Offsets]) -> np.ndarray:

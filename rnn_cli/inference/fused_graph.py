@@ -33,6 +33,7 @@ class FusedGraph:
     after_input: str
 
     def logits(self, batch: np.ndarray) -> np.ndarray:
+        """Compute a batch's logits, with the recurrence and the pooling on the fused kernels."""
         if self.recurrence.takes_ids:
             channels = np.atleast_3d(batch)  # (batch, time, [id, features])
             ids = channels[..., 0]
@@ -49,9 +50,9 @@ class FusedGraph:
 
 
 def fuse_graph(graph: bytes, sizes: InputSizes) -> FusedGraph | None:
-    """For a model of whole texts. Of several recurrent layers, only the last is fused.
+    """Split an ONNX graph around its last recurrent layer, to run that on the fused kernels.
 
-    None if its directions are merged in any way but side by side.
+    Returns None if its directions are merged in any way but concatenation.
     """
     model = onnx.load_from_string(graph)
     nodes = list(model.graph.node)
@@ -100,7 +101,7 @@ def fuse_graph(graph: bytes, sizes: InputSizes) -> FusedGraph | None:
 
 
 def _embedding_table(before: OnnxModel, x: str, sizes: InputSizes) -> np.ndarray:
-    """(ids, size): what the recurrence is given for a text of every id, less the features."""
+    """Recover the (ids, size) embedding table, by running the graph on every id."""
     text = np.arange(sizes.words, dtype=np.int32)[None]
     if sizes.dense_channels:
         text = np.pad(
@@ -111,7 +112,7 @@ def _embedding_table(before: OnnxModel, x: str, sizes: InputSizes) -> np.ndarray
 
 
 def _keras_weights(model: Any, recurrent: Any) -> list[np.ndarray]:
-    """The kernel, the recurrent kernel and the bias of each direction."""
+    """Return each direction's kernel, recurrent kernel and bias, in Keras's gate order."""
     cell = CELL_OF[recurrent.op_type]
     keras_order = np.argsort(RECURRENT_OPERATORS[cell].gate_order)
 

@@ -37,6 +37,7 @@ class InputWarnings:
     first_unread: dict[str, str] = field(default_factory=dict)
 
     def count_cells(self, inputs: Inputs, unread: list[list[str]]) -> None:
+        """Count the rows, the empty texts, and each column's blank and unusable cells."""
         self.rows["all"] += len(inputs)
         if not inputs.tabular_columns:
             self.rows["empty"] += sum(not text.strip() for text in inputs.texts)
@@ -65,6 +66,7 @@ class InputWarnings:
         self.first_unread = later.first_unread | self.first_unread
 
     def warn_about_cells(self) -> None:
+        """Warn about columns that are always blank, or that have unusable cells."""
         rows = self.rows["all"]
         for key in self.unread | self.blank:
             if self.blank[key] == rows and (rows >= MIN_ROWS or self.unread[key]):
@@ -77,6 +79,7 @@ class InputWarnings:
                 )
 
     def warn_about_texts(self) -> None:
+        """Warn about texts that are out of distribution, wholly unknown or empty."""
         judged = self.rows["with words"]
         if judged >= MIN_ROWS and self.rows["strange"] >= judged / 2:
             log.warning(

@@ -10,7 +10,7 @@ WORDS_PER_CHUNK = 2_000
 
 
 def nearest_words(predictor: Predictor, word: str, count: int) -> list[tuple[str, float]]:
-    """Vocabulary tokens with their cosine to `word` in the embedding, the nearest first."""
+    """Return the tokens nearest to `word` in the embedding, with their cosine similarity."""
     featurizer = predictor.featurizer
     if not featurizer.vocabulary.ids:
         raise RnnError("This run hashes its tokens, so it has no vocabulary to search.")

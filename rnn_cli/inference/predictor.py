@@ -85,7 +85,7 @@ class Predictor:
         """For each text, the object that `rnn predict --json` prints.
 
         `explain` may name the label to explain, in place of the likeliest. The `options` are those
-        of `rnn predict`: `precision`, `min_confidence`, `threshold` and `top`.
+        of `rnn predict`: `precision`, `min_confidence`, `resolve_threshold` and `top`.
         """
         predict_options = self.resolve_options(explain, **options)
         input_warnings = InputWarnings()
@@ -97,7 +97,7 @@ class Predictor:
         return inputs_in(data, self.schema, self.dialect)
 
     def supports_option(self, option: str, value: Any) -> bool:
-        """Whether that option of `asked` applies to this model."""
+        """Return whether a prediction option applies to this model."""
         if option == "explain" and isinstance(value, str):
             return value in self.task.names and isinstance(self.task, Explains)
         if option in OPTION_PURPOSES:
@@ -112,6 +112,7 @@ class Predictor:
         threshold: float | None = None,
         top: int | None = None,
     ) -> PredictOptions:
+        """Check the options of a prediction against the model, and resolve the threshold."""
         task = self.task
         given = {"explain": explain or None, "threshold": threshold, "top": top}
         for name, value in given.items():
@@ -127,7 +128,7 @@ class Predictor:
     def resolve_threshold(
         self, precision: float | None, min_confidence: float | None
     ) -> float | None:
-        """The confidence below which a prediction is unsure."""
+        """Return the confidence below which a prediction is unsure, from either option."""
         if precision is None and min_confidence is None:
             return None
         require(
@@ -149,6 +150,7 @@ class Predictor:
     def predict_inputs(
         self, inputs: Inputs, options: PredictOptions, input_warnings: InputWarnings
     ) -> list[Prediction]:
+        """Predict typed inputs in chunks, and return a dict for each row."""
         self.task.check_inputs(self.featurizer, inputs)
         predictions: list[Prediction] = []
         for chunk in inputs.in_chunks(self.texts_per_chunk):
@@ -159,6 +161,7 @@ class Predictor:
     def to_predictions(
         self, inputs: Inputs, decoded: Any, options: PredictOptions, input_warnings: InputWarnings
     ) -> list[Prediction]:
+        """Turn decoded outputs into prediction dicts, with their inputs and any explanations."""
         task_predictions = options.task.to_predictions(
             inputs.texts, decoded, options.confidence_threshold
         )
@@ -177,13 +180,14 @@ class Predictor:
     def _explanation(
         self, row: dict[str, Any], prediction: Prediction, explain: bool | str
     ) -> dict[str, Any]:
+        """Return the keys that `--explain` adds to one prediction."""
         if not isinstance(self.task, Explains):
             return self.task.explanation(self.network, self.featurizer, row[TEXT])
         label = explain if isinstance(explain, str) else self.task.label_to_explain(prediction)
         return {"explained_label": label} | self.explain(row, label)
 
     def explain(self, row: dict[str, Any], label: str, budget: int = BUDGET) -> dict[str, Any]:
-        """A weight for each word and each column, positive where it speaks for `label`."""
+        """Weigh each word and each column of a row, positively where it supports `label`."""
         task: Explains = require(self.task, Explains, "--explain")
 
         def score(key: str, variants: list[Any]) -> np.ndarray:
@@ -198,7 +202,7 @@ class Predictor:
         return inputs.batch(np.arange(len(inputs)))
 
     def predict_decoded(self, inputs: Inputs, cache: bool = False) -> Any:
-        """The task's answers. With `cache`, as for a test set, slow features are kept on disk."""
+        """Return the task's decoded outputs. With `cache`, slow features are kept on disk."""
         self.task.check_inputs(self.featurizer, inputs)
         return self._forward_and_decode(self.task, inputs, cache, InputWarnings())
 
@@ -210,6 +214,7 @@ class Predictor:
     def _forward_and_decode(
         self, task: Task, inputs: Inputs, cache: bool, input_warnings: InputWarnings
     ) -> Any:
+        """Run the network and decode its output, counting unusual texts on the way."""
         outputs = []
         for chunk in self._encode_in_chunks(inputs, cache):
             outputs.append(task.forward(self._network_for(chunk), chunk))
@@ -229,6 +234,7 @@ class Predictor:
         )
 
     def _encode_in_chunks(self, inputs: Inputs, cache: bool) -> Iterator[ModelInputs]:
+        """Yield the encoded inputs in chunks of equal size that fit in memory."""
         featurizer = self.featurizer
         tokens = featurizer.tokenize(inputs)
         lengths = featurizer.truncated_lengths(tokens)
@@ -253,7 +259,7 @@ class Predictor:
         return OnnxNetwork(self.model, self.task.head.units)
 
     def _network_for(self, inputs: ModelInputs) -> OnnxNetwork:
-        """On the fused kernels, where they pay."""
+        """Return the network on the fused kernels if the input is large enough, or else on ONNX."""
         is_large = inputs.lengths.sum() >= MIN_POSITIONS_FOR_KERNELS
         if is_large and self._work_requested >= MIN_WORK_TO_LOAD_KERNELS and self._fused_graph:
             return OnnxNetwork(self.model, self.task.head.units, self._fused_graph.logits)
@@ -264,11 +270,11 @@ class Predictor:
             return self.model(name, tokens=batch)
 
     def expect_bytes(self, size: int) -> None:
-        """Text of this many bytes is coming, so any kernels that will pay can serve it all."""
+        """Note that this much text is coming, so that kernels that will pay serve all of it."""
         self._work_requested += size // BYTES_PER_POSITION * self.state_size
 
     def note_kernels_loaded(self) -> None:
-        """As after a training. They then pay for any large input."""
+        """Note that training has loaded the kernels, so they pay for any large input."""
         self._work_requested += MIN_WORK_TO_LOAD_KERNELS
 
     @cached_property
@@ -281,7 +287,7 @@ class Predictor:
             return fuse_graph(self.model.graph, self.featurizer.sizes)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The kernels are compiled for this machine."""
+        """Leave the fused graph out of a pickle, since it is compiled for this machine."""
         return {name: value for name, value in vars(self).items() if name != "_fused_graph"}
 
     @property
@@ -293,6 +299,7 @@ class SavedPredictor(Predictor):
     """The model in a run folder."""
 
     def __init__(self, run: Run) -> None:
+        """Load a run's task, featurizer, ONNX graph and validation scores."""
         task = load_run_task(run).with_files(run.read)
         featurizer = load_featurizer(run, task)
         model = run.read(ONNX, lambda path: OnnxModel(path.read_bytes()))
@@ -312,7 +319,7 @@ class SavedPredictor(Predictor):
 
     @property
     def targets(self) -> dict[str, "SavedPredictor"]:
-        """As `SeveralPredictors` has them. A lone one has no name."""
+        """This model under an empty name, as `MultiTargetPredictor` has several."""
         return {"": self}
 
     def validation_outcomes(self) -> ConfidenceOutcomes:

@@ -19,7 +19,7 @@ RANKS = np.linspace(0, 1, 21)
 
 
 def is_withheld(texts: Sequence[str]) -> np.ndarray:
-    """By the text alone, so that its copies are withheld with it."""
+    """Choose texts to withhold by their hash, so that a text's copies are withheld with it."""
     if len(texts) < MIN_TEXTS_TO_WITHHOLD:
         return np.zeros(len(texts), bool)
     fraction = min(WITHHELD_FRACTION, MAX_WITHHELD / max(len(texts), 1))
@@ -35,7 +35,7 @@ class PseudoLabelCalibrator(NamedTuple):
     def fit(
         cls, task: HasConfidence, texts: Sequence[str], trained_on: Any, withheld: Any
     ) -> "PseudoLabelCalibrator":
-        """From the task's answers for some of the learnt `texts`, and for the withheld ones."""
+        """Measure the confidence quantiles of pseudo-labelled texts and of withheld ones."""
         return cls(
             np.unique(text_hashes(texts)),
             _confidence_quantiles(task, trained_on),
@@ -43,6 +43,7 @@ class PseudoLabelCalibrator(NamedTuple):
         )
 
     def transform(self, task: HasConfidence, texts: Sequence[str], decoded: Any) -> Any:
+        """Lower the confidence of each text that was pseudo-labelled in training."""
         is_trained_on = np.isin(text_hashes(texts), self.hashes)
 
         def lowered(row_ids: np.ndarray, confidence: np.ndarray) -> np.ndarray:
@@ -53,6 +54,7 @@ class PseudoLabelCalibrator(NamedTuple):
 
 
 def _confidence_quantiles(task: HasConfidence, decoded: Any) -> np.ndarray:
+    """Return the quantiles of every confidence in a task's decoded outputs."""
     values: list[float] = []
 
     def record(row_ids: np.ndarray, confidence: np.ndarray) -> np.ndarray:

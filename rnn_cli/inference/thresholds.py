@@ -18,7 +18,7 @@ SAFE_Z = 1.645  # for 95%, of which some is lost by taking the best of many thre
 
 
 def precision_curve(outcomes: ConfidenceOutcomes) -> tuple[np.ndarray, ...]:
-    """Each distinct threshold, falling, with the precision and the number of rows it answers."""
+    """Return each distinct threshold, falling, with its precision and how many rows it accepts."""
     confidence, is_correct, _ = outcomes
     order = np.argsort(-confidence, kind="stable")
     falling = confidence[order]
@@ -28,13 +28,13 @@ def precision_curve(outcomes: ConfidenceOutcomes) -> tuple[np.ndarray, ...]:
 
 
 def lowest_threshold(outcomes: ConfidenceOutcomes, precision: float) -> float:
-    """The one that answers the most of these rows at that precision."""
+    """Return the lowest threshold that reaches this precision on these rows."""
     thresholds, precisions, _ = precision_curve(outcomes)
     return float(thresholds[precisions >= precision].min(initial=ALWAYS_UNSURE))
 
 
 def threshold_for_precision(outcomes: ConfidenceOutcomes, precision: float) -> float:
-    """The lowest with which nine runs in ten reach it on new texts, from a run's held-out rows."""
+    """Return the lowest threshold whose precision on held-out rows is safely above the target."""
     if not 0 < precision <= 1:
         raise RnnError(f"The precision is {precision}; expected a share such as 0.95.")
     thresholds, precisions, accepted = precision_curve(outcomes)
@@ -59,6 +59,7 @@ def threshold_for_precision(outcomes: ConfidenceOutcomes, precision: float) -> f
 
 
 def _explain_unreachable(outcomes: ConfidenceOutcomes, precision: float) -> str:
+    """Say why no threshold reaches the precision, and how many rows would be needed."""
     _, precisions, accepted = precision_curve(outcomes)
     is_above = precisions > precision
     if precision == 1:
@@ -83,6 +84,7 @@ def _explain_unreachable(outcomes: ConfidenceOutcomes, precision: float) -> str:
 
 
 def selective_scores(outcomes: ConfidenceOutcomes, threshold: float) -> dict[str, Any]:
+    """Return the precision and coverage of the predictions at or above a threshold."""
     sure = outcomes.confidence >= threshold
     return {
         "threshold": threshold,

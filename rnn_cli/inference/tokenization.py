@@ -28,7 +28,7 @@ class TokenizationSteps:
 
     @property
     def _whole_texts(self) -> Featurizer:
-        """A tagger's windows would each be shown as a text."""
+        """The featurizer without windows, which would each be shown as a text."""
         if not self.tokenized.alignment:
             return self.featurizer
         settings = self.featurizer.settings.model_copy(update={"max_length": None})
@@ -49,14 +49,14 @@ class TokenizationSteps:
         return int(self._encoded.lengths.max(initial=0))
 
     def tokens(self) -> list[list[str]]:
-        """All of them, before unknown ones are dropped and long texts are cut."""
+        """Return every token, before unknown ones are dropped and long texts are truncated."""
         return self.tokenized.tolist()
 
     def ids(self) -> list[list[int]]:
         return self._encoded.ids.tolist()
 
     def vocabulary(self) -> dict[str, int]:
-        """Hashing has none of its own, so it gives the ids of these texts' tokens."""
+        """Return the vocabulary, or under hashing the ids of these texts' tokens."""
         unique_tokens = self.tokenized.unique_tokens
         vocabulary = self.featurizer.vocabulary
         if vocabulary.settings.index == "frequency":
@@ -70,21 +70,21 @@ class TokenizationSteps:
         return self._encoded.ids.padded(self._rows, self.padding)
 
     def one_hot(self) -> np.ndarray:
-        """(texts, longest, ids). Padding is the vector with its 1 at index 0."""
+        """Return (texts, longest, ids). Padding is the vector with its 1 at index 0."""
         self._check_size(self._longest, self.featurizer.vocabulary.size)
         return (self.padded()[..., None] == np.arange(self.featurizer.vocabulary.size)).view(
             np.int8
         )
 
     def matrix(self) -> np.ndarray:
-        """(texts, ids): 1 where the text holds the token."""
+        """Return the binary bag of words, as (texts, ids)."""
         self._check_size(self.featurizer.vocabulary.size)
         matrix = np.zeros((len(self._rows), self.featurizer.vocabulary.size), np.int8)
         matrix[self._encoded.ids.row_ids, self._encoded.ids.values] = 1
         return matrix
 
     def embedding(self, size: int, embed: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """(texts, longest, size). `embed` takes a batch of the model's input."""
+        """Return (texts, longest, size) vectors. `embed` takes a batch of the model's input."""
         self._check_size(self._longest, size)
         if not self._longest:
             return np.zeros((len(self._rows), 0, size))
@@ -100,7 +100,7 @@ class TokenizationSteps:
 
 
 def steps_without_a_run(config: Config, texts: list[str], padding: Side) -> TokenizationSteps:
-    """With a vocabulary from these texts themselves."""
+    """Tokenize texts with a vocabulary that is fitted on those very texts."""
     factory = task_factory(config)
     factory.check(config)
     hf_tokenizer = None
