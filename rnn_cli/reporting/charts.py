@@ -28,7 +28,7 @@ class Axis:
 
     @classmethod
     def covering(cls, title: str, values: Sequence[float], style: str, min_step: float) -> "Axis":
-        """About five round ticks, no closer than `finest`."""
+        """Build an axis that covers the values with about five round ticks."""
         low = min(values)
         high = max(values)
         rough = max((high - low) / 5, min_step)
@@ -67,6 +67,7 @@ class Chart:
 def learning_curve(
     history: Sequence[dict[str, Any]], key: str, title: str, best_epoch: int
 ) -> Chart:
+    """Build the chart of one metric over the epochs, for training and validation."""
     lines = {
         name: [(row["epoch"], row[column]) for row in history]
         for name, column in (("validation", f"val_{key}"), ("training", key))
@@ -79,6 +80,7 @@ def learning_curve(
 
 
 def coverage_plot(outcomes: ConfidenceOutcomes, noun: str) -> Chart | None:
+    """Build the chart of precision against coverage, as the threshold falls."""
     is_correct = outcomes.is_correct
     _, precisions, accepted = precision_curve(outcomes)
     if not len(accepted):
@@ -93,6 +95,7 @@ def coverage_plot(outcomes: ConfidenceOutcomes, noun: str) -> Chart | None:
 
 
 def calibration_plot(bins: Sequence[dict[str, float]]) -> Chart:
+    """Build the reliability diagram of accuracy against confidence."""
     # A bin of a few rows is noise, and would be the first thing that the eye sees.
     solid = [row for row in bins if row["count"] >= 10] or bins
     points = [(row["confidence"], row["accuracy"]) for row in solid]
@@ -104,7 +107,7 @@ def calibration_plot(bins: Sequence[dict[str, float]]) -> Chart:
 
 
 def scatter_plot(title: str, x_title: str, points: Sequence[Sequence[float]]) -> Chart:
-    """Of predictions against what they should be, on like axes."""
+    """Build a scatter plot of predictions against true values, on equal axes."""
     values = [value for point in points for value in point]
     finest = (max(values) - min(values)) / 100 or 1
     x, y = (Axis.covering(name, values, ".4g", finest) for name in (x_title, "predicted value"))
@@ -112,11 +115,11 @@ def scatter_plot(title: str, x_title: str, points: Sequence[Sequence[float]]) ->
 
 
 def length_histogram(lengths: np.ndarray, cut: int | None) -> Chart:
-    """The last bar also holds the longest hundredth of the texts."""
-    reach = np.quantile(lengths, 0.99)
-    marked = cut is not None and cut <= lengths.max() and cut <= 3 * reach
-    reach = max(reach, 1.1 * cut) if cut and marked else reach
-    edges = np.arange(0, reach + 2, math.ceil((reach + 1) / HISTOGRAM_BARS))
+    """Build the histogram of text lengths. The last bar also holds the longest hundredth."""
+    upper = np.quantile(lengths, 0.99)
+    marked = cut is not None and cut <= lengths.max() and cut <= 3 * upper
+    upper = max(upper, 1.1 * cut) if cut and marked else upper
+    edges = np.arange(0, upper + 2, math.ceil((upper + 1) / HISTOGRAM_BARS))
     counts, _ = np.histogram(np.minimum(lengths, edges[-1]), edges)
     return Chart(
         "Length of the training texts",

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def compare_runs(runs: Sequence[Run], data: Any, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """For each run its scores, time and size, and those settings that are not the same in all."""
+    """Return each run's scores, time, size and differing settings, and with `data` paired tests."""
     settings = [run.config.flat() for run in runs]
     for run, run_settings in zip(runs, settings, strict=True):
         if not run.data.train + run.data.validation:  # it has only class names, and read no source
@@ -52,11 +52,12 @@ def compare_runs(runs: Sequence[Run], data: Any, overrides: Mapping[str, Any]) -
 def paired_differences(
     models: Sequence[SavedPredictor], rows: Sequence[Examples]
 ) -> list[dict[str, Any]]:
-    """Each later model against the first. `rows` are in each one's own spelling."""
+    """Test each later model against the first. `rows` are in each one's own spelling."""
     return _paired_tests(models, rows[0], _evaluate_all(models, rows))
 
 
 def _evaluate_all(models: Sequence[SavedPredictor], rows: Sequence[Examples]) -> list[EvalResult]:
+    """Score each model on its copy of the same rows."""
     if len({model.schema.task for model in models}) > 1:
         raise RnnError("These runs are for different kinds of task, so they do not compare.")
     if any(other.texts != rows[0].texts for other in rows):
@@ -76,6 +77,7 @@ def _evaluate_all(models: Sequence[SavedPredictor], rows: Sequence[Examples]) ->
 def _paired_tests(
     models: Sequence[SavedPredictor], rows: Examples, results: list[EvalResult]
 ) -> list[dict[str, Any]]:
+    """Return the paired test of each later model against the first."""
     size = rows.target.size(rows.texts)
     too_few = len(np.unique(rows.split_groups)) < MIN_RELIABLE_ROWS
     return [
@@ -91,6 +93,7 @@ def _main_scores(run: Run, metrics: Metrics | None) -> Metrics | None:
 
 
 def _describe(run: Run) -> dict[str, Any]:
+    """Return one run's scores, times, parameter counts and size."""
     layers = run.metrics["layers"]
     cells = tuple(name for name, _, _ in CELLS.values())
     recurrent = [each for each in layers if each["layer"].rstrip(")").endswith(cells)]

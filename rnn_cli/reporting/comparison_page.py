@@ -26,7 +26,7 @@ COSTS: dict[str, Callable[[dict[str, Any]], str]] = {
 
 
 def comparison_table(comparison: dict[str, Any]) -> list[list[str]]:
-    """Its first row is the header, and its first column has the titles."""
+    """Return the comparison as rows of cells, with a header row and a column of titles."""
     runs = comparison["runs"]
     formatters = [load_run_task(open_run(Path(run["run"]))).formatter for run in runs]
     table = [["Run", *_run_names(runs)]]
@@ -54,7 +54,7 @@ def comparison_table(comparison: dict[str, Any]) -> list[list[str]]:
 
 
 def _run_names(runs: list[dict[str, Any]]) -> list[str]:
-    """Without the folder that they are all in, if there are too many to spell it out."""
+    """Return a short name for each run, without their common folder if there are many."""
     paths = [Path(run["run"]).absolute() for run in runs]
     if len(set(paths)) <= 2:
         return [run["run"] for run in runs]
@@ -64,7 +64,7 @@ def _run_names(runs: list[dict[str, Any]]) -> list[str]:
 
 
 def _format_setting(value: Any) -> str:
-    """As `--set` takes it."""
+    """Format a setting's value as `--set` takes it."""
     if isinstance(value, list | tuple) and len(value) == 1 and not isinstance(value[0], dict):
         value = value[0]
     return (
@@ -73,6 +73,7 @@ def _format_setting(value: Any) -> str:
 
 
 def comparison_page(comparison: dict[str, Any]) -> str:
+    """Render the comparison's table, and every run's learning curves, as HTML."""
     runs = [open_run(Path(run["run"])) for run in comparison["runs"]]
     headlines = {
         score.key: score.title

@@ -38,6 +38,7 @@ class MappedWord(NamedTuple):
 def inspection_page(
     text: str, runs: Sequence[Inspected], formatters: Sequence[ResultFormatter]
 ) -> str:
+    """Render the HTML page for one text, as each of these runs processed it."""
     shown = [
         {
             "name": run["run"],
@@ -86,7 +87,7 @@ def layer_title(layer: dict[str, Any]) -> str:
 
 
 def visible(token: str) -> str:
-    """A word's own leading space goes without saying."""
+    """Return a token as it is shown: without a leading space, or with symbols for whitespace."""
     return token.strip() or token.translate(VISIBLE)
 
 
@@ -96,7 +97,7 @@ def token_labels(run: Inspected) -> list[str]:
 
 
 def step_labels(run: Inspected) -> list[str]:
-    """After a convolution, a step covers several tokens."""
+    """Label each recurrent step with the tokens that it covers, several after a convolution."""
     labels = token_labels(run)
     return [_joined(run, labels[start:stop]) for start, stop in run["step_tokens"]]
 
@@ -106,6 +107,7 @@ def _joined(run: Inspected, labels: list[str]) -> str:
 
 
 def reading_notes(run: Inspected) -> Iterator[str]:
+    """Yield notes on how much of the text was truncated, and how many tokens are unknown."""
     if cut := run["cut_tokens"]:
         yield (
             f"The {run['cut_from']} of the text was cut: the model read {len(run['tokens']):,} of "
@@ -116,7 +118,7 @@ def reading_notes(run: Inspected) -> Iterator[str]:
 
 
 def describe_gradient(run: Inspected, layer: dict[str, Any]) -> str:
-    """Steps that the answer does not depend on have a gradient of exactly 0, and are left out."""
+    """Say how much the gradient shrinks between the first and the last step that it reaches."""
     gradient = layer["gradient"]
     reached = np.flatnonzero(gradient).tolist()
     where = f" in layer {layer['layer']}, {layer['direction']}," if run["layers"][1:] else ""
@@ -140,7 +142,7 @@ def describe_gradient(run: Inspected, layer: dict[str, Any]) -> str:
 
 
 def _heat_map_groups(run: Inspected) -> list[dict[str, Any]]:
-    """Heat maps that share a row of tokens: first the vectors, and then each layer's."""
+    """Return groups of heat maps that share a row of tokens: the vectors, then each layer's."""
     vectors = _heat_map("vector", run["vectors"], is_gate=False)
     boards = [{"labels": token_labels(run), "ids": run["ids"], "maps": [vectors]}]
     for layer in run["layers"]:
@@ -151,7 +153,7 @@ def _heat_map_groups(run: Inspected) -> list[dict[str, Any]]:
 
 
 def _heat_map(name: str, values: list[list[float]], is_gate: bool) -> dict[str, Any]:
-    """In 16 bits a number, since a long text has a million of them."""
+    """Encode a matrix for the page, in 16 bits a number, since a long text has a million."""
     array = np.array(values)
     largest = 1.0 if is_gate else max(float(np.abs(array).max()), 1e-9)
     return {
@@ -164,7 +166,7 @@ def _heat_map(name: str, values: list[list[float]], is_gate: bool) -> dict[str, 
 
 
 def _gradient_chart(runs: Sequence[Inspected]) -> Chart:
-    """It starts where the gradient does, so that one which vanishes falls to the right."""
+    """Build the log-scale chart of each layer's gradient, by steps back from the prediction."""
     lines = {}
     for run in runs:
         for layer in run["layers"]:
@@ -182,6 +184,7 @@ def _gradient_chart(runs: Sequence[Inspected]) -> Chart:
 
 
 def _prefix_chart(run: Inspected) -> Chart | None:
+    """Build the chart of the prediction after each token, if the run has one."""
     if (values := run["answer_so_far"]) is None:
         return None
     x = Axis.covering("tokens read", [1, len(values)], ",.0f", 1)
@@ -195,7 +198,7 @@ def _prefix_chart(run: Inspected) -> Chart | None:
 
 
 def _lay_out_words(words: list[dict[str, Any]]) -> list[MappedWord]:
-    """This text's words come first, and so are the first to get room for their names."""
+    """Place words on the 2D map, and give a label to each that has room, this text's first."""
     if not words:
         return []
     points = np.array([(word["x"], word["y"]) for word in words])

@@ -17,12 +17,13 @@ from markupsafe import Markup
 
 
 def render(template: str, task_templates: Path | None = None, **values: Any) -> str:
-    """A template finds those of a task under "task/"."""
+    """Render a template. It finds a task's own templates under "task/"."""
     return _environment(task_templates).get_template(template).render(values)
 
 
 @cache
 def _environment(task_templates: Path | None) -> Environment:
+    """Build the Jinja environment, with HTML escaping and the project's filters."""
     shared = FileSystemLoader(Path(__file__).parent / "templates")
     of_task = PrefixLoader({"task": FileSystemLoader(task_templates or [])})
     environment = Environment(
@@ -43,5 +44,5 @@ def _environment(task_templates: Path | None) -> Environment:
 
 
 def _breakable(name: str) -> Markup:
-    """A long name may break after a mark, and not inside a word. `join` escapes the parts."""
+    """Let a long name wrap after punctuation, and not inside a word."""
     return Markup("<wbr>").join(re.split(r"(?<=[_./#])", name))

@@ -35,7 +35,7 @@ class ScoredRows(NamedTuple):
 
 
 def write_report(predictor: SavedPredictor, summary: DataSummary, scored: ScoredRows) -> None:
-    """`scored` has the test rows, or else the held-out ones, or else none."""
+    """Write a run's report.html. `scored` has the test rows, or else the held-out ones."""
     run = predictor.run
     task = predictor.task
     split = "test" if run.metrics["test"] else "validation"
@@ -67,7 +67,7 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
 
 
 def permutation_importance(predictor: SavedPredictor, rows: Examples) -> list[dict[str, Any]]:
-    """For each input, how far the score falls when it is shuffled among these test rows."""
+    """Return, for each input, how far the score falls when it is shuffled among these rows."""
     names = predictor.schema.input_keys
     characters = len(names) * sum(map(len, rows.texts)) / len(rows)
     count = int(np.clip(MAX_SHUFFLED_CHARACTERS / (characters + 1), 300, MAX_SHUFFLED_ROWS))
@@ -92,6 +92,7 @@ def permutation_importance(predictor: SavedPredictor, rows: Examples) -> list[di
 def _explained_segments(
     predictor: SavedPredictor | None, rows: Examples, row_index: int, label: str
 ) -> list[tuple[str, float]]:
+    """Return one row's text, pair and columns as segments, weighted by an explanation."""
     (row,) = rows.inputs.take([row_index]).rows()
     explanation = predictor.explain(row, label, EXPLANATION_BUDGET) if predictor else {}
     text = row[TEXT]
@@ -113,7 +114,7 @@ def _explained_segments(
 
 
 def _condense(parts: list[tuple[str, float]]) -> list[tuple[str, float]]:
-    """The decisive words with their weights, and between them the plain text, shortened."""
+    """Keep the words with strong weights, and shorten the plain text between them."""
     shown: list[tuple[str, float]] = []
     for decisive, group in groupby(parts, lambda part: abs(part[1]) >= FAINTEST):
         run = list(group)

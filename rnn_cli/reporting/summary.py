@@ -32,7 +32,7 @@ class DataSummary:
 
 
 def data_lines(splits: DatasetSplits, formatter: ResultFormatter) -> list[tuple[str, str]]:
-    """Each has a word for its title."""
+    """Return titled lines that describe the data: its sizes, split, inputs and labels."""
     info = splits.dataset_info
     schema = info.schema
     if not (len(splits.labelled) or splits.test):
@@ -61,6 +61,7 @@ def data_lines(splits: DatasetSplits, formatter: ResultFormatter) -> list[tuple[
 
 
 def row_warnings(splits: DatasetSplits, task: Task) -> list[str]:
+    """Return the warnings about leaking columns, odd labels and duplicates."""
     rows = splits.labelled
     return [
         *(
@@ -73,6 +74,7 @@ def row_warnings(splits: DatasetSplits, task: Task) -> list[str]:
 
 
 def _duplicate_warnings(splits: DatasetSplits) -> Iterator[str]:
+    """Yield warnings about conflicting duplicates, and held-out rows that training has too."""
     texts = (splits.labelled.texts[rows[0]] for rows in splits.labelled.find_conflicts())
     if splits.rows.target.kind != "text" and (conflicts := list(filter(None, texts))):
         yield (
