@@ -28,7 +28,7 @@ class CallbackRelay(keras.callbacks.Callback):
     def training(
         self, unfused_model: keras.Model, optimizer: Any, steps: list[int]
     ) -> Iterator[None]:
-        """`steps` has the length of each planned epoch."""
+        """Begin and end the callbacks' training. `steps` has the length of each planned epoch."""
         self.unfused_model = unfused_model
         self.steps = steps
         # Set past Keras's tracking, which would save the optimizer with the network.
@@ -55,6 +55,7 @@ class CallbackRelay(keras.callbacks.Callback):
         self.relay.on_train_batch_begin(batch)
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
+        """Record the batch's logs, stop on a non-finite loss, and forward the event."""
         loss = float(logs["loss"])
         self.training_scores["loss"] = loss
         self.training_scores.update((key, float(value)) for key, value in logs.items())

@@ -25,6 +25,7 @@ ROWS_THAT_NEED_EVERY_EPOCH = 160
 
 
 def is_cross_validated(job: Job) -> bool:
+    """Return whether to cross-validate. `auto` does so on small data with a default split."""
     training = job.config.training
     if training.cross_validate != "auto":
         return training.cross_validate
@@ -39,7 +40,7 @@ def is_cross_validated(job: Job) -> bool:
 
 
 def extra_fold_epochs(preprocessed: PreprocessedJob) -> int:
-    """Those folds only calibrate, and a few hundred rows are fitted in half the epochs."""
+    """Return the epochs for the extra folds, which only calibrate and so may need fewer."""
     if preprocessed.config.training.epochs != "auto":
         return preprocessed.epochs
     fraction = np.clip(ROWS_THAT_NEED_EVERY_EPOCH / max(len(preprocessed.train), 1), 0.5, 1)
@@ -53,9 +54,10 @@ def cross_validate(
     epochs: int,
     progress: Progress,
 ) -> list[HeldOutOutputs]:
-    """Of the training rows, fold after fold. Every fold learns the validation rows.
+    """Train on each fold's complement, and return the outputs on the held-out folds.
 
-    There are none if the rows are too few to part. The network keeps the last fold's weights.
+    Every fold also trains on the validation rows. The list is empty if the rows are too few to
+    split. The network keeps the last fold's weights.
     """
     train = preprocessed.train
     fold_of = folds(train.rows, preprocessed.config.data.seed, num_folds)

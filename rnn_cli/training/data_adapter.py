@@ -14,7 +14,7 @@ class DataAdapter:
     """Builds one `tf.data` pipeline for every epoch of every fit, so Keras traces its step once."""
 
     def __init__(self, inputs: list[Any]) -> None:
-        """`inputs` are the model's."""
+        """Take the tensor specs from the model's `inputs`."""
         self._input_specs = [tf.TensorSpec(each.shape, each.dtype) for each in inputs]
         self._pipeline: tf.data.Dataset | None = None
         self._batches: list[np.ndarray] = []
@@ -27,13 +27,14 @@ class DataAdapter:
         return self._pipeline.take(len(batches))
 
     def release(self) -> None:
-        """Lets go of the training set, which may be large."""
+        """Drop the reference to the training set, which may be large."""
         vars(self).pop("_train", None)
 
     def _make_batch(self, number: int) -> tuple[np.ndarray, ...]:
         return self._train.batch(self._batches[number])
 
     def _make_pipeline(self, train: TrainSet) -> tf.data.Dataset:
+        """Build an endless dataset that fetches each batch from NumPy by its index."""
         specs = (*self._input_specs, tf.TensorSpec(train.target_shape), tf.TensorSpec((None,)))
 
         @tf.autograph.experimental.do_not_convert

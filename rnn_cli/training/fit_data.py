@@ -42,13 +42,13 @@ class FitData:
     validation: ValidationSet
 
     def held_out_outputs(self, raw: Any) -> HeldOutOutputs:
-        """From what the network makes of the validation rows."""
+        """Combine the network's output on the validation rows with the other members' logits."""
         inputs = self.validation.inputs
         linear = {member.name: member.logits(inputs) for member in self.members}
         return HeldOutOutputs(self.validation.rows, raw, inputs.ood_signals, linear)
 
     def layers(self, model_spec: ModelSpec) -> list[dict[str, Any]]:
-        """For a table of the model."""
+        """Describe each layer and each ensemble member, for the model's table."""
         member_layers = [
             model_spec.head.describe() | {"layer": member.title, "parameters": member.parameters}
             for member in self.members
@@ -59,6 +59,7 @@ class FitData:
 def build_fit_data(
     preprocessed: PreprocessedJob, train: TokenizedExamples, validation: TokenizedExamples
 ) -> FitData:
+    """Fit the features and the linear members on `train`, and encode both sets of rows."""
     task = preprocessed.task
     config = preprocessed.config
     weights = task.row_weights(train.rows, config.training) if len(train) else np.ones(0)
@@ -111,7 +112,7 @@ def _validation_set(
     train: TokenizedExamples,
     validation: TokenizedExamples,
 ) -> ValidationSet:
-    """A word that only these rows brought into the vocabulary must look as new as a test word."""
+    """Encode the validation rows, hiding words that only they brought into the vocabulary."""
     made_the_vocabulary = (
         train is preprocessed.train and preprocessed.config.training.refit != "briefly"
     )
@@ -140,6 +141,7 @@ class Calibration:
 
 
 def calibrate(preprocessed: PreprocessedJob, task: Task, held_out: HeldOutOutputs) -> Calibration:
+    """Fit the ensemble weights and the task's calibration on held-out outputs."""
     ensemble_weights = task.prior_ensemble_weights(
         list(held_out.member_logits), len(preprocessed.train)
     )

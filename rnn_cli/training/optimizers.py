@@ -27,6 +27,7 @@ class LearningRateSchedule:
         self._decay_steps = tf.Variable(1.0)
 
     def for_keras(self) -> Any:
+        """Return a Keras schedule that reads these variables, or a number for a constant rate."""
         if self.is_constant:  # a plain number, which a callback may change
             return self.settings.learning_rate
         return keras.optimizers.schedules.CosineDecay(
@@ -40,7 +41,7 @@ class LearningRateSchedule:
     def restart(
         self, optimizer: keras.optimizers.Optimizer, steps: int, rate_factor: float
     ) -> None:
-        """For a fit of so many steps, at that share of the rate. The optimizer forgets the last."""
+        """Reset the optimizer and the schedule for a fit of so many steps."""
         for variable in optimizer.variables:
             variable.assign(tf.zeros(variable.shape, variable.dtype))
         rate = rate_factor * self.settings.learning_rate
@@ -54,6 +55,7 @@ class LearningRateSchedule:
 
 
 def compile_model(training_module: TrainingModule, schedule: LearningRateSchedule) -> None:
+    """Compile the Keras model with the configured optimizer, and the task's loss and metrics."""
     settings = schedule.settings
     model = training_module.model
     metrics = training_module.metrics()
@@ -84,12 +86,12 @@ class _DenseGradients(keras.optimizers.Optimizer):
         super().apply([tf.convert_to_tensor(grad) for grad in grads], trainable_variables)
 
     def _apply_weight_decay(self, variables: list[Any]) -> None:
-        """In one pass over each variable, where Keras takes three."""
+        """Decay the weights in one pass over each variable, where Keras takes three."""
         for variable in filter(self._use_weight_decay, variables if self.weight_decay else ()):
             variable.assign(variable * (1 - self.weight_decay * self.learning_rate))
 
     def _clip_gradients(self, grads: list[tf.Tensor]) -> list[tf.Tensor]:
-        """TensorFlow's clipping makes no squared copy of the embedding table, as Keras's does."""
+        """Clip by the global norm, without the squared copy of the embedding that Keras makes."""
         if self.global_clipnorm is None:
             return grads
         return tf.clip_by_global_norm(grads, self.global_clipnorm)[0]
@@ -99,6 +101,7 @@ class Adam(_DenseGradients, keras.optimizers.Adam):
     """Keras's Adam in one pass over each variable instead of ten."""
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:
+        """Apply Adam to one variable with TensorFlow's fused operation."""
         index = self._get_variable_index(variable)
         step = tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
@@ -128,6 +131,7 @@ class SparseAdam(Adam):
         )
 
     def update_step(self, gradient: Any, variable: tf.Variable, learning_rate: Any) -> None:
+        """Update only the embedding rows in the gradient, and any other variable as Adam does."""
         index = self._get_variable_index(variable)
         if self._trainable_variables[index].name != "embeddings":
             return super().update_step(gradient, variable, learning_rate)
@@ -147,6 +151,7 @@ class Muon(Adam):
     """
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:
+        """Update a kernel along its orthogonalized momentum, and any other variable as Adam does."""
         index = self._get_variable_index(variable)
         if not self._trainable_variables[index].name.endswith("kernel") or len(variable.shape) != 2:
             return super().update_step(gradient, variable, learning_rate)
@@ -158,7 +163,7 @@ class Muon(Adam):
 
 
 def _orthogonalize(matrix: tf.Tensor) -> tf.Tensor:
-    """With its singular values near 1, by a few steps of Newton and Schulz's iteration."""
+    """Bring a matrix's singular values near 1, by a few Newton-Schulz iterations."""
     if matrix.shape[0] > matrix.shape[1]:
         return tf.transpose(_orthogonalize(tf.transpose(matrix)))
     largest = tf.reduce_max(tf.abs(matrix))
@@ -176,6 +181,7 @@ def _orthogonalize(matrix: tf.Tensor) -> tf.Tensor:
 
 
 def _deduplicate_indices(gradient: Any) -> Any:
+    """Sum a sparse gradient's slices that have the same row index."""
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
     source = getattr(gradient.indices, "op", None)  # an eager tensor has none

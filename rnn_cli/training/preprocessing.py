@@ -64,7 +64,7 @@ class PreprocessedJob:
 
     @property
     def epochs(self) -> int:
-        """`auto` aims at a number of steps. On a tiny file, a linear path makes most idle."""
+        """The number of epochs. `auto` aims at a number of steps, and at fewer in an ensemble."""
         if self.config.training.epochs != "auto":
             return self.config.training.epochs
         rows = len(self.train) + len(self.extra_tokens)
@@ -74,6 +74,7 @@ class PreprocessedJob:
 
 
 def preprocess(job: Job) -> PreprocessedJob:
+    """Fit the tokenizer and the vocabulary, tokenize the rows, and specify the model."""
     config = job.config
     splits = job.splits
     # Validation texts that the same network will learn later need ids for their words from the

@@ -43,11 +43,11 @@ class Progress:
         log.info("%s, with the validation rows too.", how)
 
     def on_model_specified(self, config: Config, layers: list[dict[str, Any]]) -> None:
-        """TensorFlow is needed next."""
+        """Handle the model's list of layers, just before TensorFlow is needed."""
 
     def on_step_end(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None: ...
 
     def on_epoch_end(self, epoch: Epoch, epochs: int) -> None: ...
 
     def on_examples_ready(self, make_examples: Callable[[], list[str]]) -> None:
-        """After an epoch. `write` gives some of the model's output, if that is wanted."""
+        """Show sample outputs after an epoch, if wanted. `make_examples` computes them."""

@@ -27,13 +27,13 @@ class TrainingState:
 
     @property
     def needs_checkpoint(self) -> bool:
-        """On few rows a checkpoint takes a good part of an epoch's time, and little is at stake."""
+        """Whether enough time has passed, since on few rows saving takes much of an epoch."""
         unsaved_seconds = sum(epoch.seconds for epoch in self.history[self.saved_epochs :])
         return not self.saved_epochs or unsaved_seconds >= SECONDS_BETWEEN_CHECKPOINTS
 
     @property
     def best(self) -> Epoch:
-        """A tie goes to the lower loss, and then to the later epoch."""
+        """The best epoch. A tie goes to the lower loss, and then to the later epoch."""
         if (score := self.score) is None:
             return self.history[-1]
         return max(self.history, key=lambda e: (score(e.scores), -_loss(e), e.number))
@@ -50,7 +50,7 @@ class TrainingState:
         return len(self.history) - last_gain >= patience
 
     def save(self, path: Path, variables: Sequence[Any]) -> None:
-        """`variables` are the weights, dropout's seeds, and the optimizer's moments and step."""
+        """Write a checkpoint: the history, the best weights, the model and the optimizer."""
         arrays = {"history": pack_strings(json.dumps(epoch.as_json()) for epoch in self.history)}
         arrays |= {f"variable_{n}": variable.numpy() for n, variable in enumerate(variables)}
         if self.best is not self.history[-1]:
@@ -59,6 +59,7 @@ class TrainingState:
         self.saved_epochs = len(self.history)
 
     def restore(self, path: Path, model: Any, variables: Sequence[Any]) -> None:
+        """Load a checkpoint into this state and into the model's and optimizer's variables."""
         try:
             arrays = read_arrays(path)
             lines = unpack_strings(arrays["history"])

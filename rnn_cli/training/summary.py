@@ -17,6 +17,7 @@ MANY_UNKNOWN = 0.3
 
 
 def summarize_data(job: Job, preprocessed: PreprocessedJob, fit_data: FitData) -> DataSummary:
+    """Compute the text lengths, the unknown-token rate and the warnings to show before training."""
     splits = job.splits
     featurizer = fit_data.validation.featurizer
     tokens = (

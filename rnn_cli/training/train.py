@@ -64,7 +64,10 @@ class TrainOutput:
 
 @contextmanager
 def training_lock() -> Iterator[None]:
-    """Keras takes its seeds from one generator for all threads. TensorFlow crashes in a fork."""
+    """Allow one training at a time, and none in a forked process.
+
+    Keras takes its seeds from one generator for all threads, and TensorFlow crashes in a fork.
+    """
     if getattr(sys.modules.get("rnn_cli.model"), "PROCESS", os.getpid()) != os.getpid():
         raise RnnError(
             "Cannot train in a process that was forked after TensorFlow started. Use "
@@ -78,7 +81,7 @@ def training_lock() -> Iterator[None]:
 def train_model(
     job: Job, progress: Progress, callbacks: Sequence[Any] = (), checkpoints: Path | None = None
 ) -> TrainOutput:
-    """With a folder for `checkpoints`, it goes on from those that are there."""
+    """Train and calibrate a job's model. It resumes from any checkpoints in that folder."""
     preprocessed = preprocess(job)
     fit_data = build_fit_data(preprocessed, preprocessed.train, preprocessed.validation)
     summary = summarize_data(job, preprocessed, fit_data)
@@ -145,14 +148,17 @@ def train_model(
 
 
 def start_trainer(preprocessed: PreprocessedJob) -> "Trainer":
-    """Only now, with every mistake in the config and the data found, is TensorFlow needed."""
+    """Import TensorFlow and build the trainer, once the config and the data have been checked."""
     from rnn_cli.training.trainer import Trainer
 
     return Trainer(preprocessed)
 
 
 def _build_refit_data(preprocessed: PreprocessedJob) -> FitData:
-    """For the same network to go on with."""
+    """Add the validation rows to the training data, keeping the vocabulary.
+
+    Each epoch uses those rows and equally many earlier ones.
+    """
     every_row = preprocessed.train + preprocessed.validation
     fit_data = build_fit_data(preprocessed, every_row, every_row.empty())
     sizes = [len(preprocessed.train), len(preprocessed.validation), len(preprocessed.extra_tokens)]
@@ -163,7 +169,7 @@ def _build_refit_data(preprocessed: PreprocessedJob) -> FitData:
 
 
 def _can_quantize_embedding(trainer: "Trainer", fit_data: FitData) -> bool:
-    """Whether the embedding may be stored in 8 bits."""
+    """Return whether storing the embedding in 8 bits costs little validation score."""
     table = trainer.training_module.table.embeddings
     exact = table.numpy()
     before = trainer.validation_score(fit_data.validation)

@@ -40,6 +40,7 @@ class Trainer:
 
     @tensorflow_context()
     def __init__(self, preprocessed: PreprocessedJob) -> None:
+        """Build and compile the task's Keras model."""
         task = self._task = preprocessed.task
         self.settings = preprocessed.config.training
         self.training_module = task.training_module_type()(
@@ -53,7 +54,7 @@ class Trainer:
 
     @property
     def task(self) -> Task:
-        """As it decodes under the network's present weights."""
+        """The task, as it decodes under the network's present weights."""
         return self._task.with_weights(self.training_module)
 
     def reset_weights(self) -> None:
@@ -69,10 +70,10 @@ class Trainer:
         checkpoint: Path | None = None,
         rate_factor: float = 1.0,
     ) -> FitResult:
-        """Goes on from the network's weights, and leaves the best epoch's in it.
+        """Train from the present weights, validating after each epoch, and keep the best epoch.
 
-        A `checkpoint` that exists is taken up, and it is rewritten between epochs. `rate` is a
-        share of the configured learning rate.
+        It resumes from `checkpoint` if that exists, and rewrites it between epochs. `rate_factor`
+        scales the configured learning rate.
         """
         unfused_model = self.training_module.unfused_model
         optimizer = self._model.optimizer
@@ -114,9 +115,9 @@ class Trainer:
 
     @tensorflow_context()
     def fit_without_validation(self, fit_data: FitData, epochs: int, progress: Progress) -> Any:
-        """With no pause between epochs, which on few rows takes longer than they do.
+        """Train all epochs in one `model.fit`, and return the output on the validation rows.
 
-        Returns what the network then makes of the validation rows.
+        On few rows, the pauses between epochs would take longer than the epochs do.
         """
         by_epoch = (fit_data.train.epoch(self.settings, n) for n in range(1, epochs + 1))
         batches = list(chain.from_iterable(by_epoch))
@@ -143,12 +144,12 @@ class Trainer:
         return self._task.forward(self.training_module, validation.inputs)
 
     def quantize_embedding(self) -> None:
-        """To 8 bits. The weights themselves are rounded, so every runtime agrees."""
+        """Round the embedding's weights to 8 bits in place, so that every runtime agrees."""
         table = self.training_module.table.embeddings
         table.assign(np.multiply(*quantize(table.numpy())))
 
     def validation_score(self, validation: ValidationSet) -> float:
-        """Under the network's present weights."""
+        """Score the validation rows under the network's present weights."""
         self.training_module.on_weights_set()
         return self._task.epoch_score(self._validation_scores(validation))
 
@@ -157,5 +158,5 @@ class Trainer:
 
 
 def release_models() -> None:
-    """Between the trainings of a long-lived process, which would otherwise keep every graph."""
+    """Clear Keras's session, since a long-lived process would otherwise keep every graph."""
     keras.utils.clear_session()
