@@ -16,6 +16,7 @@ from rnn_cli.system.onnx_model import OnnxModel
 
 class ExportedModel:
     def __init__(self, folder: Path, labels: dict[str, Any]) -> None:
+        """Load the task, the featurizer and the graphs from an exported folder."""
         module, name = labels["decoder"]
         if not module.startswith(f"{__name__.partition('.')[0]}.tasks."):
             raise ValueError(f"labels.json names {module}, which is no task of this export.")
@@ -37,6 +38,7 @@ class ExportedModel:
         self.decision = OnnxModel(decision.read_bytes()) if decision.exists() else None
 
     def predict(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Return the prediction for one row, as `rnn predict --json` prints it."""
         try:
             inputs = named_rows([row], self.dialect, self.schema)
             self.task.check_inputs(self.featurizer, inputs)

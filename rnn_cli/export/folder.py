@@ -24,7 +24,7 @@ def export_model(
     min_confidence: float | None = None,
     precision: float | None = None,
 ) -> list[str]:
-    """Returns the names of the files written."""
+    """Write a model's export folder, and return the names of its files."""
     options: Any = predictor.resolve_options(precision=precision, min_confidence=min_confidence)
     if isinstance(predictor, MultiTargetPredictor):
         files = _multi_target_files(predictor, options)
@@ -37,7 +37,7 @@ def export_model(
 def _multi_target_files(
     several: MultiTargetPredictor, options: MultiTargetOptions
 ) -> dict[str, bytes]:
-    """Each target's folder is an export of its own."""
+    """Return the files of a multi-target export, which has a whole export for each target."""
     folders = folder_names(list(several.targets))
     files = {
         "predict.py": script(),
@@ -52,6 +52,7 @@ def _multi_target_files(
 
 
 def _files_with_card(predictor: SavedPredictor, threshold: float | None) -> dict[str, bytes]:
+    """Return an export's files, with its confidence threshold and its model card."""
     run = predictor.run
     featurizer = predictor.featurizer
     files = exported_files(predictor)
@@ -65,6 +66,7 @@ def _files_with_card(predictor: SavedPredictor, threshold: float | None) -> dict
 
 
 def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
+    """Return the files that run a model: one ONNX graph if possible, or else with runtime.zip."""
     from rnn_cli.export.portable import portable_graph
 
     run = predictor.run

@@ -17,7 +17,7 @@ from rnn_cli.text.tokens import TokenizedTexts
 
 
 def portable_graph(predictor: Predictor, tokenizer: PieceTokenizer) -> bytes:
-    """One graph from a tokenizer's ids to the task's answers.
+    """Build one ONNX graph from a tokenizer's ids to the task's decoded outputs.
 
     `input_ids` is int64 (batch, time), padded on the right with -1. A text may have none.
     """
@@ -60,7 +60,7 @@ def _every_piece(tokenizer: PieceTokenizer) -> TokenizedTexts:
 
 
 def _add_truncation(graph: Graph, featurizer: Featurizer) -> str:
-    """At least one position, and at most `max_length`: those that the model keeps."""
+    """Add nodes that truncate `input_ids` to `max_length`, keeping at least one position."""
     ids = graph("Pad", "input_ids", [0, 0, 0, 1], -1)
     lengths = graph("ReduceSum", graph("Cast", graph("GreaterOrEqual", ids, 0), to=INT64), [1])
     kept = graph("Min", lengths, featurizer.max_length)
@@ -71,7 +71,7 @@ def _add_truncation(graph: Graph, featurizer: Featurizer) -> str:
 
 
 def _add_vocabulary_ids(export: ExportGraph, featurizer: Featurizer) -> str:
-    """(batch, time, 1). An empty text gets the blank id at its start."""
+    """Add nodes for the model's own ids, as (batch, time, 1). An empty text gets the blank id."""
     graph = export.graph
     vocabulary = featurizer.vocabulary
     ids = graph(

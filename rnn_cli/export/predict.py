@@ -27,6 +27,7 @@ import onnxruntime
 
 class Model:
     def __init__(self, folder: str | Path) -> None:
+        """Load an exported folder, whichever of the three kinds it is."""
         folder = Path(folder)
         self.model: Any
         if (folder / "targets.json").exists():
@@ -48,11 +49,11 @@ class Model:
             self.model = OneGraph(folder, labels)
 
     def predict(self, row: str | dict) -> dict:
-        """For a text, or a row of named inputs: what `rnn predict --json` prints."""
+        """Return what `rnn predict --json` prints, for a text or a row of named inputs."""
         return self.model.predict({"text": row} if isinstance(row, str) else row)
 
     def generate(self, prompt: str = "", **sampling: Any) -> str:
-        """For a language model. It takes the options of `rnn generate`, as `top_p=0.9`."""
+        """Continue a prompt. It takes the options of `rnn generate`, such as `top_p=0.9`."""
         from rnn_cli.tasks.language_model.generation import Sampling, generate_text
 
         graph = self.model.network.graph
@@ -94,39 +95,48 @@ class OneGraph:
             self.tokenizer = self.tokenizer.compile()
 
     def predict(self, row: dict) -> dict:
+        """Tokenize a row's text, run the graph, and return the prediction."""
         labels = self.labels
         text = self.text_of(row)
         ids = np.array([self.tokenizer.encode(text).ids], np.int64)
         outputs = zip(
             self.graph.get_outputs(), self.graph.run(None, {"input_ids": ids}), strict=True
         )
-        answer = {"text": text} | {output.name: values[0].tolist() for output, values in outputs}
-        if scores := answer.get("probabilities"):
-            by_name = answer["probabilities"] = dict(zip(labels["names"], scores, strict=True))
+        prediction = {"text": text} | {
+            output.name: values[0].tolist() for output, values in outputs
+        }
+        if scores := prediction.get("probabilities"):
+            by_name = prediction["probabilities"] = dict(zip(labels["names"], scores, strict=True))
             if labels["task"] == "multi-label":
-                least = dict.fromkeys(by_name, labels["threshold"]) | labels["own_thresholds"]
-                answer["labels"] = [name for name in by_name if by_name[name] >= least[name]]
+                thresholds = dict.fromkeys(by_name, labels["threshold"]) | labels["own_thresholds"]
+                prediction["labels"] = [
+                    name for name in by_name if by_name[name] >= thresholds[name]
+                ]
             else:
-                answer["label"] = labels["names"][np.argmax(scores)]
-        reason = answer.pop("reason", 0)
+                prediction["label"] = labels["names"][np.argmax(scores)]
+        reason = prediction.pop("reason", 0)
         if "min_confidence" in labels:
-            answer["unsure"] = answer["confidence"] < labels["min_confidence"]
-        if answer.get("unsure"):
-            answer["reason"] = labels["reasons"][int(reason)]
-        return answer
+            prediction["unsure"] = prediction["confidence"] < labels["min_confidence"]
+        if prediction.get("unsure"):
+            prediction["reason"] = labels["reasons"][int(reason)]
+        return prediction
 
     def text_of(self, row: dict) -> str:
-        own = [each["name"] for each in self.labels["schema"]["columns"] if each["role"] == "text"]
+        """Return a row's text, joining its cells if the model reads several text columns."""
+        text_columns = [
+            each["name"] for each in self.labels["schema"]["columns"] if each["role"] == "text"
+        ]
         by_name = {name.casefold(): cell for name, cell in row.items()}
-        for names in (own, ["text"]):
+        for names in (text_columns, ["text"]):
             if names and all(name.casefold() in by_name for name in names):
                 cells = [by_name[name.casefold()] for name in names]
                 texts = [cell if isinstance(cell, str) else "" for cell in cells]  # as for NaN
                 return "\n".join(filter(None, map(str.strip, texts))) if names[1:] else texts[0]
-        raise ValueError(f"The row lacks {own or ['text']}, which the model reads.")
+        raise ValueError(f"The row lacks {text_columns or ['text']}, which the model reads.")
 
 
 def parse_argument(argument: str, takes_rows: bool) -> Iterator[str | dict]:
+    """Yield the rows that an argument gives: a JSON object, a CSV file or a plain text."""
     if takes_rows and argument.lstrip().startswith("{"):
         yield json.loads(argument)
     elif re.fullmatch(r"(\S+|.*[/\\].*)\.[ct]sv", argument, re.IGNORECASE):  # and no sentence

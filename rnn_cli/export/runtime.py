@@ -31,7 +31,7 @@ def script() -> bytes:
 
 
 def runtime_files() -> dict[str, bytes]:
-    """A zip file, from which Python imports as from a folder."""
+    """Build runtime.zip, from which Python imports as from a folder."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, source in _sources().items():
@@ -44,6 +44,7 @@ def runtime_files() -> dict[str, bytes]:
 
 @cache
 def _sources() -> dict[str, str]:
+    """Collect the source of the entry points, and of every module that they import at the top."""
     waiting = [path for pattern in ENTRY_POINTS for path in sorted(PACKAGE.glob(pattern))]
     sources: dict[str, str] = {}
     for path in waiting:
@@ -63,5 +64,5 @@ def _imported(source: str) -> Iterator[Path]:
 
 
 def with_runtime_name(text: str) -> str:
-    """The name follows the code, so one process can hold the exports of two releases."""
+    """Rename the package after its code's digest, so one process can load two releases' exports."""
     return text.replace(PACKAGE.name, f"rnn_runtime_{digest(_sources().values())[:8]}")
