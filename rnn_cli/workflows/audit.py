@@ -43,7 +43,7 @@ class Audit:
 def audit_request(
     config: ConfigSource | None, data: Sources, run: Any, overrides: Mapping[str, Any] | None
 ) -> TrainRequest:
-    """A `run` brings its settings, and unless there is `data`, the rows that it learnt."""
+    """Build the request for an audit, from `data` or else from a run's own training rows."""
     overrides = {**(overrides or {}), "data.test_split": 0}
     if run is None:
         if data.source is None:
@@ -76,6 +76,7 @@ def audit_request(
 
 @training_lock()
 def audit_labels(request: TrainRequest, progress: Progress) -> Audit:
+    """Cross-validate, and return the rows whose labels the predictions contradict."""
     if request.config.training.teacher:
         raise RnnError(
             "A teacher may have learnt these very labels. Audit without training.teacher."

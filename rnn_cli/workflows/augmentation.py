@@ -21,9 +21,9 @@ _words = regex.compile(r"\s*(?:\p{Han}{1,2}|[^\s\p{Han}]+)").findall
 def perturbed_copies(
     texts: list[str], fold_of: list[int], seed: int, enough_words: int = ENOUGH_WORDS
 ) -> tuple[list[str], list[int]]:
-    """Near the real texts, and between them, where a student has most to ask its teacher.
+    """Make copies of texts with words dropped, replaced or spliced in, and return their folds too.
 
-    Also returns each copy's fold. Two texts are spliced only if that leaves it one.
+    Two texts are spliced only if the copy then belongs to one fold.
     """
     rng = random.Random(seed)
     tokenized = zip(

@@ -77,6 +77,7 @@ class PseudoLabelledPool(ExtraRows):
         return [*self.descriptions.texts, *self.pool_texts]
 
     def label(self, train_rows: Examples) -> WeightedRows:
+        """Pseudo-label the pool, and weigh each text by its confidence."""
         logits = self.pool.logits(
             self._labelled_vectors(self.descriptions), self._labelled_vectors(train_rows)
         )
@@ -97,6 +98,7 @@ class PseudoLabelledPool(ExtraRows):
         return WeightedRows(self.descriptions + pseudo_labelled, np.maximum(weights, 1e-4))
 
     def _fitted_logits(self, rows: Examples) -> np.ndarray:
+        """Fit a logistic regression on the rows' vectors, and return its logits on the pool."""
 
         def with_ones(vectors: np.ndarray) -> np.ndarray:
             return np.column_stack([vectors, np.ones(len(vectors), np.float32)])
@@ -114,6 +116,7 @@ class PseudoLabelledPool(ExtraRows):
 
 
 def with_class_names(job: Job) -> Job:
+    """Add the class names, and any pseudo-labelled pool, to a job as extra rows."""
     splits = job.splits
     rows = splits.labelled
     if not splits.descriptions:
@@ -150,7 +153,7 @@ def with_class_names(job: Job) -> Job:
 
 
 def predicted_class_distribution(predictor: Predictor, texts: list[str]) -> list[dict[str, Any]]:
-    """For each class, the share of the texts that it gets and some that are typical of it."""
+    """Return, for each class, the fraction of the texts that it gets and some typical ones."""
     texts = _sample(list(dict.fromkeys(texts)))
     inputs = Inputs.from_texts(texts)
     decoded = predictor.predict_decoded(inputs, cache=True)
@@ -171,7 +174,7 @@ def predicted_class_distribution(predictor: Predictor, texts: list[str]) -> list
 
 
 def _names_as_rows(names: tuple[str, ...], multi_label: bool) -> Examples | None:
-    """All or none, since a row for only some classes would favour those."""
+    """Return a row for each class name, or None if any name is only a code."""
     texts = list(map(name_as_text, names))
     labels = Classes([(name,) for name in names], multi_label)
     return Examples.from_inputs(texts, labels) if all(texts) else None
@@ -183,7 +186,7 @@ def _sample(texts: list[str]) -> list[str]:
 
 
 def _mean_vectors(job: Job, encoder: PretrainedEncoder, texts: list[str]) -> np.ndarray:
-    """Of the texts as training will cut them, so that each is read only once."""
+    """Encode texts, truncated as in training so that the cache serves both, to mean vectors."""
     settings = job.config.tokenizer
     tokens = PieceTokenizer.from_hf_tokenizer(settings, encoder.pieces).tokenize_batch(texts)
     token_indices = tokens.token_indices.truncated(

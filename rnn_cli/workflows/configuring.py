@@ -44,7 +44,7 @@ class Sources:
     classes: Any = ()  # names, or a path
 
     def as_settings(self) -> dict[str, Any]:
-        """Those that are paths."""
+        """Return the sources that are paths, as `data.*` settings."""
         settings: dict[str, Any] = {}
         for key, source in vars(self).items():
             if key not in ("extra", "unlabelled", "classes"):
@@ -71,9 +71,10 @@ def load_config_and_data(
     overrides: Mapping[str, Any] | None,
     fallback: str | None = None,
 ) -> tuple[str, Config, DatasetSplits]:
-    """The config's name, the config and the rows. Nothing else is opened yet.
+    """Read and split the data, and choose a config if none is named.
 
-    A `usual` config is taken where none is named, unless the task has its own.
+    Returns the config's name, the config and the splits. The `fallback` config is taken where none
+    is named, unless the task has its own.
     """
     overrides = {**(overrides or {}), **data.as_settings()}
     source = source or ("pretrained.yaml" if overrides.get("data.classes") else None)
@@ -98,7 +99,7 @@ def load_config_and_data(
 
 
 def reading_config(source: ConfigSource | None, overrides: Mapping[str, Any]) -> Config:
-    """The one by which the data is read."""
+    """Return the config by which the data is first read."""
     config = load_config(source or PLAIN_CONFIG, overrides)
     default = task_factory(config).default_config
     return load_config(default, overrides) if default and not source else config
@@ -121,7 +122,7 @@ def _stored_if_in_memory(splits: DatasetSplits, data: Sources) -> DatasetSplits:
 
 
 def suggest_an_encoder(splits: DatasetSplits) -> None:
-    """To someone who named no config, and only where one is known to gain much."""
+    """Suggest a pretrained encoder, where the rows are so few that one would gain much."""
     rows = splits.train
     if not TASK_FACTORIES[rows.task].encoders(rows):
         return
@@ -142,11 +143,12 @@ def _is_path(part: Any) -> bool:
 
 
 def _path_setting(path: Any) -> Any:
-    """Path("./imdb") prints as "imdb", but is a folder."""
+    """Make a `Path` absolute, since Path("./imdb") would otherwise print as the built-in name."""
     return str(Path(path).absolute()) if isinstance(path, os.PathLike) else path
 
 
 def _choose_config(splits: DatasetSplits) -> str:
+    """Choose a bundled config from the task and the texts' median length, and log why."""
     task = splits.labelled.task
     if name := TASK_FACTORIES[task].default_config:
         log.info("No --config, so using %s: the task is %s.", name, task)

@@ -18,6 +18,7 @@ INHERITED = ("data.", "tokenizer.max_length", "tokenizer.truncating", "tokenizer
 def student_request(
     teacher: Run, unlabelled: Any, overrides: Mapping[str, Any] | None
 ) -> TrainRequest:
+    """Build the request that trains student.yaml on a teacher run's rows."""
     overrides = {**(overrides or {}), **Sources(unlabelled=unlabelled).as_settings()}
     if fixed := [key for key in overrides if key.startswith("data.") and key != "data.unlabelled"]:
         raise RnnError(f"A student has its teacher's rows, so {fixed[0]} cannot be set.")

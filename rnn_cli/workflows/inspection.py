@@ -26,7 +26,7 @@ PREFIXES_PER_CHUNK = 50
 
 
 def encode_for_inspection(model: SavedPredictor, row: Inputs) -> ModelInputs:
-    """Before TensorFlow loads, so that a text that will not do is refused at once."""
+    """Encode one row, and refuse an empty or overlong text before TensorFlow loads."""
     inputs = model.featurizer.encode(row)
     if not inputs.full_tokens.token_indices.lengths.any():
         raise RnnError(f"For {model.run.path}, this text has no token, so there is nothing to see.")
@@ -36,7 +36,7 @@ def encode_for_inspection(model: SavedPredictor, row: Inputs) -> ModelInputs:
 
 
 def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[str, Any]:
-    """One entry of what `rnn inspect --json` prints under "runs"."""
+    """Trace one row through a network, as one entry of "runs" in `rnn inspect --json`."""
     inputs = encode_for_inspection(model, row)
     (prediction,) = model.predict(row)
     title, weights = model.task.gradient_target(model.raw_output(row), prediction)
@@ -83,6 +83,7 @@ def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[s
 
 
 def _layer_json(by_window: Sequence["CellTrace"], joined: Any) -> dict[str, Any]:
+    """Join one recurrent layer's traces over the windows, for JSON."""
     first = by_window[0]
     return {
         "cell": first.cell,
@@ -96,7 +97,7 @@ def _layer_json(by_window: Sequence["CellTrace"], joined: Any) -> dict[str, Any]
 
 
 def _receptive_fields(model: ModelConfig, tokens: int) -> list[tuple[int, int]]:
-    """For each step, the first token that it sees and the one after its last."""
+    """Return the range of tokens that each recurrent step sees through the convolutions."""
     steps = [(index, index + 1) for index in range(tokens)]
     for block in model.conv:
         before = (block.kernel_size - 1) // 2
@@ -110,7 +111,7 @@ def _receptive_fields(model: ModelConfig, tokens: int) -> list[tuple[int, int]]:
 
 
 def _network_fraction(trace: "Trace", weights: np.ndarray) -> float:
-    """Of how far the network and the linear paths each move the answer."""
+    """Return the network's fraction of the whole ensemble's contribution to the score."""
     network, linear = (
         abs((part * weights).sum()) for part in (trace.network_logits, trace.member_logits)
     )
@@ -120,7 +121,7 @@ def _network_fraction(trace: "Trace", weights: np.ndarray) -> float:
 def _prefix_predictions(
     model: SavedPredictor, inputs: ModelInputs, prediction: dict[str, Any]
 ) -> list[float] | None:
-    """What the model would say if the text ended after each token."""
+    """Return what the model would predict if the text ended after each token."""
     task = model.task
     if model.run.config.model.bidirectional or not isinstance(task, Explains):
         return None
@@ -136,20 +137,20 @@ def _prefix_predictions(
 
 
 def _word_map(model: SavedPredictor, tokens: list[str]) -> list[dict[str, Any]]:
-    """The commonest words and this text's, along the two directions in which they differ most."""
+    """Project the commonest words and this text's onto their first two principal components."""
     vocabulary = model.featurizer.vocabulary
-    own = [token for token in tokens if token in vocabulary.ids or not vocabulary.ids]
+    text_words = [token for token in tokens if token in vocabulary.ids or not vocabulary.ids]
     common = (token for token in vocabulary.ids if token != vocabulary.settings.oov_token)
-    words = list(dict.fromkeys([*own, *islice(common, COMMON_WORDS)]))
+    words = list(dict.fromkeys([*text_words, *islice(common, COMMON_WORDS)]))
     if len(words) < 3:
         return []
     vectors = unit_vectors(model, words)
     vectors = np.pad(
         vectors - vectors.mean(axis=0), [(0, 0), (0, 1)]
     )  # in case they have one number
-    places = vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:2].T
-    in_text = set(own)
+    points = vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:2].T
+    in_text = set(text_words)
     return [
         {"token": word, "x": x, "y": y, "in_text": word in in_text}
-        for word, (x, y) in zip(words, places.tolist(), strict=True)
+        for word, (x, y) in zip(words, points.tolist(), strict=True)
     ]

@@ -28,7 +28,7 @@ class LabelledVectors(NamedTuple):
 
     @property
     def totals(self) -> np.ndarray:
-        """(classes, width)"""
+        """The sum of each class's vectors, as (classes, width)."""
         return self.members.T @ self.vectors
 
 
@@ -40,6 +40,7 @@ class UnlabelledPool(NamedTuple):
 
     @classmethod
     def from_vectors(cls, vectors: np.ndarray, classes: int) -> "UnlabelledPool":
+        """Smooth each text's vector over its nearest neighbours."""
         # A text's neighbours should be of its own class, so a small class allows only a few.
         count = int(np.clip(len(vectors) / classes / 4, 1, NEIGHBOURS))
         averaging = _averaging_matrix(vectors, count)
@@ -49,7 +50,7 @@ class UnlabelledPool(NamedTuple):
         return cls(vectors, l2_normalize(smoothed))
 
     def logits(self, descriptions: LabelledVectors, rows: LabelledVectors) -> np.ndarray:
-        """(texts, classes)"""
+        """Return (texts, classes) logits, from centroids that move from names to their texts."""
         anchors = l2_normalize(l2_normalize(descriptions.totals) + ROW_PULL * rows.totals)
         even_size = len(self.vectors) / len(anchors)
         logits = SHARPNESS * self.smoothed @ anchors.T
@@ -74,7 +75,7 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def _averaging_matrix(vectors: np.ndarray, count: int) -> Any:
-    """Sparse (texts, texts): the mean over each text's nearest, of which it is one itself."""
+    """Return the sparse matrix that averages each text's nearest neighbours, itself included."""
     from scipy.sparse import csr_array
 
     parts = np.array_split(vectors, len(vectors) // TEXTS_PER_CHUNK + 1)

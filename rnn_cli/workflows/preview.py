@@ -21,6 +21,7 @@ class Preview:
     rows: list[dict[str, Any]]  # each with its part, in the files' order
 
     def as_json(self) -> dict[str, Any]:
+        """Return what `rnn preview --json` prints."""
         info = self.splits.dataset_info
         schema = info.schema
         count = min(ROWS_SHOWN, len(self.rows))
@@ -43,7 +44,7 @@ class Preview:
 
 
 def preview(name: str, settings: Config, splits: DatasetSplits) -> Preview:
-    """Of what `read_and_choose` gives."""
+    """Check the config, and list the rows with their splits, without training."""
     factory = task_factory(settings)
     factory.check(settings)
     records = zip(splits.rows.to_records(), splits.split_ids.tolist(), strict=True)

@@ -44,7 +44,7 @@ def save_row_provenance(
     splits: DatasetSplits,
     inherited: InheritedRows | None = None,
 ) -> None:
-    """Which texts it has seen, and how it did on those that were held out."""
+    """Save which rows the model was trained on, and its outcomes on the held-out ones."""
     held_out = trained.calibration
     mistakes = held_out.rows.hashes[:0]
     if len(held_out.rows) and isinstance(held_out.task, SuggestsLabels):
@@ -82,6 +82,7 @@ def save_row_provenance(
 def save_pseudo_label_calibrator(
     folder: Path, predictor: Predictor, pseudo_labelled: list[str], unlabelled: Sequence[str]
 ) -> None:
+    """Fit and save the correction for overconfidence on pseudo-labelled texts."""
     withheld = list(compress(unlabelled, is_withheld(unlabelled)))
     trained_texts = sorted({*pseudo_labelled} & {*unlabelled})
     if not (withheld and trained_texts and isinstance(predictor.task, HasConfidence)):

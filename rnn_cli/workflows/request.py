@@ -97,7 +97,7 @@ class TrainRequest:
 
 
 def reusable_encoder(model: SavedPredictor, config: Config) -> PretrainedEncoder | None:
-    """A run's own copy, if the config asks for the same. Its folder may have changed or gone."""
+    """Return a run's stored encoder if the config asks for the same one, or else None."""
     vectors = model.featurizer.get_feature(EncoderVectors)
     is_same = config.features.same_encoder(model.run.config.features)
     return vectors.encoder if vectors and is_same else None
@@ -106,7 +106,7 @@ def reusable_encoder(model: SavedPredictor, config: Config) -> PretrainedEncoder
 def open_config_encoder(
     config: Config, splits: DatasetSplits
 ) -> tuple[Config, PretrainedEncoder | None]:
-    """Also returns the config, naming the very model that was found."""
+    """Load the config's encoder, and return it with a config that pins the exact model."""
     if not config.features.encoder:
         return config, None
     texts = [*splits.labelled.texts, *(splits.labelled.inputs.pairs or ()), *splits.unlabelled]
@@ -124,7 +124,7 @@ def open_config_encoder(
 def _adapt_config_to_data(
     config: Config, splits: DatasetSplits, inherited_keys: tuple[str, ...]
 ) -> Config:
-    """Warns of settings that have no effect. If the run will hold the rows, it names that copy."""
+    """Warn of ignored settings, and point the config at the run's stored rows if it has them."""
     if splits.dataset_info.kept and len(splits.labelled):
         config = load_config(config, {"data.source": STORED_ROWS, "data.extra": []})
     for ignored in settings_without_effect(config):

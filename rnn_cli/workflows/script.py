@@ -32,6 +32,7 @@ COMBINING_MARK = regex.compile(r"\p{M}")
 def write_script(
     source: ConfigSource | None, data: Sources, overrides: Mapping[str, Any], out: Path
 ) -> None:
+    """Write a config as train.py in plain Keras, with its data as rows.jsonl."""
     name, config, splits = load_config_and_data(source, data, overrides, PLAIN_CONFIG)
     rows_preview = preview(name, config, splits)
     formatter = rows_preview.task.formatter
@@ -82,6 +83,7 @@ def write_script(
 
 
 def _unsupported_settings(config: Config, input_keys: list[str]) -> Iterator[str]:
+    """Return the settings that plain Keras lacks, and whose absence would change the model."""
     kind = config.embedding.kind
     settings = {
         "features.encoder": config.features.encoder,
@@ -100,6 +102,7 @@ def _unsupported_settings(config: Config, input_keys: list[str]) -> Iterator[str
 
 
 def _omitted_settings(config: Config, has_chinese: bool) -> Iterator[str]:
+    """Return the settings that the script leaves out, for the comment at its top."""
     training = config.training
     is_segmented = config.tokenizer.level == "word" and config.tokenizer.chinese == "words"
     is_segmented &= has_chinese

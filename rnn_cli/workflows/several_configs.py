@@ -17,7 +17,7 @@ SPLIT_KEYS = ("validation_split", "test_split", "seed", "group", "time")
 def plan_trainings(
     configs: Sequence[str], overrides: Mapping[str, Any], out: Path | None
 ) -> list[dict[str, Any]]:
-    """The `config`, `overrides` and `out` of each training. All are checked before the first."""
+    """Check that several configs can share one split, and return each one's arguments."""
     first, *others = (load_config(config, overrides).data.model_dump() for config in configs)
     differing = [
         key

@@ -71,6 +71,7 @@ class DistillRequest(TrainRequest):
         splits: DatasetSplits,
         encoder: PretrainedEncoder | None = None,
     ) -> Self:
+        """Check that the rows are single texts, and drop test rows that the teacher has seen."""
         task_factory(config).check(config)
         if len(splits.labelled.inputs.columns) > 1:
             raise RnnError("Distilling is for single texts, and these rows have pairs or columns.")
@@ -90,6 +91,7 @@ class DistillRequest(TrainRequest):
         return self.teacher.add_soft_labels(super().build_job())
 
     def save_provenance(self, folder: Path, job: Job, trained: TrainOutput) -> None:
+        """Record the teacher's rows with the student's, and fit the pseudo-label calibrator."""
         teacher = self.teacher
         inherited = InheritedRows(
             teacher.labelled_hashes, teacher.unlabelled_hashes, teacher.model.run.mistakes()
@@ -138,7 +140,7 @@ class Teacher:
             )
 
     def drop_leaked_test_rows(self, splits: DatasetSplits) -> DatasetSplits:
-        """Without the test rows that the teacher learnt, since it would pass their labels on."""
+        """Drop the test rows that the teacher was trained on, since it would leak their labels."""
         if splits.test is None:
             return splits
         seen = np.union1d(self.labelled_hashes, self.unlabelled_hashes)
@@ -162,6 +164,7 @@ class Teacher:
         return splits.where(is_kept).as_stored()
 
     def add_soft_labels(self, job: Job) -> Job:
+        """Soften a job's labels, and add pseudo-labelled and perturbed texts as extra rows."""
         task: SuggestsLabels = require(self.model.task, SuggestsLabels, "Distilling")
         self._check_labels(job.task)
         texts = job.splits.unlabelled
@@ -209,7 +212,7 @@ class Teacher:
     def compare_with_student(
         self, student: SavedPredictor, splits: DatasetSplits
     ) -> dict[str, Any]:
-        """What a student's metrics.json says of the two."""
+        """Return the teacher's test metrics, and both models' size and speed, for metrics.json."""
         texts = (splits.test or splits.train).texts or splits.unlabelled
         costs = {
             "teacher": measure_size_and_speed(self.model, texts),
@@ -233,6 +236,7 @@ class Teacher:
         return ENOUGH_WORDS // 5 if is_slow else ENOUGH_WORDS
 
     def _check_labels(self, task: Task) -> None:
+        """Refuse a teacher whose task or labels differ from the student's."""
         teacher_task = self.model.task
         if (teacher_task.name, teacher_task.names) != (task.name, task.names):
             others = sorted({*teacher_task.names} ^ {*task.names}) or [teacher_task.name, task.name]
@@ -243,6 +247,7 @@ class Teacher:
             )
 
     def _is_independent_of(self, splits: DatasetSplits) -> bool:
+        """Return whether the teacher was trained on none of the validation rows."""
         only_in_validation = np.setdiff1d(splits.validation.hashes, splits.train.hashes)
         if not np.isin(only_in_validation, self.labelled_hashes).any():
             return True
@@ -254,7 +259,7 @@ class Teacher:
 
 
 def measure_size_and_speed(model: SavedPredictor, texts: Sequence[str]) -> dict[str, float]:
-    """The size of its export, and its speed from texts to probabilities: the best of three."""
+    """Measure a model's export size, and its texts per second as the best of three."""
     enough = np.searchsorted(np.cumsum([len(text) for text in texts]), TIMED_CHARACTERS) + 1
     sample = Inputs.from_texts(texts[: min(int(enough), TIMED_TEXTS)])
     seconds = []

@@ -48,6 +48,7 @@ def start(
 
 
 def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
+    """Finish an interrupted run, or return the result of a finished one."""
     if not open_run(path, unfinished_too=True).finished:
         with locked(path):
             run = open_run(path, unfinished_too=True)  # again: it may have finished meanwhile
@@ -62,6 +63,7 @@ def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
 def train_and_save(
     run: Run, request: TrainRequest, progress: Progress, callbacks: Sequence[Any]
 ) -> Result:
+    """Train a request's model, save it, score it on the test rows, and write the report."""
     started = time.perf_counter()
     splits = request.splits
     progress.on_run_begin(run.resume_command)
@@ -112,6 +114,7 @@ def _save_model(folder: Path, trained: TrainOutput) -> None:
 
 
 def load_result(run: Run) -> Result:
+    """Return what `rnn train --json` prints for a finished run."""
     counts = ["name", "train", "validation", "test"]
     if run.data.unlabelled:
         counts.append("unlabelled")
@@ -126,6 +129,7 @@ def load_result(run: Run) -> Result:
 
 
 def _warn_if_at_chance_level(task: Task, metrics: Metrics | None) -> None:
+    """Warn if the model scores no better than a trivial baseline."""
     if not (metrics and (guessing := task.formatter.chance_level(metrics))):
         return
     guess, is_better = guessing

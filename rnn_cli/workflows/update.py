@@ -47,6 +47,7 @@ KEYS_OF_THE_NEW_DATA = (*READING_KEYS, "data.source", "data.extra")
 def update_request(
     earlier: SavedPredictor, sources: Sources, overrides: Mapping[str, Any] | None
 ) -> TrainRequest:
+    """Build the request that retrains a run on its own rows and new ones."""
     require(earlier.task, SuggestsLabels, "--from")
     run = earlier.run
     overrides = {**(overrides or {}), **sources.as_settings()}
@@ -79,7 +80,7 @@ def update_request(
 
 
 def read_in_run_schema(run: Run, settings: DataConfig, in_memory: dict[str, Any]) -> Dataset:
-    """More training rows, in the run's columns."""
+    """Read more labelled rows, in a run's stored columns."""
 
     def read(settings: DataConfig, most_rows: int | None) -> Dataset:
         return read_parts(replace(run.reading(settings), most_rows=most_rows), in_memory)
@@ -88,21 +89,23 @@ def read_in_run_schema(run: Run, settings: DataConfig, in_memory: dict[str, Any]
 
 
 def _splitting_settings(run: Run, reading: dict[str, Any]) -> dict[str, Any]:
-    """The run's own, under the names that its first file had, unless they are set anew."""
+    """Return the run's settings for groups and time, unless `reading` sets them anew."""
     schema = run.data.schema
-    own = run.config.data
-    settings: dict[str, Any] = {"data.group": own.group, "data.time": None}
+    run_settings = run.config.data
+    settings: dict[str, Any] = {"data.group": run_settings.group, "data.time": None}
     for role in [role for role in ("group", "time") if schema.names(role)]:
         names = schema.names(role)
         settings[f"data.{role}"] = names if names[1:] else names[0]
-    if reading.get("data.time") and not own.group:  # the group was only found, and not asked for
+    if (
+        reading.get("data.time") and not run_settings.group
+    ):  # the group was only found, and not asked for
         settings["data.group"] = None
-    settings["data.day_first"] = own.day_first
+    settings["data.day_first"] = run_settings.day_first
     return settings | {key: reading[key] for key in settings if key in reading}
 
 
 def add_comparison(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str, Any]:
-    """Adds how a run does against the one that it updates, on the old test rows.
+    """Add a paired test against the earlier run, on the old test rows.
 
     New rows would be unfair: `--pick` chose them as hard, or the old model filled in their labels.
     Under `data.time`, the old test rows are learnt now, so the newest rows serve.
@@ -120,7 +123,10 @@ def add_comparison(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str,
 def merge_new_rows(
     old: DatasetSplits, new: Dataset, settings: DataConfig, seen: np.ndarray
 ) -> DatasetSplits:
-    """Texts whose hashes are among the `seen` have been learnt from, so none is drawn to test."""
+    """Add new rows and corrected labels to a run's splits, keeping each old row in its split.
+
+    Texts whose hashes are in `seen` have been trained on, so none is drawn for the test.
+    """
     label_set = old.with_descriptions.target.label_set()
     before = old.labelled + old.test if old.test else old.labelled
     given = before.take([])
@@ -209,7 +215,7 @@ def _split_by_time(
 
 
 def _apply_corrections(rows: Examples, newer: Examples) -> Examples:
-    """A text takes the last label that it has among the `newer` rows."""
+    """Give each text the last label that it has among the `newer` rows."""
     newest = {key: len(rows) + row for row, key in enumerate(newer.hashes.tolist())}
     chosen = [newest.get(key, row) for row, key in enumerate(rows.hashes.tolist())]
     if rows.target.repeats_may_differ:  # so a label that is given again stays, beside any others

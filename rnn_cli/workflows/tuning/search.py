@@ -92,6 +92,7 @@ class Search:
         return [trial for trial in self.study.trials if "outcome" in trial.user_attrs]
 
     def run(self, executor: Executor, trials: int, seconds: float | None) -> None:
+        """Run trials on the executor until the count, the time or the search space is used up."""
         deadline = time.monotonic() + (seconds or math.inf)
         log.info("Searching in %s: %d of %d trials done.", self.folder, len(self.ended), trials)
         running: dict[Future[Outcome], optuna.Trial] = {}
@@ -130,7 +131,7 @@ class Search:
         return bool(params)
 
     def _build_trial(self, trial: optuna.Trial, is_first: bool, seconds: float) -> Trial:
-        """The first trial is the config as it stands, so a search never ends below its start."""
+        """Sample a trial's settings, and preprocess its data. The first is the config itself."""
         settings = {} if is_first else suggest(trial, self.space, self.config)
         trial.set_user_attr("settings", settings)
         config = load_config(self.config, settings, origin="search")
@@ -143,6 +144,7 @@ class Search:
         )
 
     def _record(self, trial: optuna.Trial, outcome: Outcome) -> None:
+        """Report a trial's outcome to the study, and log it."""
         for epoch, score in enumerate(outcome.scores, 1):
             trial.report(score, epoch)
         if outcome.state != "out of time":
@@ -159,7 +161,7 @@ class Search:
         )
 
     def _unsigned(self, signed_score: Any) -> Any:
-        """The search raises a merit, which for an error such as perplexity is its negative."""
+        """Undo the sign that makes an error such as perplexity a score to maximize."""
         return signed_score and (-signed_score if self._primary_metric.is_error else signed_score)
 
     @cached_property
@@ -203,7 +205,7 @@ class Search:
 
 
 def pruning_thresholds(curves: list[list[float]], epochs: int) -> dict[int, float]:
-    """For each epoch of a trial, the score below which it is hopeless."""
+    """Return, for each epoch, the score below which a trial is pruned."""
     floors = {}
     for epoch in range(2, epochs):
         peers = [curve[done - 1] for curve in curves if (done := len(curve) * epoch // epochs)]
@@ -213,6 +215,7 @@ def pruning_thresholds(curves: list[list[float]], epochs: int) -> dict[int, floa
 
 
 def _open_study(path: Path, seed: int) -> optuna.Study:
+    """Open or create the Optuna study in a SQLite file, with a seeded sampler."""
     from sqlalchemy import URL
     from sqlalchemy.exc import SQLAlchemyError
 

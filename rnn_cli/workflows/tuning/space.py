@@ -33,7 +33,7 @@ DEFAULT_SPACE: Space = {
 
 
 def search_space(config: Config, fixed: Collection[str]) -> Space:
-    """The config's `search` section or the default one, checked, without the `fixed` keys."""
+    """Return the config's `search` section or the default, checked, without the `fixed` keys."""
     if config.embedding.kind in ("pretrained", "one_hot") and not config.search:
         fixed = [*fixed, "embedding.size"]
     if not config.search:
@@ -62,7 +62,7 @@ def search_space(config: Config, fixed: Collection[str]) -> Space:
 def untried_params(
     study: optuna.Study, space: Space, config: Config, tried: list[Config]
 ) -> dict[str, Any] | None:
-    """Optuna's next proposal or, if that was tried, a random new one. None if there is none left.
+    """Return Optuna's next proposal, a random one if that was tried, or None if none is left.
 
     It is drawn from a copy of the study, so that a repeat leaves no trace.
     """
@@ -82,7 +82,7 @@ def varied(config: Config, settings: dict[str, Any]) -> Config:
 
 
 def suggest(trial: optuna.Trial, space: Space, config: Config) -> dict[str, Any]:
-    """Values for the space's keys, in the schema's types."""
+    """Sample a value for each key of the space, in the schema's types."""
     values = {}
     for key, options in space.items():
         if isinstance(options, list):  # as JSON, since Optuna stores no lists or objects

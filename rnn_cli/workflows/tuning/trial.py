@@ -31,6 +31,7 @@ class Outcome:
 
 
 def run_trial(trial: Trial) -> Outcome:
+    """Train one trial, and return its validation score, or why it was pruned or failed."""
     preprocessed = trial.preprocessed
     callback = _PruningCallback(trial)
     try:
