@@ -112,6 +112,7 @@ class PredictionSchema(BaseModel):
 
 
 def _response_model(formatters: dict[str, ResultFormatter]) -> type[BaseModel]:
+    """Build the pydantic model of the /predict response, for the OpenAPI schema."""
     schemas: dict[str, Any] = {
         target: _prediction_schema(formatter) for target, formatter in formatters.items()
     }
@@ -136,7 +137,7 @@ def _prediction_schema(formatter: ResultFormatter) -> type[BaseModel]:
 
 
 def _page(formatters: Iterable[ResultFormatter]) -> str:
-    """It has every task's view, so that it can follow a server that is started with another run."""
+    """Build the served page, with every task's view, so that it can follow a restarted server."""
     folder = Path(__file__).parent
     views = {
         *PLAIN_TEMPLATES.parent.glob("*/page.js"),
@@ -149,6 +150,7 @@ def _page(formatters: Iterable[ResultFormatter]) -> str:
 
 
 def _describe_model(predictor: SavedPredictor, threshold: float | None) -> dict[str, Any]:
+    """Return what `GET /model` says of one model."""
     run = predictor.run
     task = predictor.task
     labels = [name for name in predictor.schema.names("label") if not UNNAMED.fullmatch(name)]
@@ -173,7 +175,7 @@ def _describe_model(predictor: SavedPredictor, threshold: float | None) -> dict[
 
 
 def _fields(predictor: SavedPredictor) -> dict[str, Any]:
-    """For each input beside the text: its column's name, its kind, and the values to offer."""
+    """Return, for each input beside the text, its column's name, kind and values to offer."""
     columns = predictor.featurizer.get_feature(TabularFeatures)
     values = (
         {each.key: each.commonest_values(MAX_OFFERED) for each in columns.encodings}
@@ -192,7 +194,7 @@ def _fields(predictor: SavedPredictor) -> dict[str, Any]:
 
 
 def create_app(predictor: SavedPredictor | MultiTargetPredictor, **served: Any) -> FastAPI:
-    """`served` is a `precision` or a `min_confidence`, for requests that name neither."""
+    """Build the FastAPI app. `served` is the default `precision` or `min_confidence`."""
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="rnn", version="1", docs_url=None, redoc_url=None)
     models = predictor.targets
@@ -301,6 +303,7 @@ def create_app(predictor: SavedPredictor | MultiTargetPredictor, **served: Any) 
 
 
 def _documented_body(kind: type[BaseModel]) -> dict[str, Any]:
+    """Return the route arguments that document a request body and its errors."""
     content = {"application/json": {"schema": kind.model_json_schema()}}
     return {
         "responses": {
@@ -312,6 +315,7 @@ def _documented_body(kind: type[BaseModel]) -> dict[str, Any]:
 
 
 def _inputs_of(body: PredictRequest, predictor: SavedPredictor | MultiTargetPredictor) -> Inputs:
+    """Convert a request's texts or rows to typed inputs."""
     if predictor.schema.input_keys != [TEXT]:
         rows = body.rows or [{TEXT: text} for text in body.texts]
         return named_rows(rows, predictor.dialect, predictor.schema)
@@ -321,7 +325,7 @@ def _inputs_of(body: PredictRequest, predictor: SavedPredictor | MultiTargetPred
 
 
 def _chunks(inputs: Inputs, characters: int) -> Iterator[Inputs]:
-    """Work goes in steps, so that it can stop once nobody waits for it."""
+    """Yield chunks of about so many characters, so that work can stop when the client leaves."""
     start = size = 0
     for stop, row in enumerate(inputs.as_written().rows(), 1):
         if (size := size + sum(map(len, row.values()))) >= characters or stop == len(inputs):
@@ -356,12 +360,13 @@ def _parsed(kind: type[SomeRequest], body: bytes, example: str) -> SomeRequest:
 
 
 def _predict_request(body: bytes) -> PredictRequest:
+    """Parse and check the body of a /predict request."""
     forms = '{"texts": ["..."]} or {"rows": [{"text": "..."}]}'
-    asked = _parsed(PredictRequest, body, forms)
-    if len(asked.model_fields_set & {"texts", "rows"}) != 1:
+    parsed = _parsed(PredictRequest, body, forms)
+    if len(parsed.model_fields_set & {"texts", "rows"}) != 1:
         raise HTTPException(422, f"Send either {forms}.")
-    if (asked.explain or asked.explain_label) and len(
-        asked.texts or asked.rows
+    if (parsed.explain or parsed.explain_label) and len(
+        parsed.texts or parsed.rows
     ) > MAX_EXPLAINED_TEXTS:
         raise HTTPException(422, f"explain takes at most {MAX_EXPLAINED_TEXTS} texts a request.")
-    return asked
+    return parsed

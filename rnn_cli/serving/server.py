@@ -44,6 +44,7 @@ class _TimeoutProtocol(H11Protocol):
         super().on_response_complete()
 
     def _tick(self) -> None:
+        """Count a second of waiting for the client, and drop the connection past the limit."""
         is_our_turn = self.cycle and not (self.cycle.more_body or self.cycle.response_started)
         self._waited = 0 if is_our_turn else self._waited + 1
         if self._waited > REQUEST_SECONDS:
@@ -53,6 +54,7 @@ class _TimeoutProtocol(H11Protocol):
 
 
 def serve_forever(predictor: Any, host: str, port: int, **served: float | None) -> None:
+    """Serve a model over HTTP until SIGINT or SIGTERM."""
     app = create_app(predictor, **served)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
