@@ -46,6 +46,7 @@ def _with_suggestion(error: click.UsageError, arguments: list[str]) -> click.Usa
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        """Run a command, and turn each expected error into a message and an exit code."""
         arguments = list(ctx.args)
         try:
             with log_to_stderr():
@@ -110,6 +111,7 @@ def rnn() -> None:
 
 
 def main() -> None:
+    """Set up the process and its UTF-8 streams, and run the `rnn` command."""
     if sys.getfilesystemencoding() == "ascii":
         # Under an ASCII locale Python garbles non-Latin arguments; its UTF-8 mode does not.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", "-m", "rnn_cli", *sys.argv[1:]])
@@ -125,7 +127,7 @@ def main() -> None:
 
 
 def _fill_closed_streams() -> None:
-    """A closed stream's number would go to the next file opened, and be written to as such."""
+    """Open the null device for each closed stream, whose descriptor a file would otherwise get."""
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115

@@ -75,6 +75,7 @@ def audit(
 
 
 def _write_suspects(result: "Audit", out: Path) -> None:
+    """Write the suspect rows to a table or a JSON Lines file."""
     from rnn_cli.cli.output import Number, line_formatter, open_output
 
     suspects = result.findings["suspects"]
@@ -99,6 +100,7 @@ def _cells(result: "Audit", suspect: dict[str, Any]) -> dict[str, str]:
 
 
 def _print_findings(result: "Audit", out: Path | None) -> None:
+    """Print the cross-validated score, the suspect rows, the conflicts and the confused classes."""
     from rnn_cli.cli.scores import print_primary_metric
 
     findings = result.findings

@@ -27,6 +27,7 @@ class ChunkPredictor:
     layout: OutputLayout
 
     def __call__(self, chunk: NewRows) -> ChunkResult:
+        """Predict a chunk of rows, and format each prediction as a line of output."""
         rows = list(chunk.rows)
         input_warnings = InputWarnings()
         try:
@@ -51,7 +52,7 @@ def rows_from_options(
     schema: Schema,
     dialect: Dialect,
 ) -> NewRows:
-    """Those that `--text`, `--pair` and `--column` give."""
+    """Build input rows from the `--text`, `--pair` and `--column` options."""
     pair = schema.names("pair")
     if pairs and not pair:
         raise RnnError("This model reads single texts, so it takes no --pair.")

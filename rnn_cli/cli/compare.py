@@ -73,6 +73,7 @@ def write_page(comparison: dict[str, Any], out: Path) -> None:
 
 
 def print_comparison(comparison: dict[str, Any]) -> None:
+    """Print the runs side by side, in blocks that fit the terminal, and any paired tests."""
     from rnn_cli.cli.scores import formatter_of, print_paired
     from rnn_cli.reporting.comparison_page import comparison_table
     from rnn_cli.tasks.formatter import text_width
@@ -98,7 +99,7 @@ def print_comparison(comparison: dict[str, Any]) -> None:
 
 
 def _truncate_start(cell: str, width: int) -> str:
-    """The end of a path or a name tells most."""
+    """Shorten a cell from its start, since the end of a path or a name tells most."""
     from rnn_cli.tasks.formatter import text_width
 
     while text_width(cell) > width:

@@ -17,12 +17,13 @@ FAIL_UNDER_EXIT_CODE = 3
 def _parse_limits(
     ctx: click.Context, param: click.Parameter, values: Any
 ) -> list[tuple[str, float]]:
+    """Parse each METRIC=VALUE of `--fail-under`."""
     limits = []
     for value in values:
-        name, _, number = value.partition("=")
-        if not number:
+        name, _, text = value.partition("=")
+        if not text:
             raise click.BadParameter("expected METRIC=VALUE, as accuracy=0.9.")
-        limit = click.FLOAT.convert(number, param, ctx)
+        limit = click.FLOAT.convert(text, param, ctx)
         limits.append((name.strip().lower().replace("-", "_"), limit))
     return limits
 
@@ -89,7 +90,7 @@ def evaluate(
 def _find_metric(
     name: str, limit: float, formatters: dict[str, "ResultFormatter"]
 ) -> tuple["MetricSpec", list[str]]:
-    """Also returns the targets that have it."""
+    """Return the metric that `--fail-under` names, and the targets that have it."""
     from rnn_cli.tasks.formatter import MetricSpec
 
     scores = {
@@ -118,6 +119,7 @@ def _find_metric(
 
 
 def _print_scores(formatter: "ResultFormatter", metrics: dict[str, Any]) -> None:
+    """Print the test score, its details and any baselines."""
     from rnn_cli.cli.scores import print_blocks, print_primary_metric
 
     print_primary_metric(formatter, "Test", metrics, metrics["note"], metrics["pretrained"])
@@ -133,6 +135,7 @@ def _print_scores(formatter: "ResultFormatter", metrics: dict[str, Any]) -> None
 
 
 def _print_selective(selective: dict[str, Any], noun: str) -> None:
+    """Print the precision and coverage under the run's threshold, and under the best one."""
 
     def described(scores: dict[str, Any]) -> str:
         if scores["precision"] is None:

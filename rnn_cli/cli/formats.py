@@ -49,7 +49,7 @@ class OutputFormat(ABC):
 
 
 def format_for(layout: OutputLayout, schema: Schema) -> OutputFormat:
-    """`schema` has the names that the rows give their columns."""
+    """Choose the output format. `schema` has the names that the rows give their columns."""
     if layout.out is None and layout.as_json:
         return JsonFormat(layout._replace(to_label=[]), schema)
     if layout.out is None:
@@ -59,7 +59,7 @@ def format_for(layout: OutputLayout, schema: Schema) -> OutputFormat:
 
 
 def _output_columns(layout: OutputLayout, in_terminal: bool) -> Iterator[OutputColumn]:
-    """Those of several targets are named after them."""
+    """Yield the prediction columns. Those of several targets are named after them."""
     for target, formatter in layout.formatters.items():
         columns = formatter.columns(in_terminal)
         # Only on request, so that a plain file keeps the columns that programs count on.
@@ -74,6 +74,7 @@ def _output_columns(layout: OutputLayout, in_terminal: bool) -> Iterator[OutputC
 def _column_for_target(
     column: OutputColumn, target: str, index: int, in_terminal: bool
 ) -> OutputColumn:
+    """Adapt a column to read one target's prediction, and name it after that target."""
 
     def cell(prediction: Prediction) -> str:
         target_prediction = prediction | prediction["targets"][target]
@@ -103,6 +104,7 @@ class JsonFormat(OutputFormat):
         self.already_included |= {TEXT} if schema.names("text") == [TEXT] else set()
 
     def line(self, row: Row, prediction: Prediction) -> str:
+        """Format a prediction, with the row's other cells, as a line of JSON."""
         cells = _with_file(row)
         if self.layout.to_label:  # the guess must not pass for a label when the file is trained on
             for key in self.layout.formatters[""].label_keys:
@@ -135,6 +137,7 @@ class FileFormat(OutputFormat):
     """CSV, or the rows of a workbook."""
 
     def __init__(self, layout: OutputLayout, make_line: MakeLine) -> None:
+        """Build the header: the input's columns, and then the prediction's under unused names."""
         self.make_line = make_line
         columns = (
             ["file", *map(_beside_file, layout.columns)] if layout.file_width else layout.columns
@@ -152,6 +155,7 @@ class FileFormat(OutputFormat):
         self.header = [make_line(header)]
 
     def line(self, row: Row, prediction: Prediction) -> Any:
+        """Format the row's own cells and its prediction as one row of the table."""
         cells = _with_file(row)
         if late := cells.keys() - self.copied:
             raise RnnError(
@@ -166,6 +170,7 @@ class FileFormat(OutputFormat):
 
 class TableFormat(OutputFormat):
     def __init__(self, layout: OutputLayout) -> None:
+        """Choose the terminal's columns, and build the header line."""
         self.layout = layout
         self.coloured = layout.coloured
         self.columns = list(_output_columns(layout, in_terminal=True))
@@ -178,6 +183,7 @@ class TableFormat(OutputFormat):
         self.header = [self._aligned([printable(column.title) for column in self.columns], "Text")]
 
     def line(self, row: Row, prediction: Prediction) -> str:
+        """Format a prediction as an aligned line, with any explanation beneath it."""
         cells = [printable(column.cell(prediction | {"file": row.file})) for column in self.columns]
         by_target = prediction.get("targets", {"": {}})
         predictions = [
@@ -199,6 +205,7 @@ class TableFormat(OutputFormat):
         return line
 
     def _text(self, formatter: ResultFormatter, prediction: Prediction) -> str:
+        """Format the text, with its entities or its words' weights marked."""
         text = prediction["text"]
         if (parts := formatter.annotate(prediction)) is not None:
             return "".join(
@@ -228,7 +235,7 @@ class TableFormat(OutputFormat):
 
 
 def format_segment(piece: str, note: str | None, coloured: bool) -> str:
-    """A stretch of a text, such as an entity, with its note."""
+    """Format a segment of a text, such as an entity, with its note."""
     if note is None:
         return piece
     if not coloured:
@@ -239,6 +246,7 @@ def format_segment(piece: str, note: str | None, coloured: bool) -> str:
 
 
 def _top_words(prediction: Prediction) -> str:
+    """List the words and cells with the largest weights in an explanation."""
     words = prediction.get("explanation", []) + prediction.get("pair_explanation", [])
     words += [
         {"token": f"{each['column']}={shorten(each['value'], 20)}", "weight": each["weight"]}

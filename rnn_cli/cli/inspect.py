@@ -68,6 +68,7 @@ def inspect(
 
 
 def _print_run(run: dict[str, Any], formatter: "ResultFormatter") -> None:
+    """Print one run's prediction, any attention, and each layer's gates and gradient by token."""
     from rnn_cli.cli.formats import format_segment
     from rnn_cli.reporting.inspection_page import (
         describe_gradient,

@@ -42,7 +42,7 @@ def exit_on_interrupt(resume_command: Callable[[], str | None]) -> Iterator[None
 
 @contextmanager
 def unwind_on_sigterm() -> Iterator[None]:
-    """SIGTERM unwinds as Ctrl-C does, so that no half-written file with users' texts is left."""
+    """Make SIGTERM unwind as Ctrl-C does, so that no half-written file is left."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

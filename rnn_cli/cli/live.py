@@ -53,7 +53,7 @@ class ProgressBar(Progress):
 
 class LiveProgress(ProgressBar):
     def __init__(self, verbose: bool = False, has_named_config: bool = False) -> None:
-        """Someone who names a config wants to see the layers that it gives."""
+        """Show the layers too if the output is detailed, or if the user named a config."""
         super().__init__(verbose)
         self.shows_layers = self.shows_details or has_named_config
         self.resume_command: str | None = None
@@ -66,6 +66,7 @@ class LiveProgress(ProgressBar):
         keep_freed_memory()
 
     def on_data_ready(self, summary: DataSummary) -> None:
+        """Print the summary of the data, and its warnings."""
         self.summary = summary
         self.epoch_title = "Epoch"
         lines = list(summary.lines)
@@ -81,6 +82,7 @@ class LiveProgress(ProgressBar):
         Progress.on_data_ready(self, summary)
 
     def on_model_specified(self, config: Config, layers: list[dict[str, Any]]) -> None:
+        """Print the table of layers if it is wanted, and start TensorFlow."""
         if self.shows_layers:
             rows = [(each["layer"], each["output"], f"{each['parameters']:,}") for each in layers]
             total = sum(layer["parameters"] for layer in layers)
@@ -97,6 +99,7 @@ class LiveProgress(ProgressBar):
             Progress.on_refit_begin(self, how)
 
     def on_epoch_end(self, epoch: Epoch, epochs: int) -> None:
+        """Print an epoch's scores on one line, unless only the bar is shown."""
         self.shows_examples = sys.stderr.isatty() or epoch.number in (1, epochs // 2, epochs)
         if not self.shows_details:
             return
@@ -115,6 +118,6 @@ class LiveProgress(ProgressBar):
 
 
 def _overwrite(line: str) -> None:
-    """The cursor stays at the line's start, so that a notice or an error simply covers the bar."""
+    """Replace the terminal's status line, leaving the cursor at its start for a notice to cover."""
     if sys.stderr.isatty():
         click.echo(f"\x1b[2K{line}\r", err=True, nl=False)

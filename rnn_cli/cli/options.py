@@ -11,9 +11,9 @@ PATH = click.Path(path_type=Path, readable=False)  # the library's messages say 
 
 class Probability(click.FloatRange):
     def convert(self, value: Any, param: Any, ctx: Any) -> float:
-        if math.isnan(share := super().convert(value, param, ctx)):
+        if math.isnan(number := super().convert(value, param, ctx)):
             self.fail("expected a number from 0 to 1.", param, ctx)
-        return share
+        return number
 
 
 def _parse_overrides(ctx: click.Context, param: click.Parameter, values: Any) -> dict[str, Any]:

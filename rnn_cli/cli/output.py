@@ -34,7 +34,7 @@ class Number(str):
 
 
 def line_formatter(out: Path, as_json: bool = False) -> MakeLine | None:
-    """What turns a row's cells into a line for `open_output`. None for JSON Lines."""
+    """Return a function that turns cells into a line for this file, or None for JSON Lines."""
     suffix = out.suffix.lower()
     if suffix in (*DELIMITERS, WORKBOOK) and as_json:
         raise RnnError(f"--json does not go with {out}. Name a .jsonl file, or drop --json.")
@@ -57,7 +57,7 @@ class _Echo:
 def check_output(
     out: Path, inputs: Iterable[Path], data: Iterable[Path] = (), force: bool = False
 ) -> None:
-    """`data` is what a run was trained and tested on."""
+    """Refuse an `--out` that is an input, a run's `data` or file, or a file edited by hand."""
     target = out.resolve()
     if target.is_dir() or not target.parent.is_dir():
         raise RnnError(
@@ -99,13 +99,13 @@ def check_page(out: Path, force: bool) -> None:
 
 
 def _receipt(out: Path) -> Path:
-    """It exists if rnn has written these very bytes, under any name."""
+    """Return the path of the marker that exists if rnn has written these very bytes."""
     return cache_dir() / "outputs" / file_digest(out)
 
 
 @contextmanager
 def open_output(out: Path) -> Iterator[Any]:
-    """A file appears whole or not at all. A link, a pipe or a device is written through."""
+    """Open `--out` for an atomic write. A link, a pipe or a device is written through."""
     # Without a byte-order mark, Excel reads UTF-8 as the local code page.
     encoding = "utf-8-sig" if out.suffix.lower() in DELIMITERS else "utf-8"
     with ExitStack() as stack:
@@ -134,6 +134,7 @@ class _Sheet:
         self.rows = 0
 
     def writelines(self, lines: Iterable[list[Any]]) -> None:
+        """Append rows to the worksheet, as numbers or as plain strings."""
         for cells in lines:
             texts = [cell_text(cell).encode(errors="backslashreplace").decode() for cell in cells]
             if self.rows == MAX_SHEET_ROWS or max(map(len, texts)) > MAX_SHEET_CELL_LENGTH:
@@ -156,6 +157,7 @@ class _Sheet:
 
 @contextmanager
 def _open_sheet(path: Path) -> Iterator[_Sheet]:
+    """Open a one-sheet workbook for streaming rows into."""
     import xlsxwriter
 
     with tempfile.TemporaryDirectory() as folder, path.open("wb") as file:

@@ -110,6 +110,7 @@ def predict(
 def _check_arguments(
     paths: tuple[Path, ...], texts: tuple[str, ...], has_columns: bool, overrides: dict[str, Any]
 ) -> None:
+    """Refuse options that do not go together, and a text given as a path."""
     if texts and (paths or overrides):
         raise RnnError("--text does not go with a FILE, or with --set, which is for files.")
     if has_columns and not texts:

@@ -55,7 +55,7 @@ def in_chunks(sources: Iterable[NewRows], max_rows: int, piped: bool) -> Iterato
 
 
 def _chunks_of(source: NewRows, max_rows: int, piped: bool) -> Iterator[NewRows]:
-    """Large enough to be fast, small enough for flat memory, and cut short when a pipe pauses."""
+    """Yield chunks large enough to be fast and small enough for memory, or when a pipe pauses."""
     texts = source.schema.with_role("text")
     rows = []
     characters = 0
@@ -71,6 +71,7 @@ def _chunks_of(source: NewRows, max_rows: int, piped: bool) -> Iterator[NewRows]
 
 
 def _pipe_is_idle() -> bool:
+    """Return whether standard input has nothing more to read right now."""
     with suppress(OSError, ValueError):
         return not select.select([sys.stdin], [], [], 0)[0]
     # Windows can ask that of sockets only, and calls a pipe seekable. Unless this is a file, a

@@ -79,6 +79,7 @@ def preview(
 
 
 def _print_preview(result: "Preview") -> None:
+    """Print the task, the file's dialect, the columns, the split and some sample rows."""
     from rnn_cli.cli.formats import format_segment
     from rnn_cli.readers.names import names_in
     from rnn_cli.reporting.summary import data_lines
@@ -117,6 +118,7 @@ def _print_preview(result: "Preview") -> None:
 
 
 def _describe_dialect(info: "DatasetInfo") -> str:
+    """Describe a file's format, encoding, separator, header, numbers and dates."""
     from rnn_cli.readers.sniffing import IN_WORDS
 
     dialect = info.dialect

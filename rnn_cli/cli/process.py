@@ -24,6 +24,7 @@ def shorten_start_up() -> None:
 
 
 def start_tensorflow(config: "Config") -> None:
+    """Import TensorFlow quickly and quietly, and set its threads for this config."""
     set_tensorflow_variables()
     keep_freed_memory()
     hidden = [name for name in OPTIONAL_FOR_KERAS if name not in sys.modules]
@@ -40,14 +41,14 @@ def start_tensorflow(config: "Config") -> None:
 
 
 def set_tensorflow_variables() -> None:
-    """They also reach the processes that this one starts. A fatal error still shows."""
+    """Set TensorFlow's environment variables, which child processes inherit too."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Or the first process would take a GPU's whole memory, and leave none for a search's workers.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
 def fast_exit(end: SystemExit) -> NoReturn:
-    """Python would spend up to a second taking TensorFlow apart."""
+    """Exit without tearing TensorFlow down, which would take up to a second."""
     if "tensorflow" not in sys.modules or "distributed" in sys.modules:  # which cleans up at exit
         gc.freeze()  # spares the last collections
         raise end
@@ -58,7 +59,7 @@ def fast_exit(end: SystemExit) -> NoReturn:
 
 
 def keep_freed_memory() -> None:
-    """glibc would hand each step's arrays back to the system, to be faulted in again."""
+    """Tell glibc to keep freed memory, which it would otherwise fault in again at each step."""
     if platform.libc_ver()[0] == "glibc":
         # The numbers of these settings, from malloc.h.
         trim_threshold = -1

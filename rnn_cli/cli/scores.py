@@ -28,7 +28,7 @@ def formatter_of(run: str) -> ResultFormatter:
 
 
 def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -> None:
-    """Of a finished training: the score, what it means, what was left out, and what to do next."""
+    """Print a finished training's score, its context, what was left out, and what to do next."""
     if "targets" in result:
         _print_targets(result)
         return
@@ -69,6 +69,7 @@ def print_all_right(share: float | None) -> None:
 
 
 def _print_scores(formatter: ResultFormatter, result: dict[str, Any]) -> None:
+    """Print the test score, or else the validation score, beside the chance level."""
     held_out = "Cross-validated" if result.get("cross_validated") else "Validation"
     if not result["test"]:
         print_primary_metric(formatter, held_out, result["validation"], None, result["pretrained"])
@@ -88,6 +89,7 @@ def print_primary_metric(
     pretrained: str | None = None,
     bold: bool = True,
 ) -> None:
+    """Print the main score of a split, with any caveats."""
     caveat = ". That is too few rows to rely on." if metrics["examples"] < MIN_RELIABLE_ROWS else ""
     echo(f"{split} {formatter.format_result(metrics)}{caveat}", bold=bold)
     if note:
@@ -97,6 +99,7 @@ def print_primary_metric(
 
 
 def print_classes(classes: list[dict[str, Any]]) -> None:
+    """Print how a zero-shot model distributes the texts over its classes."""
     echo("With no labelled rows there is no score. The model sorts the texts like this:", bold=True)
     texts_shown = 3 if len(classes) <= 10 else 1
     rows = []
@@ -116,6 +119,7 @@ def print_classes(classes: list[dict[str, Any]]) -> None:
 
 
 def _print_next_step(run: Run, formatter: ResultFormatter) -> None:
+    """Print the command to run next: a prediction, or picking texts to label."""
     folder = str(run.path)
     pool = run.config.data.unlabelled
     if not (run.data.descriptions and pool):
@@ -133,6 +137,7 @@ def _print_next_step(run: Run, formatter: ResultFormatter) -> None:
 
 
 def print_blocks(blocks: Iterable[str | OutputTable]) -> None:
+    """Print lines of text and tables."""
     for block in blocks:
         if isinstance(block, str):
             echo(block)
@@ -144,6 +149,7 @@ def print_blocks(blocks: Iterable[str | OutputTable]) -> None:
 
 
 def print_paired(formatter: ResultFormatter, first: str, pair: dict[str, Any]) -> None:
+    """Print whether one run is significantly better or worse than the first."""
     if pair["too_few"]:
         rows = pluralize(pair["examples"], "row")
         echo(
@@ -161,6 +167,7 @@ def print_paired(formatter: ResultFormatter, first: str, pair: dict[str, Any]) -
 
 
 def _print_teacher_comparison(formatter: ResultFormatter, result: dict[str, Any]) -> None:
+    """Print the teacher's and the student's score, size and speed."""
     metrics = {"teacher": result["teacher"], "student": result["test"]}
     rows = [
         (

@@ -19,14 +19,14 @@ DATA_LOGGERS = (
 
 
 def printable(text: str) -> str:
-    """On one line, with each control code spelled out."""
+    """Escape a text's control codes and line ends, so that it prints on one line."""
     return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def printable_lines(text: str) -> str:
-    """The same, but line ends and tabs keep their effect."""
+    """Escape a text's control codes, but keep its line ends and tabs."""
     parts = re.split(r"(\r?\n|\t)", text)
-    return "".join(part if place % 2 else printable(part) for place, part in enumerate(parts))
+    return "".join(part if index % 2 else printable(part) for index, part in enumerate(parts))
 
 
 def json_line(value: object) -> str:
@@ -58,7 +58,7 @@ def echo_once(line: str) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, err: bool = False) -> None:
-    """Columns of numbers are set right. Lines are never wrapped or cut, so they can be searched."""
+    """Print an aligned table. Lines are never wrapped or cut, so they can be searched."""
     from rich.cells import cell_len
 
     table = [[printable(cell) for cell in row] for row in (header, *rows)]
@@ -85,7 +85,7 @@ class _StderrHandler(logging.Handler):
 
 @contextmanager
 def log_to_stderr() -> Iterator[None]:
-    """The library's log goes to standard error."""
+    """Send the library's log to standard error for the duration of a command."""
     logger = logging.getLogger("rnn_cli")
     handler = _StderrHandler()
     before = logger.level, logger.propagate

@@ -87,6 +87,7 @@ def tokenize(
 def _tokenize_file(
     file: Path, source: str | None, run: "Run | None", overrides: dict[str, Any], padding: "Side"
 ) -> "TokenizationSteps":
+    """Read a file's texts, and tokenize them with a run's tokenizer or a config's."""
     from rnn_cli.config.loading import load_config, reading_settings
     from rnn_cli.data.schema import Schema
     from rnn_cli.inference.tokenization import TokenizationSteps, steps_without_a_run
@@ -125,7 +126,7 @@ def _embedding(steps: "TokenizationSteps", run: "Run") -> "np.ndarray":
 
 
 def _print_array(array: "np.ndarray", as_json: bool) -> None:
-    """A row at a time: as Python lists, the whole would take many times its size."""
+    """Print an array row by row, since as Python lists it would take many times its size."""
     if as_json:
         click.echo("[", nl=False)
         for number, row in enumerate(array):

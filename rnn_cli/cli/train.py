@@ -84,6 +84,7 @@ def train(
 
 
 def _train_one(verbose: bool, as_json: bool, **arguments: Any) -> dict[str, Any]:
+    """Train one config with live progress, and print its result unless JSON is wanted."""
     from rnn_cli import api
     from rnn_cli.cli.live import LiveProgress
     from rnn_cli.cli.scores import print_result
