@@ -29,9 +29,9 @@ def joined(rows: list[dict], ending: str) -> dict:
 
 
 def main(data: Path, runs: Path) -> None:
-    corpus = corpus_of(data / "mit-restaurant")
-    train = corpus.labelled.to_records()[:TRAINING_ROWS]
-    test = corpus.test.to_records()
+    splits = corpus_of(data / "mit-restaurant")
+    train = splits.labelled.to_records()[:TRAINING_ROWS]
+    test = splits.test.to_records()
     settings = {"data": train, "overrides": {"data.test_split": 0}}
     models = [
         rnn_cli.load(trained(runs / f"sentences-{s}", None, s, **settings)["run"]) for s in SEEDS

@@ -99,9 +99,9 @@ def corpus_of(source: object) -> Any:
 
 def write_imdb(folder: Path) -> Path:
     """The very rows that `rnn` uses, as JSON Lines, so that no rival pays for unpacking them."""
-    corpus = corpus_of("imdb")
+    splits = corpus_of("imdb")
     for name in ("train", "validation", "test"):
-        rows = getattr(corpus, name)
+        rows = getattr(splits, name)
         with (folder / f"{name}.jsonl").open("w") as file:
             for text, (label,) in zip(rows.texts, rows.target.labels, strict=True):
                 print(json.dumps({"text": text, "label": label}), file=file)

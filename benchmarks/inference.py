@@ -47,8 +47,11 @@ def processes(lstm: str, best: str, data: Path) -> None:
         )
 
     test = data / "test.jsonl"
-    stock = measure(rival("keras_scoring.py", lstm, test))
-    row(f"25,000 reviews, stock Keras (accuracy {stock.json['accuracy']:.4f})", stock)
+    unfused_model = measure(rival("keras_scoring.py", lstm, test))
+    row(
+        f"25,000 reviews, stock Keras (accuracy {unfused_model.json['accuracy']:.4f})",
+        unfused_model,
+    )
     command = rnn("evaluate", "--run", lstm, "--data", test, "--json")
     ours = measure(command)
     row(f"25,000 reviews, `rnn evaluate` (accuracy {ours.json['accuracy']:.4f})", ours)

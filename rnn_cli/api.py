@@ -84,7 +84,7 @@ class Model(SavedPredictor):
         return self.run.read(KERAS, Path.read_bytes)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the whole model, and needs the folder no more."""
+        """Include model.keras, so that a pickle needs the run folder no more."""
         return super().__getstate__() | {"_keras_file": self._keras_file}
 
 
@@ -123,7 +123,7 @@ class MultiTargetModel(MultiTargetPredictor[Model]):
 def load(run: PathLike | Sequence[PathLike] | None = None) -> Any:
     """The `Model` in a run folder; by default the newest finished one under ./runs.
 
-    A folder of runs, or a list of them, gives `SeveralModels`.
+    A folder of runs, or a list of them, gives `MultiTargetModel`.
     """
     paths = [run] if isinstance(run, str | os.PathLike) else run or ()
     runs, agreement = find_runs(list(map(Path, paths)))
@@ -132,6 +132,7 @@ def load(run: PathLike | Sequence[PathLike] | None = None) -> Any:
 
 
 def load_one(run: PathLike | None) -> Model:
+    """Load a single run, and refuse a folder of several."""
     return Model(find_run(None if run is None else Path(run)))
 
 

@@ -44,7 +44,7 @@ class DataSettingsError(RnnError):
         fallback_advice: str = "",
         applies_lone_suggestion: bool = False,
     ) -> None:
-        """`otherwise` is the advice if no choice works."""
+        """Build the message. It ends with `fallback_advice` if there is no suggestion."""
         super().__init__(f"{problem} {'  '.join(map(str, suggestions)) or fallback_advice}".strip())
         self.problem = problem
         self.suggestions = suggestions
@@ -53,7 +53,7 @@ class DataSettingsError(RnnError):
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence naming the nearest choice, with a leading space, or nothing."""
+    """Return " Did you mean '...'?" for the nearest choice, or "" if none is close."""
     nearest = difflib.get_close_matches(word.lower()[:100], list(choices), 1, cutoff)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
@@ -63,7 +63,7 @@ def shorten(text: str, limit: int = 60) -> str:
 
 
 def format_list(items: Iterable[object], limit: int = 8) -> str:
-    """The first few items, quoted, and a count of the rest."""
+    """Return the first few items, quoted, and a count of the rest."""
     items = list(items)
     shown = ", ".join(shorten(repr(item)) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
@@ -75,22 +75,22 @@ def pluralize(count: int, noun: str) -> str:
 
 
 def command_line(*arguments: str) -> str:
-    """To paste into this system's shell. cmd.exe keeps single quotes as part of a word."""
+    """Quote arguments for this system's shell. cmd.exe keeps single quotes in a word."""
     return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(arguments)
 
 
 def set_option(key: str, value: Any) -> str:
-    """The option that gives a setting this value, ready to paste."""
+    """Return the `--set` option that gives a setting this value, ready to paste."""
     is_plain = (
         isinstance(value, str) and not value.startswith(("[", "{", '"', "'")) and "\n" not in value
     )
-    written = value if is_plain else json.dumps(value, ensure_ascii=False)
-    return command_line("--set", f"{key}={written}")
+    text = value if is_plain else json.dumps(value, ensure_ascii=False)
+    return command_line("--set", f"{key}={text}")
 
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around the imports of an optional dependency."""
+    """Turn a failed import of an optional dependency into an error that names its extra."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -102,6 +102,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 @contextmanager
 def wrap_parse_errors(path: object, kind: str) -> Iterator[None]:
+    """Turn any failure of a parser into an `RnnError` that names the file."""
     try:
         yield
     except RnnError:

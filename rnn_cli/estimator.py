@@ -44,12 +44,12 @@ class _Estimator(BaseEstimator):
         return self
 
     def _reset(self) -> None:
-        """So that a `fit` that fails leaves it unfitted."""
+        """Delete the fitted attributes, so that a `fit` that fails leaves it unfitted."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
 
     def _train(self, X: Any, labels: list[Any], settings: dict[str, Any]) -> None:
-        """The rows are read as `rnn_cli.train` reads a table."""
+        """Train on texts and labels in memory, read as `rnn_cli.train` reads a table."""
         overrides = {**(self.overrides or {}), **settings, "data.test_split": 0, "data.test": None}
         request = request_from_sources(
             self.config, Sources(FeaturesAndLabels(X, labels)), overrides
@@ -116,7 +116,7 @@ class RnnClassifier(ClassifierMixin, _Estimator):
         return decided.astype(int) if self.multi_label_ else self.classes_[decided.argmax(axis=1)]
 
     def _in_class_order(self, by_name: np.ndarray) -> np.ndarray:
-        """From the model's order into that of `classes_`. A class that it never met gets 0."""
+        """Reorder columns from the model's order to that of `classes_`. An unseen class gets 0."""
         result = np.zeros((len(by_name), len(self.classes_)))
         result[:, list(map(self.class_names_.index, self.predictor_.task.names))] = by_name
         return result
@@ -148,13 +148,14 @@ class RnnRegressor(RegressorMixin, _Estimator):
 
 
 def _class_names(classes: np.ndarray) -> list[str]:
-    """Numbers, if a file's reader would take two of the classes for one, as it would A and a."""
+    """Return the classes as strings, or as indices if two would be read as the same label."""
     names = [cell_text(label).strip() for label in classes.tolist()]
     are_distinct = all(names) and len(set(map(label_key, names))) == len(names)
     return names if are_distinct else list(map(str, range(len(names))))
 
 
 def _check_target(y: list[Any], *kinds: str) -> None:
+    """Refuse a `y` that scikit-learn does not take for one of these kinds of target."""
     try:
         kind = type_of_target(y)
     except (TypeError, ValueError) as error:

@@ -31,22 +31,22 @@ def test_either_text_of_a_pair_keeps_rows_together(side):
         | {side: question}
         for n, question in enumerate(questions * 5)
     ]
-    corpus = corpus_of(rows)
-    assert len(corpus.test) > 50
-    assert not shared(corpus, lambda row: row["text" if side == "text_a" else "pair"])
+    splits = corpus_of(rows)
+    assert len(splits.test) > 50
+    assert not shared(splits, lambda row: row["text" if side == "text_a" else "pair"])
 
 
 def test_an_aspect_recurs_as_a_category_does_and_joins_nothing():
-    corpus = corpus_of(toy.orders())
-    assert shared(corpus, lambda row: row["pair"]) == {*toy.DISHES}
+    splits = corpus_of(toy.orders())
+    assert shared(splits, lambda row: row["pair"]) == {*toy.DISHES}
 
 
 def test_chains_of_pairs_leave_a_usable_split_and_say_what_its_score_is_for(cli):
     rng = random.Random(0)
     texts = [toy.nonsense(rng, 6) for _ in range(300)]
     pairs = [rng.sample(texts, 2) for _ in range(600)]
-    corpus = corpus_of([{"text_a": a, "text_b": b, "label": rng.choice("ab")} for a, b in pairs])
-    assert 0.1 < len(corpus.test) / 600 < 0.3
+    splits = corpus_of([{"text_a": a, "text_b": b, "label": rng.choice("ab")} for a, b in pairs])
+    assert 0.1 < len(splits.test) / 600 < 0.3
     assert "new pairs" in cli("preview", "--data", "rows.csv").output
 
 
@@ -79,9 +79,9 @@ def test_groups_go_with_a_time():
     for row in rows:
         month = int(float(row["customer_id"])) // 6 + 1
         row["day"] = f"2024-{month:02}-{rng.randint(1, 28):02}"
-    corpus = corpus_of(rows, time="day", group=["customer_id"])
-    assert not shared(corpus, customer_of)
-    assert min(int(customer_of(row)[1:]) for row in corpus.test.inputs.rows()) >= 42
+    splits = corpus_of(rows, time="day", group=["customer_id"])
+    assert not shared(splits, customer_of)
+    assert min(int(customer_of(row)[1:]) for row in splits.test.inputs.rows()) >= 42
 
 
 @pytest.mark.parametrize("form", ["blank", "value", "words"])
@@ -111,9 +111,9 @@ def test_a_language_model_is_tested_only_on_text_that_training_lacks(width):
     rng.shuffle(recurring)
     lines = [" ".join(poem[at : at + width]) for poem in recurring for at in range(0, 18, width)]
     Path("poems.txt").write_text("\n".join(lines))
-    corpus = toy.load_corpus(DataConfig(source="poems.txt", task="language_model"))
-    learnt = {*"".join(corpus.train.texts).splitlines()}
-    tested = "".join(corpus.test.texts).splitlines()
+    splits = toy.load_corpus(DataConfig(source="poems.txt", task="language_model"))
+    learnt = {*"".join(splits.train.texts).splitlines()}
+    tested = "".join(splits.test.texts).splitlines()
     assert len(tested) > 20
     assert sum(line in learnt for line in tested) < 0.05 * len(tested)
 
@@ -123,8 +123,8 @@ def test_a_language_model_obeys_a_split_column():
     rows = [
         {"text": toy.nonsense(rng, 9), "split": "train" if n % 7 else "test"} for n in range(280)
     ]
-    corpus = corpus_of(rows, task="language_model")
-    assert "".join(corpus.test.texts).splitlines() == [row["text"] for row in rows[::7]]
+    splits = corpus_of(rows, task="language_model")
+    assert "".join(splits.test.texts).splitlines() == [row["text"] for row in rows[::7]]
 
 
 def test_copies_of_rows_are_no_evidence_in_a_paired_test():

@@ -82,9 +82,9 @@ def test_what_counts_as_a_copy(text, copy):
 
 def test_copies_that_differ_in_a_number_stay_in_one_part_and_one_fold():
     rows = [(f"{t} ref {n}{k}", "ab"[k % 2]) for n in range(10) for k, t in enumerate(texts(100))]
-    corpus = split(rows)
-    assert not straddling(corpus, lambda text, info: text.partition(" ref")[0])
-    assert (len(corpus.test), len(corpus.validation)) == (200, 160)
+    splits = split(rows)
+    assert not straddling(splits, lambda text, info: text.partition(" ref")[0])
+    assert (len(splits.test), len(splits.validation)) == (200, 160)
 
 
 def test_one_huge_cluster_is_learnt_and_the_rest_is_split():
@@ -103,9 +103,9 @@ def test_texts_of_nothing_but_codes_are_told_apart_by_those():
         for gap in (" ", "  ")
         for n, text in enumerate(codes)
     ]
-    corpus = split(rows)
-    assert not straddling(corpus, lambda text, info: tuple(text.split()))
-    assert len(corpus.test) == 40
+    splits = split(rows)
+    assert not straddling(splits, lambda text, info: tuple(text.split()))
+    assert len(splits.test) == 40
 
 
 def grouped(count=400):
@@ -133,8 +133,8 @@ def test_any_column_can_be_named_and_a_missing_one_is_an_error():
 
 def test_five_large_groups_still_give_each_part_one():
     rows = [(text, f"site{n % 5}", "ab"[n % 2]) for n, text in enumerate(texts(200))]
-    corpus = split(rows, ("text", "site", "label"), group="site")
-    assert [len(rows) for rows in parts_of(corpus).values()] == [120, 40, 40]
+    splits = split(rows, ("text", "site", "label"), group="site")
+    assert [len(rows) for rows in parts_of(splits).values()] == [120, 40, 40]
 
 
 def test_a_column_that_codes_the_label_is_no_group():
@@ -144,9 +144,9 @@ def test_a_column_that_codes_the_label_is_no_group():
 
 def test_a_text_that_everyone_writes_does_not_chain_the_groups_into_one():
     rows = [*grouped(), *(("thanks", f"u{n}", "a") for n in range(40))]
-    corpus = split(rows, ("text", "user", "label"))
-    assert not straddling(corpus, lambda text, info: info.groups)
-    assert 60 < len(corpus.test) < 110
+    splits = split(rows, ("text", "user", "label"))
+    assert not straddling(splits, lambda text, info: info.groups)
+    assert 60 < len(splits.test) < 110
 
 
 def test_sorted_ratings_are_spread_over_their_range():
@@ -159,9 +159,9 @@ def test_sorted_ratings_are_spread_over_their_range():
 def test_a_column_of_parts_is_obeyed_and_is_never_the_label():
     marks = ["Train", "test", "train ", "dev", "TRAIN"] * 20
     rows = list(zip(texts(100), marks, "ab" * 50, strict=True))
-    corpus = split(rows, ("text", "set", "team"))
-    assert corpus.test.texts == [text for text, mark, _ in rows if mark == "test"]
-    assert corpus.validation.texts == [text for text, mark, _ in rows if mark == "dev"]
+    splits = split(rows, ("text", "set", "team"))
+    assert splits.test.texts == [text for text, mark, _ in rows if mark == "test"]
+    assert splits.validation.texts == [text for text, mark, _ in rows if mark == "dev"]
     with pytest.raises(RnnError, match="also has 'tset'"):
         split([*rows, ("a slip", "tset", "a")], ("text", "set", "team"))
 
@@ -180,8 +180,8 @@ def dated(count=100, first=date(2025, 1, 1), seed=0):
 
 
 def test_the_newest_rows_are_tested_and_those_before_validate():
-    corpus = split(dated(), ("text", "sent", "label"), time="sent")
-    times = [[info.time for info in rows.info] for rows in parts_of(corpus).values()]
+    splits = split(dated(), ("text", "sent", "label"), time="sent")
+    times = [[info.time for info in rows.info] for rows in parts_of(splits).values()]
     assert list(map(len, times)) == [64, 16, 20]
     assert max(times[0]) < min(times[1]) < max(times[1]) < min(times[2])
 

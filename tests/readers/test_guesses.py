@@ -87,8 +87,8 @@ def test_the_newest_months_are_the_test(form):
     ]
     rng.shuffle(rows)
     toy.write_csv(Path("rows.csv"), rows, ("text", "label", "date"))
-    corpus = toy.load_corpus(DataConfig(source="rows.csv", time="date"))
-    assert {text[:3] for text in corpus.test.texts} == {"y24"}
+    splits = toy.load_corpus(DataConfig(source="rows.csv", time="date"))
+    assert {text[:3] for text in splits.test.texts} == {"y24"}
 
 
 def test_a_header_rules_out_conllu():

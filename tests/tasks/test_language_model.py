@@ -135,11 +135,11 @@ def test_the_softmax_kernel_is_numpys():
 @pytest.mark.parametrize("cell", ["lstm", pytest.param("gru", marks=pytest.mark.slow)])
 def test_the_kernels_carry_a_state_as_keras_does(cell):
     settings = {"model__cell": cell, "model__units": [8, 12], "training__epochs": 1}
-    fused, stock = (
+    fused, unfused_model = (
         train(out=engine, training__engine=engine, model__dropout=0, **settings)["test"]["loss"]
         for engine in ("fused", "keras")
     )
-    assert fused == pytest.approx(stock, abs=2e-3)
+    assert fused == pytest.approx(unfused_model, abs=2e-3)
 
 
 @pytest.mark.slow

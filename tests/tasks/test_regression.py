@@ -172,8 +172,8 @@ def test_predicting_explaining_and_gates(rating_run, cli):
     assert "Always the mean" in failed.stdout
     beside = cli("evaluate", *run, "--baseline")
     assert beside.stdout.count("This run") == beside.stdout.count("Always the mean") == 1
-    notices = beside.stderr.splitlines()
-    assert len(notices) == len(set(notices))
+    input_warnings = beside.stderr.splitlines()
+    assert len(input_warnings) == len(set(input_warnings))
     assert failed.stderr.count("Failed") == failed.stderr.count("over 1.") == 1
     report = (rating_run / "report.html").read_text()
     assert report.count('class="dot"') == scores["examples"]

@@ -194,7 +194,7 @@ def test_inspect_draws_the_attention(run, cli, page, recwarn):
 @pytest.mark.slow
 def test_it_resumes_to_the_same_answers(run, pairs):
     class Stop(Progress):
-        def epoch_done(self, epoch, epochs):
+        def on_epoch_end(self, epoch, epochs):
             if epoch.number == 2:
                 raise KeyboardInterrupt
 

@@ -85,7 +85,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(reviews, unbroken, monkeypa
         raise OSError(errno.ENOSPC, "No space left on device")
 
     class FillDisk(Progress):
-        def epoch_done(self, epoch, epochs):
+        def on_epoch_end(self, epoch, epochs):
             patch.setattr("numpy.savez", full)
 
     monkeypatch.setattr("rnn_cli.training.state.SECONDS_BETWEEN_CHECKPOINTS", 0)
@@ -129,8 +129,10 @@ def test_two_trainings_started_together_share_a_cold_cache(reviews, tmp_path, mo
     command = toy.command("train", "--config", "lstm", "--data", reviews)
     both = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     for process in both:
-        notices = process.communicate()[1]
-        assert process.returncode == 0, notices
-        assert not any(noise in notices.lower() for noise in ("tensorflow", "cuda", "absl", "\x1b"))
+        input_warnings = process.communicate()[1]
+        assert process.returncode == 0, input_warnings
+        assert not any(
+            noise in input_warnings.lower() for noise in ("tensorflow", "cuda", "absl", "\x1b")
+        )
     first, second = Path("runs").iterdir()
     assert predictions(first) == predictions(second)

@@ -87,8 +87,8 @@ def test_a_seed_fixes_the_weights_and_both_engines_reach_them(reviews):
     first = weights(train(reviews, **settings))
     assert all(map(np.array_equal, first, weights(train(reviews, **settings))))
     assert not np.allclose(first[0], weights(train(reviews, **settings, training__seed=1))[0])
-    stock = weights(train(reviews, **settings, training__engine="keras"))
-    assert max(np.abs(a - b).max() for a, b in zip(first, stock, strict=True)) < 1e-3
+    unfused_model = weights(train(reviews, **settings, training__engine="keras"))
+    assert max(np.abs(a - b).max() for a, b in zip(first, unfused_model, strict=True)) < 1e-3
 
 
 @pytest.mark.slow
@@ -102,9 +102,9 @@ model = keras.saving.load_model({str(lstm_run / "model.keras")!r})
 assert [type(layer).__name__ for layer in model.layers] == ["Embedding", "LSTM", "Dense"]
 print(float(model(numpy.array([[0, ids["the"], ids["great"]]]))[0, 0]))
 """
-    stock = float(subprocess.check_output([sys.executable, "-c", script]))
+    unfused_model = float(subprocess.check_output([sys.executable, "-c", script]))
     ours = rnn_cli.load(lstm_run).predict(["the great"])[0]["probabilities"]["pos"]
-    assert ours == pytest.approx(stock, abs=1e-5)
+    assert ours == pytest.approx(unfused_model, abs=1e-5)
 
 
 def test_frozen_vectors_stay_as_they_were(reviews, tmp_path):
@@ -221,15 +221,15 @@ def test_a_loss_that_turns_nan_stops_with_advice(reviews, tmp_path):
 
 def test_adam_takes_the_steps_of_keras_adam():
     ours = keras.Variable(np.ones((3, 2), "f"))
-    stock = keras.Variable(np.ones((3, 2), "f"))
+    unfused_model = keras.Variable(np.ones((3, 2), "f"))
     fast = Adam(0.1, global_clipnorm=1.0)
     plain = keras.optimizers.Adam(0.1, global_clipnorm=1.0)
     for step in range(1, 5):
         rows = tf.constant([[1.0, step], [2, -1], [0.1, 3]]) / step**2
         gradient = tf.IndexedSlices(rows, tf.constant([0, 0, 2]), tf.constant([3, 2]))
         fast.apply([gradient], [ours])
-        plain.apply([tf.convert_to_tensor(gradient)], [stock])
-    assert ours.numpy() == pytest.approx(stock.numpy(), abs=1e-5)
+        plain.apply([tf.convert_to_tensor(gradient)], [unfused_model])
+    assert ours.numpy() == pytest.approx(unfused_model.numpy(), abs=1e-5)
 
 
 def test_patience_waits_while_either_figure_improves():

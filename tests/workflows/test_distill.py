@@ -53,16 +53,16 @@ def student(encoder_run, inbox, tmp_path_factory):
 
 
 def test_unlabelled_texts_feed_the_vocabulary_but_scored_ones_do_not(reviews, inbox, cli):
-    corpus = load_corpus(DataConfig(source=str(reviews)))
+    splits = load_corpus(DataConfig(source=str(reviews)))
     toy.write_csv(
-        Path("more.csv"), [[corpus.test.texts[0]], [corpus.validation.texts[0].upper()]], ["text"]
+        Path("more.csv"), [[splits.test.texts[0]], [splits.validation.texts[0].upper()]], ["text"]
     )
     train = ("train", "--data", reviews, "--unlabelled", inbox, "--unlabelled", "more.csv")
     result = cli(*train, "--config", "best", "--set", "training.epochs=1", "--out", "run")
     assert "300 unlabelled texts. Left out: 2 that are validation or test texts" in result.stderr
     assert cli.json("neighbours", "novelty", "--run", "run")
-    idle = cli(*train, "--config", "lstm", "--set", "training.epochs=1")
-    assert "makes no use of unlabelled texts" in idle.stderr
+    ignored = cli(*train, "--config", "lstm", "--set", "training.epochs=1")
+    assert "makes no use of unlabelled texts" in ignored.stderr
 
 
 def test_a_student_is_an_ordinary_run_with_its_teachers_rows(student, encoder_run):
@@ -99,7 +99,7 @@ def test_only_rows_that_the_teacher_never_learnt_choose_the_epoch(
 
 def test_a_student_resumes_to_the_same_predictions(student, encoder_run, inbox):
     class Stop(Progress):
-        def epoch_done(self, epoch, epochs):
+        def on_epoch_end(self, epoch, epochs):
             raise KeyboardInterrupt
 
     shutil.copy(inbox, "inbox.txt.gz")

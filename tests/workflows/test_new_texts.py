@@ -67,11 +67,11 @@ def test_an_update_keeps_a_group_and_a_copy_with_their_old_rows():
     toy.write_csv(Path("b.csv"), rows[440:], header)
     rnn_cli.train(from_run="old", data="a.csv", out="new")
     result = rnn_cli.train(from_run="new", data="b.csv", out="newer")
-    corpus = corpus_in("newer")
-    assert f"{tested} 42" in corpus.test.texts
-    groups = [{info.groups for info in rows.info} for rows in parts_of(corpus).values()]
+    splits = corpus_in("newer")
+    assert f"{tested} 42" in splits.test.texts
+    groups = [{info.groups for info in rows.info} for rows in parts_of(splits).values()]
     assert sum(map(len, groups)) == 41
-    assert result["paired"][0]["examples"] == len(corpus_in("new").test) < len(corpus.test)
+    assert result["paired"][0]["examples"] == len(corpus_in("new").test) < len(splits.test)
 
 
 def test_an_update_by_time_tests_on_the_newest_rows():

@@ -139,8 +139,8 @@ def test_a_copy_cannot_read_its_sources_label_from_the_evidence(monkeypatch):
 
 
 def test_a_trial_is_scored_with_the_linear_paths(reviews, cli):
-    idle = "training: {epochs: 1, learning_rate: 1e-9}\nsearch: {model.units: [4]}"
-    Path("idle.yaml").write_text(f"extends: lstm\nmodel: {{linear: true}}\n{idle}")
+    ignored = "training: {epochs: 1, learning_rate: 1e-9}\nsearch: {model.units: [4]}"
+    Path("idle.yaml").write_text(f"extends: lstm\nmodel: {{linear: true}}\n{ignored}")
     result = cli.json("tune", "--config", "idle.yaml", "--data", reviews, "--trials", 1)
     assert result["best"]["validation"] == result["validation"]["accuracy"] > 0.9
 
