@@ -83,8 +83,8 @@ class EnsembleMember(ABC):
 
     @abstractmethod
     def layers(self, weight: float) -> list[LayerRecipe]:
-        """Describe Keras layers whose outputs sum to `weight` times the logits, without the bias."""
+        """Describe Keras layers whose outputs sum to `weight` times the logits, bias aside."""
 
     @abstractmethod
     def add_to_graph(self, graph: "Graph", batch: str, weight: float) -> list[str]:
-        """Add ONNX nodes whose outputs sum to `weight` times the logits, without the bias."""
+        """Add ONNX nodes whose outputs sum to `weight` times the logits, bias aside."""

@@ -131,7 +131,7 @@ class SparseAdam(Adam):
         )
 
     def update_step(self, gradient: Any, variable: tf.Variable, learning_rate: Any) -> None:
-        """Update only the embedding rows in the gradient, and any other variable as Adam does."""
+        """Update only the embedding rows in the gradient, and other variables as Adam does."""
         index = self._get_variable_index(variable)
         if self._trainable_variables[index].name != "embeddings":
             return super().update_step(gradient, variable, learning_rate)
@@ -151,7 +151,7 @@ class Muon(Adam):
     """
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:
-        """Update a kernel along its orthogonalized momentum, and any other variable as Adam does."""
+        """Update a kernel along its orthogonalized momentum, and other variables as Adam does."""
         index = self._get_variable_index(variable)
         if not self._trainable_variables[index].name.endswith("kernel") or len(variable.shape) != 2:
             return super().update_step(gradient, variable, learning_rate)
