@@ -90,11 +90,11 @@ def percent(scores: Iterable[float]) -> str:
 def corpus_of(source: object) -> Any:
     """The parts that `rnn train --data SOURCE` has."""
     from rnn_cli.config.schema import DataConfig
-    from rnn_cli.readers.context import Reading
-    from rnn_cli.readers.reading import load_corpus
+    from rnn_cli.readers.context import ReadContext
+    from rnn_cli.readers.reading import load_splits
     from rnn_cli.tasks import TASK_FACTORIES
 
-    return load_corpus(Reading(DataConfig(source=str(source)), TASK_FACTORIES))
+    return load_splits(ReadContext(DataConfig(source=str(source)), TASK_FACTORIES))
 
 
 def write_imdb(folder: Path) -> Path:

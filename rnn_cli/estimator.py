@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from rnn_cli.config.schema import SECTIONS
 from rnn_cli.data.labels import label_key
 from rnn_cli.errors import RnnError, format_list
-from rnn_cli.readers.memory import FeaturesAndLabels, inputs_in
+from rnn_cli.readers.memory import FeaturesAndLabels, to_inputs
 from rnn_cli.readers.table import cell_text, is_missing
 from rnn_cli.training.progress import Progress
 from rnn_cli.training.train import train_model
@@ -64,7 +64,7 @@ class _Estimator(BaseEstimator):
     def _predict_decoded(self, X: Any) -> Any:
         check_is_fitted(self)
         predictor = self.predictor_
-        inputs = inputs_in(X, predictor.schema, predictor.dialect, may_guess=False)
+        inputs = to_inputs(X, predictor.schema, predictor.dialect, may_guess=False)
         predictor.warn_about_unusable_cells(inputs)
         return predictor.predict_decoded(inputs)
 

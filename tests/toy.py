@@ -13,8 +13,8 @@ import pytest
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.schema import Schema
 from rnn_cli.readers import reading
-from rnn_cli.readers.advice import with_tried_advice
-from rnn_cli.readers.context import Reading
+from rnn_cli.readers.advice import read_with_checked_suggestions
+from rnn_cli.readers.context import ReadContext
 from rnn_cli.tasks import TASK_FACTORIES
 from rnn_cli.tasks.classification.target import Classes
 
@@ -64,9 +64,11 @@ def dataset(name, train, test=None):
 
 def read_parts(settings, in_memory=None):
     def read(settings, most_rows):
-        return reading.read_parts(Reading(settings, TASK_FACTORIES, most_rows=most_rows), in_memory)
+        return reading.read_sources(
+            ReadContext(settings, TASK_FACTORIES, max_rows=most_rows), in_memory
+        )
 
-    return with_tried_advice(read, settings)
+    return read_with_checked_suggestions(read, settings)
 
 
 def read_source(source, settings):
@@ -74,7 +76,7 @@ def read_source(source, settings):
 
 
 def load_corpus(settings):
-    return reading.load_corpus(Reading(settings, TASK_FACTORIES))
+    return reading.load_splits(ReadContext(settings, TASK_FACTORIES))
 
 
 def task_for(rows):

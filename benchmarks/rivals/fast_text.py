@@ -11,13 +11,13 @@ from rnn_cli.text.splitter import Splitter
 
 from rnn_cli.config.schema import DataConfig, TokenizerConfig
 from rnn_cli.data.examples import Examples
-from rnn_cli.readers.context import Reading
-from rnn_cli.readers.reading import load_corpus
+from rnn_cli.readers.context import ReadContext
+from rnn_cli.readers.reading import load_splits
 from rnn_cli.tasks import SETUPS
 from rnn_cli.tasks.scores import of_decisions
 
 settings = DataConfig(source=sys.argv[1], test="".join(sys.argv[2:]) or None)
-corpus = load_corpus(Reading(settings, SETUPS))
+corpus = load_splits(ReadContext(settings, SETUPS))
 task = SETUPS["classification"].task_for(corpus.labelled)
 split = Splitter(TokenizerConfig(punctuation="keep", strip_html=True, chinese="characters"))
 

@@ -81,7 +81,7 @@ def preview(
 def _print_preview(result: "Preview") -> None:
     """Print the task, the file's dialect, the columns, the split and some sample rows."""
     from rnn_cli.cli.formats import format_segment
-    from rnn_cli.readers.names import names_in
+    from rnn_cli.readers.names import as_name_list
     from rnn_cli.reporting.summary import data_lines
     from rnn_cli.tasks.formatter import text_width
 
@@ -96,7 +96,7 @@ def _print_preview(result: "Preview") -> None:
         if names and role not in ("unused", "inputs")
     }
     if used:
-        roles = (f"{role}: {format_list(names_in(names))}" for role, names in used.items())
+        roles = (f"{role}: {format_list(as_name_list(names))}" for role, names in used.items())
         lines.append(("Columns", "; ".join(roles)))
     for title, line in (*lines, *data_lines(result.splits, formatter)):
         echo(f"{title:<8} {line}")

@@ -1,7 +1,7 @@
-"""Which texts are near-copies of each other, in time linear in their number.
+"""Find near-duplicate texts, in time linear in their number.
 
-Two are if they share most of their pairs of neighbouring words. MinHash finds the few pairs of
-texts that may, and only those are compared.
+Two texts are near-duplicates if they share most word bigrams. MinHash finds the few
+candidate pairs, and only those are compared.
 """
 
 import re
@@ -20,18 +20,18 @@ _TAG_OR_LINK = re.compile(r"#\S|@\S|https?://")
 MAX_TAGS = 12
 
 
-class Likeness(NamedTuple):
-    least: float  # Jaccard's
+class SimilarityRule(NamedTuple):
+    min_jaccard: float
     fold_numbers: bool  # so that copies may differ in a reference number, a date or an amount
 
 
-def clusters(texts: Sequence[str], likeness: Likeness) -> np.ndarray:
+def clusters(texts: Sequence[str], rule: SimilarityRule) -> np.ndarray:
     """A number for each text. Those that a chain of near-copies joins have the same."""
     from scipy.sparse import csgraph, csr_array
 
     texts = list(map(_without_closing_tags, texts))
-    pairs = _candidates(texts, likeness.fold_numbers)
-    pairs = pairs[_likenesses(texts, pairs, likeness.fold_numbers) >= likeness.least]
+    pairs = _candidates(texts, rule.fold_numbers)
+    pairs = pairs[_similarities(texts, pairs, rule.fold_numbers) >= rule.min_jaccard]
     links = csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), (len(texts), len(texts)))
     return csgraph.connected_components(links, directed=False)[1]
 
@@ -54,8 +54,8 @@ def _candidates(texts: Sequence[str], fold_numbers: bool) -> np.ndarray:
     hashes = np.empty((len(texts), HASHES), np.uint16)
     has_words = np.empty(len(texts), bool)
 
-    def work(number: int) -> None:
-        part = slice(number * TEXTS_PER_CHUNK, (number + 1) * TEXTS_PER_CHUNK)
+    def work(chunk: int) -> None:
+        part = slice(chunk * TEXTS_PER_CHUNK, (chunk + 1) * TEXTS_PER_CHUNK)
         keys, ends = word_pairs(texts[part], fold_numbers)
         hashes[part] = min_hashes(keys, ends)
         has_words[part] = np.diff(ends, prepend=0) > 0
@@ -65,7 +65,7 @@ def _candidates(texts: Sequence[str], fold_numbers: bool) -> np.ndarray:
     hashes = hashes[rows]
     # Four hashes make a band. Texts that are 80% alike share one of the 16 all but once in 5,000.
     bands = np.ascontiguousarray(hashes.view(np.uint64).T)
-    found = []
+    pair_codes = []
     for band, next_band in zip(bands, np.roll(bands, 1, axis=0), strict=True):
         # By the band and then by the next, so that the most alike are neighbours.
         order = np.argsort(
@@ -75,24 +75,28 @@ def _candidates(texts: Sequence[str], fold_numbers: bool) -> np.ndarray:
         first = order[:-1][shares_band]
         second = order[1:][shares_band]
         agrees = (hashes[first] == hashes[second]).mean(axis=1) >= MIN_AGREEMENT
-        found.append((np.minimum(first, second) * len(rows) + np.maximum(first, second))[agrees])
-    return rows[np.column_stack(np.divmod(np.unique(np.concatenate(found)), max(len(rows), 1)))]
+        pair_codes.append(
+            (np.minimum(first, second) * len(rows) + np.maximum(first, second))[agrees]
+        )
+    return rows[
+        np.column_stack(np.divmod(np.unique(np.concatenate(pair_codes)), max(len(rows), 1)))
+    ]
 
 
 def _in_32_bits(band: np.ndarray) -> np.ndarray:
     return (band ^ band >> np.uint64(32)) & np.uint64(2**32 - 1)
 
 
-def _likenesses(texts: Sequence[str], pairs: np.ndarray, fold_numbers: bool) -> np.ndarray:
+def _similarities(texts: Sequence[str], pairs: np.ndarray, fold_numbers: bool) -> np.ndarray:
     from rnn_cli.kernels.word_pairs import jaccard, word_pairs
 
-    found = np.empty(len(pairs))
+    similarities = np.empty(len(pairs))
 
-    def work(number: int) -> None:
-        part = slice(number * TEXTS_PER_CHUNK, (number + 1) * TEXTS_PER_CHUNK)
+    def work(chunk: int) -> None:
+        part = slice(chunk * TEXTS_PER_CHUNK, (chunk + 1) * TEXTS_PER_CHUNK)
         involved, indices = np.unique(pairs[part], return_inverse=True)
         keys, ends = word_pairs([texts[n] for n in involved], fold_numbers)
-        found[part] = jaccard(keys, ends, indices.reshape(-1, 2))
+        similarities[part] = jaccard(keys, ends, indices.reshape(-1, 2))
 
     run_in_threads(work, -(-len(pairs) // TEXTS_PER_CHUNK))
-    return found
+    return similarities

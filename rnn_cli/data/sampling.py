@@ -1,10 +1,10 @@
-"""One rule for every split: validation rows, held-out test rows and folds.
+"""Stratified, grouped sampling of validation rows, test rows and folds.
 
 Each class is cut into consecutive runs, and the runs are dealt out at random. Neighbouring rows
 are often about one subject (IMDB's are about one film), so they stay on one side and cannot
 flatter a score. There are many runs, so a file sorted by date or by length is still sampled fairly.
 
-What is dealt is not rows but their families, which `families.py` finds.
+The unit of sampling is a split group, which `split_groups.py` finds, and not a row.
 """
 
 import math
@@ -20,50 +20,50 @@ RUNS_PER_CLASS = 50
 FOLDS = 10
 
 
-def hold_out(examples: Examples, share: float, seed: int) -> np.ndarray:
+def hold_out(examples: Examples, fraction: float, seed: int) -> np.ndarray:
     """A mask of that share of each class. Every class keeps at least one family."""
-    if not (share and len(examples)):
+    if not (fraction and len(examples)):
         return np.zeros(len(examples), bool)
     split_groups = examples.split_groups
     sizes = np.bincount(split_groups)
-    # One huge family would be most of the score, so it is learnt.
-    is_learnt = np.zeros(len(sizes), bool)
+    # One huge group would dominate the score, so it stays in training.
+    stays_in_train = np.zeros(len(sizes), bool)
     if not mostly_in_large_groups(split_groups):
-        is_learnt[split_groups[in_large_group(split_groups)]] = True
+        stays_in_train[split_groups[in_large_group(split_groups)]] = True
     classes = _class_counts(examples)
     rows_left = classes.sum(axis=0)
     is_held = np.zeros(len(sizes), bool)
     owed = 0.0  # carried over, so that rounding in small classes does not add up
-    for dealt in _dealt_classes(classes, seed):
-        dealt = dealt[~is_learnt[dealt]]
-        owed += share * sizes[dealt].sum()
-        room = math.ceil(share * sizes[dealt].sum())
-        for family in dealt.tolist():
+    for dealt in _shuffled_groups_by_class(classes, seed):
+        dealt = dealt[~stays_in_train[dealt]]
+        owed += fraction * sizes[dealt].sum()
+        room = math.ceil(fraction * sizes[dealt].sum())
+        for group in dealt.tolist():
             if room <= 0 or owed <= 0.5:
                 break
-            cells = slice(*classes.indptr[family : family + 2])
-            own = classes.indices[cells]
-            if sizes[family] < 2 * owed and (rows_left[own] > classes.data[cells]).all():
-                is_held[family] = True
-                rows_left[own] -= classes.data[cells]
-                owed -= sizes[family]
-                room -= sizes[family]
+            cells = slice(*classes.indptr[group : group + 2])
+            group_classes = classes.indices[cells]
+            if sizes[group] < 2 * owed and (rows_left[group_classes] > classes.data[cells]).all():
+                is_held[group] = True
+                rows_left[group_classes] -= classes.data[cells]
+                owed -= sizes[group]
+                room -= sizes[group]
     return is_held[split_groups]
 
 
-def newest(examples: Examples, share: float, by_family: bool) -> np.ndarray:
+def newest(examples: Examples, fraction: float, by_group: bool) -> np.ndarray:
     """A mask of about that share. Rows of one time stay together, and undated ones are oldest."""
     times = np.array([np.nan if info.time is None else info.time for info in examples.info])
-    if by_family:  # each is as old as its first row
+    if by_group:  # each is as old as its first row
         firsts = np.full(len(examples), np.nan)
         np.fmin.at(firsts, examples.split_groups, times)
         times = firsts[examples.split_groups]
     times[np.isnan(times)] = -np.inf
     _, ranks, sizes = np.unique(times, return_inverse=True, return_counts=True)
-    if not share or len(sizes) < 2:
+    if not fraction or len(sizes) < 2:
         return np.zeros(len(examples), bool)
     rows_after = len(examples) - np.cumsum(sizes)[:-1]
-    return ranks > np.abs(rows_after - share * len(examples)).argmin()
+    return ranks > np.abs(rows_after - fraction * len(examples)).argmin()
 
 
 def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
@@ -71,12 +71,12 @@ def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
     if not len(examples):
         return np.zeros(0, np.int64)
     sizes = np.bincount(examples.split_groups)
-    numbers = np.zeros(len(sizes), np.int64)
-    for index, dealt in enumerate(_dealt_classes(_class_counts(examples), seed)):
+    group_folds = np.zeros(len(sizes), np.int64)
+    for index, dealt in enumerate(_shuffled_groups_by_class(_class_counts(examples), seed)):
         rows_before = np.cumsum(sizes[dealt]) - sizes[dealt]
         first = index if len(dealt) < count else 0  # or tiny classes would all crowd into fold 0
-        numbers[dealt] = (first + rows_before * count // sizes[dealt].sum()) % count
-    by_row = zip(examples.info, numbers[examples.split_groups].tolist(), strict=True)
+        group_folds[dealt] = (first + rows_before * count // sizes[dealt].sum()) % count
+    by_row = zip(examples.info, group_folds[examples.split_groups].tolist(), strict=True)
     return np.array([fold if info.fold is None else info.fold for info, fold in by_row], np.int64)
 
 
@@ -91,14 +91,14 @@ def _class_counts(examples: Examples) -> Any:
     return csr_array((np.ones(len(names), np.int64), (row_ids, [columns[name] for name in names])))
 
 
-def _dealt_classes(classes: Any, seed: int) -> list[np.ndarray]:
+def _shuffled_groups_by_class(classes: Any, seed: int) -> list[np.ndarray]:
     """Each class's families, its runs shuffled.
 
     A family of several classes goes with the one of which it holds the largest share.
     """
     cells = classes.tocoo()
-    shares = cells.data / classes.sum(axis=0)[cells.col]
-    class_of = cells.col[np.lexsort((-shares, cells.row))[classes.indptr[:-1]]]
+    fractions = cells.data / classes.sum(axis=0)[cells.col]
+    class_of = cells.col[np.lexsort((-fractions, cells.row))[classes.indptr[:-1]]]
     by_class = np.argsort(class_of, kind="stable")
     members = np.split(by_class, np.flatnonzero(np.diff(class_of[by_class])) + 1)
 

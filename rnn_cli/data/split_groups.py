@@ -20,10 +20,14 @@ from rnn_cli.data.groups import (
     mostly_in_large_groups,
 )
 from rnn_cli.data.identity import text_hashes
-from rnn_cli.data.near_duplicates import Likeness, clusters
+from rnn_cli.data.near_duplicates import SimilarityRule, clusters
 
 # Where nearly all the texts are alike, only a stricter rule leaves anything to hold out.
-RULES = (Likeness(0.8, fold_numbers=True), Likeness(0.8, False), Likeness(1, False))
+RULES = (
+    SimilarityRule(0.8, fold_numbers=True),
+    SimilarityRule(0.8, False),
+    SimilarityRule(1, False),
+)
 # A text that this many pairs share is a prompt or a topic, which new rows will have too.
 PROMPT_FRACTION = 0.05
 MIN_USES_PER_PROMPT = 20
@@ -50,7 +54,7 @@ def with_split_groups(rows: Examples, may_share_a_text: bool = False) -> Example
 
 
 def _near_duplicate_groups(
-    texts: Sequence[str], hashes: np.ndarray, rules: Sequence[Likeness]
+    texts: Sequence[str], hashes: np.ndarray, rules: Sequence[SimilarityRule]
 ) -> np.ndarray:
     """Cluster near-duplicate texts, with stricter rules where a cluster would be too large."""
     _, firsts, text_of_row = np.unique(hashes, return_index=True, return_inverse=True)

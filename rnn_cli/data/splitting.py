@@ -95,7 +95,7 @@ def draw_split(
     candidates = rows.where(is_unassigned)
     is_drawn = candidates.target.hold_out(candidates.texts, SPLIT_NAMES[split_id], fraction)
     if is_drawn is None and settings.time:
-        is_drawn = newest(candidates, fraction, by_family=bool(settings.group_columns))
+        is_drawn = newest(candidates, fraction, by_group=bool(settings.group_columns))
     elif is_drawn is None:
         is_drawn = hold_out(
             candidates, fraction, settings.seed + (1 if split_id == VALIDATION else 0)

@@ -1,4 +1,4 @@
-"""Word vectors from the texts alone: an SVD of which words stand near which."""
+"""Word vectors from the texts alone, by an SVD of their co-occurrence PMI."""
 
 from typing import Any
 
@@ -25,9 +25,9 @@ def cooccurrence_vectors(ids: Ragged, rows: int, size: int, seed: int) -> np.nda
 
     vectors = np.zeros((rows, size), np.float32)
     if counts.nnz:
-        found = _strongest_directions(counts.tocsr(), size, seed)
-        lengths = np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-12)
-        vectors[:, : found.shape[1]] = found / lengths
+        factors = _truncated_svd(counts.tocsr(), size, seed)
+        lengths = np.maximum(np.linalg.norm(factors, axis=1, keepdims=True), 1e-12)
+        vectors[:, : factors.shape[1]] = factors / lengths
     return vectors
 
 
@@ -59,7 +59,7 @@ def _neighbour_counts(ids: Ragged, rows: int) -> Any:
     return total[:, contexts] + total[contexts].T
 
 
-def _strongest_directions(matrix: Any, size: int, seed: int) -> np.ndarray:
+def _truncated_svd(matrix: Any, size: int, seed: int) -> np.ndarray:
     """U √S of a randomised SVD. scikit-learn's takes longer to import than this takes to run."""
     width = min(size + SPARE_DIRECTIONS, *matrix.shape)
     basis = np.random.default_rng(seed).normal(size=(matrix.shape[1], width)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Starting vectors for the vocabulary, from a file, a Hugging Face model or the texts."""
+"""Initial embeddings for the vocabulary, from a file, a Hugging Face model or the texts."""
 
 import logging
 from pathlib import Path
@@ -23,7 +23,7 @@ TRAINABLE_SPREAD = 0.2
 FROZEN_SPREAD = 0.5
 
 
-def starting_vectors(
+def initial_embeddings(
     config: EmbeddingConfig, featurizer: Featurizer, tokens: TokenizedTexts, seed: int
 ) -> np.ndarray | None:
     """(table rows, size), or None where Keras's random start is wanted."""
@@ -33,26 +33,26 @@ def starting_vectors(
         return None
     ids = featurizer.to_ids(tokens).ids
     if config.kind == "cooccurrence":
-        found = cooccurrence_vectors(ids, vocabulary.table_rows, config.size, seed)
+        vectors = cooccurrence_vectors(ids, vocabulary.table_rows, config.size, seed)
     elif config.kind == "huggingface":
-        found = huggingface_vectors(path, vocabulary.ids, vocabulary.table_rows, config.size)
+        vectors = huggingface_vectors(path, vocabulary.ids, vocabulary.table_rows, config.size)
     else:
-        found = _read_vectors(Path(path).expanduser(), featurizer)
-        if found.shape[1] != config.size:
+        vectors = _read_vectors(Path(path).expanduser(), featurizer)
+        if vectors.shape[1] != config.size:
             log.info(
-                "embedding.size has no effect: %s has %d numbers a word.", path, found.shape[1]
+                "embedding.size has no effect: %s has %d numbers a word.", path, vectors.shape[1]
             )
 
-    covered = np.count_nonzero(found, axis=1) > 0
+    covered = np.count_nonzero(vectors, axis=1) > 0
     if config.kind != "cooccurrence":
         _report_coverage(path, covered, featurizer, ids)
     spread = TRAINABLE_SPREAD if config.trainable else FROZEN_SPREAD
     if config.kind == "pretrained":
-        spread = found[covered].std()
+        spread = vectors[covered].std()
     elif covered.any():
-        found *= spread / np.sqrt(np.mean(found[covered] ** 2))
-    noise = np.random.default_rng(seed).normal(0, spread / 2, found.shape)
-    return np.where(covered[:, None], found, noise).astype(np.float32)
+        vectors *= spread / np.sqrt(np.mean(vectors[covered] ** 2))
+    noise = np.random.default_rng(seed).normal(0, spread / 2, vectors.shape)
+    return np.where(covered[:, None], vectors, noise).astype(np.float32)
 
 
 def _report_coverage(path: str, covered: np.ndarray, featurizer: Featurizer, ids: Ragged) -> None:

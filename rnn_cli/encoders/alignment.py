@@ -1,4 +1,4 @@
-"""A pair's two texts go through the encoder apart. Here each token meets the other text."""
+"""Soft-align the tokens of a pair's two texts, which the encoder reads separately."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ SHARPNESS = 10  # of the softmax over a token's cosines
 
 @dataclass(frozen=True)
 class AlignedVectors:
-    """A position has [the pair's cosines, its best cosine, its vector less its match, its vector].
+    """The vectors of pairs: [pair's cosines, best cosine, vector minus its match, vector].
 
     Its match is the mean of the other text's vectors, weighted towards those that are like it.
     """
@@ -51,7 +51,7 @@ class AlignedVectors:
         sums = np.zeros((len(self.sides.keys) // 2, self.sides.encoder.width), np.float32)
         for row, total in enumerate(sums):
             total += np.vstack(self._vectors(row)).sum(axis=0)
-        return _unit(sums)
+        return _l2_normalize(sums)
 
     def _vectors(self, row: int) -> tuple[np.ndarray, np.ndarray]:
         first, second = (self.sides.of_text(2 * row + n).astype(np.float32) for n in (0, 1))
@@ -70,10 +70,10 @@ class AlignedVectors:
 
 def _cosines(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """That of the two means and each side's mean best one, and then those of every two tokens."""
-    cosines = _unit(first) @ _unit(second).T
+    cosines = _l2_normalize(first) @ _l2_normalize(second).T
     if not cosines.size:
         return np.zeros(PAIR_CHANNELS, np.float32), cosines
-    of_means = _unit(first.sum(axis=0)) @ _unit(second.sum(axis=0))
+    of_means = _l2_normalize(first.sum(axis=0)) @ _l2_normalize(second.sum(axis=0))
     return np.array([of_means, cosines.max(axis=1).mean(), cosines.max(axis=0).mean()]), cosines
 
 
@@ -81,5 +81,5 @@ def _weighted_mean(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return weights @ vectors / np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def _l2_normalize(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.sqrt(np.maximum((vectors * vectors).sum(axis=-1, keepdims=True), 1e-24))

@@ -16,7 +16,7 @@ import numpy as np
 from rnn_cli.system.onnx_builder import DOUBLE, Graph, quantize
 
 MAX_POSITIONS = 20_000  # a table of more rows is that of the pieces
-OWN_OPERATORS = "com.microsoft"  # onnxruntime's, in Python and in Node alike
+ORT_DOMAIN = "com.microsoft"  # onnxruntime's, in Python and in Node alike
 GELU_INPUT_STEP = 1 / 64
 GELU_OUTPUT_STEP = 1 / 256
 MIN_GELU = -0.17
@@ -24,7 +24,7 @@ GELU_ZERO = 16  # the byte that stands for 0 after a GELU, which is hardly ever 
 
 
 class Heads(NamedTuple):
-    number: int
+    num_heads: int
     width: int  # of each
     windows: str  # how many, as a list of one
 
@@ -48,7 +48,7 @@ class Blocks:
             return self.graph("Gather", table, ids)
         return self.graph.gather_quantized_rows(table, ids)
 
-    def normalise(self, x: str, name: str, epsilon: float) -> str:
+    def layer_norm(self, x: str, name: str, epsilon: float) -> str:
         g = self.graph
 
         def mean(values: str) -> str:
@@ -65,8 +65,8 @@ class Blocks:
         no result lies near the middle of two steps."""
         g = self.graph
         if self.weight_bits == 32:
-            return g("Gelu", x, domain=OWN_OPERATORS)
-        result = g("Gelu", self._on_grid(x, GELU_INPUT_STEP), domain=OWN_OPERATORS)
+            return g("Gelu", x, domain=ORT_DOMAIN)
+        result = g("Gelu", self._on_grid(x, GELU_INPUT_STEP), domain=ORT_DOMAIN)
         return self._on_grid(result, GELU_OUTPUT_STEP)
 
     def _on_grid(self, x: str, step: float) -> str:
@@ -83,7 +83,7 @@ class Blocks:
         """`x` has each token's query, key and value. `bias` is added to the scores, which are
         (windows, heads, queries, keys). `angles` are for rotary positions."""
         g = self.graph
-        shape = g("Concat", heads.windows, [-1, 3, heads.number, heads.width], axis=0)
+        shape = g("Concat", heads.windows, [-1, 3, heads.num_heads, heads.width], axis=0)
         by_head = g("Transpose", g("Reshape", x, shape), perm=[2, 0, 3, 1, 4])
         parts = self.split(by_head, 3, axis=0)  # each (1, windows, heads, length, width)
         parts[0] = g("Mul", parts[0], np.float32(heads.width**-0.5))
@@ -94,7 +94,7 @@ class Blocks:
         scores = g("MatMul", query, g("Transpose", key, perm=[0, 1, 2, 4, 3]))
         mixed = g.to_float(g("MatMul", g("Softmax", g("Add", scores, bias)), value))
         by_token = g("Transpose", mixed, perm=[0, 1, 3, 2, 4])
-        return g("Reshape", by_token, [-1, heads.number * heads.width])
+        return g("Reshape", by_token, [-1, heads.num_heads * heads.width])
 
     def _rotated(self, x: str, angles: np.ndarray) -> str:
         """`angles` is (the longest window, half a head's width)."""
@@ -112,7 +112,7 @@ class Blocks:
         if self.weight_bits == 32:
             return g("Add", g("MatMul", x, kernel.T), bias)
         if follows_gelu:
-            inputs = self._in_bytes(x, g("ReduceMax", x, [1], keepdims=0), GELU_ZERO)
+            inputs = self._quantize_tokens(x, g("ReduceMax", x, [1], keepdims=0), GELU_ZERO)
             return g("Add", self._product(*inputs, kernel), bias)
         # A few channels can be tens of times as large as the rest, and would leave those a few
         # values each. So the kernel takes over part of their size.
@@ -120,14 +120,14 @@ class Blocks:
         if shrink.min() < 0.5:
             x = g("Mul", x, shrink)
             kernel = kernel / shrink
-        inputs = self._in_bytes(x, g("ReduceMax", g("Abs", x), [1], keepdims=0), 128)
+        inputs = self._quantize_tokens(x, g("ReduceMax", g("Abs", x), [1], keepdims=0), 128)
         return g("Add", self._product(*inputs, kernel), bias)
 
     def _kernel_and_bias(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         kernel = self.weights[f"{name}.weight"]  # (outputs, inputs)
         return kernel, self.weights.get(f"{name}.bias", np.zeros(len(kernel), np.float32))
 
-    def _in_bytes(self, x: str, largest: str, zero: int) -> tuple[str, str, int]:
+    def _quantize_tokens(self, x: str, largest: str, zero: int) -> tuple[str, str, int]:
         """Each token has a scale of its own. One for the whole batch, as onnxruntime's dynamic
         quantisation takes, would let a text's vectors depend on the texts beside it."""
         g = self.graph
@@ -139,7 +139,7 @@ class Blocks:
     def _product(self, x: str, scales: str, zero: int, kernel: np.ndarray) -> str:
         numbers, kernel_scales = quantize(kernel, self.weight_bits)
         inputs: list[Any] = [x, numbers.T, scales, kernel_scales[:, 0], np.uint8(zero)]
-        return self.graph("MatMulIntegerToFloat", *inputs, domain=OWN_OPERATORS)
+        return self.graph("MatMulIntegerToFloat", *inputs, domain=ORT_DOMAIN)
 
 
 def _shrinking_factors(sample: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Each text's vectors by key: in memory while they are few, and on disk between commands."""
+"""A cache of each text's vectors: in memory while they are few, and on disk in SQLite."""
 
 import logging
 import sqlite3
@@ -22,15 +22,15 @@ TEMPORARY = ""  # SQLite's name for a file that goes when it is closed
 
 
 class VectorCache:
-    """The oldest entries make room. Whatever goes wrong, a value is only ever missing."""
+    """A first-in, first-out cache of bytes. Any failure shows only as a miss."""
 
-    def __init__(self, lasting: bool) -> None:
+    def __init__(self, persistent: bool) -> None:
         """Unless it is `lasting`, it keeps nothing for the next command."""
-        self.lasting = lasting
+        self.persistent = persistent
         self._memory: dict[bytes, bytes] = {}
         self._memory_bytes = 0
         self._in_use: set[bytes] = set()
-        self._path = str(cache_dir() / "vectors.sqlite") if lasting else TEMPORARY
+        self._path = str(cache_dir() / "vectors.sqlite") if persistent else TEMPORARY
         self._database: sqlite3.Connection | None = None
         self._was_rebuilt = False
         self._lock = threading.Lock()
@@ -38,7 +38,7 @@ class VectorCache:
     def get(self, key: bytes) -> bytes | None:
         if (value := self._memory.get(key)) is not None:
             return value
-        if not (self.lasting or self._database):
+        if not (self.persistent or self._database):
             return None
         query = "SELECT checksum, CAST(value AS BLOB) FROM vectors WHERE key = ?"
         row = self._attempt(lambda database: database.execute(query, [key]).fetchone())
@@ -50,7 +50,7 @@ class VectorCache:
     def put(self, values: Mapping[bytes, bytes]) -> None:
         rows = []
         for key, value in values.items():
-            if not self._hold(key, value) or self.lasting:
+            if not self._hold(key, value) or self.persistent:
                 rows.append((key, zlib.crc32(value), value))
         if rows:
             self._attempt(lambda database: self._write(database, rows))
@@ -113,9 +113,9 @@ class VectorCache:
 _open_caches = weakref.WeakValueDictionary[Path, VectorCache]()
 
 
-def lasting_cache() -> VectorCache:
+def persistent_cache() -> VectorCache:
     """One for all who need it now. Its memory is freed when the last of them is done."""
-    return _open_caches.setdefault(cache_dir(), VectorCache(lasting=True))
+    return _open_caches.setdefault(cache_dir(), VectorCache(persistent=True))
 
 
 def _connect(path: str) -> sqlite3.Connection:

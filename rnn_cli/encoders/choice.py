@@ -1,4 +1,4 @@
-"""Which encoder to open: the one that is named, or one that suits the texts."""
+"""Choose the encoder: the one that is named, or one that suits the texts' language."""
 
 import logging
 import re
@@ -25,8 +25,8 @@ SMALL_ENGLISH = HubModel("sentence-transformers/all-MiniLM-L6-v2", 91)
 SMALL_MULTILINGUAL = HubModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 471)
 CHINESE_BERT = HubModel("google-bert/bert-base-chinese", 412)
 # By the value of `features.encoder`, and then by the texts' language.
-Choice = dict[str | None, HubModel]
-CHOICES: dict[str, Choice] = {
+ModelsByLanguage = dict[str | None, HubModel]
+CHOICES: dict[str, ModelsByLanguage] = {
     "auto": {"English": SMALL_ENGLISH, "Chinese": SMALL_MULTILINGUAL, None: SMALL_MULTILINGUAL},
     "auto_large": {
         "English": HubModel("sentence-transformers/all-mpnet-base-v2", 438),
@@ -46,7 +46,10 @@ SAMPLE = 1_000
 
 
 def encoder_files(
-    named: str, texts: Sequence[str], choices: dict[str, Choice], names: Sequence[str] = ()
+    named: str,
+    texts: Sequence[str],
+    choices: dict[str, ModelsByLanguage],
+    names: Sequence[str] = (),
 ) -> ModelFiles:
     """With no texts, the classes' `names` tell the language.
 

@@ -24,7 +24,7 @@ class Dimensions:
 class Family(ABC):
     blocks: Blocks
     config: dict[str, Any]
-    places: str  # 0, 1, ... along a window
+    position_ids: str  # 0, 1, ... along a window
     padding_bias: str  # (windows, 1, 1, length): for attention scores, far below 0 at padding
     longest: int  # window
 
@@ -50,7 +50,7 @@ class Family(ABC):
         """(windows, length) to (tokens, width)."""
 
     @abstractmethod
-    def layer(self, x: str, number: int) -> str: ...
+    def layer(self, x: str, index: int) -> str: ...
 
     def output(self, x: str) -> str:
         """What to read of a layer."""
@@ -67,7 +67,7 @@ class Family(ABC):
     def _by_distance(self, table: np.ndarray) -> str:
         """The padding's bias and another, from (2 × longest - 1, heads) for each distance."""
         g = self.blocks.graph
-        distances = g("Sub", self.places, g("Unsqueeze", self.places, [1]))
+        distances = g("Sub", self.position_ids, g("Unsqueeze", self.position_ids, [1]))
         rows = g("Add", distances, self.longest - 1)
         return g("Add", self.padding_bias, g("Gather", table.T.astype(np.float64), rows, axis=1))
 
@@ -91,12 +91,12 @@ class Bert(Family):
         positions = weights["embeddings.position_embeddings.weight"][self.first_position :]
         first_kind = weights.get("embeddings.token_type_embeddings.weight", [np.float32(0)])[0]
         words = self.blocks.rows(weights["embeddings.word_embeddings.weight"], ids)
-        x = g("Add", words, g("Gather", positions[: self.longest] + first_kind, self.places))
+        x = g("Add", words, g("Gather", positions[: self.longest] + first_kind, self.position_ids))
         return self._normalise(self._as_rows(x), "embeddings.LayerNorm")
 
-    def layer(self, x: str, number: int) -> str:
+    def layer(self, x: str, index: int) -> str:
         blocks = self.blocks
-        name = self.layer_name.format(number)
+        name = self.layer_name.format(index)
         projected = blocks.dense(x, *(f"{name}.{part}" for part in self.query_key_value))
         mixed = blocks.attention(projected, self.heads, self.attention_bias)
         update = blocks.dense(mixed, f"{name}.{self.attention_output}")
@@ -110,11 +110,11 @@ class Bert(Family):
         return self.padding_bias
 
     def _normalise(self, x: str, name: str) -> str:
-        return self.blocks.normalise(x, name, float(self.config.get("layer_norm_eps", 1e-12)))
+        return self.blocks.layer_norm(x, name, float(self.config.get("layer_norm_eps", 1e-12)))
 
 
 class Roberta(Bert):
-    """XLM-R too."""
+    """RoBERTa and XLM-R."""
 
     required: ClassVar = Bert.required | {"pad_token_id": 1}
     first_position = 2  # they are counted from after the padding's id
@@ -133,7 +133,7 @@ class DistilBert(Bert):
 
 
 class Mpnet(Roberta):
-    """Each head also has a bias for how far a key is from its query."""
+    """MPNet, whose attention heads have a relative-position bias."""
 
     required: ClassVar = Roberta.required | {"relative_attention_num_buckets": 32}
     query_key_value = tuple(f"attention.attn.{part}" for part in "qkv")
@@ -151,7 +151,7 @@ class Mpnet(Roberta):
 
 
 class ModernBert(Family):
-    """It normalises before each block, rotates for positions, and mostly attends nearby."""
+    """ModernBERT: pre-norm, with rotary positions and mostly local attention."""
 
     layer_name = "layers.{}"
     required: ClassVar = {"hidden_activation": "gelu"}
@@ -160,12 +160,12 @@ class ModernBert(Family):
         words = self.blocks.rows(self.blocks.weights["embeddings.tok_embeddings.weight"], ids)
         return self._normalise(self._as_rows(words), "embeddings.norm")
 
-    def layer(self, x: str, number: int) -> str:
+    def layer(self, x: str, index: int) -> str:
         blocks = self.blocks
         g = blocks.graph
-        name = self.layer_name.format(number)
-        is_global = self._is_global(number)
-        normal = self._normalise(x, f"{name}.attn_norm") if number else x
+        name = self.layer_name.format(index)
+        is_global = self._is_global(index)
+        normal = self._normalise(x, f"{name}.attn_norm") if index else x
         projected = blocks.dense(normal, f"{name}.attn.Wqkv")
         bias = self.padding_bias if is_global else self._nearby_only
         mixed = blocks.attention(projected, self.heads, bias, self._angles(is_global))
@@ -177,10 +177,10 @@ class ModernBert(Family):
     def output(self, x: str) -> str:
         return self._normalise(x, "final_norm")
 
-    def _is_global(self, number: int) -> bool:
+    def _is_global(self, index: int) -> bool:
         if kinds := self.config.get("layer_types"):
-            return kinds[number] == "full_attention"
-        return number % self.config["global_attn_every_n_layers"] == 0
+            return kinds[index] == "full_attention"
+        return index % self.config["global_attn_every_n_layers"] == 0
 
     def _angles(self, is_global: bool) -> np.ndarray:
         if by_kind := self.config.get("rope_parameters"):  # as transformers saves it from 5.0
@@ -196,7 +196,7 @@ class ModernBert(Family):
         return self._by_distance(-1e4 * is_far[:, None])
 
     def _normalise(self, x: str, name: str) -> str:
-        return self.blocks.normalise(x, name, float(self.config.get("norm_eps", 1e-5)))
+        return self.blocks.layer_norm(x, name, float(self.config.get("norm_eps", 1e-5)))
 
 
 # By the `model_type` in config.json.

@@ -1,4 +1,4 @@
-"""An encoder's weights as an ONNX graph from piece ids to their vectors in context.
+"""Build an ONNX graph from an encoder's weights, from piece ids to contextual vectors.
 
 `ids` is int64 (batch, time), padded on the right with -1, and `vectors` is (batch, time, width).
 The graph cuts a long text into windows, and puts the model's start and end marks around each.
@@ -25,8 +25,8 @@ _SHARED_WEIGHTS = ("embeddings.", "encoder.relative", "final_norm.")
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How an encoder is to read texts."""
+class EncoderSpec:
+    """An encoder's architecture, special tokens, window length and output layers."""
 
     family: type[Family]
     config: dict[str, Any]
@@ -38,29 +38,29 @@ class Reading:
 
 
 def encoder_graph(
-    files: ModelFiles, reading: Reading, weight_bits: int, sample_ids: np.ndarray
+    files: ModelFiles, spec: EncoderSpec, weight_bits: int, sample_ids: np.ndarray
 ) -> bytes:
     """Below 32 bits, the exact model first reads `sample_ids` to show which channels are large."""
-    weights = _weights(files, max(reading.layers))
+    weights = _weights(files, max(spec.layers))
     try:
         # Half of XLM-R large is its table of pieces, of which the sample needs a few rows.
-        used = np.unique([0, *reading.opening, reading.closing, *sample_ids])
+        used = np.unique([0, *spec.opening, spec.closing, *sample_ids])
         exact = Blocks(Graph(), weights, 32, only_ids=None if weight_bits == 32 else used)
-        _read_in_windows(exact, reading)
+        _add_windowed_encoder(exact, spec)
         if sum(constant.ByteSize() for constant in exact.graph.constants) > MAX_BYTES:
             raise RnnError(
                 f"{files.name} is too large: its layers are over ONNX's limit of 2 GB. Choose a "
                 "smaller model, or lower layers with features.encoder_layers."
             )
         if weight_bits == 32:
-            return _serialised(exact, reading)
+            return _serialised(exact, spec)
         samples = _dense_inputs(exact, sample_ids)
         del exact
         rounded = Blocks(Graph(), weights, weight_bits, samples=samples)
-        _read_in_windows(rounded, reading)
+        _add_windowed_encoder(rounded, spec)
     except (KeyError, ValueError, TypeError) as error:
         raise RnnError(f"{files.name} is not a whole encoder: it lacks {error}.") from error
-    return _serialised(rounded, reading)
+    return _serialised(rounded, spec)
 
 
 def _weights(files: ModelFiles, depth: int) -> dict[str, np.ndarray]:
@@ -78,33 +78,33 @@ def _plain_name(name: str) -> str:
     return _OWNER.sub("", name).replace(".gamma", ".weight").replace(".beta", ".bias")
 
 
-def _read_in_windows(blocks: Blocks, reading: Reading) -> None:
+def _add_windowed_encoder(blocks: Blocks, spec: EncoderSpec) -> None:
     g = blocks.graph
     time = g.axis_length("ids", 1)
-    first = len(reading.opening)
-    window = g("Min", time, [reading.longest - first - 1])
+    first = len(spec.opening)
+    window = g("Min", time, [spec.longest - first - 1])
     filling = g("Concat", [0, 0, 0], g("Mod", g("Neg", time), window), axis=0)
     ids = g("Reshape", g("Pad", "ids", filling, -1), g("Concat", [-1], window, axis=0))
     last = g("Add", g("ReduceSum", g("Cast", g("GreaterOrEqual", ids, 0), to=INT64), [1]), first)
-    ids = g("Pad", g("Max", ids, 0), [0, 0, 0, 1], reading.closing)
-    for mark in reversed(reading.opening):
+    ids = g("Pad", g("Max", ids, 0), [0, 0, 0, 1], spec.closing)
+    for mark in reversed(spec.opening):
         ids = g("Pad", ids, [0, 1, 0, 0], mark)  # in the end (windows, first + window + 1)
     indices = g.arange(g.axis_length(ids, 1))
-    ids = g("Where", g("Equal", indices, last), reading.closing, ids)
+    ids = g("Where", g("Equal", indices, last), spec.closing, ids)
     is_padding = g("Unsqueeze", g("Cast", g("Greater", indices, last), to=DOUBLE), [1, 2])
     padding_bias = g("Mul", is_padding, np.float64(-1e9))
 
-    encoder = reading.family(blocks, reading.config, indices, padding_bias, reading.longest)
+    encoder = spec.family(blocks, spec.config, indices, padding_bias, spec.longest)
     x = encoder.embed(ids)
     chosen = []
-    for number in range(max(reading.layers)):
-        x = encoder.layer(x, number)
-        if number + 1 in reading.layers:
+    for index in range(max(spec.layers)):
+        x = encoder.layer(x, index)
+        if index + 1 in spec.layers:
             chosen.append(encoder.output(x))
 
     width = encoder.dimensions.width
     by_window = g("Reshape", g("Mean", *chosen), g("Concat", g("Shape", ids), [width], axis=0))
-    if reading.pools_by_first:
+    if spec.pools_by_first:
         is_token = g("And", g("GreaterOrEqual", indices, first), g("Less", indices, last))
         by_window = _with_mean_of_first(g, by_window, is_token)
     by_text = g("Concat", g.axis_length("ids", 0), [-1, width], axis=0)
@@ -127,8 +127,8 @@ def _dense_inputs(exact: Blocks, ids: np.ndarray) -> dict[str, np.ndarray]:
     return dict(zip(exact.dense_inputs, model.outputs(tensors, {"ids": ids[None]}), strict=True))
 
 
-def _serialised(blocks: Blocks, reading: Reading) -> bytes:
-    width = reading.family.dimensions_in(reading.config).width
+def _serialised(blocks: Blocks, spec: EncoderSpec) -> bytes:
+    width = spec.family.dimensions_in(spec.config).width
     return blocks.graph.serialize([_ids()], [value_info("vectors", "batch", "time", width)])
 
 

@@ -1,4 +1,4 @@
-"""A model's files, from a folder, the hub's cache or the hub."""
+"""Find a model's files in a folder, in the hub's cache or on the hub."""
 
 import json
 import logging
@@ -25,7 +25,7 @@ WORTH_MENTIONING = 10_000_000  # bytes of a download
 
 
 class ModelFiles:
-    """`named` is a folder, a hub name or `name@revision`. `key` is the setting that gave it."""
+    """The files of a folder, a hub name or `name@revision`, which the setting `key` gave."""
 
     def __init__(self, named: str, key: str) -> None:
         self.key = key
@@ -36,12 +36,12 @@ class ModelFiles:
     def path(self, *choices: str) -> Path:
         """The first of these files that the model has. The network is the last resort."""
         for look in (self._local,) if self.folder else (self._local, self._download):
-            if found := next(filter(None, map(look, choices)), None):
-                return found
+            if local_path := next(filter(None, map(look, choices)), None):
+                return local_path
         pickles = " Pickled weights (.bin, .pt) are never read." if WEIGHTS in choices else ""
         missing = f"{self.name} has no {choices[0]}.{pickles}"
         if not self.folder and choices[0] == "config.json":  # so it is no model at all
-            missing = self._explained(FileNotFoundError("it has no config.json"))
+            missing = self._explain_error(FileNotFoundError("it has no config.json"))
         raise RnnError(f"{self.key}: {missing}")
 
     def json(self, name: str) -> dict[str, Any]:
@@ -177,9 +177,9 @@ class ModelFiles:
         try:
             yield
         except Exception as error:  # the client passes on those of its HTTP library
-            raise RnnError(f"{self.key}: {self._explained(error)}") from error
+            raise RnnError(f"{self.key}: {self._explain_error(error)}") from error
 
-    def _explained(self, error: BaseException) -> str:
+    def _explain_error(self, error: BaseException) -> str:
         from huggingface_hub import errors
 
         causes = list(_causes(error))

@@ -1,12 +1,12 @@
-"""A model's files into a `PretrainedEncoder`."""
+"""Open a model's files as a `PretrainedEncoder`."""
 
 from collections.abc import Sequence
 
 from rnn_cli.encoders.choice import family_of
 from rnn_cli.encoders.encoder import PretrainedEncoder
-from rnn_cli.encoders.graph import Reading, encoder_graph
+from rnn_cli.encoders.graph import EncoderSpec, encoder_graph
 from rnn_cli.encoders.hub import ModelFiles
-from rnn_cli.encoders.tokenizer import marks_of, tokenizer_of
+from rnn_cli.encoders.tokenizer import special_token_ids, tokenizer_of
 from rnn_cli.errors import RnnError
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.text.pieces import HFTokenizer
@@ -31,18 +31,18 @@ def open_encoder(
     dimensions = family.dimensions_in(config)
     tokenizer = tokenizer_of(files)
     pieces = HFTokenizer.from_document(tokenizer)
-    own_limit = files.sentence_settings.get("max_seq_length") or MAX_WINDOW_LENGTH
+    max_length = files.sentence_settings.get("max_seq_length") or MAX_WINDOW_LENGTH
     chosen_layers = _chosen_layers(layers, files, dimensions.depth)
     is_sentence_layer = files.is_sentence_model and chosen_layers == (dimensions.depth,)
-    first_mark, last_mark = marks_of(files.name, tokenizer)
+    first_mark, last_mark = special_token_ids(files.name, tokenizer)
     prompt = pieces.token_ids(pieces.tokenize_batch([files.prompt.strip()])).values.tolist()
-    reading = Reading(
+    spec = EncoderSpec(
         family=family,
         config=config,
         opening=(first_mark, *prompt),
         closing=last_mark,
         pools_by_first=is_sentence_layer and files.pooling == "cls",
-        longest=min(dimensions.positions, own_limit, MAX_WINDOW_LENGTH),
+        longest=min(dimensions.positions, max_length, MAX_WINDOW_LENGTH),
         layers=chosen_layers,
     )
     weight_bits = SAFE_WEIGHT_BITS if quantised else 32
@@ -53,7 +53,7 @@ def open_encoder(
         width=dimensions.width,
         gives_sentence_vectors=is_sentence_layer and files.pooling in ("mean", "cls"),
         pieces=pieces,
-        model=OnnxModel(encoder_graph(files, reading, weight_bits, sample_ids)),
+        model=OnnxModel(encoder_graph(files, spec, weight_bits, sample_ids)),
     )
 
 

@@ -1,4 +1,4 @@
-"""Puts texts through an encoder, each only once."""
+"""Encode texts in batches, each only once, through a cache."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rnn_cli.encoders.cache import VectorCache, lasting_cache
+from rnn_cli.encoders.cache import VectorCache, persistent_cache
 from rnn_cli.encoders.encoder import PretrainedEncoder
 from rnn_cli.system.progress_bar import progress_bar
 from rnn_cli.system.threads import run_in_threads, thread_count
@@ -26,39 +26,39 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 BATCH_POSITIONS = 384
-BATCHES_FOR_A_THREAD = 12
+BATCHES_PER_THREAD = 12
 LONG_JOB_SECONDS = 20
 
-Texts = dict[bytes, np.ndarray]  # piece ids by key
+IdsByKey = dict[bytes, np.ndarray]  # piece ids by key
 
 
-class Standard(NamedTuple):
-    """Each is (width,). `(vector - centre) * factor` has a mean of 0 and a spread of about 1."""
+class Standardizer(NamedTuple):
+    """Centres and scales vectors: `(vector - centre) * factor`, each of shape (width,)."""
 
     centre: np.ndarray
     factor: np.ndarray
 
     @classmethod
-    def of(cls, vectors: np.ndarray) -> Standard:
+    def of(cls, vectors: np.ndarray) -> Standardizer:
         variances = vectors.var(axis=0)
         floor = 0.1 * np.median(variances) + 1e-6  # some channels never vary
         return cls(vectors.mean(axis=0), 1 / np.sqrt(variances + floor))
 
-    def applied_to(self, vectors: Any) -> Any:
+    def transform(self, vectors: Any) -> Any:
         return (vectors - self.centre) * self.factor
 
 
 @dataclass(frozen=True)
 class TokenVectors:
-    """The vectors of some texts, in float16. They lie in a cache, and may outgrow the memory."""
+    """The token vectors of some texts, in float16. They live in a cache, and may exceed memory."""
 
     encoder: PretrainedEncoder
     cache: VectorCache
     keys: list[bytes]  # of each text
-    texts: Texts
-    kept: Ragged | None = None  # the places of the pieces that are wanted, if not all are
+    texts: IdsByKey
+    kept: Ragged | None = None  # the indices of the pieces that are wanted, if not all are
 
-    standard: Standard | None = None
+    standard: Standardizer | None = None
 
     def of_text(self, row: int) -> np.ndarray:
         """(tokens, width)"""
@@ -66,7 +66,7 @@ class TokenVectors:
         if self.kept is not None:
             start = self.kept.starts[row]
             vectors = vectors[self.kept.values[start : start + self.kept.lengths[row]]]
-        return self.standard.applied_to(vectors) if self.standard else vectors
+        return self.standard.transform(vectors) if self.standard else vectors
 
     def _of_pieces(self, row: int) -> np.ndarray:
         key = self.keys[row]
@@ -97,26 +97,26 @@ class TokenVectors:
         return vars(self) | {"cache": values}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, cache=VectorCache(lasting=False))
+        vars(self).update(state, cache=VectorCache(persistent=False))
         self.cache.put(state["cache"])
 
 
 def read_vectors(encoder: PretrainedEncoder, ids: Ragged, cache: bool) -> TokenVectors:
     """`ids` are the tokenizer's own. With `cache`, the vectors last, and a bar shows."""
-    store = lasting_cache() if cache else VectorCache(lasting=False)
+    store = persistent_cache() if cache else VectorCache(persistent=False)
     salt = encoder.model.digest if cache else b""
     arrays = Ragged(ids.values.astype(np.int64), ids.lengths).arrays()
     keys = [hashlib.sha256(salt + text.tobytes()).digest()[:16] for text in arrays]
     texts = dict(zip(keys, arrays, strict=True))
-    unread = {key: text for key, text in texts.items() if len(text) and store.get(key) is None}
-    with _announced(unread if cache else {}) as advance:
-        for vectors in _encode(encoder, unread):
+    missing = {key: text for key, text in texts.items() if len(text) and store.get(key) is None}
+    with _encoding_progress(missing if cache else {}) as advance:
+        for vectors in _encode(encoder, missing):
             store.put(vectors)
-            advance(sum(len(unread[key]) for key in vectors))
+            advance(sum(len(missing[key]) for key in vectors))
     return TokenVectors(encoder, store, keys, texts)
 
 
-def _encode(encoder: PretrainedEncoder, texts: Texts) -> Iterator[dict[bytes, bytes]]:
+def _encode(encoder: PretrainedEncoder, texts: IdsByKey) -> Iterator[dict[bytes, bytes]]:
     """Only texts of one length share a batch, so that no bit depends on the others."""
     batches = []
     by_length = sorted(texts, key=lambda key: len(texts[key]))
@@ -124,18 +124,18 @@ def _encode(encoder: PretrainedEncoder, texts: Texts) -> Iterator[dict[bytes, by
         keys = list(group)
         size = max(BATCH_POSITIONS // length, 1)
         batches += [keys[start : start + size] for start in range(0, len(keys), size)]
-    rounds = -(-len(batches) // (BATCHES_FOR_A_THREAD * thread_count()))
+    rounds = -(-len(batches) // (BATCHES_PER_THREAD * thread_count()))
     for first in range(rounds):  # each has all lengths, so the first foretells the others
         yield _encode_batches(encoder, batches[first::rounds], texts)
 
 
 def _encode_batches(
-    encoder: PretrainedEncoder, batches: list[list[bytes]], texts: Texts
+    encoder: PretrainedEncoder, batches: list[list[bytes]], texts: IdsByKey
 ) -> dict[bytes, bytes]:
     vectors: dict[bytes, bytes] = {}
 
-    def work(number: int) -> None:
-        keys = batches[number]
+    def work(index: int) -> None:
+        keys = batches[index]
         batch = encoder.model("vectors", ids=np.stack([texts[key] for key in keys]))
         for key, text in zip(keys, batch.astype(np.float16), strict=True):
             vectors[key] = text.tobytes()
@@ -145,7 +145,7 @@ def _encode_batches(
 
 
 @contextmanager
-def _announced(texts: Texts) -> Iterator[Callable[[int], None]]:
+def _encoding_progress(texts: IdsByKey) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with each count of positions read."""
     positions = sum(map(len, texts.values()))
     started = time.perf_counter()

@@ -1,4 +1,4 @@
-"""A pretrained model's tokenizer, as its own files describe it."""
+"""Load a pretrained model's tokenizer from its own files."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def tokenizer_of(files: ModelFiles) -> dict[str, Any]:
     return document
 
 
-def marks_of(name: str, tokenizer: dict[str, Any]) -> tuple[int, int]:
+def special_token_ids(name: str, tokenizer: dict[str, Any]) -> tuple[int, int]:
     """The ids around a text. The vocabulary plays no part in them, and is slow to compile."""
     empty = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
     bare = {"version": "1.0", "model": empty, "post_processor": tokenizer.get("post_processor")}

@@ -10,7 +10,7 @@ from typing import Any
 from rnn_cli.data.schema import Dialect, Schema
 from rnn_cli.errors import RnnError
 from rnn_cli.features.forward import OnnxNetwork
-from rnn_cli.readers.applying import named_rows
+from rnn_cli.readers.applying import parse_keyed_rows
 from rnn_cli.system.onnx_model import OnnxModel
 
 
@@ -40,7 +40,7 @@ class ExportedModel:
     def predict(self, row: dict[str, Any]) -> dict[str, Any]:
         """Return the prediction for one row, as `rnn predict --json` prints it."""
         try:
-            inputs = named_rows([row], self.dialect, self.schema)
+            inputs = parse_keyed_rows([row], self.dialect, self.schema)
             self.task.check_inputs(self.featurizer, inputs)
         except RnnError as error:
             raise ValueError(str(error).replace("Row 1", "The row", 1)) from None

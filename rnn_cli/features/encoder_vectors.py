@@ -7,7 +7,7 @@ import numpy as np
 
 from rnn_cli.encoders.alignment import PAIR_CHANNELS, AlignedVectors
 from rnn_cli.encoders.encoder import PretrainedEncoder
-from rnn_cli.encoders.reading import Standard, TokenVectors, read_vectors
+from rnn_cli.encoders.reading import Standardizer, TokenVectors, read_vectors
 from rnn_cli.features.base import (
     ExportGraph,
     FeatureContext,
@@ -37,7 +37,7 @@ class EncoderVectors(PortableFeature):
     # (some training texts, width): their mean vectors, to tell how strange a new text is.
     reference_vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     # Some channels of a masked language model dwarf the others, and would drown them.
-    standard: Standard | None = None
+    standard: Standardizer | None = None
     joins_unspaced: bool = True  # whether Thai and the like reach the encoder as they were written
     of_pairs: bool = False
     key = "encoder"
@@ -67,7 +67,7 @@ class EncoderVectors(PortableFeature):
             lengths = (texts.tokens.sides if self.of_pairs else texts.tokens.token_indices).lengths
             sample = _sample_evenly(np.flatnonzero(lengths), STANDARD_TEXTS)
             tokens = np.concatenate(list(map(encoded.of_text, sample)), dtype=np.float32)
-            encoded = replace(encoded, standard=Standard.of(tokens))
+            encoded = replace(encoded, standard=Standardizer.of(tokens))
         fitted = replace(self, standard=encoded.standard)
         vectors = AlignedVectors(encoded) if self.of_pairs else encoded
         if self.by_word:
@@ -116,7 +116,7 @@ class EncoderVectors(PortableFeature):
             PretrainedEncoder.load(entry, read),
             entry["by_word"],
             read(REFERENCE_FILE, mapped_array),
-            entry["standard"] and Standard(*np.array(entry["standard"], np.float32)),
+            entry["standard"] and Standardizer(*np.array(entry["standard"], np.float32)),
             entry["joins_unspaced"],
             entry["of_pairs"],
         )
@@ -130,7 +130,7 @@ class EncoderVectors(PortableFeature):
         vectors = graph.include(self.encoder.model.graph, {"ids": export.ids}) + "vectors"
         rounded = graph("Cast", graph("Cast", vectors, to=FLOAT16), to=FLOAT)  # as in training
         if self.standard:
-            rounded = self.standard.applied_to(Traced(graph, rounded)).name
+            rounded = self.standard.transform(Traced(graph, rounded)).name
         return graph("Mul", rounded, graph.mask)
 
     def known_mask(self, unique_tokens: list[str]) -> np.ndarray | None:

@@ -14,7 +14,7 @@ from rnn_cli.data.split_groups import with_split_groups
 from rnn_cli.errors import RnnError, RowError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
-from rnn_cli.readers.advice import with_tried_advice
+from rnn_cli.readers.advice import read_with_checked_suggestions
 from rnn_cli.readers.reading import read_dataset
 from rnn_cli.runs.run import Run
 from rnn_cli.tasks.base import BaselineData
@@ -99,9 +99,9 @@ def load_evaluation_set(
         return EvaluationSet(splits.test, run.data.note, splits)
 
     def read(settings: DataConfig, most_rows: int | None) -> Dataset:
-        return read_dataset(source, replace(run.reading(settings), most_rows=most_rows))
+        return read_dataset(source, replace(run.reading(settings), max_rows=most_rows))
 
-    dataset = with_tried_advice(read, settings)
+    dataset = read_with_checked_suggestions(read, settings)
     rows = with_split_groups(dataset.rows_to_score)
     return EvaluationSet(
         rows.align_as_test(run.data.schema.labels, allow_unknown_labels), dataset.note

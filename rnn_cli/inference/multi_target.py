@@ -15,7 +15,7 @@ from rnn_cli.errors import RnnError, format_list
 from rnn_cli.inference.agreement import TargetConstraints, lowered
 from rnn_cli.inference.input_warnings import InputWarnings
 from rnn_cli.inference.predictor import PredictOptions, SavedPredictor
-from rnn_cli.readers.memory import inputs_in
+from rnn_cli.readers.memory import to_inputs
 from rnn_cli.tasks.base import Prediction
 from rnn_cli.tasks.formatter import ResultFormatter
 
@@ -54,7 +54,7 @@ class MultiTargetPredictor(Generic[One]):
     def predict(self, texts: Any, explain: bool | str = False, **options: Any) -> list[Prediction]:
         """As one model's, but the answers are under "targets"."""
         input_warnings = InputWarnings()
-        inputs = inputs_in(texts, self.schema, self.dialect)
+        inputs = to_inputs(texts, self.schema, self.dialect)
         predictions = self.predict_inputs(
             inputs, self.resolve_options(explain, **options), input_warnings
         )

@@ -18,7 +18,7 @@ from rnn_cli.inference.explanation import BUDGET, explain_row
 from rnn_cli.inference.input_warnings import InputWarnings, OODThresholds
 from rnn_cli.inference.pseudo_labels import PseudoLabelCalibrator
 from rnn_cli.inference.thresholds import threshold_for_precision
-from rnn_cli.readers.memory import inputs_in
+from rnn_cli.readers.memory import to_inputs
 from rnn_cli.runs.files import FOR_PREDICTION, ONNX, load_featurizer, load_run_task
 from rnn_cli.runs.run import OOD_THRESHOLDS_FILE, PSEUDO_LABELS_FILE, Run
 from rnn_cli.system.onnx_model import OnnxModel
@@ -94,7 +94,7 @@ class Predictor:
         return predictions
 
     def to_inputs(self, data: Any) -> Inputs:
-        return inputs_in(data, self.schema, self.dialect)
+        return to_inputs(data, self.schema, self.dialect)
 
     def supports_option(self, option: str, value: Any) -> bool:
         """Return whether a prediction option applies to this model."""

@@ -1,4 +1,4 @@
-"""A recurrence straight on an embedding table, with `x W + b` worked out once for each token.
+"""A recurrence on an embedding table, which computes `x W + b` once per distinct token.
 
 A chunk of reviews repeats each of its tokens about three times, and `x W` is most of a small
 layer's arithmetic. The driver sees a layer with no input, and a bias that depends on the token.

@@ -79,10 +79,10 @@ def gru_backward(
 
 
 @dataclass(frozen=True)
-class Cell:
+class CellKernel:
     forward: Callable[..., Step]
     backward: Callable[..., Step]
-    # For each gate in Keras's order, the sum that its share of `W`, and of `U`, feeds.
+    # For each gate in Keras's order, the sum that its block of `W`, and of `U`, feeds.
     # `W` feeds a run of sums from the first, and `U` a run up to the last.
     input_slots: tuple[int, ...]
     state_slots: tuple[int, ...]
@@ -94,7 +94,7 @@ class Cell:
 
 
 CELLS = {
-    "simple_rnn": Cell(simple_rnn_forward, simple_rnn_backward, (0,), (0,)),
-    "lstm": Cell(lstm_forward, lstm_backward, (0, 1, 2, 3), (0, 1, 2, 3), has_memory=True),
-    "gru": Cell(gru_forward, gru_backward, (1, 2, 0), (1, 2, 3)),
+    "simple_rnn": CellKernel(simple_rnn_forward, simple_rnn_backward, (0,), (0,)),
+    "lstm": CellKernel(lstm_forward, lstm_backward, (0, 1, 2, 3), (0, 1, 2, 3), has_memory=True),
+    "gru": CellKernel(gru_forward, gru_backward, (1, 2, 0), (1, 2, 3)),
 }

@@ -1,4 +1,4 @@
-"""Compiles a kernel once for each machine."""
+"""Compile each kernel once per machine, and cache it."""
 
 import logging
 import threading
@@ -43,7 +43,7 @@ def compiled(name: str, *functions: Kernel) -> list[Kernel]:
 
 
 class _CheckedCache(FunctionCache):
-    """Numba runs whatever its cache holds, and fails if it cannot write there."""
+    """A Numba cache that verifies checksums before loading, and tolerates failed writes."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Counts n-grams in a hash table, which is several times as fast as sorting them."""
+"""Count n-grams in a hash table, which is several times as fast as sorting them."""
 
 from functools import cache
 
@@ -36,27 +36,29 @@ def count_out_of_fold(
 
 @cache
 def _kernels() -> list[Kernel]:
-    return compiled("counting", _number, _count)
+    return compiled("counting", _index_keys, _count)
 
 
-def _number(keys: np.ndarray, slots: np.ndarray, distinct: np.ndarray, numbers: np.ndarray) -> int:
+def _index_keys(
+    keys: np.ndarray, slots: np.ndarray, distinct: np.ndarray, key_ids: np.ndarray
+) -> int:
     """A slot holds a key's number plus 1, and 0 while it is free."""
-    found = 0
+    count = 0
     last = len(slots) - 1
     for position, key in enumerate(keys):
         slot = np.int64(key >> np.uint64(24)) & last
         while slots[slot] and distinct[slots[slot] - 1] != key:
             slot = (slot + 1) & last
         if not slots[slot]:
-            distinct[found] = key
-            found += 1
-            slots[slot] = found
-        numbers[position] = slots[slot] - 1
-    return found
+            distinct[count] = key
+            count += 1
+            slots[slot] = count
+        key_ids[position] = slots[slot] - 1
+    return count
 
 
 def _count(
-    numbers: np.ndarray,
+    key_ids: np.ndarray,
     starts: np.ndarray,
     encoded_labels: np.ndarray,
     order: np.ndarray,  # the texts, fold after fold
@@ -72,17 +74,17 @@ def _count(
         for text in texts:
             for position in range(starts[text], starts[text + 1]):
                 for index in range(width):
-                    others[position, index] = sums[numbers[position], index]
+                    others[position, index] = sums[key_ids[position], index]
         for text in texts:
-            for number in numbers[starts[text] : starts[text + 1]]:
-                if last_text[number] != text:
-                    last_text[number] = text
+            for key_id in key_ids[starts[text] : starts[text + 1]]:
+                if last_text[key_id] != text:
+                    last_text[key_id] = text
                     for index in range(width):
-                        sums[number, index] += encoded_labels[text, index]
+                        sums[key_id, index] += encoded_labels[text, index]
         for text in texts:  # unsigned numbers wrap around here, and come back below
             for position in range(starts[text], starts[text + 1]):
                 for index in range(width):
-                    others[position, index] -= sums[numbers[position], index]
-    for position, number in enumerate(numbers):
+                    others[position, index] -= sums[key_ids[position], index]
+    for position, key_id in enumerate(key_ids):
         for index in range(width):
-            others[position, index] += sums[number, index]
+            others[position, index] += sums[key_id, index]

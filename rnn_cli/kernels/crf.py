@@ -12,14 +12,18 @@ import numpy as np
 from rnn_cli.kernels.compiling import Kernel, compiled
 from rnn_cli.system.threads import run_in_threads
 
-LOWEST = -200.0  # below a position's best score, so that a product of odds never reaches 0
-POSITIONS_IN_A_JOB = 2_000
+MIN_RELATIVE_SCORE = (
+    -200.0
+)  # below a position's best score, so that a product of odds never reaches 0
+POSITIONS_PER_JOB = 2_000
 
 
 class Posterior(NamedTuple):
     marginals: np.ndarray  # (positions, tags): the probability of each tag there
-    log_totals: np.ndarray  # (texts,): of the exponentials of all paths' scores
-    moves: np.ndarray  # (tags, tags): how often each transition is expected, in all the texts
+    log_partitions: np.ndarray  # (texts,): of the exponentials of all paths' scores
+    transition_counts: (
+        np.ndarray
+    )  # (tags, tags): how often each transition is expected, in all the texts
 
 
 class Loss(NamedTuple):
@@ -30,22 +34,30 @@ class Loss(NamedTuple):
 
 def forward_backward(scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray) -> Posterior:
     best = scores.max(axis=1, keepdims=True)
-    odds = np.exp(np.maximum(scores - best, LOWEST), dtype=np.float64)
+    odds = np.exp(np.maximum(scores - best, MIN_RELATIVE_SCORE), dtype=np.float64)
     step_odds = np.exp(transitions, dtype=np.float64)
     reversed_odds = np.ascontiguousarray(step_odds.T)
     marginals = np.empty_like(odds)
-    log_totals = np.empty(len(lengths))
+    log_partitions = np.empty(len(lengths))
     starts, jobs = _jobs(lengths)
-    moves = np.zeros((len(jobs), *transitions.shape))
+    transition_counts = np.zeros((len(jobs), *transitions.shape))
 
     def work(job: int) -> None:
         scratch = np.empty((2, len(transitions)))
-        arrays = (odds, step_odds, reversed_odds, marginals, log_totals, moves[job], scratch)
+        arrays = (
+            odds,
+            step_odds,
+            reversed_odds,
+            marginals,
+            log_partitions,
+            transition_counts[job],
+            scratch,
+        )
         _kernels()[0](*jobs[job], starts, *arrays)
 
     run_in_threads(work, len(jobs))
-    log_totals += np.diff(np.append(0, np.cumsum(best, dtype=np.float64))[starts])
-    return Posterior(marginals, log_totals, moves.sum(axis=0) * step_odds)
+    log_partitions += np.diff(np.append(0, np.cumsum(best, dtype=np.float64))[starts])
+    return Posterior(marginals, log_partitions, transition_counts.sum(axis=0) * step_odds)
 
 
 def viterbi(scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray) -> np.ndarray:
@@ -79,7 +91,7 @@ def crf_loss(
 def _jobs(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:
     """Where each text starts, and ranges of texts. The threads do not change those, so no bit."""
     starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
-    firsts = np.unique(starts[:-1] // POSITIONS_IN_A_JOB, return_index=True)[1].tolist()
+    firsts = np.unique(starts[:-1] // POSITIONS_PER_JOB, return_index=True)[1].tolist()
     return starts, list(zip(firsts, [*firsts[1:], len(lengths)], strict=False))
 
 
@@ -96,63 +108,63 @@ def _forward_backward(
     step_odds: np.ndarray,
     reversed_odds: np.ndarray,
     marginals: np.ndarray,
-    log_totals: np.ndarray,
-    moves: np.ndarray,  # comes out without its factor of `step_odds`
+    log_partitions: np.ndarray,
+    transition_counts: np.ndarray,  # comes out without its factor of `step_odds`
     scratch: np.ndarray,
 ) -> None:
     """In odds, not logarithms, scaled to a sum of 1 at each step. So a step is one product."""
     tags = len(step_odds)
-    behind = scratch[0]  # the odds of the rest of the text, after each tag
-    weighed = scratch[1]
+    beta = scratch[0]  # the odds of the rest of the text, after each tag
+    weighted = scratch[1]
     for text in range(first, stop):
         start = starts[text]
         end = starts[text + 1]
-        log_totals[text] = 0.0
+        log_partitions[text] = 0.0
         if start == end:
             continue
         for index in range(start, end):
-            ahead = marginals[index]  # the odds of the text so far, for now
+            alpha = marginals[index]  # the odds of the text so far, for now
             for tag in range(tags):
-                ahead[tag] = step_odds[0, tag] if index == start else 0.0
+                alpha[tag] = step_odds[0, tag] if index == start else 0.0
             for before in range(0 if index == start else tags):
-                share = marginals[index - 1, before]
+                factor = marginals[index - 1, before]
                 row = step_odds[before]
                 for tag in range(tags):
-                    ahead[tag] += share * row[tag]
+                    alpha[tag] += factor * row[tag]
             total = 0.0
             for tag in range(tags):
-                ahead[tag] *= odds[index, tag]
-                total += ahead[tag]
+                alpha[tag] *= odds[index, tag]
+                total += alpha[tag]
             for tag in range(tags):
-                ahead[tag] /= total
-            log_totals[text] += np.log(total)
+                alpha[tag] /= total
+            log_partitions[text] += np.log(total)
 
         total = 0.0
         for tag in range(tags):
             total += marginals[end - 1, tag] * step_odds[tag, 0]
-        log_totals[text] += np.log(total)
+        log_partitions[text] += np.log(total)
         for tag in range(tags):
-            behind[tag] = step_odds[tag, 0] / total
-            moves[tag, 0] += marginals[end - 1, tag] / total
+            beta[tag] = step_odds[tag, 0] / total
+            transition_counts[tag, 0] += marginals[end - 1, tag] / total
         for index in range(end - 1, start - 1, -1):
             for tag in range(tags):
-                marginals[index, tag] *= behind[tag]
-                weighed[tag] = odds[index, tag] * behind[tag]
-                behind[tag] = 0.0
+                marginals[index, tag] *= beta[tag]
+                weighted[tag] = odds[index, tag] * beta[tag]
+                beta[tag] = 0.0
             for after in range(tags):
-                share = weighed[after]
+                factor = weighted[after]
                 row = reversed_odds[after]
                 for tag in range(tags):
-                    behind[tag] += share * row[tag]
-            total = behind[0] if index == start else 0.0
+                    beta[tag] += factor * row[tag]
+            total = beta[0] if index == start else 0.0
             for tag in range(0 if index == start else tags):
-                total += marginals[index - 1, tag] * behind[tag]
+                total += marginals[index - 1, tag] * beta[tag]
             for before in range(1 if index == start else tags):
-                share = (1.0 if index == start else marginals[index - 1, before]) / total
-                row = moves[before]
+                factor = (1.0 if index == start else marginals[index - 1, before]) / total
+                row = transition_counts[before]
                 for tag in range(tags):
-                    row[tag] += share * weighed[tag]
-                behind[before] /= total
+                    row[tag] += factor * weighted[tag]
+                beta[before] /= total
 
 
 def _viterbi(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnn_cli.kernels.cells import Cell
+from rnn_cli.kernels.cells import CellKernel
 from rnn_cli.kernels.simd import (
     LANES,
     add_panel_product,
@@ -32,8 +32,8 @@ AHEAD = 2  # steps by which the tape is fetched before its use
 class Layout(NamedTuple):
     """Where each group's texts lie, in the batch and on the tape."""
 
-    texts: np.ndarray  # (groups, GROUP): the text in each seat
-    lengths: np.ndarray  # (groups, GROUP): 0 for an empty seat
+    texts: np.ndarray  # (groups, GROUP): the batch index of each member
+    lengths: np.ndarray  # (groups, GROUP): 0 for a filler
     starts: np.ndarray  # (groups,): the group's first row on the tape
     time: int  # the batch's padded length
     all_states: bool  # whether every step is output, or only each text's last
@@ -54,7 +54,7 @@ class Weights(NamedTuple):
 
 
 class Tape(NamedTuple):
-    """What one direction's forward pass keeps, a row for each step of each seat.
+    """What one direction's forward pass keeps, a row for each step of each text.
 
     Step t reads the state in its own rows, and writes the new one into the rows of step t + 1.
     """
@@ -75,7 +75,7 @@ class Scratch(NamedTuple):
     c: np.ndarray  # (GROUP, units)
 
 
-def make_forward(cell: Cell) -> Callable[..., None]:
+def make_forward(cell: CellKernel) -> Callable[..., None]:
     step_forward = cell.forward
     slots = cell.slots
     has_memory = cell.has_memory
@@ -91,6 +91,7 @@ def make_forward(cell: Cell) -> Callable[..., None]:
         keep: np.ndarray,  # (batch, features): the input dropout mask
         out: np.ndarray,  # (batch × time or batch, directions × units)
     ) -> None:
+        """Run one direction over these groups, writing the states to `out` and to the tape."""
         features = x.shape[1]
         units = tape.h.shape[1]
         by_token = len(layout.bias_rows) > 0
@@ -107,30 +108,32 @@ def make_forward(cell: Cell) -> Callable[..., None]:
                 first = start + step * layout.stride
                 now = slice(first, first + GROUP)
 
-                for seat in range(GROUP):
-                    text = texts[seat]
-                    length = lengths[seat]
+                for member in range(GROUP):
+                    text = texts[member]
+                    length = lengths[member]
                     position = text * layout.time + (length - 1 - step if direction else step)
                     for index in range(0, features, LANES):
                         value = zeros()
                         if step < length:
                             value = load(x, position, index) * load(keep, text, index)
-                        store(tape.x, first + seat, index, value)
+                        store(tape.x, first + member, index, value)
                     bias_row = layout.bias_rows[position] if by_token and step < length else 0
                     if by_token and step + 1 < length:  # the next token's row is far from this one
                         next_position = position - 1 if direction else position + 1
                         prefetch(weights.bias, layout.bias_rows[next_position])
                     for index in range(0, slots * units, LANES):
-                        store(tape.gates, first + seat, index, load(weights.bias, bias_row, index))
+                        store(
+                            tape.gates, first + member, index, load(weights.bias, bias_row, index)
+                        )
                 if features:
                     add_panel_product(tape.gates[now, fed_by_input], tape.x[now], weights.input)
                 add_panel_product(tape.gates[now, fed_by_state], tape.h[now], weights.state)
 
-                for seat in range(GROUP):
-                    row = first + seat
+                for member in range(GROUP):
+                    row = first + member
                     next_row = row + layout.stride
-                    text = texts[seat]
-                    length = lengths[seat]
+                    text = texts[member]
+                    length = lengths[member]
                     if step >= length:
                         clear(tape.h[next_row : next_row + 1])
                         continue
@@ -151,7 +154,7 @@ def make_forward(cell: Cell) -> Callable[..., None]:
     return forward
 
 
-def make_backward(cell: Cell) -> Callable[..., None]:
+def make_backward(cell: CellKernel) -> Callable[..., None]:
     step_backward = cell.backward
     slots = cell.slots
     has_memory = cell.has_memory
@@ -169,6 +172,7 @@ def make_backward(cell: Cell) -> Callable[..., None]:
         d_weights: Weights,  # added to
         d: Scratch,
     ) -> None:
+        """Backpropagate one direction over these groups, into `d_x` and `d_weights`."""
         features = d_x.shape[1]
         units = tape.h.shape[1]
         span_steps = len(d.sums) // GROUP
@@ -187,21 +191,21 @@ def make_backward(cell: Cell) -> Callable[..., None]:
 
                 for step in range(stop - 1, begin - 1, -1):
                     slot = (step - begin) * GROUP
-                    for seat in range(GROUP):
-                        row = start + step * GROUP + seat
-                        text = texts[seat]
-                        length = lengths[seat]
+                    for member in range(GROUP):
+                        row = start + step * GROUP + member
+                        text = texts[member]
+                        length = lengths[member]
                         if step >= AHEAD:  # the CPU does not foresee a walk backwards
                             prefetch(tape.gates, row - AHEAD * GROUP)
                             prefetch(tape.h, row - AHEAD * GROUP)
                             prefetch(tape.c, row - AHEAD * GROUP)
                         prefetch(tape.x, row)
                         if step >= length:
-                            clear(d.sums[slot + seat : slot + seat + 1])
+                            clear(d.sums[slot + member : slot + member + 1])
                             continue
                         position = text * layout.time + (length - 1 - step if direction else step)
                         for index in range(0, units, LANES):
-                            dh = load(d.h, seat, index)
+                            dh = load(d.h, member, index)
                             if layout.all_states:
                                 dh = dh + load(d_out, position, direction * units + index)
                             elif step == length - 1:
@@ -212,17 +216,17 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                                 load(tape.c, row, index) if has_memory else zeros(),
                                 load(tape.c, row + GROUP, index) if has_memory else zeros(),
                                 flush(dh),
-                                flush(load(d.c, seat, index)),
+                                flush(load(d.c, member, index)),
                             )
-                            store_each(d.sums, slot + seat, index, units, d_sums)
-                            store(d.h, seat, index, dh)
-                            store(d.c, seat, index, dc)
+                            store_each(d.sums, slot + member, index, units, d_sums)
+                            store(d.h, member, index, dh)
+                            store(d.c, member, index, dc)
                         if by_token:
                             bias_row = layout.bias_rows[position]
                             for index in range(0, slots * units, LANES):
-                                share = load(d.sums, slot + seat, index)
+                                d_sum = load(d.sums, slot + member, index)
                                 store(
-                                    d_bias, bias_row, index, load(d_bias, bias_row, index) + share
+                                    d_bias, bias_row, index, load(d_bias, bias_row, index) + d_sum
                                 )
                     add_panel_product(
                         d.h, d.sums[slot : slot + GROUP, fed_by_state], transposed.state
@@ -248,9 +252,9 @@ def make_backward(cell: Cell) -> Callable[..., None]:
                 add_panel_product(d.x[:rows], by_input, transposed.input)
                 for row in range(rows):
                     step = begin + row // GROUP
-                    seat = row % GROUP
-                    text = texts[seat]
-                    length = lengths[seat]
+                    member = row % GROUP
+                    text = texts[member]
+                    length = lengths[member]
                     if step < length:
                         position = text * layout.time + (length - 1 - step if direction else step)
                         for index in range(0, features, LANES):

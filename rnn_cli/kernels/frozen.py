@@ -1,4 +1,4 @@
-"""A recurrent layer whose weights no longer change, which keeps no tape for a gradient."""
+"""A recurrent layer for inference, which keeps no tape for a gradient."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from rnn_cli.kernels.simd import aligned_empty, pad_columns, whole_vectors
 
 
 class FrozenRecurrence(Recurrence):
-    """For prediction. Several threads may call it at once, each with a batch of its own.
+    """A recurrence with fixed weights. Several threads may call it at once.
 
     With an embedding `table`, the inputs begin with its vectors. Their part of `x W + b` is then
     worked out here, once for each id, and `states` takes the ids in their place.

@@ -13,8 +13,8 @@ MEAN = 1
 PARTS = {"max": MAX, "mean": MEAN}
 
 
-class Pool:
-    """Both are always computed, since reading the states is the cost; `parts` picks."""
+class Pooling:
+    """Global max and mean pooling. Both are computed, since reading the states is the cost."""
 
     def __init__(self, parts: Sequence[str]) -> None:
         self.parts = [PARTS[name] for name in parts]

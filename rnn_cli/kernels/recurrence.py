@@ -40,7 +40,7 @@ WIDE_UNITS = 192
 
 
 class Recurrence:
-    """`backward` gives the gradients of the latest `forward`, from the tape that it left."""
+    """A recurrent layer. `backward` uses the tape that the latest `forward` recorded."""
 
     def __init__(self, cell: str, features: int, units: int, *, all_states: bool) -> None:
         self.cell = CELLS[cell]

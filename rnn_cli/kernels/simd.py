@@ -59,7 +59,7 @@ def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list
 
 
 class _Matrix:
-    """Emits the loads and stores of one array."""
+    """An array in LLVM IR, with methods that emit its loads and stores."""
 
     def __init__(self, builder: Any, parts: Sequence[Any]) -> None:
         self.builder = builder

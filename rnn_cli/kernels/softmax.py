@@ -34,7 +34,7 @@ NEVER = -1e30  # a logit
 
 
 class Gradients(NamedTuple):
-    """Of the sum of the losses."""
+    """The gradients of the summed loss."""
 
     states: np.ndarray
     table: np.ndarray
@@ -42,7 +42,7 @@ class Gradients(NamedTuple):
 
 
 def softmax_losses(
-    states: np.ndarray, table: np.ndarray, bias: np.ndarray, targets: np.ndarray, learns: bool
+    states: np.ndarray, table: np.ndarray, bias: np.ndarray, targets: np.ndarray, training: bool
 ) -> tuple[np.ndarray, Gradients | None]:
     """Each position's cross-entropy under the logits `states @ table.T + bias`.
 
@@ -57,26 +57,26 @@ def softmax_losses(
     table = _padded(table, whole_vectors(tokens))
     biases = np.pad(bias, (0, len(table) - tokens), constant_values=NEVER)[None]
     targets = np.pad(targets.astype(np.int64), (0, len(states) - positions), constant_values=-1)
-    weights = (in_panels(table.T), in_panels(table if learns else table[:0]), biases)
+    weights = (in_panels(table.T), in_panels(table if training else table[:0]), biases)
 
     losses = np.empty(len(states), np.float32)
     chunks = np.array_split(np.arange(blocks), min(CHUNKS, blocks))
-    d_states = aligned_zeros(len(states) if learns else 0, states.shape[1])
+    d_states = aligned_zeros(len(states) if training else 0, states.shape[1])
     # The table's gradient, transposed, and below it that of the bias.
     d_weights = aligned_empty(
-        len(chunks), states.shape[1] + 1 if learns else 0, spread_out(len(table))
+        len(chunks), states.shape[1] + 1 if training else 0, spread_out(len(table))
     )
     kernel = _kernel()
 
-    def work(number: int) -> None:
-        d_weights[number] = 0
+    def work(chunk: int) -> None:
+        d_weights[chunk] = 0
         scratch = (aligned_empty(BLOCK, spread_out(len(table))), aligned_empty(1, LANES))
         kernel(
-            chunks[number], states, *weights, targets, losses, d_states, d_weights[number], *scratch
+            chunks[chunk], states, *weights, targets, losses, d_states, d_weights[chunk], *scratch
         )
 
     run_in_threads(work, len(chunks))
-    if not learns:
+    if not training:
         return losses[:positions], None
     total = reduce(iadd, d_weights)[:, :tokens]
     return losses[:positions], Gradients(d_states[:positions, :size], total[:size].T, total[-1])

@@ -9,7 +9,7 @@ import numpy as np
 
 from rnn_cli.kernels.by_token import TokenRecurrence
 from rnn_cli.kernels.lookup import Lookup
-from rnn_cli.kernels.pooling import Pool
+from rnn_cli.kernels.pooling import Pooling
 from rnn_cli.kernels.recurrence import Recurrence
 
 
@@ -17,12 +17,12 @@ from rnn_cli.kernels.recurrence import Recurrence
 class Stack:
     lookup: Lookup | None
     recurrence: Recurrence
-    pool: Pool | None
+    pool: Pooling | None
     adds_directions: bool = False  # as against putting them side by side
     frozen_table: np.ndarray | None = None  # held here: no copy in, and no gradient out
     ticket: int = 0  # names the forward pass whose tape is held
-    learnt: int = 0  # the leading inputs, which need a gradient; evidence and context need none
-    carried: np.ndarray | None = None  # the states in which `go_on` ended
+    trainable_inputs: int = 0  # the leading channels; the other features need no gradient
+    carried: np.ndarray | None = None  # the states in which `forward_stateful` ended
 
     def forward(
         self,
@@ -41,7 +41,7 @@ class Stack:
                 "The fused kernels need padding on the right; found it before a token."
             )
         self.ticket += 1
-        self.learnt = source.shape[-1] * (self.frozen_table is None)
+        self.trainable_inputs = source.shape[-1] * (self.frozen_table is None)
         lengths = mask.sum(axis=1)
         if isinstance(self.recurrence, TokenRecurrence):
             out = self.recurrence.forward_ids(tokens, lengths, source, weights)
@@ -57,7 +57,7 @@ class Stack:
             out = np.add(*np.split(out, 2, axis=-1))
         return self.pool.forward(out, lengths) if self.pool else out, np.int64(self.ticket)
 
-    def go_on(self, *arguments: np.ndarray) -> tuple[np.ndarray, np.int64]:
+    def forward_stateful(self, *arguments: np.ndarray) -> tuple[np.ndarray, np.int64]:
         """`forward`, with each text starting where the last batch's ended."""
         self.recurrence.first_states = self.carried
         result = self.forward(*arguments)
@@ -72,7 +72,7 @@ class Stack:
         d_states = self.pool.backward(d_out) if self.pool else d_out
         if self.adds_directions:
             d_states = np.concatenate([d_states, d_states], axis=-1)
-        d_x, *d_weights = self.recurrence.backward(d_states, self.learnt)
+        d_x, *d_weights = self.recurrence.backward(d_states, self.trainable_inputs)
         if self.frozen_table is not None:
             return d_weights
         return [self.lookup.backward(d_x) if self.lookup else d_x, *d_weights]

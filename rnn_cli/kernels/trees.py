@@ -1,4 +1,4 @@
-"""Grows one oblivious tree: all nodes of a level ask the same question, as CatBoost's do.
+"""Grow one oblivious tree, in which all nodes of a level share one split, as in CatBoost.
 
 Such a tree is a few comparisons and a look-up, which any runtime can do.
 """
@@ -13,7 +13,7 @@ BINS = 64
 
 
 def grow_tree(
-    bins: np.ndarray, slopes: np.ndarray, candidates: np.ndarray, penalty: float
+    bins: np.ndarray, grad_hess: np.ndarray, candidates: np.ndarray, penalty: float
 ) -> np.ndarray:
     """Returns (levels, [feature, the last bin that goes left]).
 
@@ -23,9 +23,9 @@ def grow_tree(
     """
     levels = len(candidates)
     splits = np.zeros((levels, 2), np.int64)
-    leaves = np.zeros(len(slopes), np.uint8)
+    leaves = np.zeros(len(grad_hess), np.uint8)
     sums = np.empty((2 ** (levels - 1), BINS, 2), np.float32)
-    by_output = np.ascontiguousarray(slopes.swapaxes(0, 1), np.float32)
+    by_output = np.ascontiguousarray(grad_hess.swapaxes(0, 1), np.float32)
     _kernel()(
         np.ascontiguousarray(bins),
         by_output,
@@ -46,7 +46,7 @@ def _kernel() -> Kernel:
 
 def _grow(
     bins: np.ndarray,
-    slopes: np.ndarray,
+    grad_hess: np.ndarray,
     candidates: np.ndarray,
     penalty: float,
     leaves: np.ndarray,
@@ -58,26 +58,26 @@ def _grow(
     for level in range(len(candidates)):
         best_gain = -1.0
         for feature in candidates[level]:
-            own_bins = bins[feature]
+            feature_bins = bins[feature]
             gains[:] = 0
-            for output in range(len(slopes)):
-                own_slopes = slopes[output]
+            for output in range(len(grad_hess)):
+                output_grad_hess = grad_hess[output]
                 sums[: 1 << level] = 0
                 for row in range(rows):
                     leaf = leaves[row]
-                    own_bin = own_bins[row]
-                    sums[leaf, own_bin, 0] += own_slopes[row, 0]
-                    sums[leaf, own_bin, 1] += own_slopes[row, 1]
+                    row_bin = feature_bins[row]
+                    sums[leaf, row_bin, 0] += output_grad_hess[row, 0]
+                    sums[leaf, row_bin, 1] += output_grad_hess[row, 1]
 
                 for left in sums[: 1 << level]:
                     for cut in range(1, BINS):
                         left[cut, 0] += left[cut - 1, 0]
                         left[cut, 1] += left[cut - 1, 1]
                     for cut in range(BINS - 1):
-                        right_slope = left[-1, 0] - left[cut, 0]
-                        right_curvature = left[-1, 1] - left[cut, 1]
+                        right_gradient = left[-1, 0] - left[cut, 0]
+                        right_hessian = left[-1, 1] - left[cut, 1]
                         gains[cut] += left[cut, 0] ** 2 / (left[cut, 1] + penalty)
-                        gains[cut] += right_slope**2 / (right_curvature + penalty)
+                        gains[cut] += right_gradient**2 / (right_hessian + penalty)
             for cut in range(BINS - 1):
                 if gains[cut] > best_gain:
                     best_gain = gains[cut]

@@ -1,4 +1,4 @@
-"""Each text's pairs of neighbouring words as hashes, and how many of them two texts share.
+"""Hash each text's word bigrams, and measure how many of them two texts share.
 
 Splitting rows needs these before any tokenizer is chosen, so a word is simply a run of letters and
 digits, or one character of a script that has no spaces.
@@ -106,16 +106,18 @@ def _pair_keys(
     return count
 
 
-def _keep_least(
-    keys: np.ndarray, ends: np.ndarray, multipliers: np.ndarray, min_count: np.ndarray
+def _fill_min_hashes(
+    keys: np.ndarray, ends: np.ndarray, multipliers: np.ndarray, minima: np.ndarray
 ) -> None:
     start = 0
     for text in range(len(ends)):
-        own = min_count[text]
+        signature = minima[text]
         for index in range(start, ends[text]):
             key = keys[index]
-            for number in range(len(multipliers)):
-                own[number] = min(own[number], np.uint32(key * multipliers[number]))
+            for hash_index in range(len(multipliers)):
+                signature[hash_index] = min(
+                    signature[hash_index], np.uint32(key * multipliers[hash_index])
+                )
         start = ends[text]
 
 
@@ -135,4 +137,4 @@ def _count_shared(
 
 @cache
 def _kernels() -> list[Kernel]:
-    return compiled("near-copy", _pair_keys, _keep_least, _count_shared)
+    return compiled("near-duplicate", _pair_keys, _fill_min_hashes, _count_shared)

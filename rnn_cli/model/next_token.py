@@ -79,7 +79,7 @@ class NextTokenHead(keras.layers.Layer):
             table[scored],
             bias[scored] - np.log(sampling_probabilities, dtype=np.float32),
             np.searchsorted(scored, ids),
-            learns=True,
+            training=True,
         )
         assert gradients is not None
         d_table = aligned_zeros(*table.shape)
@@ -107,7 +107,7 @@ def _log_probabilities(
     is_token = ids[:, 1:] > 0
     if is_token.any():
         losses, _ = softmax_losses(
-            states[:, :-1][is_token], table, bias, ids[:, 1:][is_token], learns=False
+            states[:, :-1][is_token], table, bias, ids[:, 1:][is_token], training=False
         )
         result[:, 1:, 0][is_token] = -losses
     return result

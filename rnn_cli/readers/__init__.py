@@ -1,1 +1,1 @@
-"""Files, folders and a caller's tables into `Examples`. `reading.py` is the way in."""
+"""Read files, folders and in-memory tables into `Examples`. Start at `reading.py`."""

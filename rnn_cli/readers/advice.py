@@ -1,4 +1,4 @@
-"""A message offers a setting only once that setting has been seen to read the file."""
+"""Test each suggested setting on the file before an error message offers it."""
 
 import logging
 import threading
@@ -21,25 +21,25 @@ MAX_QUESTIONS = 3  # in a row
 Read = Callable[[DataConfig, int | None], T]
 
 
-def with_tried_advice(read: Read[T], settings: DataConfig) -> T:
+def read_with_checked_suggestions(read: Read[T], settings: DataConfig) -> T:
     """What `read` gives. If it has a question, that is asked with only the choices that work."""
     try:
         return read(settings, None)
-    except DataSettingsError as question:
+    except DataSettingsError as error:
         failures: list[RnnError] = []
-        with quietly():
-            choices = _working(question, read, settings, MAX_QUESTIONS, failures)
-        if question.applies_lone_suggestion and len(choices) == 1:
-            log.info("Only one reading fits. %s", choices[0])
-            return with_tried_advice(read, _changed(settings, choices[0]))
-        if not choices and failures and not question.fallback_advice:
-            raise failures[0] from None  # which no answer would have spared
-        advice = question.fallback_advice or HOW_TO_CONVERT
-        raise DataSettingsError(question.problem, choices[:MAX_CHOICES], advice) from None
+        with muted_logging():
+            suggestions = _working_suggestions(error, read, settings, MAX_QUESTIONS, failures)
+        if error.applies_lone_suggestion and len(suggestions) == 1:
+            log.info("Only one reading fits. %s", suggestions[0])
+            return read_with_checked_suggestions(read, _apply_suggestion(settings, suggestions[0]))
+        if not suggestions and failures and not error.fallback_advice:
+            raise failures[0] from None  # no suggestion would have avoided it
+        advice = error.fallback_advice or HOW_TO_CONVERT
+        raise DataSettingsError(error.problem, suggestions[:MAX_CHOICES], advice) from None
 
 
-def _working(
-    question: DataSettingsError,
+def _working_suggestions(
+    settings_error: DataSettingsError,
     read: Read[T],
     settings: DataConfig,
     depth: int,
@@ -47,29 +47,29 @@ def _working(
 ) -> list[Suggestion]:
     """A choice that leads to another question is offered with each answer to that one."""
     working = []
-    for choice in question.suggestions if depth else ():
-        changed = _changed(settings, choice)
+    for suggestion in settings_error.suggestions if depth else ():
+        changed = _apply_suggestion(settings, suggestion)
         try:
             read(changed, TRIED_ROWS)
-            working.append(choice)
+            working.append(suggestion)
         except DataSettingsError as following:
             failures.append(RnnError(f"{following.problem} {following.fallback_advice}".strip()))
-            for more in _working(following, read, changed, depth - 1, failures):
+            for more in _working_suggestions(following, read, changed, depth - 1, failures):
                 meaning = (
-                    f"{choice.condition}, and {more.condition[:1].lower()}{more.condition[1:]}"
+                    f"{suggestion.condition}, and {more.condition[:1].lower()}{more.condition[1:]}"
                 )
-                working.append(Suggestion(meaning, {**choice.settings, **more.settings}))
+                working.append(Suggestion(meaning, {**suggestion.settings, **more.settings}))
         except RnnError as error:
             failures.append(error)
     return working
 
 
-def _changed(settings: DataConfig, choice: Suggestion) -> DataConfig:
-    return DataConfig.model_validate(settings.model_dump() | dict(choice.settings))
+def _apply_suggestion(settings: DataConfig, suggestion: Suggestion) -> DataConfig:
+    return DataConfig.model_validate(settings.model_dump() | dict(suggestion.settings))
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def muted_logging() -> Iterator[None]:
     """Without this thread's notices, which would be of a reading that is only tried."""
     thread = threading.get_ident()
     names = [name for name in logging.root.manager.loggerDict if name.startswith("rnn_cli")]

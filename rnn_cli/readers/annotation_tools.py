@@ -1,4 +1,4 @@
-"""What Label Studio, Prodigy and doccano add to a row, and which rows were not accepted."""
+"""Read the exports of Label Studio, Prodigy and doccano, and mark their rejected rows."""
 
 import logging
 from collections import Counter, defaultdict
@@ -23,7 +23,7 @@ PRODIGY_ANSWERS = {
 
 
 class AnnotatedCells(dict[str, Any]):
-    """A row that knows which of its cells are an annotator's answers."""
+    """A row that records which of its cells an annotator filled in."""
 
     def __init__(self, cells: dict[str, Any], questions: list[str], remarks: set[str]) -> None:
         super().__init__(cells)
@@ -31,7 +31,7 @@ class AnnotatedCells(dict[str, Any]):
         self.remarks = remarks  # on what is not taken as it stands
 
 
-def flattened(cells: dict[str, Any]) -> dict[str, Any]:
+def flatten_label_studio_task(cells: dict[str, Any]) -> dict[str, Any]:
     """A Label Studio task as its data, and a column for each question, by its `from_name`."""
     annotations = cells.get("annotations", cells.get("completions"))
     if not (isinstance(cells.get("data"), dict) and isinstance(annotations, list)):
@@ -43,61 +43,61 @@ def flattened(cells: dict[str, Any]) -> dict[str, Any]:
     ]
     # The one marked as the ground truth, or else the last.
     chosen = max(reversed(done), key=lambda each: bool(each.get("ground_truth")), default={})
-    decoded, remarks = _answers_in(chosen)
-    others = [_answers_in(each)[0] for each in done if each is not chosen]
-    for question, answer in decoded.items() if not chosen.get("ground_truth") else ():
+    answers, remarks = _parse_annotation(chosen)
+    others = [_parse_annotation(each)[0] for each in done if each is not chosen]
+    for question, answer in answers.items() if not chosen.get("ground_truth") else ():
         given = [answer, *(other[question] for other in others if question in other)]
         if given[1:] and all(isinstance(each, int | float) for each in given):
-            decoded[question] = fmean(given)
-            remarks.add("have several ratings, whose mean is learnt")
+            answers[question] = fmean(given)
+            remarks.add("have several ratings, whose mean is used")
         elif any(each != answer for each in given):
-            remarks.add("have annotations that differ, of which the last is learnt")
+            remarks.add("have annotations that differ, of which the last is used")
     # Whatever labels came in with the data are not the annotator's.
     data = {
-        f"data.{key}" if _is_imported(key, value) or key in decoded else key: value
+        f"data.{key}" if _is_imported(key, value) or key in answers else key: value
         for key, value in cells["data"].items()
     }
-    own = {"annotation_id": chosen.get("id"), **data, **decoded}
-    return AnnotatedCells(own, [question for question in decoded if question != "spans"], remarks)
+    row = {"annotation_id": chosen.get("id"), **data, **answers}
+    return AnnotatedCells(row, [question for question in answers if question != "spans"], remarks)
 
 
 def _is_imported(key: str, value: Any) -> bool:
     return name_key(key) in (*LABEL_NAMES, "spans", "entities") or has_offsets(value)
 
 
-def _answers_in(annotation: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
+def _parse_annotation(annotation: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
     """By question, with all spans under "spans". Also returns remarks on the rest."""
-    decoded: dict[str, Any] = {}
+    answers: dict[str, Any] = {}
     remarks = set()
     for result in annotation.get("result") or ():
         question = str(result.get("from_name", "label")) if isinstance(result, dict) else ""
         match result:
             case {"value": {"start": _, "end": _, "labels": _} as span}:
-                decoded.setdefault("spans", []).append(span)
+                answers.setdefault("spans", []).append(span)
             case {"value": {"start": _, "end": _}}:
                 remarks.add(f"answer {question!r} for single spans. Those answers are ignored")
             case {"value": {"choices": list(choices)}}:
-                decoded.setdefault(question, []).extend(choices)
+                answers.setdefault(question, []).extend(choices)
             case {"value": {"taxonomy": list(paths)}}:
-                decoded.setdefault(question, []).extend(map(_path_name, paths))
+                answers.setdefault(question, []).extend(map(_path_name, paths))
             case {"value": {"rating": number}} | {"value": {"number": number}}:
-                decoded[question] = number
+                answers[question] = number
             case {"type": kind}:
                 remarks.add(f"have a {kind}, which goes unused")
-    return decoded, remarks
+    return answers, remarks
 
 
 def _path_name(path: Any) -> str:
     return " > ".join(map(str, path)) if isinstance(path, list) else str(path)
 
 
-def with_answers_as_columns(table: Table, options: Any) -> Table:
+def rename_lone_question(table: Table, requested: Any) -> Table:
     """Of Label Studio's. A file's only question is called "label", unless it is asked for."""
     remarks = Counter(remark for row in table.rows for remark in getattr(row.cells, "remarks", ()))
     for remark, count in remarks.items():
         log.warning("%s: %s of the tasks %s.", table.name, f"{count:,}", remark)
     questions = _questions(table)
-    if len(questions) != 1 or options in questions:
+    if len(questions) != 1 or requested in questions:
         return table
     names = dict.fromkeys(questions, "label")
     columns = list(dict.fromkeys([*(names.get(name, name) for name in table.columns), "label"]))
@@ -112,24 +112,25 @@ def _questions(table: Table) -> Counter[str]:
     return Counter(name for row in table.rows for name in getattr(row.cells, "questions", ()))
 
 
-def answer_column(table: Table) -> str | None:
+def annotated_label_column(table: Table) -> str | None:
     """The labels' column, if an annotation tool's rows show it."""
-    if not (options := _questions(table)):
+    if not (questions := _questions(table)):
         return _prodigy_label(table)
     answered_rows = sum(bool(getattr(row.cells, "questions", ())) for row in table.rows)
     # A question that only some answers lead to, such as a reason, is not the label.
-    always_asked = [name for name, count in options.items() if count >= 0.95 * answered_rows]
+    always_asked = [name for name, count in questions.items() if count >= 0.95 * answered_rows]
     if len(always_asked) != 1:
         choices = [
-            Suggestion(f"To learn {name!r}", {"label": name}) for name in always_asked or options
+            Suggestion(f"To predict {name!r}", {"label": name})
+            for name in always_asked or questions
         ]
         raise DataSettingsError(
-            f"{table.name} has answers to the questions {format_list(options)}.", choices
+            f"{table.name} has answers to the questions {format_list(questions)}.", choices
         )
     log.info(
         "%s: of the questions %s, the label is %r, since nearly every row answers it.",
         table.name,
-        format_list(options),
+        format_list(questions),
         *always_asked,
     )
     return always_asked[0]
@@ -141,7 +142,7 @@ def _prodigy_label(table: Table) -> str | None:
     return next((name for name in ("accept", "label") if name in table.columns), None)
 
 
-def with_prodigys_answers(table: Table, schema: Schema) -> Table:
+def apply_prodigy_answers(table: Table, schema: Schema) -> Table:
     """With the label that each answer amounts to. Any other table comes back as it is.
 
     Prodigy may show a text with one label, and ask yes or no. With one label in all, "reject" is
@@ -158,34 +159,34 @@ def with_prodigys_answers(table: Table, schema: Schema) -> Table:
     for row in answered:
         passes[repr([row.cells.get(name) for name in schema.names("text")])].append(row)
     asked_again = sum(
-        len({cell_text(r.cells.get(label)) for r in own}) > 1 for own in passes.values()
+        len({cell_text(r.cells.get(label)) for r in text_rows}) > 1 for text_rows in passes.values()
     )
-    decoded: dict[int, Any] = {}
+    labels: dict[int, Any] = {}
     if label == "label" and has_rejections and len(names) == 1:
         name = names.pop()
         log.info("%s: the rejected rows are the class 'not %s'.", table.name, name)
-        decoded = {
-            row.number: f"not {name}" for row in answered if prodigy_objection(row) is not None
+        labels = {
+            row.number: f"not {name}" for row in answered if prodigy_rejection(row) is not None
         }
     elif label == "label" and asked_again > len(passes) / 2:
         log.info("%s: texts were asked about label by label, so this is multi-label.", table.name)
         for first, *others in passes.values():
-            accepted = [row for row in (first, *others) if prodigy_objection(row) is None]
-            decoded[first.number] = [row.cells.get(label) for row in accepted]
+            accepted = [row for row in (first, *others) if prodigy_rejection(row) is None]
+            labels[first.number] = [row.cells.get(label) for row in accepted]
         rows = [
             row
             for row in rows
-            if row.number in decoded or row.cells.get("answer") not in ("accept", "reject")
+            if row.number in labels or row.cells.get("answer") not in ("accept", "reject")
         ]
 
     def labelled(row: Row) -> Row:
-        answer = decoded.get(row.number, prodigy_objection(row))
+        answer = labels.get(row.number, prodigy_rejection(row))
         return row if answer is None else row._replace(cells={**row.cells, label: answer})
 
     return replace(table, rows=list(map(labelled, rows)))
 
 
-def prodigy_objection(row: Row) -> Unusable | None:
+def prodigy_rejection(row: Row) -> Unusable | None:
     return PRODIGY_ANSWERS.get(row.cells.get("answer", ""), UNANNOTATED)
 
 

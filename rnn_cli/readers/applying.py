@@ -1,4 +1,4 @@
-"""Rows of cells into a model's inputs. Every route comes here, an export's script too.
+"""Convert rows of cells into model inputs, for every entry point and for exports.
 
 A row's result depends on that row, the dialect and the schema alone. Nothing is guessed.
 """
@@ -11,29 +11,29 @@ from typing import Any
 from rnn_cli.data.inputs import Cell, Inputs
 from rnn_cli.data.schema import TEXT, Column, Dialect, Schema
 from rnn_cli.errors import RnnError, format_list
-from rnn_cli.readers.dates import date_in
-from rnn_cli.readers.numbers import amount_in
-from rnn_cli.readers.table import cell_text, column_called, is_list_of_strings, unprinted
+from rnn_cli.readers.dates import parse_date
+from rnn_cli.readers.numbers import parse_amount
+from rnn_cli.readers.table import cell_text, column_called, is_list_of_strings, parse_printed
 
 BLANKS = ("", "n/a", "na", "nan", "null", "none", "-", "?")
 
 
-def apply(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -> Inputs:
+def parse_inputs(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -> Inputs:
     """The schema has the names that these rows give their columns."""
     texts = schema.with_role("text")
     columns: dict[str, list[Any]] = {TEXT: [text_of(row, texts) for row in rows]}
     for column in schema.with_role("pair"):
         columns[column.key] = [text_of(row, [column]).strip() for row in rows]
     for column in schema.with_role("input"):
-        columns[column.key] = _typed_cells([row.get(column.name) for row in rows], column, dialect)
+        columns[column.key] = _parse_cells([row.get(column.name) for row in rows], column, dialect)
     return Inputs(columns)
 
 
-def _typed_cells(cells: list[Any], column: Column, dialect: Dialect) -> list[Cell]:
+def _parse_cells(cells: list[Any], column: Column, dialect: Dialect) -> list[Cell]:
     """Each distinct string is parsed once."""
     strings = {cell for cell in cells if type(cell) is str}
-    parsed = {cell: typed_cell(cell, column, dialect) for cell in strings}
-    return [parsed[c] if type(c) is str else typed_cell(c, column, dialect) for c in cells]
+    parsed = {cell: parse_cell(cell, column, dialect) for cell in strings}
+    return [parsed[c] if type(c) is str else parse_cell(c, column, dialect) for c in cells]
 
 
 def text_of(row: Mapping[str, Any], columns: Sequence[Column]) -> str:
@@ -42,48 +42,52 @@ def text_of(row: Mapping[str, Any], columns: Sequence[Column]) -> str:
     (column,) = columns
     cell = row.get(column.name)
     if column.kind != "text":  # its cells are lists, which a CSV file holds as printed
-        cell = unprinted(cell)
+        cell = parse_printed(cell)
     if is_list_of_strings(cell):
         return (" " if column.kind == "tokens" else "\n").join(cell)
     return cell_text(cell)
 
 
-def typed_cell(cell: Any, column: Column, dialect: Dialect) -> Cell:
+def parse_cell(cell: Any, column: Column, dialect: Dialect) -> Cell:
     written = cell_text(cell).strip()
     is_blank = written.lower() in BLANKS
     if column.kind == "category":
         category = " ".join(unicodedata.normalize("NFKC", written).casefold().split())
         return Cell(written, category, is_blank)
     if column.kind == "date":
-        return Cell(written, date_in(cell, dialect.date_orders.get(column.key)), is_blank)
-    number = amount_in(cell).value(dialect.decimal_marks.get(column.key), column.unit)
+        return Cell(written, parse_date(cell, dialect.date_orders.get(column.key)), is_blank)
+    number = parse_amount(cell).value(dialect.decimal_marks.get(column.key), column.unit)
     return Cell(written, number, is_blank)
 
 
-def find_texts(schema: Schema, names: Sequence[str]) -> list[Column]:
+def find_text_columns(schema: Schema, names: Sequence[str]) -> list[Column]:
     """The schema's texts, as these columns call them. Empty if they are not there."""
-    own = schema.with_role("text")
-    found = [column_called(names, column.name) for column in own]
-    if own and all(found):
-        return [column._replace(name=name) for column, name in zip(own, found, strict=True) if name]
+    text_columns = schema.with_role("text")
+    matches = [column_called(names, column.name) for column in text_columns]
+    if text_columns and all(matches):
+        return [
+            column._replace(name=name)
+            for column, name in zip(text_columns, matches, strict=True)
+            if name
+        ]
     is_other_input = TEXT in schema.names("pair", "input") and f"input_{TEXT}" not in names
     plain = None if is_other_input else column_called(names, TEXT)
     return [Column(plain, "text")] if plain else []
 
 
-def with_inputs_found(
+def match_input_columns(
     source: str, schema: Schema, names: Sequence[str], texts: Sequence[Column]
 ) -> Schema:
     """Those texts, and the schema's other inputs as these columns call them, by key or by name."""
     free = [name for name in names if name not in [column.name for column in texts]]
-    found = list(texts)
+    matched = list(texts)
     missing = [] if texts else schema.names("text") or [TEXT]
     for column in schema.with_role("pair", "input"):
         spellings = (column.key, column.name)
         exact = [spelling for spelling in spellings if spelling in free]
         alike = filter(None, (column_called(free, spelling) for spelling in spellings))
         if name := next(iter(exact or alike), None):
-            found.append(column._replace(name=name))
+            matched.append(column._replace(name=name))
         else:
             missing.append(column.name)
     if missing:
@@ -91,17 +95,17 @@ def with_inputs_found(
             f"{source} lacks {format_list(missing, 20)}, which the model reads. It has "
             f"{format_list(names, 20)}."
         )
-    return replace(schema, columns=tuple(found))
+    return replace(schema, columns=tuple(matched))
 
 
-def named_rows(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -> Inputs:
+def parse_keyed_rows(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -> Inputs:
     """Of a list or a request, in which each row has keys of its own."""
     schemas: dict[tuple[str, ...], Schema] = {}
     typed: list[dict[str, Any]] = []
     for number, row in enumerate(rows, 1):
         names = tuple(row)
         if names not in schemas:
-            texts = find_texts(schema, names)
-            schemas[names] = with_inputs_found(f"Row {number}", schema, names, texts)
-        typed.extend(apply([row], dialect, schemas[names]).rows())
+            texts = find_text_columns(schema, names)
+            schemas[names] = match_input_columns(f"Row {number}", schema, names, texts)
+        typed.extend(parse_inputs([row], dialect, schemas[names]).rows())
     return Inputs.from_rows(typed)

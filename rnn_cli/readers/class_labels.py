@@ -1,4 +1,4 @@
-"""Columns of labels as classes: names, lists, 0/1 vectors, scores, or names joined by a mark."""
+"""Parse class labels: names, lists, 0/1 vectors, scores, or names joined by a separator."""
 
 import logging
 import re
@@ -12,7 +12,7 @@ from rnn_cli.data.labels import label_key
 from rnn_cli.data.spans import NO_LABEL
 from rnn_cli.errors import RnnError, format_list, pluralize
 from rnn_cli.readers import annotation_tools
-from rnn_cli.readers.context import Reading
+from rnn_cli.readers.context import ReadContext
 from rnn_cli.readers.table import (
     ERROR_CELL,
     UNANNOTATED,
@@ -21,7 +21,7 @@ from rnn_cli.readers.table import (
     Unusable,
     cell_text,
     is_blank,
-    unprinted,
+    parse_printed,
 )
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 # A name ("" for none), a list of names, or `Unusable`.
 Label = str | list[str]
 
-MARKS = "|;,#、，；\n"
+LABEL_SEPARATORS = "|;,#、，；\n"
 YES = ("1", "1.", "1.0", "true")
 NO = ("0", "0.", "0.0", "false")
 SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"}
@@ -37,26 +37,26 @@ RARE_PUNCTUATION = 0.1  # of the rows
 NOT_FILLED_IN = Unusable.because(f"not filled in; write {NO_LABEL} for a text that has no label")
 PERHAPS_NONE = Unusable.because(
     "with no label, taken as not annotated; data.multi_label=false makes the data single-label, "
-    "and true learns such rows as having no label"
+    "and true trains on such rows as having no label"
 )
 _BARE_VECTOR = re.compile(r"[01](?:[ ,;|]+[01]){2,}")
 
 
-def classes_in(
-    table: Table, columns: list[str], reading: Reading
+def parse_classes(
+    table: Table, columns: list[str], reading: ReadContext
 ) -> tuple[list[tuple[str, ...] | Unusable], bool]:
     """Each row's classes, and whether a row may have several."""
     settings = reading.settings
     if columns[1:]:
-        cells = [_flagged({n: row.cells.get(n) for n in columns}) for row in table.rows]
+        cells = [_labels_from_flags({n: row.cells.get(n) for n in columns}) for row in table.rows]
     else:
-        cells = _without_placeholders(_parsed_cells(table, columns[0]), reading.known.classes)
-    cells, multi_label = _split_cells(table.name, cells, reading)
+        cells = _mark_placeholders(_parse_column(table, columns[0]), reading.known.classes)
+    cells, multi_label = _split_joined_labels(table.name, cells, reading)
     blank: tuple[()] | Unusable = UNLABELLED
     if multi_label:
-        cells = _with_explicit_none(table, cells, columns, reading.known.classes)
-        is_doubtful = annotation_tools.exports_unannotated_rows(table.columns)
-        blank = PERHAPS_NONE if is_doubtful and not settings.multi_label else ()
+        cells = _resolve_empty_labels(table, cells, columns, reading.known.classes)
+        may_be_unannotated = annotation_tools.exports_unannotated_rows(table.columns)
+        blank = PERHAPS_NONE if may_be_unannotated and not settings.multi_label else ()
 
     def classes(cell: Label) -> tuple[str, ...] | Unusable:
         if isinstance(cell, Unusable):
@@ -64,16 +64,18 @@ def classes_in(
         return (tuple(cell) if isinstance(cell, list) else (cell,)) if cell else blank
 
     labels = list(map(classes, cells))
-    is_said = reading.known.multi_label is not None or settings.multi_label
-    if multi_label and not (is_said or settings.label_separator):
+    is_declared = reading.known.multi_label is not None or settings.multi_label
+    if multi_label and not (is_declared or settings.label_separator):
         _warn_if_single_label(table, labels)
     return labels, multi_label
 
 
-def are_several(table: Table, column: str) -> bool:
+def is_multi_label_column(table: Table, column: str) -> bool:
     """Whether its cells are lists of labels, in any form."""
-    cells = _parsed_cells(table, column)
-    return any(isinstance(cell, list) for cell in cells) or bool(_joining_mark(cells, False, ()))
+    cells = _parse_column(table, column)
+    return any(isinstance(cell, list) for cell in cells) or bool(
+        _detect_label_separator(cells, False, ())
+    )
 
 
 def is_flag(text: str) -> bool:
@@ -84,53 +86,53 @@ def are_flags(table: Table, column: str) -> bool:
     return all(is_flag(text) or text == "-1" for text in set(table.filled(column)))
 
 
-def _parsed_cells(table: Table, column: str) -> list[Label]:
-    known: dict[str, Label] = {}
+def _parse_column(table: Table, column: str) -> list[Label]:
+    cache: dict[str, Label] = {}
     cells = []
     for row in table.rows:
         value = row.cells.get(column)
         try:
-            if type(value) is str and value not in known:
-                known[value] = _parsed(value)
-            cells.append(known[value] if type(value) is str else _parsed(value))
+            if type(value) is str and value not in cache:
+                cache[value] = _parse_label(value)
+            cells.append(cache[value] if type(value) is str else _parse_label(value))
         except (TypeError, ValueError) as error:
             raise RnnError(
                 f"{table.name}, row {row.number}: the label is a nested value. Expected a label, a "
                 "list of labels, or a map from label to score."
             ) from error
-    return _by_position(cells)
+    return _decode_multi_hot(cells)
 
 
-def _parsed(value: Any) -> Label:
+def _parse_label(value: Any) -> Label:
     if isinstance(value, Unusable):
         return value
     if isinstance(value, str) and _BARE_VECTOR.fullmatch(value.strip()):
         return re.findall("[01]", value)
-    match unprinted(value):
+    match parse_printed(value):
         case {"choices": list(inner)} | {"cats": dict(inner)}:  # Label Studio's and spaCy's
-            return _parsed(inner)
+            return _parse_label(inner)
         case [{"rating": number}] | [{"number": number}]:  # in Label Studio's CSV
-            return _parsed(number)
+            return _parse_label(number)
         case dict(scores):
-            return _likely(scores)
+            return _labels_from_scores(scores)
         case [{"label": _, "score": _}, *_] as scored:
-            return _likely({each["label"]: each["score"] for each in scored})
+            return _labels_from_scores({each["label"]: each["score"] for each in scored})
         case list(items):
             if any(isinstance(item, list | dict) for item in items):
                 raise TypeError
             return [name for item in items if (name := cell_text(item).strip())]
         case other:
-            return _named(cell_text(other).strip())
+            return _parse_name(cell_text(other).strip())
 
 
-def _named(text: str) -> Label:
+def _parse_name(text: str) -> Label:
     if text.startswith("__label__"):
         names = [name.strip(" ,;") for name in text.split("__label__")[1:]]
         return names if names[1:] else names[0]
     return ERROR_CELL if text in SHEET_ERRORS else text
 
 
-def _likely(scores: dict[Any, Any]) -> Label:
+def _labels_from_scores(scores: dict[Any, Any]) -> Label:
     numbers = {str(name): float(score) for name, score in scores.items() if score is not None}
     if not numbers:
         return UNANNOTATED
@@ -139,7 +141,7 @@ def _likely(scores: dict[Any, Any]) -> Label:
     return [name for name, score in numbers.items() if score >= 0.5]
 
 
-def _by_position(cells: list[Label]) -> list[Label]:
+def _decode_multi_hot(cells: list[Label]) -> list[Label]:
     """Lists that are all as long, and hold only 0 and 1, mark labels and do not name them."""
     filled = [cell for cell in cells if cell]
     widths = {len(cell) if isinstance(cell, list) else 0 for cell in filled}
@@ -157,7 +159,7 @@ def _by_position(cells: list[Label]) -> list[Label]:
     ]
 
 
-def _flagged(cells: dict[str, Any]) -> Label:
+def _labels_from_flags(cells: dict[str, Any]) -> Label:
     """From a 0/1 column for each label. -1 in all of them marks a row that was never labelled."""
     texts = {name: cell_text(value).strip().lower() for name, value in cells.items()}
     if unusable := [value for value in cells.values() if isinstance(value, Unusable)]:
@@ -169,7 +171,7 @@ def _flagged(cells: dict[str, Any]) -> Label:
     return [cell_text(value).strip() for name, value in cells.items() if texts[name]]  # or names
 
 
-def _without_placeholders(cells: list[Label], classes: Sequence[str]) -> list[Label]:
+def _mark_placeholders(cells: list[Label], classes: Sequence[str]) -> list[Label]:
     """A rare "-" or "?" among words means no label. Beside "+", or on many rows, it is a class."""
     counts = Counter(cell for cell in cells if cell and isinstance(cell, str))
     marks = {name for name in counts if regex.fullmatch(r"\p{P}+", name) and name not in classes}
@@ -180,7 +182,9 @@ def _without_placeholders(cells: list[Label], classes: Sequence[str]) -> list[La
     return [placeholder if isinstance(cell, str) and cell in marks else cell for cell in cells]
 
 
-def _split_cells(source: str, cells: list[Label], reading: Reading) -> tuple[list[Label], bool]:
+def _split_joined_labels(
+    source: str, cells: list[Label], reading: ReadContext
+) -> tuple[list[Label], bool]:
     """Also returns whether a row may have several labels."""
     settings = reading.settings
     several = reading.known.multi_label if settings.multi_label is None else settings.multi_label
@@ -188,20 +192,24 @@ def _split_cells(source: str, cells: list[Label], reading: Reading) -> tuple[lis
         if any(isinstance(cell, list) and len({*cell}) > 1 for cell in cells):
             raise RnnError(f"{source}: some rows have several labels, but each must have one.")
         return cells, False
-    mark = settings.label_separator or _joining_mark(cells, bool(several), reading.known.classes)
-    if mark and not (settings.label_separator or several):
-        log.info("%s: %r joins several labels. If not, set data.multi_label=false.", source, mark)
+    separator = settings.label_separator or _detect_label_separator(
+        cells, bool(several), reading.known.classes
+    )
+    if separator and not (settings.label_separator or several):
+        log.info(
+            "%s: %r joins several labels. If not, set data.multi_label=false.", source, separator
+        )
 
     def split(cell: Label) -> Label:
-        if not (mark and type(cell) is str):
+        if not (separator and type(cell) is str):
             return cell
-        return [name for part in cell.split(mark) if (name := part.strip())]
+        return [name for part in cell.split(separator) if (name := part.strip())]
 
     cells = list(map(split, cells))
     return cells, bool(several) or any(isinstance(cell, list) for cell in cells)
 
 
-def _joining_mark(
+def _detect_label_separator(
     cells: Sequence[Label], known_to_be_several: bool, classes: Sequence[str]
 ) -> str | None:
     """A mark joins labels if what it parts occurs elsewhere too, and some of that alone."""
@@ -209,15 +217,19 @@ def _joining_mark(
         return None
     values = {str(cell) for cell in cells if cell}
     are_numbers = all(re.fullmatch(r"[\d ]+", value) for value in values)
-    for mark in f"{MARKS} " if are_numbers else MARKS:
-        joined = [[part.strip() for part in value.split(mark)] for value in values if mark in value]
+    for separator in f"{LABEL_SEPARATORS} " if are_numbers else LABEL_SEPARATORS:
+        joined = [
+            [part.strip() for part in value.split(separator)]
+            for value in values
+            if separator in value
+        ]
         joined = [parts for parts in joined if all(parts)]
         uses = Counter(part for parts in joined for part in parts)
         recurring = sum(count + (part in values) > 1 for part, count in uses.items())
         if joined and (
             known_to_be_several or (uses.keys() & values and recurring >= 0.7 * len(uses))
         ):
-            return mark
+            return separator
     # Names have spaces too, as "very good" beside "good", so nearly every word must be a label.
     words = {
         word for value in values if " " in value and value not in classes for word in value.split()
@@ -225,7 +237,7 @@ def _joining_mark(
     return " " if words and len(words & {*values, *classes}) >= 0.9 * len(words) else None
 
 
-def _with_explicit_none(
+def _resolve_empty_labels(
     table: Table, cells: list[Label], columns: list[str], classes: Sequence[str]
 ) -> list[Label]:
     """In a file from `--pick` a blank cell is not filled in yet, so "no label" needs a word."""

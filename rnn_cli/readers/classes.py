@@ -1,4 +1,4 @@
-"""`--classes`: the names of the classes, or a file with a name and its descriptions in each row."""
+"""Read `--classes`: class names, or a file with a name and its descriptions in each row."""
 
 import re
 from collections.abc import Iterator, Sequence

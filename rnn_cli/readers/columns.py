@@ -1,4 +1,4 @@
-"""Which columns hold the texts, and which the labels. Each function takes a sample of a table."""
+"""Choose the text and label columns, from a sample of a table's rows."""
 
 import logging
 import re
@@ -11,9 +11,9 @@ from rnn_cli.data.labels import texts_contain_labels
 from rnn_cli.data.schema import Column, Schema
 from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list, set_option, shorten
 from rnn_cli.readers import names
-from rnn_cli.readers.applying import find_texts, text_of, with_inputs_found
+from rnn_cli.readers.applying import find_text_columns, match_input_columns, text_of
 from rnn_cli.readers.class_labels import is_flag
-from rnn_cli.readers.names import asked_columns, with_usual_name
+from rnn_cli.readers.names import requested_columns, with_usual_name
 from rnn_cli.readers.ratings import are_continuous, are_numbers
 from rnn_cli.readers.table import (
     UNNAMED,
@@ -22,7 +22,7 @@ from rnn_cli.readers.table import (
     column_called,
     is_list_of_strings,
     name_key,
-    unprinted,
+    parse_printed,
 )
 
 log = logging.getLogger(__name__)
@@ -41,9 +41,9 @@ def choose_columns(
     """The texts with any second text, and the labels, from among the `free` columns."""
     if sample.is_made_up:
         return [Column("text", "text")], ["label"]
-    text = asked_columns(sample, settings.text, "text")
-    label = asked_columns(sample, settings.label, "label")
-    pair = asked_columns(sample, settings.pair_column, "pair")
+    text = requested_columns(sample, settings.text, "text")
+    label = requested_columns(sample, settings.label, "label")
+    pair = requested_columns(sample, settings.pair_column, "pair")
     if twice := [name for name in (*text, *label, *pair) if [*text, *label, *pair].count(name) > 1]:
         raise RnnError(f"{sample.name}: {twice[0]!r} cannot be both the text and the label.")
 
@@ -59,9 +59,9 @@ def choose_columns(
 
     label = label or _label_by_name(sample, rest(), label_kind)
     if not (text or label) and _are_source_and_target(sample, rest(), label_kind):
-        text, label = ([name] for name in _plausible(sample, rest()))
-    text = text or [guess_text(sample, rest())]
-    label = label or _labels_by_shape(sample, rest(), label_kind)
+        text, label = ([name] for name in _plausible_columns(sample, rest()))
+    text = text or [guess_text_column(sample, rest())]
+    label = label or _labels_by_content(sample, rest(), label_kind)
     if not settings.text:
         _warn_of_unused_prose(sample, rest(), text, label[0])
     log.info(
@@ -73,48 +73,48 @@ def choose_columns(
 
 def text_column(sample: Table, name: str) -> Column:
     """Where its cells are lists of strings, those are tokens or else lines."""
-    cells = [unprinted(cell) for cell in sample.cells(name) if cell]
+    cells = [parse_printed(cell) for cell in sample.cells(name) if cell]
     if not (cells and all(map(is_list_of_strings, cells))):
         return Column(name, "text")
     return Column(name, "text", "tokens" if name_key(name) in names.TOKEN_NAMES else "lines")
 
 
-def guess_text(sample: Table, candidates: Sequence[str]) -> str:
+def guess_text_column(sample: Table, candidates: Sequence[str]) -> str:
     """The column with a usual name, or else the one of varied prose."""
-    found = with_usual_name(candidates, names.TEXT_NAMES)
-    if found[1:]:  # a column of a few values holds no texts, whatever its name
-        found = [name for name in found if _wordiness(sample, name) >= 0.5] or found
-    if not found and candidates:
-        wordiness = {column: _wordiness(sample, column) for column in candidates}
-        max_count = max(wordiness.values())
-        found = [column for column in candidates if 2 * wordiness[column] > max_count]
-    if len(found) == 1 or len(sample.columns) == len(candidates) == 1:
-        return (found or candidates)[0]
+    matches = with_usual_name(candidates, names.TEXT_NAMES)
+    if matches[1:]:  # a column of a few values holds no texts, whatever its name
+        matches = [name for name in matches if _prose_score(sample, name) >= 0.5] or matches
+    if not matches and candidates:
+        wordiness = {column: _prose_score(sample, column) for column in candidates}
+        highest = max(wordiness.values())
+        matches = [column for column in candidates if 2 * wordiness[column] > highest]
+    if len(matches) == 1 or len(sample.columns) == len(candidates) == 1:
+        return (matches or candidates)[0]
     problem = f"{sample.name}: cannot tell which column holds the texts."
-    if not found:
-        raise DataSettingsError(f"{problem} It has {_described(sample, sample.columns)}.")
-    choices = _choices(sample, "text", found)
-    choices.append(Suggestion("To join two", {"text": found[:2]}))
-    choices.append(Suggestion("To compare two as a pair", {"text": found[0], "pair": found[1]}))
-    raise DataSettingsError(f"{problem} It could be {_described(sample, found)}.", choices)
+    if not matches:
+        raise DataSettingsError(f"{problem} It has {_describe_columns(sample, sample.columns)}.")
+    choices = _column_suggestions(sample, "text", matches)
+    choices.append(Suggestion("To join two", {"text": matches[:2]}))
+    choices.append(Suggestion("To compare two as a pair", {"text": matches[0], "pair": matches[1]}))
+    raise DataSettingsError(f"{problem} It could be {_describe_columns(sample, matches)}.", choices)
 
 
 def _label_by_name(sample: Table, candidates: list[str], kind: str | None) -> list[str]:
     numeric = [name for name in candidates if are_numbers(sample.filled(name))]
     if kind == "number":
-        found = with_usual_name(numeric or candidates, (*names.LABEL_NAMES, *names.SCORE_NAMES))
+        matches = with_usual_name(numeric or candidates, (*names.LABEL_NAMES, *names.SCORE_NAMES))
     else:
-        found = with_usual_name(candidates, names.LABEL_NAMES)
-        if found and name_key(found[0]) not in names.PLAIN_LABEL_NAMES:
-            found += [name for name in numeric if name_key(name) in names.SCORE_NAMES]
-    if found[1:]:
-        raise _which_label(sample, found)
-    return found
+        matches = with_usual_name(candidates, names.LABEL_NAMES)
+        if matches and name_key(matches[0]) not in names.PLAIN_LABEL_NAMES:
+            matches += [name for name in numeric if name_key(name) in names.SCORE_NAMES]
+    if matches[1:]:
+        raise _ambiguous_label_error(sample, matches)
+    return matches
 
 
 def _are_source_and_target(sample: Table, candidates: list[str], kind: str | None) -> bool:
     """Two columns of texts and nothing else, as a word list or a translation memory has."""
-    columns = _plausible(sample, candidates)
+    columns = _plausible_columns(sample, candidates)
     if len(columns) != 2 or kind not in (None, "text"):
         return False
     return kind == "text" or all(are_varied_texts(sample.filled(name)) for name in columns)
@@ -127,25 +127,27 @@ def are_varied_texts(cells: Sequence[str]) -> bool:
     return 2 * with_words > len(cells) and len(distinct) >= 20
 
 
-def _labels_by_shape(sample: Table, candidates: list[str], kind: str | None) -> list[str]:
+def _labels_by_content(sample: Table, candidates: list[str], kind: str | None) -> list[str]:
     if len(candidates) == 1:
         return candidates
-    cells = {name: sample.filled(name) for name in _plausible(sample, candidates)}
+    cells = {name: sample.filled(name) for name in _plausible_columns(sample, candidates)}
     if kind == "number":
-        cells = {name: own for name, own in cells.items() if are_numbers(own)}
+        cells = {name: values for name, values in cells.items() if are_numbers(values)}
     if kind == "text":
-        found = [name for name, own in cells.items() if are_varied_texts(own)]
+        matches = [name for name, values in cells.items() if are_varied_texts(values)]
     else:
-        found = [name for name, own in cells.items() if _repeats(own) or are_continuous(own)]
-    flags = [name for name, own in cells.items() if all(map(is_flag, own))]
-    if len(found) == 1:
-        return found
-    if flags[1:] and {*found} <= {*flags}:
+        matches = [
+            name for name, values in cells.items() if _repeats(values) or are_continuous(values)
+        ]
+    flags = [name for name, values in cells.items() if all(map(is_flag, values))]
+    if len(matches) == 1:
+        return matches
+    if flags[1:] and {*matches} <= {*flags}:
         return flags
-    raise _which_label(sample, found or list(cells))
+    raise _ambiguous_label_error(sample, matches or list(cells))
 
 
-def _plausible(sample: Table, candidates: Sequence[str]) -> list[str]:
+def _plausible_columns(sample: Table, candidates: Sequence[str]) -> list[str]:
     """Without ids, and without the columns that are mostly empty."""
 
     def is_mostly_filled(column: str) -> bool:
@@ -163,7 +165,7 @@ def _warn_of_unused_prose(sample: Table, unused: list[str], text: list[str], lab
     prose = [
         name
         for name in unused
-        if _wordiness(sample, name) >= PROSE_WORDS
+        if _prose_score(sample, name) >= PROSE_WORDS
         # Such as the note that was written once the label was known.
         and not texts_contain_labels(list(map(cell_text, sample.cells(name))), labels)
     ]
@@ -184,21 +186,23 @@ def _warn_of_unused_prose(sample: Table, unused: list[str], text: list[str], lab
 def locate_inputs(sample: Table, schema: Schema, settings: DataConfig) -> Schema:
     """The inputs of a run's schema, under the names that this table gives them."""
     has_pair = bool(schema.with_role("pair"))
-    texts = [] if sample.is_made_up else asked_columns(sample, settings.text, "text")
-    found = [text_column(sample, name) for name in texts] or find_texts(schema, sample.columns)
-    if found and not texts and _is_another_column(sample, found[0].name, schema):
-        found = []
+    texts = [] if sample.is_made_up else requested_columns(sample, settings.text, "text")
+    text_columns = [text_column(sample, name) for name in texts] or find_text_columns(
+        schema, sample.columns
+    )
+    if text_columns and not texts and _is_another_column(sample, text_columns[0].name, schema):
+        text_columns = []
 
     usual_pair = names.named_pair(sample.columns) if has_pair else None
-    pair = asked_columns(sample, settings.pair_column, "pair") if has_pair else []
+    pair = requested_columns(sample, settings.pair_column, "pair") if has_pair else []
     if usual_pair and not column_called(sample.columns, schema.names("pair")[0]):
-        found = found or [text_column(sample, usual_pair[0])]
+        text_columns = text_columns or [text_column(sample, usual_pair[0])]
         pair = pair or [usual_pair[1]]
     if pair:
         renamed = (c._replace(name=pair[0]) if c.role == "pair" else c for c in schema.columns)
         schema = replace(schema, columns=tuple(renamed))
 
-    if not found:
+    if not text_columns:
         taken = {name_key(name) for name in schema.names("pair", "input", "label", "intent")}
         candidates = [
             name
@@ -207,11 +211,13 @@ def locate_inputs(sample: Table, schema: Schema, settings: DataConfig) -> Schema
         ]
         if has_pair:  # where a text taken by its shape could be the wrong one of the two
             candidates = with_usual_name(candidates, names.TEXT_NAMES)
-        found = [text_column(sample, guess_text(sample, candidates))] if candidates else []
-        if found and schema.names("text")[1:]:
-            own = format_list(schema.names("text"))
-            log.warning("%s lacks some of %s, which the model reads.", sample.name, own)
-    return with_inputs_found(sample.name, schema, sample.columns, found)
+        text_columns = (
+            [text_column(sample, guess_text_column(sample, candidates))] if candidates else []
+        )
+        if text_columns and schema.names("text")[1:]:
+            expected = format_list(schema.names("text"))
+            log.warning("%s lacks some of %s, which the model reads.", sample.name, expected)
+    return match_input_columns(sample.name, schema, sample.columns, text_columns)
 
 
 def _is_another_column(sample: Table, name: str, schema: Schema) -> bool:
@@ -219,7 +225,7 @@ def _is_another_column(sample: Table, name: str, schema: Schema) -> bool:
     cells = sample.filled(name)
     is_no_text = all(_is_code(cell) or cell in schema.labels.classes for cell in cells)
     others = (other for other in sample.columns if other != name)
-    has_prose = any(_wordiness(sample, other) > _wordiness(sample, name) for other in others)
+    has_prose = any(_prose_score(sample, other) > _prose_score(sample, name) for other in others)
     return bool(UNNAMED.fullmatch(name)) and is_no_text and has_prose
 
 
@@ -228,24 +234,29 @@ def locate_labels(
 ) -> list[str]:
     if sample.is_made_up and "label" in free:
         return ["label"]
-    own = schema.names("label")
-    found = list(filter(None, (column_called(free, name) for name in own)))
-    if labels := asked_columns(sample, settings.label, "label") or (
-        len(found) == len(own) and found
+    trained_names = schema.names("label")
+    matches = list(filter(None, (column_called(free, name) for name in trained_names)))
+    if labels := requested_columns(sample, settings.label, "label") or (
+        len(matches) == len(trained_names) and matches
     ):
         return labels
     kinds = {column.kind for column in schema.with_role("label")}
     usual = (*names.LABEL_NAMES, *(names.SCORE_NAMES if "number" in kinds else ()), "output")
-    plausible = _plausible(sample, free)
+    plausible = _plausible_columns(sample, free)
     repeating = [name for name in plausible if _repeats(sample.filled(name))]
     unnamed = [name for name in free if UNNAMED.fullmatch(name)]
-    for candidates in (with_usual_name(free, usual), [] if own[1:] else repeating, unnamed):
+    for candidates in (
+        with_usual_name(free, usual),
+        [] if trained_names[1:] else repeating,
+        unnamed,
+    ):
         if len(candidates) == 1:
             return candidates
     raise DataSettingsError(
-        f"{sample.name} lacks the training file's labels, {format_list(own or ['label'])}. It has "
+        f"{sample.name} lacks the training file's labels, "
+        f"{format_list(trained_names or ['label'])}. It has "
         f"{format_list(sample.columns, MAX_LISTED)}.",
-        _choices(sample, "label", plausible),
+        _column_suggestions(sample, "label", plausible),
         "For texts without labels, use `rnn predict`.",
     )
 
@@ -253,24 +264,24 @@ def locate_labels(
 # Questions
 
 
-def _which_label(sample: Table, columns: list[str]) -> DataSettingsError:
+def _ambiguous_label_error(sample: Table, columns: list[str]) -> DataSettingsError:
     if not columns:
-        found = _described(sample, sample.columns)
-        return DataSettingsError(f"{sample.name}: no column looks like labels. It has {found}.")
+        described = _describe_columns(sample, sample.columns)
+        return DataSettingsError(f"{sample.name}: no column looks like labels. It has {described}.")
     return DataSettingsError(
-        f"{sample.name}: any of {_described(sample, columns)} could be what to predict.",
-        _choices(sample, "label", columns),
+        f"{sample.name}: any of {_describe_columns(sample, columns)} could be what to predict.",
+        _column_suggestions(sample, "label", columns),
         applies_lone_suggestion=len(columns) <= MAX_TRIED,
     )
 
 
-def _choices(sample: Table, key: str, columns: list[str]) -> list[Suggestion]:
+def _column_suggestions(sample: Table, key: str, columns: list[str]) -> list[Suggestion]:
     """Of many, the first and the last, where a table usually has its target."""
     tried = columns if len(columns) <= MAX_TRIED else [columns[-1], columns[0]]
     return [Suggestion(f"For {shorten(name)!r}", {key: name}) for name in tried]
 
 
-def _described(sample: Table, columns: Sequence[str]) -> str:
+def _describe_columns(sample: Table, columns: Sequence[str]) -> str:
     described = [f"{shorten(name)!r} (as in {_example(sample, name)})" for name in columns]
     if len(described) > MAX_LISTED:
         described[MAX_LISTED // 2 : -MAX_LISTED // 2] = [f"{len(columns) - MAX_LISTED:,} more"]
@@ -284,7 +295,7 @@ def _example(sample: Table, column: str) -> str:
 # What cells look like
 
 
-def _wordiness(sample: Table, column: str) -> float:
+def _prose_score(sample: Table, column: str) -> float:
     """High for varied prose. Low for labels, for ids, and for a mostly empty column."""
     cells = sample.cells(column)
     plain = (

@@ -1,4 +1,4 @@
-"""What the reading of one labelled source goes by, and the rows that it leaves out."""
+"""The context in which a labelled source is read, and the record of its dropped rows."""
 
 import logging
 from collections import defaultdict
@@ -16,7 +16,7 @@ from rnn_cli.readers.table import Row, Table
 
 log = logging.getLogger(__name__)
 
-PARTS = {
+SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
     **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "validation"),
     **dict.fromkeys(("验证", "验证集"), "validation"),
@@ -25,7 +25,7 @@ PARTS = {
 
 
 class NoLabelsError(RnnError):
-    """As in a test part whose publisher keeps its labels secret."""
+    """Raised for a source with no labelled row, such as a test split with withheld labels."""
 
 
 class SeveralTargets(RnnError):
@@ -42,24 +42,26 @@ class SeveralTargets(RnnError):
 
 
 class TaskReader(Protocol):
-    """What the readers need of a task's `TaskFactory`."""
+    """The part of a `TaskFactory` that the readers need."""
 
     target: type[Target]
     default_config: str | None
 
-    def read(self, source: Any, reading: "Reading") -> Dataset: ...
+    def read(self, source: Any, reading: "ReadContext") -> Dataset: ...
 
     def before_split(self, dataset: Dataset, settings: DataConfig) -> Dataset: ...
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadContext:
+    """The settings, and the training file's schema and dialect, under which a source is read."""
+
     settings: DataConfig
     tasks: Mapping[str, TaskReader]
     # The training file's. They are None while that file itself is read.
     schema: Schema | None = None
     dialect: Dialect | None = None
-    most_rows: int | None = None  # of each table, where a setting is only tried
+    max_rows: int | None = None  # of each table, where a setting is only tried
     tables: dict[Path, Table] | None = None  # that are kept, for files that are read again
     other_targets: Sequence[str] = ()  # columns to pass over
 
@@ -80,27 +82,27 @@ class Reading:
         tasks = (name for name, task in self.tasks.items() if task.target.kind == label_kind)
         return self.task or next(tasks)
 
-    def with_settings(self, **changes: Any) -> "Reading":
+    def with_settings(self, **changes: Any) -> "ReadContext":
         return replace(self, settings=self.settings.model_copy(update=changes))
 
-    def for_scoring(self, first: Dataset) -> "Reading":
+    def for_scoring(self, first: Dataset) -> "ReadContext":
         """For validation or test rows that go with those. They are not split, so need no time."""
         return self._after(first, first.train.target.label_set()).with_settings(time=None)
 
-    def adding_to(self, first: Dataset) -> "Reading":
+    def adding_to(self, first: Dataset) -> "ReadContext":
         """For more training rows, which may be the first to have several labels."""
-        known = first.train.target.label_set()
-        return self._after(first, known._replace(multi_label=known.multi_label or None))
+        labels = first.train.target.label_set()
+        return self._after(first, labels._replace(multi_label=labels.multi_label or None))
 
-    def _after(self, first: Dataset, labels: KnownLabels) -> "Reading":
+    def _after(self, first: Dataset, labels: KnownLabels) -> "ReadContext":
         if self.schema and self.schema.columns:
             return self
         return replace(self, schema=replace(first.schema, labels=labels), dialect=first.dialect)
 
 
 @dataclass(frozen=True)
-class LeftOut:
-    """The rows of a table that are not learnt. Each is counted, with its reason."""
+class DroppedRows:
+    """The rows of a table that are left out, by reason."""
 
     table_name: str
     numbers: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))

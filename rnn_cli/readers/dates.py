@@ -1,4 +1,4 @@
-"""The one parser of dates, for columns and times."""
+"""Parse dates, for input columns and for `data.time`."""
 
 import re
 import unicodedata
@@ -22,17 +22,17 @@ _MONTH_AND_YEAR = re.compile(rf"({_MONTH})[-/](\d\d)", re.IGNORECASE)  # as Exce
 _NUMBER_AND_MONTH = re.compile(rf"(\d\d)[-/]({_MONTH})", re.IGNORECASE)
 
 
-def date_in(cell: Any, order: str | None) -> datetime | None:
+def parse_date(cell: Any, order: str | None) -> datetime | None:
     """The order decides only where several fit, so 25/12/2024 is Christmas in any file."""
-    readings = date_readings(cell_text(cell))
-    if order in readings:
-        return readings[order]
-    dates = set(readings.values())
+    by_order = dates_by_order(cell_text(cell))
+    if order in by_order:
+        return by_order[order]
+    dates = set(by_order.values())
     return dates.pop() if len(dates) == 1 else None
 
 
 @lru_cache(maxsize=2**16)
-def date_readings(cell: str) -> dict[str, datetime]:
+def dates_by_order(cell: str) -> dict[str, datetime]:
     """Under each of the `ORDERS` that it fits. A date such as 2024-03-31 fits them all."""
     text = unicodedata.normalize("NFKC", cell).strip()
     if len(text) > 100 or text.isdecimal():
@@ -40,7 +40,7 @@ def date_readings(cell: str) -> dict[str, datetime]:
     with suppress(ValueError):
         return dict.fromkeys(ORDERS, _with_zone(datetime.fromisoformat(text)))
     spellings = _spellings(text)
-    dates = {spelling: _parsed(spelling) for spelling in set(spellings.values())}
+    dates = {spelling: _parse_with_dateutil(spelling) for spelling in set(spellings.values())}
     return {order: date for order, spelling in spellings.items() if (date := dates[spelling])}
 
 
@@ -81,7 +81,7 @@ def _year(digits: str) -> str:
     return f"19{digits}" if int(digits) >= FIRST_SHORT_YEAR else f"20{digits}"
 
 
-def _parsed(text: str) -> datetime | None:
+def _parse_with_dateutil(text: str) -> datetime | None:
     from dateutil import parser
 
     # It warns of a zone's name that it does not know.

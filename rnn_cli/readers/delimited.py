@@ -1,4 +1,4 @@
-"""CSV and its relatives: finds the separator, and survives stray quotes."""
+"""Read CSV and TSV files, detecting the separator and tolerating stray quotes."""
 
 import csv
 import re
@@ -35,7 +35,7 @@ def read_delimited(
     first = next((line for line in sample if delimiter in line), "")
     spaced = first.count(f"{delimiter} ") == first.count(delimiter) > 0
     first_number = 2 if stated else 1
-    records = _records(chain(sample, lines), delimiter, spaced, first_number)
+    records = _parse_records(chain(sample, lines), delimiter, spaced, first_number)
     quoting = not _are_quotes_text(sample, read_again, delimiter)
     if not quoting:
         numbered = enumerate(chain(sample, lines), first_number)
@@ -75,7 +75,7 @@ def ragged_rows(lines: Sequence[str]) -> Iterator[Sequence[str]]:
     """Of a file whose rows differ in width, where the separator is the first mark in most rows."""
     firsts = Counter(mark[0] for line in lines if (mark := re.search(f"[{DELIMITERS}]", line)))
     delimiter = "\t" if firsts["\t"] else max(firsts, key=firsts.__getitem__, default=ONE_COLUMN)
-    return (record.cells for record in _records(lines, delimiter, spaced=True))
+    return (record.cells for record in _parse_records(lines, delimiter, spaced=True))
 
 
 def has_header(lines: Sequence[str], hints: TableHints) -> bool:
@@ -89,11 +89,11 @@ def has_header(lines: Sequence[str], hints: TableHints) -> bool:
     return False
 
 
-def is_regular(lines: Sequence[str], delimiters: str = DELIMITERS, least_width: int = 2) -> bool:
+def is_regular(lines: Sequence[str], delimiters: str = DELIMITERS, min_width: int = 2) -> bool:
     """Whether one of these cuts nearly every line into as many cells."""
     for delimiter in delimiters:
         widths = Counter(len(record.cells) for record in _filled_records(lines, delimiter))
-        if any(w >= least_width and n >= 0.95 * widths.total() for w, n in widths.items()):
+        if any(w >= min_width and n >= 0.95 * widths.total() for w, n in widths.items()):
             return True
     return False
 
@@ -128,11 +128,11 @@ def _header(records: Sequence[Record], hints: TableHints) -> Record | None:
 
 def _filled_records(sample: Sequence[str], delimiter: str) -> list[Record]:
     """Of a sample, in which so long a line would cost much and tell nothing more."""
-    records = _records((line for line in sample if len(line) < MAX_COLUMNS * 5), delimiter)
+    records = _parse_records((line for line in sample if len(line) < MAX_COLUMNS * 5), delimiter)
     return [record for record in records if not is_blank(record.cells)]
 
 
-def _records(
+def _parse_records(
     lines: Iterable[str], delimiter: str, spaced: bool = False, first_number: int = 1
 ) -> Iterator[Record]:
     """Strict CSV. Where that fails, the quote was a stray one: its line is a row of its own."""

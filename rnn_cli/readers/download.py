@@ -1,4 +1,4 @@
-"""Fetches a file once, checked against its hash."""
+"""Download a file once, and check its hash."""
 
 import logging
 import time
@@ -31,20 +31,20 @@ def download(url: str, sha256: str, path: Path) -> Path:
         try:
             with ExitStack() as stack:
                 # pooch writes to a temporary file, and moves it into place if the hash is right.
-                bar = _ForPooch(stack)
+                bar = _PoochProgress(stack)
                 fetch = pooch.HTTPDownloader(bar, chunk_size=65_536, timeout=TIMEOUT_SECONDS)
                 pooch.retrieve(url, f"sha256:{sha256}", path.name, path.parent, downloader=fetch)
             break
         except (OSError, ValueError) as error:
             reason = "wrong checksum" if "SHA256" in str(error) else type(error).__name__
-            if pause is None or not _is_passing(error):
+            if pause is None or not _is_transient(error):
                 raise RnnError(f"The download of {path.name} failed ({reason}).") from error
             log.info("That failed (%s). Trying again in %g s.", reason, pause)
             time.sleep(pause)
     return path
 
 
-def _is_passing(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     """A busy server, or a connection that broke. An unreachable host would only fail again."""
     status = getattr(getattr(error, "response", None), "status_code", None)
     # A stall in the middle of the body is a ConnectionError, with a ReadTimeoutError inside.
@@ -54,8 +54,8 @@ def _is_passing(error: Exception) -> bool:
     )
 
 
-class _ForPooch:
-    """Our bar, behind the interface that pooch expects."""
+class _PoochProgress:
+    """Adapts the progress bar to the interface that pooch expects."""
 
     def __init__(self, stack: ExitStack) -> None:
         self.stack = stack

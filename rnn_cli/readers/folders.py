@@ -1,4 +1,4 @@
-"""What a folder holds: parts, shards of one table, parallel files, or a class in each entry."""
+"""Read a folder: splits, shards of one table, parallel files, or one class per entry."""
 
 import logging
 import re
@@ -12,11 +12,11 @@ from typing import Any
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import natural_order
 from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list, pluralize
-from rnn_cli.readers.columns import guess_text
-from rnn_cli.readers.context import PARTS
+from rnn_cli.readers.columns import guess_text_column
+from rnn_cli.readers.context import SPLIT_NAMES
 from rnn_cli.readers.formats import SUFFIXES, check_readable, open_table
-from rnn_cli.readers.names import LABEL_NAMES, asked_columns, with_usual_name
-from rnn_cli.readers.table import HOW_TO_CONVERT, Row, Table, evenly, is_blank
+from rnn_cli.readers.names import LABEL_NAMES, requested_columns, with_usual_name
+from rnn_cli.readers.table import HOW_TO_CONVERT, Row, Table, evenly_spaced, is_blank
 from rnn_cli.system.decoding import detect_file_encoding, read_lines, read_text
 from rnn_cli.system.unpacking import OPENERS, is_hidden
 
@@ -39,34 +39,40 @@ def is_data(path: Path) -> bool:
     return path.is_file() and not path.name.lower().startswith(ABOUT_THE_DATA)
 
 
-def parts_in(folder: Path) -> dict[str, list[Path]] | None:
+def find_splits(folder: Path) -> dict[str, list[Path]] | None:
     """The files or the folder of each part, and under its own name anything else."""
     inside = [entry for entry in entries(folder) if entry.is_dir() or is_data(entry)]
     if [entry.name for entry in inside] == ["data"] and inside[0].is_dir():  # as the hub has it
-        return parts_in(inside[0])
+        return find_splits(inside[0])
     named = defaultdict(list)
     for entry in inside:
-        if len(roles := {PARTS[word] for word in _words(entry) if word in PARTS}) == 1:
+        if len(roles := {SPLIT_NAMES[word] for word in _words(entry) if word in SPLIT_NAMES}) == 1:
             named[roles.pop()].append(entry)
-    parts = {role: _one_part(paths) for role, paths in named.items()}
-    if "train" not in parts:
+    splits = {role: _files_of_split(paths) for role, paths in named.items()}
+    if "train" not in splits:
         return None
     # A folder of texts may also be a class that is called "train" or "test-drive".
-    first = parts["train"][0]
+    first = splits["train"][0]
     has_layout = first.is_file() or any(entry.is_dir() for entry in entries(first))
-    alike = [_rest(paths[0]) == _rest(first) for role, paths in parts.items() if role != "train"]
+    alike = [
+        _other_words(paths[0]) == _other_words(first)
+        for role, paths in splits.items()
+        if role != "train"
+    ]
     if not (
         any(alike)
-        or (has_layout and (not _rest(first) or len(inside) == sum(map(len, named.values()))))
+        or (
+            has_layout and (not _other_words(first) or len(inside) == sum(map(len, named.values())))
+        )
     ):
         return None
-    used = {path for paths in parts.values() for path in paths}
-    return parts | {entry.name: [entry] for entry in inside if entry not in used}
+    used = {path for paths in splits.values() for path in paths}
+    return splits | {entry.name: [entry] for entry in inside if entry not in used}
 
 
-def _one_part(paths: list[Path]) -> list[Path]:
+def _files_of_split(paths: list[Path]) -> list[Path]:
     """`train.csv` is the part, even beside `train-small.csv`."""
-    plain = [path for path in paths if _unpacked_name(path).stem.lower() in PARTS]
+    plain = [path for path in paths if _unpacked_name(path).stem.lower() in SPLIT_NAMES]
     go_together = _parallel_pair(paths) or _slot_files(paths) or sides_of(paths)
     return plain[-1:] if plain and not go_together else paths
 
@@ -75,16 +81,18 @@ def _words(path: Path) -> list[str]:
     return re.findall(r"[^\W\d_]+", path.name.lower())
 
 
-def _rest(path: Path) -> list[str]:
+def _other_words(path: Path) -> list[str]:
     """A name without its part, its numbers and its suffix."""
-    return [word for word in _words(Path(_unpacked_name(path).stem)) if word not in (*PARTS, "of")]
+    return [
+        word for word in _words(Path(_unpacked_name(path).stem)) if word not in (*SPLIT_NAMES, "of")
+    ]
 
 
 def _unpacked_name(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in (*OPENERS, ".zip") else path
 
 
-def layout_of(root: Path, paths: Sequence[Path], slots_too: bool = True) -> str:
+def detect_layout(root: Path, paths: Sequence[Path], slots_too: bool = True) -> str:
     if any(path.is_dir() for path in paths):
         return "class_folders"
     files = list(filter(is_data, paths))
@@ -99,7 +107,7 @@ def layout_of(root: Path, paths: Sequence[Path], slots_too: bool = True) -> str:
     if files and all(are_tables) and numbered:
         return "shards"
     are_parts = any(
-        word in PARTS for file in files for word in _words(file)[:1] + _words(file)[-1:]
+        word in SPLIT_NAMES for file in files for word in _words(file)[:1] + _words(file)[-1:]
     )
     are_texts = numbered and len(files) > MAX_NUMBERED_CLASSES
     are_alike = all(are_tables) or not any(are_tables)
@@ -136,7 +144,7 @@ def holds_lines(path: Path) -> bool:
     return path.is_file() and _unpacked_name(path).suffix.lower() not in SUFFIXES
 
 
-def from_one_side(root: Path, sides: dict[str, Path], settings: DataConfig) -> Table:
+def read_sides(root: Path, sides: dict[str, Path], settings: DataConfig) -> Table:
     if settings.text not in sides:
         choices = [Suggestion(f"From {sides[side].name}", {"text": side}) for side in sides]
         raise DataSettingsError(f"{root} has parallel files. Which one holds the sources?", choices)
@@ -151,13 +159,13 @@ def _parallel(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
 
 
 def line_by_line(root: Path, pair: Sequence[Path], settings: DataConfig) -> Table:
-    texts, labels = _side_by_side(pair, settings.encoding)
+    texts, labels = _read_aligned_lines(pair, settings.encoding)
     log.info("%s: texts from '%s', labels from '%s'.", root, pair[0].name, pair[1].name)
     lines = enumerate(zip(texts, labels, strict=True), 1)
     return _table(root, (_row(pair[0], number, text, label) for number, (text, label) in lines))
 
 
-def _side_by_side(paths: Sequence[Path], encoding: str | None) -> list[list[str]]:
+def _read_aligned_lines(paths: Sequence[Path], encoding: str | None) -> list[list[str]]:
     columns = [_lines(path, encoding) for path in paths]
     for path, lines in zip(paths, columns, strict=True):
         if len(lines) != len(columns[0]):
@@ -185,7 +193,7 @@ def _slot_files(paths: Sequence[Path]) -> dict[str, Path]:
 def _slots(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
     if not (files := _slot_files(paths)):
         raise RnnError(f"{root}: expected seq.in with the texts, and seq.out with their tags.")
-    lines = zip(*_side_by_side(list(files.values()), settings.encoding), strict=True)
+    lines = zip(*_read_aligned_lines(list(files.values()), settings.encoding), strict=True)
     rows = (
         Row(number, dict(zip(files, cells, strict=True)), str(files["tags"]))
         for number, cells in enumerate(lines, 1)
@@ -217,8 +225,12 @@ def _texts_of_a_class(file: Path, settings: DataConfig) -> Iterable[tuple[int, A
         choices = [SHARDS, Suggestion("If each file is a class", {"format": "class_files"})]
         raise DataSettingsError(f"{file} has labels of its own, in {labels[0]!r}.", choices)
     rows = list(table.rows)
-    options = asked_columns(table, settings.text, "text")
-    column = options[0] if options else guess_text(replace(table, rows=evenly(rows)), table.columns)
+    requested = requested_columns(table, settings.text, "text")
+    column = (
+        requested[0]
+        if requested
+        else guess_text_column(replace(table, rows=evenly_spaced(rows)), table.columns)
+    )
     return ((row.number, row.cells.get(column)) for row in rows)
 
 

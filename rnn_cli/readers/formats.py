@@ -1,4 +1,4 @@
-"""The one way from a file to a `OutputTable`, for labelled and unlabelled texts alike."""
+"""Open a file of any supported format as a `Table`, for labelled and unlabelled texts."""
 
 import logging
 import re
@@ -15,7 +15,7 @@ from rnn_cli.data.spans import MARKUP
 from rnn_cli.errors import RnnError
 from rnn_cli.readers import delimited, lines, objects
 from rnn_cli.readers.grid import TableHints, to_table
-from rnn_cli.readers.names import names_in
+from rnn_cli.readers.names import as_name_list
 from rnn_cli.readers.table import HOW_TO_CONVERT, SAMPLE_ROWS, UNNAMED, Table
 from rnn_cli.readers.tagged import conll, rasa
 from rnn_cli.system.decoding import (
@@ -57,25 +57,25 @@ def open_table(
     by_suffix = SUFFIXES.get(_suffix(path))
     if by_suffix == "excel" and not settings.format and _is_text_called_a_workbook(path):
         by_suffix = "csv"
-    options = None if settings.format in FOLDER_LAYOUTS else settings.format
-    known = schema.names("text", "pair", "input", "label") if schema else []
+    requested_format = None if settings.format in FOLDER_LAYOUTS else settings.format
+    schema_names = schema.names("text", "pair", "input", "label") if schema else []
     hints = TableHints(
-        columns=[*names_in(settings.text), *names_in(settings.label), *known],
+        columns=[*as_name_list(settings.text), *as_name_list(settings.label), *schema_names],
         header=settings.header,
-        # A pipe is judged by its first line alone, so that an answer need not wait for more.
+        # A pipe is judged by its first line alone, so that a prediction need not wait for more.
         ahead=1 if piped and not settings.text else SAMPLE_ROWS,
-        has_only_usual_header=bool(known) and all(map(UNNAMED.fullmatch, known)),
+        has_only_usual_header=bool(schema_names) and all(map(UNNAMED.fullmatch, schema_names)),
     )
-    if (options or by_suffix) == "excel":
+    if (requested_format or by_suffix) == "excel":
         from rnn_cli.readers.workbooks import sheet_records
 
         warn_of_idle_settings(name, settings, "encoding")
         table = to_table(name, sheet_records(path, settings.sheet, MAX_DATA_BYTES), hints)
-        return _in_dialect(table, format="excel", sheet=settings.sheet)
-    if (options or by_suffix) == "parquet":
+        return _update_dialect(table, format="excel", sheet=settings.sheet)
+    if (requested_format or by_suffix) == "parquet":
         warn_of_idle_settings(name, settings, "encoding", "sheet", "header")
         check_readable(path, whole)
-        return _in_dialect(
+        return _update_dialect(
             objects.parquet_table(path, hints, settings.class_names), format="parquet"
         )
 
@@ -91,33 +91,35 @@ def open_table(
     encoding = settings.encoding or (detect_file_encoding([path], name) if is_a_file else None)
     read = partial(read_lines, path, encoding, longest, keep_line_ends=True)
     rest = read()
-    written_opening = _opening(rest, 1 if piped else SAMPLE_ROWS)
+    written_opening = _first_lines(rest, 1 if piped else SAMPLE_ROWS)
     opening = list(map(normalize_line_end, written_opening))
     written = chain(written_opening, rest)
 
     labelled = label_kind != "none"
-    found: str | None = options
-    if not (found or piped) and label_kind in (None, "none", "spans"):
-        found = _tagged_format(opening, _suffix(path), labelled)
+    text_format: str | None = requested_format
+    if not (text_format or piped) and label_kind in (None, "none", "spans"):
+        text_format = _tagged_format(opening, _suffix(path), labelled)
     wants_table = bool(settings.text or settings.header)
-    found = found or _text_format(name, opening, by_suffix, hints, labelled, wants_table)
-    if found in ("csv", "tsv"):  # a quoted cell keeps its line ends, which offsets may count
-        separator = "\t" if found == "tsv" else None
+    text_format = text_format or _text_format(
+        name, opening, by_suffix, hints, labelled, wants_table
+    )
+    if text_format in ("csv", "tsv"):  # a quoted cell keeps its line ends, which offsets may count
+        separator = "\t" if text_format == "tsv" else None
         table = delimited.read_delimited(
             name, written, hints, separator, read if is_a_file else None
         )
     else:
         table = _text_table(
-            name, found, map(normalize_line_end, written), hints, settings, labelled
+            name, text_format, map(normalize_line_end, written), hints, settings, labelled
         )
-    return _in_dialect(table, format=found, encoding=encoding)
+    return _update_dialect(table, format=text_format, encoding=encoding)
 
 
-def _in_dialect(table: Table, **known: Any) -> Table:
-    return replace(table, dialect=replace(table.dialect, **known))
+def _update_dialect(table: Table, **fields: Any) -> Table:
+    return replace(table, dialect=replace(table.dialect, **fields))
 
 
-def _opening(lines: Iterator[str], count: int) -> list[str]:
+def _first_lines(lines: Iterator[str], count: int) -> list[str]:
     """So many lines, or fewer if they are very long."""
     opening = []
     size = 0
@@ -180,7 +182,7 @@ def _text_format(
         raise RnnError(f"{name} is XML or HTML, which is not read. {HOW_TO_CONVERT}")
     if wants_table or delimited.has_header(opening, hints):
         return "csv"
-    if lines.is_fasttext(filled) and not delimited.is_regular(opening, ",;", least_width=3):
+    if lines.is_fasttext(filled) and not delimited.is_regular(opening, ",;", min_width=3):
         return "fasttext"
     if by_suffix is None and (not labelled or _are_marked_up(filled)):
         return "lines"  # a text may hold any separator, so only a header makes this a table

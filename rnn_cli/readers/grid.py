@@ -1,4 +1,4 @@
-"""Rows of cells, from a CSV file or a sheet, into a table: where its header is, if it has one."""
+"""Build a table from the rows of a CSV file or a sheet, finding its header if it has one."""
 
 import logging
 import math
@@ -27,11 +27,11 @@ class Record(NamedTuple):
 
 
 class TableHints(NamedTuple):
-    """What is known of a table before it is read."""
+    """What is known about a table before it is read."""
 
     columns: Sequence[str] = ()  # names to expect beside the usual ones
     header: bool | int | None = None  # `data.header`
-    ahead: int = SAMPLE_ROWS  # rows that are read at once, to learn the rest
+    ahead: int = SAMPLE_ROWS  # rows that are read at once, to detect the layout
     rarely_has_header: bool = False
     has_only_usual_header: bool = False  # as where the training file had none
 
@@ -57,7 +57,7 @@ def to_table(
         # A sheet has cells beyond its header; a CSV file has a mistake there.
         names += [""] * (max(len(record.cells) for record in filled) - len(names))
     used = max(_width(record.cells) for record in filled[titles:])
-    columns = _distinct(names[: max(_width(names), used)])
+    columns = _unique_names(names[: max(_width(names), used)])
     # Where the last column may be empty, one empty cell too many means that the others have moved.
     usual = Counter(len(record.cells) for record in filled[titles:]).most_common(1)[0][0]
     may_end_empty = any(is_blank(r.cells[len(columns) - 1 :]) for r in filled[titles:])
@@ -185,7 +185,7 @@ def _has_values(top: Record, below: Sequence[Record]) -> bool:
     return any(is_value(index, text) for index, text in enumerate(texts) if text)
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _unique_names(names: list[str]) -> list[str]:
     columns: dict[str, None] = {}
     for index, name in enumerate(names, 1):
         name = name or f"column {index}"

@@ -1,4 +1,4 @@
-"""A table into a `Dataset`: find its schema and its dialect, and then apply them."""
+"""Turn a table into a `Dataset`: infer its schema and dialect, and then apply them."""
 
 import logging
 from dataclasses import replace
@@ -11,11 +11,11 @@ from rnn_cli.data.labels import MAX_CLASSES, label_key
 from rnn_cli.data.schema import Column, Dialect, Schema
 from rnn_cli.errors import RnnError, format_list
 from rnn_cli.readers import annotation_tools, class_labels, other_columns, ratings
-from rnn_cli.readers.applying import apply, text_of
+from rnn_cli.readers.applying import parse_inputs, text_of
 from rnn_cli.readers.columns import are_varied_texts, choose_columns, locate_inputs, locate_labels
-from rnn_cli.readers.context import LeftOut, Reading, SeveralTargets
-from rnn_cli.readers.dates import date_readings
-from rnn_cli.readers.names import asked_columns
+from rnn_cli.readers.context import DroppedRows, ReadContext, SeveralTargets
+from rnn_cli.readers.dates import dates_by_order
+from rnn_cli.readers.names import requested_columns
 from rnn_cli.readers.sniffing import sniff_cells
 from rnn_cli.readers.table import (
     HOW_TO_CONVERT,
@@ -25,11 +25,11 @@ from rnn_cli.readers.table import (
     Table,
     Unusable,
     cell_text,
-    evenly,
+    evenly_spaced,
     is_blank,
     is_list_of_strings,
 )
-from rnn_cli.readers.tagged.rows import spans_in, tagged_columns
+from rnn_cli.readers.tagged.rows import parse_tagged_rows, tagged_columns
 from rnn_cli.readers.tagged.table import SpanColumns, span_columns
 from rnn_cli.readers.tagged.token_rows import as_sentences
 
@@ -41,26 +41,26 @@ MIN_DATES = 20
 OFTEN_COPIED = 0.3  # of the rows, where a label that equals its text shows that labels are texts
 
 
-def table_dataset(table: Table, reading: Reading) -> Dataset:
-    table = replace(table, rows=list(islice(table.rows, reading.most_rows)))
-    table = annotation_tools.with_answers_as_columns(table, reading.settings.label)
+def table_dataset(table: Table, reading: ReadContext) -> Dataset:
+    table = replace(table, rows=list(islice(table.rows, reading.max_rows)))
+    table = annotation_tools.rename_lone_question(table, reading.settings.label)
     table = replace(table, columns=[c for c in table.columns if c not in reading.other_targets])
     if reading.label_kind in (None, "spans"):
         table = as_sentences(table, reading.settings)
-    left_out = LeftOut(table.name)
+    left_out = DroppedRows(table.name)
     table = _without_empty_rows(table, left_out)
 
     spans = span_columns(table, reading.settings, reading.label_kind)
-    schema = _schema_of(table, spans, reading)
+    schema = _infer_schema(table, spans, reading)
     dialect = sniff_cells(table, schema, reading.settings, reading.dialect)
     multi_label = False
     if spans:
-        texts, labels, offsets = spans_in(table, schema, spans, reading)
+        texts, labels, offsets = parse_tagged_rows(table, schema, spans, reading)
         dialect = replace(dialect, offsets=offsets)
     else:
-        table = annotation_tools.with_prodigys_answers(table, schema)
+        table = annotation_tools.apply_prodigy_answers(table, schema)
         texts = [text_of(row.cells, schema.with_role("text")).strip() for row in table.rows]
-        labels, multi_label = _labels(table, dialect, schema, texts, reading)
+        labels, multi_label = _parse_labels(table, dialect, schema, texts, reading)
 
     is_kept = [not isinstance(label, Unusable) for label in labels]
     for row, label in zip(table.rows, labels, strict=True):
@@ -69,7 +69,7 @@ def table_dataset(table: Table, reading: Reading) -> Dataset:
     left_out.report(sum(is_kept))
     table = replace(table, rows=list(compress(table.rows, is_kept)))
 
-    inputs = apply([row.cells for row in table.rows], dialect, schema)
+    inputs = parse_inputs([row.cells for row in table.rows], dialect, schema)
     target = reading.tasks[schema.task].target.from_labels(
         list(compress(labels, is_kept)), multi_label
     )
@@ -79,23 +79,25 @@ def table_dataset(table: Table, reading: Reading) -> Dataset:
     return Dataset(table.name, rows, schema, dialect, left_out=left_out.count)
 
 
-def _schema_of(table: Table, spans: SpanColumns | None, reading: Reading) -> Schema:
+def _infer_schema(table: Table, spans: SpanColumns | None, reading: ReadContext) -> Schema:
     """It is inferred from the training file. In a later file, its columns are only looked up."""
     settings = reading.settings
-    known = reading.schema if reading.schema and reading.schema.with_role("label") else None
+    trained = reading.schema if reading.schema and reading.schema.with_role("label") else None
     splitting = other_columns.split_columns(table, reading)
     free = [name for name in table.columns if name not in [column.name for column in splitting]]
     if spans:
         columns = tagged_columns(table, spans, reading)
     else:
-        columns = _text_and_label_columns(table, free, known, reading)
+        columns = _text_and_label_columns(table, free, trained, reading)
     label = next(column for column in columns if column.role == "label")
     schema = Schema(reading.task_for(label.kind), (*columns, *splitting))
 
-    if not (known or settings.group or settings.time):
+    if not (trained or settings.group or settings.time):
         labels = None if spans else table.cells(label.name)
-        schema = schema.plus(other_columns.plain_groups(table, _unused(table, schema), labels))
-    if not known and label.kind in ("class", "number"):
+        schema = schema.plus(
+            other_columns.detect_group_columns(table, _unused(table, schema), labels)
+        )
+    if not trained and label.kind in ("class", "number"):
         schema = schema.plus(other_columns.input_columns(table, _unused(table, schema), settings))
     return schema.plus([Column(name, "unused") for name in _unused(table, schema)])
 
@@ -105,7 +107,8 @@ def _unused(table: Table, schema: Schema) -> list[str]:
     return [] if table.is_made_up else [name for name in table.columns if name not in used]
 
 
-def _without_empty_rows(table: Table, left_out: LeftOut) -> Table:
+def _without_empty_rows(table: Table, left_out: DroppedRows) -> Table:
+
     def repeats_header(row: Row) -> bool:
         return all(
             cell_text(cell).strip() == ("" if UNNAMED.fullmatch(name) else name)
@@ -121,26 +124,28 @@ def _without_empty_rows(table: Table, left_out: LeftOut) -> Table:
         else:
             rows.append(row)
     if not rows:
-        found = "no rows" if table.is_made_up else "a header but no rows"
-        raise RnnError(f"{table.name} has {found}.")
+        contents = "no rows" if table.is_made_up else "a header but no rows"
+        raise RnnError(f"{table.name} has {contents}.")
     return replace(table, rows=rows)
 
 
 def _text_and_label_columns(
-    table: Table, free: list[str], known: Schema | None, reading: Reading
+    table: Table, free: list[str], trained: Schema | None, reading: ReadContext
 ) -> list[Column]:
     settings = reading.settings
-    sample = replace(table, rows=evenly(list(table.rows)))
+    sample = replace(table, rows=evenly_spaced(list(table.rows)))
     kind = reading.label_kind
     if not kind and {*table.columns} >= PREVIEWED_RATINGS and "label" not in table.columns:
         kind = "number"
-    if not (settings.label or (known and {*known.names("label")} & {*table.columns})):
-        settings = settings.model_copy(update={"label": annotation_tools.answer_column(table)})
+    if not (settings.label or (trained and {*trained.names("label")} & {*table.columns})):
+        settings = settings.model_copy(
+            update={"label": annotation_tools.annotated_label_column(table)}
+        )
 
-    if known:
-        columns = list(locate_inputs(sample, known, settings).columns)
+    if trained:
+        columns = list(locate_inputs(sample, trained, settings).columns)
         free = [name for name in free if name not in [column.name for column in columns]]
-        labels = locate_labels(sample, free, known, settings)
+        labels = locate_labels(sample, free, trained, settings)
     elif len(table.columns) < 2:
         writers = (task for task in reading.tasks.values() if task.target.kind == "none")
         raise RnnError(
@@ -151,7 +156,7 @@ def _text_and_label_columns(
         )
     else:
         listed = () if settings.wants_all_columns else settings.columns
-        inputs = asked_columns(table, listed, "columns")
+        inputs = requested_columns(table, listed, "columns")
         columns, labels = choose_columns(
             sample, [n for n in free if n not in inputs], settings, kind
         )
@@ -165,7 +170,7 @@ def _text_and_label_columns(
     return [*columns, *(Column(name, "label", kind or "class", unit) for name in labels)]
 
 
-def _kind_of_labels(table: Table, names: list[str], text: Column, reading: Reading) -> str:
+def _kind_of_labels(table: Table, names: list[str], text: Column, reading: ReadContext) -> str:
     settings = reading.settings
     if names[1:] or settings.multi_label is not None or settings.label_separator:
         return "class"
@@ -192,14 +197,14 @@ def _are_texts(table: Table, column: str, text: Column) -> bool:
     distinct = list(set(labels) - {""})
     copied = sum(map(eq, labels, table.cells(text.name)))
     may_repeat = len(distinct) > MAX_CLASSES or copied > OFTEN_COPIED * len(labels)
-    if sum(map(bool, map(date_readings, distinct))) > max(len(labels) / 2, MIN_DATES):
+    if sum(map(bool, map(dates_by_order, distinct))) > max(len(labels) / 2, MIN_DATES):
         return True  # as where each source is a date in words
     are_varied = are_varied_texts(distinct if may_repeat else table.filled(column))
-    return are_varied and not class_labels.are_several(table, column)
+    return are_varied and not class_labels.is_multi_label_column(table, column)
 
 
-def _labels(
-    table: Table, dialect: Dialect, schema: Schema, texts: list[str], reading: Reading
+def _parse_labels(
+    table: Table, dialect: Dialect, schema: Schema, texts: list[str], reading: ReadContext
 ) -> tuple[list[Any], bool]:
     """For each row, its label or why it is `Unusable`. Also whether a row may have several."""
     column = schema.with_role("label")[0]
@@ -208,13 +213,13 @@ def _labels(
     if column.kind == "text":
         labels = [_target_text(row.cells, column) for row in table.rows]
     elif column.kind == "number":
-        labels = ratings.ratings_in(table, column, texts, dialect)
+        labels = ratings.parse_ratings(table, column, texts, dialect)
     else:
-        labels, multi_label = class_labels.classes_in(table, schema.names("label"), reading)
-        classes = [name for own in labels for name in own]
-        several = next((own for own in labels if own[1:]), None)
+        labels, multi_label = class_labels.parse_classes(table, schema.names("label"), reading)
+        classes = [name for row_labels in labels for name in row_labels]
+        several = next((row_labels for row_labels in labels if row_labels[1:]), None)
         if several and not reading.task and ratings.are_continuous(classes):
-            raise ratings.several_numbers(table.name, several)
+            raise ratings.several_numbers_error(table.name, several)
         _warn_of_swallowed_rows(table, texts, set(classes))
         is_last_a_total = bool(texts) and texts[-1].strip().casefold() in ratings.SUMMARY_WORDS
         if is_last_a_total and labels.count(labels[-1]) == 1 and ratings.are_numbers(labels[-1]):

@@ -1,4 +1,4 @@
-"""Formats with a text on each line: bare, after its label, with fastText's marks, or tagged."""
+"""Read formats with one text per line: bare, after its label, fastText's, or word/tag."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.readers.table import HOW_TO_CONVERT, Row, Table
-from rnn_cli.readers.tagged.tags import joined
+from rnn_cli.readers.tagged.tags import join_tokens
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _LEADING_LABELS = re.compile(r"""\s*(?:"?__label__[^\s,;"]+"?[ \t]*[,;]?[ \t]*)++""")
@@ -51,16 +51,17 @@ def has_tagged_words(filled: Sequence[str]) -> bool:
 
 
 def tagged_words_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
+
     def rows() -> Iterator[Row]:
         for number, line in enumerate(lines, 1):
             words = _LINE_NUMBER.sub("", line).split()
-            found = [match for word in words if (match := _TAGGED_WORD.fullmatch(word))]
-            if len(found) < len(words):
+            matches = [match for word in words if (match := _TAGGED_WORD.fullmatch(word))]
+            if len(matches) < len(words):
                 odd = next(word for word in words if not _TAGGED_WORD.fullmatch(word))
                 raise RnnError(f"{name}, line {number}: expected word/tag; found {shorten(odd)!r}.")
-            tokens = [match[1] for match in found]
-            tagged = {"tokens": tokens, "tags": [match[2] for match in found]} if labelled else {}
-            yield Row(number, {"text": joined(tokens)[0], **tagged} if tokens else {})
+            tokens = [match[1] for match in matches]
+            tagged = {"tokens": tokens, "tags": [match[2] for match in matches]} if labelled else {}
+            yield Row(number, {"text": join_tokens(tokens)[0], **tagged} if tokens else {})
 
     columns = ["text", "tokens", "tags"] if labelled else ["text"]
     return Table(name, columns, rows(), is_made_up=True)

@@ -1,4 +1,4 @@
-"""Data that a Python caller holds. Other libraries' tables are known by their methods alone."""
+"""Read in-memory data. Other libraries' tables are recognized by duck typing."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,15 +12,15 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import PAIR, TEXT, Dialect, Schema
 from rnn_cli.errors import RnnError, format_list, pluralize, shorten
-from rnn_cli.readers.applying import apply, find_texts, named_rows
+from rnn_cli.readers.applying import find_text_columns, parse_inputs, parse_keyed_rows
 from rnn_cli.readers.table import (
     IN_MEMORY,
     Row,
     Table,
     cell_text,
-    class_named,
-    decoded,
-    evenly,
+    class_id_to_name,
+    decode_bytes,
+    evenly_spaced,
     is_missing,
 )
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class WrongTypeError(RnnError, TypeError):
-    """Callers may catch either."""
+    """An `RnnError` that callers may also catch as a `TypeError`."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def labelled_table(data: Any, settings: DataConfig) -> tuple[Table, dict[str, An
     if is_pair and not hasattr(data[1], "columns"):
         data = FeaturesAndLabels(data[0], list(data[1]))
     if isinstance(data, FeaturesAndLabels):
-        table = table_in(data.features) or _texts_table(data.features)
+        table = as_table(data.features) or _texts_table(data.features)
         rows = [row.cells for row in table.rows]
         if len(rows) != len(data.labels):
             raise RnnError(f"There are {len(rows):,} texts but {len(data.labels):,} labels.")
@@ -55,43 +55,43 @@ def labelled_table(data: Any, settings: DataConfig) -> tuple[Table, dict[str, An
         records = (row | {name: label} for row, label in zip(rows, data.labels, strict=True))
         text = settings.text if table.columns[1:] else table.columns[0]
         return _of_records([*table.columns, name], records), {"text": text, "label": name}
-    if not _are_pairs_of_texts(data) and (found := table_in(data)):  # those would lack labels
-        return found, {}
+    if not _are_pairs_of_texts(data) and (labelled := as_table(data)):  # those would lack labels
+        return labelled, {}
     raise WrongTypeError(
         f"Cannot train on {_described(data)}. Give a path, a DataFrame, a Hugging Face dataset, "
         "a list of dicts, or a pair: (texts, labels)."
     )
 
 
-def inputs_in(data: Any, schema: Schema, dialect: Dialect, may_guess: bool = True) -> Inputs:
+def to_inputs(data: Any, schema: Schema, dialect: Dialect, may_guess: bool = True) -> Inputs:
     """In the run's dialect. Unless it `may_guess`, a table must have the run's own columns."""
     if isinstance(data, Inputs):
         return data
-    table = table_in(data) or _texts_table(data)
+    table = as_table(data) or _texts_table(data)
     rows = [row.cells for row in table.rows]
-    texts = find_texts(schema, table.columns)
+    texts = find_text_columns(schema, table.columns)
     if not texts and table.columns[1:] and not may_guess:
-        own = format_list(schema.names("text") or [TEXT])
+        expected = format_list(schema.names("text") or [TEXT])
         raise RnnError(
-            f"{table.name} has no column {own}; it has {format_list(table.columns, 20)}."
+            f"{table.name} has no column {expected}; it has {format_list(table.columns, 20)}."
         )
     if not rows or (texts and schema.input_keys[1:] and isinstance(data, list | tuple)):
-        return named_rows(rows, dialect, schema)
+        return parse_keyed_rows(rows, dialect, schema)
 
     if table.columns == [TEXT] == schema.input_keys:
         schema = replace(schema, columns=tuple(texts))
     else:
         from rnn_cli.readers.columns import locate_inputs
 
-        sample = replace(table, rows=[Row(0, row) for row in evenly(rows)])
+        sample = replace(table, rows=[Row(0, row) for row in evenly_spaced(rows)])
         schema = locate_inputs(sample, schema, DataConfig())
     names = schema.names("text")
     if missing := sum(all(row.get(name) is None for name in names) for row in rows):
         log.warning("Missing (None or NaN), and so read as empty: %s.", pluralize(missing, "text"))
-    return apply(rows, dialect, schema)
+    return parse_inputs(rows, dialect, schema)
 
 
-def table_in(data: Any) -> Table | None:
+def as_table(data: Any) -> Table | None:
     if hasattr(data, "columns") and hasattr(data, "notna"):  # pandas
         names = list(map(str, data.columns))
         if len(set(names)) < len(names):
@@ -100,7 +100,7 @@ def table_in(data: Any) -> Table | None:
         return _of_records(names, (dict(zip(names, row, strict=True)) for row in cells))
     if hasattr(data, "features") and hasattr(data, "column_names"):  # Hugging Face
         names_of = {name: _class_names(feature) for name, feature in data.features.items()}
-        records = ({k: class_named(v, names_of[k]) for k, v in row.items()} for row in data)
+        records = ({k: class_id_to_name(v, names_of[k]) for k, v in row.items()} for row in data)
         return _of_records(list(data.features), records)
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         return _of_records(list({str(key): None for row in data for key in row}), data)
@@ -118,7 +118,7 @@ def _texts_table(data: Any) -> Table:
 
     def records() -> Iterator[dict[str, Any]]:
         for value in data:
-            if not (isinstance(value, str) or _plain(value) is None):
+            if not (isinstance(value, str) or _to_builtin(value) is None):
                 raise WrongTypeError(f"Expected texts; found {_described(value)} among them.")
             yield {TEXT: value}
 
@@ -135,11 +135,11 @@ def _are_pairs_of_texts(data: Any) -> bool:
 
 
 def _of_records(columns: list[str], records: Iterable[Mapping[Any, Any]]) -> Table:
-    rows = ({str(key): _plain(value) for key, value in record.items()} for record in records)
+    rows = ({str(key): _to_builtin(value) for key, value in record.items()} for record in records)
     return Table(IN_MEMORY, columns, (Row(*numbered) for numbered in enumerate(rows, 1)))
 
 
-def _plain(value: Any) -> Any:
+def _to_builtin(value: Any) -> Any:
     """As the types that a file's cells have."""
     if type(value) is str:
         return value
@@ -152,8 +152,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(cell_text, value))
     if isinstance(value, tuple | list):
-        return list(map(_plain, value))
-    return None if is_missing(value) else decoded(value)
+        return list(map(_to_builtin, value))
+    return None if is_missing(value) else decode_bytes(value)
 
 
 def _class_names(feature: Any) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""What the names of columns tell."""
+"""Infer a column's role from its name."""
 
 import re
 from collections.abc import Sequence
@@ -82,12 +82,12 @@ def with_usual_name(columns: Sequence[str], usual: Sequence[str]) -> list[str]:
     return with_first or [column for column in columns if keys[column] in usual]
 
 
-def names_in(options: Any) -> list[str]:
+def as_name_list(setting: Any) -> list[str]:
     """A setting has none, one, or a list of them."""
-    return [options] if isinstance(options, str) else list(options or ())
+    return [setting] if isinstance(setting, str) else list(setting or ())
 
 
-def asked_columns(table: Table, options: Any, key: str) -> list[str]:
+def requested_columns(table: Table, setting: Any, key: str) -> list[str]:
     """Those that the setting `data.KEY` names or numbers."""
 
     def find(name: str) -> str:
@@ -100,4 +100,4 @@ def asked_columns(table: Table, options: Any, key: str) -> list[str]:
             f"{format_list(table.columns, 60)}.{did_you_mean(name, table.columns)}"
         )
 
-    return list(map(find, names_in(options)))
+    return list(map(find, as_name_list(setting)))

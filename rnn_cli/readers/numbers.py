@@ -1,4 +1,4 @@
-"""The one parser of numbers, for labels, columns and times."""
+"""Parse numbers, for labels, input columns and `data.time`."""
 
 import re
 import unicodedata
@@ -21,11 +21,11 @@ _FORMS = {
 
 
 class Amount(NamedTuple):
-    """A cell's first number, and the rest of it: "4.5" and "out of 5 star"."""
+    """A cell's first number, and the rest as its unit: "4.5" and "out of 5 star"."""
 
     digits: str
     unit: str
-    readings: dict[str, float]  # under each decimal mark that it fits
+    by_mark: dict[str, float]  # under each decimal mark that it fits
 
     def value(self, mark: str | None, unit: str) -> float | None:
         """In a column with this decimal mark and this unit.
@@ -35,35 +35,35 @@ class Amount(NamedTuple):
         is_plain_money = not unit and CURRENCY.fullmatch(self.unit)
         if self.unit not in ("", unit) and not is_plain_money:
             return None
-        return self.readings.get(mark or "point", next(iter(self.readings.values()), None))
+        return self.by_mark.get(mark or "point", next(iter(self.by_mark.values()), None))
 
 
-def amount_in(cell: Any) -> Amount:
+def parse_amount(cell: Any) -> Amount:
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         # A cell that a sheet or JSON holds as a number has no decimal mark to misread.
-        readings = dict.fromkeys(_FORMS, float(cell)) if abs(cell) < LARGEST else {}
-        return Amount(cell_text(cell), "", readings)
-    return _written_amount(cell_text(cell))
+        by_mark = dict.fromkeys(_FORMS, float(cell)) if abs(cell) < LARGEST else {}
+        return Amount(cell_text(cell), "", by_mark)
+    return _parse_amount_text(cell_text(cell))
 
 
 @lru_cache(maxsize=2**16)
-def _written_amount(cell: str) -> Amount:
+def _parse_amount_text(cell: str) -> Amount:
     if _PLAIN.fullmatch(cell):  # most cells, and several times as quick
         return Amount(cell, "", dict.fromkeys(["point"] if "." in cell else _FORMS, float(cell)))
     text = unicodedata.normalize("NFKC", cell).casefold().replace("−", "-").strip()
-    if not (found := _DIGITS.search(text)):
+    if not (match := _DIGITS.search(text)):
         return Amount("", "", {})
-    digits = found[0]
-    rest = f"{text[: found.start()]} {text[found.end() :]}".strip()
+    digits = match[0]
+    rest = f"{text[: match.start()]} {text[match.end() :]}".strip()
     is_in_brackets = text.startswith("(") and text.endswith(")")  # an accountant's minus
-    if is_in_brackets or (text.startswith("-") and found.start()):  # or as in -$3
+    if is_in_brackets or (text.startswith("-") and match.start()):  # or as in -$3
         digits = f"-{digits}"
         rest = rest[1:-1] if is_in_brackets else rest[1:]
     # "1 review" and "2 reviews" have one unit.
     unit = " ".join(word.removesuffix("s") or word for word in rest.strip("()").split())
-    readings = {mark: _value(digits, mark) for mark in _FORMS if _FORMS[mark].fullmatch(digits)}
-    readings = {mark: value for mark, value in readings.items() if abs(value) < LARGEST}
-    return Amount(digits, "" if unit == "." else unit, readings)
+    by_mark = {mark: _value(digits, mark) for mark in _FORMS if _FORMS[mark].fullmatch(digits)}
+    by_mark = {mark: value for mark, value in by_mark.items() if abs(value) < LARGEST}
+    return Amount(digits, "" if unit == "." else unit, by_mark)
 
 
 def _value(digits: str, mark: str) -> float:

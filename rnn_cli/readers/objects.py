@@ -1,4 +1,4 @@
-"""Tables whose rows are objects: JSON, JSON Lines and Parquet."""
+"""Read tables whose rows are objects: JSON, JSON Lines and Parquet."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,27 +8,27 @@ from pathlib import Path
 from typing import Any
 
 from rnn_cli.errors import RnnError, format_list, wrap_parse_errors
-from rnn_cli.readers.annotation_tools import AnnotatedCells, flattened
-from rnn_cli.readers.context import PARTS
+from rnn_cli.readers.annotation_tools import AnnotatedCells, flatten_label_studio_task
+from rnn_cli.readers.context import SPLIT_NAMES
 from rnn_cli.readers.grid import Record, TableHints, to_table
-from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, class_named, decoded, name_key
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, class_id_to_name, decode_bytes, name_key
 from rnn_cli.system.unpacking import open_decompressed
 
 _JSON = json.JSONDecoder(strict=False)  # allows raw tabs and line breaks in a string
 
 
 def is_json_object(line: str) -> bool:
-    return line.lstrip().startswith("{") and isinstance(_parsed(line), dict)
+    return line.lstrip().startswith("{") and isinstance(_try_parse(line), dict)
 
 
 def are_json_lines(filled: Sequence[str], by_suffix: str) -> bool:
     """As against one document, whatever the file is called."""
     if len(filled) > 1:
-        return _parsed(filled[0]) is not None
+        return _try_parse(filled[0]) is not None
     return not filled or (by_suffix == "jsonl" and not filled[0].lstrip().startswith(("[{", "[[")))
 
 
-def _parsed(line: str) -> Any:
+def _try_parse(line: str) -> Any:
     with suppress(ValueError, RecursionError):
         return _JSON.decode(line.strip())
 
@@ -52,14 +52,16 @@ def json_table(name: str, lines: Iterable[str], hints: TableHints, limit: int) -
 
 
 def _document_table(name: str, document: Any, hints: TableHints) -> Table:
-    named_parts = isinstance(document, dict) and [key for key in document if key.lower() in PARTS]
+    split_keys = isinstance(document, dict) and [
+        key for key in document if key.lower() in SPLIT_NAMES
+    ]
     if (
-        named_parts
-        and named_parts[1:]
-        and all(isinstance(document[k], list | dict) for k in named_parts)
+        split_keys
+        and split_keys[1:]
+        and all(isinstance(document[k], list | dict) for k in split_keys)
     ):
         parts = {
-            key: _document_table(f"{name}, {key}", rows, hints) if key in named_parts else None
+            key: _document_table(f"{name}, {key}", rows, hints) if key in split_keys else None
             for key, rows in document.items()
             if rows
         }
@@ -83,7 +85,7 @@ def _parquet_rows(path: Path, class_names: bool) -> Iterator[dict[str, Any]]:
             columns = [_plain_values(column) for column in batch.columns]
             for values in zip(*columns, strict=True):
                 row = zip(batch.schema.names, values, strict=True)
-                yield {key: class_named(value, names.get(key)) for key, value in row}
+                yield {key: class_id_to_name(value, names.get(key)) for key, value in row}
 
 
 def _plain_values(column: Any) -> list[Any]:
@@ -102,7 +104,7 @@ def _plain_values(column: Any) -> list[Any]:
             in_microseconds = pa.timestamp("us", kind.tz)
         column = column.cast(in_microseconds, safe=False)
     values = column.to_pylist(maps_as_pydicts="lossy")
-    return list(map(decoded, values)) if "binary" in str(kind) else values
+    return list(map(decode_bytes, values)) if "binary" in str(kind) else values
 
 
 def _class_names(feature: Any) -> list[str] | None:
@@ -127,7 +129,7 @@ def _object_table(name: str, objects: Iterator[tuple[int, Any]], hints: TableHin
         cells = {"text": item} if isinstance(item, str) else {} if item is None else item
         if not isinstance(cells, dict):
             raise RnnError(f'{name}, row {number}: expected an object such as {{"text": ...}}.')
-        cells = flattened(cells)
+        cells = flatten_label_studio_task(cells)
         named = {columns.setdefault(name_key(key), key): value for key, value in cells.items()}
         is_renamed = len(named) == len(cells) and not isinstance(cells, AnnotatedCells)
         return Row(number, named if is_renamed else cells)

@@ -1,4 +1,4 @@
-"""The columns that are neither texts nor labels: those that split the rows, and other inputs."""
+"""Read the columns beside texts and labels: groups, times, splits and tabular inputs."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,12 +15,18 @@ from rnn_cli.data.labels import label_key
 from rnn_cli.data.schema import Column, Dialect, Schema, input_key
 from rnn_cli.errors import RnnError, format_list, shorten
 from rnn_cli.readers.applying import BLANKS
-from rnn_cli.readers.context import PARTS, Reading
-from rnn_cli.readers.dates import date_in, date_readings
-from rnn_cli.readers.names import ID_NAME, LABEL_NAMES, asked_columns, names_a_source, names_in
-from rnn_cli.readers.numbers import amount_in
+from rnn_cli.readers.context import SPLIT_NAMES, ReadContext
+from rnn_cli.readers.dates import dates_by_order, parse_date
+from rnn_cli.readers.names import (
+    ID_NAME,
+    LABEL_NAMES,
+    as_name_list,
+    names_a_source,
+    requested_columns,
+)
+from rnn_cli.readers.numbers import parse_amount
 from rnn_cli.readers.ratings import are_continuous, usual_unit
-from rnn_cli.readers.table import Table, cell_text, column_called, evenly, name_key
+from rnn_cli.readers.table import Table, cell_text, column_called, evenly_spaced, name_key
 
 MAX_INPUTS = 300
 MIN_GROUPS = 5
@@ -30,47 +36,50 @@ SHEET_DAYS = (20_000, 60_000)  # as a spreadsheet counts them: 1954 to 2064
 SHEET_DAY_OF_1970 = 25_569
 
 
-def split_columns(table: Table, reading: Reading) -> list[Column]:
+def split_columns(table: Table, reading: ReadContext) -> list[Column]:
     """Those that are known before the texts and the labels are, and so can be neither."""
     settings = reading.settings
     schema = reading.schema
 
-    def found(options: Any, key: str) -> list[str]:
-        if not schema or all(name.isdecimal() for name in names_in(options)):
-            return asked_columns(table, options, key)
+    def find(setting: Any, key: str) -> list[str]:
+        if not schema or all(name.isdecimal() for name in as_name_list(setting)):
+            return requested_columns(table, setting, key)
         # A later file may lack them.
-        return list(filter(None, (column_called(table.columns, n) for n in names_in(options))))
+        return list(filter(None, (column_called(table.columns, n) for n in as_name_list(setting))))
 
     groups = settings.group_columns if settings.group or not schema else schema.names("group")
-    columns = [Column(name, "group") for name in found(groups, "group")]
-    for name in found(settings.time, "time"):
+    columns = [Column(name, "group") for name in find(groups, "group")]
+    for name in find(settings.time, "time"):
         has_dates = _kind_of(table, name) != "number"
         columns.append(Column(name, "time", "date" if has_dates else "number"))
 
-    taken = [*names_in(settings.text), *names_in(settings.label)]
+    taken = [*as_name_list(settings.text), *as_name_list(settings.label)]
     taken += schema.names("text", "label") if schema else []
     taken_keys = {*map(name_key, taken), *LABEL_NAMES}
     free = [column for column in table.columns if name_key(column) not in taken_keys]
-    fewest_columns = 3 if reading.label_kind != "none" else 2
-    for name in free if len(table.columns) >= fewest_columns else ():
-        if _marks_parts(table, name, is_strict=not schema):
+    min_columns = 3 if reading.label_kind != "none" else 2
+    for name in free if len(table.columns) >= min_columns else ():
+        if _marks_splits(table, name, is_strict=not schema):
             return [*columns, Column(name, "part")]
     return columns
 
 
-def _marks_parts(table: Table, column: str, is_strict: bool) -> bool:
-    if not any(cell_text(cell).strip().casefold() in PARTS for cell in evenly(table.cells(column))):
+def _marks_splits(table: Table, column: str, is_strict: bool) -> bool:
+    if not any(
+        cell_text(cell).strip().casefold() in SPLIT_NAMES
+        for cell in evenly_spaced(table.cells(column))
+    ):
         return False
     counts = Counter(cell.casefold() for cell in table.filled(column))
-    odd = [value for value in counts if value not in PARTS]
-    parts = {PARTS[value] for value in counts if value in PARTS}
-    is_mostly_parts = len(parts) > 1 and sum(counts[value] for value in odd) < counts.total() / 2
-    if odd and is_mostly_parts and is_strict:
+    odd = [value for value in counts if value not in SPLIT_NAMES]
+    splits = {SPLIT_NAMES[value] for value in counts if value in SPLIT_NAMES}
+    is_mostly_splits = len(splits) > 1 and sum(counts[value] for value in odd) < counts.total() / 2
+    if odd and is_mostly_splits and is_strict:
         raise RnnError(
-            f"{table.name}: the column {column!r} marks each row's part, but also has "
+            f"{table.name}: the column {column!r} marks each row's split, but also has "
             f"{format_list(odd, 3)}. Write train, dev or test there, or delete those rows."
         )
-    return is_mostly_parts or not odd
+    return is_mostly_splits or not odd
 
 
 def with_row_info(rows: Examples, table: Table, dialect: Dialect, schema: Schema) -> Examples:
@@ -81,7 +90,7 @@ def with_row_info(rows: Examples, table: Table, dialect: Dialect, schema: Schema
         rows = rows.with_info("time", _times(table, column, dialect))
     for name in schema.names("part"):
         marks = (cell_text(cell).strip().casefold() for cell in table.cells(name))
-        rows = rows.with_info("split", map(PARTS.get, marks))
+        rows = rows.with_info("split", map(SPLIT_NAMES.get, marks))
     return rows
 
 
@@ -96,14 +105,14 @@ def _times(table: Table, column: Column, dialect: Dialect) -> list[float | None]
     """Dates become seconds since 1970. A column of other numbers, such as years, stays as it is."""
 
     def time_in(cell: Any) -> float | None:
-        date = date_in(cell, dialect.date_orders.get(column.key))
-        number = amount_in(cell).value(dialect.decimal_marks.get(column.key), "")
+        date = parse_date(cell, dialect.date_orders.get(column.key))
+        number = parse_amount(cell).value(dialect.decimal_marks.get(column.key), "")
         if number is not None and (column.kind == "number" or not date):
             if SHEET_DAYS[0] <= number < SHEET_DAYS[1] and has_sheet_days:
                 return (number - SHEET_DAY_OF_1970) * SECONDS_PER_DAY
             if column.kind == "number":
                 return number
-            date = date_in(re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", cell_text(cell)), None)
+            date = parse_date(re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", cell_text(cell)), None)
         if not date and cell_text(cell).strip():
             raise RnnError(
                 f"{table.name}, column {column.name!r}: {shorten(cell_text(cell))!r} is no date. "
@@ -111,14 +120,16 @@ def _times(table: Table, column: Column, dialect: Dialect) -> list[float | None]
             )
         return date.timestamp() if date else None
 
-    numbers = (amount_in(cell).value(None, "") or 0 for cell in table.filled(column.name))
+    numbers = (parse_amount(cell).value(None, "") or 0 for cell in table.filled(column.name))
     has_sheet_days = column.kind != "number" or all(
         SHEET_DAYS[0] <= number < SHEET_DAYS[1] for number in numbers
     )
     return list(map(time_in, table.cells(column.name)))
 
 
-def plain_groups(table: Table, candidates: Sequence[str], labels: list[Any] | None) -> list[Column]:
+def detect_group_columns(
+    table: Table, candidates: Sequence[str], labels: list[Any] | None
+) -> list[Column]:
     """Those that are named as ids, and whose cells bear that out."""
     named = {name: _ids(table, name) for name in candidates if names_a_source(name)}
     all_ids = list(named.values())
@@ -128,11 +139,13 @@ def plain_groups(table: Table, candidates: Sequence[str], labels: list[Any] | No
         return []
     classes = [label_key(cell_text(label)) for label in labels or [""] * len(table.cells(""))]
     if labels and are_continuous(labels):  # as their fifths, from the lowest to the highest
-        numbers = [amount_in(label).value(None, amount_in(label).unit) or 0 for label in labels]
+        numbers = [
+            parse_amount(label).value(None, parse_amount(label).unit) or 0 for label in labels
+        ]
         classes = list(
             map(str, np.searchsorted(np.quantile(numbers, [0.2, 0.4, 0.6, 0.8]), numbers))
         )
-    named = {name: ids for name, ids in named.items() if not _code_the_label(ids, classes)}
+    named = {name: ids for name, ids in named.items() if not _encodes_label(ids, classes)}
     return [Column(name, "group") for name in choose_groups(table.name, named, classes)]
 
 
@@ -141,13 +154,15 @@ def _repeat_as_groups_do(ids: list[str | None]) -> bool:
     return MIN_GROUPS <= len(set(filled)) < len(filled)
 
 
-def _code_the_label(ids: list[str | None], classes: list[str]) -> bool:
+def _encodes_label(ids: list[str | None], classes: list[str]) -> bool:
     """Then holding one id out would take a whole class away."""
     ids_of_class: dict[str, Counter[str | None]] = defaultdict(Counter)
     for key, name in zip(ids, classes, strict=True):
         ids_of_class[name][key] += 1
-    recurring = [own for own in ids_of_class.values() if own.total() > 1]
-    coded = sum(own.total() for own in recurring if max(own.values()) >= 0.9 * own.total())
+    recurring = [counts for counts in ids_of_class.values() if counts.total() > 1]
+    coded = sum(
+        counts.total() for counts in recurring if max(counts.values()) >= 0.9 * counts.total()
+    )
     return coded >= len(ids) / 2
 
 
@@ -172,9 +187,9 @@ def _is_a_counter(ids: list[str | None], all_ids: list[list[str | None]]) -> boo
 def input_columns(table: Table, unused: Sequence[str], settings: DataConfig) -> list[Column]:
     """Those of `data.columns`."""
     if settings.wants_all_columns:
-        chosen = [name for name in unused if _could_tell(table, name)]
+        chosen = [name for name in unused if _is_informative(table, name)]
     else:
-        chosen = list(dict.fromkeys(asked_columns(table, settings.columns, "columns")))
+        chosen = list(dict.fromkeys(requested_columns(table, settings.columns, "columns")))
     if len(chosen) > MAX_INPUTS:
         raise RnnError(f"data.columns: {len(chosen):,} columns are over the limit of {MAX_INPUTS}.")
     columns = []
@@ -186,14 +201,14 @@ def input_columns(table: Table, unused: Sequence[str], settings: DataConfig) -> 
 
 
 def _filled_sample(table: Table, column: str) -> Sequence[str]:
-    return evenly([cell for cell in table.filled(column) if cell.lower() not in BLANKS])
+    return evenly_spaced([cell for cell in table.filled(column) if cell.lower() not in BLANKS])
 
 
 def _kind_of(table: Table, column: str) -> str:
     cells = _filled_sample(table, column)
     unit = usual_unit(cells)
-    dates = [cell for cell in cells if date_readings(cell)]
-    numbers = [cell for cell in cells if amount_in(cell).value(None, unit) is not None]
+    dates = [cell for cell in cells if dates_by_order(cell)]
+    numbers = [cell for cell in cells if parse_amount(cell).value(None, unit) is not None]
     are_numbers = bool(cells) and len(numbers) >= MOSTLY * len(cells)
     # 09.2021 is a month and no number, but 7/10 is a mark out of ten.
     has_years = all(re.search(r"(19|20)\d\d", cell) for cell in dates)
@@ -202,7 +217,7 @@ def _kind_of(table: Table, column: str) -> str:
     return "number" if are_numbers else "category"
 
 
-def _could_tell(table: Table, column: str) -> bool:
+def _is_informative(table: Table, column: str) -> bool:
     """A row's id cannot, nor can a column that never varies."""
     cells = [cell_text(cell).strip() for cell in table.cells(column)]
     distinct = set(cells)

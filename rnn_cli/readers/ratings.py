@@ -1,4 +1,4 @@
-"""A column of labels as numbers."""
+"""Parse a label column as numbers, for regression."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import Any
 
 from rnn_cli.data.schema import Column, Dialect
 from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list, shorten
-from rnn_cli.readers.numbers import CURRENCY, Amount, amount_in
+from rnn_cli.readers.numbers import CURRENCY, Amount, parse_amount
 from rnn_cli.readers.sniffing import lone_value
 from rnn_cli.readers.table import UNLABELLED, Table, Unusable, cell_text
 
@@ -19,7 +19,7 @@ SUMMARY = Unusable.because("summing up the table")
 def _is_plain(amount: Amount) -> bool:
     """A bare number, money or a percentage, as against "Topic 3"."""
     has_plain_unit = amount.unit in ("", "%") or CURRENCY.fullmatch(amount.unit)
-    return bool(amount.readings and has_plain_unit)
+    return bool(amount.by_mark and has_plain_unit)
 
 
 def _filled(cells: Sequence[Any]) -> list[str]:
@@ -27,13 +27,13 @@ def _filled(cells: Sequence[Any]) -> list[str]:
 
 
 def are_numbers(cells: Sequence[Any]) -> bool:
-    amounts = list(map(amount_in, _filled(cells)))
+    amounts = list(map(parse_amount, _filled(cells)))
     return bool(amounts) and sum(map(_is_plain, amounts)) >= MIN_NUMERIC * len(amounts)
 
 
 def are_continuous(cells: Sequence[Any]) -> bool:
     """Whether they are amounts, and not classes with numbers for names, as 3 and 2.1 may be."""
-    amounts = {text: amount_in(text) for text in set(_filled(cells))}
+    amounts = {text: parse_amount(text) for text in set(_filled(cells))}
     others = [text for text, amount in amounts.items() if not _is_plain(amount)]
     # "n/a" is a missing number, but "1,5,7" is a list of labels and "2.1.3" a section.
     has_other_digits = any(re.search(r"\d[.,;| ]+\d+[.,;| ]+\d|\d[;|]\d", text) for text in others)
@@ -50,7 +50,7 @@ def are_continuous(cells: Sequence[Any]) -> bool:
 
 def usual_unit(cells: Sequence[Any]) -> str:
     """The commonest, if it is money or a percentage, or stands in a good part of the cells."""
-    amounts = [amount for cell in cells if (amount := amount_in(lone_value(cell))).readings]
+    amounts = [amount for cell in cells if (amount := parse_amount(lone_value(cell))).by_mark]
     units = Counter(amount.unit for amount in amounts if amount.unit)
     for unit, count in units.most_common(1):
         if unit == "%" or CURRENCY.fullmatch(unit) or count >= len(amounts) / 4:
@@ -69,25 +69,25 @@ def check_not_label_pairs(source: str, cells: Sequence[Any]) -> None:
         raise DataSettingsError(f"{source}: {rising[0][0]!r} can be read in two ways.", choices)
 
 
-def several_numbers(source: str, example: Sequence[Any]) -> RnnError:
+def several_numbers_error(source: str, example: Sequence[Any]) -> RnnError:
     return RnnError(
         f"{source}: a row has several numbers in one cell, as {format_list(example, 3)}, and a run "
         "predicts one. Give each a column of its own."
     )
 
 
-def ratings_in(
+def parse_ratings(
     table: Table, column: Column, texts: Sequence[str], dialect: Dialect
 ) -> list[float | Unusable]:
     cells = list(map(lone_value, table.cells(column.name)))
-    amounts = list(map(amount_in, cells))
+    amounts = list(map(parse_amount, cells))
     _check_one_each(table.name, cells, amounts)
     mark = dialect.decimal_marks.get(column.key)
     values = [amount.value(mark, column.unit) for amount in amounts]
-    if mark and any(len(set(amount.readings.values())) > 1 for amount in amounts):
+    if mark and any(len(set(amount.by_mark.values())) > 1 for amount in amounts):
         # Among 4,210 and 25,654, a lone 1,25 is more likely a slip than a small number.
         pairs = zip(values, amounts, strict=True)
-        values = [value if mark in amount.readings else None for value, amount in pairs]
+        values = [value if mark in amount.by_mark else None for value, amount in pairs]
 
     odd = (cell for cell, value in zip(cells, values, strict=True) if value is None)
     examples = format_list(dict.fromkeys(shorten(text, 20) for text in _filled(list(odd))), 3)
@@ -111,7 +111,7 @@ def ratings_in(
 def _check_one_each(source: str, cells: Sequence[Any], amounts: Sequence[Amount]) -> None:
     for cell in cells:
         if isinstance(cell, list) and cell[1:]:
-            raise several_numbers(source, cell)
+            raise several_numbers_error(source, cell)
     plain = list(filter(_is_plain, amounts))
     units = sorted({amount.unit for amount in plain} - {""})
     if units[1:]:

@@ -1,4 +1,4 @@
-"""The way in for labelled data: all the sources that the settings name, as one `Dataset`."""
+"""Read all the labelled sources that the settings name, and split them."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,33 +8,33 @@ from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.schema import Schema
 from rnn_cli.data.splitting import split_dataset
-from rnn_cli.readers.advice import with_tried_advice
-from rnn_cli.readers.context import Reading
+from rnn_cli.readers.advice import read_with_checked_suggestions
+from rnn_cli.readers.context import ReadContext
 from rnn_cli.readers.sources import read_parallel
 
 
-def load_corpus(reading: Reading, in_memory: dict[str, Any] | None = None) -> DatasetSplits:
+def load_splits(reading: ReadContext, in_memory: dict[str, Any] | None = None) -> DatasetSplits:
     """Read and split. A source of None in `in_memory` stands for having only class names."""
 
-    def load(settings: DataConfig, most_rows: int | None) -> Any:
-        own = replace(reading, settings=settings, most_rows=most_rows)
+    def load(settings: DataConfig, max_rows: int | None) -> Any:
+        trial = replace(reading, settings=settings, max_rows=max_rows)
         if not settings.classes:
-            dataset = read_parts(own, in_memory)
-            dataset = own.tasks[dataset.schema.task].before_split(dataset, settings)
+            dataset = read_sources(trial, in_memory)
+            dataset = trial.tasks[dataset.schema.task].before_split(dataset, settings)
             # The first rows of a sorted file may all be of one class, and so cannot be split.
-            is_cut = most_rows and len(dataset.train) + dataset.left_out >= most_rows / 2
+            is_cut = max_rows and len(dataset.train) + dataset.left_out >= max_rows / 2
             return None if is_cut else split_dataset(dataset, settings)
         from rnn_cli.readers.classes import read_classes
 
-        own = own.with_settings(task=own.task_for("class"))
-        descriptions = read_classes(settings, own.tasks[own.task_for("class")].target)
-        dataset = replace(read_parts(own, in_memory), descriptions=descriptions)
+        trial = trial.with_settings(task=trial.task_for("class"))
+        descriptions = read_classes(settings, trial.tasks[trial.task_for("class")].target)
+        dataset = replace(read_sources(trial, in_memory), descriptions=descriptions)
         return split_dataset(dataset, settings).as_stored()
 
-    return with_tried_advice(load, reading.settings)
+    return read_with_checked_suggestions(load, reading.settings)
 
 
-def read_parts(reading: Reading, in_memory: dict[str, Any] | None = None) -> Dataset:
+def read_sources(reading: ReadContext, in_memory: dict[str, Any] | None = None) -> Dataset:
     """The training source, with the other sources that are named beside it.
 
     `in_memory` stands in for those of `source`, `validation` and `test` that it has.
@@ -64,5 +64,5 @@ def read_parts(reading: Reading, in_memory: dict[str, Any] | None = None) -> Dat
     return dataset
 
 
-def read_dataset(source: Any, reading: Reading) -> Dataset:
+def read_dataset(source: Any, reading: ReadContext) -> Dataset:
     return reading.tasks[reading.task_for("class")].read(source, reading)

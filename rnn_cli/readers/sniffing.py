@@ -1,4 +1,4 @@
-"""How a file writes its numbers and its dates, decided from all of its cells at once.
+"""Detect a file's decimal marks and date orders, from all of its cells.
 
 A setting decides first. Then a column's own cells do, then the file's other columns, and then the
 training file. A later file differs from the training file only if all of a column's cells agree.
@@ -14,9 +14,9 @@ from typing import Any
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.schema import Column, Dialect, Schema
 from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list
-from rnn_cli.readers.dates import ORDERS, date_readings
-from rnn_cli.readers.numbers import amount_in
-from rnn_cli.readers.table import Table, cell_text, unprinted
+from rnn_cli.readers.dates import ORDERS, dates_by_order
+from rnn_cli.readers.numbers import parse_amount
+from rnn_cli.readers.table import Table, cell_text, parse_printed
 
 log = logging.getLogger(__name__)
 
@@ -28,14 +28,14 @@ IN_WORDS = {
     "dmy": "the day first",
     "ymd": "the year first",
 }
-DOUBTFUL_FOR_A_SLIP = 20  # so many cells that fit two ways outweigh one that tells
+AMBIGUOUS_PER_TYPO = 20  # so many cells that fit two ways outweigh one that tells
 MANY_WITH_DOTS = 20
 MAX_YEARS = 15
 
 
 @dataclass(frozen=True)
-class Readings:
-    """A column's distinct cells, each with its value in every way of writing that it fits."""
+class ColumnParses:
+    """A column's distinct cells, each with its value in every format that it fits."""
 
     source: str
     column: Column
@@ -43,23 +43,23 @@ class Readings:
     by_cell: dict[str, Mapping[str, Any]]
 
     @property
-    def doubtful(self) -> list[str]:
-        return [cell for cell, own in self.by_cell.items() if len(set(own.values())) > 1]
+    def ambiguous(self) -> list[str]:
+        return [cell for cell, values in self.by_cell.items() if len(set(values.values())) > 1]
 
-    def against(self, way: str) -> list[str]:
-        return [cell for cell, own in self.by_cell.items() if way not in own]
+    def cells_not_fitting(self, form: str) -> list[str]:
+        return [cell for cell, values in self.by_cell.items() if form not in values]
 
-    def fitting(self, ways: tuple[str, ...]) -> list[str]:
-        return [way for way in ways if not self.against(way)]
+    def fitting(self, forms: tuple[str, ...]) -> list[str]:
+        return [form for form in forms if not self.cells_not_fitting(form)]
 
-    def instead_of(self, usual: str, ways: tuple[str, ...]) -> str | None:
+    def better_format(self, usual: str, forms: tuple[str, ...]) -> str | None:
         """Another way that fits every cell, if more than a slip speaks against the usual one."""
-        telling = self.against(usual)
+        telling = self.cells_not_fitting(usual)
         rows_telling = sum(self.counts[cell] for cell in telling)
-        rows_doubtful = sum(self.counts[cell] for cell in self.doubtful)
-        if len(telling) < 2 or rows_telling * DOUBTFUL_FOR_A_SLIP <= rows_doubtful:
+        rows_ambiguous = sum(self.counts[cell] for cell in self.ambiguous)
+        if len(telling) < 2 or rows_telling * AMBIGUOUS_PER_TYPO <= rows_ambiguous:
             return None
-        return next(iter(self.fitting(ways)), None)
+        return next(iter(self.fitting(forms)), None)
 
 
 def sniff_cells(
@@ -72,169 +72,191 @@ def sniff_cells(
     columns = [column for column in schema.columns if column.kind in ("number", "date")]
     counts: list[Counter[str]] = [Counter() for _ in columns]
     for row in table.rows if columns else ():
-        for column, own in zip(columns, counts, strict=True):
+        for column, cell_counts in zip(columns, counts, strict=True):
             cell = row.cells.get(column.name)
             if not isinstance(cell, str) or "[" in cell:
                 cell = lone_value(cell)
             if isinstance(cell, str):
-                own[cell.strip()] += 1
+                cell_counts[cell.strip()] += 1
 
-    found: dict[str, list[Readings]] = {"number": [], "date": []}
-    for column, own in zip(columns, counts, strict=True):
+    by_kind: dict[str, list[ColumnParses]] = {"number": [], "date": []}
+    for column, cell_counts in zip(columns, counts, strict=True):
         read: Callable[[str], Mapping[str, Any]] = (
-            date_readings if column.kind == "date" else _number_readings
+            dates_by_order if column.kind == "date" else _numbers_by_mark
         )
-        by_cell = {cell: readings for cell in own if (readings := read(cell))}
+        by_cell = {cell: values for cell in cell_counts if (values := read(cell))}
         source = f"{table.name}, column {column.name!r}"
-        found[column.kind].append(Readings(source, column, own, by_cell))
+        by_kind[column.kind].append(ColumnParses(source, column, cell_counts, by_cell))
 
-    known = default or Dialect()
-    marks = _decimal_marks(found["number"], settings.decimal_mark, known.decimal_marks)
-    orders = _date_orders(found["date"], settings.day_first, known.date_orders, default is None)
+    trained = default or Dialect()
+    marks = _decimal_marks(by_kind["number"], settings.decimal_mark, trained.decimal_marks)
+    orders = _date_orders(by_kind["date"], settings.day_first, trained.date_orders, default is None)
     return replace(table.dialect, decimal_marks=marks, date_orders=orders)
 
 
 def lone_value(cell: Any) -> Any:
     """A number may stand alone in a list, or as Label Studio writes a rating."""
-    match unprinted(cell):
+    match parse_printed(cell):
         case [{"rating": number}] | [{"number": number}] | [number]:
             return number
         case other:
             return other
 
 
-def _number_readings(cell: str) -> Mapping[str, float]:
-    return amount_in(cell).readings
+def _numbers_by_mark(cell: str) -> Mapping[str, float]:
+    return parse_amount(cell).by_mark
 
 
 def _carried_over(
-    columns: list[Readings], known: Mapping[str, str], ways: tuple[str, ...], setting: str
+    columns: list[ColumnParses], trained: Mapping[str, str], forms: tuple[str, ...], setting: str
 ) -> dict[str, str]:
     """For each column that the training file has settled."""
-    columns = [own for own in columns if own.column.key in known]
-    changes = {own.column.key: own.instead_of(known[own.column.key], ways) for own in columns}
+    columns = [parses for parses in columns if parses.column.key in trained]
+    changes = {
+        parses.column.key: parses.better_format(trained[parses.column.key], forms)
+        for parses in columns
+    }
     in_others = set(filter(None, changes.values()))
-    found = {}
-    for own in columns:
-        usual = known[own.column.key]
+    formats = {}
+    for parses in columns:
+        usual = trained[parses.column.key]
         # A file that is saved again changes all its columns, though only some may show it.
-        fitting = [way for way in own.fitting(ways) if way in in_others]
-        way = changes[own.column.key] or next(iter(fitting), usual)
-        found[own.column.key] = way
-        if way != usual and own.doubtful:
-            log.info("%s has %s, unlike the training file.", own.source, IN_WORDS[way])
-        elif own.doubtful and (telling := own.against(way)):
+        fitting = [form for form in parses.fitting(forms) if form in in_others]
+        form = changes[parses.column.key] or next(iter(fitting), usual)
+        formats[parses.column.key] = form
+        if form != usual and parses.ambiguous:
+            log.info("%s has %s, unlike the training file.", parses.source, IN_WORDS[form])
+        elif parses.ambiguous and (telling := parses.cells_not_fitting(form)):
             log.warning(
                 "%s: %r is read with %s, as in training, but %s does not fit that format. If "
                 "that is wrong, set %s.",
-                *(own.source, own.doubtful[0], IN_WORDS[way], format_list(telling, 2), setting),
+                *(
+                    parses.source,
+                    parses.ambiguous[0],
+                    IN_WORDS[form],
+                    format_list(telling, 2),
+                    setting,
+                ),
             )
-    return found
+    return formats
 
 
 def _decimal_marks(
-    columns: list[Readings], options: str | None, known: Mapping[str, str]
+    columns: list[ColumnParses], setting: str | None, trained: Mapping[str, str]
 ) -> dict[str, str]:
-    if options:
-        return {own.column.key: options for own in columns}
-    marks = _carried_over(columns, known, MARKS, "data.decimal_mark")
-    shown = {own.column.key: _shown_mark(own) for own in columns}
+    if setting:
+        return {parses.column.key: setting for parses in columns}
+    marks = _carried_over(columns, trained, MARKS, "data.decimal_mark")
+    shown = {parses.column.key: _shown_mark(parses) for parses in columns}
     in_file = set(filter(None, shown.values()))
-    for own in columns:
-        key = own.column.key
+    for parses in columns:
+        key = parses.column.key
         mark = marks.get(key) or shown[key] or (min(in_file) if len(in_file) == 1 else None)
-        if not mark and own.column.role == "input":  # only its ranks matter, so none is asked for
-            mark = "comma" if _has_dots_for_thousands(own) else "point"
+        if (
+            not mark and parses.column.role == "input"
+        ):  # only its ranks matter, so none is asked for
+            mark = "comma" if _has_dots_for_thousands(parses) else "point"
         if mark:
             marks[key] = mark
         else:
-            _ask_if_doubtful(own)
+            _raise_if_ambiguous(parses)
     return marks
 
 
-def _shown_mark(own: Readings) -> str | None:
+def _shown_mark(parses: ColumnParses) -> str | None:
     """The one that more cells need, unless those are so few that they may be slips."""
-    mark, other = sorted(MARKS, key=lambda mark: len(own.against(mark)))
-    lead = len(own.against(other)) - len(own.against(mark))
-    doubtful = len(own.doubtful)
-    is_thin = lead * DOUBTFUL_FOR_A_SLIP <= doubtful or (lead == 1 and doubtful > 2)
+    mark, other = sorted(MARKS, key=lambda mark: len(parses.cells_not_fitting(mark)))
+    lead = len(parses.cells_not_fitting(other)) - len(parses.cells_not_fitting(mark))
+    ambiguous = len(parses.ambiguous)
+    is_thin = lead * AMBIGUOUS_PER_TYPO <= ambiguous or (lead == 1 and ambiguous > 2)
     return None if is_thin else mark
 
 
-def _hundreds(own: Readings) -> list[float]:
-    whole = (cell for cell in own.by_cell if re.fullmatch(r"-?[1-9]\d\d", amount_in(cell).digits))
-    return [own.by_cell[cell]["point"] for cell in whole]
+def _hundreds(parses: ColumnParses) -> list[float]:
+    whole = (
+        cell for cell in parses.by_cell if re.fullmatch(r"-?[1-9]\d\d", parse_amount(cell).digits)
+    )
+    return [parses.by_cell[cell]["point"] for cell in whole]
 
 
-def _has_dots_for_thousands(own: Readings) -> bool:
+def _has_dots_for_thousands(parses: ColumnParses) -> bool:
     """Beside 850, the dot of 2.500 marks thousands: as decimals they would be 850.000 or 2.5."""
-    dotted = [digits for cell in own.doubtful if "." in (digits := amount_in(cell).digits)]
+    dotted = [digits for cell in parses.ambiguous if "." in (digits := parse_amount(cell).digits)]
     keeps_zeros = any(digits.endswith("0") for digits in dotted)
-    return bool(_hundreds(own)) and (keeps_zeros or len(dotted) >= MANY_WITH_DOTS)
+    return bool(_hundreds(parses)) and (keeps_zeros or len(dotted) >= MANY_WITH_DOTS)
 
 
-def _ask_if_doubtful(own: Readings) -> None:
+def _raise_if_ambiguous(parses: ColumnParses) -> None:
     """1,234 goes either way. So does 1.250 beside 975: is it a little more, or far less?"""
-    with_comma = [cell for cell in own.doubtful if "," in cell]
-    largest = max(_hundreds(own), default=0)
-    are_small = largest and all(own.by_cell[cell]["point"] < largest for cell in own.doubtful)
-    if not (with_comma or (own.doubtful and are_small)):
+    with_comma = [cell for cell in parses.ambiguous if "," in cell]
+    largest = max(_hundreds(parses), default=0)
+    are_small = largest and all(
+        parses.by_cell[cell]["point"] < largest for cell in parses.ambiguous
+    )
+    if not (with_comma or (parses.ambiguous and are_small)):
         return
-    example = (with_comma or own.doubtful)[0]
-    odd = sorted(own.against("point") + own.against("comma"))
+    example = (with_comma or parses.ambiguous)[0]
+    odd = sorted(parses.cells_not_fitting("point") + parses.cells_not_fitting("comma"))
     slips = f" Only {format_list(odd, 3)} would tell, which may be a slip." if odd else ""
     choices = [
         Suggestion(f"If it is {value:g}", {"decimal_mark": mark})
-        for mark, value in own.by_cell[example].items()
+        for mark, value in parses.by_cell[example].items()
     ]
-    raise DataSettingsError(f"{own.source}: {example!r} can be read in two ways.{slips}", choices)
+    raise DataSettingsError(
+        f"{parses.source}: {example!r} can be read in two ways.{slips}", choices
+    )
 
 
 def _date_orders(
-    columns: list[Readings], day_first: bool | None, known: Mapping[str, str], is_training: bool
+    columns: list[ColumnParses],
+    day_first: bool | None,
+    trained: Mapping[str, str],
+    is_training: bool,
 ) -> dict[str, str]:
     allowed = {None: ORDERS, True: ("dmy",), False: ("mdy", "ymd")}[day_first]
-    orders = _carried_over(columns, known, ORDERS, "data.day_first") if day_first is None else {}
-    in_file = {fitting[0] for own in columns if len(fitting := own.fitting(ORDERS)) == 1}
-    for own in columns:
-        if own.column.key in orders:
+    orders = _carried_over(columns, trained, ORDERS, "data.day_first") if day_first is None else {}
+    in_file = {fitting[0] for parses in columns if len(fitting := parses.fitting(ORDERS)) == 1}
+    for parses in columns:
+        if parses.column.key in orders:
             continue
-        _refuse_days_without_a_year(own)
-        fitting = own.fitting(allowed)
+        _refuse_days_without_a_year(parses)
+        fitting = parses.fitting(allowed)
         fitting = [order for order in fitting if order in in_file] or fitting
-        must_decide = is_training or own.column.role == "time"
+        must_decide = is_training or parses.column.role == "time"
         if not fitting and must_decide:
-            unlike = dict.fromkeys(own.against(order)[0] for order in allowed)
+            unlike = dict.fromkeys(parses.cells_not_fitting(order)[0] for order in allowed)
             raise RnnError(
-                f"{own.source}: no one order of day, month and year fits every date, as "
+                f"{parses.source}: no one order of day, month and year fits every date, as "
                 f"{format_list(unlike)} shows. Write them all as in 2025-03-31."
             )
-        rankings = [sorted(own.by_cell, key=lambda c: own.by_cell[c][way]) for way in fitting]
+        rankings = [
+            sorted(parses.by_cell, key=lambda c: parses.by_cell[c][form]) for form in fitting
+        ]
         if day_first is None and must_decide and any(r != rankings[0] for r in rankings):
-            raise _which_order(own, fitting)
-        is_shown = len(fitting) == 1 or day_first is not None or (must_decide and own.doubtful)
+            raise _date_order_error(parses, fitting)
+        is_shown = len(fitting) == 1 or day_first is not None or (must_decide and parses.ambiguous)
         if is_shown:  # otherwise a later date that fits two ways is named as unread
-            orders[own.column.key] = (fitting or allowed)[0]
+            orders[parses.column.key] = (fitting or allowed)[0]
     return orders
 
 
-def _refuse_days_without_a_year(own: Readings) -> None:
+def _refuse_days_without_a_year(parses: ColumnParses) -> None:
     """Jan-21 and 01/21 are months of 2021, unless their numbers are as many as a month's days."""
-    short = (re.fullmatch(r"\w+[-/](\d\d)", cell) for cell in own.by_cell)
-    numbers = {found[1] for found in short if found and not found[0][:4].isdecimal()}
+    short = (re.fullmatch(r"\w+[-/](\d\d)", cell) for cell in parses.by_cell)
+    numbers = {match[1] for match in short if match and not match[0][:4].isdecimal()}
     if len(numbers) > MAX_YEARS and max(numbers) <= "31":
         raise RnnError(
-            f"{own.source}: {cell_text(next(iter(own.by_cell)))!r} may be a month of some year, or "
-            "a day. Write the dates as in 2025-03-31."
+            f"{parses.source}: {cell_text(next(iter(parses.by_cell)))!r} may be a month of some "
+            "year, or a day. Write the dates as in 2025-03-31."
         )
 
 
-def _which_order(own: Readings, fitting: list[str]) -> DataSettingsError:
-    example = own.doubtful[0]
+def _date_order_error(parses: ColumnParses, fitting: list[str]) -> DataSettingsError:
+    example = parses.ambiguous[0]
     by_setting = {order == "dmy": order for order in reversed(fitting)}
     choices = [
-        Suggestion(f"If it is {own.by_cell[example][order]:%d %B %Y}", {"day_first": day_first})
+        Suggestion(f"If it is {parses.by_cell[example][order]:%d %B %Y}", {"day_first": day_first})
         for day_first, order in by_setting.items()
     ]
-    problem = f"{own.source}: does {example!r} begin with the day, the month or the year?"
+    problem = f"{parses.source}: does {example!r} begin with the day, the month or the year?"
     return DataSettingsError(f"{problem} A form such as 2025-03-31 leaves no doubt.", choices)

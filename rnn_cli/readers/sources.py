@@ -1,4 +1,4 @@
-"""One source of labelled rows into a `Dataset`: IMDB, a file, a folder, or a caller's memory."""
+"""Read one labelled source into a `Dataset`: IMDB, a file, a folder or in-memory data."""
 
 import logging
 import os
@@ -14,8 +14,8 @@ import numpy as np
 from rnn_cli.data.examples import Dataset
 from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list
 from rnn_cli.readers import folders, memory
-from rnn_cli.readers.advice import quietly
-from rnn_cli.readers.context import PARTS, NoLabelsError, Reading
+from rnn_cli.readers.advice import muted_logging
+from rnn_cli.readers.context import SPLIT_NAMES, NoLabelsError, ReadContext
 from rnn_cli.readers.formats import FOLDER_LAYOUTS, open_table, warn_of_idle_settings
 from rnn_cli.readers.labelled_table import table_dataset
 from rnn_cli.readers.table import IN_MEMORY, SAMPLE_ROWS, Table
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 Part = TypeVar("Part")
 
 
-def read_source(source: Any, reading: Reading) -> Dataset:
+def read_source(source: Any, reading: ReadContext) -> Dataset:
     if not isinstance(source, str | os.PathLike):
         return _in_memory(source, reading)
     if source in ("imdb", "imdb-train-half"):
@@ -47,65 +47,69 @@ def read_source(source: Any, reading: Reading) -> Dataset:
     return replace(dataset, name=name)
 
 
-def read_parallel(source: Any, other: Any, reading: Reading) -> Dataset | None:
+def read_parallel(source: Any, other: Any, reading: ReadContext) -> Dataset | None:
     """Two files of plain lines, of which the first has the sources and the other their targets."""
     if not all(isinstance(each, str | os.PathLike) for each in (source, other)):
         return None
     paths = [user_path(source), user_path(other)]
     if reading.label_kind not in (None, "text") or not all(map(folders.holds_lines, paths)):
         return None
-    with quietly():
+    with muted_logging():
         if _opened(paths[0], reading).columns[1:]:
             return None
     table = folders.line_by_line(paths[0], paths, reading.settings)
     return replace(table_dataset(table, reading), name=f"{paths[0].name} to {paths[1].name}")
 
 
-def join_parts(
+def join_splits(
     name: object,
-    parts: Mapping[str, Part],
-    read: Callable[[Part, Reading], Dataset],
-    reading: Reading,
+    splits: Mapping[str, Part],
+    read: Callable[[Part, ReadContext], Dataset],
+    reading: ReadContext,
 ) -> Dataset:
     """Training, validation and test parts, known by their names."""
-    known = {PARTS[key.lower()]: part for key, part in parts.items() if key.lower() in PARTS}
-    if "train" not in known:
-        raise RnnError(f"{name} has the parts {format_list(parts)}, but none called 'train'.")
-    if unused := [key for key in parts if key.lower() not in PARTS]:
+    by_role = {
+        SPLIT_NAMES[key.lower()]: split
+        for key, split in splits.items()
+        if key.lower() in SPLIT_NAMES
+    }
+    if "train" not in by_role:
+        raise RnnError(f"{name} has the splits {format_list(splits)}, but none called 'train'.")
+    if unused := [key for key in splits if key.lower() not in SPLIT_NAMES]:
         log.info("%s: not reading %s.", name, format_list(unused, 4))
-    dataset = read(known.pop("train"), reading)
-    for role, part in known.items():
+    dataset = read(by_role.pop("train"), reading)
+    for role, split in by_role.items():
         try:
-            rows: dict[str, Any] = {role: read(part, reading.for_scoring(dataset)).train}
+            rows: dict[str, Any] = {role: read(split, reading.for_scoring(dataset)).train}
             dataset = replace(dataset, **rows)
         except NoLabelsError:
-            log.warning("%s: left out the %s part, which has no labels.", name, role)
+            log.warning("%s: left out the %s split, which has no labels.", name, role)
     return dataset
 
 
-def _in_memory(data: Any, reading: Reading) -> Dataset:
-    if isinstance(data, Mapping) and "train" in data and memory.table_in(data["train"]):
-        return join_parts(IN_MEMORY, data, _in_memory, reading)  # a DatasetDict
+def _in_memory(data: Any, reading: ReadContext) -> Dataset:
+    if isinstance(data, Mapping) and "train" in data and memory.as_table(data["train"]):
+        return join_splits(IN_MEMORY, data, _in_memory, reading)  # a DatasetDict
     table, columns = memory.labelled_table(data, reading.settings)
     return table_dataset(table, reading.with_settings(**columns))
 
 
-def _read(paths: Sequence[Path], reading: Reading) -> Dataset:
+def _read(paths: Sequence[Path], reading: ReadContext) -> Dataset:
     """One file, one folder, or the files that together are one part."""
     if paths[1:]:
         return _read_together(paths[0].parent, paths, reading)
     if not paths[0].is_dir():
         return _table_dataset(_opened(paths[0], reading), reading)
-    if not (parts := folders.parts_in(paths[0])):
+    if not (splits := folders.find_splits(paths[0])):
         return _read_together(paths[0], folders.entries(paths[0]), reading)
-    dataset = join_parts(paths[0], parts, _read, reading)
-    for name, (spare, *_) in parts.items() if not reading.schema else ():
-        if name not in PARTS and spare.suffix == parts["train"][0].suffix:
-            _ask_about(spare, dataset, reading)
+    dataset = join_splits(paths[0], splits, _read, reading)
+    for name, (spare, *_) in splits.items() if not reading.schema else ():
+        if name not in SPLIT_NAMES and spare.suffix == splits["train"][0].suffix:
+            _check_spare_file(spare, dataset, reading)
     return dataset
 
 
-def _opened(path: Path, reading: Reading) -> Table:
+def _opened(path: Path, reading: ReadContext) -> Table:
     if reading.tables is not None and path in reading.tables:
         return reading.tables[path]
     table = open_table(path, reading.settings, reading.schema, reading.label_kind, whole=True)
@@ -114,27 +118,25 @@ def _opened(path: Path, reading: Reading) -> Table:
     return table
 
 
-def _table_dataset(table: Table, reading: Reading) -> Dataset:
+def _table_dataset(table: Table, reading: ReadContext) -> Dataset:
     if table.parts:
-        return join_parts(table.name, table.parts, _table_dataset, reading)
+        return join_splits(table.name, table.parts, _table_dataset, reading)
     return table_dataset(table, reading)
 
 
-def _ask_about(spare: Path, dataset: Dataset, reading: Reading) -> None:
+def _check_spare_file(spare: Path, dataset: Dataset, reading: ReadContext) -> None:
     """If a file beside the parts holds new rows like theirs, and no setting names it."""
     if any(spare.resolve() == user_path(path).resolve() for path in reading.settings.paths):
         return
     try:
-        with quietly():
-            rows = _read(
-                [spare], replace(reading.for_scoring(dataset), most_rows=SAMPLE_ROWS)
-            ).train
+        with muted_logging():
+            rows = _read([spare], replace(reading.for_scoring(dataset), max_rows=SAMPLE_ROWS)).train
             rows.align_as_test(dataset.train.target.label_set())
     except RnnError:
         return
     if np.isin(rows.hashes, dataset.all_rows.hashes).mean() > 0.5:
         return
-    choices = [Suggestion("To learn from it", {"extra": [*reading.settings.extra, str(spare)]})]
+    choices = [Suggestion("To train on it", {"extra": [*reading.settings.extra, str(spare)]})]
     if not (dataset.validation or reading.settings.validation):
         choices.append(Suggestion("To validate on it", {"validation": str(spare)}))
     if not (dataset.test or reading.settings.test):
@@ -143,15 +145,17 @@ def _ask_about(spare: Path, dataset: Dataset, reading: Reading) -> None:
     raise DataSettingsError(f"{problem} To do without them, move it out of the folder.", choices)
 
 
-def _read_together(root: Path, paths: Sequence[Path], reading: Reading) -> Dataset:
+def _read_together(root: Path, paths: Sequence[Path], reading: ReadContext) -> Dataset:
     settings = reading.settings
-    options = settings.format if settings.format in FOLDER_LAYOUTS else None
-    sides = {} if options else folders.sides_of(paths)
+    requested_layout = settings.format if settings.format in FOLDER_LAYOUTS else None
+    sides = {} if requested_layout else folders.sides_of(paths)
     # Unless they are named as languages are, they may be two classes, as a.pos and a.neg.
     if sides and (reading.label_kind == "text" or {*map(len, sides)} == {2}):
-        table = folders.from_one_side(root, sides, settings)
+        table = folders.read_sides(root, sides, settings)
         return table_dataset(table, reading.with_settings(text=None, label=None))
-    layout = options or folders.layout_of(root, paths, reading.label_kind in (None, "spans"))
+    layout = requested_layout or folders.detect_layout(
+        root, paths, reading.label_kind in (None, "spans")
+    )
     if layout == "shards":
         first, *others = filter(folders.is_data, paths)
         dataset = _read([first], reading)

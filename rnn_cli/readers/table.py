@@ -1,4 +1,4 @@
-"""What every format is read into: rows of cells, by the names of their columns."""
+"""The table that every format is read into: rows of cells, by column name."""
 
 import ast
 import json
@@ -27,7 +27,7 @@ _PRINTED_LIST = re.compile(rf"\[(?>\s*(?:{_ITEM})\s*,?)*\s*\]")
 
 
 class Unusable(str):
-    """An empty cell that says why: a row with one for its text or label is never learnt."""
+    """An empty cell with a reason. A row with one as its text or label is left out."""
 
     reason: str
 
@@ -65,7 +65,7 @@ class Table:
         return [text for cell in self.cells(column) if (text := cell_text(cell).strip())]
 
 
-def evenly(items: Sequence[Any], max_count: int = SAMPLE_ROWS) -> Sequence[Any]:
+def evenly_spaced(items: Sequence[Any], max_count: int = SAMPLE_ROWS) -> Sequence[Any]:
     return items[:: len(items) // max_count + 1]
 
 
@@ -108,7 +108,7 @@ def is_list_of_strings(value: Any) -> TypeGuard[list[str]]:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
-def unprinted(cell: Any) -> Any:
+def parse_printed(cell: Any) -> Any:
     """A list or an object that was printed into a cell is one again."""
     text = cell.strip() if isinstance(cell, str) else ""
     if not text.startswith(("[", "{")):
@@ -120,24 +120,24 @@ def unprinted(cell: Any) -> Any:
     if text.startswith(("{", "[{", "[[", "[(")) and len(text) < MAX_PRINTED_LENGTH:
         for parse in (json.loads, ast.literal_eval):  # the second reads values, and runs nothing
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return sorted(found) if isinstance(found := parse(text), set) else found
+                return sorted(value) if isinstance(value := parse(text), set) else value
     return cell
 
 
-def decoded(value: Any) -> Any:
+def decode_bytes(value: Any) -> Any:
     """Text that a table holds as bytes."""
     if isinstance(value, list):
-        return list(map(decoded, value))
+        return list(map(decode_bytes, value))
     try:
         return value.decode() if isinstance(value, bytes) else value
     except UnicodeError:
         return Unusable.because("with bytes that are not UTF-8 text")
 
 
-def class_named(value: Any, names: list[str] | None) -> Any:
+def class_id_to_name(value: Any, names: list[str] | None) -> Any:
     """A Hugging Face `ClassLabel` stores a number, and -1 for a row without a label."""
     if names and isinstance(value, list):
-        return [class_named(item, names) for item in value]
+        return [class_id_to_name(item, names) for item in value]
     if not names or not isinstance(value, int) or value >= len(names):
         return value
     return names[value] if value >= 0 else UNANNOTATED

@@ -1,6 +1,6 @@
-"""Rows to predict for, streamed: a text a line, a table's rows, or whole documents.
+"""Stream the rows to predict: one text per line, a table's rows, or whole documents.
 
-Blank ones are kept, so that answers line up with their rows, except at the end of a table.
+Blank ones are kept, so that predictions line up with their rows, except at the end of a table.
 """
 
 import logging
@@ -14,7 +14,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import TEXT, Column, Dialect, Schema
 from rnn_cli.errors import RnnError, format_list, pluralize
-from rnn_cli.readers.applying import apply, with_inputs_found
+from rnn_cli.readers.applying import match_input_columns, parse_inputs
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, is_blank
 from rnn_cli.system.decoding import STANDARD_INPUT, read_text, user_path
 from rnn_cli.system.unpacking import check_size
@@ -26,7 +26,7 @@ MAX_DOCUMENT_BYTES = 20_000_000
 
 
 class NewRows(NamedTuple):
-    """Of one source."""
+    """The unlabelled rows of one source, with the schema and dialect that parse them."""
 
     columns: list[str]
     rows: Iterable[Row]  # each names its `file`, if there are several
@@ -34,7 +34,7 @@ class NewRows(NamedTuple):
     dialect: Dialect
 
     def inputs(self) -> Inputs:
-        return apply([row.cells for row in self.rows], self.dialect, self.schema)
+        return parse_inputs([row.cells for row in self.rows], self.dialect, self.schema)
 
 
 def read_inputs(
@@ -45,14 +45,14 @@ def read_inputs(
     whole: bool = False,
 ) -> NewRows:
     """`schema` and `dialect` are the run's. Unless it is to be read `whole`, the file streams."""
-    from rnn_cli.readers.advice import quietly, with_tried_advice
+    from rnn_cli.readers.advice import muted_logging, read_with_checked_suggestions
     from rnn_cli.readers.columns import locate_inputs
     from rnn_cli.readers.formats import open_table, warn_of_idle_settings
     from rnn_cli.readers.sniffing import sniff_cells
 
     is_a_file = path != STANDARD_INPUT and path.is_file()
 
-    def read(settings: DataConfig, most_rows: int | None) -> NewRows:
+    def read(settings: DataConfig, max_rows: int | None) -> NewRows:
         table = open_table(path, settings, schema, "none", whole)
         if table.parts:
             raise RnnError(
@@ -61,22 +61,22 @@ def read_inputs(
             )
         rows = iter(table.rows) if table.is_made_up else _without_blank_end(table.rows)
         sample = list(islice(rows, SAMPLE_ROWS if is_a_file and not table.is_made_up else 1))
-        found = locate_inputs(replace(table, rows=sample), schema, settings)
+        matched = locate_inputs(replace(table, rows=sample), schema, settings)
         if not table.is_made_up:
-            log.info("%s: texts from %s.", table.name, format_list(found.names("text")))
+            log.info("%s: texts from %s.", table.name, format_list(matched.names("text")))
 
         whole_file = replace(
             table, rows=()
         )  # a pipe has the run's dialect, or that of the settings
-        if is_a_file and any(column.kind in ("number", "date") for column in found.columns):
-            with quietly():
+        if is_a_file and any(column.kind in ("number", "date") for column in matched.columns):
+            with muted_logging():
                 whole_file = open_table(path, settings, schema, "none", whole)
-        own_dialect = sniff_cells(whole_file, found, settings, dialect)
-        all_rows = _noting_line_breaks(table, chain(sample, rows), found.names("text")[0])
-        return NewRows(table.columns, all_rows, found, own_dialect)
+        file_dialect = sniff_cells(whole_file, matched, settings, dialect)
+        all_rows = _noting_line_breaks(table, chain(sample, rows), matched.names("text")[0])
+        return NewRows(table.columns, all_rows, matched, file_dialect)
 
     warn_of_idle_settings(path, settings, "label", "label_separator", "multi_label")
-    return with_tried_advice(read, settings) if is_a_file else read(settings, None)
+    return read_with_checked_suggestions(read, settings) if is_a_file else read(settings, None)
 
 
 def read_unlabelled(settings: DataConfig, schema: Schema) -> list[str]:
@@ -125,10 +125,10 @@ def read_several(
     sources = []
     for path in paths:
         if path.is_dir() or whole:
-            own = with_inputs_found(str(path), schema, [TEXT], [Column(TEXT, "text")])
+            text_schema = match_input_columns(str(path), schema, [TEXT], [Column(TEXT, "text")])
             files = _text_files_in(path) if path.is_dir() else [path]
             rows = (Row(1, {TEXT: _document(file, settings)}, str(file)) for file in files)
-            sources.append(NewRows([TEXT], rows, own, dialect))
+            sources.append(NewRows([TEXT], rows, text_schema, dialect))
         else:
             source = read_inputs(path, settings, schema, dialect)
             sources.append(_naming_its_file(source, path) if paths[1:] else source)

@@ -1,4 +1,4 @@
-"""The rows of a sheet in an Excel or OpenDocument workbook."""
+"""Read the rows of a sheet in an Excel or OpenDocument workbook."""
 
 import io
 import logging

@@ -28,7 +28,7 @@ from rnn_cli.data.schema import Column, Dialect, KnownLabels, Schema, input_key
 from rnn_cli.data.splitting import split_as_recorded
 from rnn_cli.encoders.encoder import GRAPH_FILE
 from rnn_cli.errors import RnnError
-from rnn_cli.readers.applying import typed_cell
+from rnn_cli.readers.applying import parse_cell
 from rnn_cli.runs.run import CHECKPOINTS, VALIDATION_SCORES, Run
 from rnn_cli.system.storage import (
     digest,
@@ -123,7 +123,7 @@ class OlderRun(Run):
             for encoding, column in pairs:
                 del encoding["column"]
                 cells = [
-                    typed_cell(cell, column, self.data.dialect) for cell in encoding["typical"]
+                    parse_cell(cell, column, self.data.dialect) for cell in encoding["typical"]
                 ]
                 typical = [c.number if isinstance(c.value, datetime) else c.value for c in cells]
                 encoding |= {"key": column.key, "kind": column.kind, "typical": typical}

@@ -21,7 +21,7 @@ from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.provenance import TEST, UNLABELLED, RowProvenance
 from rnn_cli.data.splitting import split_as_recorded, split_by_hashes
 from rnn_cli.errors import RnnError, command_line, pluralize
-from rnn_cli.readers.context import Reading
+from rnn_cli.readers.context import ReadContext
 from rnn_cli.runs.metrics import expand_metrics
 from rnn_cli.runs.stored_rows import (
     STORED_ROWS,
@@ -130,9 +130,9 @@ class Run:
         """The split of each of its own rows."""
         return self.provenance.own_rows.parts
 
-    def reading(self, settings: DataConfig) -> Reading:
+    def reading(self, settings: DataConfig) -> ReadContext:
         """Return the context for reading more rows in the run's own schema and dialect."""
-        return Reading(settings, TASK_FACTORIES, self.data.schema, self.data.dialect)
+        return ReadContext(settings, TASK_FACTORIES, self.data.schema, self.data.dialect)
 
     def load_splits(
         self, settings: DataConfig | None = None, must_be_same: bool = False
@@ -169,13 +169,13 @@ class Run:
 
     def _read_again(self, settings: DataConfig) -> Dataset:
         """Read the run's data sources again, in its stored schema and dialect."""
-        from rnn_cli.readers.reading import read_parts
+        from rnn_cli.readers.reading import read_sources
 
         # The built-in IMDB has two forms, and the run's name for its data says which it had.
         source = (
             self.data.name.partition(" + ")[0] if settings.source == "imdb" else settings.source
         )
-        return read_parts(self.reading(settings), {"source": source})
+        return read_sources(self.reading(settings), {"source": source})
 
     def _provenance_for(self, dataset: Dataset, settings: DataConfig) -> RowProvenance | None:
         return self.provenance.own_rows

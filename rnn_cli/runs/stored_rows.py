@@ -8,7 +8,7 @@ from typing import Any
 from rnn_cli.data.examples import Examples, RowInfo
 from rnn_cli.data.schema import Dialect, Schema
 from rnn_cli.data.target import Target
-from rnn_cli.readers.applying import apply
+from rnn_cli.readers.applying import parse_inputs
 from rnn_cli.system.storage import write_text
 
 STORED_ROWS = "rows.jsonl"
@@ -35,7 +35,7 @@ def read_records(path: Path) -> list[dict[str, Any]]:
 def examples_from_records(
     records: Sequence[dict[str, Any]], target: type[Target], schema: Schema, dialect: Dialect
 ) -> Examples:
-    inputs = apply(records, dialect, schema.by_keys())
+    inputs = parse_inputs(records, dialect, schema.by_keys())
     groups = group_keys(len(schema.names("group")))
     info = [RowInfo(groups=tuple(map(row.get, groups)), time=row.get("time")) for row in records]
     return Examples(inputs, target.from_records(records), info)

@@ -18,7 +18,7 @@ from rnn_cli.features.columns import TabularFeatures
 from rnn_cli.inference.input_warnings import InputWarnings
 from rnn_cli.inference.multi_target import MultiTargetPredictor
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.readers.applying import named_rows
+from rnn_cli.readers.applying import parse_keyed_rows
 from rnn_cli.readers.table import UNNAMED, name_key
 from rnn_cli.tasks.formatter import PLAIN_TEMPLATES, ResultFormatter
 from rnn_cli.tasks.language_model.generation import Sampling, generate_text, unknown_tokens
@@ -318,7 +318,7 @@ def _inputs_of(body: PredictRequest, predictor: SavedPredictor | MultiTargetPred
     """Convert a request's texts or rows to typed inputs."""
     if predictor.schema.input_keys != [TEXT]:
         rows = body.rows or [{TEXT: text} for text in body.texts]
-        return named_rows(rows, predictor.dialect, predictor.schema)
+        return parse_keyed_rows(rows, predictor.dialect, predictor.schema)
     if any(list(row) != [TEXT] or not isinstance(row[TEXT], str) for row in body.rows):
         raise RnnError('rows: this model reads a text alone. Send {"rows": [{"text": "..."}]}.')
     return Inputs.from_texts(body.texts or [str(row[TEXT]) for row in body.rows])

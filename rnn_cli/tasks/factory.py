@@ -7,7 +7,7 @@ from rnn_cli.config.checks import IgnoredSetting
 from rnn_cli.config.schema import Config, DataConfig
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.target import Target
-from rnn_cli.encoders.choice import CHOICES, Choice
+from rnn_cli.encoders.choice import CHOICES, ModelsByLanguage
 from rnn_cli.features.base import Feature
 from rnn_cli.features.columns import TabularFeatures
 from rnn_cli.features.encoder_vectors import EncoderVectors
@@ -15,7 +15,7 @@ from rnn_cli.features.featurizer import TokenizerProtocol
 from rnn_cli.features.matching import PairOverlap
 from rnn_cli.features.subwords import Subwords
 from rnn_cli.features.target_encoding import NgramTargetEncoder
-from rnn_cli.readers.context import Reading
+from rnn_cli.readers.context import ReadContext
 from rnn_cli.tasks.base import Task
 from rnn_cli.text.pieces import HFTokenizer, PieceTokenizer
 from rnn_cli.text.tokenizer import RegexTokenizer
@@ -42,7 +42,7 @@ class TaskFactory:
     def build_task(self, rows: Examples) -> Task:
         return self.task_types[0].from_rows(rows)
 
-    def read(self, source: Any, reading: Reading) -> Dataset:
+    def read(self, source: Any, reading: ReadContext) -> Dataset:
         # Imported here, so that a command that only predicts does not load the readers.
         from rnn_cli.readers.sources import read_source
 
@@ -62,7 +62,7 @@ class TaskFactory:
             return PieceTokenizer.fit(config.tokenizer, texts)
         return RegexTokenizer(config.tokenizer)
 
-    def encoders(self, rows: Examples | None) -> dict[str, Choice]:
+    def encoders(self, rows: Examples | None) -> dict[str, ModelsByLanguage]:
         """Return the models that `features.encoder: auto` and `auto_large` choose from."""
         return CHOICES
 

@@ -7,7 +7,7 @@ import numpy as np
 from rnn_cli.config.model_spec import ModelSpec, chrono_steps
 from rnn_cli.config.schema import MIN_AUTO_EPOCHS, Config
 from rnn_cli.data.examples import Examples
-from rnn_cli.embeddings.starting import starting_vectors
+from rnn_cli.embeddings.starting import initial_embeddings
 from rnn_cli.errors import RnnError, RowError
 from rnn_cli.features.base import FeatureContext
 from rnn_cli.features.featurizer import Featurizer, tokenize_inputs
@@ -130,7 +130,7 @@ def preprocess(job: Job) -> PreprocessedJob:
     featurizer = featurizer.with_features(factory.features, context)
     task.build_spec(config, featurizer.sizes)  # refuses a huge one at once
 
-    vectors = starting_vectors(
+    vectors = initial_embeddings(
         config.embedding, featurizer, vocabulary_tokens, config.training.seed
     )
     vector_size = None if vectors is None else vectors.shape[1]

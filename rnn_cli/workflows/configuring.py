@@ -12,10 +12,10 @@ from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.config.schema import Config, TokenizerConfig
 from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.encoders.choice import CHOICES, language_of
-from rnn_cli.readers.advice import quietly
-from rnn_cli.readers.context import Reading
-from rnn_cli.readers.names import names_in
-from rnn_cli.readers.reading import load_corpus
+from rnn_cli.readers.advice import muted_logging
+from rnn_cli.readers.context import ReadContext
+from rnn_cli.readers.names import as_name_list
+from rnn_cli.readers.reading import load_splits
 from rnn_cli.tasks import TASK_FACTORIES, task_factory
 from rnn_cli.text.tokenizer import RegexTokenizer
 from rnn_cli.workflows.request import TrainRequest
@@ -84,8 +84,10 @@ def load_config_and_data(
     if settings.classes and settings.source == "imdb" and "data.source" not in overrides:
         in_memory.setdefault("source", None)
     # Several label columns may turn out to be several targets, which share one reading of a file.
-    reading = Reading(settings, TASK_FACTORIES, tables={} if names_in(settings.label)[1:] else None)
-    splits = load_corpus(reading, in_memory)
+    reading = ReadContext(
+        settings, TASK_FACTORIES, tables={} if as_name_list(settings.label)[1:] else None
+    )
+    splits = load_splits(reading, in_memory)
     source = source or (None if TASK_FACTORIES[splits.rows.task].default_config else fallback)
     name, config, splits = config_for_data(source, data, overrides, splits)
     if config.data.model_copy(update={"task": settings.task}) == settings:
@@ -93,8 +95,8 @@ def load_config_and_data(
     # The config that was chosen splits in its own way. The label column is not guessed again.
     label = config.data.label or next(iter(splits.dataset_info.schema.names("label")), None)
     settings = config.data.model_copy(update={"label": label})
-    with quietly():
-        splits = load_corpus(replace(reading, settings=settings), in_memory)
+    with muted_logging():
+        splits = load_splits(replace(reading, settings=settings), in_memory)
     return name, config, _stored_if_in_memory(splits, data)
 
 

@@ -16,9 +16,9 @@ from rnn_cli.data.splitting import split_dataset
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.multi_target import MultiTargetPredictor
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.readers.advice import quietly, with_tried_advice
-from rnn_cli.readers.context import Reading, SeveralTargets
-from rnn_cli.readers.reading import read_parts
+from rnn_cli.readers.advice import muted_logging, read_with_checked_suggestions
+from rnn_cli.readers.context import ReadContext, SeveralTargets
+from rnn_cli.readers.reading import read_sources
 from rnn_cli.runs.folder import find_runs, folder_names, new_run, run_folders
 from rnn_cli.runs.run import TARGETS, read_json
 from rnn_cli.system.storage import locked, write_json
@@ -47,10 +47,12 @@ def read_each(
     def read(name: str) -> Dataset:
         def with_settings(own: DataConfig, most_rows: int | None) -> Dataset:
             others = [other for other in found.names if other != name]
-            reading = Reading(own, TASK_FACTORIES, None, None, most_rows, found.tables, others)
-            return read_parts(reading, data.in_memory())
+            reading = ReadContext(own, TASK_FACTORIES, None, None, most_rows, found.tables, others)
+            return read_sources(reading, data.in_memory())
 
-        return with_tried_advice(with_settings, settings.model_copy(update={"label": name}))
+        return read_with_checked_suggestions(
+            with_settings, settings.model_copy(update={"label": name})
+        )
 
     datasets = {name: read(name) for name in found.names}
     parts = _shared_parts(datasets, settings)
@@ -86,7 +88,7 @@ def _shared_parts(datasets: Mapping[str, Dataset], settings: DataConfig) -> dict
     rows = replace(rows, target=target).take(order)
     # A part that the data brings is not drawn.
     given = {f"{part}_split": 0 for part in ("validation", "test") if getattr(base, part)}
-    with quietly():
+    with muted_logging():
         joined = Dataset(base.name, rows, base.schema)
         splits = split_dataset(joined, settings.model_copy(update={**given, "columns": ()}))
     return dict(

@@ -29,8 +29,8 @@ from rnn_cli.data.splitting import (
 )
 from rnn_cli.errors import RnnError, format_list, pluralize
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.readers.advice import with_tried_advice
-from rnn_cli.readers.reading import read_parts
+from rnn_cli.readers.advice import read_with_checked_suggestions
+from rnn_cli.readers.reading import read_sources
 from rnn_cli.reporting.comparison import paired_differences
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import Run
@@ -83,9 +83,9 @@ def read_in_run_schema(run: Run, settings: DataConfig, in_memory: dict[str, Any]
     """Read more labelled rows, in a run's stored columns."""
 
     def read(settings: DataConfig, most_rows: int | None) -> Dataset:
-        return read_parts(replace(run.reading(settings), most_rows=most_rows), in_memory)
+        return read_sources(replace(run.reading(settings), max_rows=most_rows), in_memory)
 
-    return with_tried_advice(read, settings)
+    return read_with_checked_suggestions(read, settings)
 
 
 def _splitting_settings(run: Run, reading: dict[str, Any]) -> dict[str, Any]:

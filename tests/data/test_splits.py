@@ -12,7 +12,7 @@ import pytest
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.data.near_duplicates import Likeness, clusters
+from rnn_cli.data.near_duplicates import SimilarityRule, clusters
 from rnn_cli.data.sampling import folds
 from rnn_cli.tasks.scores import effective_sample_size
 from tests import toy
@@ -57,7 +57,7 @@ def test_hashing_finds_what_comparing_all_pairs_does():
     for a, b in itertools.combinations(range(len(copies)), 2):
         if len(pairs[a] & pairs[b]) >= 0.8 * len(pairs[a] | pairs[b]):
             expected = [expected[a] if n == expected[b] else n for n in expected]
-    found = clusters(list(map(" ".join, copies)), Likeness(0.8, True))
+    found = clusters(list(map(" ".join, copies)), SimilarityRule(0.8, True))
     assert 60 < len(set(expected)) < 250
     assert len({*zip(expected, found, strict=True)}) == len({*expected}) == len({*found})
 
@@ -74,7 +74,7 @@ def test_hashing_finds_what_comparing_all_pairs_does():
 )
 def test_what_counts_as_a_copy(text, copy):
     first, second, other, *wordless = clusters(
-        [text, copy, "is it late", "?", "!"], Likeness(0.8, True)
+        [text, copy, "is it late", "?", "!"], SimilarityRule(0.8, True)
     )
     assert first == second
     assert len({first, other, *wordless}) == 4

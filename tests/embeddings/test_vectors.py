@@ -8,7 +8,7 @@ import pytest
 
 from rnn_cli import RnnError
 from rnn_cli.config.schema import EmbeddingConfig, TokenizerConfig
-from rnn_cli.embeddings.starting import starting_vectors
+from rnn_cli.embeddings.starting import initial_embeddings
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.text.tokenizer import RegexTokenizer
 from rnn_cli.text.tokens import from_token_lists
@@ -21,7 +21,7 @@ def vectors(texts=("cat dog cats bird",), **embedding):
     featurizer = Featurizer(
         RegexTokenizer(settings), Vocabulary.fit(settings, tokens.counts(), True)
     )
-    table = starting_vectors(EmbeddingConfig(**embedding), featurizer, tokens, 0)
+    table = initial_embeddings(EmbeddingConfig(**embedding), featurizer, tokens, 0)
     return {word: table[number] for word, number in featurizer.vocabulary.ids.items()}
 
 

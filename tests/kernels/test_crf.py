@@ -38,7 +38,7 @@ def test_totals_marginals_and_the_best_path_are_those_of_brute_force(problem):
         paths, totals = every_path(scores[own], transitions)
         chances = np.exp(totals - logsumexp(totals))
         marginals = np.tensordot(chances, np.eye(TAGS)[paths], 1)
-        assert found.log_totals[text] == pytest.approx(logsumexp(totals), abs=1e-3)
+        assert found.log_partitions[text] == pytest.approx(logsumexp(totals), abs=1e-3)
         assert found.marginals[own] == pytest.approx(marginals, abs=1e-4)
         assert best[own].tolist() == paths[totals.argmax()].tolist()
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from rnn_cli import RnnError
 from rnn_cli.config.loading import load_config, parse_overrides
 from rnn_cli.config.schema import DataConfig
-from rnn_cli.readers.tagged.offsets import WAYS
+from rnn_cli.readers.tagged.offsets import OFFSET_CONVENTIONS
 from tests import toy
 from tests.toy import read_parts
 
@@ -56,7 +56,7 @@ def written(words, first, stop, way):
 
 
 @settings(max_examples=120)
-@given(st.sampled_from(WAYS), st.integers(0, 10**6))
+@given(st.sampled_from(OFFSET_CONVENTIONS), st.integers(0, 10**6))
 def test_random_spans_come_back_in_each_way_of_counting(way, seed):
     rng = random.Random(seed)
     rows = []

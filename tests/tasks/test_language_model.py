@@ -123,7 +123,7 @@ def test_the_softmax_kernel_is_numpys():
     targets = rng.integers(37, size=70)
     odds = np.exp(states @ table.T + bias)
     slopes = odds / odds.sum(axis=1, keepdims=True)
-    losses, gradients = softmax_losses(states, table, bias, targets, learns=True)
+    losses, gradients = softmax_losses(states, table, bias, targets, training=True)
     assert losses == pytest.approx(-np.log(slopes[range(70), targets]), abs=1e-4)
     slopes[range(70), targets] -= 1
     for found, wanted in zip(

@@ -15,7 +15,7 @@ from seqeval.metrics import classification_report
 import rnn_cli
 from rnn_cli.data.examples import Examples
 from rnn_cli.export.folder import export_model
-from rnn_cli.readers.tagged.tags import joined, spans_of_tags
+from rnn_cli.readers.tagged.tags import join_tokens, spans_of_tags
 from rnn_cli.tasks.tagging.scores import span_scores
 from rnn_cli.tasks.tagging.target import Entities
 from tests import toy
@@ -56,7 +56,7 @@ def test_the_scores_are_seqevals():
     tags = ["O", "O", "B-a", "I-a", "B-b", "I-b"]
     true = [rng.choices(tags, k=6) for _ in range(200)]
     found = [[rng.choice([tag, tag, rng.choice(tags)]) for tag in row] for row in true]
-    text, starts = joined(["word"] * 6)
+    text, starts = join_tokens(["word"] * 6)
     spans = [[spans_of_tags(["word"] * 6, starts, row) for row in rows] for rows in (true, found)]
     ours = span_scores(Examples.from_inputs([text] * 200, Entities.from_spans(spans[0])), spans[1])
     theirs = classification_report(true, found, output_dict=True)

@@ -1,1 +1,1 @@
-"""Texts with spans. Every format becomes a table, and `rows.py` reads the spans in its cells."""
+"""Read texts with spans. Each format becomes a table, whose spans `rows.py` parses."""

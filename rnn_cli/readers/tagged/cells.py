@@ -1,4 +1,4 @@
-"""The spans in one cell, in the shapes that annotation tools and data sets give them."""
+"""Parse the spans in one cell, in the shapes that annotation tools and datasets use."""
 
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ LABEL_KEYS = ("label", "labels", "entity", "type", "tag", "entity_group")
 
 
 class BadSpanError(ValueError):
-    """Its message lacks the row, which the caller adds."""
+    """An invalid span. The caller adds the row to the message."""
 
 
 class WrittenSpan(NamedTuple):
-    """As a file has it. What its offsets count is for `offsets.py` to find."""
+    """A span as the file has it. `offsets.py` infers the unit of its offsets."""
 
     start: int
     end: int
@@ -31,13 +31,13 @@ def has_offsets(cell: Any) -> bool:
         return [type(value) for value in cell[0][:3]] == [int, int, str]
     try:
         return isinstance(cell, list | dict) and bool(
-            written_spans(cell[:1] if isinstance(cell, list) else cell)
+            parse_spans(cell[:1] if isinstance(cell, list) else cell)
         )
     except BadSpanError:
         return False
 
 
-def written_spans(cell: Any) -> list[WrittenSpan]:
+def parse_spans(cell: Any) -> list[WrittenSpan]:
     if isinstance(cell, dict) and isinstance(cell.get("entities"), list):
         cell = cell["entities"]
     try:
@@ -83,19 +83,19 @@ def markup_spans(text: str, cell: str) -> tuple[Spans, str | None]:
     """A copy of the text with [marks](type) in it. Also returns any intent after it."""
     cell = cell.strip()
     markup, mark, intent = cell.rpartition(INTENT_MARK)
-    known = text.strip()
-    if not mark or parse_markup(cell, known)[0] == known:
+    stripped = text.strip()
+    if not mark or parse_markup(cell, stripped)[0] == stripped:
         markup = cell
         intent = ""
-    plain, spans = parse_markup(markup.strip(), known)
-    if plain != known:
+    plain, spans = parse_markup(markup.strip(), stripped)
+    if plain != stripped:
         raise BadSpanError(f"without its marks, {shorten(cell)!r} is not the row's text")
-    shift = text.index(known) if known in text else 0
+    shift = text.index(stripped) if stripped in text else 0
     shifted = [Span(start + shift, end + shift, label) for start, end, label in spans]
-    return tidied(text, shifted), intent.strip() or None
+    return normalize_spans(text, shifted), intent.strip() or None
 
 
-def tidied(text: str, spans: list[Span] | Spans) -> Spans:
+def normalize_spans(text: str, spans: list[Span] | Spans) -> Spans:
     """In order, each once, and without the spaces that a mouse takes in at either end."""
     trimmed = set()
     for start, end, label in spans:

@@ -1,4 +1,4 @@
-"""A token on each line, in columns, and an empty line after each sentence. CoNLL-U is one kind."""
+"""Read CoNLL and CoNLL-U: one token per line, and an empty line after each sentence."""
 
 import logging
 import re
@@ -14,11 +14,11 @@ from rnn_cli.readers.table import Row, Table, name_key
 from rnn_cli.readers.tagged.schemes import (
     NO_VALUE,
     OUTSIDE,
-    mark_places,
-    mark_spans,
+    are_span_tags,
+    have_prefixes,
     outer_entities,
 )
-from rnn_cli.readers.tagged.tags import are_tokens, joined
+from rnn_cli.readers.tagged.tags import are_tokens, join_tokens
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +33,15 @@ SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")
 
 
 @dataclass(frozen=True)
-class Layout:
+class ConllLayout:
     width: int
     token: int  # the column
     tag: int
     layers: Sequence[int]  # the columns that mark spans
-    marks_places: bool  # whether its own tags do so with a prefix
-    has_places: bool  # whether each character has its place in its word after it, as 北0 京1
+    has_prefixes: bool  # whether the tags are like B-PER
+    has_word_positions: (
+        bool  # whether each character is followed by its index in a word, as 北0 京1
+    )
 
     @property
     def is_conllu(self) -> bool:
@@ -86,12 +88,12 @@ def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool
 
     if labelled and (others := [index + 1 for index in layout.layers if index != layout.tag]):
         log.warning(
-            "%s: column %s has tags too, which go unused. To learn those: --set data.label=%d",
+            "%s: column %s has tags too, which go unused. To train on those: --set data.label=%d",
             name,
             format_list(others),
             others[0],
         )
-    if layout.has_places:
+    if layout.has_word_positions:
         log.info(
             "%s: ignoring the digit after each character, which is its position in a word.", name
         )
@@ -107,7 +109,7 @@ def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool
             tokens = [token for token, _ in pairs]
             if tokens:
                 tagged = {"tokens": tokens, "tags": [tag for _, tag in pairs]} if labelled else {}
-                yield Row(first_line, {"text": joined(tokens)[0], **tagged})
+                yield Row(first_line, {"text": join_tokens(tokens)[0], **tagged})
 
     columns = ["text", "tokens", "tags"] if labelled else ["text"]
     return Table(name, columns, rows(), is_made_up=True)
@@ -121,18 +123,18 @@ def _fields(line: str) -> list[str]:
     return re.findall(r"[^ \t]+", line)
 
 
-def _is_remark(line: str) -> bool:
+def _is_comment(line: str) -> bool:
     """A comment, such as "# text = Hello", unlike the tokens in "# O" and "#1 B-RANK"."""
     if not line.startswith("#"):
         return "-DOCSTART-" in line.upper()
     fields = _fields(line)
     if len(fields) < 2 or " " in fields[0] or "=" in fields:
         return True
-    return not ("\t" in line or len(fields) == 2 or fields[-1] == "O" or mark_places(fields[-1:]))
+    return not ("\t" in line or len(fields) == 2 or fields[-1] == "O" or have_prefixes(fields[-1:]))
 
 
 def _rows(lines: Iterable[str]) -> list[list[str]]:
-    return [fields for line in lines if not _is_remark(line) and (fields := _fields(line))]
+    return [fields for line in lines if not _is_comment(line) and (fields := _fields(line))]
 
 
 def _sentences(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[tuple[int, str]]]]:
@@ -140,7 +142,7 @@ def _sentences(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[tup
     sentence: list[tuple[int, str]] = []
     for number, line in chain(lines, [(0, "")]):
         if line.strip(" \t\n"):
-            if not _is_remark(line):
+            if not _is_comment(line):
                 sentence.append((number, line))
         elif sentence:
             yield sentence[0][0], sentence
@@ -148,7 +150,7 @@ def _sentences(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[tup
 
 
 def _with_breaks(
-    name: str, lines: Iterable[tuple[int, str]], layout: Layout
+    name: str, lines: Iterable[tuple[int, str]], layout: ConllLayout
 ) -> Iterator[tuple[int, str]]:
     length = 0
     for number, line in lines:
@@ -156,7 +158,7 @@ def _with_breaks(
         fields = _fields(line)
         is_end = len(fields) == layout.width and fields[layout.token] in SENTENCE_ENDS
         length = 0 if is_end or not fields else length + 1
-        if is_end and not (layout.marks_places and fields[layout.tag] not in OUTSIDE):
+        if is_end and not (layout.has_prefixes and fields[layout.tag] not in OUTSIDE):
             yield number, ""
         if length > 2 * MAX_PER_SENTENCE:
             raise RnnError(
@@ -165,7 +167,7 @@ def _with_breaks(
             )
 
 
-def _find_layout(lines: Sequence[str], tag: int | None) -> Layout | None:
+def _find_layout(lines: Sequence[str], tag: int | None) -> ConllLayout | None:
     rows = _rows(lines)
     width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
     if width < 2 or count < MOSTLY * len(rows) - MAX_TITLE_LINES or (tag or 0) >= width:
@@ -173,7 +175,7 @@ def _find_layout(lines: Sequence[str], tag: int | None) -> Layout | None:
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     is_counter = all(re.fullmatch(r"\d+(?:[-.]\d+)?", cell) for cell in columns[0][1:])
     first = 1 if is_counter and width > 2 else 0
-    layers = {n: columns[n] for n in range(first, width) if mark_spans(columns[n])}
+    layers = {n: columns[n] for n in range(first, width) if are_span_tags(columns[n])}
     if tag is None and layers:
         tag = outer_entities(layers)
     elif tag is None and first and width == len(CONLLU_COLUMNS):
@@ -181,36 +183,40 @@ def _find_layout(lines: Sequence[str], tag: int | None) -> Layout | None:
     elif tag is None:
         tag = min((width - 1, first), key=lambda index: len(set(columns[index])))
     token = first + 1 if tag == first else first
-    with_place = sum(bool(re.fullmatch(r"[\u3400-\u9fff]\d+", cell)) for cell in columns[token])
-    has_places = with_place > count / 2 and all(cell[1:].isdecimal() for cell in columns[token][1:])
-    return Layout(width, token, tag, list(layers), mark_places(columns[tag]), has_places)
+    with_position = sum(bool(re.fullmatch(r"[\u3400-\u9fff]\d+", cell)) for cell in columns[token])
+    has_word_positions = with_position > count / 2 and all(
+        cell[1:].isdecimal() for cell in columns[token][1:]
+    )
+    return ConllLayout(
+        width, token, tag, list(layers), have_prefixes(columns[tag]), has_word_positions
+    )
 
 
-def _column_number(name: str, options: Any) -> int | None:
-    if options is None:
+def _column_number(name: str, setting: Any) -> int | None:
+    if setting is None:
         return None
-    if str(options).lower() in CONLLU_COLUMNS:
-        return CONLLU_COLUMNS.index(str(options).lower())
-    if not str(options).isdecimal() or not int(options):
+    if str(setting).lower() in CONLLU_COLUMNS:
+        return CONLLU_COLUMNS.index(str(setting).lower())
+    if not str(setting).isdecimal() or not int(setting):
         raise RnnError(
             f"{name} has no header, so data.label must be the number of the tags' column."
         )
-    return int(options) - 1
+    return int(setting) - 1
 
 
-def _is_title(fields: list[str], layout: Layout) -> bool:
+def _is_title(fields: list[str], layout: ConllLayout) -> bool:
     """Or a header."""
     if len(fields) != layout.width:
         return True
     tag = fields[layout.tag]
     is_heading = name_key(fields[layout.token]) in HEADINGS and name_key(tag) in TAG_HEADINGS
     return is_heading or (
-        layout.marks_places and not (tag in (*OUTSIDE, *NO_VALUE) or mark_places([tag]))
+        layout.has_prefixes and not (tag in (*OUTSIDE, *NO_VALUE) or have_prefixes([tag]))
     )
 
 
 def _without_titles(
-    name: str, lines: Iterator[tuple[int, str]], layout: Layout
+    name: str, lines: Iterator[tuple[int, str]], layout: ConllLayout
 ) -> Iterator[tuple[int, str]]:
     skipped = 0
     for number, line in lines:
@@ -219,11 +225,13 @@ def _without_titles(
             if skipped:
                 log.info("%s: skipped %s above the tokens.", name, pluralize(skipped, "line"))
             return chain([(number, line)], lines)
-        skipped += bool(fields) and not _is_remark(line)
+        skipped += bool(fields) and not _is_comment(line)
     return iter(())
 
 
-def _token_and_tag(name: str, number: int, line: str, layout: Layout) -> tuple[str, str] | None:
+def _token_and_tag(
+    name: str, number: int, line: str, layout: ConllLayout
+) -> tuple[str, str] | None:
     if layout.is_conllu and line.startswith("#"):
         return None  # such as "# newpar", which elsewhere would be a token and its tag
     fields = _fields(line)
@@ -234,11 +242,11 @@ def _token_and_tag(name: str, number: int, line: str, layout: Layout) -> tuple[s
     if _is_title(fields, layout):
         if line.startswith("#") and len(fields) != layout.width:
             return None  # a comment with tabs in it
-        example = "a tag such as B-PER or O" if layout.marks_places else "a tag"
+        example = "a tag such as B-PER or O" if layout.has_prefixes else "a tag"
         raise RnnError(
             f"{name}, line {number}: expected {layout.width} columns, with {example} in column "
             f"{layout.tag + 1}; found {shorten(bare)!r}."
         )
     if layout.is_conllu and not fields[0].isdecimal():
         return None  # a contraction whose words follow, or an empty node
-    return fields[layout.token][: 1 if layout.has_places else None], fields[layout.tag]
+    return fields[layout.token][: 1 if layout.has_word_positions else None], fields[layout.tag]

@@ -1,4 +1,4 @@
-"""What a file's offsets count. A way of counting is taken only if the file's spans bear it out."""
+"""Infer the unit of a file's span offsets, from how well its spans fit their texts."""
 
 import re
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ import regex
 from rnn_cli.config.schema import Offsets
 from rnn_cli.data.spans import Span, Spans
 from rnn_cli.errors import DataSettingsError, Suggestion, shorten
-from rnn_cli.readers.tagged.cells import BadSpanError, WrittenSpan, tidied
+from rnn_cli.readers.tagged.cells import BadSpanError, WrittenSpan, normalize_spans
 
-WAYS: tuple[str, ...] = get_args(Offsets)
+OFFSET_CONVENTIONS: tuple[str, ...] = get_args(Offsets)
 SAMPLE = 3_000  # rows
 MIN_FITTING = 0.9  # of the spans. Annotators do mark parts of words
 MIN_LEAD = 0.1  # of the spans that two ways read differently
@@ -37,11 +37,11 @@ class WrittenRow:
     number: int
     text: str
     spans: list[WrittenSpan]
-    own_tokens: list[tuple[int, int]] | None = None  # their places, if the file lists them
+    token_ranges: list[tuple[int, int]] | None = None  # character ranges, if the file lists them
 
-    def placed(self, span: WrittenSpan, way: str) -> Span | None:
+    def locate(self, span: WrittenSpan, convention: str) -> Span | None:
         """In code points. None if it does not lie in the text."""
-        unit, _, inclusive = way.partition("_")
+        unit, _, inclusive = convention.partition("_")
         end = span.end + 1 if inclusive else span.end
         if not 0 <= span.start < end:
             return None
@@ -54,8 +54,8 @@ class WrittenRow:
             return None if first is None or stop is None else Span(first, stop, span.label)
         return Span(span.start, end, span.label) if end <= len(self.text) else None
 
-    def fit(self, span: WrittenSpan, way: str) -> int:
-        if not (placed := self.placed(span, way)):
+    def fit(self, span: WrittenSpan, convention: str) -> int:
+        if not (placed := self.locate(span, convention)):
             return MISFIT
         inside = self.text[placed.start : placed.end]
         if span.quoted is not None:
@@ -75,11 +75,11 @@ class WrittenRow:
         words = [self.text[slice(*index)] for index in self._tokens[span.end - 1 : span.end + 1]]
         return len(words) == 2 and all(map(str.istitle, words))
 
-    def read(self, way: str) -> Spans:
-        found = []
+    def read(self, convention: str) -> Spans:
+        spans = []
         for span in self.spans:
             offsets = f"offsets {span.start} to {span.end}"
-            if not (placed := self.placed(span, way)):
+            if not (placed := self.locate(span, convention)):
                 raise BadSpanError(
                     f"{offsets} do not lie in its text of {len(self.text):,} characters"
                 )
@@ -88,11 +88,11 @@ class WrittenRow:
                 raise BadSpanError(
                     f"{offsets} hold {shorten(inside, 30)!r}, not {shorten(span.quoted, 30)!r}"
                 )
-            found.append(placed)
-        return tidied(self.text, found)
+            spans.append(placed)
+        return normalize_spans(self.text, spans)
 
-    def shown(self, span: WrittenSpan, way: str) -> str:
-        if not (placed := self.placed(span, way)):
+    def shown(self, span: WrittenSpan, convention: str) -> str:
+        if not (placed := self.locate(span, convention)):
             return "outside the text"
         before = self.text[max(placed.start - SHOWN_CONTEXT, 0) : placed.start]
         after = self.text[placed.end : placed.end + SHOWN_CONTEXT]
@@ -100,7 +100,7 @@ class WrittenRow:
 
     @cached_property
     def _tokens(self) -> list[tuple[int, int]]:
-        return self.own_tokens or [word.span() for word in re.finditer(r"\S+", self.text)]
+        return self.token_ranges or [word.span() for word in re.finditer(r"\S+", self.text)]
 
     @cached_property
     def _by_utf16(self) -> dict[int, int]:
@@ -111,40 +111,49 @@ class WrittenRow:
         return {unit: index for index, unit in enumerate(units)}
 
 
-def way_of_counting(source: str, rows: Sequence[WrittenRow], known: str | None) -> str:
+def infer_offset_convention(source: str, rows: Sequence[WrittenRow], earlier: str | None) -> str:
     """The `known` one is an earlier file's, and settles what this one leaves open."""
     rows = [row for row in rows if row.spans]
     rare = [row for row in rows if max(row.text, default="") > "\uffff"]  # only these tell UTF-16
     sample = [*rows[:: len(rows) // SAMPLE + 1], *(rare[:SAMPLE] if len(rows) >= SAMPLE else ())]
     spans = [(row, span) for row in sample for span in row.spans]
     if not spans:
-        return known or WAYS[0]
-    fits = {way: np.array([row.fit(span, way) for row, span in spans]) for way in WAYS}
-    best = max(WAYS, key=lambda way: (fits[way].sum(), way == known))
-    if np.mean(fits[best] > MISFIT) < MIN_FITTING and best != known:
+        return earlier or OFFSET_CONVENTIONS[0]
+    fits = {
+        convention: np.array([row.fit(span, convention) for row, span in spans])
+        for convention in OFFSET_CONVENTIONS
+    }
+    best = max(
+        OFFSET_CONVENTIONS, key=lambda convention: (fits[convention].sum(), convention == earlier)
+    )
+    if np.mean(fits[best] > MISFIT) < MIN_FITTING and best != earlier:
         row, span = spans[fits[best].argmin()]
-        if span.quoted is not None or not row.placed(span, best):
+        if span.quoted is not None or not row.locate(span, best):
             return best  # reading it names the fault
         other = f"{best}_inclusive" if "_" not in best else best.partition("_")[0]
-        raise _which_way(source, "many spans start or end inside a word", row, span, best, other)
+        raise _offsets_error(
+            source, "many spans start or end inside a word", row, span, best, other
+        )
 
-    for way in WAYS:
+    for convention in OFFSET_CONVENTIONS:
         differing = [
             n
             for n, (row, span) in enumerate(spans)
-            if row.placed(span, way) != row.placed(span, best)
+            if row.locate(span, convention) != row.locate(span, best)
         ]
-        lead = (fits[best] - fits[way]).sum()
-        if not differing or lead >= MIN_LEAD * len(differing) or best == known:
+        lead = (fits[best] - fits[convention]).sum()
+        if not differing or lead >= MIN_LEAD * len(differing) or best == earlier:
             continue
-        if way == known:
-            return way
-        if (best, way) == ("tokens", "tokens_inclusive") and _are_whole_names(spans):
+        if convention == earlier:
+            return convention
+        if (best, convention) == ("tokens", "tokens_inclusive") and _are_whole_names(spans):
             continue
-        if way.startswith("tokens") and not (best.startswith("tokens") or sample[0].own_tokens):
+        if convention.startswith("tokens") and not (
+            best.startswith("tokens") or sample[0].token_ranges
+        ):
             continue  # where a text opens with its entity, any small count of tokens fits too
-        raise _which_way(
-            source, "its offsets can be read in two ways", *spans[differing[0]], best, way
+        raise _offsets_error(
+            source, "its offsets can be read in two ways", *spans[differing[0]], best, convention
         )
     return best
 
@@ -161,9 +170,12 @@ def _is_quoted(inside: str, span: WrittenSpan) -> bool:
     )
 
 
-def _which_way(
-    source: str, problem: str, row: WrittenRow, span: WrittenSpan, *ways: str
+def _offsets_error(
+    source: str, problem: str, row: WrittenRow, span: WrittenSpan, *conventions: str
 ) -> DataSettingsError:
-    choices = [Suggestion(f"If that is {row.shown(span, way)}", {"offsets": way}) for way in ways]
+    choices = [
+        Suggestion(f"If that is {row.shown(span, convention)}", {"offsets": convention})
+        for convention in conventions
+    ]
     example = f"Row {row.number} has the offsets {span.start} to {span.end}."
-    return DataSettingsError(f"{source}: {problem}. {example}", choices, "Mend the offsets.")
+    return DataSettingsError(f"{source}: {problem}. {example}", choices, "Correct the offsets.")

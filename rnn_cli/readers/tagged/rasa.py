@@ -1,4 +1,4 @@
-"""Rasa's training data, in YAML or Markdown: examples under each intent, with marked entities."""
+"""Read Rasa's training data, in YAML or Markdown: marked examples under each intent."""
 
 import logging
 import re

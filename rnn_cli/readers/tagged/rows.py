@@ -1,4 +1,4 @@
-"""The texts, the spans and the intents in a table that has spans."""
+"""Parse the texts, spans and intents of a table that has spans."""
 
 import logging
 from collections import Counter, defaultdict
@@ -11,23 +11,23 @@ from rnn_cli.data.spans import NO_LABEL, Spans, parse_markup
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.readers import annotation_tools
 from rnn_cli.readers.columns import locate_inputs
-from rnn_cli.readers.context import Reading
-from rnn_cli.readers.names import LABEL_NAMES, asked_columns
+from rnn_cli.readers.context import ReadContext
+from rnn_cli.readers.names import LABEL_NAMES, requested_columns
 from rnn_cli.readers.table import (
     UNANNOTATED,
     Row,
     Table,
     Unusable,
     cell_text,
-    evenly,
+    evenly_spaced,
     name_key,
-    unprinted,
+    parse_printed,
 )
-from rnn_cli.readers.tagged.cells import BadSpanError, markup_spans, tidied, written_spans
-from rnn_cli.readers.tagged.offsets import WrittenRow, way_of_counting
-from rnn_cli.readers.tagged.schemes import in_one_scheme
+from rnn_cli.readers.tagged.cells import BadSpanError, markup_spans, normalize_spans, parse_spans
+from rnn_cli.readers.tagged.offsets import WrittenRow, infer_offset_convention
+from rnn_cli.readers.tagged.schemes import normalize_tags
 from rnn_cli.readers.tagged.table import TAG_NAMES, SpanColumns, as_list
-from rnn_cli.readers.tagged.tags import joined, spans_of_tags
+from rnn_cli.readers.tagged.tags import join_tokens, spans_of_tags
 
 log = logging.getLogger(__name__)
 
@@ -57,25 +57,27 @@ class TokenTags(NamedTuple):
 
 
 # What a row holds. Offsets and tags mean something only once the whole file is seen.
-Found = Tagged | WrittenRow | TokenTags | Unusable | BadSpanError
+ParsedRow = Tagged | WrittenRow | TokenTags | Unusable | BadSpanError
 
 
-def tagged_columns(table: Table, spans: SpanColumns, reading: Reading) -> list[Column]:
+def tagged_columns(table: Table, spans: SpanColumns, reading: ReadContext) -> list[Column]:
     settings = reading.settings
     if spans.kind == "in the text" or (spans.tokens and not spans.has_own_text):
         text = spans.tokens or spans.spans
     else:
-        sample = replace(table, rows=evenly(list(table.rows)))
-        known = reading.schema or Schema("")
-        own = replace(known, columns=(*known.with_role("text"), Column(spans.spans, "label")))
-        text, *others = locate_inputs(sample, own, settings).names("text")
+        sample = replace(table, rows=evenly_spaced(list(table.rows)))
+        trained = reading.schema or Schema("")
+        schema = replace(
+            trained, columns=(*trained.with_role("text"), Column(spans.spans, "label"))
+        )
+        text, *others = locate_inputs(sample, schema, settings).names("text")
         if others:
             raise RnnError(f"{table.name}: spans lie in one text, so data.text takes one column.")
 
-    options = [] if table.is_made_up else asked_columns(table, settings.label, "label")
+    requested = [] if table.is_made_up else requested_columns(table, settings.label, "label")
     by_key = {name_key(column): column for column in table.columns}
     usual = [by_key[name] for name in INTENT_NAMES if name in by_key and name not in TAG_NAMES]
-    intents = [column for column in (*options, *usual) if column != spans.spans][:1]
+    intents = [column for column in (*requested, *usual) if column != spans.spans][:1]
     if not table.is_made_up:
         also = f", intents from {intents[0]!r}" if intents else ""
         log.info("%s: texts from %r, spans from %r%s.", table.name, text, spans.spans, also)
@@ -86,27 +88,27 @@ def tagged_columns(table: Table, spans: SpanColumns, reading: Reading) -> list[C
     ]
 
 
-def spans_in(
-    table: Table, schema: Schema, columns: SpanColumns, reading: Reading
+def parse_tagged_rows(
+    table: Table, schema: Schema, columns: SpanColumns, reading: ReadContext
 ) -> tuple[list[str], list[Any], str | None]:
     """Each row's text, its spans with its intent or why it is `Unusable`, and `data.offsets`."""
     settings = reading.settings
     rows = list(table.rows)
-    found = _found_in(table, rows, schema.names("text")[0], columns)
-    with_offsets = [each for each in found if isinstance(each, WrittenRow)]
-    known_way = reading.dialect.offsets if reading.dialect else None
-    way = settings.offsets or way_of_counting(table.name, with_offsets, known_way)
-    if way != "characters" and with_offsets:
-        log.info("%s: read the offsets as %s (data.offsets).", table.name, way)
-    tags = Counter(tag for each in found if isinstance(each, TokenTags) for tag in each.tags)
-    scheme = in_one_scheme(table.name, tags)
+    parsed = _parse_rows(table, rows, schema.names("text")[0], columns)
+    with_offsets = [each for each in parsed if isinstance(each, WrittenRow)]
+    earlier = reading.dialect.offsets if reading.dialect else None
+    convention = settings.offsets or infer_offset_convention(table.name, with_offsets, earlier)
+    if convention != "characters" and with_offsets:
+        log.info("%s: read the offsets as %s (data.offsets).", table.name, convention)
+    tags = Counter(tag for each in parsed if isinstance(each, TokenTags) for tag in each.tags)
+    scheme = normalize_tags(table.name, tags)
 
     kept: dict[int, Tagged] = {}
     labels: list[Any] = []
     faults: list[str] = []
-    for index, (row, each) in enumerate(zip(rows, found, strict=True)):
+    for index, (row, each) in enumerate(zip(rows, parsed, strict=True)):
         try:
-            labels.append(_resolved(each, way, scheme))
+            labels.append(_resolve(each, convention, scheme))
         except BadSpanError as error:
             faults.append(f"{row.file or table.name}, row {row.number}: {error}.")
             if len(faults) > MAX_FAULTY * len(rows):
@@ -129,11 +131,11 @@ def spans_in(
         for index in _unreached(kept):
             labels[index] = NOT_REACHED
     texts = [kept[index].text if index in kept else "" for index in range(len(rows))]
-    return texts, labels, way if with_offsets else None
+    return texts, labels, convention if with_offsets else None
 
 
 def _intent(row: Row, columns: list[str], spans_column: str) -> str | None:
-    spans = unprinted(row.cells.get(spans_column))
+    spans = parse_printed(row.cells.get(spans_column))
     if isinstance(spans, dict) and "entities" in spans and spans.get("label"):  # from an audit
         return spans["label"]
     cell = row.cells.get(columns[0]) if columns else None
@@ -141,7 +143,9 @@ def _intent(row: Row, columns: list[str], spans_column: str) -> str | None:
     return "#".join(filter(None, (cell_text(name).strip() for name in names))) or None
 
 
-def _found_in(table: Table, rows: list[Row], text_column: str, columns: SpanColumns) -> list[Found]:
+def _parse_rows(
+    table: Table, rows: list[Row], text_column: str, columns: SpanColumns
+) -> list[ParsedRow]:
     is_prodigy = "answer" in table.columns and columns.spans == "spans"
     blank: Unusable | None = None  # what a blank cell means, if not that there is no entity
     if annotation_tools.is_pick_file(table.columns):
@@ -149,22 +153,22 @@ def _found_in(table: Table, rows: list[Row], text_column: str, columns: SpanColu
     elif not is_prodigy and any(row.cells.get(columns.spans) in ([], "[]") for row in rows):
         blank = UNANNOTATED
 
-    def found(row: Row) -> Found:
-        if is_prodigy and (objection := annotation_tools.prodigy_objection(row)) is not None:
+    def parse(row: Row) -> ParsedRow:
+        if is_prodigy and (objection := annotation_tools.prodigy_rejection(row)) is not None:
             return objection
         if "annotation_id" in table.columns and row.cells.get("annotation_id") in (None, ""):
             return UNANNOTATED
         try:
-            return _found_in_row(row, text_column, columns, blank)
+            return _parse_row(row, text_column, columns, blank)
         except BadSpanError as error:
             return error
 
-    return list(map(found, rows))
+    return list(map(parse, rows))
 
 
-def _found_in_row(
+def _parse_row(
     row: Row, text_column: str, columns: SpanColumns, blank: Unusable | None
-) -> Found:
+) -> ParsedRow:
     cell = row.cells.get(columns.spans)
     words = row.cells.get(text_column)
     for value in (cell, words):
@@ -172,22 +176,22 @@ def _found_in_row(
             return value
     if columns.kind == "in the text":
         text, spans = parse_markup(cell_text(cell).strip())
-        return Tagged(text, tidied(text, spans))
+        return Tagged(text, normalize_spans(text, spans))
     if columns.kind == "tags":
         return _token_tags(words, as_list(cell), bool(columns.tokens))
     tokens = list(map(cell_text, as_list(row.cells.get(columns.tokens)))) if columns.tokens else []
-    text = joined(tokens)[0] if text_column == columns.tokens else cell_text(words)
-    cell = unprinted(cell)
+    text = join_tokens(tokens)[0] if text_column == columns.tokens else cell_text(words)
+    cell = parse_printed(cell)
     if cell is None or cell == "":
         return Tagged(text, ()) if blank is None else blank
     if not isinstance(cell, str):
-        return WrittenRow(row.number, text, written_spans(cell), _places_in(text, tokens))
+        return WrittenRow(row.number, text, parse_spans(cell), _token_ranges(text, tokens))
     if cell.lower() in (NO_LABEL, "none"):
         return Tagged(text, ())
     return Tagged(text, *markup_spans(text, cell))
 
 
-def _places_in(text: str, tokens: list[str]) -> list[tuple[int, int]]:
+def _token_ranges(text: str, tokens: list[str]) -> list[tuple[int, int]]:
     """Empty if these are not the text's tokens."""
     indices = []
     end = 0
@@ -217,39 +221,41 @@ def _token_tags(words: Any, tags: list[Any], is_token_list: bool) -> TokenTags |
     return TokenTags(tokens, tags)
 
 
-def _resolved(found: Found, way: str, scheme: dict[str, str | None]) -> Tagged | Unusable:
-    if isinstance(found, BadSpanError):
-        raise found
-    if isinstance(found, WrittenRow):
-        return Tagged(found.text, found.read(way))
-    if not isinstance(found, TokenTags):
-        return found
-    tags = [plain for tag in found.tags if (plain := scheme[tag])]
-    if len(tags) < len(found.tags):
+def _resolve(
+    parsed: ParsedRow, convention: str, scheme: dict[str, str | None]
+) -> Tagged | Unusable:
+    if isinstance(parsed, BadSpanError):
+        raise parsed
+    if isinstance(parsed, WrittenRow):
+        return Tagged(parsed.text, parsed.read(convention))
+    if not isinstance(parsed, TokenTags):
+        return parsed
+    tags = [plain for tag in parsed.tags if (plain := scheme[tag])]
+    if len(tags) < len(parsed.tags):
         return PARTLY_TAGGED
-    text, starts = joined(found.tokens)
-    return Tagged(text, tidied(text, spans_of_tags(found.tokens, starts, tags)))
+    text, starts = join_tokens(parsed.tokens)
+    return Tagged(text, normalize_spans(text, spans_of_tags(parsed.tokens, starts, tags)))
 
 
 def _check_whole(table: Table, kept: list[Tagged]) -> None:
     """Prodigy's ner.teach asks about one span at a time, and says nothing of the other words."""
-    decoded = defaultdict(list)
+    spans_by_text = defaultdict(list)
     for tagged in kept:
-        decoded[tagged.text].append(tagged.spans)
+        spans_by_text[tagged.text].append(tagged.spans)
     in_parts = [
         text
-        for text, own in decoded.items()
-        if len({*own}) > 1
-        and all(len(spans) == 1 for spans in own)
-        and len({spans[0][:2] for spans in own}) > 1
+        for text, versions in spans_by_text.items()
+        if len({*versions}) > 1
+        and all(len(spans) == 1 for spans in versions)
+        and len({spans[0][:2] for spans in versions}) > 1
     ]
     if kept and (
-        "ner" in table.cells("_view_id") or len(in_parts) > MAX_SHOWN_IN_PARTS * len(decoded)
+        "ner" in table.cells("_view_id") or len(in_parts) > MAX_SHOWN_IN_PARTS * len(spans_by_text)
     ):
         example = shorten(in_parts[0] if in_parts else kept[0].text, 40)
         raise RnnError(
             f"{table.name}: each row judges one span, as in {example!r}, so the text's other "
-            "entities would be learnt as plain words. Mark all of a text's spans in one row, as "
+            "entities would count as plain words. Mark all of a text's spans in one row, as "
             "Prodigy's ner.correct does."
         )
 

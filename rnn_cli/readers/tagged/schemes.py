@@ -1,4 +1,4 @@
-"""The known ways to write tags. A file's tags all belong to one, or the file is refused."""
+"""The supported tagging schemes. All of a file's tags must follow one."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ MOSTLY = 0.9
 MIN_OUTSIDE = 0.25  # of bare tags, for O to mean outside and not a part of speech
 
 
-def in_one_scheme(source: str, tags: Counter[str]) -> dict[str, str | None]:
+def normalize_tags(source: str, tags: Counter[str]) -> dict[str, str | None]:
     """Each tag as O or with a prefix. None is a token that was not annotated, as spaCy's "-"."""
     has_outside = any(tag in tags for tag in OUTSIDE)
     plain: dict[str, str | None] = dict.fromkeys(NO_VALUE, None if has_outside else "O")
@@ -67,7 +67,7 @@ def _pattern_of(inside: Counter[str]) -> re.Pattern[str] | None:
     return None
 
 
-def mark_places(tags: Iterable[str]) -> bool:
+def have_prefixes(tags: Iterable[str]) -> bool:
     """Whether these say where each span begins, as B-PER does. A few odd ones change nothing."""
     inside = Counter(tag for tag in tags if tag not in (*OUTSIDE, *NO_VALUE))
     pattern = _pattern_of(inside)
@@ -78,20 +78,20 @@ def mark_places(tags: Iterable[str]) -> bool:
     )
 
 
-def mark_spans(tags: Sequence[str]) -> bool:
+def are_span_tags(tags: Sequence[str]) -> bool:
     """The same, or they are bare types beside many an O."""
     outside = tags.count("O")
     names = {*tags} - {"O"}
     are_bare = outside >= MIN_OUTSIDE * len(tags) and 0 < len(names) <= max(len(tags) / 10, 3)
-    return mark_places(tags) or are_bare
+    return have_prefixes(tags) or are_bare
 
 
 def outer_entities(layers: Mapping[Column, Sequence[str]]) -> Column:
     """Of several columns of tags: the one that covers most tokens, but not with phrases."""
 
-    def merit(column: Column) -> tuple[bool, int]:
+    def coverage(column: Column) -> tuple[bool, int]:
         inside = [tag for tag in layers[column] if tag not in (*OUTSIDE, *NO_VALUE)]
         are_phrases = sum(tag[2:] in PHRASES for tag in inside) > len(inside) / 2
         return not are_phrases, len(inside)
 
-    return max(layers, key=merit)
+    return max(layers, key=coverage)

@@ -1,4 +1,4 @@
-"""Which of a table's columns hold its spans, if it has any."""
+"""Find the columns that hold a table's spans."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ from typing import Any, Literal
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.spans import MARKUP
 from rnn_cli.errors import RnnError, format_list
-from rnn_cli.readers.names import TEXT_NAMES, TOKEN_NAMES, asked_columns
-from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, name_key, unprinted
+from rnn_cli.readers.names import TEXT_NAMES, TOKEN_NAMES, requested_columns
+from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, name_key, parse_printed
 from rnn_cli.readers.tagged import cells as span_cells
-from rnn_cli.readers.tagged.schemes import mark_spans
+from rnn_cli.readers.tagged.schemes import are_span_tags
 
 SPAN_NAMES = ("entities", "spans")
 TAG_NAMES = ("nertags", "ner", "slots", "slottags", "tags", "labels", "upos", "postags")
@@ -30,23 +30,23 @@ def span_columns(table: Table, settings: DataConfig, label_kind: str | None) -> 
     if label_kind not in (None, "spans"):
         return None
     rows = list(table.rows)
-    is_asked = label_kind is not None
-    options = [] if table.is_made_up else asked_columns(table, settings.label, "label")
-    own = [
+    is_required = label_kind is not None
+    requested = [] if table.is_made_up else requested_columns(table, settings.label, "label")
+    columns = [
         c
         for c in table.columns
         if not c.startswith(("predicted_", "new_predicted_", "data.")) and c != "suggested"
     ]
-    for candidates in [options, own] if options and is_asked else [options or own]:
-        if found := _columns_among(table, rows, candidates, is_asked):
-            return found
-    if len(table.columns) == 1 or is_asked:
+    for candidates in [requested, columns] if requested and is_required else [requested or columns]:
+        if spans := _columns_among(table, rows, candidates, is_required):
+            return spans
+    if len(table.columns) == 1 or is_required:
         sample = rows[:SAMPLE_ROWS]
-        for column in own:
+        for column in columns:
             marked = sum(bool(MARKUP.search(cell_text(row.cells.get(column)))) for row in sample)
-            if marked > (0 if is_asked else len(sample) / 5):
+            if marked > (0 if is_required else len(sample) / 5):
                 return SpanColumns("in the text", column)
-    if is_asked:
+    if is_required:
         raise RnnError(
             f"{table.name}: found no spans in {format_list(table.columns, 20)}. Expected offsets, "
             "tokens with tags, or [marked](type) texts. For texts without labels, use "
@@ -56,11 +56,12 @@ def span_columns(table: Table, settings: DataConfig, label_kind: str | None) -> 
 
 
 def _columns_among(
-    table: Table, rows: Sequence[Row], candidates: list[str], is_asked: bool
+    table: Table, rows: Sequence[Row], candidates: list[str], is_required: bool
 ) -> SpanColumns | None:
+
     def filled(column: str) -> list[Any]:
         values = (row.cells.get(column) for row in rows)
-        return list(map(unprinted, islice(filter(None, values), SAMPLE_ROWS)))
+        return list(map(parse_printed, islice(filter(None, values), SAMPLE_ROWS)))
 
     values = {column: filled(column) for column in candidates}
     tokens = next(
@@ -76,7 +77,7 @@ def _columns_among(
         lists = [as_list(tags) if isinstance(tags, str) else tags for tags in values[column]]
         if column == tokens or not _are_lists(lists):
             continue
-        are_tags = mark_spans([str(tag) for tags in lists for tag in tags])
+        are_tags = are_span_tags([str(tag) for tags in lists for tag in tags])
         per_token = tokens and all(
             len(as_list(row.cells.get(tokens))) == len(as_list(row.cells.get(column)))
             for row in rows[:20]
@@ -92,13 +93,13 @@ def _columns_among(
         if name_key(c) in SPAN_NAMES or (c == "label" and "suggested" in table.columns)
     ]
     has_marks = [c for c in named if any(MARKUP.search(cell_text(value)) for value in values[c])]
-    if found := has_marks or (named if is_asked else []):
-        return SpanColumns("cell", found[0])
+    if matches := has_marks or (named if is_required else []):
+        return SpanColumns("cell", matches[0])
     return None
 
 
 def as_list(cell: Any) -> list[Any]:
-    cell = unprinted(cell)
+    cell = parse_printed(cell)
     # Baidu's files have the character U+0002 between tokens.
     return cell if isinstance(cell, list) else cell_text(cell).replace("\x02", " ").split()
 

@@ -1,4 +1,4 @@
-"""Tokens with a tag each, into a text and its spans."""
+"""Convert tagged tokens to a text and its spans."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _han = regex.compile(r"\p{Han}")
 _chinese = regex.compile(r"[\p{Han}\u3000-\u303f\uff00-\uffef]")
 
 
-def joined(tokens: Sequence[str]) -> tuple[str, list[int]]:
+def join_tokens(tokens: Sequence[str]) -> tuple[str, list[int]]:
     """The tokens' text, and where each starts. Spaces part them, but no Chinese characters.
 
     In Chinese that is tagged character by character, digits and letters count as such characters.

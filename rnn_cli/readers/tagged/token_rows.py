@@ -1,4 +1,4 @@
-"""A table with a token and its tag in each row, as a spreadsheet or Kaggle has CoNLL data."""
+"""Read a table with one token and its tag per row, as in CoNLL data saved as CSV."""
 
 import logging
 from dataclasses import replace
@@ -6,13 +6,13 @@ from itertools import pairwise
 
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.errors import RnnError, format_list, set_option, shorten
-from rnn_cli.readers.names import asked_columns
+from rnn_cli.readers.names import requested_columns
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, cell_text, is_blank, name_key
 from rnn_cli.readers.tagged.schemes import (
     NO_VALUE,
     OUTSIDE,
-    mark_places,
-    mark_spans,
+    are_span_tags,
+    have_prefixes,
     outer_entities,
 )
 from rnn_cli.readers.tagged.tags import are_tokens
@@ -33,22 +33,22 @@ def as_sentences(table: Table, settings: DataConfig) -> Table:
         for column in table.columns
     }
     tags = [
-        column for column in table.columns if "O" in cells[column] and mark_spans(cells[column])
+        column for column in table.columns if "O" in cells[column] and are_span_tags(cells[column])
     ]
     by_key = {name_key(column): column for column in table.columns if column not in tags}
     token = next(
         (by_key[name] for name in TOKEN_NAMES if name in by_key), next(iter(by_key.values()), None)
     )
     if tags and settings.text:
-        token = asked_columns(table, settings.text, "text")[0]
+        token = requested_columns(table, settings.text, "text")[0]
     if not (tags and token) or not are_tokens(cells[token]):
         return table
     tag = (
-        asked_columns(table, settings.label, "label")[0]
+        requested_columns(table, settings.label, "label")[0]
         if settings.label
         else outer_entities({column: cells[column] for column in tags})
     )
-    has_prefixes = mark_places(cells[tag])
+    has_prefixes = have_prefixes(cells[tag])
     ids = (by_key[name] for name in SENTENCE_NAMES if name in by_key)
     sentence = next((column for column in ids if not _numbers_the_rows(cells[column])), None)
 
@@ -59,21 +59,21 @@ def as_sentences(table: Table, settings: DataConfig) -> Table:
         if is_blank(row.cells.values()):
             has_ended = has_ended or not sentence
             continue
-        own_tag = cell_text(row.cells.get(tag)).strip()
-        if not own_tag or (
-            has_prefixes and not (own_tag in (*OUTSIDE, *NO_VALUE) or mark_places([own_tag]))
+        row_tag = cell_text(row.cells.get(tag)).strip()
+        if not row_tag or (
+            has_prefixes and not (row_tag in (*OUTSIDE, *NO_VALUE) or have_prefixes([row_tag]))
         ):
             raise RnnError(
                 f"{table.name}, row {row.number}: expected a tag such as B-PER or O under "
-                f"{tag!r}; found {shorten(own_tag)!r}."
+                f"{tag!r}; found {shorten(row_tag)!r}."
             )
-        own_id = cell_text(row.cells.get(sentence)).strip() if sentence else ""
-        if has_ended or own_id not in ("", current_id):
+        row_id = cell_text(row.cells.get(sentence)).strip() if sentence else ""
+        if has_ended or row_id not in ("", current_id):
             sentences.append(Row(row.number, {"tokens": [], "tags": []}))
         has_ended = False
-        current_id = own_id or current_id
+        current_id = row_id or current_id
         sentences[-1].cells["tokens"].append(cell_text(row.cells.get(token)) or " ")
-        sentences[-1].cells["tags"].append(own_tag)
+        sentences[-1].cells["tags"].append(row_tag)
     if len(sentences) == 1 and not has_prefixes:  # words and their classes, one of them "O"
         return table
     if len(sentences) == 1:
@@ -86,7 +86,7 @@ def as_sentences(table: Table, settings: DataConfig) -> Table:
     if others := [column for column in tags if column != tag]:
         option = set_option("data.label", others[0])
         log.warning(
-            "%s: %s has tags too, which go unused. To learn those: %s",
+            "%s: %s has tags too, which go unused. To train on those: %s",
             table.name,
             format_list(others),
             option,

@@ -1,7 +1,7 @@
 """Which kind of classifier some rows call for."""
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.encoders.choice import CHOICES, SMALL_MULTILINGUAL, Choice
+from rnn_cli.encoders.choice import CHOICES, SMALL_MULTILINGUAL, ModelsByLanguage
 from rnn_cli.tasks.base import Task
 from rnn_cli.tasks.classification.multi_label import MultiLabel
 from rnn_cli.tasks.classification.single_label import Binary, MultiClass, single_label_type
@@ -17,7 +17,7 @@ class ClassificationFactory(TaskFactory):
         kind = MultiLabel if rows.target.multi_label else single_label_type(rows.target.names)
         return kind.from_rows(rows)
 
-    def encoders(self, rows: Examples | None) -> dict[str, Choice]:
+    def encoders(self, rows: Examples | None) -> dict[str, ModelsByLanguage]:
         if not (rows and rows.target.is_few_shot):
             return CHOICES
         # They teach too little to read XLM-R, which is no sentence model.

@@ -6,9 +6,9 @@ from typing import Any
 from rnn_cli.config.checks import IgnoredSetting
 from rnn_cli.config.schema import Config, DataConfig
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.encoders.choice import Choice
+from rnn_cli.encoders.choice import ModelsByLanguage
 from rnn_cli.errors import RnnError
-from rnn_cli.readers.context import Reading
+from rnn_cli.readers.context import ReadContext
 from rnn_cli.tasks.factory import TaskFactory
 from rnn_cli.tasks.language_model.target import LMTarget
 from rnn_cli.tasks.language_model.task import LanguageModel
@@ -33,7 +33,7 @@ class LanguageModelFactory(TaskFactory):
     default_config = "language_model.yaml"
     not_searched = ("model.bidirectional", "model.pooling")
 
-    def read(self, source: Any, reading: Reading) -> Dataset:
+    def read(self, source: Any, reading: ReadContext) -> Dataset:
         from rnn_cli.tasks.language_model.reading import read_lm_dataset
 
         return read_lm_dataset(source, reading)
@@ -51,7 +51,7 @@ class LanguageModelFactory(TaskFactory):
         settings = config.tokenizer.model_copy(update={"oov_token": unknown})
         return LMTokenizer.fit(settings, texts)
 
-    def encoders(self, rows: Examples | None) -> dict[str, Choice]:
+    def encoders(self, rows: Examples | None) -> dict[str, ModelsByLanguage]:
         return {}
 
     def check(self, config: Config) -> None:

@@ -12,11 +12,11 @@ from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.schema import Column, Dialect, Schema
 from rnn_cli.errors import RnnError
 from rnn_cli.readers import folders
-from rnn_cli.readers.context import PARTS, Reading
+from rnn_cli.readers.context import SPLIT_NAMES, ReadContext
 from rnn_cli.readers.formats import SUFFIXES, check_readable
-from rnn_cli.readers.memory import inputs_in, table_in
+from rnn_cli.readers.memory import as_table, to_inputs
 from rnn_cli.readers.other_columns import split_columns
-from rnn_cli.readers.sources import join_parts
+from rnn_cli.readers.sources import join_splits
 from rnn_cli.readers.table import IN_MEMORY, Table, cell_text
 from rnn_cli.readers.unlabelled import read_inputs
 from rnn_cli.system.decoding import read_text, user_path
@@ -34,21 +34,21 @@ NO_COLUMNS = Schema(LMTarget.task)
 TextsBySplit = dict[str, list[str]]
 
 
-def read_lm_dataset(source: Any, reading: Reading) -> Dataset:
+def read_lm_dataset(source: Any, reading: ReadContext) -> Dataset:
     """Read a file, a folder or rows in memory as passages of running text."""
     if isinstance(source, str) and source == "imdb":
         raise RnnError(
             "A language model needs a text to learn. Name a file or a folder with --data."
         )
     if not isinstance(source, str | os.PathLike):
-        texts = inputs_in(source, reading.schema or NO_COLUMNS, Dialect()).texts
+        texts = to_inputs(source, reading.schema or NO_COLUMNS, Dialect()).texts
         by_split: TextsBySplit = defaultdict(list)
-        marker = _assign_to_splits(by_split, texts, table_in(source), reading)
+        marker = _assign_to_splits(by_split, texts, as_table(source), reading)
         return _dataset(IN_MEMORY, by_split, NO_COLUMNS.plus(marker))
     path = user_path(source)
-    if not (parts := folders.parts_in(path) if path.is_dir() else None):
+    if not (parts := folders.find_splits(path) if path.is_dir() else None):
         return _read_files([path], reading)
-    return replace(join_parts(path, parts, _read_files, reading), name=path.absolute().name)
+    return replace(join_splits(path, parts, _read_files, reading), name=path.absolute().name)
 
 
 def deduplicate_training_text(dataset: Dataset) -> Dataset:
@@ -66,7 +66,7 @@ def deduplicate_training_text(dataset: Dataset) -> Dataset:
     return replace(dataset, train=train)
 
 
-def _read_files(paths: Sequence[Path], reading: Reading) -> Dataset:
+def _read_files(paths: Sequence[Path], reading: ReadContext) -> Dataset:
     """Read plain text files, and the text columns of tables, as one dataset."""
     settings = reading.settings
     files = [
@@ -97,7 +97,7 @@ def _read_files(paths: Sequence[Path], reading: Reading) -> Dataset:
 
 
 def _assign_to_splits(
-    by_split: TextsBySplit, texts: list[str], table: Table | None, reading: Reading
+    by_split: TextsBySplit, texts: list[str], table: Table | None, reading: ReadContext
 ) -> list[Column]:
     """Add each text to the split that its row names, and return the column that names it."""
     marker = []
@@ -110,7 +110,7 @@ def _assign_to_splits(
     if table and marker:
         marks = [cell_text(cell).strip().casefold() for cell in table.cells(marker[0].name)]
     for text, mark in zip(texts, marks, strict=True):
-        by_split[PARTS.get(mark, "train")].append(text)
+        by_split[SPLIT_NAMES.get(mark, "train")].append(text)
     return marker
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rnn_cli.config.checks import IgnoredSetting
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
-from rnn_cli.encoders.choice import CHINESE_BERT, CHOICES, Choice, HubModel
+from rnn_cli.encoders.choice import CHINESE_BERT, CHOICES, HubModel, ModelsByLanguage
 from rnn_cli.errors import RnnError
 from rnn_cli.features.bigrams import Bigrams
 from rnn_cli.features.encoder_vectors import EncoderVectors
@@ -18,7 +18,7 @@ from rnn_cli.tasks.tagging.task import Tagging
 from rnn_cli.tasks.tagging.tokenizer import OffsetTokenizer, sentence_end_pattern, token_pattern
 from rnn_cli.text.pieces import HFTokenizer
 
-BETTER_ENCODERS: dict[str, Choice] = {
+BETTER_ENCODERS: dict[str, ModelsByLanguage] = {
     # The multilingual model finds no more Chinese entities than no encoder, and is no smaller.
     "auto": {"Chinese": CHINESE_BERT},
     "auto_large": {"English": HubModel("FacebookAI/roberta-base", 499)},  # it sees capitals
@@ -44,7 +44,7 @@ class TaggingFactory(TaskFactory):
             settings, token_pattern(settings, texts), sentence_end_pattern(texts)
         )
 
-    def encoders(self, rows: Examples | None) -> dict[str, Choice]:
+    def encoders(self, rows: Examples | None) -> dict[str, ModelsByLanguage]:
         return {size: choice | BETTER_ENCODERS[size] for size, choice in CHOICES.items()}
 
     def check(self, config: Config) -> None:

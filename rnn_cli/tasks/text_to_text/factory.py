@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rnn_cli.config.checks import IgnoredSetting
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
-from rnn_cli.encoders.choice import Choice
+from rnn_cli.encoders.choice import ModelsByLanguage
 from rnn_cli.errors import RnnError
 from rnn_cli.tasks.factory import TaskFactory
 from rnn_cli.tasks.text_to_text.target import TargetTexts
@@ -38,7 +38,7 @@ class TextToTextFactory(TaskFactory):
         settings = config.tokenizer.model_copy(update={"oov_token": unknown})
         return SourceTokenizer.fit(settings, texts)
 
-    def encoders(self, rows: Examples | None) -> dict[str, Choice]:
+    def encoders(self, rows: Examples | None) -> dict[str, ModelsByLanguage]:
         return {}
 
     def check(self, config: Config) -> None:
