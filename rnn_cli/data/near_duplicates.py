@@ -26,7 +26,7 @@ class SimilarityRule(NamedTuple):
 
 
 def clusters(texts: Sequence[str], rule: SimilarityRule) -> np.ndarray:
-    """A number for each text. Those that a chain of near-copies joins have the same."""
+    """Return a cluster id for each text. A chain of near-duplicates shares one id."""
     from scipy.sparse import csgraph, csr_array
 
     texts = list(map(_without_closing_tags, texts))
@@ -37,7 +37,7 @@ def clusters(texts: Sequence[str], rule: SimilarityRule) -> np.ndarray:
 
 
 def _without_closing_tags(text: str) -> str:
-    """A short post that recurs with other hashtags or another link would be unlike itself."""
+    """Strip trailing hashtags, mentions and links, in which copies of a short post often differ."""
     last_word = text[-200:].rsplit(None, 1)[-1:]
     if not (last_word and _TAG_OR_LINK.match(last_word[0])):
         return text
@@ -48,7 +48,7 @@ def _without_closing_tags(text: str) -> str:
 
 
 def _candidates(texts: Sequence[str], fold_numbers: bool) -> np.ndarray:
-    """(pairs, 2). Texts that share a band are put in a row, and each meets only the next."""
+    """Find candidate pairs, (pairs, 2), by MinHash banding. A text meets the next in its band."""
     from rnn_cli.kernels.word_pairs import HASHES, min_hashes, word_pairs
 
     hashes = np.empty((len(texts), HASHES), np.uint16)
@@ -88,6 +88,7 @@ def _in_32_bits(band: np.ndarray) -> np.ndarray:
 
 
 def _similarities(texts: Sequence[str], pairs: np.ndarray, fold_numbers: bool) -> np.ndarray:
+    """Return the Jaccard similarity of the word bigrams of each pair of texts."""
     from rnn_cli.kernels.word_pairs import jaccard, word_pairs
 
     similarities = np.empty(len(pairs))

@@ -21,7 +21,7 @@ FOLDS = 10
 
 
 def hold_out(examples: Examples, fraction: float, seed: int) -> np.ndarray:
-    """A mask of that share of each class. Every class keeps at least one family."""
+    """Return a mask that holds out a fraction of each class. Every class keeps a group."""
     if not (fraction and len(examples)):
         return np.zeros(len(examples), bool)
     split_groups = examples.split_groups
@@ -52,7 +52,7 @@ def hold_out(examples: Examples, fraction: float, seed: int) -> np.ndarray:
 
 
 def newest(examples: Examples, fraction: float, by_group: bool) -> np.ndarray:
-    """A mask of about that share. Rows of one time stay together, and undated ones are oldest."""
+    """Return a mask of about the newest `fraction`. Ties stay together; undated rows are oldest."""
     times = np.array([np.nan if info.time is None else info.time for info in examples.info])
     if by_group:  # each is as old as its first row
         firsts = np.full(len(examples), np.nan)
@@ -67,7 +67,7 @@ def newest(examples: Examples, fraction: float, by_group: bool) -> np.ndarray:
 
 
 def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
-    """A fold number for each row. One that was given its fold keeps it."""
+    """Assign each row a stratified fold, keeping groups together. A row's given fold is kept."""
     if not len(examples):
         return np.zeros(0, np.int64)
     sizes = np.bincount(examples.split_groups)
@@ -81,7 +81,7 @@ def folds(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
 
 
 def _class_counts(examples: Examples) -> Any:
-    """Sparse (families, classes): the rows of each. Rows without a class make one too."""
+    """Count each group's rows per class, as a sparse matrix. Rows without a class form one too."""
     from scipy.sparse import csr_array
 
     strata = [names or ("",) for names in examples.target.strata()]
@@ -92,9 +92,9 @@ def _class_counts(examples: Examples) -> Any:
 
 
 def _shuffled_groups_by_class(classes: Any, seed: int) -> list[np.ndarray]:
-    """Each class's families, its runs shuffled.
+    """Return each class's groups, with their consecutive runs shuffled.
 
-    A family of several classes goes with the one of which it holds the largest share.
+    A group of several classes goes with the class of which it holds the largest fraction.
     """
     cells = classes.tocoo()
     fractions = cells.data / classes.sum(axis=0)[cells.col]
