@@ -31,7 +31,7 @@ class TokenRecurrence(Recurrence):
     def forward_ids(
         self, ids: np.ndarray, lengths: np.ndarray, table: np.ndarray, weights: Sequence[np.ndarray]
     ) -> np.ndarray:
-        """As `forward` on `table[ids]`. `backward` then gives the table's gradient first."""
+        """Run `forward` on `table[ids]`. `backward` then returns the table's gradient first."""
         check_ids(ids, table)
         self.kernels = _kernels()  # before the threads start, or each would compile its own
         self.ids = np.require(ids, np.int32, ["C", "W"])
@@ -45,6 +45,7 @@ class TokenRecurrence(Recurrence):
         return self.forward(no_input, lengths, no_dropout, weights)
 
     def backward(self, d_out: np.ndarray, wanted: int) -> list[np.ndarray]:
+        """Return the gradient of the embedding table, and then that of each weight."""
         self.d_vectors: dict[tuple[int, int], np.ndarray] = {}
         _, *d_weights = super().backward(d_out, wanted)
         d_table = aligned_zeros(len(self.table), self.wanted)
@@ -56,10 +57,11 @@ class TokenRecurrence(Recurrence):
         run_in_threads(lambda chunk: self._forward_chunk(chunk, x, out), len(self.chunks))
 
     def _forward_chunk(self, chunk: int, x: np.ndarray, out: np.ndarray) -> None:
+        """Project a chunk's distinct tokens to per-token biases, then run each direction."""
         groups = self.chunks[chunk]
-        max_count = min(len(self.table), len(groups) * GROUP * self.layout.time) + GROUP
-        tokens = np.empty(max_count, np.int32)
-        vectors = aligned_empty(max_count, self.padded_features)
+        capacity = min(len(self.table), len(groups) * GROUP * self.layout.time) + GROUP
+        tokens = np.empty(capacity, np.int32)
+        vectors = aligned_empty(capacity, self.padded_features)
         row_of = np.full(len(self.table), -1, np.int32)
         count = self.kernels[_collect](
             groups, self.layout, self.ids, self.table, row_of, tokens, vectors
@@ -99,12 +101,12 @@ def _collect(
     tokens: np.ndarray,
     vectors: np.ndarray,
 ) -> int:
-    """Give each distinct token of these groups a row, and return their number."""
+    """Gather the distinct tokens of these groups, and their vectors, and return their count."""
     count = 0
     for group in groups:
-        for seat in range(GROUP):
-            text = layout.texts[group, seat]
-            for step in range(layout.lengths[group, seat]):
+        for member in range(GROUP):
+            text = layout.texts[group, member]
+            for step in range(layout.lengths[group, member]):
                 token = ids[text, step]
                 if row_of[token] < 0:
                     row_of[token] = count
@@ -117,7 +119,7 @@ def _collect(
 
 
 def _project(vectors: np.ndarray, weights: Weights, fed: int, biases: np.ndarray) -> None:
-    """The input feeds the first `fed` of the sums."""
+    """Compute `vectors @ W + b` into `biases`. The input feeds the first `fed` columns."""
     for row in range(len(biases)):
         for index in range(0, biases.shape[1], LANES):
             store(biases, row, index, load(weights.bias, 0, index))
@@ -131,6 +133,7 @@ def _unproject(
     d_weights: Weights,
     d_vectors: np.ndarray,
 ) -> None:
+    """Backpropagate through `_project`, adding to the gradients of `W`, `b` and the vectors."""
     for row in range(len(d_biases)):
         for index in range(0, d_biases.shape[1], LANES):
             store(

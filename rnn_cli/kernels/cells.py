@@ -57,7 +57,7 @@ def lstm_backward(
 
 @inlined
 def gru_forward(sums: Gates, h: Vector, c: Vector) -> Step:
-    # The reset gate scales only the state's share of the candidate, so the shares are kept apart.
+    # The reset gate scales only the state's term of the candidate, so the terms are kept apart.
     from_input = sums[0]
     from_state = sums[3]
     z = sigmoid(sums[1])

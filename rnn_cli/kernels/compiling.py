@@ -21,7 +21,7 @@ _choosing_folder = threading.Lock()
 
 
 def compiled(name: str, *functions: Kernel) -> list[Kernel]:
-    """The functions as machine code that releases the GIL, made or loaded at the first call."""
+    """Wrap functions as Numba kernels that release the GIL, compiled at the first call."""
     # Numba's cache notices neither an edit to a file that a kernel calls nor two processes that
     # add different entries to one index at once. A folder for each version and name avoids both.
     folder = cache_dir() / "kernels" / _version() / name
@@ -46,6 +46,7 @@ class _CheckedCache(FunctionCache):
     """A Numba cache that verifies checksums before loading, and tolerates failed writes."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load a cached kernel if its checksums match. Otherwise delete its files."""
         with suppress(OSError):
             if self._seal.read_bytes() == self._checksums():
                 # Numba's own way first loads all that compiling needs, which takes half a second.

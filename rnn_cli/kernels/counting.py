@@ -10,17 +10,17 @@ from rnn_cli.kernels.compiling import Kernel, compiled
 def count_out_of_fold(
     keys: np.ndarray, lengths: np.ndarray, encoded_labels: np.ndarray, folds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sums the tallies of the texts that hold each key, once for each text.
+    """Sum the labels of the texts that hold each key, in all and out of fold.
 
     keys: (positions,) evenly spread uint64, text after text.
-    tallies: (texts, width) of 0 or 1.
+    encoded_labels: (texts, labels) of 0 or 1.
     Returns the distinct keys, their sums, and each position's sums over the other folds.
     """
-    number, count = _kernels()
+    index_keys, count = _kernels()
     slots = np.zeros(1 << (len(keys) * 5 // 4 + 1).bit_length(), np.int32)
     distinct = np.empty_like(keys)
-    numbers = np.empty(len(keys), np.int32)
-    distinct = distinct[: number(keys, slots, distinct, numbers)].copy()
+    key_ids = np.empty(len(keys), np.int32)
+    distinct = distinct[: index_keys(keys, slots, distinct, key_ids)].copy()
     del slots
 
     starts = np.concatenate([[0], np.cumsum(lengths)])
@@ -30,7 +30,7 @@ def count_out_of_fold(
     last_text = np.full(len(sums), -1, np.int32)
     order = np.argsort(folds, kind="stable")
     bounds = np.searchsorted(folds[order], np.arange(folds.max() + 2))
-    count(numbers, starts, encoded_labels.astype(kind), order, bounds, last_text, sums, others)
+    count(key_ids, starts, encoded_labels.astype(kind), order, bounds, last_text, sums, others)
     return distinct, sums, others
 
 
@@ -42,7 +42,10 @@ def _kernels() -> list[Kernel]:
 def _index_keys(
     keys: np.ndarray, slots: np.ndarray, distinct: np.ndarray, key_ids: np.ndarray
 ) -> int:
-    """A slot holds a key's number plus 1, and 0 while it is free."""
+    """Give each distinct key an id by open addressing, and return their count.
+
+    A slot holds a key's id plus 1, and 0 while it is free.
+    """
     count = 0
     last = len(slots) - 1
     for position, key in enumerate(keys):
@@ -67,7 +70,10 @@ def _count(
     sums: np.ndarray,
     others: np.ndarray,
 ) -> None:
-    """A position's count is that of the folds before its own, plus that of the folds after it."""
+    """Fill in each key's label sums, and each position's sums over the other folds.
+
+    A position's count is that of the folds before its own, plus that of the folds after it.
+    """
     width = sums.shape[1]
     for fold in range(len(bounds) - 1):
         texts = order[bounds[fold] : bounds[fold + 1]]

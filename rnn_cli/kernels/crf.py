@@ -33,6 +33,7 @@ class Loss(NamedTuple):
 
 
 def forward_backward(scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray) -> Posterior:
+    """Compute the tags' marginals, each text's log partition, and expected transition counts."""
     best = scores.max(axis=1, keepdims=True)
     odds = np.exp(np.maximum(scores - best, MIN_RELATIVE_SCORE), dtype=np.float64)
     step_odds = np.exp(transitions, dtype=np.float64)
@@ -61,7 +62,7 @@ def forward_backward(scores: np.ndarray, lengths: np.ndarray, transitions: np.nd
 
 
 def viterbi(scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """(positions,): the tags of each text's best path."""
+    """Return the tags of each text's best path, as (positions,)."""
     totals = np.array(scores, np.float32, order="C")
     steps = np.ascontiguousarray(transitions, np.float32)
     tags = np.empty(len(scores), np.int64)
@@ -77,19 +78,19 @@ def viterbi(scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray) ->
 def crf_loss(
     scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray, tags: np.ndarray
 ) -> Loss:
-    """Of the true `tags`. Each gradient is what is expected, less what is true."""
-    marginals, log_totals, moves = forward_backward(scores, lengths, transitions)
+    """Return the negative log-likelihood of the true `tags`, and its gradients."""
+    marginals, log_partitions, transition_counts = forward_backward(scores, lengths, transitions)
     everywhere = np.arange(len(tags))
     ends = np.cumsum(lengths)[lengths > 0]
     path = np.insert(tags, np.append(0, ends), 0)  # tag 0 around every text
     true_score = scores[everywhere, tags].sum(dtype=float) + transitions[path[:-1], path[1:]].sum()
     marginals[everywhere, tags] -= 1
-    np.subtract.at(moves, (path[:-1], path[1:]), 1)
-    return Loss(float(log_totals.sum() - true_score), marginals, moves)
+    np.subtract.at(transition_counts, (path[:-1], path[1:]), 1)
+    return Loss(float(log_partitions.sum() - true_score), marginals, transition_counts)
 
 
 def _jobs(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:
-    """Where each text starts, and ranges of texts. The threads do not change those, so no bit."""
+    """Return where each text starts, and ranges of texts that do not depend on the thread count."""
     starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
     firsts = np.unique(starts[:-1] // POSITIONS_PER_JOB, return_index=True)[1].tolist()
     return starts, list(zip(firsts, [*firsts[1:], len(lengths)], strict=False))
@@ -112,7 +113,10 @@ def _forward_backward(
     transition_counts: np.ndarray,  # comes out without its factor of `step_odds`
     scratch: np.ndarray,
 ) -> None:
-    """In odds, not logarithms, scaled to a sum of 1 at each step. So a step is one product."""
+    """Run forward-backward in place on texts `first` to `stop`.
+
+    It works in probabilities, not logarithms, rescaled at each step, so a step is one product.
+    """
     tags = len(step_odds)
     beta = scratch[0]  # the odds of the rest of the text, after each tag
     weighted = scratch[1]
@@ -176,6 +180,7 @@ def _viterbi(
     path: np.ndarray,
     best: np.ndarray,
 ) -> None:
+    """Run Viterbi decoding on texts `first` to `stop`, writing the best tags into `path`."""
     tags = len(transitions)
     for text in range(first, stop):
         start = starts[text]

@@ -76,6 +76,7 @@ class Scratch(NamedTuple):
 
 
 def make_forward(cell: CellKernel) -> Callable[..., None]:
+    """Build the kernel that runs a cell forward over groups of texts, recording the tape."""
     step_forward = cell.forward
     slots = cell.slots
     has_memory = cell.has_memory
@@ -155,6 +156,7 @@ def make_forward(cell: CellKernel) -> Callable[..., None]:
 
 
 def make_backward(cell: CellKernel) -> Callable[..., None]:
+    """Build the kernel that backpropagates a cell through time, from the tape."""
     step_backward = cell.backward
     slots = cell.slots
     has_memory = cell.has_memory

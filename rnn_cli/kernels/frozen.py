@@ -25,6 +25,7 @@ class FrozenRecurrence(Recurrence):
         all_states: bool,
         table: np.ndarray | None = None,
     ) -> None:
+        """Pack the weights for the kernels, folding in the embedding `table` if there is one."""
         super().__init__(cell, len(weights[0]), len(weights[1]), all_states=all_states)
         self.weights = [
             self._pack(*weights[index : index + 3]) for index in range(0, len(weights), 3)
@@ -39,7 +40,7 @@ class FrozenRecurrence(Recurrence):
     def states(
         self, x: np.ndarray, lengths: np.ndarray, ids: np.ndarray | None = None
     ) -> np.ndarray:
-        """What `forward` gives, but left unwritten past each text's end. ids: (batch, time)."""
+        """Return the layer's output, unwritten past each text's end. `ids` is (batch, time)."""
         (batch, time, _) = x.shape
         bias_rows = self.bias_rows
         if ids is not None:

@@ -10,7 +10,7 @@ from rnn_cli.system.threads import run_in_threads, thread_count
 
 
 def check_ids(ids: np.ndarray, table: np.ndarray) -> None:
-    """The kernels check no bounds."""
+    """Raise if an id is outside the table, since the kernels check no bounds."""
     if not 0 <= ids.min() <= ids.max() < len(table):
         raise ValueError(f"Expected ids from 0 to {len(table) - 1}.")
 
@@ -19,7 +19,9 @@ class Lookup:
     def forward(
         self, tokens: np.ndarray, lengths: np.ndarray, keep: np.ndarray, table: np.ndarray
     ) -> np.ndarray:
-        """(batch, time, [vector, evidence]), left unwritten past each text's end.
+        """Look up the embeddings, with word dropout, and append each token's other channels.
+
+        The result is (batch, time, [vector, channels]), left unwritten past each text's end.
 
         tokens: ids (batch, time), or (batch, time, [id, evidence]).
         keep: (batch, time), the whole-word dropout mask.
@@ -36,6 +38,7 @@ class Lookup:
         return x
 
     def backward(self, d_x: np.ndarray) -> np.ndarray:
+        """Return the embedding table's gradient."""
         d_table = aligned_empty(*self.table_shape)
         scatter = _kernels()[1]
         d_x = np.ascontiguousarray(d_x)
@@ -58,6 +61,7 @@ def _gather(
     table: np.ndarray,
     x: np.ndarray,
 ) -> None:
+    """Write one thread's texts' embeddings, scaled by `keep`, and their other channels into `x`."""
     size = table.shape[1]
     for text in range(thread, len(lengths), threads):
         for step in range(lengths[text]):
@@ -80,7 +84,7 @@ def _scatter(
     d_x: np.ndarray,
     d_table: np.ndarray,
 ) -> None:
-    """Each thread owns a range of rows and adds in the batch's order, so sums never vary."""
+    """Accumulate the table's gradient for one thread's rows, in batch order so sums never vary."""
     rows, size = d_table.shape
     first = rows * thread // threads
     stop = rows * (thread + 1) // threads
@@ -93,6 +97,6 @@ def _scatter(
             scale = keep[text, step]
             if first <= row < stop and scale != 0:
                 total = d_table[row]
-                share = d_x[text, step]
+                gradient = d_x[text, step]
                 for index in range(size):
-                    total[index] += share[index] * scale
+                    total[index] += gradient[index] * scale

@@ -20,7 +20,7 @@ class Pooling:
         self.parts = [PARTS[name] for name in parts]
 
     def forward(self, states: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """(batch, time, units) to (batch, parts × units)"""
+        """Pool (batch, time, units) to (batch, parts × units)."""
         self.states = pad_columns(states)
         self.lengths = lengths
         self.units = states.shape[2]
@@ -29,7 +29,7 @@ class Pooling:
         return self.pooled[:, self.parts, : self.units].reshape(len(states), -1)
 
     def backward(self, d_out: np.ndarray) -> np.ndarray:
-        """Left unwritten past each text's end."""
+        """Return the states' gradient, left unwritten past each text's end."""
         d_pooled = np.zeros_like(self.pooled)
         d_states = aligned_empty(*self.states.shape)
         d_pooled[:, self.parts, : self.units] = d_out.reshape(len(d_out), -1, self.units)
@@ -43,6 +43,7 @@ def _kernels() -> list[Kernel]:
 
 
 def _pool(states: np.ndarray, lengths: np.ndarray, pooled: np.ndarray) -> None:
+    """Write each text's maximum and mean over time into `pooled`."""
     for text in range(len(lengths)):
         text_states = states[text]
         for index in range(0, text_states.shape[1], LANES):
@@ -63,6 +64,7 @@ def _unpool(
     d_pooled: np.ndarray,
     d_states: np.ndarray,
 ) -> None:
+    """Backpropagate max and mean pooling into `d_states`."""
     for text in range(len(lengths)):
         text_states = states[text]
         d_text_states = d_states[text]

@@ -43,6 +43,7 @@ class Recurrence:
     """A recurrent layer. `backward` uses the tape that the latest `forward` recorded."""
 
     def __init__(self, cell: str, features: int, units: int, *, all_states: bool) -> None:
+        """Load the cell's kernels, and compute the padded sizes that they work in."""
         self.cell = CELLS[cell]
         self.run_forward, self.run_backward = _kernels(cell)
         self.features = features
@@ -65,7 +66,7 @@ class Recurrence:
     def forward(
         self, x: np.ndarray, lengths: np.ndarray, keep: np.ndarray, weights: Sequence[np.ndarray]
     ) -> np.ndarray:
-        """Returns (batch, time, directions × units), or without `time` for the last state.
+        """Return the states, (batch, time, directions × units), or the last one without `time`.
 
         x: (batch, time, features), padded on the right.
         keep: (directions, batch, features), the input dropout masks.
@@ -91,7 +92,7 @@ class Recurrence:
         return self._unpadded(out, leading)
 
     def backward(self, d_out: np.ndarray, wanted: int) -> list[np.ndarray]:
-        """The gradient of the first `wanted` features of `x`, then that of each weight."""
+        """Return the gradient of the first `wanted` features of `x`, then that of each weight."""
         (directions, batch, _) = self.keep.shape
         time = self.layout.time
         d_out = pad_columns(d_out.reshape(-1, directions, self.units))
@@ -121,7 +122,7 @@ class Recurrence:
         return gradients
 
     def last_states(self) -> np.ndarray:
-        """After the latest `forward`, as `first_states` takes them."""
+        """Return the final states of the latest `forward`, in the shape of `first_states`."""
         tape = self.tapes[0]
         rows = self._first_rows() + GROUP * (~self.padding).sum(axis=1)
         memory = tape.c if self.cell.has_memory else tape.h
@@ -130,15 +131,15 @@ class Recurrence:
     def _start_from(self, states: np.ndarray) -> None:
         self.layout = self.layout._replace(has_first_states=True)
         tape = self.tapes[0]
-        every_seat = self.layout.starts[:, None] + np.arange(GROUP)
+        every_member = self.layout.starts[:, None] + np.arange(GROUP)
         for part, on_tape in enumerate((tape.h, tape.c) if self.cell.has_memory else (tape.h,)):
-            on_tape[every_seat] = 0
+            on_tape[every_member] = 0
             on_tape[self._first_rows(), : self.units] = states[:, part]
 
     def _first_rows(self) -> np.ndarray:
-        """(batch,): each text's on the tape."""
-        seats = np.argsort(self.layout.texts.ravel()[: len(self.padding)])
-        return self.layout.starts[seats // GROUP] + seats % GROUP
+        """Return each text's first row on the tape, as (batch,)."""
+        members = np.argsort(self.layout.texts.ravel()[: len(self.padding)])
+        return self.layout.starts[members // GROUP] + members % GROUP
 
     def _in_panels(self, packed: Weights) -> Weights:
         return Weights(
@@ -148,12 +149,12 @@ class Recurrence:
         )
 
     def _by_slot(self, matrix: np.ndarray) -> np.ndarray:
-        """A view of (rows, slots, units)."""
+        """View packed weights as (rows, slots, units)."""
         used = matrix[:, : self.cell.slots * self.padded_units]
         return used.reshape(len(matrix), self.cell.slots, self.padded_units)
 
     def _by_gate(self, weights: np.ndarray) -> np.ndarray:
-        """A view of Keras's weights as (rows, gates, units)."""
+        """View Keras's weights as (rows, gates, units)."""
         return weights.reshape(len(weights), weights.shape[1] // self.units, self.units)
 
     def _run_forward(self, x: np.ndarray, out: np.ndarray) -> None:
@@ -171,7 +172,7 @@ class Recurrence:
         self.run_backward(self.chunks[chunk], *inputs, d_out, d_x, d_weights, self._scratch())
 
     def _reserve_tapes(self, directions: int, rows: int, features: int) -> None:
-        """Tapes are kept between batches: fresh memory costs a page fault for every 4 KB."""
+        """Allocate tapes unless the last batch's suffice. Fresh memory costs page faults."""
         if len(self.tapes) == directions and len(self.tapes[0].x) >= rows:
             return
         self.tapes = [self._new_tape(rows * 5 // 4, features) for _ in range(directions)]
@@ -186,7 +187,7 @@ class Recurrence:
         return by_direction[..., : self.units].reshape(*leading, -1)
 
     def _scratch(self) -> Scratch:
-        """The calling thread's own."""
+        """Return the calling thread's scratch buffers, allocating them on first use."""
         if not hasattr(self.per_thread, "scratch"):
             span = WIDE_SPAN if self.units >= WIDE_UNITS else NARROW_SPAN
             self.per_thread.scratch = Scratch(
@@ -207,6 +208,7 @@ class Recurrence:
         )
 
     def _pack(self, kernel: np.ndarray, recurrent_kernel: np.ndarray, bias: np.ndarray) -> Weights:
+        """Rearrange one direction's Keras weights into the kernels' padded layout."""
         packed = self._parts(aligned_zeros(*self._packed_shape))
         slots = (self.cell.input_slots, self.cell.state_slots)
         for target, source, indices in zip(packed, (kernel, recurrent_kernel), slots, strict=False):
@@ -217,6 +219,8 @@ class Recurrence:
         return packed
 
     def _unpack(self, packed: Weights) -> list[np.ndarray]:
+        """Rearrange packed weights or gradients into Keras's kernel, recurrent kernel and bias."""
+
         def gates(source: np.ndarray, indices: tuple[int, ...]) -> np.ndarray:
             by_slot = self._by_slot(source)
             return np.hstack([by_slot[:, slot, : self.units] for slot in indices])
@@ -239,10 +243,10 @@ def _kernels(cell: str) -> list[Kernel]:
 def lay_out(
     lengths: np.ndarray, time: int, all_states: bool, bias_rows: np.ndarray
 ) -> tuple[Layout, int]:
-    """Seat the texts in groups, longest first. Also returns the rows that a tape needs."""
+    """Group the texts, longest first, and return the layout and the rows that a tape needs."""
     order = np.argsort(-lengths, kind="stable")
-    seats = np.zeros((2, -(-len(order) // GROUP), GROUP), np.intp)
-    seats.reshape(2, -1)[:, : len(order)] = order, lengths[order]
-    rows = (seats[1, :, 0] + 1) * GROUP
+    members = np.zeros((2, -(-len(order) // GROUP), GROUP), np.intp)
+    members.reshape(2, -1)[:, : len(order)] = order, lengths[order]
+    rows = (members[1, :, 0] + 1) * GROUP
     starts = np.cumsum(rows) - rows
-    return Layout(seats[0], seats[1], starts, time, all_states, bias_rows), int(rows.sum())
+    return Layout(members[0], members[1], starts, time, all_states, bias_rows), int(rows.sum())

@@ -89,6 +89,8 @@ class _Matrix:
 
 
 def _define_operator(python_operator: Callable[..., Any], instruction: str) -> None:
+    """Overload a Python operator on vectors with an LLVM instruction."""
+
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -115,7 +117,7 @@ def zeros(_: Any) -> Any:
 
 @intrinsic
 def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    """`then if left < right else otherwise`, lane by lane. A NaN takes `otherwise`."""
+    """Select `then if left < right else otherwise`, lane by lane. A NaN takes `otherwise`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         left, right, then, otherwise = _as_vectors(context, builder, signature, values)
@@ -142,7 +144,7 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load_each(_: Any, array: Any, row: Any, column: Any, stride: Any, count: Any) -> Any:
-    """A tuple of `count` vectors, `stride` columns apart."""
+    """Load a tuple of `count` vectors from a row, `stride` columns apart."""
     result = types.UniTuple(_vector, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -189,7 +191,7 @@ def _steps(builder: Any, start: Any, stride: Any, count: int) -> list[Any]:
 
 @intrinsic
 def add_product(_: Any, out: Any, left: Any, right: Any) -> Any:
-    """`out += left @ right`. `left` may have any strides; its rows are a multiple of 8."""
+    """Compute `out += left @ right`. `left` may have any strides; its rows are a multiple of 8."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         arrays = zip(signature.args, values, strict=True)
@@ -204,6 +206,7 @@ def add_product(_: Any, out: Any, left: Any, right: Any) -> Any:
 
 
 def _define_product(function: Any) -> None:
+    """Emit the LLVM function for the tiled matrix product."""
     # Inlined into a kernel, the innermost loop would find too few free registers.
     function.attributes.add("noinline")
     function.linkage = "linkonce_odr"
@@ -225,7 +228,7 @@ def _define_product(function: Any) -> None:
 
 
 def _add_tile(out: _Matrix, left: _Matrix, right: _Matrix, rows: list, columns: list) -> None:
-    """One tile of the product, with its sums held in registers throughout."""
+    """Emit one tile of the product, with its sums held in registers throughout."""
     builder = out.builder
     sums = [[cgutils.alloca_once_value(builder, out.load(r, c)) for c in columns] for r in rows]
     with cgutils.for_range(builder, right.rows) as loop:
@@ -242,9 +245,9 @@ def _add_tile(out: _Matrix, left: _Matrix, right: _Matrix, rows: list, columns: 
 
 @inlined
 def add_panel_product(out: np.ndarray, left: np.ndarray, panels: np.ndarray) -> None:
-    """The same, with `right` as `in_panels` gives it."""
-    for number in range(len(panels)):
-        add_product(out[:, number * PANEL : (number + 1) * PANEL], left, panels[number])
+    """Compute `out += left @ right`, with `right` laid out by `in_panels`."""
+    for panel in range(len(panels)):
+        add_product(out[:, panel * PANEL : (panel + 1) * PANEL], left, panels[panel])
 
 
 @inlined
@@ -256,7 +259,7 @@ def clear(array: np.ndarray) -> None:
 
 @inlined
 def tanh(x: Vector) -> Vector:
-    """The odd rational approximation that Eigen, and so TensorFlow, uses for float32."""
+    """Approximate tanh by the odd rational function that Eigen, and so TensorFlow, uses."""
     saturated = 7.99881172180175781
     x = if_less(x, -saturated, -saturated, x)
     x = if_less(saturated, x, saturated, x)
@@ -274,7 +277,7 @@ def sigmoid(x: Vector) -> Vector:
 
 @inlined
 def exp_of_negative(x: Vector) -> Vector:
-    """For a softmax. A short series for e^(x / 32) is squared five times."""
+    """Approximate e^x for x <= 0, by squaring a short series for e^(x / 32) five times."""
     x = if_less(x, -32.0, -1.0, x * 0.03125)
     p = ((x * (1 / 5040) + 1 / 720) * x + 1 / 120) * x + 1 / 24
     p = (((p * x + 1 / 6) * x + 0.5) * x + 1) * x + 1
@@ -290,7 +293,7 @@ def flush(x: Vector) -> Vector:
 
 
 def aligned_empty(*shape: int) -> np.ndarray:
-    """An array that starts on a cache line: no vector straddles two, and TensorFlow adopts it."""
+    """Allocate float32 on a cache line, so no vector straddles two and TensorFlow adopts it."""
     size = math.prod(shape)
     spare = np.empty(size + LANES, np.float32)
     start = -spare.__array_interface__["data"][0] // 4 % LANES
@@ -308,7 +311,7 @@ def whole_vectors(size: int) -> int:
 
 
 def pad_columns(array: np.ndarray) -> np.ndarray:
-    """With zeros up to whole vectors. An array that needs none is not copied."""
+    """Pad the last axis with zeros to whole vectors. An array that needs none is not copied."""
     columns = array.shape[-1]
     if columns % LANES == 0:
         return np.require(array, np.float32, ["C", "W"])
@@ -318,7 +321,7 @@ def pad_columns(array: np.ndarray) -> np.ndarray:
 
 
 def in_panels(matrix: np.ndarray) -> np.ndarray:
-    """(panels, rows, PANEL), so that a product reads each tile's columns as one run of memory.
+    """Lay a matrix out as (panels, rows, PANEL), so that a product reads contiguous memory.
 
     Weights that outgrow the nearest caches then stream in as fast as they are used.
     """
@@ -331,5 +334,5 @@ def in_panels(matrix: np.ndarray) -> np.ndarray:
 
 
 def spread_out(columns: int) -> int:
-    """A row length at which a column's numbers do not all compete for one set of the cache."""
+    """Return a row length at which a column's numbers do not all compete for one cache set."""
     return columns + LANES if columns % 128 == 0 else columns

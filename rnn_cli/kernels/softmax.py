@@ -44,7 +44,7 @@ class Gradients(NamedTuple):
 def softmax_losses(
     states: np.ndarray, table: np.ndarray, bias: np.ndarray, targets: np.ndarray, training: bool
 ) -> tuple[np.ndarray, Gradients | None]:
-    """Each position's cross-entropy under the logits `states @ table.T + bias`.
+    """Return each position's cross-entropy under `states @ table.T + bias`, and any gradients.
 
     states: (positions, size). table: (tokens, size). targets: (positions,), rows of the table.
     """
@@ -106,14 +106,15 @@ def _softmax(
     scratch: np.ndarray,
     lanes: np.ndarray,
 ) -> None:
+    """Compute the logits, the losses and, if wanted, the gradients for some blocks of positions."""
     tokens = bias.shape[1]
     logits = scratch[:, :tokens]
     for block in blocks:
-        own = slice(block * BLOCK, (block + 1) * BLOCK)
+        block_rows = slice(block * BLOCK, (block + 1) * BLOCK)
         for row in range(BLOCK):
             for index in range(0, tokens, LANES):
                 store(logits, row, index, load(bias, 0, index))
-        add_panel_product(logits, states[own], transposed_table)
+        add_panel_product(logits, states[block_rows], transposed_table)
 
         for row in range(BLOCK):
             position = block * BLOCK + row
@@ -153,5 +154,5 @@ def _softmax(
                     d_weights, last, index, load(d_weights, last, index) + load(logits, row, index)
                 )
         if len(d_states):
-            add_panel_product(d_states[own], logits, table)
-            add_product(d_weights[:-1, :tokens], states[own].T, logits)
+            add_panel_product(d_states[block_rows], logits, table)
+            add_product(d_weights[:-1, :tokens], states[block_rows].T, logits)

@@ -32,7 +32,10 @@ class Stack:
         keep_inputs: np.ndarray,
         *variables: np.ndarray,
     ) -> tuple[np.ndarray, np.int64]:
-        """`variables`: the input or the table, unless that is frozen; then the weights."""
+        """Run look-up, recurrence and pooling, and return the output and a ticket for `backward`.
+
+        `variables` are the input or the table, unless that is frozen, and then the weights.
+        """
         source, *weights = (
             variables if self.frozen_table is None else (self.frozen_table, *variables)
         )
@@ -58,7 +61,7 @@ class Stack:
         return self.pool.forward(out, lengths) if self.pool else out, np.int64(self.ticket)
 
     def forward_stateful(self, *arguments: np.ndarray) -> tuple[np.ndarray, np.int64]:
-        """`forward`, with each text starting where the last batch's ended."""
+        """Run `forward`, with each text starting from the state in which the last batch's ended."""
         self.recurrence.first_states = self.carried
         result = self.forward(*arguments)
         self.recurrence.first_states = None
@@ -66,7 +69,7 @@ class Stack:
         return result
 
     def backward(self, ticket: np.ndarray, d_out: np.ndarray) -> list[np.ndarray]:
-        """The gradient of each of the `variables`."""
+        """Return the gradient of each of `forward`'s `variables`."""
         if ticket != self.ticket:
             raise RuntimeError("A fused layer was called again before its gradient was taken.")
         d_states = self.pool.backward(d_out) if self.pool else d_out

@@ -18,7 +18,7 @@ TOLERANCE = 0.05
 
 
 def fit_svm(features: Any, is_positive: np.ndarray, row_costs: np.ndarray) -> np.ndarray:
-    """(columns, classes) weights, from a SciPy CSR matrix and (rows, classes) truth."""
+    """Fit one-vs-rest SVMs on a CSR matrix, and return their (columns, classes) weights."""
     (rows, columns) = features.shape
     classes = is_positive.shape[1]
     matrix = (
@@ -65,7 +65,7 @@ def _one_pass(
     weights: np.ndarray,
     scratch: np.ndarray,
 ) -> float:
-    """Returns the largest gradient that it followed."""
+    """Run one epoch of dual coordinate descent in place, and return the largest gradient."""
     largest = 0.0
     for row in order:
         margins = zeros()

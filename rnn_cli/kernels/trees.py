@@ -15,11 +15,11 @@ BINS = 64
 def grow_tree(
     bins: np.ndarray, grad_hess: np.ndarray, candidates: np.ndarray, penalty: float
 ) -> np.ndarray:
-    """Returns (levels, [feature, the last bin that goes left]).
+    """Choose a tree's splits, as (levels, [feature, the last bin that goes left]).
 
     bins: (features, rows), each below `BINS`.
-    slopes: (rows, outputs, [first derivative, second]).
-    candidates: (levels, some), the features that each level may ask about.
+    grad_hess: (rows, outputs, [gradient, Hessian]).
+    candidates: (levels, some), the features that each level may split on.
     """
     levels = len(candidates)
     splits = np.zeros((levels, 2), np.int64)
@@ -54,6 +54,7 @@ def _grow(
     gains: np.ndarray,
     splits: np.ndarray,
 ) -> None:
+    """Fill `splits` with each level's feature and bin of highest second-order gain."""
     rows = len(leaves)
     for level in range(len(candidates)):
         best_gain = -1.0

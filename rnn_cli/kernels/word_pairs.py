@@ -22,7 +22,9 @@ HASHES = 64
 
 
 def word_pairs(texts: Sequence[str], fold_numbers: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The uint32 keys of all the texts, and where each text's keys end. A lone word is a pair.
+    """Hash the texts' word bigrams to uint32 keys, and return those and where each text's end.
+
+    A lone word counts as a bigram.
 
     With `fold_numbers`, all words that hold a digit are the same word.
     """
@@ -35,27 +37,27 @@ def word_pairs(texts: Sequence[str], fold_numbers: bool) -> tuple[np.ndarray, np
 
 
 def min_hashes(keys: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """(texts, HASHES): two texts agree in about the share of these that they do in their keys."""
+    """Return MinHash signatures, (texts, HASHES), whose agreement estimates Jaccard similarity."""
     multipliers = np.random.default_rng(0).integers(2**32, size=HASHES, dtype=np.uint32) | 1
-    min_count = np.full((len(ends), HASHES), 2**32 - 1, np.uint32)
-    _kernels()[1](keys, ends, multipliers, min_count)
-    return min_count.astype(np.uint16)
+    minima = np.full((len(ends), HASHES), 2**32 - 1, np.uint32)
+    _kernels()[1](keys, ends, multipliers, minima)
+    return minima.astype(np.uint16)
 
 
 def jaccard(keys: np.ndarray, ends: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """For each pair of texts, the keys that both have over those that either has."""
+    """Return the exact Jaccard similarity of the keys of each pair of texts."""
     row_ids = np.repeat(np.arange(len(ends), dtype=np.uint64), np.diff(ends, prepend=0))
-    owned = np.sort(row_ids << np.uint64(32) | keys)
-    owned = owned[np.append(True, owned[1:] != owned[:-1])]
-    starts = np.searchsorted(owned, np.arange(len(ends) + 1, dtype=np.uint64) << np.uint64(32))
+    keyed = np.sort(row_ids << np.uint64(32) | keys)
+    keyed = keyed[np.append(True, keyed[1:] != keyed[:-1])]
+    starts = np.searchsorted(keyed, np.arange(len(ends) + 1, dtype=np.uint64) << np.uint64(32))
     shared = np.zeros(len(pairs), np.int64)
-    _kernels()[2](owned.astype(np.uint32), starts, np.ascontiguousarray(pairs, np.int64), shared)
+    _kernels()[2](keyed.astype(np.uint32), starts, np.ascontiguousarray(pairs, np.int64), shared)
     return shared / (np.diff(starts)[pairs].sum(axis=1) - shared)
 
 
 @cache
 def _character_tables() -> tuple[np.ndarray, np.ndarray]:
-    """The kind and the lower case of each UTF-16 code."""
+    """Return the kind and the lower case of each UTF-16 code unit."""
     characters = np.arange(2**16, dtype=np.uint32).view("U1")
     kinds = np.where(np.strings.isalpha(characters), LETTER, SEPARATOR).astype(np.uint8)
     kinds[np.strings.isdecimal(characters)] = DIGIT
@@ -72,7 +74,7 @@ def _pair_keys(
     keys: np.ndarray,
     ends: np.ndarray,
 ) -> int:
-    """`ends` come in characters, and are left in keys."""
+    """Write the texts' bigram hashes into `keys`, convert `ends` to index those, and count them."""
     count = 0
     index = 0
     for text in range(len(ends)):
@@ -109,6 +111,7 @@ def _pair_keys(
 def _fill_min_hashes(
     keys: np.ndarray, ends: np.ndarray, multipliers: np.ndarray, minima: np.ndarray
 ) -> None:
+    """Lower each text's signature to the minimum of its keys under each multiplier."""
     start = 0
     for text in range(len(ends)):
         signature = minima[text]
@@ -124,13 +127,13 @@ def _fill_min_hashes(
 def _count_shared(
     keys: np.ndarray, starts: np.ndarray, pairs: np.ndarray, shared: np.ndarray
 ) -> None:
-    """Each text's keys are distinct and sorted."""
-    for number in range(len(pairs)):
-        left = starts[pairs[number, 0]]
-        right = starts[pairs[number, 1]]
-        while left < starts[pairs[number, 0] + 1] and right < starts[pairs[number, 1] + 1]:
+    """Count the keys that each pair of texts shares. Each text's are distinct and sorted."""
+    for pair in range(len(pairs)):
+        left = starts[pairs[pair, 0]]
+        right = starts[pairs[pair, 1]]
+        while left < starts[pairs[pair, 0] + 1] and right < starts[pairs[pair, 1] + 1]:
             gap = np.int64(keys[left]) - np.int64(keys[right])
-            shared[number] += gap == 0
+            shared[pair] += gap == 0
             left += gap <= 0
             right += gap >= 0
 
