@@ -31,23 +31,24 @@ class AlignedVectors:
         return PAIR_CHANNELS + 1 + 2 * width
 
     def padded(self, rows: np.ndarray, side: Side, at_least: int) -> np.ndarray:
+        """Return these pairs' vectors as one zero-padded (rows, time, channels) batch."""
         pairs = list(map(self._of_pair, rows))
         time = max([at_least, *map(len, pairs)])
         batch = np.zeros((len(rows), time, self.channels(self.sides.encoder.width)), np.float32)
-        for row, own in zip(batch, pairs, strict=True):
-            first = 0 if side == "post" else time - len(own)
-            row[first : first + len(own)] = own
+        for row, vectors in zip(batch, pairs, strict=True):
+            first = 0 if side == "post" else time - len(vectors)
+            row[first : first + len(vectors)] = vectors
         return batch
 
     @cached_property
     def values(self) -> np.ndarray:
-        """(pairs, PAIR_CHANNELS)"""
+        """Return each pair's similarity features, as (pairs, PAIR_CHANNELS)."""
         cosines = [_cosines(*self._vectors(row))[0] for row in range(len(self.sides.keys) // 2)]
         return np.array(cosines, np.float32).reshape(-1, PAIR_CHANNELS)
 
     @cached_property
     def means(self) -> np.ndarray:
-        """(pairs, width): over both texts, of unit length."""
+        """Return the normalized mean vector of each pair's two texts, as (pairs, width)."""
         sums = np.zeros((len(self.sides.keys) // 2, self.sides.encoder.width), np.float32)
         for row, total in enumerate(sums):
             total += np.vstack(self._vectors(row)).sum(axis=0)
@@ -58,6 +59,7 @@ class AlignedVectors:
         return first, second
 
     def _of_pair(self, row: int) -> np.ndarray:
+        """Return the channels of each token of one pair, as (tokens, channels)."""
         first, second = self._vectors(row)
         of_pair, cosines = _cosines(first, second)
         vectors = np.vstack([first, second])
@@ -69,7 +71,10 @@ class AlignedVectors:
 
 
 def _cosines(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """That of the two means and each side's mean best one, and then those of every two tokens."""
+    """Return the pair's three summary cosines, and the matrix of token-to-token cosines.
+
+    The summaries are the cosine of the two means, and each side's mean best cosine.
+    """
     cosines = _l2_normalize(first) @ _l2_normalize(second).T
     if not cosines.size:
         return np.zeros(PAIR_CHANNELS, np.float32), cosines

@@ -40,6 +40,7 @@ class Blocks:
     only_ids: np.ndarray | None = None  # if it will read no other pieces
 
     def rows(self, table: np.ndarray, ids: str) -> str:
+        """Add an embedding look-up to the graph, quantized unless the weights are 32-bit."""
         if self.only_ids is not None and len(table) > MAX_POSITIONS:
             return self.graph(
                 "Gather", table[self.only_ids], self.graph.index_of(self.only_ids, ids)
@@ -49,6 +50,7 @@ class Blocks:
         return self.graph.gather_quantized_rows(table, ids)
 
     def layer_norm(self, x: str, name: str, epsilon: float) -> str:
+        """Add a layer normalization to the graph, with its sums in float64."""
         g = self.graph
 
         def mean(values: str) -> str:
@@ -61,8 +63,11 @@ class Blocks:
         return scaled if bias is None else g("Add", scaled, bias)
 
     def gelu(self, x: str) -> str:
-        """Its last bit differs between CPUs. So it goes from one grid to another, chosen so that
-        no result lies near the middle of two steps."""
+        """Add a GELU to the graph, rounding its input and output so that every CPU agrees.
+
+        Its last bit differs between CPUs. The grids are chosen so that no result lies near the
+        middle of two steps.
+        """
         g = self.graph
         if self.weight_bits == 32:
             return g("Gelu", x, domain=ORT_DOMAIN)
@@ -70,7 +75,7 @@ class Blocks:
         return self._on_grid(result, GELU_OUTPUT_STEP)
 
     def _on_grid(self, x: str, step: float) -> str:
-        """Added to so large a number, a float32 keeps nothing finer than a step."""
+        """Round to a multiple of `step`, by adding and subtracting a large float32."""
         large = np.float32(1.5 * 2**23 * step)
         return self.graph("Sub", self.graph("Add", x, large), large)
 
@@ -80,8 +85,11 @@ class Blocks:
         return parts
 
     def attention(self, x: str, heads: Heads, bias: str, angles: np.ndarray | None = None) -> str:
-        """`x` has each token's query, key and value. `bias` is added to the scores, which are
-        (windows, heads, queries, keys). `angles` are for rotary positions."""
+        """Add multi-head attention to the graph. `x` has each token's query, key and value.
+
+        `bias` is added to the scores, which are (windows, heads, queries, keys). `angles` are for
+        rotary positions.
+        """
         g = self.graph
         shape = g("Concat", heads.windows, [-1, 3, heads.num_heads, heads.width], axis=0)
         by_head = g("Transpose", g("Reshape", x, shape), perm=[2, 0, 3, 1, 4])
@@ -97,7 +105,7 @@ class Blocks:
         return g("Reshape", by_token, [-1, heads.num_heads * heads.width])
 
     def _rotated(self, x: str, angles: np.ndarray) -> str:
-        """`angles` is (the longest window, half a head's width)."""
+        """Apply rotary position embeddings. `angles` is (window length, head width / 2)."""
         g = self.graph
         tables = (np.tile(np.cos(angles), 2), np.hstack([-np.sin(angles), np.sin(angles)]))
         cosines, sines = (g("Slice", table, [0], g.axis_length(x, 3), [0]) for table in tables)
@@ -105,7 +113,7 @@ class Blocks:
         return g("Add", g("Mul", x, cosines), g("Mul", swapped, sines))
 
     def dense(self, x: str, *names: str, follows_gelu: bool = False) -> str:
-        """Several layers side by side are one product."""
+        """Add the named dense layers, side by side, as one float or quantized product."""
         g = self.graph
         kernel, bias = map(np.concatenate, zip(*map(self._kernel_and_bias, names), strict=True))
         self.dense_inputs[names[0]] = x
@@ -128,8 +136,11 @@ class Blocks:
         return kernel, self.weights.get(f"{name}.bias", np.zeros(len(kernel), np.float32))
 
     def _quantize_tokens(self, x: str, largest: str, zero: int) -> tuple[str, str, int]:
-        """Each token has a scale of its own. One for the whole batch, as onnxruntime's dynamic
-        quantisation takes, would let a text's vectors depend on the texts beside it."""
+        """Quantize each token to uint8 with a scale of its own.
+
+        One scale per batch, as in onnxruntime's dynamic quantization, would let a text's vectors
+        depend on the texts beside it.
+        """
         g = self.graph
         finest = -MIN_GELU / zero if zero == GELU_ZERO else 1e-12
         scales = g("Max", g("Div", largest, np.float32(255 - zero)), np.float32(finest))
@@ -143,8 +154,11 @@ class Blocks:
 
 
 def _shrinking_factors(sample: np.ndarray) -> np.ndarray:
-    """(width,): 1 for most channels, and less for those that stand out. Powers of two, so that
-    the last bits of the sample, which differ between CPUs, hardly ever change them."""
+    """Return per-channel factors that shrink outlier channels before quantization, as (width,).
+
+    They are powers of two, so the sample's last bits, which differ between CPUs, hardly ever change
+    them.
+    """
     sizes = np.abs(sample).max(axis=0) + 1e-9
     excess = np.maximum(sizes / np.median(sizes), 1)
     return (2 ** -np.floor(0.5 * np.log2(excess) + 0.5)).astype(np.float32)

@@ -25,7 +25,7 @@ class VectorCache:
     """A first-in, first-out cache of bytes. Any failure shows only as a miss."""
 
     def __init__(self, persistent: bool) -> None:
-        """Unless it is `lasting`, it keeps nothing for the next command."""
+        """Create the cache. Only a `persistent` one keeps its entries for the next command."""
         self.persistent = persistent
         self._memory: dict[bytes, bytes] = {}
         self._memory_bytes = 0
@@ -36,6 +36,7 @@ class VectorCache:
         self._lock = threading.Lock()
 
     def get(self, key: bytes) -> bytes | None:
+        """Return a key's value from memory or disk, or None if it is missing or corrupt."""
         if (value := self._memory.get(key)) is not None:
             return value
         if not (self.persistent or self._database):
@@ -56,7 +57,7 @@ class VectorCache:
             self._attempt(lambda database: self._write(database, rows))
 
     def _hold(self, key: bytes, value: bytes) -> bool:
-        """Whether the memory had room for it."""
+        """Keep a value in memory, and return whether there was room for it."""
         self._in_use.add(key)
         if self._memory_bytes + len(value) > BYTES_IN_MEMORY:
             return False
@@ -65,6 +66,7 @@ class VectorCache:
         return True
 
     def _write(self, database: sqlite3.Connection, rows: list[tuple[bytes, int, bytes]]) -> None:
+        """Insert rows, then evict the oldest unused entries until the file is within its limit."""
         with database:
             database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
             if _used_bytes(database) <= MAX_BYTES:
@@ -76,7 +78,7 @@ class VectorCache:
                         break
 
     def _attempt(self, action: Callable[[sqlite3.Connection], T]) -> T | None:
-        """A damaged file is made anew, and an unusable one gives way to a temporary one."""
+        """Run an action on the database, rebuilding a damaged file or using a temporary one."""
         with self._lock:
             while True:
                 try:
@@ -89,6 +91,7 @@ class VectorCache:
                     self._recover_from(error)
 
     def _recover_from(self, error: Exception) -> None:
+        """Delete a damaged cache file once, or else switch to a temporary database."""
         self._close()
         reason = getattr(error, "sqlite_errorname", "")
         is_in_the_way = reason.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL"))
@@ -114,11 +117,12 @@ _open_caches = weakref.WeakValueDictionary[Path, VectorCache]()
 
 
 def persistent_cache() -> VectorCache:
-    """One for all who need it now. Its memory is freed when the last of them is done."""
+    """Return the shared on-disk cache. Its memory is freed when its last user is done."""
     return _open_caches.setdefault(cache_dir(), VectorCache(persistent=True))
 
 
 def _connect(path: str) -> sqlite3.Connection:
+    """Open the SQLite file, creating its table. Raise if it holds any other table."""
     if path != TEMPORARY:
         cache_dir().mkdir(parents=True, exist_ok=True)
     database = sqlite3.connect(path, check_same_thread=False)

@@ -51,7 +51,10 @@ def encoder_files(
     choices: dict[str, ModelsByLanguage],
     names: Sequence[str] = (),
 ) -> ModelFiles:
-    """With no texts, the classes' `names` tell the language.
+    """Resolve `features.encoder`, such as "auto" or a hub name, to a supported model's files.
+
+    With no texts, the class `names` tell the language. An unsupported architecture is refused
+    before its weights are downloaded.
 
     An architecture that is not supported is refused before its weights are downloaded.
     """
@@ -69,9 +72,10 @@ def encoder_files(
 
 
 def automatic_layer(files: ModelFiles, rows: Examples) -> int:
-    """The top of a model serves what it was trained for. That suits only a sentence model's: for
-    pairs, since it was trained to compare texts, and where the rows are too few to learn to read
-    the richer layers below."""
+    """Choose the layer to read: the top for a sentence model on pairs or few rows, else 2/3 up.
+
+    The top layer serves a model's own training task. Lower ones are richer, but need more rows.
+    """
     depth = family_of(files).dimensions_in(files.json("config.json")).depth
     is_paired = rows.inputs.pairs is not None
     if files.is_sentence_model and (is_paired or rows.target.is_few_shot):
@@ -80,7 +84,7 @@ def automatic_layer(files: ModelFiles, rows: Examples) -> int:
 
 
 def language_of(texts: Sequence[str]) -> str | None:
-    """English, Chinese, or None for any other and for a mix."""
+    """Return "English", "Chinese", or None for any other language and for a mix."""
     sample = " ".join(text[:500] for text in texts[:: len(texts) // SAMPLE + 1]).lower()
     words = re.findall(r"[^\W\d_]+", sample)
     english = sum(word in ENGLISH_WORDS for word in words) / max(len(words), 1)
@@ -91,6 +95,7 @@ def language_of(texts: Sequence[str]) -> str | None:
 
 
 def family_of(files: ModelFiles) -> "type[Family]":
+    """Return the `Family` that builds a model's architecture. Raise if it is not supported."""
     from rnn_cli.encoders.families import FAMILIES
 
     config = files.json("config.json")
@@ -101,9 +106,9 @@ def family_of(files: ModelFiles) -> "type[Family]":
             f"These are supported: {format_list(FAMILIES)}."
         )
     for key, expected in family.required.items():
-        if (found := config.get(key, expected)) != expected:
+        if (value := config.get(key, expected)) != expected:
             raise RnnError(
-                f"features.encoder: {files.name} has the {key} {found!r}, and only "
+                f"features.encoder: {files.name} has the {key} {value!r}, and only "
                 f"{expected!r} is supported."
             )
     with wrap_parse_errors(files.path("config.json"), "an encoder's settings"):

@@ -24,7 +24,7 @@ class PretrainedEncoder:
     file_names: ClassVar = (GRAPH_FILE, PIECES_FILE)
 
     def entry(self) -> dict[str, Any]:
-        """With `files`, all that `load` needs."""
+        """Return the manifest entry that `load` needs beside `files`."""
         return {key: getattr(self, key) for key in ENTRY_KEYS}
 
     def files(self) -> Files:

@@ -47,13 +47,13 @@ class Family(ABC):
 
     @abstractmethod
     def embed(self, ids: str) -> str:
-        """(windows, length) to (tokens, width)."""
+        """Add the embedding layer, from ids (windows, length) to (tokens, width)."""
 
     @abstractmethod
     def layer(self, x: str, index: int) -> str: ...
 
     def output(self, x: str) -> str:
-        """What to read of a layer."""
+        """Return a layer's output as it should be read, with any final normalization."""
         return x
 
     def _as_rows(self, x: str) -> str:
@@ -65,7 +65,7 @@ class Family(ABC):
         return Heads(self.dimensions.heads, self.dimensions.width // self.dimensions.heads, windows)
 
     def _by_distance(self, table: np.ndarray) -> str:
-        """The padding's bias and another, from (2 × longest - 1, heads) for each distance."""
+        """Add a relative-position bias, from a (2 × longest - 1, heads) table, to the padding's."""
         g = self.blocks.graph
         distances = g("Sub", self.position_ids, g("Unsqueeze", self.position_ids, [1]))
         rows = g("Add", distances, self.longest - 1)
@@ -86,6 +86,7 @@ class Bert(Family):
     output_norm: ClassVar = "output.LayerNorm"
 
     def embed(self, ids: str) -> str:
+        """Add the word, position and token type embeddings, and their normalization."""
         weights = self.blocks.weights
         g = self.blocks.graph
         positions = weights["embeddings.position_embeddings.weight"][self.first_position :]
@@ -95,6 +96,7 @@ class Bert(Family):
         return self._normalise(self._as_rows(x), "embeddings.LayerNorm")
 
     def layer(self, x: str, index: int) -> str:
+        """Add one post-norm transformer layer: self-attention, then the feed-forward block."""
         blocks = self.blocks
         name = self.layer_name.format(index)
         projected = blocks.dense(x, *(f"{name}.{part}" for part in self.query_key_value))
@@ -161,6 +163,7 @@ class ModernBert(Family):
         return self._normalise(self._as_rows(words), "embeddings.norm")
 
     def layer(self, x: str, index: int) -> str:
+        """Add one pre-norm transformer layer: rotary attention, then a gated feed-forward block."""
         blocks = self.blocks
         g = blocks.graph
         name = self.layer_name.format(index)

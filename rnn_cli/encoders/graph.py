@@ -40,7 +40,10 @@ class EncoderSpec:
 def encoder_graph(
     files: ModelFiles, spec: EncoderSpec, weight_bits: int, sample_ids: np.ndarray
 ) -> bytes:
-    """Below 32 bits, the exact model first reads `sample_ids` to show which channels are large."""
+    """Build and serialize an encoder's ONNX graph, with weights of `weight_bits` bits.
+
+    Below 32 bits, the exact model first runs on `sample_ids` to calibrate the quantization.
+    """
     weights = _weights(files, max(spec.layers))
     try:
         # Half of XLM-R large is its table of pieces, of which the sample needs a few rows.
@@ -64,7 +67,7 @@ def encoder_graph(
 
 
 def _weights(files: ModelFiles, depth: int) -> dict[str, np.ndarray]:
-    """Those of higher layers are never read."""
+    """Load the embeddings and the first `depth` layers' weights, under normalized names."""
 
     def is_needed(name: str) -> bool:
         if layer := _LAYER_NUMBER.search(name):
@@ -79,6 +82,7 @@ def _plain_name(name: str) -> str:
 
 
 def _add_windowed_encoder(blocks: Blocks, spec: EncoderSpec) -> None:
+    """Add the whole encoder to the graph: cut texts into windows, encode those, and rejoin them."""
     g = blocks.graph
     time = g.axis_length("ids", 1)
     first = len(spec.opening)
@@ -113,7 +117,7 @@ def _add_windowed_encoder(blocks: Blocks, spec: EncoderSpec) -> None:
 
 
 def _with_mean_of_first(g: Graph, by_window: str, is_token: str) -> str:
-    """Shifts the tokens' vectors so that their mean, which is what is read, is the first mark's."""
+    """Shift the token vectors so that their mean equals the [CLS] vector."""
     weights = g("Unsqueeze", g("Cast", is_token, to=DOUBLE), [2])  # (windows, length, 1)
     total = g("ReduceSum", g("Mul", g("Cast", by_window, to=DOUBLE), weights), [1])
     mean = g("Div", total, g("Max", g("ReduceSum", weights, [1]), np.float64(1)))

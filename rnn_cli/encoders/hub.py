@@ -34,7 +34,7 @@ class ModelFiles:
         self._wanted_revision = wanted or None
 
     def path(self, *choices: str) -> Path:
-        """The first of these files that the model has. The network is the last resort."""
+        """Return the first of these files that the model has, downloading only as a last resort."""
         for look in (self._local,) if self.folder else (self._local, self._download):
             if local_path := next(filter(None, map(look, choices)), None):
                 return local_path
@@ -49,7 +49,7 @@ class ModelFiles:
             return dict(json.loads(path.read_bytes()))
 
     def optional_json(self, name: str) -> dict[str, Any]:
-        """Empty if the model has no such file. That the cache lacks it does not show that."""
+        """Read a JSON file that the model may lack, and return {} if it is known to lack it."""
         if self._local(name):
             return self.json(name)
         if self.folder:
@@ -83,7 +83,7 @@ class ModelFiles:
 
     @cached_property
     def pooling(self) -> str:
-        """How a sentence model makes one vector of its tokens': "mean", "cls" or another."""
+        """Return a sentence model's pooling mode, such as "mean" or "cls"."""
         settings = self.optional_json("1_Pooling/config.json") if self.is_sentence_model else {}
         modes = [
             key.split("_")[2]
@@ -94,7 +94,7 @@ class ModelFiles:
 
     @cached_property
     def prompt(self) -> str:
-        """What it was trained to find before each text."""
+        """Return the prefix that the model was trained to expect before each text."""
         settings = (
             self.optional_json("config_sentence_transformers.json")
             if self.is_sentence_model
@@ -115,7 +115,7 @@ class ModelFiles:
 
     @cached_property
     def revision(self) -> str:
-        """The hub's commit, or a digest of a folder's weights."""
+        """Return the hub's commit, or a digest of a folder's weights."""
         if self.folder:
             return digest(map(file_digest, self.weight_files))[:40]
         return self.weight_files[0].parent.name
@@ -125,21 +125,23 @@ class ModelFiles:
         return self.name if self.folder else f"{self.name}@{self.revision}"
 
     def tensors(self, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
+        """Load the wanted tensors from the safetensors files, as float32."""
         with needs_extra("huggingface"):
             import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
             from safetensors import safe_open
 
-        found = {}
+        tensors = {}
         for path in self.weight_files:
             with (
                 wrap_parse_errors(path, "safetensors"),
                 safe_open(path, framework="numpy") as weights,
             ):
                 for name in filter(wanted, weights.keys()):
-                    found[name] = weights.get_tensor(name).astype(np.float32, copy=False)
-        return found
+                    tensors[name] = weights.get_tensor(name).astype(np.float32, copy=False)
+        return tensors
 
     def _local(self, name: str) -> Path | None:
+        """Return a file's path in the folder or the hub's cache, or None."""
         if self.folder:
             return self.folder / name if (self.folder / name).is_file() else None
         with needs_extra("huggingface"):
@@ -150,7 +152,7 @@ class ModelFiles:
         return Path(path) if isinstance(path, str) else None
 
     def _download(self, name: str) -> Path | None:
-        """The hub's client has the timeouts and the retries, which its variables set."""
+        """Download a file from the hub, or return None if the model has no such file."""
         import huggingface_hub as hub
 
         with self._asking_hub():
@@ -180,6 +182,7 @@ class ModelFiles:
             raise RnnError(f"{self.key}: {self._explain_error(error)}") from error
 
     def _explain_error(self, error: BaseException) -> str:
+        """Turn a failure of the hub's client into a message that says what to do."""
         from huggingface_hub import errors
 
         causes = list(_causes(error))
@@ -216,7 +219,7 @@ def _announce(file: str, model: str, size: int) -> None:
 
 
 def _is_missing_file(error: BaseException) -> bool:
-    """A mirror may answer 404 without the hub's header that says what is missing."""
+    """Return whether an error is a 404 for a file, and not for the repository or revision."""
     from huggingface_hub import errors
 
     other_things = (errors.RepositoryNotFoundError, errors.RevisionNotFoundError)

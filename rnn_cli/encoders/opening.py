@@ -26,6 +26,7 @@ SAMPLE_TEXT = (
 def open_encoder(
     files: ModelFiles, layers: Sequence[int] | None = None, quantised: bool = True
 ) -> PretrainedEncoder:
+    """Build a model's tokenizer and ONNX graph, for the mean of `layers` or the top one."""
     config = files.json("config.json")
     family = family_of(files)
     dimensions = family.dimensions_in(config)

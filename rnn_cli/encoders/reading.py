@@ -61,7 +61,7 @@ class TokenVectors:
     standard: Standardizer | None = None
 
     def of_text(self, row: int) -> np.ndarray:
-        """(tokens, width)"""
+        """Return one text's vectors, as (tokens, width)."""
         vectors = self._of_pieces(row)
         if self.kept is not None:
             start = self.kept.starts[row]
@@ -69,6 +69,7 @@ class TokenVectors:
         return self.standard.transform(vectors) if self.standard else vectors
 
     def _of_pieces(self, row: int) -> np.ndarray:
+        """Return one text's raw vectors from the cache, encoding it again if it was evicted."""
         key = self.keys[row]
         value = self.cache.get(key) if len(self.texts[key]) else b""
         if value is None:  # another command has pushed it out
@@ -85,14 +86,14 @@ class TokenVectors:
 
     @cached_property
     def means(self) -> np.ndarray:
-        """(texts, width), of unit length; zeros for an empty text."""
+        """Return each text's normalized mean vector, as (texts, width). An empty text has zeros."""
         sums = np.zeros((len(self.keys), self.encoder.width), np.float32)
         for row, total in enumerate(sums):
             total += self.of_text(row).astype(np.float32).sum(axis=0)
         return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The vectors themselves travel, since a worker on another machine has no cache of them."""
+        """Pickle the vectors themselves, since a worker on another machine has no cache of them."""
         values = {key: self._of_pieces(row).tobytes() for row, key in enumerate(self.keys)}
         return vars(self) | {"cache": values}
 
@@ -102,7 +103,11 @@ class TokenVectors:
 
 
 def read_vectors(encoder: PretrainedEncoder, ids: Ragged, cache: bool) -> TokenVectors:
-    """`ids` are the tokenizer's own. With `cache`, the vectors last, and a bar shows."""
+    """Encode the texts that are not cached yet, and return the vectors of all.
+
+    `ids` are the tokenizer's own. With `cache`, the vectors are kept on disk and a progress bar
+    shows.
+    """
     store = persistent_cache() if cache else VectorCache(persistent=False)
     salt = encoder.model.digest if cache else b""
     arrays = Ragged(ids.values.astype(np.int64), ids.lengths).arrays()
@@ -117,7 +122,7 @@ def read_vectors(encoder: PretrainedEncoder, ids: Ragged, cache: bool) -> TokenV
 
 
 def _encode(encoder: PretrainedEncoder, texts: IdsByKey) -> Iterator[dict[bytes, bytes]]:
-    """Only texts of one length share a batch, so that no bit depends on the others."""
+    """Yield the texts' vectors in rounds. A batch has one length, so no text affects another."""
     batches = []
     by_length = sorted(texts, key=lambda key: len(texts[key]))
     for length, group in groupby(by_length, lambda key: len(texts[key])):
@@ -132,6 +137,7 @@ def _encode(encoder: PretrainedEncoder, texts: IdsByKey) -> Iterator[dict[bytes,
 def _encode_batches(
     encoder: PretrainedEncoder, batches: list[list[bytes]], texts: IdsByKey
 ) -> dict[bytes, bytes]:
+    """Run batches through the encoder in threads, and return float16 bytes by key."""
     vectors: dict[bytes, bytes] = {}
 
     def work(index: int) -> None:
@@ -146,7 +152,7 @@ def _encode_batches(
 
 @contextmanager
 def _encoding_progress(texts: IdsByKey) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with each count of positions read."""
+    """Show a progress bar and a time estimate. Yields a function that takes the positions done."""
     positions = sum(map(len, texts.values()))
     started = time.perf_counter()
     is_first = True

@@ -12,7 +12,7 @@ NEVER_IN_TEXT = "\uffff"  # Unicode sets it aside for a program's own use
 
 
 def tokenizer_of(files: ModelFiles) -> dict[str, Any]:
-    """In the format of tokenizer.json."""
+    """Return a model's tokenizer as a tokenizer.json document, adapted to plain user text."""
     path = files.path("tokenizer.json", "vocab.txt")
     with wrap_parse_errors(path, "a tokenizer"):
         if path.name == "vocab.txt":
@@ -30,7 +30,7 @@ def tokenizer_of(files: ModelFiles) -> dict[str, Any]:
 
 
 def special_token_ids(name: str, tokenizer: dict[str, Any]) -> tuple[int, int]:
-    """The ids around a text. The vocabulary plays no part in them, and is slow to compile."""
+    """Return the ids of the start and end tokens that a tokenizer puts around a text."""
     empty = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
     bare = {"version": "1.0", "model": empty, "post_processor": tokenizer.get("post_processor")}
     marks = compile_tokenizer(json.dumps(bare)).encode("").ids
@@ -40,6 +40,7 @@ def special_token_ids(name: str, tokenizer: dict[str, Any]) -> tuple[int, int]:
 
 
 def _bert_tokenizer(pieces: list[str], settings: dict[str, Any]) -> dict[str, Any]:
+    """Build a tokenizer.json document from BERT's vocab.txt and its settings."""
     normalizer = {
         "type": "BertNormalizer",
         "clean_text": True,
@@ -62,12 +63,12 @@ def _pieces(document: dict[str, Any]) -> list[str]:
 def _lower_casing(normalizer: dict[str, Any] | None) -> dict[str, Any]:
     if normalizer and normalizer.get("lowercase"):
         return normalizer
-    own_steps = normalizer.get("normalizers", [normalizer]) if normalizer else []
-    return {"type": "Sequence", "normalizers": [*own_steps, {"type": "Lowercase"}]}
+    steps = normalizer.get("normalizers", [normalizer]) if normalizer else []
+    return {"type": "Sequence", "normalizers": [*steps, {"type": "Lowercase"}]}
 
 
 def _disarm_special_tokens(document: dict[str, Any], pieces: set[str]) -> None:
-    """So that a text's own "[SEP]" or "<s>" is split as any other text is."""
+    """Edit a tokenizer in place, so that "[SEP]" or "<s>" in a text is tokenized as plain text."""
     added = document.get("added_tokens", [])
     special = {token["content"] for token in added if token["special"]}
     # One that is outside the vocabulary takes the next free id, so it must keep its place.
