@@ -15,7 +15,7 @@ POWER_STEPS = 2
 
 
 def cooccurrence_vectors(ids: Ragged, rows: int, size: int, seed: int) -> np.ndarray:
-    """(rows, size), of unit length; zeros for an id with no neighbours."""
+    """Return unit-length word vectors, (rows, size), with zeros for an id with no neighbours."""
     counts = _neighbour_counts(ids, rows).tocoo()
     # Positive pointwise mutual information. The power keeps rare contexts from dominating.
     context_weights = counts.sum(axis=0) ** 0.75
@@ -32,7 +32,7 @@ def cooccurrence_vectors(ids: Ragged, rows: int, size: int, seed: int) -> np.nda
 
 
 def _neighbour_counts(ids: Ragged, rows: int) -> Any:
-    """Sparse (rows, the commonest words). A neighbour counts as one over its distance."""
+    """Count co-occurrences with the commonest words, weighted by 1/distance, as a sparse matrix."""
     from scipy.sparse import csr_array
 
     if (stride := -(-len(ids.values) // MAX_POSITIONS)) > 1:
@@ -60,7 +60,7 @@ def _neighbour_counts(ids: Ragged, rows: int) -> Any:
 
 
 def _truncated_svd(matrix: Any, size: int, seed: int) -> np.ndarray:
-    """U √S of a randomised SVD. scikit-learn's takes longer to import than this takes to run."""
+    """Return U √S of a randomized SVD. scikit-learn's takes longer to import than this to run."""
     width = min(size + SPARE_DIRECTIONS, *matrix.shape)
     basis = np.random.default_rng(seed).normal(size=(matrix.shape[1], width)).astype(np.float32)
     for _ in range(POWER_STEPS + 1):

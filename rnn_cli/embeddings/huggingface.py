@@ -15,9 +15,9 @@ STATIC_TABLES = ("embeddings", "embedding.weight")  # model2vec's and sentence-t
 
 
 def huggingface_vectors(model: str, ids: dict[str, int], rows: int, size: int) -> np.ndarray:
-    """(rows, size): each word's pieces averaged, then reduced to their principal components."""
+    """Return (rows, size) word vectors: each word's mean piece embedding, reduced by PCA."""
     files = ModelFiles(model, "embedding.path")
-    split = PieceTokenizer.from_hf_tokenizer(
+    tokenizer = PieceTokenizer.from_hf_tokenizer(
         TokenizerConfig(), HFTokenizer.from_document(files.json("tokenizer.json"))
     )
     table = _input_table(files)
@@ -25,13 +25,15 @@ def huggingface_vectors(model: str, ids: dict[str, int], rows: int, size: int) -
         raise RnnError(f"embedding.size is {size}, but {model} has {table.shape[1]} at most.")
 
     # The space makes byte-level tokenizers take the word as the start of one.
-    tokens = split.tokenize_batch([f" {word}" for word in ids])
-    telling = np.array([not is_unknown(p) and p not in BARE_SPACES for p in tokens.unique_tokens])
-    pieces = split.token_ids(tokens).where(telling[tokens.token_indices.values])
+    tokens = tokenizer.tokenize_batch([f" {word}" for word in ids])
+    is_informative = np.array(
+        [not is_unknown(p) and p not in BARE_SPACES for p in tokens.unique_tokens]
+    )
+    pieces = tokenizer.token_ids(tokens).where(is_informative[tokens.token_indices.values])
     words = np.zeros((rows, table.shape[1]), np.float32)
-    for number, known in zip(ids.values(), pieces.tolist(), strict=True):
-        if known:
-            words[number] = table[known].mean(axis=0)
+    for row, piece_ids in zip(ids.values(), pieces.tolist(), strict=True):
+        if piece_ids:
+            words[row] = table[piece_ids].mean(axis=0)
     covered = words.any(axis=1)
     words[covered] -= words[covered].sum(axis=0) / max(covered.sum(), 1)
     _, components = np.linalg.eigh(words.T @ words)  # weakest first

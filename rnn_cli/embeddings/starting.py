@@ -26,7 +26,7 @@ FROZEN_SPREAD = 0.5
 def initial_embeddings(
     config: EmbeddingConfig, featurizer: Featurizer, tokens: TokenizedTexts, seed: int
 ) -> np.ndarray | None:
-    """(table rows, size), or None where Keras's random start is wanted."""
+    """Return the initial embedding table, (rows, size), or None for Keras's random initializer."""
     vocabulary = featurizer.vocabulary
     path = config.path or ""
     if config.kind in ("learned", "one_hot"):
@@ -56,6 +56,7 @@ def initial_embeddings(
 
 
 def _report_coverage(path: str, covered: np.ndarray, featurizer: Featurizer, ids: Ragged) -> None:
+    """Log how much of the vocabulary the vectors cover. Raise if they cover none."""
     if not covered.any():
         raise RnnError(f"{path} has none of the training texts' tokens. Is it for their language?")
     tokens = len(featurizer.vocabulary.ids)
@@ -70,7 +71,7 @@ def _report_coverage(path: str, covered: np.ndarray, featurizer: Featurizer, ids
 
 
 def _read_vectors(path: Path, featurizer: Featurizer) -> np.ndarray:
-    """A GloVe file, or a word2vec or fastText one, which opens with its row and column counts."""
+    """Read the vocabulary's vectors from a GloVe, word2vec or fastText text file."""
     if inner_name(path).suffix.lower() == ".bin":
         raise RnnError(f"{path}: expected vectors as text (.txt or .vec), which may be compressed.")
     ids = featurizer.vocabulary.ids
