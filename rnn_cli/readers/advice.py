@@ -22,7 +22,7 @@ Read = Callable[[DataConfig, int | None], T]
 
 
 def read_with_checked_suggestions(read: Read[T], settings: DataConfig) -> T:
-    """What `read` gives. If it has a question, that is asked with only the choices that work."""
+    """Call `read`, and keep only the working suggestions of any `DataSettingsError` it raises."""
     try:
         return read(settings, None)
     except DataSettingsError as error:
@@ -45,7 +45,10 @@ def _working_suggestions(
     depth: int,
     failures: list[RnnError],
 ) -> list[Suggestion]:
-    """A choice that leads to another question is offered with each answer to that one."""
+    """Return the suggestions under which `read` succeeds, collecting other errors in `failures`.
+
+    A suggestion that raises another `DataSettingsError` is combined with each of that one's.
+    """
     working = []
     for suggestion in settings_error.suggestions if depth else ():
         changed = _apply_suggestion(settings, suggestion)
@@ -70,7 +73,7 @@ def _apply_suggestion(settings: DataConfig, suggestion: Suggestion) -> DataConfi
 
 @contextmanager
 def muted_logging() -> Iterator[None]:
-    """Without this thread's notices, which would be of a reading that is only tried."""
+    """Suppress this thread's log messages, while a file is only read on trial."""
     thread = threading.get_ident()
     names = [name for name in logging.root.manager.loggerDict if name.startswith("rnn_cli")]
 

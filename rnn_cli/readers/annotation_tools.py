@@ -32,7 +32,10 @@ class AnnotatedCells(dict[str, Any]):
 
 
 def flatten_label_studio_task(cells: dict[str, Any]) -> dict[str, Any]:
-    """A Label Studio task as its data, and a column for each question, by its `from_name`."""
+    """Flatten a Label Studio task into its data, plus one column per question (`from_name`).
+
+    Any other row is returned unchanged.
+    """
     annotations = cells.get("annotations", cells.get("completions"))
     if not (isinstance(cells.get("data"), dict) and isinstance(annotations, list)):
         return cells
@@ -66,7 +69,7 @@ def _is_imported(key: str, value: Any) -> bool:
 
 
 def _parse_annotation(annotation: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
-    """By question, with all spans under "spans". Also returns remarks on the rest."""
+    """Return an annotation's answers by question (spans under "spans"), and any warnings."""
     answers: dict[str, Any] = {}
     remarks = set()
     for result in annotation.get("result") or ():
@@ -92,7 +95,7 @@ def _path_name(path: Any) -> str:
 
 
 def rename_lone_question(table: Table, requested: Any) -> Table:
-    """Of Label Studio's. A file's only question is called "label", unless it is asked for."""
+    """Rename a Label Studio table's only question to "label", unless it is requested by name."""
     remarks = Counter(remark for row in table.rows for remark in getattr(row.cells, "remarks", ()))
     for remark, count in remarks.items():
         log.warning("%s: %s of the tasks %s.", table.name, f"{count:,}", remark)
@@ -113,7 +116,7 @@ def _questions(table: Table) -> Counter[str]:
 
 
 def annotated_label_column(table: Table) -> str | None:
-    """The labels' column, if an annotation tool's rows show it."""
+    """Return the label column of an annotation tool's export, or None for any other table."""
     if not (questions := _questions(table)):
         return _prodigy_label(table)
     answered_rows = sum(bool(getattr(row.cells, "questions", ())) for row in table.rows)
@@ -143,7 +146,7 @@ def _prodigy_label(table: Table) -> str | None:
 
 
 def apply_prodigy_answers(table: Table, schema: Schema) -> Table:
-    """With the label that each answer amounts to. Any other table comes back as it is.
+    """Convert Prodigy's accept/reject answers into labels. Other tables are returned unchanged.
 
     Prodigy may show a text with one label, and ask yes or no. With one label in all, "reject" is
     the other class. With several, each text has those that were accepted for it.
@@ -187,15 +190,16 @@ def apply_prodigy_answers(table: Table, schema: Schema) -> Table:
 
 
 def prodigy_rejection(row: Row) -> Unusable | None:
+    """Return why Prodigy's answer makes a row unusable, or None if the row was accepted."""
     return PRODIGY_ANSWERS.get(row.cells.get("answer", ""), UNANNOTATED)
 
 
 def exports_unannotated_rows(columns: Sequence[str]) -> bool:
-    """Label Studio and doccano do, with no label. Each is known by a column that it always has."""
+    """Return whether the columns are Label Studio's or doccano's, which export unannotated rows."""
     return "annotation_id" in columns or "Comments" in columns
 
 
 def is_pick_file(columns: Sequence[str]) -> bool:
-    """Whether `rnn predict --pick` wrote it: each row has its number, and the model's guess."""
+    """Return whether `rnn predict --pick` wrote a file with these columns."""
     names = {name.removeprefix("new_") for name in columns}
     return "row" in names and any(name.startswith("predicted_") for name in names)

@@ -19,7 +19,7 @@ BLANKS = ("", "n/a", "na", "nan", "null", "none", "-", "?")
 
 
 def parse_inputs(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -> Inputs:
-    """The schema has the names that these rows give their columns."""
+    """Parse rows into typed `Inputs`. The schema must use these rows' column names."""
     texts = schema.with_role("text")
     columns: dict[str, list[Any]] = {TEXT: [text_of(row, texts) for row in rows]}
     for column in schema.with_role("pair"):
@@ -30,13 +30,14 @@ def parse_inputs(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Sc
 
 
 def _parse_cells(cells: list[Any], column: Column, dialect: Dialect) -> list[Cell]:
-    """Each distinct string is parsed once."""
+    """Parse a column's cells, each distinct string only once."""
     strings = {cell for cell in cells if type(cell) is str}
     parsed = {cell: parse_cell(cell, column, dialect) for cell in strings}
     return [parsed[c] if type(c) is str else parse_cell(c, column, dialect) for c in cells]
 
 
 def text_of(row: Mapping[str, Any], columns: Sequence[Column]) -> str:
+    """Return a row's text, joining several text columns with line breaks."""
     if len(columns) > 1:
         return "\n".join(filter(None, (text_of(row, [column]).strip() for column in columns)))
     (column,) = columns
@@ -49,6 +50,7 @@ def text_of(row: Mapping[str, Any], columns: Sequence[Column]) -> str:
 
 
 def parse_cell(cell: Any, column: Column, dialect: Dialect) -> Cell:
+    """Parse one cell as its column's kind: a category, a date or a number."""
     written = cell_text(cell).strip()
     is_blank = written.lower() in BLANKS
     if column.kind == "category":
@@ -61,7 +63,7 @@ def parse_cell(cell: Any, column: Column, dialect: Dialect) -> Cell:
 
 
 def find_text_columns(schema: Schema, names: Sequence[str]) -> list[Column]:
-    """The schema's texts, as these columns call them. Empty if they are not there."""
+    """Return the schema's text columns under the given names, or [] if they are missing."""
     text_columns = schema.with_role("text")
     matches = [column_called(names, column.name) for column in text_columns]
     if text_columns and all(matches):
@@ -78,7 +80,7 @@ def find_text_columns(schema: Schema, names: Sequence[str]) -> list[Column]:
 def match_input_columns(
     source: str, schema: Schema, names: Sequence[str], texts: Sequence[Column]
 ) -> Schema:
-    """Those texts, and the schema's other inputs as these columns call them, by key or by name."""
+    """Return the schema with its inputs renamed to match `names`. Raise if one is missing."""
     free = [name for name in names if name not in [column.name for column in texts]]
     matched = list(texts)
     missing = [] if texts else schema.names("text") or [TEXT]
@@ -99,7 +101,7 @@ def match_input_columns(
 
 
 def parse_keyed_rows(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -> Inputs:
-    """Of a list or a request, in which each row has keys of its own."""
+    """Parse dicts from a list or a request into `Inputs`, matching each row's own keys."""
     schemas: dict[tuple[str, ...], Schema] = {}
     typed: list[dict[str, Any]] = []
     for number, row in enumerate(rows, 1):

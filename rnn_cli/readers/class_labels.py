@@ -45,7 +45,7 @@ _BARE_VECTOR = re.compile(r"[01](?:[ ,;|]+[01]){2,}")
 def parse_classes(
     table: Table, columns: list[str], reading: ReadContext
 ) -> tuple[list[tuple[str, ...] | Unusable], bool]:
-    """Each row's classes, and whether a row may have several."""
+    """Return each row's classes (or why it is unusable), and whether the data is multi-label."""
     settings = reading.settings
     if columns[1:]:
         cells = [_labels_from_flags({n: row.cells.get(n) for n in columns}) for row in table.rows]
@@ -71,7 +71,7 @@ def parse_classes(
 
 
 def is_multi_label_column(table: Table, column: str) -> bool:
-    """Whether its cells are lists of labels, in any form."""
+    """Return whether a column's cells are lists of labels, in any form."""
     cells = _parse_column(table, column)
     return any(isinstance(cell, list) for cell in cells) or bool(
         _detect_label_separator(cells, False, ())
@@ -87,6 +87,7 @@ def are_flags(table: Table, column: str) -> bool:
 
 
 def _parse_column(table: Table, column: str) -> list[Label]:
+    """Parse each cell of a label column into a name or a list of names."""
     cache: dict[str, Label] = {}
     cells = []
     for row in table.rows:
@@ -104,6 +105,7 @@ def _parse_column(table: Table, column: str) -> list[Label]:
 
 
 def _parse_label(value: Any) -> Label:
+    """Parse one label cell: a name, a list, a 0/1 vector or a map of scores."""
     if isinstance(value, Unusable):
         return value
     if isinstance(value, str) and _BARE_VECTOR.fullmatch(value.strip()):
@@ -133,6 +135,7 @@ def _parse_name(text: str) -> Label:
 
 
 def _labels_from_scores(scores: dict[Any, Any]) -> Label:
+    """Return the top label of a distribution, or else every label that scores 0.5 or more."""
     numbers = {str(name): float(score) for name, score in scores.items() if score is not None}
     if not numbers:
         return UNANNOTATED
@@ -142,7 +145,7 @@ def _labels_from_scores(scores: dict[Any, Any]) -> Label:
 
 
 def _decode_multi_hot(cells: list[Label]) -> list[Label]:
-    """Lists that are all as long, and hold only 0 and 1, mark labels and do not name them."""
+    """Replace equal-length 0/1 vectors by the indices of their ones. Leave other labels alone."""
     filled = [cell for cell in cells if cell]
     widths = {len(cell) if isinstance(cell, list) else 0 for cell in filled}
     if not filled or max(widths) < 2 or not all(is_flag(item) for cell in filled for item in cell):
@@ -160,7 +163,7 @@ def _decode_multi_hot(cells: list[Label]) -> list[Label]:
 
 
 def _labels_from_flags(cells: dict[str, Any]) -> Label:
-    """From a 0/1 column for each label. -1 in all of them marks a row that was never labelled."""
+    """Return a row's labels from one 0/1 column per label. -1 in all of them means unannotated."""
     texts = {name: cell_text(value).strip().lower() for name, value in cells.items()}
     if unusable := [value for value in cells.values() if isinstance(value, Unusable)]:
         return unusable[0]
@@ -172,7 +175,7 @@ def _labels_from_flags(cells: dict[str, Any]) -> Label:
 
 
 def _mark_placeholders(cells: list[Label], classes: Sequence[str]) -> list[Label]:
-    """A rare "-" or "?" among words means no label. Beside "+", or on many rows, it is a class."""
+    """Mark a rare "-" or "?" label as unusable. Beside "+", or on many rows, it is a class."""
     counts = Counter(cell for cell in cells if cell and isinstance(cell, str))
     marks = {name for name in counts if regex.fullmatch(r"\p{P}+", name) and name not in classes}
     are_rare = sum(counts[mark] for mark in marks) < RARE_PUNCTUATION * counts.total()
@@ -185,7 +188,7 @@ def _mark_placeholders(cells: list[Label], classes: Sequence[str]) -> list[Label
 def _split_joined_labels(
     source: str, cells: list[Label], reading: ReadContext
 ) -> tuple[list[Label], bool]:
-    """Also returns whether a row may have several labels."""
+    """Split cells such as "a;b" into lists, and return whether the data is multi-label."""
     settings = reading.settings
     several = reading.known.multi_label if settings.multi_label is None else settings.multi_label
     if several is False and not settings.label_separator:
@@ -212,7 +215,10 @@ def _split_joined_labels(
 def _detect_label_separator(
     cells: Sequence[Label], known_to_be_several: bool, classes: Sequence[str]
 ) -> str | None:
-    """A mark joins labels if what it parts occurs elsewhere too, and some of that alone."""
+    """Return the character that joins several labels in a cell, or None.
+
+    A character counts if the pieces that it separates recur elsewhere, some of them alone.
+    """
     if any(isinstance(cell, list) for cell in cells):
         return None
     values = {str(cell) for cell in cells if cell}
@@ -240,7 +246,7 @@ def _detect_label_separator(
 def _resolve_empty_labels(
     table: Table, cells: list[Label], columns: list[str], classes: Sequence[str]
 ) -> list[Label]:
-    """In a file from `--pick` a blank cell is not filled in yet, so "no label" needs a word."""
+    """Map the word for "no label" to [], and mark a `--pick` file's blank cells as unusable."""
     is_picked = annotation_tools.is_pick_file(table.columns)
     words_for_none = {NO_LABEL}
     if is_picked and "none" not in map(label_key, classes):
@@ -258,8 +264,9 @@ def _resolve_empty_labels(
 
 
 def _warn_if_single_label(table: Table, labels: list[Any]) -> None:
-    empty = [row.number for row, own in zip(table.rows, labels, strict=True) if own == ()]
-    if empty and all(len(own) <= 1 for own in labels):
+    """Warn if the data counts as multi-label only because some rows have no label."""
+    empty = [row.number for row, names in zip(table.rows, labels, strict=True) if names == ()]
+    if empty and all(len(names) <= 1 for names in labels):
         log.warning(
             "%s: no row has several labels, but %s %s none (at %s), which makes this multi-label. "
             "If those are not annotated, --set data.multi_label=false leaves them out.",

@@ -20,7 +20,7 @@ HEADINGS = {*LABEL_NAMES, "name", "classes", "名称"}
 
 
 def read_classes(settings: DataConfig, target: type[Target]) -> Examples:
-    """A row for each description, and for each name that is more than a code."""
+    """Return the class names and descriptions as labelled examples, for zero-shot training."""
     first, *others = settings.classes
     path = user_path(first)
     if not others and (path.suffix.lower() in (*SUFFIXES, ".txt") or is_file(path)):
@@ -31,15 +31,15 @@ def read_classes(settings: DataConfig, target: type[Target]) -> Examples:
     described = [
         (text, row[0]) for row in rows for text in (name_as_text(row[0]), *row[1:]) if text
     ]
-    if mute := sorted({row[0] for row in rows} - {label for _, label in described}):
+    if undescribed := sorted({row[0] for row in rows} - {label for _, label in described}):
         raise RnnError(
-            f"--classes: {format_list(mute)} would tell an encoder nothing. Use words, or a file "
-            "with a name and its description in each row."
+            f"--classes: {format_list(undescribed)} would tell an encoder nothing. Use words, or "
+            "a file with a name and its description in each row."
         )
-    if not 2 <= len(count := {label for _, label in described}) <= MAX_CLASSES:
+    if not 2 <= len(labels := {label for _, label in described}) <= MAX_CLASSES:
         raise RnnError(
             f"--classes: expected 2 to {MAX_CLASSES:,} names with commas between them, or a file "
-            f"of them; found {len(count):,} ({format_list(count, 3)})."
+            f"of them; found {len(labels):,} ({format_list(labels, 3)})."
         )
     described = list(dict.fromkeys(described))
     texts = [text for text, _ in described]
@@ -49,7 +49,7 @@ def read_classes(settings: DataConfig, target: type[Target]) -> Examples:
 
 
 def _file_rows(path: Path, settings: DataConfig) -> list[list[str]]:
-    """Each has a name, and then any descriptions."""
+    """Read a file of classes into rows of [name, *descriptions], dropping any header."""
     check_readable(path)
     kind = SUFFIXES.get(path.suffix.lower(), "csv")
     rows: Iterator[Sequence[Any]]

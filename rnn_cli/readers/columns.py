@@ -38,7 +38,10 @@ MAX_LISTED = 60
 def choose_columns(
     sample: Table, free: list[str], settings: DataConfig, label_kind: str | None
 ) -> tuple[list[Column], list[str]]:
-    """The texts with any second text, and the labels, from among the `free` columns."""
+    """Choose a training file's text, pair and label columns from the `free` ones.
+
+    Settings decide first, then column names, then what the cells look like.
+    """
     if sample.is_made_up:
         return [Column("text", "text")], ["label"]
     text = requested_columns(sample, settings.text, "text")
@@ -72,7 +75,7 @@ def choose_columns(
 
 
 def text_column(sample: Table, name: str) -> Column:
-    """Where its cells are lists of strings, those are tokens or else lines."""
+    """Describe a text column, noting whether its cells are strings, token lists or line lists."""
     cells = [parse_printed(cell) for cell in sample.cells(name) if cell]
     if not (cells and all(map(is_list_of_strings, cells))):
         return Column(name, "text")
@@ -80,7 +83,7 @@ def text_column(sample: Table, name: str) -> Column:
 
 
 def guess_text_column(sample: Table, candidates: Sequence[str]) -> str:
-    """The column with a usual name, or else the one of varied prose."""
+    """Return the column with a usual text name, or else with the most prose. Raise if unclear."""
     matches = with_usual_name(candidates, names.TEXT_NAMES)
     if matches[1:]:  # a column of a few values holds no texts, whatever its name
         matches = [name for name in matches if _prose_score(sample, name) >= 0.5] or matches
@@ -100,6 +103,7 @@ def guess_text_column(sample: Table, candidates: Sequence[str]) -> str:
 
 
 def _label_by_name(sample: Table, candidates: list[str], kind: str | None) -> list[str]:
+    """Return the column with a usual label name, in a list, or []. Raise if there are several."""
     numeric = [name for name in candidates if are_numbers(sample.filled(name))]
     if kind == "number":
         matches = with_usual_name(numeric or candidates, (*names.LABEL_NAMES, *names.SCORE_NAMES))
@@ -113,7 +117,7 @@ def _label_by_name(sample: Table, candidates: list[str], kind: str | None) -> li
 
 
 def _are_source_and_target(sample: Table, candidates: list[str], kind: str | None) -> bool:
-    """Two columns of texts and nothing else, as a word list or a translation memory has."""
+    """Return whether the table is just two columns of varied texts, as a list of pairs is."""
     columns = _plausible_columns(sample, candidates)
     if len(columns) != 2 or kind not in (None, "text"):
         return False
@@ -121,13 +125,14 @@ def _are_source_and_target(sample: Table, candidates: list[str], kind: str | Non
 
 
 def are_varied_texts(cells: Sequence[str]) -> bool:
-    """As against classes, numbers or ids."""
+    """Return whether the cells are mostly distinct texts, and not classes, numbers or ids."""
     distinct = set(cells)
     with_words = sum(any(map(str.isalpha, cell)) and not _is_code(cell) for cell in distinct)
     return 2 * with_words > len(cells) and len(distinct) >= 20
 
 
 def _labels_by_content(sample: Table, candidates: list[str], kind: str | None) -> list[str]:
+    """Choose the label columns by what their cells look like. Raise if that is ambiguous."""
     if len(candidates) == 1:
         return candidates
     cells = {name: sample.filled(name) for name in _plausible_columns(sample, candidates)}
@@ -148,7 +153,7 @@ def _labels_by_content(sample: Table, candidates: list[str], kind: str | None) -
 
 
 def _plausible_columns(sample: Table, candidates: Sequence[str]) -> list[str]:
-    """Without ids, and without the columns that are mostly empty."""
+    """Drop the id and bookkeeping columns, and those that are mostly empty."""
 
     def is_mostly_filled(column: str) -> bool:
         filled = sample.filled(column)
@@ -161,6 +166,7 @@ def _plausible_columns(sample: Table, candidates: Sequence[str]) -> list[str]:
 
 
 def _warn_of_unused_prose(sample: Table, unused: list[str], text: list[str], label: str) -> None:
+    """Warn about unused columns that hold prose, and show how to join or pair them."""
     labels = [[cell_text(cell)] for cell in sample.cells(label)]
     prose = [
         name
@@ -184,7 +190,7 @@ def _warn_of_unused_prose(sample: Table, unused: list[str], text: list[str], lab
 
 
 def locate_inputs(sample: Table, schema: Schema, settings: DataConfig) -> Schema:
-    """The inputs of a run's schema, under the names that this table gives them."""
+    """Find a run's input columns in a new table, and return the schema with their names there."""
     has_pair = bool(schema.with_role("pair"))
     texts = [] if sample.is_made_up else requested_columns(sample, settings.text, "text")
     text_columns = [text_column(sample, name) for name in texts] or find_text_columns(
@@ -221,7 +227,7 @@ def locate_inputs(sample: Table, schema: Schema, settings: DataConfig) -> Schema
 
 
 def _is_another_column(sample: Table, name: str, schema: Schema) -> bool:
-    """A position is kept, unless this file plainly has its ids or its labels there."""
+    """Return whether a column matched by position holds ids or labels here, and not texts."""
     cells = sample.filled(name)
     is_no_text = all(_is_code(cell) or cell in schema.labels.classes for cell in cells)
     others = (other for other in sample.columns if other != name)
@@ -232,6 +238,7 @@ def _is_another_column(sample: Table, name: str, schema: Schema) -> bool:
 def locate_labels(
     sample: Table, free: list[str], schema: Schema, settings: DataConfig
 ) -> list[str]:
+    """Find a run's label columns in a new table: by setting, by name, then by content."""
     if sample.is_made_up and "label" in free:
         return ["label"]
     trained_names = schema.names("label")
@@ -265,6 +272,7 @@ def locate_labels(
 
 
 def _ambiguous_label_error(sample: Table, columns: list[str]) -> DataSettingsError:
+    """Build the error that asks which of these columns is the label."""
     if not columns:
         described = _describe_columns(sample, sample.columns)
         return DataSettingsError(f"{sample.name}: no column looks like labels. It has {described}.")
@@ -276,7 +284,7 @@ def _ambiguous_label_error(sample: Table, columns: list[str]) -> DataSettingsErr
 
 
 def _column_suggestions(sample: Table, key: str, columns: list[str]) -> list[Suggestion]:
-    """Of many, the first and the last, where a table usually has its target."""
+    """Suggest each column for a setting. Of many, take the first and last, as likeliest."""
     tried = columns if len(columns) <= MAX_TRIED else [columns[-1], columns[0]]
     return [Suggestion(f"For {shorten(name)!r}", {key: name}) for name in tried]
 
@@ -296,7 +304,7 @@ def _example(sample: Table, column: str) -> str:
 
 
 def _prose_score(sample: Table, column: str) -> float:
-    """High for varied prose. Low for labels, for ids, and for a mostly empty column."""
+    """Score a column: high for varied prose, and low for labels, ids or mostly empty cells."""
     cells = sample.cells(column)
     plain = (
         cell for cell in cells if is_list_of_strings(cell) or not isinstance(cell, list | dict)

@@ -71,7 +71,7 @@ class ReadContext:
 
     @property
     def label_kind(self) -> str | None:
-        """None if the labels may be of any."""
+        """Return the kind of label that the task expects, or None if the task is not known yet."""
         return self.tasks[self.task].target.kind if self.task else None
 
     @property
@@ -86,11 +86,11 @@ class ReadContext:
         return replace(self, settings=self.settings.model_copy(update=changes))
 
     def for_scoring(self, first: Dataset) -> "ReadContext":
-        """For validation or test rows that go with those. They are not split, so need no time."""
+        """Return the context for reading validation or test rows that go with a training set."""
         return self._after(first, first.train.target.label_set()).with_settings(time=None)
 
     def adding_to(self, first: Dataset) -> "ReadContext":
-        """For more training rows, which may be the first to have several labels."""
+        """Return the context for reading more training rows, which may be multi-label."""
         labels = first.train.target.label_set()
         return self._after(first, labels._replace(multi_label=labels.multi_label or None))
 
@@ -115,6 +115,7 @@ class DroppedRows:
         return sum(map(len, self.numbers.values()))
 
     def report(self, rows_kept: int) -> None:
+        """Log the dropped rows by reason. Raise if no row was kept."""
         for reason, numbers in self.numbers.items():
             count = pluralize(len(numbers), "row")
             indices = format_list(sorted(numbers), 5)

@@ -23,7 +23,10 @@ _NUMBER_AND_MONTH = re.compile(rf"(\d\d)[-/]({_MONTH})", re.IGNORECASE)
 
 
 def parse_date(cell: Any, order: str | None) -> datetime | None:
-    """The order decides only where several fit, so 25/12/2024 is Christmas in any file."""
+    """Parse a cell as a date, or return None.
+
+    `order` decides only where several orders fit, so 25/12/2024 is Christmas in any file.
+    """
     by_order = dates_by_order(cell_text(cell))
     if order in by_order:
         return by_order[order]
@@ -33,7 +36,7 @@ def parse_date(cell: Any, order: str | None) -> datetime | None:
 
 @lru_cache(maxsize=2**16)
 def dates_by_order(cell: str) -> dict[str, datetime]:
-    """Under each of the `ORDERS` that it fits. A date such as 2024-03-31 fits them all."""
+    """Parse a cell under each of the `ORDERS` that it fits. 2024-03-31 fits them all."""
     text = unicodedata.normalize("NFKC", cell).strip()
     if len(text) > 100 or text.isdecimal():
         return {}
@@ -45,7 +48,7 @@ def dates_by_order(cell: str) -> dict[str, datetime]:
 
 
 def _spellings(text: str) -> dict[str, str]:
-    """For each order, the date written so that dateutil has nothing to guess."""
+    """Rewrite a date for each order that it fits, so that dateutil has nothing to guess."""
     text = _CHINESE_HALF_DAY.sub(lambda m: f" {m[2]} {'AM' if m[1] == '上午' else 'PM'}", text)
     text = _CHINESE.sub(lambda m: f"{_year(m[1])}-{m[2]}-{m[3] or 1} ", text)
     # dateutil takes GMT+8 as POSIX does, for eight hours behind.
@@ -91,5 +94,5 @@ def _parse_with_dateutil(text: str) -> datetime | None:
 
 
 def _with_zone(date: datetime) -> datetime:
-    """Raises ValueError for an offset that no zone has."""
+    """Set UTC on a naive date. Raises ValueError for an offset that no zone has."""
     return date.replace(tzinfo=UTC) if date.utcoffset() is None else date

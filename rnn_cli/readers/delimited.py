@@ -24,7 +24,10 @@ def read_delimited(
     delimiter: str | None,
     read_again: Callable[[], Iterable[str]] | None,
 ) -> Table:
-    """`read_again` gives the whole file, unless it is a pipe."""
+    """Read CSV lines into a table, detecting the separator and the quoting unless they are given.
+
+    `read_again` yields the whole file anew. It is None for a pipe.
+    """
     sample = list(islice(lines, hints.ahead))
     stated = re.fullmatch(r'"?sep=([^\n"])"?[\t,;|]*\r?\n?', sample[0], re.I) if sample else None
     if stated:
@@ -47,7 +50,10 @@ def read_delimited(
 def _are_quotes_text(
     sample: Sequence[str], read_again: Callable[[], Iterable[str]] | None, delimiter: str
 ) -> bool:
-    """Whether every line is a whole row without their help, and quoting would mostly fail."""
+    """Return whether the file is unquoted, so that its quotes are plain characters.
+
+    It is if every line is a whole row without quoting, and parsing the quotes would often fail.
+    """
     widths = Counter(line.count(delimiter) for line in sample if line.strip())
     if widths.total() < MIN_EVEN_LINES or not (width := widths.most_common(1)[0][0]):
         return False
@@ -64,7 +70,7 @@ def _are_quotes_text(
 
 
 def _quoted_width(line: str, delimiter: str) -> int:
-    """Its cells as a row of strict CSV; 0 if it is none."""
+    """Count a line's cells as strict CSV, or return 0 if it is not valid."""
     try:
         return len(next(csv.reader([line], delimiter=delimiter, strict=True)))
     except csv.Error:
@@ -72,14 +78,14 @@ def _quoted_width(line: str, delimiter: str) -> int:
 
 
 def ragged_rows(lines: Sequence[str]) -> Iterator[Sequence[str]]:
-    """Of a file whose rows differ in width, where the separator is the first mark in most rows."""
+    """Parse rows of differing widths, taking the separator that comes first in most lines."""
     firsts = Counter(mark[0] for line in lines if (mark := re.search(f"[{DELIMITERS}]", line)))
     delimiter = "\t" if firsts["\t"] else max(firsts, key=firsts.__getitem__, default=ONE_COLUMN)
     return (record.cells for record in _parse_records(lines, delimiter, spaced=True))
 
 
 def has_header(lines: Sequence[str], hints: TableHints) -> bool:
-    """Whether the opening lines of a text file are a table's, and not texts that look like one."""
+    """Return whether a text file opens with a table's header, and not with prose like one."""
     for delimiter in DELIMITERS:
         if header := _header(_filled_records(lines[:OPENING_LINES], delimiter), hints):
             # "Question, where is my card" has a column's name in it, but is prose.
@@ -90,7 +96,7 @@ def has_header(lines: Sequence[str], hints: TableHints) -> bool:
 
 
 def is_regular(lines: Sequence[str], delimiters: str = DELIMITERS, min_width: int = 2) -> bool:
-    """Whether one of these cuts nearly every line into as many cells."""
+    """Return whether one of the delimiters cuts nearly every line into the same number of cells."""
     for delimiter in delimiters:
         widths = Counter(len(record.cells) for record in _filled_records(lines, delimiter))
         if any(w >= min_width and n >= 0.95 * widths.total() for w, n in widths.items()):
@@ -113,7 +119,7 @@ def _opens_with_name(sample: Sequence[str], hints: TableHints) -> bool:
 
 
 def _fitness(sample: Sequence[str], delimiter: str, hints: TableHints) -> tuple[bool, float]:
-    """Whether it yields a header, and the share of rows that it gives the commonest width."""
+    """Return whether a delimiter yields a header, and what fraction of rows are equally wide."""
     records = _filled_records(sample, delimiter)
     widths = Counter(len(record.cells) for record in records if len(record.cells) > 1)
     if not widths:
@@ -127,7 +133,7 @@ def _header(records: Sequence[Record], hints: TableHints) -> Record | None:
 
 
 def _filled_records(sample: Sequence[str], delimiter: str) -> list[Record]:
-    """Of a sample, in which so long a line would cost much and tell nothing more."""
+    """Parse a sample's non-blank rows, skipping lines so long that they would only cost time."""
     records = _parse_records((line for line in sample if len(line) < MAX_COLUMNS * 5), delimiter)
     return [record for record in records if not is_blank(record.cells)]
 
@@ -135,7 +141,7 @@ def _filled_records(sample: Sequence[str], delimiter: str) -> list[Record]:
 def _parse_records(
     lines: Iterable[str], delimiter: str, spaced: bool = False, first_number: int = 1
 ) -> Iterator[Record]:
-    """Strict CSV. Where that fails, the quote was a stray one: its line is a row of its own."""
+    """Parse strict CSV into numbered records. A line with a stray quote is a row of its own."""
     csv.field_size_limit(MAX_LINE_LENGTH)
     source = iter(lines)
     numbers = count(first_number)
@@ -173,7 +179,7 @@ def _parse_records(
 
 
 def _split_leniently(line: str, delimiter: str) -> list[str]:
-    """A cell is quoted if it opens with a quote and one closes it; other quotes are text."""
+    """Split a line into cells, treating a quote as text unless it wraps a whole cell."""
     end = re.escape(delimiter)
     cell = re.compile(rf'(?:"((?:[^"]|"")*+)" *|([^{end}]*)){end}')
     return [

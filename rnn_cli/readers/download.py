@@ -19,6 +19,7 @@ BUSY = (408, 429, 500, 502, 503, 504)
 
 
 def download(url: str, sha256: str, path: Path) -> Path:
+    """Download `url` to `path` unless it is there already, with retries, and verify its SHA-256."""
     if path.is_file() and file_digest(path) == sha256:
         return path
     if is_offline():
@@ -45,7 +46,7 @@ def download(url: str, sha256: str, path: Path) -> Path:
 
 
 def _is_transient(error: Exception) -> bool:
-    """A busy server, or a connection that broke. An unreachable host would only fail again."""
+    """Return whether a retry may help: the server was busy, or the connection broke."""
     status = getattr(getattr(error, "response", None), "status_code", None)
     # A stall in the middle of the body is a ConnectionError, with a ReadTimeoutError inside.
     kinds = {type(each).__name__ for each in (error, *error.args)}

@@ -40,7 +40,10 @@ def is_data(path: Path) -> bool:
 
 
 def find_splits(folder: Path) -> dict[str, list[Path]] | None:
-    """The files or the folder of each part, and under its own name anything else."""
+    """Map each split to its files in a folder, or return None if there is no training split.
+
+    Any other entry is listed under its own name.
+    """
     inside = [entry for entry in entries(folder) if entry.is_dir() or is_data(entry)]
     if [entry.name for entry in inside] == ["data"] and inside[0].is_dir():  # as the hub has it
         return find_splits(inside[0])
@@ -71,7 +74,7 @@ def find_splits(folder: Path) -> dict[str, list[Path]] | None:
 
 
 def _files_of_split(paths: list[Path]) -> list[Path]:
-    """`train.csv` is the part, even beside `train-small.csv`."""
+    """Choose a split's files: `train.csv` alone, even beside `train-small.csv`."""
     plain = [path for path in paths if _unpacked_name(path).stem.lower() in SPLIT_NAMES]
     go_together = _parallel_pair(paths) or _slot_files(paths) or sides_of(paths)
     return plain[-1:] if plain and not go_together else paths
@@ -82,7 +85,7 @@ def _words(path: Path) -> list[str]:
 
 
 def _other_words(path: Path) -> list[str]:
-    """A name without its part, its numbers and its suffix."""
+    """Return the words of a file name, without its split, numbers and suffix."""
     return [
         word for word in _words(Path(_unpacked_name(path).stem)) if word not in (*SPLIT_NAMES, "of")
     ]
@@ -93,6 +96,7 @@ def _unpacked_name(path: Path) -> Path:
 
 
 def detect_layout(root: Path, paths: Sequence[Path], slots_too: bool = True) -> str:
+    """Name the layout of a folder's entries, one of `FOLDER_LAYOUTS`. Raise if none fits."""
     if any(path.is_dir() for path in paths):
         return "class_folders"
     files = list(filter(is_data, paths))
@@ -122,6 +126,7 @@ def detect_layout(root: Path, paths: Sequence[Path], slots_too: bool = True) -> 
 
 
 def _parallel_pair(paths: Sequence[Path]) -> tuple[Path, Path] | None:
+    """Return the (texts, labels) files among the paths, by their names, or None."""
     files = list(filter(is_data, paths))
     labels = [file for file in files if LABEL_WORDS & {*_words(file)}]
     others = [file for file in files if file not in labels]
@@ -131,13 +136,17 @@ def _parallel_pair(paths: Sequence[Path]) -> tuple[Path, Path] | None:
 
 
 def sides_of(paths: Sequence[Path]) -> dict[str, Path]:
-    """Two files of lines, each by the one word that only its name has, as train.en and train.zh."""
+    """Key two parallel files by the word that tells them apart, as in train.en and train.zh."""
     files = list(filter(is_data, paths))
     if len(files) != 2 or not all(map(holds_lines, files)) or _parallel_pair(files):
         return {}
     first, second = ({*_words(file)} for file in files)
-    own = [*(first - second), *(second - first)]
-    return dict(zip(own, files, strict=True)) if len(first - second) == len(own) / 2 == 1 else {}
+    differing = [*(first - second), *(second - first)]
+    return (
+        dict(zip(differing, files, strict=True))
+        if len(first - second) == len(differing) / 2 == 1
+        else {}
+    )
 
 
 def holds_lines(path: Path) -> bool:
@@ -145,6 +154,7 @@ def holds_lines(path: Path) -> bool:
 
 
 def read_sides(root: Path, sides: dict[str, Path], settings: DataConfig) -> Table:
+    """Read two parallel files as pairs, with `data.text` naming the side that has the sources."""
     if settings.text not in sides:
         choices = [Suggestion(f"From {sides[side].name}", {"text": side}) for side in sides]
         raise DataSettingsError(f"{root} has parallel files. Which one holds the sources?", choices)
@@ -159,6 +169,7 @@ def _parallel(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
 
 
 def line_by_line(root: Path, pair: Sequence[Path], settings: DataConfig) -> Table:
+    """Read a file of texts and a file of labels, aligned by line, into a table."""
     texts, labels = _read_aligned_lines(pair, settings.encoding)
     log.info("%s: texts from '%s', labels from '%s'.", root, pair[0].name, pair[1].name)
     lines = enumerate(zip(texts, labels, strict=True), 1)
@@ -166,6 +177,7 @@ def line_by_line(root: Path, pair: Sequence[Path], settings: DataConfig) -> Tabl
 
 
 def _read_aligned_lines(paths: Sequence[Path], encoding: str | None) -> list[list[str]]:
+    """Read the lines of several files, and check that they have equally many."""
     columns = [_lines(path, encoding) for path in paths]
     for path, lines in zip(paths, columns, strict=True):
         if len(lines) != len(columns[0]):
@@ -177,7 +189,7 @@ def _read_aligned_lines(paths: Sequence[Path], encoding: str | None) -> list[lis
 
 
 def _slot_files(paths: Sequence[Path]) -> dict[str, Path]:
-    """seq.in and seq.out, and any file of intents, by the column that each gives."""
+    """Find seq.in, seq.out and any file of intents, keyed by the column that each gives."""
     files = {}
     for path in filter(is_data, paths):
         if words := _words(path):
@@ -191,6 +203,7 @@ def _slot_files(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 def _slots(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
+    """Read seq.in, seq.out and any intents into a table."""
     if not (files := _slot_files(paths)):
         raise RnnError(f"{root}: expected seq.in with the texts, and seq.out with their tags.")
     lines = zip(*_read_aligned_lines(list(files.values()), settings.encoding), strict=True)
@@ -202,6 +215,7 @@ def _slots(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
 
 
 def _class_files(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
+    """Read a table from one file per class, named after the file."""
     files = list(filter(is_data, paths))
     names = [_unpacked_name(file) for file in files]
     by_suffix = len({name.stem for name in names}) == 1  # as in reviews.pos and reviews.neg
@@ -217,6 +231,7 @@ def _class_files(root: Path, paths: Sequence[Path], settings: DataConfig) -> Tab
 
 
 def _texts_of_a_class(file: Path, settings: DataConfig) -> Iterable[tuple[int, Any]]:
+    """Return the numbered texts in one class's file, which has plain lines or is a table."""
     if _unpacked_name(file).suffix.lower() not in SUFFIXES:
         return enumerate(_lines(file, settings.encoding), 1)
     table = open_table(file, settings, None, "none", whole=True)
@@ -235,6 +250,7 @@ def _texts_of_a_class(file: Path, settings: DataConfig) -> Iterable[tuple[int, A
 
 
 def _class_folders(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
+    """Read a table from one folder per class, with one text per file."""
     folders = [path for path in paths if path.is_dir()]
     if {folder.name for folder in folders} == {"neg", "pos", "unsup"}:
         log.info("%s: left out 'unsup', IMDB's unlabelled reviews.", root)

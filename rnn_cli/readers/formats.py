@@ -46,7 +46,9 @@ FOLDER_LAYOUTS = ("class_folders", "class_files", "parallel", "slots", "shards")
 def open_table(
     path: Path, settings: DataConfig, schema: Schema | None, label_kind: str | None, whole: bool
 ) -> Table:
-    """Its dialect is decided before its first row is given. Unless `whole`, it may be of any size.
+    """Detect a file's format and encoding, and open it as a table whose rows are read lazily.
+
+    Only with `whole` is its size limited.
 
     `schema` is the training file's. A `label_kind` of "none" wants no labels, and None any.
     """
@@ -120,7 +122,7 @@ def _update_dialect(table: Table, **fields: Any) -> Table:
 
 
 def _first_lines(lines: Iterator[str], count: int) -> list[str]:
-    """So many lines, or fewer if they are very long."""
+    """Take `count` lines, or fewer if they are very long."""
     opening = []
     size = 0
     for line in islice(lines, count):
@@ -131,7 +133,7 @@ def _first_lines(lines: Iterator[str], count: int) -> list[str]:
 
 
 def _is_text_called_a_workbook(path: Path) -> bool:
-    """Many programs export a table as text, or as a web page, and call it .xls."""
+    """Return whether a file named .xls or .xlsx is really text. Raise if it is HTML or XML."""
     with open_decompressed(path) as stream:
         start = stream.read(1_000)
     if not start or start.startswith(WORKBOOK_SIGNATURES):
@@ -154,6 +156,7 @@ def _is_text_called_a_workbook(path: Path) -> bool:
 
 
 def _tagged_format(opening: list[str], suffix: str, labelled: bool) -> str | None:
+    """Detect a format of tagged texts (CoNLL, Rasa, word/tag) from the first lines, or None."""
     if suffix in CONLL_SUFFIXES:
         return "conll"
     if suffix in (".json", ".jsonl", ".ndjson"):
@@ -173,6 +176,7 @@ def _text_format(
     labelled: bool,
     wants_table: bool,
 ) -> str:
+    """Detect a text file's format from its first lines: JSON, CSV, fastText or plain lines."""
     filled = [line for line in opening if line.strip()]
     if by_suffix in ("json", "jsonl"):
         return "jsonl" if objects.are_json_lines(filled, by_suffix) else "json"
@@ -192,7 +196,7 @@ def _text_format(
 
 
 def _are_marked_up(filled: list[str]) -> bool:
-    """Texts with their [spans](type) in them, and no other label."""
+    """Return whether the lines are texts with [spans](type) in them, and no other label."""
     marked = sum(bool(MARKUP.search(line)) for line in filled)
     without_prose_commas = [re.sub(r"[,;] ", " ", line) for line in filled]
     return marked > len(filled) / 5 and not delimited.is_regular(without_prose_commas)
@@ -206,6 +210,7 @@ def _text_table(
     settings: DataConfig,
     labelled: bool,
 ) -> Table:
+    """Dispatch the lines of a text file to the reader for its format."""
     if kind == "conll":
         return conll.conll_table(name, text, settings.label, labelled)
     if kind == "rasa":
@@ -228,6 +233,7 @@ def warn_of_idle_settings(name: object, settings: DataConfig, *ignored: str) -> 
 
 
 def check_readable(path: Path, whole: bool = True) -> None:
+    """Raise if a file is missing, of an unsupported type or, with `whole`, too large."""
     if not path.exists():
         raise RnnError(f"{path} does not exist.")
     if path.is_file() and _suffix(path) in UNREAD:

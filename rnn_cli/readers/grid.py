@@ -39,6 +39,7 @@ class TableHints(NamedTuple):
 def to_table(
     name: str, records: Iterator[Record], hints: TableHints, delimiter: str | None = None
 ) -> Table:
+    """Build a table from records: skip any title, find the header, and name the columns."""
     records = _within_limit(name, records)
     sample = list(islice(records, max(hints.ahead, hints.header or 0)))
     filled = [record for record in sample if not is_blank(record.cells)]
@@ -75,7 +76,7 @@ def _without_guards(row: Row) -> Row:
 
 
 def _top_row(name: str, filled: list[Record], hints: TableHints) -> tuple[Record, bool]:
-    """The table's first row, and whether it is a header."""
+    """Return the table's first row, and whether it is a header. Raise if that is unclear."""
     if hints.header is False:
         return filled[0], False
     if hints.header and hints.header is not True:
@@ -107,8 +108,11 @@ def _top_row(name: str, filled: list[Record], hints: TableHints) -> tuple[Record
 
 
 def named_header(filled: Sequence[Record], hints: TableHints) -> Record | None:
-    """The first row with two usual names, such as "text" and "label". Failing that, the first
-    that has one, and more cells with words than the row right above it, as under a title."""
+    """Find the header by its usual column names, such as "text" and "label", or return None.
+
+    It is the first row with two such names. Failing that, it is the first with one, and with more
+    worded cells than the row above it, as under a title.
+    """
     expected = USUAL_NAMES | {name_key(name) for name in hints.columns if not name.isdecimal()}
     one_column = Counter(map(_filled, filled)).most_common(1)[0][0] == 1
     top = filled[:2] if one_column else [r for r in filled[:MAX_TITLE_ROWS] if _filled(r) > 1]
@@ -146,7 +150,7 @@ def _within_limit(name: str, records: Iterator[Record]) -> Iterator[Record]:
 
 
 def _width(cells: Sequence[Any]) -> int:
-    """Without the blank cells at the end."""
+    """Count a row's cells, without the blank ones at its end."""
     return next(
         (len(cells) - n for n, cell in enumerate(reversed(cells)) if not is_blank([cell])), 0
     )
@@ -157,7 +161,7 @@ def _filled(record: Record) -> int:
 
 
 def _first_full(filled: Sequence[Record]) -> Record:
-    """The first row that is about as wide as most. A pandas header leaves its first cell empty."""
+    """Return the first row that is about as wide as most. A pandas header lacks one cell."""
     usual = Counter(_filled(record) for record in filled).most_common(1)[0][0]
     return next(record for record in filled if _filled(record) >= max(min(usual, 2), usual - 1))
 
@@ -171,7 +175,7 @@ def _recurs(record: Record, index: int, others: Sequence[Record]) -> bool:
 
 
 def _has_values(top: Record, below: Sequence[Record]) -> bool:
-    """Column names are not numbers, ids or sentences, and do not occur again in their column."""
+    """Return whether the top row holds data: numbers, ids, sentences or values that recur below."""
 
     def is_value(index: int, text: str) -> bool:
         next_text = "".join(map(cell_text, below[0].cells[index : index + 1])) if below else ""
@@ -186,6 +190,7 @@ def _has_values(top: Record, below: Sequence[Record]) -> bool:
 
 
 def _unique_names(names: list[str]) -> list[str]:
+    """Make column names unique, and number the blank ones."""
     columns: dict[str, None] = {}
     for index, name in enumerate(names, 1):
         name = name or f"column {index}"
@@ -196,6 +201,7 @@ def _unique_names(names: list[str]) -> list[str]:
 
 
 def _rows(name: str, columns: list[str], records: Iterable[Record], widest: float) -> Iterator[Row]:
+    """Yield each record as a `Row`. Raise if it has more cells than there are columns."""
     for number, cells in records:
         spare = cells if len(cells) > widest else cells[len(columns) :]
         if not is_blank(spare):

@@ -42,6 +42,7 @@ OFTEN_COPIED = 0.3  # of the rows, where a label that equals its text shows that
 
 
 def table_dataset(table: Table, reading: ReadContext) -> Dataset:
+    """Parse a labelled table into a `Dataset`, dropping and reporting its unusable rows."""
     table = replace(table, rows=list(islice(table.rows, reading.max_rows)))
     table = annotation_tools.rename_lone_question(table, reading.settings.label)
     table = replace(table, columns=[c for c in table.columns if c not in reading.other_targets])
@@ -80,7 +81,7 @@ def table_dataset(table: Table, reading: ReadContext) -> Dataset:
 
 
 def _infer_schema(table: Table, spans: SpanColumns | None, reading: ReadContext) -> Schema:
-    """It is inferred from the training file. In a later file, its columns are only looked up."""
+    """Give each column its role. For a later file, look up the training file's columns."""
     settings = reading.settings
     trained = reading.schema if reading.schema and reading.schema.with_role("label") else None
     splitting = other_columns.split_columns(table, reading)
@@ -108,6 +109,7 @@ def _unused(table: Table, schema: Schema) -> list[str]:
 
 
 def _without_empty_rows(table: Table, left_out: DroppedRows) -> Table:
+    """Drop blank rows and repeats of the header, recording them. Raise if none is left."""
 
     def repeats_header(row: Row) -> bool:
         return all(
@@ -132,6 +134,7 @@ def _without_empty_rows(table: Table, left_out: DroppedRows) -> Table:
 def _text_and_label_columns(
     table: Table, free: list[str], trained: Schema | None, reading: ReadContext
 ) -> list[Column]:
+    """Choose or look up the text, pair and label columns, and infer the kind of label."""
     settings = reading.settings
     sample = replace(table, rows=evenly_spaced(list(table.rows)))
     kind = reading.label_kind
@@ -171,6 +174,7 @@ def _text_and_label_columns(
 
 
 def _kind_of_labels(table: Table, names: list[str], text: Column, reading: ReadContext) -> str:
+    """Infer whether the labels are classes, numbers or texts, and log the choice of task."""
     settings = reading.settings
     if names[1:] or settings.multi_label is not None or settings.label_separator:
         return "class"
@@ -192,7 +196,7 @@ def _kind_of_labels(table: Table, names: list[str], text: Column, reading: ReadC
 
 
 def _are_texts(table: Table, column: str, text: Column) -> bool:
-    """They differ from row to row. Or they are the words of a running text, which repeat."""
+    """Return whether the labels are target texts: distinct, dates, or copies of the input."""
     labels = [cell_text(cell).strip() for cell in table.cells(column)]
     distinct = list(set(labels) - {""})
     copied = sum(map(eq, labels, table.cells(text.name)))
@@ -206,7 +210,7 @@ def _are_texts(table: Table, column: str, text: Column) -> bool:
 def _parse_labels(
     table: Table, dialect: Dialect, schema: Schema, texts: list[str], reading: ReadContext
 ) -> tuple[list[Any], bool]:
-    """For each row, its label or why it is `Unusable`. Also whether a row may have several."""
+    """Return each row's label or why it is `Unusable`, and whether the data is multi-label."""
     column = schema.with_role("label")[0]
     multi_label = False
     labels: list[Any]
@@ -243,7 +247,7 @@ def _target_text(cells: dict[str, Any], column: Column) -> str:
 
 
 def _warn_of_swallowed_rows(table: Table, texts: list[str], classes: set[str]) -> None:
-    """Two stray quotes on different lines are valid CSV for one long text. Only labels tell."""
+    """Warn of a text whose lines look like labelled rows, which two stray quotes have joined."""
     separator = table.dialect.separator
     keys = set(map(label_key, classes))
     for row, text in zip(table.rows, texts, strict=True):

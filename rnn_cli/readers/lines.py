@@ -28,7 +28,7 @@ def is_fasttext(filled: Sequence[str]) -> bool:
 
 
 def has_labels_first(filled: Sequence[str]) -> bool:
-    """A few first words open all lines, and they are not the words that open sentences."""
+    """Return whether each line starts with a label: one of a few words, and no sentence opener."""
     splits = [line.split(None, 1) for line in filled]
     firsts = {words[0].lower() for words in splits}
     seconds = {words[1].split()[0] for words in splits if words[1:]}
@@ -43,7 +43,7 @@ def has_labels_first(filled: Sequence[str]) -> bool:
 
 
 def has_tagged_words(filled: Sequence[str]) -> bool:
-    """Nearly every word ends in a tag, as in 北京/ns or Oslo|LOC, and the tags are few."""
+    """Return whether nearly every word ends in one of a few tags, as in 北京/ns or Oslo|LOC."""
     words = [word for line in filled for word in line.split()[:100]]
     tags = [match[2] for word in words if (match := _TAGGED_WORD.fullmatch(word[-100:]))]
     are_sentences = len(words) >= 2 * len(filled) > 0
@@ -51,6 +51,7 @@ def has_tagged_words(filled: Sequence[str]) -> bool:
 
 
 def tagged_words_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
+    """Read lines of word/tag items into a table of tokens and tags."""
 
     def rows() -> Iterator[Row]:
         for number, line in enumerate(lines, 1):
@@ -85,6 +86,7 @@ def _label_first(lines: Iterator[str]) -> Iterator[tuple[Any, ...]]:
 
 
 def _fasttext(lines: Iterator[str]) -> Iterator[tuple[Any, ...]]:
+    """Yield the line number, text and labels of each record in fastText's `__label__` format."""
     for number, record in _with_quoted_breaks(lines):
         leading = _LEADING_LABELS.match(record)
         if leading and (leading[0].rstrip().endswith((",", ";")) or "\n" in record):
@@ -103,7 +105,7 @@ def _fasttext(lines: Iterator[str]) -> Iterator[tuple[Any, ...]]:
 
 
 def _with_quoted_breaks(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
-    """A text that opens with a quote goes on until it closes, or until the next label."""
+    """Join the lines of a quoted text, until the quote closes or the next label begins."""
     held: list[str] = []
     first = 0
     for number, line in enumerate(lines, 1):

@@ -40,7 +40,7 @@ class FeaturesAndLabels:
 
 
 def labelled_table(data: Any, settings: DataConfig) -> tuple[Table, dict[str, Any]]:
-    """Also returns the settings that name its columns, where those are ours."""
+    """Convert labelled in-memory data to a table, plus settings that name its columns."""
     is_pair = isinstance(data, list | tuple) and len(data) == 2 and all(map(_is_sequence, data))
     if is_pair and not hasattr(data[1], "columns"):
         data = FeaturesAndLabels(data[0], list(data[1]))
@@ -64,7 +64,10 @@ def labelled_table(data: Any, settings: DataConfig) -> tuple[Table, dict[str, An
 
 
 def to_inputs(data: Any, schema: Schema, dialect: Dialect, may_guess: bool = True) -> Inputs:
-    """In the run's dialect. Unless it `may_guess`, a table must have the run's own columns."""
+    """Convert in-memory texts or a table to a run's `Inputs`.
+
+    Without `may_guess`, a table must have the run's own column names.
+    """
     if isinstance(data, Inputs):
         return data
     table = as_table(data) or _texts_table(data)
@@ -92,6 +95,7 @@ def to_inputs(data: Any, schema: Schema, dialect: Dialect, may_guess: bool = Tru
 
 
 def as_table(data: Any) -> Table | None:
+    """Convert a DataFrame, a Hugging Face dataset, dicts or text pairs to a table, else None."""
     if hasattr(data, "columns") and hasattr(data, "notna"):  # pandas
         names = list(map(str, data.columns))
         if len(set(names)) < len(names):
@@ -110,6 +114,7 @@ def as_table(data: Any) -> Table | None:
 
 
 def _texts_table(data: Any) -> Table:
+    """Wrap a sequence of texts in a one-column table. Raise for anything else."""
     if isinstance(data, np.ndarray) and data.shape[1:] == (1,):
         data = data[:, 0]
     if not _is_sequence(data):
@@ -140,7 +145,7 @@ def _of_records(columns: list[str], records: Iterable[Mapping[Any, Any]]) -> Tab
 
 
 def _to_builtin(value: Any) -> Any:
-    """As the types that a file's cells have."""
+    """Convert a NumPy, pandas or Decimal value to the built-in types that a file's cells have."""
     if type(value) is str:
         return value
     if isinstance(value, np.floating | Decimal):

@@ -45,7 +45,7 @@ _KINDS = re.compile(r".*(label|class|category|type|status|topic|intent|lang|lang
 
 
 def is_bookkeeping(column: str) -> bool:
-    """What tools write beside the data, and ids. These are labels only when named."""
+    """Return whether a column is an id, or metadata that a tool adds, and so no likely label."""
     return bool(_BOOKKEEPING.fullmatch(name_key(column))) or _is_id_of_a_source(column)
 
 
@@ -63,19 +63,20 @@ def _is_id_of_a_source(column: str) -> bool:
 
 
 def is_written_by_rnn(columns: Sequence[str]) -> bool:
-    """By the columns that `rnn predict` and `rnn audit` add."""
+    """Return whether the columns include one that `rnn predict` or `rnn audit` adds."""
     is_added = (re.match(r"(new_)*(predicted_|suggested$|perplexity$)", name) for name in columns)
     return any(is_added)
 
 
 def named_pair(columns: Sequence[str]) -> tuple[str, str] | None:
+    """Return two columns that are named as a text pair, such as sentence1 and sentence2."""
     by_key = {name_key(column): column for column in columns}
-    found = ((by_key[a], by_key[b]) for a, b in PAIR_NAMES if a in by_key and b in by_key)
-    return next(found, None)
+    pairs = ((by_key[a], by_key[b]) for a, b in PAIR_NAMES if a in by_key and b in by_key)
+    return next(pairs, None)
 
 
 def with_usual_name(columns: Sequence[str], usual: Sequence[str]) -> list[str]:
-    """Those with the first of these names, or else those with any."""
+    """Return the columns named as the first of `usual`, or else those named as any of them."""
     # The second of two columns named "text" is called "text (2)".
     keys = {column: name_key(re.sub(r" \(\d+\)$", "", column)) for column in columns}
     with_first = [column for column in columns if keys[column] == usual[0]]
@@ -83,12 +84,12 @@ def with_usual_name(columns: Sequence[str], usual: Sequence[str]) -> list[str]:
 
 
 def as_name_list(setting: Any) -> list[str]:
-    """A setting has none, one, or a list of them."""
+    """Return a setting that is None, one name or several as a list."""
     return [setting] if isinstance(setting, str) else list(setting or ())
 
 
 def requested_columns(table: Table, setting: Any, key: str) -> list[str]:
-    """Those that the setting `data.KEY` names or numbers."""
+    """Resolve the names or numbers in the setting `data.KEY` to columns. Raise if unknown."""
 
     def find(name: str) -> str:
         if column := column_called(table.columns, name):

@@ -28,7 +28,7 @@ class Amount(NamedTuple):
     by_mark: dict[str, float]  # under each decimal mark that it fits
 
     def value(self, mark: str | None, unit: str) -> float | None:
-        """In a column with this decimal mark and this unit.
+        """Return the number under a column's decimal mark and unit, or None if it does not fit.
 
         The mark decides only where both fit, as in 1,234. So 2,5 is 2.5 in any file.
         """
@@ -48,6 +48,7 @@ def parse_amount(cell: Any) -> Amount:
 
 @lru_cache(maxsize=2**16)
 def _parse_amount_text(cell: str) -> Amount:
+    """Split a string into its first number and its unit, and parse it under each decimal mark."""
     if _PLAIN.fullmatch(cell):  # most cells, and several times as quick
         return Amount(cell, "", dict.fromkeys(["point"] if "." in cell else _FORMS, float(cell)))
     text = unicodedata.normalize("NFKC", cell).casefold().replace("−", "-").strip()

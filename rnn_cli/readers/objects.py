@@ -22,7 +22,7 @@ def is_json_object(line: str) -> bool:
 
 
 def are_json_lines(filled: Sequence[str], by_suffix: str) -> bool:
-    """As against one document, whatever the file is called."""
+    """Return whether the lines are JSON Lines and not one document, whatever the file's suffix."""
     if len(filled) > 1:
         return _try_parse(filled[0]) is not None
     return not filled or (by_suffix == "jsonl" and not filled[0].lstrip().startswith(("[{", "[[")))
@@ -42,6 +42,7 @@ def json_lines_table(name: str, lines: Iterable[str], hints: TableHints) -> Tabl
 
 
 def json_table(name: str, lines: Iterable[str], hints: TableHints, limit: int) -> Table:
+    """Read a JSON document of at most `limit` characters into a table."""
     pieces = []
     size = 0
     for line in lines:
@@ -52,6 +53,7 @@ def json_table(name: str, lines: Iterable[str], hints: TableHints, limit: int) -
 
 
 def _document_table(name: str, document: Any, hints: TableHints) -> Table:
+    """Turn a parsed JSON document into a table, or into one table per split that it names."""
     split_keys = isinstance(document, dict) and [
         key for key in document if key.lower() in SPLIT_NAMES
     ]
@@ -74,6 +76,7 @@ def parquet_table(path: Path, hints: TableHints, class_names: bool) -> Table:
 
 
 def _parquet_rows(path: Path, class_names: bool) -> Iterator[dict[str, Any]]:
+    """Yield a Parquet file's rows as dicts, with Hugging Face's class ids replaced by names."""
     from pyarrow import parquet
 
     with open_decompressed(path) as stream, wrap_parse_errors(path, "Parquet"):
@@ -89,7 +92,7 @@ def _parquet_rows(path: Path, class_names: bool) -> Iterator[dict[str, Any]]:
 
 
 def _plain_values(column: Any) -> list[Any]:
-    """As the types that the other formats have."""
+    """Convert an Arrow column to a list of the built-in types that the other formats have."""
     import pyarrow as pa
     from pyarrow import types
 
@@ -108,13 +111,13 @@ def _plain_values(column: Any) -> list[Any]:
 
 
 def _class_names(feature: Any) -> list[str] | None:
-    """Of a `ClassLabel`, or of a list of them in either of its two spellings."""
+    """Return the names of a Hugging Face `ClassLabel` feature, or of a list of them."""
     inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
     return inner.get("names") if inner.get("_type") == "ClassLabel" else None
 
 
 def _object_table(name: str, objects: Iterator[tuple[int, Any]], hints: TableHints) -> Table:
-    """Numbered objects, lists or bare strings. None is a blank row."""
+    """Build a table from numbered objects, lists or bare strings. None is a blank row."""
     sample = list(islice(objects, hints.ahead))
     items = [item for _, item in sample if item is not None]
     everything = chain(sample, objects)
@@ -142,6 +145,7 @@ def _object_table(name: str, objects: Iterator[tuple[int, Any]], hints: TableHin
 
 
 def _parse_json(name: str, text: str, first_line: int = 1) -> Any:
+    """Parse JSON, raising an error that names the file and the line."""
     try:
         return _JSON.decode(text)
     except json.JSONDecodeError as error:
@@ -154,12 +158,12 @@ def _parse_json(name: str, text: str, first_line: int = 1) -> Any:
 
 
 def _is_row(item: Any) -> bool:
-    """An object, or spaCy's pair of a text and its annotations."""
+    """Return whether an item is an object, or spaCy's pair of a text and its annotations."""
     return isinstance(item[-1] if isinstance(item, list) and len(item) == 2 else item, dict)
 
 
 def _json_rows(name: str, document: Any) -> list[Any]:
-    """A list of rows, such a list under one key, or an object of columns as pandas writes it."""
+    """Extract the rows from a list, a list under one key, or pandas's object of columns."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     document = document.get("rasa_nlu_data", document)

@@ -37,7 +37,7 @@ SHEET_DAY_OF_1970 = 25_569
 
 
 def split_columns(table: Table, reading: ReadContext) -> list[Column]:
-    """Those that are known before the texts and the labels are, and so can be neither."""
+    """Find the columns that decide the split: groups, a time, and train/validation/test marks."""
     settings = reading.settings
     schema = reading.schema
 
@@ -65,6 +65,7 @@ def split_columns(table: Table, reading: ReadContext) -> list[Column]:
 
 
 def _marks_splits(table: Table, column: str, is_strict: bool) -> bool:
+    """Return whether a column says train, dev or test. With `is_strict`, raise on other values."""
     if not any(
         cell_text(cell).strip().casefold() in SPLIT_NAMES
         for cell in evenly_spaced(table.cells(column))
@@ -83,7 +84,7 @@ def _marks_splits(table: Table, column: str, is_strict: bool) -> bool:
 
 
 def with_row_info(rows: Examples, table: Table, dialect: Dialect, schema: Schema) -> Examples:
-    """With what the columns that split them say. The table has a row for each."""
+    """Attach each row's groups, time and split from the table, which has the same rows."""
     if groups := [_ids(table, name) for name in schema.names("group")]:
         rows = rows.with_info("groups", zip(*groups, strict=True))
     for column in schema.with_role("time"):
@@ -95,14 +96,14 @@ def with_row_info(rows: Examples, table: Table, dialect: Dialect, schema: Schema
 
 
 def _ids(table: Table, column: str) -> list[str | None]:
-    """7 and 7.0 are one id."""
+    """Return a column's cells as normalized ids, so that 7 and 7.0 are equal."""
     cells = list(map(cell_text, table.cells(column)))
     keys = {cell: label_key(cell) or None for cell in set(cells)}
     return [keys[cell] for cell in cells]
 
 
 def _times(table: Table, column: Column, dialect: Dialect) -> list[float | None]:
-    """Dates become seconds since 1970. A column of other numbers, such as years, stays as it is."""
+    """Parse a time column: dates to seconds since 1970, and other numbers as they are."""
 
     def time_in(cell: Any) -> float | None:
         date = parse_date(cell, dialect.date_orders.get(column.key))
@@ -130,7 +131,7 @@ def _times(table: Table, column: Column, dialect: Dialect) -> list[float | None]
 def detect_group_columns(
     table: Table, candidates: Sequence[str], labels: list[Any] | None
 ) -> list[Column]:
-    """Those that are named as ids, and whose cells bear that out."""
+    """Choose group columns automatically: those named as ids, whose cells repeat as groups do."""
     named = {name: _ids(table, name) for name in candidates if names_a_source(name)}
     all_ids = list(named.values())
     named = {name: ids for name, ids in named.items() if _repeat_as_groups_do(ids)}
@@ -155,7 +156,7 @@ def _repeat_as_groups_do(ids: list[str | None]) -> bool:
 
 
 def _encodes_label(ids: list[str | None], classes: list[str]) -> bool:
-    """Then holding one id out would take a whole class away."""
+    """Return whether the ids encode the label, so that holding one out would remove a class."""
     ids_of_class: dict[str, Counter[str | None]] = defaultdict(Counter)
     for key, name in zip(ids, classes, strict=True):
         ids_of_class[name][key] += 1
@@ -167,7 +168,7 @@ def _encodes_label(ids: list[str | None], classes: list[str]) -> bool:
 
 
 def _is_a_counter(ids: list[str | None], all_ids: list[list[str | None]]) -> bool:
-    """One that starts again and again, as the turns of dialogues do.
+    """Return whether the ids are a counter that keeps restarting, as a dialogue's turns are.
 
     If it always runs equally far, it may be ids that take turns. It is then a counter only if
     another id changes just where it starts again.
@@ -185,7 +186,7 @@ def _is_a_counter(ids: list[str | None], all_ids: list[list[str | None]]) -> boo
 
 
 def input_columns(table: Table, unused: Sequence[str], settings: DataConfig) -> list[Column]:
-    """Those of `data.columns`."""
+    """Return the tabular input columns of `data.columns`, each with its inferred kind and unit."""
     if settings.wants_all_columns:
         chosen = [name for name in unused if _is_informative(table, name)]
     else:
@@ -205,6 +206,7 @@ def _filled_sample(table: Table, column: str) -> Sequence[str]:
 
 
 def _kind_of(table: Table, column: str) -> str:
+    """Infer whether a column holds dates, numbers or categories."""
     cells = _filled_sample(table, column)
     unit = usual_unit(cells)
     dates = [cell for cell in cells if dates_by_order(cell)]
@@ -218,7 +220,7 @@ def _kind_of(table: Table, column: str) -> str:
 
 
 def _is_informative(table: Table, column: str) -> bool:
-    """A row's id cannot, nor can a column that never varies."""
+    """Return whether a column could be a useful input: neither a row id nor a constant."""
     cells = [cell_text(cell).strip() for cell in table.cells(column)]
     distinct = set(cells)
     if len(distinct) < len(cells):

@@ -17,7 +17,7 @@ SUMMARY = Unusable.because("summing up the table")
 
 
 def _is_plain(amount: Amount) -> bool:
-    """A bare number, money or a percentage, as against "Topic 3"."""
+    """Return whether an amount is a bare number, money or a percentage, unlike "Topic 3"."""
     has_plain_unit = amount.unit in ("", "%") or CURRENCY.fullmatch(amount.unit)
     return bool(amount.by_mark and has_plain_unit)
 
@@ -32,7 +32,7 @@ def are_numbers(cells: Sequence[Any]) -> bool:
 
 
 def are_continuous(cells: Sequence[Any]) -> bool:
-    """Whether they are amounts, and not classes with numbers for names, as 3 and 2.1 may be."""
+    """Return whether the cells are quantities, and not classes with numeric names such as 2.1."""
     amounts = {text: parse_amount(text) for text in set(_filled(cells))}
     others = [text for text, amount in amounts.items() if not _is_plain(amount)]
     # "n/a" is a missing number, but "1,5,7" is a list of labels and "2.1.3" a section.
@@ -49,7 +49,7 @@ def are_continuous(cells: Sequence[Any]) -> bool:
 
 
 def usual_unit(cells: Sequence[Any]) -> str:
-    """The commonest, if it is money or a percentage, or stands in a good part of the cells."""
+    """Return the commonest unit, if it is money, a percentage or in many cells, or ""."""
     amounts = [amount for cell in cells if (amount := parse_amount(lone_value(cell))).by_mark]
     units = Counter(amount.unit for amount in amounts if amount.unit)
     for unit, count in units.most_common(1):
@@ -59,6 +59,7 @@ def usual_unit(cells: Sequence[Any]) -> str:
 
 
 def check_not_label_pairs(source: str, cells: Sequence[Any]) -> None:
+    """Raise if cells such as "1,3" could be two labels as well as one decimal number."""
     pairs = [re.fullmatch(r"(\d+),(0|[1-9]\d*)", text) for text in _filled(cells) if "," in text]
     rising = [pair for pair in pairs if pair and int(pair[1]) < int(pair[2])]
     if pairs and len(rising) == len(pairs) and {pair[2] for pair in rising} != {"5"}:
@@ -79,6 +80,7 @@ def several_numbers_error(source: str, example: Sequence[Any]) -> RnnError:
 def parse_ratings(
     table: Table, column: Column, texts: Sequence[str], dialect: Dialect
 ) -> list[float | Unusable]:
+    """Parse each row's label as a number, marking other cells and summary rows as unusable."""
     cells = list(map(lone_value, table.cells(column.name)))
     amounts = list(map(parse_amount, cells))
     _check_one_each(table.name, cells, amounts)
@@ -109,6 +111,7 @@ def parse_ratings(
 
 
 def _check_one_each(source: str, cells: Sequence[Any], amounts: Sequence[Amount]) -> None:
+    """Raise if a cell holds several numbers, or if the labels mix units."""
     for cell in cells:
         if isinstance(cell, list) and cell[1:]:
             raise several_numbers_error(source, cell)

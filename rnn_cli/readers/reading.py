@@ -14,7 +14,10 @@ from rnn_cli.readers.sources import read_parallel
 
 
 def load_splits(reading: ReadContext, in_memory: dict[str, Any] | None = None) -> DatasetSplits:
-    """Read and split. A source of None in `in_memory` stands for having only class names."""
+    """Read the labelled data, and split it into training, validation and test rows.
+
+    A source of None in `in_memory` means that there are only class names.
+    """
 
     def load(settings: DataConfig, max_rows: int | None) -> Any:
         trial = replace(reading, settings=settings, max_rows=max_rows)
@@ -35,7 +38,7 @@ def load_splits(reading: ReadContext, in_memory: dict[str, Any] | None = None) -
 
 
 def read_sources(reading: ReadContext, in_memory: dict[str, Any] | None = None) -> Dataset:
-    """The training source, with the other sources that are named beside it.
+    """Read the training source, and any extra, validation and test sources, into one `Dataset`.
 
     `in_memory` stands in for those of `source`, `validation` and `test` that it has.
     """

@@ -53,7 +53,7 @@ class ColumnParses:
         return [form for form in forms if not self.cells_not_fitting(form)]
 
     def better_format(self, usual: str, forms: tuple[str, ...]) -> str | None:
-        """Another way that fits every cell, if more than a slip speaks against the usual one."""
+        """Return another format that fits every cell, if more than a typo breaks the usual one."""
         telling = self.cells_not_fitting(usual)
         rows_telling = sum(self.counts[cell] for cell in telling)
         rows_ambiguous = sum(self.counts[cell] for cell in self.ambiguous)
@@ -65,7 +65,7 @@ class ColumnParses:
 def sniff_cells(
     table: Table, schema: Schema, settings: DataConfig, default: Dialect | None
 ) -> Dialect:
-    """The table's dialect, with its decimal marks and its orders of dates.
+    """Return the table's dialect, with each column's decimal mark or date order.
 
     `default` is the training file's, or None if this is that file.
     """
@@ -95,7 +95,7 @@ def sniff_cells(
 
 
 def lone_value(cell: Any) -> Any:
-    """A number may stand alone in a list, or as Label Studio writes a rating."""
+    """Unwrap a number that stands alone in a list, or in Label Studio's rating object."""
     match parse_printed(cell):
         case [{"rating": number}] | [{"number": number}] | [number]:
             return number
@@ -110,7 +110,7 @@ def _numbers_by_mark(cell: str) -> Mapping[str, float]:
 def _carried_over(
     columns: list[ColumnParses], trained: Mapping[str, str], forms: tuple[str, ...], setting: str
 ) -> dict[str, str]:
-    """For each column that the training file has settled."""
+    """Return the training file's format for each column, unless this file clearly has another."""
     columns = [parses for parses in columns if parses.column.key in trained]
     changes = {
         parses.column.key: parses.better_format(trained[parses.column.key], forms)
@@ -144,6 +144,7 @@ def _carried_over(
 def _decimal_marks(
     columns: list[ColumnParses], setting: str | None, trained: Mapping[str, str]
 ) -> dict[str, str]:
+    """Choose each numeric column's decimal mark. Raise if a label's is ambiguous."""
     if setting:
         return {parses.column.key: setting for parses in columns}
     marks = _carried_over(columns, trained, MARKS, "data.decimal_mark")
@@ -164,7 +165,7 @@ def _decimal_marks(
 
 
 def _shown_mark(parses: ColumnParses) -> str | None:
-    """The one that more cells need, unless those are so few that they may be slips."""
+    """Return the decimal mark that more cells need, or None if those may be mere typos."""
     mark, other = sorted(MARKS, key=lambda mark: len(parses.cells_not_fitting(mark)))
     lead = len(parses.cells_not_fitting(other)) - len(parses.cells_not_fitting(mark))
     ambiguous = len(parses.ambiguous)
@@ -180,14 +181,14 @@ def _hundreds(parses: ColumnParses) -> list[float]:
 
 
 def _has_dots_for_thousands(parses: ColumnParses) -> bool:
-    """Beside 850, the dot of 2.500 marks thousands: as decimals they would be 850.000 or 2.5."""
+    """Return whether dots mark thousands, as in 2.500 beside 850, and not decimals."""
     dotted = [digits for cell in parses.ambiguous if "." in (digits := parse_amount(cell).digits)]
     keeps_zeros = any(digits.endswith("0") for digits in dotted)
     return bool(_hundreds(parses)) and (keeps_zeros or len(dotted) >= MANY_WITH_DOTS)
 
 
 def _raise_if_ambiguous(parses: ColumnParses) -> None:
-    """1,234 goes either way. So does 1.250 beside 975: is it a little more, or far less?"""
+    """Raise if a column's numbers can be read in two ways, as 1,234 can, or 1.250 beside 975."""
     with_comma = [cell for cell in parses.ambiguous if "," in cell]
     largest = max(_hundreds(parses), default=0)
     are_small = largest and all(
@@ -213,6 +214,7 @@ def _date_orders(
     trained: Mapping[str, str],
     is_training: bool,
 ) -> dict[str, str]:
+    """Choose each date column's order of day, month and year. Raise if that is ambiguous."""
     allowed = {None: ORDERS, True: ("dmy",), False: ("mdy", "ymd")}[day_first]
     orders = _carried_over(columns, trained, ORDERS, "data.day_first") if day_first is None else {}
     in_file = {fitting[0] for parses in columns if len(fitting := parses.fitting(ORDERS)) == 1}
@@ -241,7 +243,7 @@ def _date_orders(
 
 
 def _refuse_days_without_a_year(parses: ColumnParses) -> None:
-    """Jan-21 and 01/21 are months of 2021, unless their numbers are as many as a month's days."""
+    """Raise if cells such as Jan-21 look more like days of a month than like months of a year."""
     short = (re.fullmatch(r"\w+[-/](\d\d)", cell) for cell in parses.by_cell)
     numbers = {match[1] for match in short if match and not match[0][:4].isdecimal()}
     if len(numbers) > MAX_YEARS and max(numbers) <= "31":
@@ -252,6 +254,7 @@ def _refuse_days_without_a_year(parses: ColumnParses) -> None:
 
 
 def _date_order_error(parses: ColumnParses, fitting: list[str]) -> DataSettingsError:
+    """Build the error that asks whether a column's dates begin with the day."""
     example = parses.ambiguous[0]
     by_setting = {order == "dmy": order for order in reversed(fitting)}
     choices = [

@@ -27,6 +27,7 @@ Part = TypeVar("Part")
 
 
 def read_source(source: Any, reading: ReadContext) -> Dataset:
+    """Read IMDB, a file, a folder or in-memory data into a `Dataset`."""
     if not isinstance(source, str | os.PathLike):
         return _in_memory(source, reading)
     if source in ("imdb", "imdb-train-half"):
@@ -48,7 +49,7 @@ def read_source(source: Any, reading: ReadContext) -> Dataset:
 
 
 def read_parallel(source: Any, other: Any, reading: ReadContext) -> Dataset | None:
-    """Two files of plain lines, of which the first has the sources and the other their targets."""
+    """Read two files of plain lines as sources and targets, or return None if they are not such."""
     if not all(isinstance(each, str | os.PathLike) for each in (source, other)):
         return None
     paths = [user_path(source), user_path(other)]
@@ -67,7 +68,7 @@ def join_splits(
     read: Callable[[Part, ReadContext], Dataset],
     reading: ReadContext,
 ) -> Dataset:
-    """Training, validation and test parts, known by their names."""
+    """Read sources named train, validation and test into one `Dataset`."""
     by_role = {
         SPLIT_NAMES[key.lower()]: split
         for key, split in splits.items()
@@ -95,7 +96,7 @@ def _in_memory(data: Any, reading: ReadContext) -> Dataset:
 
 
 def _read(paths: Sequence[Path], reading: ReadContext) -> Dataset:
-    """One file, one folder, or the files that together are one part."""
+    """Read one file, one folder, or several files that together are one split."""
     if paths[1:]:
         return _read_together(paths[0].parent, paths, reading)
     if not paths[0].is_dir():
@@ -125,7 +126,7 @@ def _table_dataset(table: Table, reading: ReadContext) -> Dataset:
 
 
 def _check_spare_file(spare: Path, dataset: Dataset, reading: ReadContext) -> None:
-    """If a file beside the parts holds new rows like theirs, and no setting names it."""
+    """Raise if a file beside the splits has new labelled rows, and no setting says what for."""
     if any(spare.resolve() == user_path(path).resolve() for path in reading.settings.paths):
         return
     try:
@@ -146,6 +147,7 @@ def _check_spare_file(spare: Path, dataset: Dataset, reading: ReadContext) -> No
 
 
 def _read_together(root: Path, paths: Sequence[Path], reading: ReadContext) -> Dataset:
+    """Read several paths as one dataset: parallel files, shards, or one class each."""
     settings = reading.settings
     requested_layout = settings.format if settings.format in FOLDER_LAYOUTS else None
     sides = {} if requested_layout else folders.sides_of(paths)

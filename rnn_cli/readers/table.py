@@ -71,7 +71,7 @@ def evenly_spaced(items: Sequence[Any], max_count: int = SAMPLE_ROWS) -> Sequenc
 
 @lru_cache(maxsize=256)  # every row of a JSON file names its columns again
 def name_key(name: str) -> str:
-    """Equal for two spellings of one name."""
+    """Normalize a column name, ignoring case, spaces, underscores and hyphens."""
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
@@ -81,7 +81,7 @@ def column_called(columns: Sequence[str], name: str) -> str | None:
 
 
 def cell_text(value: Any) -> str:
-    """A cell as its writer saw it: a spreadsheet stores 1 as 1.0, and pandas nothing as NaN."""
+    """Return a cell as its writer saw it: 1.0 as "1", and NaN or None as ""."""
     if isinstance(value, str):
         return value
     if is_missing(value):
@@ -94,7 +94,7 @@ def cell_text(value: Any) -> str:
 
 
 def is_missing(value: Any) -> bool:
-    """None, NaN, or pandas's NA or NaT."""
+    """Return whether a value is None, NaN, or pandas's NA or NaT."""
     if isinstance(value, float):
         return math.isnan(value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
@@ -109,7 +109,7 @@ def is_list_of_strings(value: Any) -> TypeGuard[list[str]]:
 
 
 def parse_printed(cell: Any) -> Any:
-    """A list or an object that was printed into a cell is one again."""
+    """Parse a list or a dict that was printed into a cell. Any other cell is returned unchanged."""
     text = cell.strip() if isinstance(cell, str) else ""
     if not text.startswith(("[", "{")):
         return cell
@@ -125,7 +125,7 @@ def parse_printed(cell: Any) -> Any:
 
 
 def decode_bytes(value: Any) -> Any:
-    """Text that a table holds as bytes."""
+    """Decode a cell of UTF-8 bytes, or a list of them."""
     if isinstance(value, list):
         return list(map(decode_bytes, value))
     try:
@@ -135,7 +135,7 @@ def decode_bytes(value: Any) -> Any:
 
 
 def class_id_to_name(value: Any, names: list[str] | None) -> Any:
-    """A Hugging Face `ClassLabel` stores a number, and -1 for a row without a label."""
+    """Replace a Hugging Face `ClassLabel` id by its name. -1 marks an unannotated row."""
     if names and isinstance(value, list):
         return [class_id_to_name(item, names) for item in value]
     if not names or not isinstance(value, int) or value >= len(names):

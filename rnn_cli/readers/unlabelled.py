@@ -44,7 +44,10 @@ def read_inputs(
     dialect: Dialect = Dialect(),
     whole: bool = False,
 ) -> NewRows:
-    """`schema` and `dialect` are the run's. Unless it is to be read `whole`, the file streams."""
+    """Open an unlabelled file or pipe, and match its columns to a run's `schema` and `dialect`.
+
+    The rows stream, unless `whole` is set.
+    """
     from rnn_cli.readers.advice import muted_logging, read_with_checked_suggestions
     from rnn_cli.readers.columns import locate_inputs
     from rnn_cli.readers.formats import open_table, warn_of_idle_settings
@@ -80,17 +83,18 @@ def read_inputs(
 
 
 def read_unlabelled(settings: DataConfig, schema: Schema) -> list[str]:
-    """The texts of `data.unlabelled`."""
+    """Return the non-blank texts of the files in `data.unlabelled`."""
     texts_alone = replace(schema, columns=tuple(schema.with_role("text", "label")))
     texts: list[str] = []
     for name in settings.unlabelled:
-        reading = DataConfig(encoding=settings.encoding)
-        rows = read_inputs(user_path(name), reading, texts_alone, whole=True)
+        file_settings = DataConfig(encoding=settings.encoding)
+        rows = read_inputs(user_path(name), file_settings, texts_alone, whole=True)
         texts += filter(None, map(str.strip, rows.inputs().texts))
     return texts
 
 
 def _without_blank_end(rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield the rows, dropping only the blank ones at the end."""
     blanks: list[Row] = []
     for row in rows:
         blanks.append(row)
@@ -101,7 +105,7 @@ def _without_blank_end(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _noting_line_breaks(table: Table, rows: Iterator[Row], column: str) -> Iterator[Row]:
-    """With no labels, a line break in a text cannot be told from two stray quotes."""
+    """Yield the rows, then log any with line breaks, which may come from two stray quotes."""
     joined = []
     for row in rows:
         if table.dialect.quoting and "\n" in row.cells.get(column, ""):
@@ -121,7 +125,7 @@ def _noting_line_breaks(table: Table, rows: Iterator[Row], column: str) -> Itera
 def read_several(
     paths: Sequence[Path], settings: DataConfig, schema: Schema, dialect: Dialect, whole: bool
 ) -> list[NewRows]:
-    """Each text file in a folder is one document, and with `whole` so is each file."""
+    """Open several unlabelled paths. A folder's files, or any with `whole`, are documents."""
     sources = []
     for path in paths:
         if path.is_dir() or whole:
@@ -140,7 +144,7 @@ def _naming_its_file(source: NewRows, path: Path) -> NewRows:
 
 
 def _document(path: Path, settings: DataConfig) -> str:
-    """Its line ends stay, so that offsets index the file's own text."""
+    """Read a file as one text, keeping its line ends so that offsets index the file itself."""
     from rnn_cli.readers.formats import check_readable
 
     if path != STANDARD_INPUT:
@@ -150,6 +154,7 @@ def _document(path: Path, settings: DataConfig) -> str:
 
 
 def _text_files_in(folder: Path) -> list[Path]:
+    """List the text files below a folder, and warn about the others. Raise if there is none."""
     from rnn_cli.readers.folders import files_below
 
     files = files_below(folder)

@@ -31,6 +31,7 @@ _FILLED = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</c>)')
 
 
 def sheet_records(path: Path, wanted: str | None, limit: int) -> Iterator[Record]:
+    """Yield the rows of the wanted or only sheet, filling merged cells and marking broken ones."""
     check_size(path, limit)
     with open_decompressed(path) as stream:
         content = io.BytesIO(stream.read())
@@ -67,6 +68,7 @@ def _may_have_merged_cells(rows: list[list[Any]]) -> bool:
 
 
 def _candidates(path: Path, workbook: Any, wanted: str | None) -> list[str]:
+    """Return the name of the wanted sheet, or else those of all visible sheets."""
     sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     if wanted:
         if not (named := [each.name for each in sheets if name_key(each.name) == name_key(wanted)]):
@@ -85,7 +87,7 @@ def _which_sheet(path: Path, names: list[str]) -> DataSettingsError:
 
 
 def _sheet_sources(path: Path, content: io.BytesIO, limit: int) -> dict[str, bytes]:
-    """The XML of each sheet of an xlsx file; nothing for the other kinds."""
+    """Return each sheet's XML by name for an xlsx file, and {} for other formats."""
     if not zipfile.is_zipfile(content):
         return {}
     archive = zipfile.ZipFile(content)
@@ -104,6 +106,7 @@ def _sheet_sources(path: Path, content: io.BytesIO, limit: int) -> dict[str, byt
 
 
 def _check_extent(path: Path, source: bytes) -> None:
+    """Raise if the rectangle around a sheet's filled cells is too large to load."""
     cells = _FILLED.findall(source)
     last = max((letters for letters, _ in cells), key=lambda a: (len(a), a), default=b"A")
     if (_column(last) + 1) * (rows := max((int(row) for _, row in cells), default=0)) > MAX_CELLS:
@@ -114,6 +117,7 @@ def _check_extent(path: Path, source: bytes) -> None:
 
 
 def _mark_broken(rows: list[list[Any]], source: bytes) -> None:
+    """Mark error cells and formulas without a saved value as unusable, in place."""
     for letters, number, is_error in _BROKEN.findall(source):
         row = int(number) - 1
         column = _column(letters)

@@ -25,6 +25,7 @@ class WrittenSpan(NamedTuple):
 
 
 def has_offsets(cell: Any) -> bool:
+    """Return whether a cell holds spans with offsets, in any supported shape."""
     if isinstance(cell, dict) and isinstance(cell.get("entities"), list):
         return True
     if isinstance(cell, list) and cell and isinstance(cell[0], list):
@@ -38,6 +39,7 @@ def has_offsets(cell: Any) -> bool:
 
 
 def parse_spans(cell: Any) -> list[WrittenSpan]:
+    """Parse a cell's list or dict of spans. Raise `BadSpanError` for any other shape."""
     if isinstance(cell, dict) and isinstance(cell.get("entities"), list):
         cell = cell["entities"]
     try:
@@ -56,21 +58,21 @@ def parse_spans(cell: Any) -> list[WrittenSpan]:
 
 
 def _spans_in(item: Any) -> list[WrittenSpan]:
-    """One, unless it has several labels or places. Those that then overlap are refused later."""
+    """Parse one annotation into a span for each of its labels and locations."""
     if isinstance(item, list):
         return [WrittenSpan(int(item[0]), int(item[1]), str(item[2]).strip())]
     labels = _first_of(item, LABEL_KEYS)
     spans = []
-    for index in item.get("points", [item]):
-        has_pair = not any(key in index for key in START_KEYS)
+    for location in item.get("points", [item]):
+        has_pair = not any(key in location for key in START_KEYS)
         start, end = (
-            _first_of(index, PAIR_KEYS)
+            _first_of(location, PAIR_KEYS)
             if has_pair
-            else (_first_of(index, START_KEYS), _first_of(index, END_KEYS))
+            else (_first_of(location, START_KEYS), _first_of(location, END_KEYS))
         )
         for label in labels if isinstance(labels, list) else [labels]:
             spans.append(
-                WrittenSpan(int(start), int(end), type_with_role(label, item), index.get("text"))
+                WrittenSpan(int(start), int(end), type_with_role(label, item), location.get("text"))
             )
     return spans
 
@@ -80,7 +82,7 @@ def _first_of(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
 
 
 def markup_spans(text: str, cell: str) -> tuple[Spans, str | None]:
-    """A copy of the text with [marks](type) in it. Also returns any intent after it."""
+    """Parse a copy of the text with [marks](type) into its spans, and any intent after it."""
     cell = cell.strip()
     markup, mark, intent = cell.rpartition(INTENT_MARK)
     stripped = text.strip()
@@ -96,7 +98,7 @@ def markup_spans(text: str, cell: str) -> tuple[Spans, str | None]:
 
 
 def normalize_spans(text: str, spans: list[Span] | Spans) -> Spans:
-    """In order, each once, and without the spaces that a mouse takes in at either end."""
+    """Trim whitespace from spans, drop duplicates and sort them. Raise if two overlap."""
     trimmed = set()
     for start, end, label in spans:
         inside = text[start:end]

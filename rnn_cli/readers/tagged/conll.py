@@ -49,7 +49,7 @@ class ConllLayout:
 
 
 def is_conll(opening: Sequence[str], labelled: bool) -> bool:
-    """As against a table. It has no prose, and an empty line after every few rows."""
+    """Return whether a file's first lines are CoNLL: no prose, and a blank line every few rows."""
     if not (layout := _find_layout(opening, None)):
         return False
     rows = [row for row in _rows(opening) if len(row) == layout.width]
@@ -72,7 +72,10 @@ def is_conll(opening: Sequence[str], labelled: bool) -> bool:
 
 
 def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool) -> Table:
-    """`tag_column` is `data.label`: a number from 1, or one of CoNLL-U's names."""
+    """Read CoNLL lines into a table with one sentence per row.
+
+    `tag_column` is `data.label`: a number from 1, or one of CoNLL-U's names.
+    """
     sample = list(islice(lines, SAMPLE_LINES))
     if not (layout := _find_layout(sample, _column_number(name, tag_column))):
         raise RnnError(
@@ -116,7 +119,7 @@ def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool
 
 
 def _fields(line: str) -> list[str]:
-    """Only a tab or a plain space parts them, so an ideographic space is a token like any other."""
+    """Split a line at tabs or plain spaces, so that an ideographic space stays a token."""
     line = line.rstrip("\n")
     if "\t" in line.strip(" \t"):
         return [field.strip(" ") or " " for field in line.rstrip(" \t").split("\t")]
@@ -124,7 +127,7 @@ def _fields(line: str) -> list[str]:
 
 
 def _is_comment(line: str) -> bool:
-    """A comment, such as "# text = Hello", unlike the tokens in "# O" and "#1 B-RANK"."""
+    """Return whether a line is a comment, such as "# text = Hi", and no token, as in "# O"."""
     if not line.startswith("#"):
         return "-DOCSTART-" in line.upper()
     fields = _fields(line)
@@ -138,7 +141,7 @@ def _rows(lines: Iterable[str]) -> list[list[str]]:
 
 
 def _sentences(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[tuple[int, str]]]]:
-    """Each with the number of its first line."""
+    """Group lines into sentences, each with the number of its first line."""
     sentence: list[tuple[int, str]] = []
     for number, line in chain(lines, [(0, "")]):
         if line.strip(" \t\n"):
@@ -152,6 +155,7 @@ def _sentences(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[tup
 def _with_breaks(
     name: str, lines: Iterable[tuple[int, str]], layout: ConllLayout
 ) -> Iterator[tuple[int, str]]:
+    """Insert an empty line after each full stop, for a file that has no sentence breaks."""
     length = 0
     for number, line in lines:
         yield number, line
@@ -168,6 +172,7 @@ def _with_breaks(
 
 
 def _find_layout(lines: Sequence[str], tag: int | None) -> ConllLayout | None:
+    """Infer the number of columns, and which hold the token and the tag, or return None."""
     rows = _rows(lines)
     width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
     if width < 2 or count < MOSTLY * len(rows) - MAX_TITLE_LINES or (tag or 0) >= width:
@@ -193,6 +198,7 @@ def _find_layout(lines: Sequence[str], tag: int | None) -> ConllLayout | None:
 
 
 def _column_number(name: str, setting: Any) -> int | None:
+    """Convert `data.label`, a number from 1 or a CoNLL-U name, to a column index."""
     if setting is None:
         return None
     if str(setting).lower() in CONLLU_COLUMNS:
@@ -205,7 +211,7 @@ def _column_number(name: str, setting: Any) -> int | None:
 
 
 def _is_title(fields: list[str], layout: ConllLayout) -> bool:
-    """Or a header."""
+    """Return whether a line is a title or a header, and not a token with its tag."""
     if len(fields) != layout.width:
         return True
     tag = fields[layout.tag]
@@ -218,6 +224,7 @@ def _is_title(fields: list[str], layout: ConllLayout) -> bool:
 def _without_titles(
     name: str, lines: Iterator[tuple[int, str]], layout: ConllLayout
 ) -> Iterator[tuple[int, str]]:
+    """Skip the few title or header lines above the first token."""
     skipped = 0
     for number, line in lines:
         fields = _fields(line)
@@ -232,6 +239,7 @@ def _without_titles(
 def _token_and_tag(
     name: str, number: int, line: str, layout: ConllLayout
 ) -> tuple[str, str] | None:
+    """Parse a line into (token, tag), or None for a comment or a CoNLL-U multiword range."""
     if layout.is_conllu and line.startswith("#"):
         return None  # such as "# newpar", which elsewhere would be a token and its tag
     fields = _fields(line)

@@ -40,7 +40,7 @@ class WrittenRow:
     token_ranges: list[tuple[int, int]] | None = None  # character ranges, if the file lists them
 
     def locate(self, span: WrittenSpan, convention: str) -> Span | None:
-        """In code points. None if it does not lie in the text."""
+        """Convert a span's offsets to code points, or return None if it lies outside the text."""
         unit, _, inclusive = convention.partition("_")
         end = span.end + 1 if inclusive else span.end
         if not 0 <= span.start < end:
@@ -55,6 +55,7 @@ class WrittenRow:
         return Span(span.start, end, span.label) if end <= len(self.text) else None
 
     def fit(self, span: WrittenSpan, convention: str) -> int:
+        """Grade how well a span lies on word boundaries: MISFIT, UNUSUAL or NEAT."""
         if not (placed := self.locate(span, convention)):
             return MISFIT
         inside = self.text[placed.start : placed.end]
@@ -71,11 +72,12 @@ class WrittenRow:
         return NEAT if inside[0].isalnum() and inside[-1].isalnum() else UNUSUAL
 
     def cuts_a_name(self, span: WrittenSpan) -> bool:
-        """As the tokens "Ann" of "Ann Lee" would."""
+        """Return whether a token span ends between two capitalized words, as "Ann" in "Ann Lee"."""
         words = [self.text[slice(*index)] for index in self._tokens[span.end - 1 : span.end + 1]]
         return len(words) == 2 and all(map(str.istitle, words))
 
     def read(self, convention: str) -> Spans:
+        """Return the row's spans in code points. Raise if one misses the text or its own quote."""
         spans = []
         for span in self.spans:
             offsets = f"offsets {span.start} to {span.end}"
@@ -104,7 +106,7 @@ class WrittenRow:
 
     @cached_property
     def _by_utf16(self) -> dict[int, int]:
-        """A browser counts an emoji as two. Empty if the text has no such character."""
+        """Map UTF-16 offsets to code points. It is empty if the text has no emoji or the like."""
         if max(self.text, default="") <= "\uffff":
             return {}
         units = accumulate((2 if character > "\uffff" else 1 for character in self.text), initial=0)
@@ -112,7 +114,10 @@ class WrittenRow:
 
 
 def infer_offset_convention(source: str, rows: Sequence[WrittenRow], earlier: str | None) -> str:
-    """The `known` one is an earlier file's, and settles what this one leaves open."""
+    """Infer whether offsets count characters, UTF-16 units or tokens, and include their end.
+
+    `earlier` is an earlier file's convention, and settles what this one leaves open.
+    """
     rows = [row for row in rows if row.spans]
     rare = [row for row in rows if max(row.text, default="") > "\uffff"]  # only these tell UTF-16
     sample = [*rows[:: len(rows) // SAMPLE + 1], *(rare[:SAMPLE] if len(rows) >= SAMPLE else ())]
@@ -159,7 +164,7 @@ def infer_offset_convention(source: str, rows: Sequence[WrittenRow], earlier: st
 
 
 def _are_whole_names(spans: Sequence[tuple[WrittenRow, WrittenSpan]]) -> bool:
-    """With ends that are not inclusive. If they were, no entity would be one word long."""
+    """Return whether the spans are whole entities with exclusive ends, some of a single word."""
     has_single_words = any(span.end == span.start + 1 for _, span in spans)
     return has_single_words and sum(row.cuts_a_name(span) for row, span in spans) < len(spans) / 2
 

@@ -25,6 +25,7 @@ def is_rasa(opening: Sequence[str]) -> bool:
 
 
 def rasa_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
+    """Read Rasa's examples into a table of texts, intents and entities."""
     content = list(lines)
     is_yaml = any(line.startswith("nlu:") for line in content)
     with wrap_parse_errors(name, "Rasa's YAML"):
@@ -51,13 +52,13 @@ def rasa_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
 
 
 def _in_yaml(content: str) -> Iterator[Example]:
-    """From YAML's nodes, which know their lines and construct nothing."""
+    """Yield the examples from YAML's nodes, which know their lines and construct no object."""
     for block in _mapping(yaml.compose(content, Loader=yaml.BaseLoader))["nlu"].value:
-        token_indices = _mapping(block)
-        if not {"intent", "examples"} <= token_indices.keys():
+        fields = _mapping(block)
+        if not {"intent", "examples"} <= fields.keys():
             continue
-        intent = token_indices["intent"].value
-        examples = token_indices["examples"]
+        intent = fields["intent"].value
+        examples = fields["examples"]
         if isinstance(examples, yaml.ScalarNode):
             numbered = enumerate(examples.value.split("\n"), examples.start_mark.line + 2)
             yield from ((n, intent, m[1]) for n, line in numbered if (m := _EXAMPLE.match(line)))

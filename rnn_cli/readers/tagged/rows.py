@@ -61,6 +61,7 @@ ParsedRow = Tagged | WrittenRow | TokenTags | Unusable | BadSpanError
 
 
 def tagged_columns(table: Table, spans: SpanColumns, reading: ReadContext) -> list[Column]:
+    """Return the text, spans and intent columns of a table with spans."""
     settings = reading.settings
     if spans.kind == "in the text" or (spans.tokens and not spans.has_own_text):
         text = spans.tokens or spans.spans
@@ -91,7 +92,7 @@ def tagged_columns(table: Table, spans: SpanColumns, reading: ReadContext) -> li
 def parse_tagged_rows(
     table: Table, schema: Schema, columns: SpanColumns, reading: ReadContext
 ) -> tuple[list[str], list[Any], str | None]:
-    """Each row's text, its spans with its intent or why it is `Unusable`, and `data.offsets`."""
+    """Return the texts, each row's (spans, intent) or why it is `Unusable`, and `data.offsets`."""
     settings = reading.settings
     rows = list(table.rows)
     parsed = _parse_rows(table, rows, schema.names("text")[0], columns)
@@ -146,6 +147,7 @@ def _intent(row: Row, columns: list[str], spans_column: str) -> str | None:
 def _parse_rows(
     table: Table, rows: list[Row], text_column: str, columns: SpanColumns
 ) -> list[ParsedRow]:
+    """Parse each row's spans as written, returning any error or `Unusable` in the row's place."""
     is_prodigy = "answer" in table.columns and columns.spans == "spans"
     blank: Unusable | None = None  # what a blank cell means, if not that there is no entity
     if annotation_tools.is_pick_file(table.columns):
@@ -169,6 +171,7 @@ def _parse_rows(
 def _parse_row(
     row: Row, text_column: str, columns: SpanColumns, blank: Unusable | None
 ) -> ParsedRow:
+    """Parse one row's spans as written: inline markup, tags per token, or offsets."""
     cell = row.cells.get(columns.spans)
     words = row.cells.get(text_column)
     for value in (cell, words):
@@ -192,7 +195,7 @@ def _parse_row(
 
 
 def _token_ranges(text: str, tokens: list[str]) -> list[tuple[int, int]]:
-    """Empty if these are not the text's tokens."""
+    """Return each token's character range in the text, or [] if a token is not in it."""
     indices = []
     end = 0
     for token in tokens:
@@ -204,6 +207,7 @@ def _token_ranges(text: str, tokens: list[str]) -> list[tuple[int, int]]:
 
 
 def _token_tags(words: Any, tags: list[Any], is_token_list: bool) -> TokenTags | Unusable:
+    """Pair a row's tokens with its tags. Raise if their counts differ, or the tags are numbers."""
     tokens = cell_text(words).replace("\x02", " ").split()
     if is_token_list:
         tokens = [cell_text(token) for token in as_list(words)]
@@ -224,6 +228,7 @@ def _token_tags(words: Any, tags: list[Any], is_token_list: bool) -> TokenTags |
 def _resolve(
     parsed: ParsedRow, convention: str, scheme: dict[str, str | None]
 ) -> Tagged | Unusable:
+    """Convert a parsed row to character spans, given the offset convention and tag scheme."""
     if isinstance(parsed, BadSpanError):
         raise parsed
     if isinstance(parsed, WrittenRow):
@@ -238,7 +243,7 @@ def _resolve(
 
 
 def _check_whole(table: Table, kept: list[Tagged]) -> None:
-    """Prodigy's ner.teach asks about one span at a time, and says nothing of the other words."""
+    """Raise if each row judges only one of a text's spans, as Prodigy's ner.teach exports do."""
     spans_by_text = defaultdict(list)
     for tagged in kept:
         spans_by_text[tagged.text].append(tagged.spans)
@@ -261,7 +266,7 @@ def _check_whole(table: Table, kept: list[Tagged]) -> None:
 
 
 def _unreached(kept: dict[int, Tagged]) -> list[int]:
-    """An annotation tool exports the rows that nobody has reached as having no spans."""
+    """Return the longest run of rows without spans, if it is so long that it is unannotated."""
     runs = groupby(kept, lambda index: bool(kept[index].spans or kept[index].intent))
     empty_runs = [list(run) for is_annotated, run in runs if not is_annotated]
     longest = max(empty_runs, key=len, default=[])

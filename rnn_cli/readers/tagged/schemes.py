@@ -23,7 +23,7 @@ MIN_OUTSIDE = 0.25  # of bare tags, for O to mean outside and not a part of spee
 
 
 def normalize_tags(source: str, tags: Counter[str]) -> dict[str, str | None]:
-    """Each tag as O or with a prefix. None is a token that was not annotated, as spaCy's "-"."""
+    """Map each of a file's tags to O or a prefixed tag, or to None for an unannotated token."""
     has_outside = any(tag in tags for tag in OUTSIDE)
     plain: dict[str, str | None] = dict.fromkeys(NO_VALUE, None if has_outside else "O")
     plain |= dict.fromkeys(OUTSIDE, "O")
@@ -55,7 +55,7 @@ def _refuse_any(source: str, odd: list[str], example: str) -> None:
 
 
 def _pattern_of(inside: Counter[str]) -> re.Pattern[str] | None:
-    """The one that most of these tags follow."""
+    """Return the scheme's pattern that most of these tags match, or None."""
     if inside.keys() & {"B", "I"} and inside.keys() <= {*"BIESMLU"}:
         return _TYPELESS
     for pattern in (_PREFIXED, _SUFFIXED):
@@ -68,7 +68,7 @@ def _pattern_of(inside: Counter[str]) -> re.Pattern[str] | None:
 
 
 def have_prefixes(tags: Iterable[str]) -> bool:
-    """Whether these say where each span begins, as B-PER does. A few odd ones change nothing."""
+    """Return whether nearly all tags mark a position in their span, as B-PER does."""
     inside = Counter(tag for tag in tags if tag not in (*OUTSIDE, *NO_VALUE))
     pattern = _pattern_of(inside)
     if not pattern:
@@ -79,7 +79,7 @@ def have_prefixes(tags: Iterable[str]) -> bool:
 
 
 def are_span_tags(tags: Sequence[str]) -> bool:
-    """The same, or they are bare types beside many an O."""
+    """Return whether the tags mark spans: with prefixes, or as bare types among many O tags."""
     outside = tags.count("O")
     names = {*tags} - {"O"}
     are_bare = outside >= MIN_OUTSIDE * len(tags) and 0 < len(names) <= max(len(tags) / 10, 3)
@@ -87,7 +87,7 @@ def are_span_tags(tags: Sequence[str]) -> bool:
 
 
 def outer_entities(layers: Mapping[Column, Sequence[str]]) -> Column:
-    """Of several columns of tags: the one that covers most tokens, but not with phrases."""
+    """Choose the tag column that covers most tokens, preferring entities to phrase chunks."""
 
     def coverage(column: Column) -> tuple[bool, int]:
         inside = [tag for tag in layers[column] if tag not in (*OUTSIDE, *NO_VALUE)]

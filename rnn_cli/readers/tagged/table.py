@@ -26,7 +26,7 @@ class SpanColumns:
 
 
 def span_columns(table: Table, settings: DataConfig, label_kind: str | None) -> SpanColumns | None:
-    """None if the table has no spans, or if its labels are asked to be something else."""
+    """Find a table's span columns. Return None if it has none, or if another task is set."""
     if label_kind not in (None, "spans"):
         return None
     rows = list(table.rows)
@@ -58,6 +58,7 @@ def span_columns(table: Table, settings: DataConfig, label_kind: str | None) -> 
 def _columns_among(
     table: Table, rows: Sequence[Row], candidates: list[str], is_required: bool
 ) -> SpanColumns | None:
+    """Find the candidate column that holds offsets, tags per token or markup, or return None."""
 
     def filled(column: str) -> list[Any]:
         values = (row.cells.get(column) for row in rows)

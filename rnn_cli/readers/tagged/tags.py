@@ -13,7 +13,7 @@ _chinese = regex.compile(r"[\p{Han}\u3000-\u303f\uff00-\uffef]")
 
 
 def join_tokens(tokens: Sequence[str]) -> tuple[str, list[int]]:
-    """The tokens' text, and where each starts. Spaces part them, but no Chinese characters.
+    """Join tokens with spaces, except in Chinese, and return the text and each token's offset.
 
     In Chinese that is tagged character by character, digits and letters count as such characters.
     """
@@ -31,7 +31,7 @@ def join_tokens(tokens: Sequence[str]) -> tuple[str, list[int]]:
 
 
 def spans_of_tags(tokens: Sequence[str], starts: Sequence[int], tags: Sequence[str]) -> Spans:
-    """From O and prefixed tags, as conlleval reads them: an I- that continues nothing opens one."""
+    """Convert prefixed tags to spans, as conlleval does: an I- that continues nothing opens one."""
     spans: list[Span] = []
     is_open = False
     for token, start, tag in zip(tokens, starts, tags, strict=True):
@@ -45,6 +45,6 @@ def spans_of_tags(tokens: Sequence[str], starts: Sequence[int], tags: Sequence[s
 
 
 def are_tokens(cells: Sequence[str]) -> bool:
-    """As against sentences, which in Chinese have no spaces."""
+    """Return whether the cells are single tokens and not sentences, spaced or Chinese."""
     is_sentence = (" " in cell.strip() or len(_han.findall(cell)) > 6 for cell in cells)
     return sum(is_sentence) <= len(cells) / 10

@@ -25,7 +25,10 @@ MOSTLY = 0.9  # of a column's cells; a few odd ones do not change what it is
 
 
 def as_sentences(table: Table, settings: DataConfig) -> Table:
-    """Any other table comes back as it is. An empty row or a new id ends a sentence."""
+    """Regroup a table of one token per row into one sentence per row. Leave other tables alone.
+
+    An empty row or a new id ends a sentence.
+    """
     rows = list(table.rows)
     sample = [row for row in rows[:SAMPLE_ROWS] if not is_blank(row.cells.values())]
     cells = {
@@ -95,5 +98,5 @@ def as_sentences(table: Table, settings: DataConfig) -> Table:
 
 
 def _numbers_the_rows(ids: list[str]) -> bool:
-    """Through the file or through each sentence, where a sentence's id would repeat."""
+    """Return whether the ids change on nearly every row, and so cannot name sentences."""
     return sum(first != second for first, second in pairwise(ids)) >= MOSTLY * (len(ids) - 1)
