@@ -22,6 +22,7 @@ class Executor:
 
 @contextmanager
 def open_executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
+    """Yield an executor for trials: in this process, in local workers, or on a Dask scheduler."""
     if workers is None and scheduler is None:
         yield Executor(_run_here, lambda: 1)
         return
