@@ -1,4 +1,4 @@
-"""Test scores beside the rivals': accuracy.py DATA RUNS [TABLE [SEED]...]
+"""Test scores beside the baselines': accuracy.py DATA RUNS [TABLE [SEED]...]
 
 DATA holds the sets that docs/accuracy.md lists. The runs are kept in RUNS, where this and the other
 benchmarks find them again. TABLE is short, tagging, ratings, tables, large, imdb or
@@ -11,6 +11,7 @@ from pathlib import Path
 from harness import (
     SEEDS,
     all_sets,
+    baseline_command,
     labelled_sets,
     measure,
     one_for_each_core,
@@ -19,7 +20,6 @@ from harness import (
     print_header,
     print_row,
     rated_sets,
-    rival,
     table_sets,
     tagged_sets,
     trained,
@@ -35,14 +35,14 @@ FOR_LARGE = (
 SMALL = ("simple_rnn", "lstm", "gru", "bidirectional", "conv_rnn", "stacked_lstm", "char", "ngram")
 
 
-def linear_rivals(run: Path) -> list[str]:
+def linear_baselines(run: Path) -> list[str]:
     scores = rnn_cli.load(run).evaluate(baseline=True)
-    rivals = [scores[key] for key in ("encoder_baseline", "baseline") if key in scores]
-    return [percent([each["micro_f1"]]) for each in rivals]
+    baselines = [scores[key] for key in ("encoder_baseline", "baseline") if key in scores]
+    return [percent([each["micro_f1"]]) for each in baselines]
 
 
 def fast_text(*paths: object) -> str:
-    return percent([measure(rival("fast_text.py", *paths)).json["micro_f1"]])
+    return percent([measure(baseline_command("fast_text.py", *paths)).json["micro_f1"]])
 
 
 def test_scores(pool, sets: dict, runs: Path, seeds: list[int], configs: dict = CONFIGS) -> dict:
@@ -117,15 +117,15 @@ def short_texts(data: Path, runs: Path, seeds: list[int]) -> None:
     sets = labelled_sets(data)
     with one_for_each_core() as pool:
         tests = test_scores(pool, sets, runs, seeds)
-        rivals = {
+        baselines = {
             name: (
-                pool.submit(linear_rivals, runs / f"{name}-pretrained-{seeds[0]}"),
+                pool.submit(linear_baselines, runs / f"{name}-pretrained-{seeds[0]}"),
                 pool.submit(fast_text, *parts.values()),
             )
             for name, parts in sets.items()
         }
         print_header("Data", "`pretrained.yaml`", "No config", "Encoder + LR", "TF-IDF", "fastText")
-        for name, (linear, fast) in rivals.items():
+        for name, (linear, fast) in baselines.items():
             ours = (percent(test["micro_f1"] for test in tests[name, kind]) for kind in CONFIGS)
             print_row(name, *ours, *linear.result(), fast.result())
 
@@ -148,7 +148,7 @@ def imdb(data: Path, runs: Path, seeds: list[int]) -> None:
                 *(percent(j.result()[split]["accuracy"] for j in own_jobs) for split in splits),
             )
         print_header("TF-IDF", "fastText")
-        linear = pool.submit(linear_rivals, runs / f"imdb-{seeds[0]}")
+        linear = pool.submit(linear_baselines, runs / f"imdb-{seeds[0]}")
         fast = pool.submit(fast_text, "imdb")
         print_row(*linear.result(), fast.result())
 

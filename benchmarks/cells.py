@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from harness import measure, print_header, print_row, rival
+from harness import baseline_command, measure, print_header, print_row
 
 BATCH = 32
 STEPS = 64
@@ -65,11 +65,13 @@ def best_of(rounds: list[dict[str, float]]) -> dict[str, float]:
 
 
 def main() -> None:
-    print_header("Cores", "Cell", "Units", "PyTorch", "`rnn`", "Speed", "Share of a large product")
+    print_header(
+        "Cores", "Cell", "Units", "PyTorch", "`rnn`", "Speed", "Fraction of a large product"
+    )
     for cores in ("1", "2"):
         threads = dict.fromkeys(("RNN_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), cores)
         ours = [sys.executable, __file__, "own"]
-        peer = rival("pytorch_cells.py", BATCH, STEPS, INPUTS, *UNITS)
+        peer = baseline_command("pytorch_cells.py", BATCH, STEPS, INPUTS, *UNITS)
         rounds = [[measure(each, **threads).json for each in (ours, peer)] for _ in range(ROUNDS)]
         own, theirs = map(best_of, zip(*rounds, strict=True))
         peak = 2 * SQUARE**3 / own["product"] / 1e9

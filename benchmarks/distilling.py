@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 from harness import (
     SEEDS,
+    baseline_command,
     measure,
     one_for_each_core,
     percent,
     print_header,
     print_row,
-    rival,
     trained,
 )
 
@@ -77,7 +77,7 @@ def costs(data: Path, runs: Path) -> None:
         labelled, _, test = files(data, runs, name)
         for kind in ("pretrained", "pretrained-student", "fastText"):
             if kind == "fastText":
-                found = measure(rival("fast_text.py", labelled, test)).json
+                found = measure(baseline_command("fast_text.py", labelled, test)).json
             else:
                 model = rnn_cli.load(runs / f"{name}-{kind}-0")
                 found = (

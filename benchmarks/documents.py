@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from harness import SEEDS, corpus_of, percent, print_header, print_row, trained
+from harness import SEEDS, percent, print_header, print_row, splits_of, trained
 
 import rnn_cli
 
@@ -29,7 +29,7 @@ def joined(rows: list[dict], ending: str) -> dict:
 
 
 def main(data: Path, runs: Path) -> None:
-    splits = corpus_of(data / "mit-restaurant")
+    splits = splits_of(data / "mit-restaurant")
     train = splits.labelled.to_records()[:TRAINING_ROWS]
     test = splits.test.to_records()
     settings = {"data": train, "overrides": {"data.test_split": 0}}

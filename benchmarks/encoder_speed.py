@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import measure, percent, print_header, print_row, rival, rnn
+from harness import baseline_command, measure, percent, print_header, print_row, rnn
 
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.encoders.opening import open_encoder
@@ -55,7 +55,9 @@ def read(data: Path, scratch: Path) -> None:
         started = time.perf_counter()
         read_vectors(encoder, ids, cache=False)
         ours = len(ids.values) / (time.perf_counter() - started)
-        job = measure(rival("transformer.py", "read", name, layers, scratch / "texts.csv"))
+        job = measure(
+            baseline_command("transformer.py", "read", name, layers, scratch / "texts.csv")
+        )
         theirs = len(ids.values) / job.json["seconds"]
         operations = ours * layers * 2 * 12 * encoder.width**2  # of the dense layers alone
         speeds = f"{theirs:,.0f}", f"{ours:,.0f}", f"{ours / theirs:.2f}×"
@@ -66,7 +68,7 @@ def fine_tune(data: Path, scratch: Path) -> None:
     train, test = (data / "cr" / f"{part}.csv" for part in ("train", "test"))
     options = ("--data", train, "--test", test, "--out", scratch / "run", "--json")
     ours = measure(rnn("train", "--config", "large", *options), RNN_CACHE_DIR=str(scratch))
-    theirs = measure(rival("transformer.py", "fine-tune", BASE, train, test))
+    theirs = measure(baseline_command("transformer.py", "fine-tune", BASE, train, test))
     print_header("On CR", "Accuracy", "Whole job, s", "MB")
     jobs = {"`large.yaml`": (ours, ours.json["test"]), "Fine-tuning": (theirs, theirs.json)}
     for name, (job, scores) in jobs.items():

@@ -12,7 +12,7 @@ from statistics import fmean
 
 import numpy as np
 import pandas as pd
-from harness import measure, percent, print_header, print_row, rival, rnn, start_worker
+from harness import baseline_command, measure, percent, print_header, print_row, rnn, start_worker
 
 import rnn_cli
 from rnn_cli.data.inputs import Inputs
@@ -130,7 +130,7 @@ def setfit(data: Path, runs: Path, names: list[str]) -> None:
         with tempfile.TemporaryDirectory() as empty:
             options = ("--data", train, "--test", test, "--out", f"{empty}/run", "--json")
             ours = measure(rnn("train", "--config", "pretrained", *options), RNN_CACHE_DIR=empty)
-        theirs = measure(rival("set_fit.py", train, test))
+        theirs = measure(baseline_command("set_fit.py", train, test))
         return {
             "rnn": [ours.json["test"]["accuracy"], ours.seconds],
             "SetFit": [theirs.json["accuracy"], theirs.seconds],

@@ -17,7 +17,7 @@ from typing import Any
 from unittest.mock import patch
 
 SEEDS = (0, 1, 2)
-RIVALS = Path(__file__).parent / "rivals"
+BASELINES = Path(__file__).parent / "baselines"
 # A child's peak memory counts from its parent's, so a small process stands between the two.
 LAUNCHER = """
 import os, sys
@@ -64,9 +64,9 @@ def whole_job(out: Path, config: str | None, **parts: Any) -> Measured:
     return measure(rnn("train", *flags, "--out", out, "--json", **settings))
 
 
-def rival(script: str, *arguments: object) -> list[object]:
-    """RIVALS_PYTHON may name another environment's Python, since the rivals need much."""
-    return [os.environ.get("RIVALS_PYTHON", sys.executable), RIVALS / script, *arguments]
+def baseline_command(script: str, *arguments: object) -> list[object]:
+    """BASELINES_PYTHON may name another environment's Python, since the baselines need much."""
+    return [os.environ.get("BASELINES_PYTHON", sys.executable), BASELINES / script, *arguments]
 
 
 def new_folder(inside: Path) -> Path:
@@ -87,7 +87,7 @@ def percent(scores: Iterable[float]) -> str:
     return f"{sum(scores) / len(scores):.2f}{each}"
 
 
-def corpus_of(source: object) -> Any:
+def splits_of(source: object) -> Any:
     """The parts that `rnn train --data SOURCE` has."""
     from rnn_cli.config.schema import DataConfig
     from rnn_cli.readers.context import ReadContext
@@ -98,8 +98,8 @@ def corpus_of(source: object) -> Any:
 
 
 def write_imdb(folder: Path) -> Path:
-    """The very rows that `rnn` uses, as JSON Lines, so that no rival pays for unpacking them."""
-    splits = corpus_of("imdb")
+    """The very rows that `rnn` uses, as JSON Lines, so that no baseline pays for unpacking them."""
+    splits = splits_of("imdb")
     for name in ("train", "validation", "test"):
         rows = getattr(splits, name)
         with (folder / f"{name}.jsonl").open("w") as file:
@@ -121,7 +121,7 @@ def labelled_sets(data: Path) -> dict[str, dict[str, Path]]:
 def tagged_sets(data: Path) -> dict[str, dict[str, Path]]:
     names = ("mit-restaurant", "snips", "atis", "resume-zh", "cluener", "wnut17")
     sets = {name: {"data": data / name} for name in (*names, "ud-english-partut")}
-    # CLUENER's test labels are not public, so papers score its `dev` part.
+    # CLUENER's test labels are not public, so papers score its `dev` split.
     sets["cluener"] = {"data": data / "cluener/train.json", "test": data / "cluener/dev.json"}
     return sets
 

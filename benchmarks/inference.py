@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import Measured, measure, print_header, print_row, rival, rnn, write_imdb
+from harness import Measured, baseline_command, measure, print_header, print_row, rnn, write_imdb
 
 import rnn_cli
 
@@ -47,10 +47,10 @@ def processes(lstm: str, best: str, data: Path) -> None:
         )
 
     test = data / "test.jsonl"
-    unfused_model = measure(rival("keras_scoring.py", lstm, test))
+    stock_keras = measure(baseline_command("keras_scoring.py", lstm, test))
     row(
-        f"25,000 reviews, stock Keras (accuracy {unfused_model.json['accuracy']:.4f})",
-        unfused_model,
+        f"25,000 reviews, stock Keras (accuracy {stock_keras.json['accuracy']:.4f})",
+        stock_keras,
     )
     command = rnn("evaluate", "--run", lstm, "--data", test, "--json")
     ours = measure(command)

@@ -7,7 +7,15 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness import measure, print_header, print_row, rival, rnn, running_texts, whole_job
+from harness import (
+    baseline_command,
+    measure,
+    print_header,
+    print_row,
+    rnn,
+    running_texts,
+    whole_job,
+)
 
 import rnn_cli
 
@@ -44,7 +52,9 @@ def main(data: Path, runs: Path, wanted: list[str]) -> None:
         if name == "writing":
             writing(runs / "text-shakespeare")
         elif name == "pytorch":
-            job = measure(rival("pytorch_language_model.py", *sets["shakespeare"].values()))
+            job = measure(
+                baseline_command("pytorch_language_model.py", *sets["shakespeare"].values())
+            )
             costs = f"{job.seconds:.0f}", f"{job.megabytes:.0f}"
             print_row(
                 "shakespeare, PyTorch", job.json["epochs"], f"{job.json['loss']:.3f}", *costs, ""

@@ -8,7 +8,16 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from harness import Measured, measure, new_folder, print_header, print_row, rival, rnn, write_imdb
+from harness import (
+    Measured,
+    baseline_command,
+    measure,
+    new_folder,
+    print_header,
+    print_row,
+    rnn,
+    write_imdb,
+)
 
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.model_spec import CELLS
@@ -59,10 +68,10 @@ def compare(name: str, data: Path, passes: int) -> None:
 
     measure(ours(training__epochs=1, model__units=16))  # warms the caches
     commands = {
-        "plain Keras": [rival("plain_keras.py", *shape)],
+        "plain Keras": [baseline_command("plain_keras.py", *shape)],
         "`rnn`": [ours() for _ in range(FUSED_RUNS)],
-        "PyTorch": [rival("pytorch.py", *shape)],
-        "plain Keras, `jit_compile`": [rival("plain_keras.py", *shape, "jit")],
+        "PyTorch": [baseline_command("pytorch.py", *shape)],
+        "plain Keras, `jit_compile`": [baseline_command("plain_keras.py", *shape, "jit")],
     }
     if units > 16:  # minutes more, for a row that the small models already have
         del commands["plain Keras, `jit_compile`"]

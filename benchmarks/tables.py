@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 from harness import (
+    baseline_command,
     measure,
     new_folder,
     paired_sets,
     percent,
     print_header,
     print_row,
-    rival,
     table_sets,
     whole_job,
 )
@@ -42,7 +42,9 @@ def with_catboost(run: Path, scratch: Path) -> list[str]:
             is_category = column.kind == "category"
             frame[column.name] = [cell.written if is_category else cell.number for cell in cells]
         frame.to_parquet(scratch / f"{name}.parquet")
-    job = measure(rival("cat_boost.py", scratch / "train.parquet", scratch / "test.parquet"))
+    job = measure(
+        baseline_command("cat_boost.py", scratch / "train.parquet", scratch / "test.parquet")
+    )
     return [percent([job.json["score"]]), f"{job.seconds:.0f}"]
 
 

@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import RIVALS, measure, percent, print_header, print_row, rival, rnn
+from harness import BASELINES, baseline_command, measure, percent, print_header, print_row, rnn
 
 import rnn_cli
 
@@ -21,8 +21,8 @@ with tempfile.TemporaryDirectory() as out:
     speed = sum(len(text.split()) for text in texts) / (time.perf_counter() - started)
 print_row("`rnn`", percent([job.json["test"]["span_f1"]]), f"{job.seconds:.0f}", f"{speed:,.0f}")
 commands = {
-    "CRFsuite": [sys.executable, RIVALS / "taggers.py", "crfsuite", train, test],
-    "spaCy": rival("taggers.py", "spacy", train, test),
+    "CRFsuite": [sys.executable, BASELINES / "taggers.py", "crfsuite", train, test],
+    "spaCy": baseline_command("taggers.py", "spacy", train, test),
 }
 for name, command in commands.items():
     job = measure(command)

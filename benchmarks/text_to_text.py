@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from harness import measure, new_folder, print_header, print_row, rival, rnn, whole_job
+from harness import baseline_command, measure, new_folder, print_header, print_row, rnn, whole_job
 
 SETS = ("cmudict", "g2p-french", "inflection-german", "old-spelling-german", "pinyin", "tatoeba-zh")
 LONGER = {"training.epochs": 14}
@@ -29,7 +29,7 @@ def phonetisaurus(data: Path) -> None:
     print_header("Phonetisaurus", "Exact matches", "s")
     for name in SETS[:2]:
         files = (data / name / part for part in ("train.tsv", "test.tsv"))
-        job = measure(rival("phonetisaurus_job.py", *files))
+        job = measure(baseline_command("phonetisaurus_job.py", *files))
         print_row(name, f"{100 * job.json['accuracy']:.2f}", f"{job.seconds:.0f}")
 
 
@@ -38,7 +38,7 @@ def epoch(data: Path, runs: Path) -> None:
     theirs = []
     ours = []
     for _ in range(TURNS):
-        command = rival("pytorch_text_to_text.py", data / "cmudict/train.tsv", "muon")
+        command = baseline_command("pytorch_text_to_text.py", data / "cmudict/train.tsv", "muon")
         theirs.append(measure(command).json["seconds"])
         settings = {"training.epochs": 2}
         job = whole_job(new_folder(runs), None, data=data / "cmudict", overrides=settings)

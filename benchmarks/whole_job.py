@@ -10,7 +10,16 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from harness import Measured, corpus_of, measure, percent, print_header, print_row, rival, rnn
+from harness import (
+    Measured,
+    baseline_command,
+    measure,
+    percent,
+    print_header,
+    print_row,
+    rnn,
+    splits_of,
+)
 
 CONFIGS = ("fast", "lstm", "best")
 LINES = 1_000_000
@@ -18,7 +27,7 @@ WORDS_IN_A_LINE = 8
 
 
 def write_inputs(folder: Path) -> None:
-    imdb = corpus_of("imdb")
+    imdb = splits_of("imdb")
     for name, rows in (("train.csv", imdb.labelled), ("test.csv", imdb.test)):
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
             pairs = zip(rows.texts, (label for (label,) in rows.target.labels), strict=True)
@@ -36,7 +45,9 @@ def costs(runs: list[Measured]) -> list[str]:
 def training(folder: Path, rounds: int) -> None:
     train = folder / "train.csv"
     test = folder / "test.csv"
-    commands = {"fastText": rival("fast_text_job.py", train, test, folder / "fast-text.bin")}
+    commands = {
+        "fastText": baseline_command("fast_text_job.py", train, test, folder / "fast-text.bin")
+    }
     for config in CONFIGS:
         options = ("--config", config, "--data", train, "--test", test, "--json")
         commands[config] = rnn("train", *options, "--out", folder / config)
@@ -54,7 +65,11 @@ def prediction(folder: Path, rounds: int) -> None:
     out = folder / "out.csv"
     print_header("Predicting", "Model", "s", "MB")
     for file in (folder / "test.csv", folder / "lines.txt"):
-        commands = {"fastText": rival("fast_text_predict.py", folder / "fast-text.bin", file, out)}
+        commands = {
+            "fastText": baseline_command(
+                "fast_text_predict.py", folder / "fast-text.bin", file, out
+            )
+        }
         for config in CONFIGS:
             commands[config] = rnn(
                 "predict", file, "--run", folder / config, "--out", out, "--force"

@@ -1,4 +1,4 @@
-"""A rival's whole job on mit-restaurant: taggers.py spacy|crfsuite TRAIN TEST"""
+"""A baseline's whole job on mit-restaurant: taggers.py spacy|crfsuite TRAIN TEST"""
 
 import json
 import random
