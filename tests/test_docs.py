@@ -2,6 +2,7 @@
 
 import ast
 import os
+import pkgutil
 import re
 import shlex
 import shutil
@@ -135,3 +136,10 @@ def test_one_statement_does_one_thing():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
                 assert not isinstance(node.value, ast.Tuple), f"{path}, line {node.lineno}"
+
+
+def test_the_architecture_page_names_functions_that_exist():
+    named = re.findall(r"`([\w/]+)\.py:([\w.]+)`", text_of("architecture.md"))
+    assert len(named) > 10
+    for module, name in named:
+        assert pkgutil.resolve_name(f"rnn_cli.{module.replace('/', '.')}:{name}")
