@@ -33,6 +33,14 @@ Overrides = Mapping[str, Any] | None
 
 
 class Model(SavedPredictor):
+    """A trained model, as `rnn_cli.load` returns it.
+
+    Example:
+        >>> model = rnn_cli.load("runs/first")
+        >>> model.predict(["A wonderful film"])[0]["label"]
+        'pos'
+    """
+
     def evaluate(
         self,
         data: Any = None,
@@ -41,7 +49,20 @@ class Model(SavedPredictor):
         baseline: bool = False,
         precision: float | None = None,
     ) -> dict[str, Any]:
-        """What `rnn evaluate --json` prints: on `data`, or else on the run's own test set."""
+        """Score the model on labelled data, or on its own test set.
+
+        Args:
+            data: Labelled data, in any form that `train` takes. By default, the run's test set.
+            overrides: Settings for reading `data`, such as `{"data.label": "stars"}`.
+            baseline: Whether to fit and score simple baselines too.
+            precision: Also score the predictions that are confident enough for this precision.
+
+        Returns:
+            The metrics, as `rnn evaluate --json` prints them.
+
+        Example:
+            >>> model.evaluate("new-reviews.csv")["accuracy"]
+        """
         from rnn_cli.inference.evaluation import evaluate_run, load_evaluation_set, predict_examples
 
         if precision is not None:
@@ -51,13 +72,35 @@ class Model(SavedPredictor):
         return evaluate_run(self, scored, decoded, baseline, precision)
 
     def generate(self, prompt: str = "", **sampling: Any) -> str:
-        """What follows the prompt. It takes the options of `rnn generate`, as `top_p=0.9`."""
+        """Sample a continuation from a language model.
+
+        Args:
+            prompt: The text to continue.
+            **sampling: The options of `rnn generate`, such as `length`, `temperature` and `top_p`.
+
+        Returns:
+            The generated text, without the prompt.
+
+        Example:
+            >>> model.generate("ROMEO:", top_p=0.9)
+        """
         from rnn_cli.tasks.language_model.generation import Sampling, generate_text
 
         return "".join(generate_text(self.model, self.featurizer, prompt, Sampling(**sampling)))
 
     def pick(self, texts: Any, count: int) -> list[Prediction]:
-        """The texts most worth labelling, each with its `row`, counted from 1."""
+        """Choose the unlabelled texts to label next (active learning).
+
+        Args:
+            texts: Texts or a table, as `predict` takes them.
+            count: How many to choose.
+
+        Returns:
+            A prediction for each chosen text, with its `row` in `texts`, counted from 1.
+
+        Example:
+            >>> [chosen["text"] for chosen in model.pick(unlabelled_texts, 20)]
+        """
         from rnn_cli.inference.active_learning import pick
 
         chosen = pick(self, enumerate(self.to_inputs(texts).rows(), 1), count)
@@ -65,7 +108,17 @@ class Model(SavedPredictor):
         return [{"row": row} | each for (row, _), each in zip(chosen, predictions, strict=True)]
 
     def inspect(self, text: str | Mapping[str, Any] | Inputs) -> dict[str, Any]:
-        """What `rnn inspect --json` prints for one text, or one row. This loads TensorFlow."""
+        """Trace one text through the network. This loads TensorFlow.
+
+        Args:
+            text: A text, or a dict of named inputs.
+
+        Returns:
+            Each token's gates, states and gradient, as `rnn inspect --json` prints them.
+
+        Example:
+            >>> model.inspect("not a good film")["tokens"]
+        """
         from rnn_cli.workflows.inspection import encode_for_inspection, inspect_text
 
         row = self.to_inputs(text if isinstance(text, Inputs) else [text])
@@ -73,7 +126,14 @@ class Model(SavedPredictor):
         return inspect_text(self, self.keras_model(), row)
 
     def keras_model(self) -> "keras.Model":
-        """The trained network, which takes what `encode` gives. This loads TensorFlow."""
+        """Load the trained network. This loads TensorFlow.
+
+        Returns:
+            A Keras model, whose input is what `encode` returns.
+
+        Example:
+            >>> model.keras_model()(model.encode(["A wonderful film"]))
+        """
         from rnn_cli.model.loading import load_network
 
         with self.run.wrap_file_errors(KERAS):
@@ -89,7 +149,7 @@ class Model(SavedPredictor):
 
 
 class MultiTargetModel(MultiTargetPredictor[Model]):
-    """`targets` has each one's own `Model`."""
+    """A model of several targets. `targets` maps each name to its own `Model`."""
 
     def evaluate(
         self,
@@ -99,7 +159,20 @@ class MultiTargetModel(MultiTargetPredictor[Model]):
         baseline: bool = False,
         precision: float | None = None,
     ) -> dict[str, Any]:
-        """What `rnn evaluate --json` prints. A target is scored on the rows that have its label."""
+        """Score each target on the rows that have its label.
+
+        Args:
+            data: Labelled data, in any form that `train` takes. By default, the runs' test set.
+            overrides: Settings for reading `data`.
+            baseline: Whether to fit and score simple baselines too.
+            precision: Also score the predictions that are confident enough for this precision.
+
+        Returns:
+            A dict with each target's metrics under `targets`, and `all_right`.
+
+        Example:
+            >>> model.evaluate("new-tickets.csv")["targets"]["queue"]["accuracy"]
+        """
         from rnn_cli.inference.evaluation import evaluate_run, load_evaluation_set, predict_examples
 
         rows = {}
@@ -121,9 +194,17 @@ class MultiTargetModel(MultiTargetPredictor[Model]):
 
 
 def load(run: PathLike | Sequence[PathLike] | None = None) -> Any:
-    """The `Model` in a run folder; by default the newest finished one under ./runs.
+    """Load a trained model from its run folder.
 
-    A folder of runs, or a list of them, gives `MultiTargetModel`.
+    Args:
+        run: A run folder, a folder of runs, or a list of run folders. By default, the newest
+            finished run under ./runs.
+
+    Returns:
+        A `Model`, or for several runs a `MultiTargetModel`.
+
+    Example:
+        >>> rnn_cli.load("runs/first").predict(["A wonderful film"])
     """
     paths = [run] if isinstance(run, str | os.PathLike) else run or ()
     runs, agreement = find_runs(list(map(Path, paths)))
@@ -152,11 +233,28 @@ def train(
     callbacks: Sequence[Any] | None = None,
     _progress: "Progress | None" = None,
 ) -> dict[str, Any]:
-    """What `rnn train` does, with its options as arguments. Returns what `--json` prints.
+    """Train a model, score it, and save it in a run folder, as `rnn train` does.
 
-    `data`, `validation` and `test` are each a path, a DataFrame, a Hugging Face dataset, a list of
-    dicts or a pair of lists. `extra` are more labelled files. `classes` are names, or a file of
-    them, to start without labels. `callbacks` are Keras's.
+    Args:
+        config: A YAML file or a bundled config's name. By default, it is chosen from the data.
+        data: A path, a DataFrame, a Hugging Face dataset, a list of dicts, or `(texts, labels)`.
+        extra: More labelled files to train on.
+        validation: Validation data, in any form that `data` takes. By default, it is held out.
+        test: Test data, in any form that `data` takes. By default, it is held out.
+        unlabelled: Files of texts without labels.
+        overrides: Settings by dotted key, such as `{"model.cell": "gru"}`.
+        out: The run folder to create. By default, a new one under ./runs.
+        classes: Class names, or a file of them, to train without labels.
+        from_run: A run whose settings and rows to reuse, with `data` as more rows.
+        resume: An interrupted run to finish. It takes no other setting.
+        callbacks: Keras callbacks.
+
+    Returns:
+        What `rnn train --json` prints: the folder under `run`, and the scores under `test`.
+
+    Example:
+        >>> result = rnn_cli.train("lstm.yaml", data="reviews.csv")
+        >>> result["test"]["accuracy"]
     """
     from rnn_cli.training.progress import Progress
     from rnn_cli.workflows import targets, train, update
@@ -194,7 +292,20 @@ def distill(
     out: PathLike | None = None,
     _progress: "Progress | None" = None,
 ) -> dict[str, Any]:
-    """What `rnn distill` does: a small model learns from the one in `run`."""
+    """Train a small student model on a teacher's predictions, as `rnn distill` does.
+
+    Args:
+        run: The teacher's run folder. By default, the newest finished run under ./runs.
+        unlabelled: Files of texts for the teacher to pseudo-label.
+        overrides: The student's settings, by dotted key.
+        out: The run folder to create.
+
+    Returns:
+        What `train` returns, with the teacher's score and speed beside the student's.
+
+    Example:
+        >>> rnn_cli.distill("runs/large", unlabelled="texts.csv", out="runs/small")
+    """
     from rnn_cli.training.progress import Progress
     from rnn_cli.workflows.distill import student_request
     from rnn_cli.workflows.train import start
@@ -205,7 +316,19 @@ def distill(
 
 
 def compare(*runs: PathLike, data: Any = None, overrides: Overrides = None) -> dict[str, Any]:
-    """What `rnn compare --json` prints. With `data`, each run is scored on those rows."""
+    """Compare the metrics and settings of trained runs.
+
+    Args:
+        *runs: Run folders.
+        data: Labelled data to score every run on. Needs at least two runs.
+        overrides: Settings for reading `data`.
+
+    Returns:
+        A dict with `runs`, `same_data` and, given `data`, significance tests in `paired`.
+
+    Example:
+        >>> rnn_cli.compare("runs/lstm", "runs/gru", data="new-reviews.csv")["paired"]
+    """
     from rnn_cli.reporting.comparison import compare_runs
 
     return compare_runs(open_runs(list(map(Path, runs))), data, overrides or {})
@@ -219,7 +342,21 @@ def audit(
     run: PathLike | None = None,
     overrides: Overrides = None,
 ) -> dict[str, Any]:
-    """What `rnn audit --json` prints: the rows whose labels are probably wrong."""
+    """Find the rows whose labels are probably wrong, by cross-validation.
+
+    Args:
+        data: Labelled data, in any form that `train` takes.
+        config: The config to cross-validate. By default, it is chosen from the data.
+        extra: More labelled files.
+        run: A run whose settings to use and, without `data`, whose rows to check.
+        overrides: Settings by dotted key.
+
+    Returns:
+        What `rnn audit --json` prints, with the likeliest label errors first.
+
+    Example:
+        >>> rnn_cli.audit("reviews.csv")
+    """
     from rnn_cli.training.progress import Progress
     from rnn_cli.workflows.audit import audit_labels, audit_request
     from rnn_cli.workflows.configuring import Sources

@@ -76,13 +76,27 @@ class _Estimator(BaseEstimator):
 
 
 class RnnClassifier(ClassifierMixin, _Estimator):
-    """`X` holds texts. `y` has a label for each, or for multi-label data a row of 0s and 1s.
+    """A text classifier with scikit-learn's interface.
 
-    `config` and `overrides` are those of `rnn_cli.train`. In a search, `model__cell` stands for
-    the override `model.cell`.
+    Args:
+        config: A YAML file or a bundled config's name. By default, it is chosen from the data.
+        overrides: Settings by dotted key. In a grid search, `model__cell` sets `model.cell`.
+
+    Example:
+        >>> classifier = RnnClassifier().fit(texts, labels)
+        >>> classifier.predict(["A wonderful film"])
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train the model in memory.
+
+        Args:
+            X: Texts, or a table with a text column.
+            y: A label for each text or, for multi-label data, a row of 0s and 1s.
+
+        Returns:
+            The fitted estimator.
+        """
         self._reset()
         y = np.asarray(y.toarray() if hasattr(y, "toarray") else y, object)
         multi_label = y.ndim == 2 and y.shape[1] > 1
@@ -106,10 +120,25 @@ class RnnClassifier(ClassifierMixin, _Estimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """(texts, classes)"""
+        """Predict each class's probability.
+
+        Args:
+            X: Texts, or a table with the columns that `fit` had.
+
+        Returns:
+            An array of shape (texts, classes), in the order of `classes_`.
+        """
         return self._in_class_order(self._predict_decoded(X).probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict each text's class.
+
+        Args:
+            X: Texts, or a table with the columns that `fit` had.
+
+        Returns:
+            An array of labels or, for multi-label data, of 0s and 1s with shape (texts, classes).
+        """
         probabilities = self._predict_decoded(X).probabilities
         task: Any = self.predictor_.task
         decided = self._in_class_order(task.decide(probabilities))
@@ -128,9 +157,27 @@ class RnnClassifier(ClassifierMixin, _Estimator):
 
 
 class RnnRegressor(RegressorMixin, _Estimator):
-    """`X` holds texts, and `y` a number for each. The arguments are `RnnClassifier`'s."""
+    """A regressor on texts with scikit-learn's interface.
+
+    Args:
+        config: A YAML file or a bundled config's name. By default, it is chosen from the data.
+        overrides: Settings by dotted key. In a grid search, `model__cell` sets `model.cell`.
+
+    Example:
+        >>> regressor = RnnRegressor().fit(texts, ratings)
+        >>> regressor.predict(["A wonderful film"])
+    """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train the model in memory.
+
+        Args:
+            X: Texts, or a table with a text column.
+            y: A number for each text.
+
+        Returns:
+            The fitted estimator.
+        """
         self._reset()
         y = np.asarray(y, object)
         if y.shape[1:] not in ((), (1,)):
@@ -139,10 +186,25 @@ class RnnRegressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict each text's value.
+
+        Args:
+            X: Texts, or a table with the columns that `fit` had.
+
+        Returns:
+            An array of shape (texts,).
+        """
         return self._predict_decoded(X).value
 
     def predict_interval(self, X: Any) -> np.ndarray:
-        """(texts, [low, high]): ranges that hold nine in ten true values."""
+        """Predict intervals that hold nine in ten true values.
+
+        Args:
+            X: Texts, or a table with the columns that `fit` had.
+
+        Returns:
+            An array of shape (texts, [low, high]).
+        """
         decoded = self._predict_decoded(X)
         return np.column_stack([decoded.low, decoded.high])
 
