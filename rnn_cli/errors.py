@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 
 class RnnError(Exception):
-    """A problem that the user can mend. The message says where, what was found and what to do."""
+    """A problem that the user can fix. The message says where, what was found and what to do."""
 
 
 class RowError(RnnError):

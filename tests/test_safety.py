@@ -125,7 +125,7 @@ def test_prediction_works_in_parts_of_bounded_numbers(best_run, monkeypatch):
     expected = model.predict_decoded(Inputs.from_texts(texts))
     sizes = []
     network_for = model._network_for
-    monkeypatch.setattr(predictor, "PART_NUMBERS", 2_000)
+    monkeypatch.setattr(predictor, "FLOATS_PER_CHUNK", 2_000)
     monkeypatch.setattr(
         model,
         "_network_for",

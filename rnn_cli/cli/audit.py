@@ -23,7 +23,7 @@ OTHERS_SHOWN = 10
     multiple=True,
     help="The labelled texts to check. They are never changed. May be repeated.",
 )
-@options.run("Use this run's settings, and without --data, check the rows that it learnt.")
+@options.run("Use this run's settings, and without --data, check the rows that it was trained on.")
 @options.config("A YAML file or a bundled config.  [default: chosen from the data]")
 @options.overrides()
 @click.option(
@@ -142,4 +142,4 @@ def _print_findings(result: "Audit", out: Path | None) -> None:
         echo()
         echo("Classes that are hard to tell apart:")
         pairs = [(*p["classes"], f"{p['rows']:,}", f"{p['share']:.0%}") for p in confused]
-        print_table(("Class", "And", "Rows mixed up", "Share"), pairs[:OTHERS_SHOWN])
+        print_table(("Class", "And", "Rows mixed up", "Fraction"), pairs[:OTHERS_SHOWN])

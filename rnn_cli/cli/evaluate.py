@@ -32,7 +32,7 @@ def _parse_limits(
 @options.runs
 @options.data("Labelled texts to score on.  [default: the run's own test set]")
 @options.overrides("How to read the data, as in data.text=review.")
-@click.option("--baseline", is_flag=True, help="Also fit and score simple rivals.")
+@click.option("--baseline", is_flag=True, help="Also fit and score simple baselines.")
 @options.precision
 @click.option(
     "--fail-under",
@@ -61,7 +61,9 @@ def evaluate(
     if not arguments["precision"] and any(name in SELECTIVE_SCORES for name, _ in limits):
         raise click.UsageError("--fail-under precision and coverage need --precision.")
     model = api.load(runs)
-    formatters = {target: own.task.formatter for target, own in model.targets.items()}
+    formatters = {
+        target: target_metrics.task.formatter for target, target_metrics in model.targets.items()
+    }
     gates = [(*_find_metric(name, limit, formatters), limit) for name, limit in limits]
     metrics = model.evaluate(**arguments)
     by_target = metrics.get("targets", {"": metrics})
@@ -76,13 +78,13 @@ def evaluate(
     missed = False
     for score, targets, limit in gates:
         for target in targets:
-            own = by_target.get(target, metrics)
-            found = own | own.get("selective", {})
-            if score.signed_score(found) < score.signed_score({score.key: limit}):
+            target_metrics = by_target.get(target, metrics)
+            reported = target_metrics | target_metrics.get("selective", {})
+            if score.signed_score(reported) < score.signed_score({score.key: limit}):
                 missed = True
                 name = f"{score.key} of {target!r}" if target else score.key
                 side = "over" if score.is_error else "under"
-                echo(f"Failed: {name} is {score.format(found)}, {side} {limit:g}.", err=True)
+                echo(f"Failed: {name} is {score.format(reported)}, {side} {limit:g}.", err=True)
     if missed:
         raise click.exceptions.Exit(FAIL_UNDER_EXIT_CODE)
 
@@ -139,7 +141,7 @@ def _print_selective(selective: dict[str, Any], noun: str) -> None:
 
     def described(scores: dict[str, Any]) -> str:
         if scores["precision"] is None:
-            return "every answer is unsure"
+            return "every prediction is unsure"
         return (
             f"from confidence {scores['threshold']:.4f}, {scores['coverage']:.1%} of the {noun} "
             f"are sure, with precision {scores['precision']:.4f}"

@@ -34,7 +34,9 @@ def export(
     predictor = api.load(runs)
     files = export_model(predictor, out, min_confidence, precision)
     if as_json:
-        run = os.path.commonpath([own.run.path.absolute() for own in predictor.targets.values()])
+        run = os.path.commonpath(
+            [model.run.path.absolute() for model in predictor.targets.values()]
+        )
         if isinstance(predictor, api.Model):
             run = str(predictor.run.path)
         print_json({"run": run, "out": str(out), "files": files})

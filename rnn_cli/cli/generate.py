@@ -31,7 +31,7 @@ from rnn_cli.cli.terminal import print_json, printable_lines
     type=float,
     default=1.0,
     metavar="P",
-    help="Draw only from the likeliest tokens that make up this share, as 0.9.",
+    help="Draw only from the likeliest tokens that make up this fraction, as 0.9.",
 )
 @click.option("--seed", type=int, metavar="S", help="The same seed writes the same text.")
 @options.as_json

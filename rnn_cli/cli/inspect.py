@@ -53,15 +53,15 @@ def inspect(
         check_page(out, force)
     models = list(map(api.Model, open_runs(runs) or find_runs([]).runs.values()))
     rows = [rows_from_options([text], pairs, cells, m.schema, m.dialect).inputs() for m in models]
-    found = [model.inspect(row) for model, row in zip(models, rows, strict=True)]
+    inspections = [model.inspect(row) for model, row in zip(models, rows, strict=True)]
     formatters = [model.task.formatter for model in models]
     if as_json:
-        print_json({"runs": found})
-    for run, formatter in () if as_json else zip(found, formatters, strict=True):
+        print_json({"runs": inspections})
+    for run, formatter in () if as_json else zip(inspections, formatters, strict=True):
         _print_run(run, formatter)
     if out:
         with open_output(out) as file:
-            file.write(inspection_page(" ‖ ".join((text, *pairs)), found, formatters))
+            file.write(inspection_page(" ‖ ".join((text, *pairs)), inspections, formatters))
         log.info("Wrote %s. Open it in a browser.", out)
     elif not as_json:
         echo("For every unit's numbers, as heat maps, add: --out page.html")
@@ -87,7 +87,7 @@ def _print_run(run: dict[str, Any], formatter: "ResultFormatter") -> None:
             "".join(format_segment(printable(piece), note, coloured) for piece, note in pieces)
         )
     if run["network_share"] < 1:
-        echo(f"Linear models share this answer; {run['network_share']:.0%} of it is the network's.")
+        echo(f"{run['network_share']:.0%} of this prediction is the network's; the rest is linear.")
     for note in reading_notes(run):
         echo(note)
     gates = "Gates are means over the units. " * any(layer["gates"] for layer in run["layers"])
@@ -109,7 +109,7 @@ def _print_run(run: dict[str, Any], formatter: "ResultFormatter") -> None:
             columns[name.title()] = [f"{fmean(units):.2f}" for units in steps]
         columns["|State|"] = [f"{fmean(map(abs, units)):.2f}" for units in layer["state"]]
         if run["answer_so_far"] and layer is run["layers"][-1]:
-            columns["Answer"] = [
+            columns["Prediction"] = [
                 f"{run['answer_so_far'][stop - 1]:.2f}" for _, stop in run["step_tokens"]
             ]
         largest = max(layer["gradient"])

@@ -102,7 +102,7 @@ precision = click.option(
     "--precision",
     type=Probability(0, 1, min_open=True),
     metavar="P",
-    help="Reach this share of right answers, as 0.95, by marking doubtful texts unsure.",
+    help="Reach this precision, as 0.95, by marking low-confidence predictions unsure.",
 )
 min_confidence = click.option(
     "--min-confidence", type=Probability(0, 1), metavar="C", help="Below this, mark a text unsure."

@@ -55,27 +55,35 @@ def preview(
         raise RnnError(f"--out {out}: expected a name that ends in .jsonl.")
     sources = Sources(data[0] if data else None, validation, test, data[1:])
     try:
-        found = preview.preview(*load_config_and_data(config, sources, overrides))
+        previewed = preview.preview(*load_config_and_data(config, sources, overrides))
     except SeveralTargets as several:
         if out:
             raise
         chosen = read_each(config, sources, overrides, several)
-        by_target = {name: preview.preview(*own) for name, own in chosen.items()}
+        by_target = {
+            name: preview.preview(*target_preview) for name, target_preview in chosen.items()
+        }
         if as_json:
-            print_json({"targets": {name: own.as_json() for name, own in by_target.items()}})
-        for own in () if as_json else by_target.values():
-            _print_preview(own)
+            print_json(
+                {
+                    "targets": {
+                        name: target_preview.as_json() for name, target_preview in by_target.items()
+                    }
+                }
+            )
+        for target_preview in () if as_json else by_target.values():
+            _print_preview(target_preview)
             echo()
         return
     if out:
-        check_output(out, map(Path, found.paths), force=force)
+        check_output(out, map(Path, previewed.paths), force=force)
         with open_output(out) as file:
-            file.writelines(json_line(row) + "\n" for row in found.rows)
-        log.info("Wrote %s to %s.", pluralize(len(found.rows), "row"), out)
+            file.writelines(json_line(row) + "\n" for row in previewed.rows)
+        log.info("Wrote %s to %s.", pluralize(len(previewed.rows), "row"), out)
     if as_json:
-        print_json(found.as_json())
+        print_json(previewed.as_json())
     else:
-        _print_preview(found)
+        _print_preview(previewed)
 
 
 def _print_preview(result: "Preview") -> None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 SIGNIFICANT = 0.05
 CLASSES_SHOWN = 20
-SMALL_CLASS = 0.2  # of the share that a class would have if all were equally large
+SMALL_CLASS = 0.2  # of the fraction that a class would have if all were equally large
 
 
 def formatter_of(run: str) -> ResultFormatter:
@@ -54,18 +54,18 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
 
 def _print_targets(result: dict[str, Any]) -> None:
     print_blocks(result["findings"])
-    for target, own in result["targets"].items():
+    for target, target_result in result["targets"].items():
         echo(f"Target {target!r}", bold=True)
-        if own["test"] or own["validation"]:
-            _print_scores(formatter_of(own["run"]), own)
+        if target_result["test"] or target_result["validation"]:
+            _print_scores(formatter_of(target_result["run"]), target_result)
     print_all_right(result["all_right"])
     echo(f"Saved {result['run']}. Each target's folder there has a report.html.")
     echo(f"Next: {command_line('rnn', 'predict', '--run', result['run'], 'FILE')}")
 
 
-def print_all_right(share: float | None) -> None:
-    if share is not None:
-        echo(f"Every class is right in {share:.1%} of the test rows.", bold=True)
+def print_all_right(fraction: float | None) -> None:
+    if fraction is not None:
+        echo(f"Every class is right in {fraction:.1%} of the test rows.", bold=True)
 
 
 def _print_scores(formatter: ResultFormatter, result: dict[str, Any]) -> None:
@@ -107,7 +107,7 @@ def print_classes(classes: list[dict[str, Any]]) -> None:
         first, *others = [shorten(text, 80) for text in each["typical"][:texts_shown]] or [""]
         rows.append((shorten(each["label"], 40), f"{each['share']:.0%}", first))
         rows += [("", "", text) for text in others]
-    print_table(("Class", "Share", "Typical texts"), rows)
+    print_table(("Class", "Fraction", "Typical texts"), rows)
     if hidden := len(classes[CLASSES_SHOWN:]):
         echo(f"The report has the other {hidden:,}.")
     min_fraction = SMALL_CLASS / len(classes)

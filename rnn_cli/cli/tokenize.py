@@ -61,7 +61,7 @@ def tokenize(
     if config and run:
         raise RnnError("Give either --config or --run: a run has its own tokenizer.")
     if output == "embedding" and not run:
-        raise RnnError("Embeddings are learnt in training. Name a trained run with --run DIR.")
+        raise RnnError("Embeddings come from training. Name a trained run with --run DIR.")
     if padding and output not in ("padded", "one-hot", "embedding"):
         log.warning("--padding has no effect without --output padded, one-hot or embedding.")
     trained = find_run(run) if run else None

@@ -67,11 +67,15 @@ def train(
         return
 
     results = []
-    for number, own in enumerate(
+    for number, config_arguments in enumerate(
         plan_trainings(configs, arguments["overrides"], arguments["out"]), 1
     ):
-        echo(f"Training {own['config']}, {number} of {len(configs)}", err=True, bold=True)
-        results.append(_train_one(verbose, as_json, **arguments | own))
+        echo(
+            f"Training {config_arguments['config']}, {number} of {len(configs)}",
+            err=True,
+            bold=True,
+        )
+        results.append(_train_one(verbose, as_json, **arguments | config_arguments))
         echo(err=True)
     comparison = api.compare(*(result["run"] for result in results))
     if as_json:

@@ -149,7 +149,7 @@ class DataConfig(Section):
     group: ColumnNames | None = setting(
         None,
         "A column such as a customer's id, or a list of them. The rows of each id "
-        "[stay in one part](data.md#splits). Null: those that are named as ids. `none`: no group.",
+        "[stay in one split](data.md#splits). Null: those that are named as ids. `none`: no group.",
     )
     time: NonEmptyString | None = setting(
         None, "A column of dates. The newest rows are the test set, and those before validate."
@@ -159,11 +159,11 @@ class DataConfig(Section):
     )
     validation_split: Fraction = setting(
         0.2,
-        "Share of the training rows that chooses the epoch and calibrates. 0: do neither.",
+        "Fraction of the training rows that chooses the epoch and calibrates. 0: do neither.",
         known_as="val_split val_size",
     )
     test_split: Fraction = setting(
-        0.2, "Share held out for the test if the data has no test set.", known_as="test_size"
+        0.2, "Fraction held out for the test if the data has no test set.", known_as="test_size"
     )
     seed: Seed = setting(0, "Chooses the validation and test rows.")
 
@@ -193,7 +193,7 @@ class TokenizerConfig(Section):
     level: Annotated[Level, any_spelling(Level)] = setting(
         "word",
         "Split into words, characters or word pieces. Pieces are the encoder's, or else are "
-        "learnt from the texts, and give a portable export.",
+        "fitted to the texts, and give a portable export.",
         known_as="char_level split",
     )
     ngram_range: Range = setting(
@@ -298,8 +298,8 @@ class EmbeddingConfig(Section):
         None, "The `pretrained` file, or the `huggingface` model's name or folder."
     )
     trainable: bool = setting(True, "False freezes the vectors.", known_as="freeze")
-    dropout: Fraction = setting(0.0, "Share of each vector's numbers dropped in training.")
-    word_dropout: Fraction = setting(0.0, "Share of whole vectors dropped in training.")
+    dropout: Fraction = setting(0.0, "Fraction of each vector's numbers dropped in training.")
+    word_dropout: Fraction = setting(0.0, "Fraction of whole vectors dropped in training.")
     in_8_bits: bool = setting(
         False, "Store the trained vectors in 8 bits, if that costs under 0.3 points on validation."
     )
@@ -392,10 +392,10 @@ class TrainingConfig(Section):
         0.001, "The rate, or its peak under a schedule.", known_as="lr"
     )
     weight_decay: Fraction = setting(
-        0.0, "As in AdamW: each step shrinks the weights by this share of the learning rate."
+        0.0, "As in AdamW: each step shrinks the weights by this fraction of the learning rate."
     )
     warmup: Fraction = setting(
-        0.0, "Share of the steps over which the rate rises from 0.", known_as="warmup_steps"
+        0.0, "Fraction of the steps over which the rate rises from 0.", known_as="warmup_steps"
     )
     schedule: Annotated[ScheduleName, any_spelling(ScheduleName)] = setting(
         "constant",
@@ -407,7 +407,7 @@ class TrainingConfig(Section):
         "Largest norm of the whole gradient.",
         known_as="clipnorm global_clipnorm max_norm max_grad_norm",
     )
-    label_smoothing: Fraction = setting(0.0, "Share of each target spread over all classes.")
+    label_smoothing: Fraction = setting(0.0, "Fraction of each target spread over all classes.")
     class_weights: bool = setting(
         False, "Weigh rows so that every class counts alike.", known_as="class_weight"
     )
@@ -430,11 +430,11 @@ class TrainingConfig(Section):
     )
     refit: bool | Literal["briefly"] = setting(
         False,
-        "Learn from the validation rows too. True: train afresh on all rows, for the chosen "
+        "Train on the validation rows too. True: retrain on all rows, for the chosen "
         "number of epochs. `briefly`: go on from the chosen epoch.",
     )
     teacher: NonEmptyString | None = setting(
-        None, "A run whose probabilities are learnt beside the labels (`rnn distill`)."
+        None, "A run whose probabilities are soft targets beside the labels (`rnn distill`)."
     )
     engine: Annotated[Engine, any_spelling(Engine)] = setting(
         "auto",

@@ -32,7 +32,7 @@ class DatasetInfo:
     validation: int = 0
     test: int = 0
     unit: str = "row"  # of those three
-    split: str = ""  # how the parts were made, for people
+    split: str = ""  # how the splits were made, for people
     note: str | None = None
     left_out: int = 0  # rows of the source that could not be used
     has_own_validation: bool = False  # as against rows that were split off

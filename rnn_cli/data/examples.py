@@ -35,7 +35,7 @@ class RowInfo(NamedTuple):
     split: str | None = None  # if its file marks it as train, validation or test
     split_group: int | None = None  # as `with_split_groups` finds it
     fold: int | None = None  # for the evidence, where it must share one with other rows
-    soft_label: Any = None  # another model's answer, to learn in place of the label
+    soft_label: Any = None  # a teacher's prediction, trained on in place of the label
 
 
 @dataclass(frozen=True)

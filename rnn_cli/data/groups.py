@@ -8,7 +8,7 @@ from rnn_cli.errors import DataSettingsError, Suggestion, format_list
 
 Ids = Sequence[Hashable | None]  # one for each row. None ties a row to no other
 
-LARGE_GROUP_FRACTION = 0.1  # of the rows: such a family would fill half of a test set
+LARGE_GROUP_FRACTION = 0.1  # of the rows: such a group would fill half of a test set
 MIN_FRACTION_IN_SMALL_GROUPS = 0.25
 CLEAR_AGREEMENT = 0.2
 
@@ -25,7 +25,7 @@ def mostly_in_large_groups(split_groups: np.ndarray) -> bool:
 
 
 def factorize(ids: Ids) -> np.ndarray:
-    """Number the ids from 0, in order of appearance. Each None gets a number of its own."""
+    """Encode ids as integers from 0, in order of appearance. Each None gets a new one."""
     numbers: dict[Hashable, int] = {}
     keys = (object() if key is None else key for key in ids)
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
@@ -61,8 +61,8 @@ def most_predictive_ids(ids: Mapping[str, Ids], classes: Ids) -> str | None:
     """Return the id column whose rows most clearly share their class, if one stands out."""
     agreement = {name: label_agreement(column, classes) for name, column in ids.items()}
     best, *others = sorted(agreement, key=agreement.__getitem__, reverse=True)
-    min_count = max([CLEAR_AGREEMENT, *(2 * agreement[other] for other in others)])
-    return best if agreement[best] >= min_count else None
+    threshold = max([CLEAR_AGREEMENT, *(2 * agreement[other] for other in others)])
+    return best if agreement[best] >= threshold else None
 
 
 def choose_groups(source: str, ids: Mapping[str, Ids], classes: Ids) -> list[str]:

@@ -26,7 +26,7 @@ MAX_BINS = 200
 FOLDS = 5
 MIN_WITH_A_KEY = 4  # fewer rows prove nothing
 SURE = 0.95  # of the rows with a cell like this one, in the other folds
-# A column gives a class away if it names this share of its rows, and is this often right.
+# A column gives a class away if it names this fraction of its rows, and is this often right.
 MIN_RECALL = 0.5
 MIN_PRECISION = 0.99
 NEARLY_ALL = 0.9  # of a class, or of the target's variance
@@ -65,13 +65,15 @@ def _leaks(rows: Examples) -> Iterator[tuple[str, str]]:
     strata = rows.target.strata()
     counts = Counter(name for names in strata for name in names).most_common(MAX_CLASSES)
     names = [name for name, count in counts if MIN_PER_CLASS <= count < len(rows)]
-    truth = np.array([[name in own for name in names] for own in strata], float)  # (rows, classes)
+    truth = np.array(
+        [[name in row_values for name in names] for row_values in strata], float
+    )  # (rows, classes)
     fold_of = folds(rows, seed=0, count=FOLDS)
     for key, cells in rows.inputs.tabular_columns.items() if names else ():
-        for signs, least_recall in _signs(cells):
-            shares = _out_of_fold_shares(signs, truth, fold_of)
-            explained = 1 - np.square(truth - shares).mean() / truth.var(axis=0).mean()
-            given_away = np.flatnonzero(_gives_away(shares >= SURE, truth > 0, least_recall))
+        for signs, min_recall in _signs(cells):
+            class_rates = _out_of_fold_class_rates(signs, truth, fold_of)
+            explained = 1 - np.square(truth - class_rates).mean() / truth.var(axis=0).mean()
+            given_away = np.flatnonzero(_gives_away(class_rates >= SURE, truth > 0, min_recall))
             if explained >= NEARLY_ALL or (len(given_away) and rows.target.kind != "class"):
                 yield key, "alone predicts the target, or a part of its range, almost perfectly"
                 break
@@ -80,19 +82,19 @@ def _leaks(rows: Examples) -> Iterator[tuple[str, str]]:
                 break
 
 
-def _gives_away(is_named: np.ndarray, truth: np.ndarray, least_recall: float) -> np.ndarray:
+def _gives_away(is_named: np.ndarray, truth: np.ndarray, min_recall: float) -> np.ndarray:
     """(classes,)"""
     hits = (is_named & truth).sum(axis=0)
     wrong = (is_named & ~truth).sum(axis=0)
     is_precise = wrong <= (1 - MIN_PRECISION) * hits * (~truth).mean(axis=0)
     is_beyond_chance = hits * -np.log(truth.mean(axis=0)) > 10
-    return is_precise & is_beyond_chance & (hits >= least_recall * truth.sum(axis=0))
+    return is_precise & is_beyond_chance & (hits >= min_recall * truth.sum(axis=0))
 
 
 def _signs(cells: Sequence[Cell]) -> Iterator[tuple[list[list[object]], float]]:
     """Ways to read a column. In each, a row has keys that it shares with rows like it.
 
-    Each comes with the share of a class that it must name. One end of a scale often means one
+    Each comes with the fraction of a class that it must name. One end of a scale often means one
     class, as five stars mean "recommended". That is only strong, so a scale must name nearly all.
     """
     yield [[cell.is_blank or cell.value == 0] for cell in cells], MIN_RECALL
@@ -106,17 +108,17 @@ def _signs(cells: Sequence[Cell]) -> Iterator[tuple[list[list[object]], float]]:
     yield [[index] for index in np.searchsorted(edges, values).tolist()], NEARLY_ALL
 
 
-def _out_of_fold_shares(
+def _out_of_fold_class_rates(
     signs: list[list[object]], truth: np.ndarray, fold_of: np.ndarray
 ) -> np.ndarray:
-    """(rows, classes): each class's share of the other folds' rows with a key, at its highest."""
+    """Return each class's highest out-of-fold rate among a row's keys, as (rows, classes)."""
     row_ids = np.repeat(np.arange(len(signs)), list(map(len, signs)))
-    keys = factorize([key for own in signs for key in own])
-    shares = np.tile(truth.mean(axis=0), (len(signs), 1))
-    shares[row_ids] = 0
+    keys = factorize([key for row_values in signs for key in row_values])
+    class_rates = np.tile(truth.mean(axis=0), (len(signs), 1))
+    class_rates[row_ids] = 0
     for is_inside, sums, sizes in LabelSums(keys, row_ids, truth, fold_of).out_of_fold():
         by_key = sums / np.maximum(sizes, 1)[:, None]
         by_key[sizes < MIN_WITH_A_KEY] = truth.mean(axis=0)
         items = is_inside[row_ids]
-        np.maximum.at(shares, row_ids[items], by_key[keys[items]])
-    return shares
+        np.maximum.at(class_rates, row_ids[items], by_key[keys[items]])
+    return class_rates

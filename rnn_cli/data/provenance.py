@@ -9,7 +9,7 @@ from rnn_cli.data.examples import Examples
 SPLIT_NAMES = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(len(SPLIT_NAMES))
 # Entries that are none of the run's rows: a text without its label, and any other hash, such as
-# that of a row which its teacher learnt.
+# that of a row that its teacher was trained on.
 UNLABELLED = 3
 OTHER = 4
 
@@ -20,8 +20,8 @@ class RowProvenance(NamedTuple):
     rows: np.ndarray  # the hash of all of a row's inputs
     texts: np.ndarray  # the hash of its texts alone
     parts: np.ndarray
-    families: np.ndarray
-    learnt: np.ndarray  # with its label
+    families: np.ndarray  # split groups
+    learnt: np.ndarray  # whether it was trained on, with its label
     mistaken: np.ndarray  # while it was held out
 
     @classmethod

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 TEXT = "text"
 PAIR = "pair"
-# What a row or an answer may hold beside its inputs. No input may have one of these keys.
+# What a row or a prediction may hold beside its inputs. No input may have one of these keys.
 TAKEN_KEYS = {
     *(TEXT, PAIR, "part", "group", "time", "row", "file", "unread", "targets", "running"),
     *("label", "labels", "probabilities", "confidence", "unsure", "reason", "entities"),

@@ -33,7 +33,7 @@ def split_dataset(
     schema = dataset.schema
     rows = _normalized_rows(dataset, settings)
     split_ids = np.where(np.arange(len(rows)) < len(dataset.train), UNKNOWN, VALIDATION)
-    # Where the data brings all its parts, families make only the folds. Those should be no
+    # Where the data brings all its splits, groups make only the folds. Those should be no
     # stricter than its own split, or the model learns to distrust evidence that will hold.
     is_loose = shared_text_fraction(rows, split_ids == VALIDATION) > 0.5
     rows = with_split_groups(rows, may_share_a_text=is_loose and dataset.test is not None)
@@ -120,7 +120,7 @@ def check_column_settings(rows: Examples, schema: Schema, settings: DataConfig) 
         )
     if schema.names("group") and not settings.group:
         log.info(
-            "Rows with the same %s stay in one part, so the score is for unseen ids. If new rows "
+            "Rows with the same %s stay in one split, so the score is for unseen ids. If new rows "
             "will have these same ids, set data.group=none.",
             " or ".join(map(repr, schema.names("group"))),
         )
@@ -160,7 +160,7 @@ def describe_split(
     elif drawn:
         note = shared_text_note(rows, split_ids == (TEST if TEST in split_ids else VALIDATION))
         clauses.append(f"{drawn}, at random{_describe_groups(rows, groups)}{note}")
-    return "; ".join(clauses) or "every row is learnt"
+    return "; ".join(clauses) or "every row is trained on"
 
 
 def _describe_groups(rows: Examples, groups: str) -> str:
@@ -169,7 +169,7 @@ def _describe_groups(rows: Examples, groups: str) -> str:
     related = np.count_nonzero(np.bincount(split_groups)[split_groups] > 1)
     if not related:
         return ""
-    what = "near-copies" if rows.inputs.pairs is None else "rows that share a text"
+    what = "near-duplicates" if rows.inputs.pairs is None else "rows that share a text"
     clause = (
         f", keeping {f'the rows of each {groups}' if groups else f'{related:,} {what}'} together"
     )
@@ -256,7 +256,7 @@ def check_labels(source: str, rows: Examples, descriptions: Examples | None = No
         rows.target.check(source)
     elif others := [name for name in rows.target.names if name not in descriptions.target.names]:
         log.warning(
-            "%s has labels that are not among the classes: %s. They are learnt too.",
+            "%s has labels that are not among the classes: %s. They are trained on too.",
             source,
             format_list(others),
         )

@@ -55,8 +55,6 @@ def encoder_files(
 
     With no texts, the class `names` tell the language. An unsupported architecture is refused
     before its weights are downloaded.
-
-    An architecture that is not supported is refused before its weights are downloaded.
     """
     if named in choices:
         language = language_of(texts or names)

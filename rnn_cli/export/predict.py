@@ -78,7 +78,9 @@ class Several:
         self.agreement.settle(
             decoded, {name: own.confidence_threshold for name, own in self.targets.items()}
         )
-        unread = sorted({key for answer in decoded.values() for key in answer.get("unread", ())})
+        unread = sorted(
+            {key for prediction in decoded.values() for key in prediction.get("unread", ())}
+        )
         return inputs | {"targets": decoded} | ({"unread": unread} if unread else {})
 
 

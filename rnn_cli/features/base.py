@@ -85,7 +85,7 @@ class ExportGraph:
     graph: Graph
     pieces: TokenizedTexts  # its unique tokens: "" for padding, then every piece by id
     ids: str  # (batch, time), -1 for padding
-    token_indices: str  # (batch, time): rows of that lexicon
+    token_indices: str  # (batch, time): indices into those unique tokens
 
 
 class Feature(ABC):

@@ -47,7 +47,7 @@ class ModelInputs:
     features: tuple[Feature, ...]
     tokens: TokenizedTexts  # those that the model sees
     full_tokens: TokenizedTexts  # of the texts as they were split
-    unique_token_ids: np.ndarray  # (lexicon,)
+    unique_token_ids: np.ndarray  # (unique tokens,)
     dropped: np.ndarray  # (texts,): unknown tokens, where they have no id
     windows: Windows | None = None  # if the rows are those, and not the texts themselves
     channels: dict[str, Channels] = field(default_factory=dict)  # by each feature's key

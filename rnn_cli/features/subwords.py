@@ -27,7 +27,7 @@ MAX_WORD_LENGTH = 64
 class LookupFeatures:
     """Channels that are the same wherever a token stands."""
 
-    table: np.ndarray  # (lexicon, channels)
+    table: np.ndarray  # (unique tokens, channels)
     token_indices: Ragged
 
     def padded(self, rows: np.ndarray, side: Side, at_least: int) -> np.ndarray:

@@ -39,7 +39,7 @@ AUTO_MAX_NGRAM = 3
 @dataclass(frozen=True)
 class NgramTargetEncoder(PortableFeature):
     max_ngram: int
-    priors: np.ndarray  # (outputs,): each output's share of the training texts
+    priors: np.ndarray  # (outputs,): each output's fraction of the training texts
     keys: np.ndarray  # (n-grams,) uint64, sorted
     counts: np.ndarray  # (n-grams, outputs + 1): texts with each output, then all texts
 

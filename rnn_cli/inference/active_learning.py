@@ -21,8 +21,8 @@ RowInputs = dict[str, Any]
 MAX_PICKED = 10_000
 CANDIDATES_PER_PLACE = 10
 CHUNK_ROWS = 2_000
-NEAR_COPY = 0.7  # the share of two texts' character trigrams that both have
-CROWDING = 0.05  # off a text's worth, for each chosen one of the same group
+NEAR_DUPLICATE = 0.7  # the fraction of two texts' character trigrams that both have
+CROWDING = 0.05  # off a text's priority, for each chosen one of the same group
 
 
 class _Candidate(NamedTuple):
@@ -46,7 +46,7 @@ def pick(
     chosen = list(islice(_diversify(list(best.values())), count))
     if len(chosen) < count:
         log.warning(
-            "Picked only %s. The rest are empty, near-copies or already trained on.",
+            "Picked only %s. The rest are empty, near-duplicates or already trained on.",
             pluralize(len(chosen), "row"),
         )
     return [(each.source, each.inputs) for each in chosen]
@@ -104,7 +104,7 @@ def _diversify(candidates: list[_Candidate]) -> Iterator[_Candidate]:
             continue
         text = _as_text(each.inputs)
         grams = {text[index : index + 3] for index in range(max(len(text) - 2, 1))}
-        if not any(_overlap(grams, other) >= NEAR_COPY for other in taken):
+        if not any(_overlap(grams, other) >= NEAR_DUPLICATE for other in taken):
             taken.append(grams)
             crowds[each.group] += 1
             yield each

@@ -1,4 +1,4 @@
-"""Makes the answers for several targets agree. An export carries this file as it is.
+"""Makes the predictions for several targets agree. An export carries this file as it is.
 
 It works on what `rnn predict --json` prints for each target, and needs only the standard library.
 """
@@ -22,7 +22,7 @@ class TargetConstraints:
     blank: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
     def ruled_out_by(self, target: str, labels: Labels) -> str | None:
-        """The other target whose label says that this one does not apply."""
+        """Return the other target whose label says that this one does not apply."""
         rules = self.blank.get(target, {})
         return next((other for other in rules if labels.get(other) in rules[other]), None)
 
@@ -31,7 +31,7 @@ class TargetConstraints:
         return labels.get(target) is None and not self.ruled_out_by(target, labels)
 
     def corrected(self, probabilities: Probabilities) -> Probabilities:
-        """New probabilities for the targets whose likeliest labels cannot occur together."""
+        """Return new probabilities for the targets whose top labels cannot occur together."""
         labels = self._with_blanks({t: _likeliest(own) for t, own in probabilities.items()})
         changed: Probabilities = {}
         for group, possible in zip(self.linked, self._possible, strict=True):
@@ -55,7 +55,7 @@ class TargetConstraints:
     def settle(
         self, decoded: dict[str, dict[str, Any]], confidence_threshold: dict[str, Any]
     ) -> None:
-        """Changes one row's answers, so that they agree."""
+        """Change one row's predictions in place, so that they agree."""
         classes = {target: answer for target, answer in decoded.items() if "label" in answer}
         before = {target: answer["probabilities"] for target, answer in classes.items()}
         for target, probabilities in self.corrected(before).items():
@@ -87,7 +87,7 @@ class TargetConstraints:
 
 
 def lowered(confidence: float, before: dict[str, float], after: dict[str, float]) -> float:
-    """A model is as much less sure of its second choice as it found that less likely."""
+    """Scale a confidence by how much less likely the model found its second choice."""
     return confidence * before[_likeliest(after)] / max(before.values())
 
 
@@ -96,7 +96,7 @@ def _likeliest(probabilities: dict[str, float]) -> str:
 
 
 def _mean_probability(probabilities: Probabilities, labels: Labels) -> float:
-    """A target that does not apply counts as if it had its first choice."""
+    """Return the labels' geometric mean probability. A blank counts as the top label."""
     return geometric_mean(
         probabilities[target].get(label or _likeliest(probabilities[target]), 0) + TINY
         for target, label in labels.items()

@@ -1,6 +1,6 @@
 """Which words made a prediction: how far its log-odds fall when each is taken out of the text.
 
-The words come from the original text and every variant is tokenized afresh, so this needs only
+The words come from the original text and every variant is tokenized again, so this needs only
 forward passes and holds for any tokenizer, feature and architecture.
 """
 
@@ -22,16 +22,18 @@ from rnn_cli.text.ragged import head_length
 from rnn_cli.text.tokenizer import CHINESE, EMOJI, HTML_TAG, MARK, UNSPACED, WORD, segment
 
 Scorer = Callable[[list[str]], np.ndarray]  # such as one class's log-odds, for each text
-Offsets = tuple[int, int]
+WordOffsets = tuple[int, int]
 BUDGET = 500_000  # token positions that one explanation may run through the model
 MIN_VARIANTS = 16
 
 
 class Explanation(NamedTuple):
     words: list[dict[str, Any]]  # each with its weight, which is 0 where the model cut the text
-    read: Offsets  # from the first character that the model read to the last
-    ignored: list[Offsets]  # inside it: markup, words that give the model no token, and any `cut`
-    cut: Offsets | None  # the middle of a long text, where both ends are kept
+    read: WordOffsets  # from the first character that the model read to the last
+    ignored: list[
+        WordOffsets
+    ]  # inside it: markup, words that give the model no token, and any `cut`
+    cut: WordOffsets | None  # the middle of a long text, where both ends are kept
 
 
 def explain_row(
@@ -113,7 +115,7 @@ def weighted_segments(
     return [part for part in (*parts, (text[done:], 0.0)) if part[0]]
 
 
-def _word_spans(text: str, settings: TokenizerConfig) -> list[Offsets]:
+def _word_spans(text: str, settings: TokenizerConfig) -> list[WordOffsets]:
     """Return the offsets of each word in the original text."""
     markup = rf"(?:{HTML_TAG}|&#?\w+;)(*SKIP)(*FAIL)|" if settings.strip_html else ""
     word = rf"(?V1){markup}{WORD}(?:’{WORD})*|{CHINESE['words']}|{EMOJI}|{UNSPACED}"
@@ -125,7 +127,7 @@ def _word_spans(text: str, settings: TokenizerConfig) -> list[Offsets]:
     ]
 
 
-def _truncated_range(featurizer: Featurizer, text: str, words: list[Offsets]) -> Offsets:
+def _truncated_range(featurizer: Featurizer, text: str, words: list[WordOffsets]) -> WordOffsets:
     """Return the range of characters that truncation removes, or (0, 0) for none."""
     if not words or featurizer.token_counts([text])[0] < featurizer.max_length:
         return 0, 0
@@ -153,12 +155,12 @@ def _truncated_range(featurizer: Featurizer, text: str, words: list[Offsets]) ->
 
 
 def _occlusion_weights(
-    text: str, words: list[Offsets], featurizer: Featurizer, score: Scorer, budget: int
+    text: str, words: list[WordOffsets], featurizer: Featurizer, score: Scorer, budget: int
 ) -> np.ndarray:
     """Weigh words by leaving each out. Over budget, leave out phrases, then their best words."""
     gap = "" if featurizer.settings.level == "char" else " "
 
-    def score_drops(spans: list[Offsets]) -> np.ndarray:
+    def score_drops(spans: list[WordOffsets]) -> np.ndarray:
         variants = [text, *(text[:left] + gap + text[right:] for left, right in spans)]
         whole, *without = score(variants)
         return whole - np.array(without)

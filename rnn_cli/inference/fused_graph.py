@@ -14,7 +14,7 @@ from onnx.utils import Extractor
 
 from rnn_cli.config.model_spec import InputSizes
 from rnn_cli.kernels.frozen import FrozenRecurrence
-from rnn_cli.kernels.pooling import Pooling
+from rnn_cli.kernels.pooling import PoolingKernel
 from rnn_cli.system.onnx_builder import INT32, RECURRENT_OPERATORS, value_info
 from rnn_cli.system.onnx_model import OnnxModel
 
@@ -45,7 +45,7 @@ class FusedGraph:
             lengths = lengths.reshape(len(x)).clip(0, x.shape[1]).astype(np.int64)
             states = self.recurrence.states(x, lengths)
         if self.pooling:
-            states = Pooling(self.pooling).forward(states, lengths)
+            states = PoolingKernel(self.pooling).forward(states, lengths)
         return self.after("logits", tokens=batch, **{self.after_input: states})
 
 

@@ -95,4 +95,4 @@ class InputWarnings:
             )
         if empty := self.rows["empty"]:
             rows = pluralize(empty, "row")
-            log.warning("%s had no text, so any answer there is a blind guess.", rows)
+            log.warning("%s had no text, so any prediction there is a blind guess.", rows)

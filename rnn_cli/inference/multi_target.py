@@ -1,4 +1,4 @@
-"""Several runs that answer as one: each row gets an answer for every target."""
+"""Several runs that predict as one: each row gets a prediction for every target."""
 
 import logging
 from collections import Counter
@@ -52,7 +52,7 @@ class MultiTargetPredictor(Generic[One]):
         self.texts_per_chunk = min(own.texts_per_chunk for own in targets.values())
 
     def predict(self, texts: Any, explain: bool | str = False, **options: Any) -> list[Prediction]:
-        """As one model's, but the answers are under "targets"."""
+        """Predict each target, with the results under "targets"."""
         input_warnings = InputWarnings()
         inputs = to_inputs(texts, self.schema, self.dialect)
         predictions = self.predict_inputs(
@@ -136,7 +136,7 @@ class MultiTargetPredictor(Generic[One]):
         return decoded[target]
 
     def all_right(self, rows: Mapping[str, Examples], decoded: Mapping[str, Any]) -> float | None:
-        """The share of the rows on which every class is right, of those that lack no label."""
+        """Return the fraction of fully labelled rows on which every class is right."""
         labels: dict[Any, dict[str, Any]] = {}
         wrong = set()
         classes = [name for name in rows if rows[name].target.kind == "class"]

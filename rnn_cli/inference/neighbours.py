@@ -1,4 +1,4 @@
-"""Which words a model has learnt to treat alike."""
+"""Find the words whose embeddings are nearest to each other."""
 
 import numpy as np
 

@@ -44,8 +44,8 @@ OPTION_PURPOSES = {
 TEXTS_PER_CHUNK = 10_000
 OUTPUTS_PER_CHUNK = 1_000_000
 # Memory follows positions times channels, and evidence can have thousands of those.
-PART_NUMBERS = 30_000_000
-NUMBERS_FOR_IDS = 8  # what the work on a position takes, beside its features
+FLOATS_PER_CHUNK = 30_000_000
+FLOATS_FOR_IDS = 8  # what the work on a position takes, beside its features
 BYTES_PER_POSITION = 5
 MIN_POSITIONS_FOR_KERNELS = 100_000  # positions at once
 # Positions times the recurrent state's size. Loading the kernels takes about a second, which
@@ -58,7 +58,7 @@ class PredictOptions(NamedTuple):
 
     task: Task  # as it decides under them
     explain: bool | str = False
-    confidence_threshold: float | None = None  # the confidence below which an answer is unsure
+    confidence_threshold: float | None = None  # the confidence below which a prediction is unsure
 
     @property
     def formatters(self) -> dict[str, ResultFormatter]:
@@ -82,10 +82,18 @@ class Predictor:
     _work_requested: int = field(default=0, init=False, repr=False, compare=False)
 
     def predict(self, texts: Any, explain: bool | str = False, **options: Any) -> list[Prediction]:
-        """For each text, the object that `rnn predict --json` prints.
+        """Predict each text.
 
-        `explain` may name the label to explain, in place of the likeliest. The `options` are those
-        of `rnn predict`: `precision`, `min_confidence`, `resolve_threshold` and `top`.
+        Args:
+            texts: A list of texts, of pairs or of dicts, a DataFrame, or a Hugging Face dataset.
+            explain: Whether to add each word's weight, or the name of the label to explain.
+            **options: Those of `rnn predict`: `precision`, `min_confidence`, `threshold`, `top`.
+
+        Returns:
+            A dict for each text, as `rnn predict --json` prints it.
+
+        Example:
+            >>> model.predict(["A wonderful film"], precision=0.95)[0]["label"]
         """
         predict_options = self.resolve_options(explain, **options)
         input_warnings = InputWarnings()
@@ -197,7 +205,17 @@ class Predictor:
         return explain_row(row, self.featurizer, score, budget)
 
     def encode(self, texts: Any) -> np.ndarray:
-        """The network's input for these texts, as one batch."""
+        """Encode texts as the input of `keras_model()`.
+
+        Args:
+            texts: Texts or a table, as `predict` takes them.
+
+        Returns:
+            One right-padded batch of token ids, with any features as further channels.
+
+        Example:
+            >>> model.encode(["A wonderful film"]).shape
+        """
         inputs = self.featurizer.encode(self.to_inputs(texts))
         return inputs.batch(np.arange(len(inputs)))
 
@@ -240,14 +258,14 @@ class Predictor:
         lengths = featurizer.truncated_lengths(tokens)
         self._work_requested += int(lengths.sum()) * self.state_size
         numbers = lengths * (
-            NUMBERS_FOR_IDS + sum(feature.floats_per_position for feature in featurizer.features)
+            FLOATS_FOR_IDS + sum(feature.floats_per_position for feature in featurizer.features)
         )
         total = int(numbers.sum())
-        if total < PART_NUMBERS:
+        if total < FLOATS_PER_CHUNK:
             yield featurizer.transform(tokens, cache)
             return
-        # Parts of one size, since a small last one would not be worth the kernels.
-        num_chunks = total // PART_NUMBERS + 1
+        # Chunks of one size, since a small last one would not be worth the kernels.
+        num_chunks = total // FLOATS_PER_CHUNK + 1
         chunk_ids = np.cumsum(numbers) * num_chunks // (total + 1)
         for chunk_id in np.unique(chunk_ids):
             yield featurizer.transform(

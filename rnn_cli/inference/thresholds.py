@@ -36,19 +36,21 @@ def lowest_threshold(outcomes: ConfidenceOutcomes, precision: float) -> float:
 def threshold_for_precision(outcomes: ConfidenceOutcomes, precision: float) -> float:
     """Return the lowest threshold whose precision on held-out rows is safely above the target."""
     if not 0 < precision <= 1:
-        raise RnnError(f"The precision is {precision}; expected a share such as 0.95.")
+        raise RnnError(f"The precision is {precision}; expected a fraction such as 0.95.")
     thresholds, precisions, accepted = precision_curve(outcomes)
     rows = zip(precisions, accepted * outcomes.effective_fraction, strict=True)
     lows = np.array([wilson_interval(*row, z=SAFE_Z)[0] for row in rows])
     threshold = float(thresholds[lows >= precision].min(initial=ALWAYS_UNSURE))
     if threshold > 1:
-        log.warning("Every answer is marked unsure. %s", _explain_unreachable(outcomes, precision))
+        log.warning(
+            "Every prediction is marked unsure. %s", _explain_unreachable(outcomes, precision)
+        )
         return threshold
     is_correct = outcomes.is_correct[outcomes.confidence >= threshold]
     log.info(
-        "Answers with a confidence under %.2f are marked unsure. Of %s held-out answers, that "
-        "keeps %s, and %.1f%% of those are right. It aims above %g, so that new texts reach that "
-        "too.",
+        "Predictions with a confidence under %.2f are marked unsure. Of %s held-out predictions, "
+        "that keeps %s, and %.1f%% of those are right. It aims above %g, so that new texts reach "
+        "that too.",
         threshold,
         f"{len(outcomes.is_correct):,}",
         f"{len(is_correct):,}",
@@ -63,10 +65,8 @@ def _explain_unreachable(outcomes: ConfidenceOutcomes, precision: float) -> str:
     _, precisions, accepted = precision_curve(outcomes)
     is_above = precisions > precision
     if precision == 1:
-        return (
-            "No number of held-out answers could prove that none will be wrong. Lower --precision."
-        )
-    # Where the Wilson interval's lower end would meet the precision, if these shares held.
+        return "No held-out set can prove that no prediction will be wrong. Lower --precision."
+    # Where the Wilson interval's lower end would meet the precision, if these fractions held.
     margins = precisions[is_above] - precision
     needed = SAFE_Z**2 * precision * (1 - precision) / margins**2
     if_all_right = SAFE_Z**2 * precision / (1 - precision) / outcomes.effective_fraction
@@ -76,10 +76,11 @@ def _explain_unreachable(outcomes: ConfidenceOutcomes, precision: float) -> str:
     if len(outcomes.is_correct) < if_all_right:  # too few to say anything of the model
         rows = if_all_right if rows == np.inf else rows
     elif not is_above.any():
-        return f"No confidence gave over {precision:g} on held-out answers. Lower --precision."
+        return f"No confidence gave over {precision:g} on held-out predictions. Lower --precision."
     return (
-        f"{len(outcomes.is_correct):,} held-out answers are too few to be sure of {precision:g}; "
-        f"about {math.ceil(rows):,} are needed. Label more rows, or lower --precision."
+        f"{len(outcomes.is_correct):,} held-out predictions are too few to be sure of "
+        f"{precision:g}; about {math.ceil(rows):,} are needed. Label more rows, or lower "
+        "--precision."
     )
 
 

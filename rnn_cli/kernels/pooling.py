@@ -13,7 +13,7 @@ MEAN = 1
 PARTS = {"max": MAX, "mean": MEAN}
 
 
-class Pooling:
+class PoolingKernel:
     """Global max and mean pooling. Both are computed, since reading the states is the cost."""
 
     def __init__(self, parts: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rnn_cli.kernels.by_token import TokenRecurrence
 from rnn_cli.kernels.lookup import Lookup
-from rnn_cli.kernels.pooling import Pooling
+from rnn_cli.kernels.pooling import PoolingKernel
 from rnn_cli.kernels.recurrence import Recurrence
 
 
@@ -17,7 +17,7 @@ from rnn_cli.kernels.recurrence import Recurrence
 class Stack:
     lookup: Lookup | None
     recurrence: Recurrence
-    pool: Pooling | None
+    pool: PoolingKernel | None
     adds_directions: bool = False  # as against putting them side by side
     frozen_table: np.ndarray | None = None  # held here: no copy in, and no gradient out
     ticket: int = 0  # names the forward pass whose tape is held

@@ -32,7 +32,7 @@ class MemberData:
     inputs: ModelInputs
     rows: Examples
     row_weights: np.ndarray
-    folds: np.ndarray | None = None  # (rows,), if trees will go on from the paths
+    folds: np.ndarray | None = None  # (rows,), if trees will be boosted from these models
 
     def out_of_fold(self, features: Any, solver: Callable[..., np.ndarray]) -> np.ndarray | None:
         """Return each row's logits from a model fitted on the other folds."""

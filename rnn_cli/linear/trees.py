@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TreesMember(EnsembleMember):
-    linear: list[tuple[EnsembleMember, float]]  # each with its share of the start
+    linear: list[tuple[EnsembleMember, float]]  # each with its weight in the trees' initial logits
     start_bias: np.ndarray
     channels: tuple[int, ...]  # of the network's input
     forest: Forest  # of [those channels, the start]
@@ -88,6 +88,6 @@ class TreesMember(EnsembleMember):
         digits = graph("Mul", decoded, self.forest.place_values[:, None])
         indices = graph("Cast", graph("ReduceSum", digits, [1], keepdims=0), to=INT64)
         indices = graph("Add", indices, np.arange(trees) * leaf_count)
-        found = graph("Gather", leaves.reshape(-1, outputs), indices)
-        logits = graph("Add", start, graph("ReduceSum", found, [1], keepdims=0))
+        leaf_values = graph("Gather", leaves.reshape(-1, outputs), indices)
+        logits = graph("Add", start, graph("ReduceSum", leaf_values, [1], keepdims=0))
         return [graph("Mul", logits, np.float32(weight))]

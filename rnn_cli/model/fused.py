@@ -9,7 +9,7 @@ from keras.layers import Dropout, Embedding, Layer
 
 from rnn_cli.kernels.by_token import TokenRecurrence
 from rnn_cli.kernels.lookup import Lookup
-from rnn_cli.kernels.pooling import Pooling
+from rnn_cli.kernels.pooling import PoolingKernel
 from rnn_cli.kernels.recurrence import Recurrence
 from rnn_cli.kernels.stack import Stack
 from rnn_cli.model.embedding import PackedEmbedding
@@ -84,7 +84,7 @@ class Fused(Layer):
         self.stack = Stack(
             None if table is None or by_token else Lookup(),
             recurrence(cell_name(rnn), features, rnn.units, all_states=rnn.return_sequences),
-            None if pooling is None else Pooling(pooling.parts),
+            None if pooling is None else PoolingKernel(pooling.parts),
             adds_directions=getattr(recurrent, "merge_mode", None) == "sum",
         )
         self.copy_frozen_table()

@@ -120,7 +120,7 @@ class SummedPaths(keras.layers.Layer):
 
 @saveable
 class Trees(SummedPaths):
-    """Oblivious trees, which read some channels and the paths' logits, and add to those logits."""
+    """Oblivious trees on some channels and the linear models' logits, added to those logits."""
 
     def __init__(self, channels: list[int], shape: list[int], share: float, **kwargs: Any) -> None:
         """Create the frozen weights of trees whose leaves have this `shape`."""

@@ -30,7 +30,7 @@ class CellTrace(NamedTuple):
     gates: dict[str, np.ndarray]
     state: np.ndarray
     memory: np.ndarray | None
-    gradient: np.ndarray  # (steps,): the length of the answer's, by that step's state and memory
+    gradient: np.ndarray  # (steps,): the norm of the prediction's, by that step's state and memory
 
 
 class Trace(NamedTuple):

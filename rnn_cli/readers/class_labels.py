@@ -27,7 +27,7 @@ from rnn_cli.readers.table import (
 log = logging.getLogger(__name__)
 
 # A name ("" for none), a list of names, or `Unusable`.
-Label = str | list[str]
+ParsedLabel = str | list[str]
 
 LABEL_SEPARATORS = "|;,#、，；\n"
 YES = ("1", "1.", "1.0", "true")
@@ -58,7 +58,7 @@ def parse_classes(
         may_be_unannotated = annotation_tools.exports_unannotated_rows(table.columns)
         blank = PERHAPS_NONE if may_be_unannotated and not settings.multi_label else ()
 
-    def classes(cell: Label) -> tuple[str, ...] | Unusable:
+    def classes(cell: ParsedLabel) -> tuple[str, ...] | Unusable:
         if isinstance(cell, Unusable):
             return cell
         return (tuple(cell) if isinstance(cell, list) else (cell,)) if cell else blank
@@ -86,9 +86,9 @@ def are_flags(table: Table, column: str) -> bool:
     return all(is_flag(text) or text == "-1" for text in set(table.filled(column)))
 
 
-def _parse_column(table: Table, column: str) -> list[Label]:
+def _parse_column(table: Table, column: str) -> list[ParsedLabel]:
     """Parse each cell of a label column into a name or a list of names."""
-    cache: dict[str, Label] = {}
+    cache: dict[str, ParsedLabel] = {}
     cells = []
     for row in table.rows:
         value = row.cells.get(column)
@@ -104,7 +104,7 @@ def _parse_column(table: Table, column: str) -> list[Label]:
     return _decode_multi_hot(cells)
 
 
-def _parse_label(value: Any) -> Label:
+def _parse_label(value: Any) -> ParsedLabel:
     """Parse one label cell: a name, a list, a 0/1 vector or a map of scores."""
     if isinstance(value, Unusable):
         return value
@@ -127,14 +127,14 @@ def _parse_label(value: Any) -> Label:
             return _parse_name(cell_text(other).strip())
 
 
-def _parse_name(text: str) -> Label:
+def _parse_name(text: str) -> ParsedLabel:
     if text.startswith("__label__"):
         names = [name.strip(" ,;") for name in text.split("__label__")[1:]]
         return names if names[1:] else names[0]
     return ERROR_CELL if text in SHEET_ERRORS else text
 
 
-def _labels_from_scores(scores: dict[Any, Any]) -> Label:
+def _labels_from_scores(scores: dict[Any, Any]) -> ParsedLabel:
     """Return the top label of a distribution, or else every label that scores 0.5 or more."""
     numbers = {str(name): float(score) for name, score in scores.items() if score is not None}
     if not numbers:
@@ -144,7 +144,7 @@ def _labels_from_scores(scores: dict[Any, Any]) -> Label:
     return [name for name, score in numbers.items() if score >= 0.5]
 
 
-def _decode_multi_hot(cells: list[Label]) -> list[Label]:
+def _decode_multi_hot(cells: list[ParsedLabel]) -> list[ParsedLabel]:
     """Replace equal-length 0/1 vectors by the indices of their ones. Leave other labels alone."""
     filled = [cell for cell in cells if cell]
     widths = {len(cell) if isinstance(cell, list) else 0 for cell in filled}
@@ -162,7 +162,7 @@ def _decode_multi_hot(cells: list[Label]) -> list[Label]:
     ]
 
 
-def _labels_from_flags(cells: dict[str, Any]) -> Label:
+def _labels_from_flags(cells: dict[str, Any]) -> ParsedLabel:
     """Return a row's labels from one 0/1 column per label. -1 in all of them means unannotated."""
     texts = {name: cell_text(value).strip().lower() for name, value in cells.items()}
     if unusable := [value for value in cells.values() if isinstance(value, Unusable)]:
@@ -174,7 +174,7 @@ def _labels_from_flags(cells: dict[str, Any]) -> Label:
     return [cell_text(value).strip() for name, value in cells.items() if texts[name]]  # or names
 
 
-def _mark_placeholders(cells: list[Label], classes: Sequence[str]) -> list[Label]:
+def _mark_placeholders(cells: list[ParsedLabel], classes: Sequence[str]) -> list[ParsedLabel]:
     """Mark a rare "-" or "?" label as unusable. Beside "+", or on many rows, it is a class."""
     counts = Counter(cell for cell in cells if cell and isinstance(cell, str))
     marks = {name for name in counts if regex.fullmatch(r"\p{P}+", name) and name not in classes}
@@ -186,8 +186,8 @@ def _mark_placeholders(cells: list[Label], classes: Sequence[str]) -> list[Label
 
 
 def _split_joined_labels(
-    source: str, cells: list[Label], reading: ReadContext
-) -> tuple[list[Label], bool]:
+    source: str, cells: list[ParsedLabel], reading: ReadContext
+) -> tuple[list[ParsedLabel], bool]:
     """Split cells such as "a;b" into lists, and return whether the data is multi-label."""
     settings = reading.settings
     several = reading.known.multi_label if settings.multi_label is None else settings.multi_label
@@ -203,7 +203,7 @@ def _split_joined_labels(
             "%s: %r joins several labels. If not, set data.multi_label=false.", source, separator
         )
 
-    def split(cell: Label) -> Label:
+    def split(cell: ParsedLabel) -> ParsedLabel:
         if not (separator and type(cell) is str):
             return cell
         return [name for part in cell.split(separator) if (name := part.strip())]
@@ -213,7 +213,7 @@ def _split_joined_labels(
 
 
 def _detect_label_separator(
-    cells: Sequence[Label], known_to_be_several: bool, classes: Sequence[str]
+    cells: Sequence[ParsedLabel], known_to_be_several: bool, classes: Sequence[str]
 ) -> str | None:
     """Return the character that joins several labels in a cell, or None.
 
@@ -244,14 +244,14 @@ def _detect_label_separator(
 
 
 def _resolve_empty_labels(
-    table: Table, cells: list[Label], columns: list[str], classes: Sequence[str]
-) -> list[Label]:
+    table: Table, cells: list[ParsedLabel], columns: list[str], classes: Sequence[str]
+) -> list[ParsedLabel]:
     """Map the word for "no label" to [], and mark a `--pick` file's blank cells as unusable."""
     is_picked = annotation_tools.is_pick_file(table.columns)
     words_for_none = {NO_LABEL}
     if is_picked and "none" not in map(label_key, classes):
         words_for_none.add("none")
-    result: list[Label] = []
+    result: list[ParsedLabel] = []
     for row, cell in zip(table.rows, cells, strict=True):
         names = cell if isinstance(cell, list) else [cell]
         if is_picked and is_blank(row.cells.get(name) for name in columns):

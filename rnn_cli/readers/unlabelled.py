@@ -59,7 +59,7 @@ def read_inputs(
         table = open_table(path, settings, schema, "none", whole)
         if table.parts:
             raise RnnError(
-                f"{path} holds several parts ({format_list(table.parts)}). Save one as its own "
+                f"{path} holds several splits ({format_list(table.parts)}). Save one as its own "
                 "file."
             )
         rows = iter(table.rows) if table.is_made_up else _without_blank_end(table.rows)

@@ -85,11 +85,11 @@ def coverage_plot(outcomes: ConfidenceOutcomes, noun: str) -> Chart | None:
     _, precisions, accepted = precision_curve(outcomes)
     if not len(accepted):
         return None
-    # The first few rows answered are noise, as a small bin is below.
+    # The first few rows kept are noise, as a small bin is below.
     first = min(int(np.searchsorted(accepted, max(10, len(is_correct) / 50))), len(accepted) - 1)
     indices = np.unique(np.linspace(first, len(accepted) - 1, CURVE_POINTS).astype(int))
     points = list(zip(accepted[indices] / len(is_correct), precisions[indices], strict=True))
-    x = Axis.covering(f"coverage: share of {noun}", [0, 1], ".0%", 0.05)
+    x = Axis.covering(f"coverage: fraction of {noun}", [0, 1], ".0%", 0.05)
     y = Axis.covering("precision", [1, min(precisions[indices].min(), 0.99)], ".0%", 0.01)
     return Chart("Precision against coverage", x, y, {"": points})
 
@@ -101,7 +101,8 @@ def calibration_plot(bins: Sequence[dict[str, float]]) -> Chart:
     points = [(row["confidence"], row["accuracy"]) for row in solid]
     span = [1, *(value for point in points for value in point)]
     x, y = (
-        Axis.covering(title, span, ".0%", 0.05) for title in ("stated probability", "share right")
+        Axis.covering(title, span, ".0%", 0.05)
+        for title in ("stated probability", "fraction right")
     )
     return Chart("Calibration", x, y, {"": points}, diagonal=True)
 

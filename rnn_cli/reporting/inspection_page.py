@@ -178,8 +178,8 @@ def _gradient_chart(runs: Sequence[Inspected]) -> Chart:
             exponents = np.log10(backwards[steps] / backwards[steps[:1]])
             lines[name] = list(zip((steps - steps[:1]).tolist(), exponents.tolist(), strict=True))
     points = [(0, 0.0), *(point for line in lines.values() for point in line)]
-    x = Axis.covering("steps back from the answer", [step for step, _ in points], ",.0f", 1)
-    y = Axis.covering("share that is left", [exponent for _, exponent in points], ".0e", 1)
+    x = Axis.covering("steps back from the prediction", [step for step, _ in points], ",.0f", 1)
+    y = Axis.covering("fraction that is left", [exponent for _, exponent in points], ".0e", 1)
     return Chart("The gradient on its way back", x, replace(y, is_logarithmic=True), lines)
 
 

@@ -42,7 +42,7 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
     findings = {}
     coverage = None
     if len(scored.rows):
-        # The saved model may have learnt the held-out rows since, so it cannot explain those.
+        # The saved model may have been refitted on the held-out rows, so it cannot explain those.
         explain = partial(_explained_segments, predictor if split == "test" else None, scored.rows)
         findings = task.formatter.report_data(*scored, explain)
         if isinstance(task, HasConfidence):

@@ -43,14 +43,14 @@ from rnn_cli.tasks import TASK_FACTORIES
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-# What the ledger holds now. All but the first two are arrays of hashes.
-ROW_PARTS = "row-parts.npy"  # (rows, [hash, part]), with the test rows last
+# What ledger.npz holds now. All but the first two are arrays of hashes.
+ROW_PARTS = "row-parts.npy"  # (rows, [hash, split]), with the test rows last
 FAMILIES = "families.npy"  # in that order, with the test rows numbered apart
 VALIDATION_TEXTS = "validation-texts.npy"  # in the order of their scores
 LABELLED_TEXTS = "trained-texts.npy"
 UNLABELLED_TEXTS = "unlabelled-texts.npy"
 NO_MATCH = "(?!)"
-# With these, the confidence is what it was: the probability, times the root of the share of known
+# These keep the confidence as it was: the probability, times the root of the fraction of known
 # words, times the similarity.
 PRODUCT_CONFIDENCE = {"margin": 1e-15, "least_known": 1.0, "least_similarity": 1.0}
 # A checkpoint's history had these as a list.
@@ -142,7 +142,7 @@ class OlderRun(Run):
         content = super().read(name, parse)
         if name == GRAPH_FILE and self._has_wide_encoder_weights:
             return cast(T, _with_unsigned_weights(cast(bytes, content)))
-        if name == VALIDATION_SCORES:  # in which every claim was taken as independent
+        if name == VALIDATION_SCORES:  # in which every prediction was taken as independent
             scores = cast(np.ndarray, content)
             return cast(T, np.pad(scores, [(0, 3 - len(scores)), (0, 0)], constant_values=1))
         return content
@@ -274,8 +274,8 @@ class OlderRun(Run):
             splits = self.load_splits()
         except RnnError as error:
             raise RnnError(
-                f"{self.path} is an older run, and needs its data to tell which rows it learnt. "
-                f"{error}"
+                f"{self.path} is an older run, and needs its data to tell which rows it was "
+                f"trained on. {error}"
             ) from error
         return (splits.labelled if training.refit or training.teacher else splits.train).hashes
 

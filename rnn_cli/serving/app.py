@@ -60,7 +60,9 @@ class PredictRequest(BaseModel):
     explain_label: str | None = Field(None, description="Explain this one, not the likeliest.")
     precision: float | None = Field(None, gt=0, le=1, description="As `rnn predict --precision`.")
     min_confidence: float | None = Field(None, ge=0, le=1, description="Below it, `unsure`.")
-    top: int | None = Field(None, ge=1, description="So many alternatives, of a written answer.")
+    top: int | None = Field(
+        None, ge=1, description="How many alternatives to give, for text to text."
+    )
 
 
 class GenerateRequest(BaseModel):

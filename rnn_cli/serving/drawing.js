@@ -29,7 +29,7 @@ const caution = (sentence) => element("p.caution", sentence);
 // A long name may break after a mark, and not inside a word.
 const breakable = (name) => name.split(/(?<=[_./#])/).flatMap((part) => [part, element("wbr")]);
 
-// With a threshold, the server says which answers are unsure, and why.
+// With a threshold, the server says which predictions are unsure, and why.
 const withReasons = (model) => ({ min_confidence: model.min_confidence ?? SURE });
 
 // A view's nodes, under the name of what is predicted.
@@ -42,7 +42,7 @@ function drawAnswer(prediction, model, choices) {
 const drawUnread = ({ unread = [], ...row }, model) => unread.map((key) => {
   const { name, kind } = model.fields[key];
   const problem = !row[key] ? "is blank" : kind === "category" ? "is new to the model" : `is no ${kind} that the model can read`;
-  return caution(`${name} ${problem}, so this answer goes without it.`);
+  return caution(`${name} ${problem}, so this prediction goes without it.`);
 });
 
 VIEWS.several = {
@@ -62,7 +62,7 @@ function drawClasses(prediction, model, choices) {
   if (confidence === 0) return [element("h2#label", "No known words"), caution("The figures below are a blind guess."), ...bars];
   if (!unsure) return [element("h2#label", ...breakable(guess)), ...bars];
   const doubt = `The confidence is ${percent(confidence)}, under ${percent(model.min_confidence ?? SURE)}: ${reason}. ` +
-    "It is the chance that the whole answer is right, while the bars only weigh each label.";
+    "It is the chance that the whole prediction is right, while the bars only weigh each label.";
   return [element("h2#label", ...breakable(`Not sure. Perhaps: ${guess}`)), caution(doubt), ...bars];
 }
 

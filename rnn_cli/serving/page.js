@@ -1,4 +1,4 @@
-// Asks the server as the user types, and has the model's view draw each answer afresh.
+// Asks the server as the user types, and has the model's view redraw each prediction.
 const PAUSE_MS = 200, TIMEOUT_MS = 30000, SLOW_MS = 1000, WATCH_MS = 2000, WRITTEN_TOKENS = 300;
 const byId = (id) => document.getElementById(id);
 const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);

@@ -20,9 +20,9 @@ SLOWEST_UPLOAD = 500  # bytes a second
 
 
 class _TimeoutProtocol(H11Protocol):
-    """Drops a client that stalls in sending a request, or that leaves its answer unread.
+    """Drops a client that stalls in sending a request, or that leaves its response unread.
 
-    uvicorn times only the idle spell after an answer, and any one byte stops even that clock.
+    uvicorn times only the idle spell after a prediction, and any one byte stops even that clock.
     """
 
     def connection_made(self, transport: Any) -> None:

@@ -72,7 +72,7 @@ def read_lines(
                 yield line if keep_line_ends and number > 1 else line.removeprefix("\ufeff")
         except UnicodeError as error:
             raise RnnError(
-                f"{name} is not {encoding} text ({error}). Mend it, or save it again as UTF-8."
+                f"{name} is not {encoding} text ({error}). Correct it, or save it again as UTF-8."
             ) from error
 
 

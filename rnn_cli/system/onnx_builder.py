@@ -35,7 +35,7 @@ class Graph:
     """Nodes in order. `mask` names a float (batch, time, 1) that is 1 at real tokens."""
 
     def __init__(self, prefix: str = "") -> None:
-        """A graph inside a node needs a `prefix`, since it sees the names around it."""
+        """Start an empty graph. A subgraph needs a `prefix`, since it sees the names around it."""
         self.prefix = prefix
         self.nodes: list[Any] = []
         self.constants: list[Any] = []

@@ -15,7 +15,7 @@ from rnn_cli.errors import RnnError
 from rnn_cli.system.threads import thread_count
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+ReturnValue = TypeVar("ReturnValue")
 
 MAX_WORKERS = 8  # more would take memory, and wait for the one process that reads
 # A fork inherits what is loaded, and so starts a second sooner. It is safe on Linux alone.
@@ -24,7 +24,9 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 _work: Callable[[Any], Any]  # set in each worker
 
 
-def map_in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_in_processes(
+    work: Callable[[Item], ReturnValue], items: Iterable[Item]
+) -> Iterator[ReturnValue]:
     """Map `work` over `items` in worker processes, in order, reading only a few items ahead.
 
     `work` is sent to each process once, and must pickle. A lone item starts no process.
@@ -37,7 +39,7 @@ def map_in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> I
         return
     context = multiprocessing.get_context(START_METHOD)
     pool = ProcessPoolExecutor(workers, context, _start_worker, (work,))
-    started: deque[Future[Result]] = deque()
+    started: deque[Future[ReturnValue]] = deque()
     try:
         for item in chain(first, items):
             started.append(pool.submit(_do_work, item))

@@ -55,8 +55,8 @@ def _only_member(path: Path, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     """Return a zip archive's only visible file, and refuse several, none or a password."""
     files = [m for m in archive.infolist() if not (m.is_dir() or is_hidden(PurePath(m.filename)))]
     if len(files) != 1:
-        found = format_list(member.filename for member in files) or "nothing"
-        raise RnnError(f"{path}: expected one file in it, found {found}. Unpack it first.")
+        contents = format_list(member.filename for member in files) or "nothing"
+        raise RnnError(f"{path}: expected one file in it, found {contents}. Unpack it first.")
     if files[0].flag_bits & 1:
         raise RnnError(f"{path} has a password. Unpack it first.")
     return files[0]

@@ -55,7 +55,7 @@ class HeldOutOutputs(Generic[Raw]):
     rows: Examples
     raw: Raw  # the network's
     ood_signals: OODSignals
-    member_logits: dict[str, np.ndarray] = field(default_factory=dict)  # each linear path's logits
+    member_logits: dict[str, np.ndarray] = field(default_factory=dict)  # each ensemble member's
 
     @classmethod
     def concatenate(cls, parts: Sequence["HeldOutOutputs"]) -> "HeldOutOutputs":
@@ -269,7 +269,7 @@ class Task(ABC, Generic[Raw, Decoded]):
         """Return the keys that `rnn inspect` adds for one text."""
         return {}
 
-    # Judging
+    # Evaluating
 
     @abstractmethod
     def row_results(self, rows: Examples, decoded: Decoded) -> np.ndarray:

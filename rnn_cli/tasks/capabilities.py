@@ -32,9 +32,7 @@ class ConfidenceOutcomes(NamedTuple):
 
     confidence: np.ndarray
     is_correct: np.ndarray
-    effective_fraction: float = (
-        1.0  # of each, as evidence. Less where the claims of one family agree
-    )
+    effective_fraction: float = 1.0  # effective sample size over the number of predictions
 
     @classmethod
     def from_rows(
@@ -48,12 +46,12 @@ class ConfidenceOutcomes(NamedTuple):
         return cls(confidence, is_correct, effective_fraction)
 
 
-# From the number of each answer's text and its confidence, to its new confidence.
+# From the index of each prediction's text and its confidence, to its new confidence.
 ConfidenceChange = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class HasConfidence(Task[Any, Decoded]):
-    purpose = "It is for answers that are either right or wrong."
+    purpose = "It is for predictions that are either right or wrong."
 
     @abstractmethod
     def confidence_outcomes(self, rows: Examples, decoded: Decoded) -> ConfidenceOutcomes: ...

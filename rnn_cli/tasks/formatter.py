@@ -97,7 +97,7 @@ def _unsure_note(prediction: dict[str, Any]) -> str:
 CONFIDENCE = PredictionField(
     "confidence",
     float,
-    "The probability that the answer is right.",
+    "The probability that the prediction is right.",
     OutputColumn("Confidence"),
     OutputColumn("confidence"),
     needs_threshold=True,
@@ -120,7 +120,7 @@ class ResultFormatter(ABC):
     example_noun: ClassVar[str] = "text"  # what a score's `examples` are
     row_noun: ClassVar[str] = "row"  # what `Target.size` counts
     strong_weight: float = 1.0  # in an explanation, no smaller weight gets the full colour
-    outcome_noun: str = "texts"  # the answers that each have a confidence
+    outcome_noun: str = "texts"  # the predictions that each have a confidence
 
     @property
     @abstractmethod

@@ -206,7 +206,7 @@ def compile_tokenizer(definition: str) -> Any:
         raise RnnError(f"Cannot read the model's tokenizer: {error}") from error
 
 
-# An encoder and a splitter often have the same one, and a large one takes a second.
+# An encoder and a tokenizer often have the same one, and a large one takes a second.
 _compile_cached = lru_cache(maxsize=1)(compile_tokenizer)
 
 

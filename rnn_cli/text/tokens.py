@@ -29,7 +29,7 @@ class TokenAlignment:
 @dataclass(frozen=True)
 class TokenizedTexts:
     unique_tokens: list[str]  # distinct tokens, after "" for padding
-    token_indices: Ragged  # each text as indices into the lexicon
+    token_indices: Ragged  # each text as indices into `unique_tokens`
     alignment: TokenAlignment | None = None
     # (texts, 2) for pairs: each is one sequence, of the first text's tokens and then the second's.
     pair_lengths: np.ndarray | None = None

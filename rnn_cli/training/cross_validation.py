@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rnn_cli.training.trainer import Trainer
 
 
-# For `auto`. Past so many families, the validation rows alone tell enough.
+# For `auto`. Past so many split groups, the validation rows alone tell enough.
 MAX_SPLIT_GROUPS = 1_000
 MAX_ROWS = 5_000
 EXTRA_FOLDS = 3  # beside the validation rows

@@ -147,7 +147,7 @@ class SparseAdam(Adam):
 class Muon(Adam):
     """Adam, but a kernel moves along its momentum made orthogonal (Jordan et al. 2024).
 
-    So the directions that few rows use are learnt as quickly as the common ones.
+    So the directions that few rows use are learned as quickly as the common ones.
     """
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Of `refit: briefly`, as shares of the first fit's.
+# Of `refit: briefly`, as fractions of the first fit's.
 REFIT_RATE_FACTOR = 0.5
 REFIT_EPOCH_FACTOR = 0.45
 MAX_ROUNDING_LOSS = 0.003
@@ -115,7 +115,7 @@ def train_model(
             epochs = max(round(REFIT_EPOCH_FACTOR * epochs), 1)
             rate_factor = REFIT_RATE_FACTOR
         else:
-            progress.on_refit_begin(f"Training afresh up to epoch {epochs}")
+            progress.on_refit_begin(f"Retraining from scratch up to epoch {epochs}")
             preprocessed = preprocess(replace(job, splits=job.splits.without_validation()))
             fit_data = build_fit_data(preprocessed, preprocessed.train, preprocessed.validation)
             trainer = start_trainer(preprocessed)

@@ -79,7 +79,7 @@ def audit_labels(request: TrainRequest, progress: Progress) -> Audit:
     """Cross-validate, and return the rows whose labels the predictions contradict."""
     if request.config.training.teacher:
         raise RnnError(
-            "A teacher may have learnt these very labels. Audit without training.teacher."
+            "A teacher may have been trained on these very labels. Audit without training.teacher."
         )
     splits = request.splits.where(request.splits.split_ids != TEST).without_validation()
     rows = splits.labelled
@@ -128,7 +128,7 @@ def audit_labels(request: TrainRequest, progress: Progress) -> Audit:
     )
     if is_too_weak:
         log.warning(
-            "The model is too weak to judge these labels (%s %s), so most doubts are its own "
+            "The model is too weak to judge these labels (%s %s), so most flagged rows are its own "
             "mistakes. Try --config pretrained.yaml, or come back with more rows.",
             task.formatter.primary_metric.title,
             task.formatter.primary_metric.format(metrics),

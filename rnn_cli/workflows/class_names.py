@@ -34,7 +34,7 @@ from rnn_cli.workflows.request import TrainRequest
 log = logging.getLogger(__name__)
 
 MAX_POOL_TEXTS = 10_000  # more add time, and little else
-POOL_WEIGHT = 20  # all its guessed labels together, in true rows of each class
+POOL_WEIGHT = 20  # all its pseudo-labels together, in true rows of each class
 ENOUGH_ROWS_PER_CLASS = 100  # from which the pool is left out
 ROWS_TO_TRUST_A_FIT = 150
 TYPICAL_TEXTS = 3
@@ -67,7 +67,7 @@ class PseudoLabelledPool(ExtraRows):
 
     classes: tuple[str, ...]
     descriptions: Examples
-    pool_texts: list[str]  # those that are learnt
+    pool_texts: list[str]  # those that are trained on
     pool: UnlabelledPool
     is_trained_on: np.ndarray  # for each text of the pool
     vectors: dict[str, np.ndarray]  # the mean vector of each description and labelled text

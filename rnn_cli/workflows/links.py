@@ -8,16 +8,16 @@ from typing import Any
 from rnn_cli.errors import format_list, pluralize
 from rnn_cli.inference.agreement import Labels, TargetConstraints
 
-Column = Sequence[str | None]  # each row's label. None is a blank
+LabelColumn = Sequence[str | None]  # each row's label. None is a blank
 
 NEARLY_ALWAYS = 0.98
 BY_CHANCE = 0.01
 MIN_BLANKS = 5
-MAX_SURPRISES = 0.01  # the share of new rows that may bring a new combination
+MAX_SURPRISES = 0.01  # the fraction of new rows that may bring a new combination
 MIN_MISSED = 10  # rows that unseen combinations would have had, if the targets were independent
 
 
-def agreement_of(columns: Mapping[str, Column], classes: Sequence[str]) -> TargetConstraints:
+def agreement_of(columns: Mapping[str, LabelColumn], classes: Sequence[str]) -> TargetConstraints:
     """`classes` are the targets that have one class a row. Only those can decide for others."""
     blank: dict[str, dict[str, list[str]]] = {}
     for target, other in permutations(columns, 2):
@@ -41,12 +41,12 @@ def agreement_of(columns: Mapping[str, Column], classes: Sequence[str]) -> Targe
     return TargetConstraints([group for group in linked if group["combinations"]], blank)
 
 
-def _rows(columns: Mapping[str, Column]) -> list[Labels]:
+def _rows(columns: Mapping[str, LabelColumn]) -> list[Labels]:
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
-def _blank_under(target: Column, other: Column) -> list[str]:
-    """The other's labels under which the target is blank too often to be merely missing."""
+def _blank_under(target: LabelColumn, other: LabelColumn) -> list[str]:
+    """Return the other's labels under which the target is blank too often to be missing."""
     rows = Counter(filter(None, other))
     blanks = Counter(
         label for label, cell in zip(other, target, strict=True) if label and cell is None
@@ -60,7 +60,7 @@ def _blank_under(target: Column, other: Column) -> list[str]:
     return sorted(labels) if sum(blanks[label] for label in labels) >= MIN_BLANKS else []
 
 
-def _are_linked(first: Column, second: Column) -> bool:
+def _are_linked(first: LabelColumn, second: LabelColumn) -> bool:
     """Whether the combinations that no row has cannot occur, and are not merely rare."""
     pairs = Counter(pair for pair in zip(first, second, strict=True) if None not in pair)
     firsts, seconds = (Counter(pair[side] for pair in pairs.elements()) for side in (0, 1))
@@ -74,7 +74,7 @@ def _are_linked(first: Column, second: Column) -> bool:
     return pairs.total() - expected >= MIN_MISSED and surprises <= MAX_SURPRISES * pairs.total()
 
 
-def in_words(agreement: TargetConstraints, columns: Mapping[str, Column]) -> Iterator[str]:
+def in_words(agreement: TargetConstraints, columns: Mapping[str, LabelColumn]) -> Iterator[str]:
     for group in agreement.linked:
         count = pluralize(len(group["combinations"]), "combination")
         yield f"{format_list(group['targets'])} limit each other. They have {count}."

@@ -18,7 +18,7 @@ class Preview:
     task: Task
     splits: DatasetSplits
     paths: list[str]  # that were read
-    rows: list[dict[str, Any]]  # each with its part, in the files' order
+    rows: list[dict[str, Any]]  # each with its split, in the files' order
 
     def as_json(self) -> dict[str, Any]:
         """Return what `rnn preview --json` prints."""

@@ -1,4 +1,4 @@
-"""A training that has been asked for, with all that it rests on checked and opened."""
+"""A training request: a checked config, with its data and encoder loaded."""
 
 import logging
 from dataclasses import dataclass

@@ -86,7 +86,7 @@ def _shared_parts(datasets: Mapping[str, Dataset], settings: DataConfig) -> dict
     )
     order = sorted(range(len(rows)), key=lambda row: rows.info[row].origin or Origin("", 0))
     rows = replace(rows, target=target).take(order)
-    # A part that the data brings is not drawn.
+    # A split that the data brings is not drawn.
     given = {f"{part}_split": 0 for part in ("validation", "test") if getattr(base, part)}
     with muted_logging():
         joined = Dataset(base.name, rows, base.schema)
@@ -146,7 +146,7 @@ def resume(folder: Path, progress: Progress, callbacks: Sequence[Any]) -> train.
 
 
 def _result(folder: Path, splits_by_target: Mapping[str, DatasetSplits]) -> train.Result:
-    """The test scores are those of the answers once they agree."""
+    """Score the joint predictions on the test rows."""
     runs, agreement = find_runs([folder])
     results = {name: train.load_result(run) for name, run in runs.items()}
     several = MultiTargetPredictor(

@@ -148,14 +148,15 @@ class Teacher:
         is_leaked = np.isin(splits.test.hashes, np.setdiff1d(seen, splits.labelled.hashes))
         if is_leaked.all():
             raise RnnError(
-                f"The teacher learnt all {len(splits.test):,} test texts, so no score on them "
-                "would be fair. Use `rnn distill`, which keeps the teacher's test rows, or name "
-                "others with --test."
+                f"The teacher was trained on all {len(splits.test):,} test texts, so no score on "
+                "them would be fair. Use `rnn distill`, which keeps the teacher's test rows, or "
+                "name others with --test."
             )
         if not is_leaked.any():
             return splits
         log.warning(
-            "The teacher learnt %s of the %s test texts, so those are left out of the score.",
+            "The teacher was trained on %s of the %s test texts, so those are left out of the "
+            "score.",
             f"{is_leaked.sum():,}",
             f"{len(splits.test):,}",
         )
@@ -252,8 +253,8 @@ class Teacher:
         if not np.isin(only_in_validation, self.labelled_hashes).any():
             return True
         log.info(
-            "The teacher learnt from the validation rows, which flatters the student's validation "
-            "scores. It learnt none of the student's test rows."
+            "The teacher was trained on the validation rows, which flatters the student's "
+            "validation scores. It saw none of the student's test rows."
         )
         return False
 

@@ -59,7 +59,7 @@ def update_request(
     if "data.classes" in overrides:
         raise RnnError("--from keeps the run's classes. To add one, label some rows with it.")
     if "data.columns" in overrides:
-        raise RnnError("--from keeps the run's columns. To read others, train afresh.")
+        raise RnnError("--from keeps the run's columns. To read others, train a new run.")
     reading = {key: overrides.pop(key) for key in KEYS_OF_THE_NEW_DATA if key in overrides}
     config = load_config(run.config, overrides)
     splitting = _splitting_settings(run, reading)
@@ -108,7 +108,7 @@ def add_comparison(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str,
     """Add a paired test against the earlier run, on the old test rows.
 
     New rows would be unfair: `--pick` chose them as hard, or the old model filled in their labels.
-    Under `data.time`, the old test rows are learnt now, so the newest rows serve.
+    Under `data.time`, the old test rows are trained on now, so the newest rows serve.
     """
     later = SavedPredictor(open_run(Path(result["run"])))
     test = later.run.load_splits().test
@@ -161,7 +161,7 @@ def merge_new_rows(
         split = describe_split(rows, split_ids, {TEST: False, VALIDATION: False}, schema, settings)
     else:
         split_ids = _split_new_rows(rows, old_split_ids, old.dataset_info, settings, seen)
-        split = "the old rows keep their parts, and the new ones are split as those were"
+        split = "the old rows keep their splits, and the new ones are split as those were"
     info = replace(
         old.dataset_info,
         name=f"{old.dataset_info.name} + {new.name}",
@@ -184,17 +184,17 @@ def _split_new_rows(
     settings: DataConfig,
     seen: np.ndarray,
 ) -> np.ndarray:
-    """A new row goes where its file or an old row of its family says, or else is drawn."""
+    """Assign each new row the split that its file or its split group has, or else draw one."""
     count = len(old_split_ids)
     part_of_family = np.full(len(rows), UNKNOWN)
-    for part in (TEST, VALIDATION, TRAIN):  # the last wins: one learnt row spoils the family
+    for part in (TEST, VALIDATION, TRAIN):  # the last wins: one training row spoils the group
         part_of_family[rows.split_groups[:count][old_split_ids == part]] = part
     split_ids = part_of_family[rows.split_groups]
     for part, name in enumerate(SPLIT_NAMES):
         split_ids[rows.marked_as(name)] = part
     split_ids[:count] = old_split_ids
     was_seen = np.isin(rows.split_groups, rows.split_groups[np.isin(rows.hashes, seen)])
-    if old.test and not old.has_test_file:  # a part that came as a file takes no drawn rows
+    if old.test and not old.has_test_file:  # a split that came as a file takes no drawn rows
         draw_split(split_ids, TEST, (split_ids == UNKNOWN) & ~was_seen, rows, settings)
     if not settings.validation:
         draw_split(split_ids, VALIDATION, split_ids == UNKNOWN, rows, settings)
@@ -204,7 +204,7 @@ def _split_new_rows(
 def _split_by_time(
     rows: Examples, old_split_ids: np.ndarray, old: DatasetInfo, settings: DataConfig
 ) -> np.ndarray:
-    """Or rows newer than the test set would be learnt. A part that came as a file stays."""
+    """Split by time again, so that no training row is newer than a test row. Test files stay."""
     split_ids = np.full(len(rows), UNKNOWN)
     is_drawn = {TEST: old.test and not old.has_test_file, VALIDATION: not old.has_own_validation}
     for part in filterfalse(is_drawn.get, is_drawn):

@@ -1,4 +1,4 @@
-"""Near-copies, groups, dates and a column of parts."""
+"""Near-duplicates, groups, dates and a column of parts."""
 
 import itertools
 import json
@@ -117,7 +117,7 @@ def test_a_column_that_names_a_source_is_the_group(column, caplog):
     splits = split(grouped(), ("text", column, "label"))
     assert not straddling(splits, lambda text, info: info.groups)
     assert len(splits.test) == 80
-    assert f"Rows with the same {column!r} stay in one part" in caplog.text
+    assert f"Rows with the same {column!r} stay in one split" in caplog.text
     assert not split(grouped(), ("text", column, "label"), group="None").dataset_info.schema.names(
         "group"
     )

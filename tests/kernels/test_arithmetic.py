@@ -5,7 +5,7 @@ import pytest
 
 from rnn_cli.kernels.by_token import TokenRecurrence
 from rnn_cli.kernels.lookup import Lookup
-from rnn_cli.kernels.pooling import Pooling
+from rnn_cli.kernels.pooling import PoolingKernel
 from rnn_cli.kernels.recurrence import Recurrence
 from rnn_cli.kernels.stack import Stack
 
@@ -56,7 +56,7 @@ def test_outputs_and_gradients(cell, gates, by_token):
         return np.array([np.hstack(pair).mean(axis=0) for pair in both])
 
     recurrence = (TokenRecurrence if by_token else Recurrence)(cell, SIZE, UNITS, all_states=True)
-    stack = Stack(None if by_token else Lookup(), recurrence, Pooling(["mean"]))
+    stack = Stack(None if by_token else Lookup(), recurrence, PoolingKernel(["mean"]))
     mask = np.arange(12) < lengths[:, None]
     out, ticket = stack.forward(
         mask, ids, mask.astype("f"), np.ones((2, 11, SIZE), "f"), *variables

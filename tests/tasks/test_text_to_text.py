@@ -226,4 +226,4 @@ def test_numbers_are_read_digit_by_digit_and_make_no_near_copies(cli):
     assert choose_level(TokenizerConfig(), [source for source, _ in rows]) == "words"
     data = toy.write_csv(Path("dates.csv"), sorted(set(rows)))
     found = cli.json("preview", "--data", data, "--set=data.task=text_to_text")
-    assert "near-copies" not in found["split"]
+    assert "near-duplicates" not in found["split"]

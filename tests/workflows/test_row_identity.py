@@ -1,4 +1,4 @@
-"""A row stays the same row through every file of ours, and a run knows which rows it learnt."""
+"""A row stays the same row through every file of ours, and a run knows its training rows."""
 
 import csv
 import json

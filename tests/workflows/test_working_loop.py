@@ -40,7 +40,9 @@ def test_the_threshold_leaves_a_margin_and_says_how_many_rows_that_needs(caplog)
     threshold = threshold_for_precision(ConfidenceOutcomes(confidence, right), 0.95)
     assert 0.96 < right[confidence >= threshold].mean() < 0.97
     assert threshold_for_precision(ConfidenceOutcomes(confidence[:20], right[:20]), 0.95) > 1
-    assert "20 held-out answers are too few to be sure of 0.95; about 52 are needed" in caplog.text
+    assert (
+        "20 held-out predictions are too few to be sure of 0.95; about 52 are needed" in caplog.text
+    )
     assert threshold_for_precision(ConfidenceOutcomes(confidence[:52], right[:52]), 0.95) < 1
     assert (
         threshold_for_precision(

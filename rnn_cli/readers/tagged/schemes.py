@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from rnn_cli.errors import RnnError, format_list
 
-Column = TypeVar("Column")
+ColumnKey = TypeVar("ColumnKey")
 
 # BIO and IOB1, BIOES, BMES and BILOU: as B-PER, as PER-B, or with no type at all.
 _PREFIXED = re.compile(r"(?P<place>[BIESMLU])[-_](?P<type>[^=|\s][^=|]*)", re.IGNORECASE)
@@ -86,10 +86,10 @@ def are_span_tags(tags: Sequence[str]) -> bool:
     return have_prefixes(tags) or are_bare
 
 
-def outer_entities(layers: Mapping[Column, Sequence[str]]) -> Column:
+def outer_entities(layers: Mapping[ColumnKey, Sequence[str]]) -> ColumnKey:
     """Choose the tag column that covers most tokens, preferring entities to phrase chunks."""
 
-    def coverage(column: Column) -> tuple[bool, int]:
+    def coverage(column: ColumnKey) -> tuple[bool, int]:
         inside = [tag for tag in layers[column] if tag not in (*OUTSIDE, *NO_VALUE)]
         are_phrases = sum(tag[2:] in PHRASES for tag in inside) > len(inside) / 2
         return not are_phrases, len(inside)

@@ -8,7 +8,7 @@ from rnn_cli.linear.base import EnsembleWeights
 from rnn_cli.tasks.classification.decisions import Decisions
 from rnn_cli.tasks.scores import cross_entropy
 
-# By the number of paths: the shares of the network, TF-IDF and any mean vector, with very few rows
+# By ensemble size: the weights of the network, TF-IDF and any mean vector, with very few rows
 # of a class and with very many. Held-out rows move them from there.
 PRIOR_WEIGHTS = {
     1: [(1.0,), (1.0,)],
@@ -16,7 +16,7 @@ PRIOR_WEIGHTS = {
     3: [(0.1, 1.0, 1.3), (0.7, 1.2, 0.3)],
 }
 HALF_WAY_ROWS = 40  # of a class
-WEIGHT_PRIOR_STD = 0.5  # the standard deviation of a share's logarithm, before any row is seen
+WEIGHT_PRIOR_STD = 0.5  # of the logarithm of a member's weight
 LONE_NETWORK_WEIGHT_BOUNDS = (0.2, 5.0)  # of a network with no path beside it: 1 over a temperature
 BIAS_PRIOR_STDS = (2.0, 0.3)  # of the bias that all labels share, and of each one's own
 

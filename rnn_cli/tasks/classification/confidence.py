@@ -15,7 +15,7 @@ from rnn_cli.features.model_inputs import OODSignals
 from rnn_cli.tasks.scores import sigmoid
 
 REASONS = ("another label is possible", "too many unknown words", "unlike the training texts")
-# The shares of held-out texts that count as strange, by their words and by their topic.
+# The fractions of held-out texts that count as strange, by their words and by their topic.
 RARE_WORDS = 0.02
 RARE_TOPIC = 0.05
 FALL_BY_TOPIC = 0.75  # of the confidence's logarithm, for each standard deviation stranger still

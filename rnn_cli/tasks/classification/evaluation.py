@@ -11,7 +11,7 @@ from rnn_cli.tasks.classification.decisions import Decisions
 from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.tasks.scores import Metrics
 
-# Two classes are confused if this many rows, and this share of theirs, go to the other.
+# Two classes are confused if this many rows, and this fraction of theirs, go to the other.
 CONFUSED_ROWS = 4
 CONFUSED_FRACTION = 0.08
 

@@ -90,25 +90,27 @@ class Classes(Target[tuple[str, ...]]):
         labels = [tuple(dict.fromkeys(spelling[label] for label in row)) for row in self.labels]
         return replace(self, labels=labels)
 
-    def normalize_labels(self, settings: DataConfig, known: KnownLabels = KnownLabels()) -> Self:
-        classes = self.unify_spellings(known.classes)
+    def normalize_labels(
+        self, settings: DataConfig, known_labels: KnownLabels = KnownLabels()
+    ) -> Self:
+        classes = self.unify_spellings(known_labels.classes)
         asked_for_several = settings.label_separator or settings.multi_label
         if classes.has_one_each and not asked_for_several:  # though they may have come in lists
             return replace(classes, multi_label=False)
         return classes
 
-    def align_labels(self, source: str, known: KnownLabels) -> Self:
+    def align_labels(self, source: str, known_labels: KnownLabels) -> Self:
         """Spell the labels as the model does, and refuse several if it predicts only one."""
-        classes = self.unify_spellings(known.classes)
-        if not (known.multi_label or classes.has_one_each):
+        classes = self.unify_spellings(known_labels.classes)
+        if not (known_labels.multi_label or classes.has_one_each):
             raise RnnError(
                 f"{source} has rows with several labels or none, but the model predicts exactly "
                 "one."
             )
-        return replace(classes, multi_label=bool(known.multi_label))
+        return replace(classes, multi_label=bool(known_labels.multi_label))
 
-    def check_unseen(self, known: KnownLabels, allow_unknown_labels: bool) -> None:
-        check_unseen_labels(self.counts(), known.classes, allow_unknown_labels)
+    def check_unseen(self, known_labels: KnownLabels, allow_unknown_labels: bool) -> None:
+        check_unseen_labels(self.counts(), known_labels.classes, allow_unknown_labels)
 
     @property
     def has_one_each(self) -> bool:

@@ -46,7 +46,7 @@ class Sampling:
         if not 0 <= self.temperature <= 100:
             raise RnnError(f"The temperature is {self.temperature}; expected 0 to 100, as 0.8.")
         if not 0 < self.top_p <= 1:
-            raise RnnError(f"Top-p is {self.top_p}; expected a share such as 0.9.")
+            raise RnnError(f"Top-p is {self.top_p}; expected a fraction such as 0.9.")
         if self.seed is not None and self.seed < 0:
             raise RnnError(f"The seed is {self.seed}; expected a whole number from 0.")
 

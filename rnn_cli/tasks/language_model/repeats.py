@@ -10,8 +10,8 @@ from rnn_cli.tasks.language_model.target import MIN_COPIED_BYTES
 from rnn_cli.text.languages import is_chinese
 
 PARTS = 20
-NATURAL_FRACTION = 0.05  # of a part. Any text has some repeats, and new text will have those too
-MIN_CHARACTERS_LEFT = 2_000  # characters. A text that has no more of its own is learnt as it is
+NATURAL_FRACTION = 0.05  # of a split. Any text has some repeats, and new text will have those too
+MIN_CHARACTERS_LEFT = 2_000  # characters. A text that has no more of its own is kept as it is
 # So many characters in a row, spaces aside, do not recur by chance.
 LETTERS = 64
 CHINESE_CHARACTERS = 24  # the shortest poem

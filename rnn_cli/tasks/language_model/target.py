@@ -34,14 +34,14 @@ class LMTarget(Target[None]):
     def split_groups(self) -> np.ndarray:
         return np.arange(len(self.labels))
 
-    def hold_out(self, texts: Sequence[str], purpose: str, share: float) -> np.ndarray:
+    def hold_out(self, texts: Sequence[str], purpose: str, fraction: float) -> np.ndarray:
         """Mask a contiguous fraction of the characters. The first passage is always trained on."""
-        # What leads up to the test text is most worth learning, so validation takes the middle.
-        end = 1 if purpose == "test" else (1 + share) / 2
+        # What leads up to the test text is the best training text, so validation takes the middle.
+        end = 1 if purpose == "test" else (1 + fraction) / 2
         lengths = np.array(list(map(len, texts)))
         ends = np.cumsum(lengths) / lengths.sum()
         starts = ends - lengths / lengths.sum()
-        is_held = (ends > end - share + 1e-9) & (starts < end - 1e-9) & (share > 0)
+        is_held = (ends > end - fraction + 1e-9) & (starts < end - 1e-9) & (fraction > 0)
         is_held[:1] = False
         return is_held
 

@@ -158,10 +158,10 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
         return [shorten(text.replace("\n", " ⏎ "), SAMPLE_LINE)]
 
     def extra_metrics(
-        self, network: Network, featurizer: Featurizer, learnt: Examples, scored: Examples
+        self, network: Network, featurizer: Featurizer, train_rows: Examples, scored: Examples
     ) -> dict[str, Any]:
         """Generate samples at several temperatures, and score the Kneser-Ney baseline."""
-        whole_text = "".join(learnt.texts)
+        whole_text = "".join(train_rows.texts)
         samples = []
         for seed, temperature in enumerate(SAMPLE_TEMPERATURES):
             sampling = Sampling(SAMPLE_CHARACTERS, temperature=temperature, seed=seed)
@@ -172,7 +172,7 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
             samples.append({"temperature": temperature, "text": text, "copied": copied})
         if not len(scored):
             return {"samples": samples}
-        baseline = self._kneser_ney(featurizer, learnt, scored, kneser_ney.DEFAULT_ORDER)
+        baseline = self._kneser_ney(featurizer, train_rows, scored, kneser_ney.DEFAULT_ORDER)
         return {"samples": samples, "baseline": baseline}
 
     def forward(self, network: Network, inputs: ModelInputs) -> TokenLogProbs:

@@ -118,7 +118,7 @@ class RatingFormatter(ResultFormatter):
         low, median, high = map(self.format_number, np.quantile(rows.target.values, [0, 0.5, 1]))
         line = f"from {low} to {high}, median {median}"
         if self.scale.tail:
-            line += ". A few lie far out, so they are learnt on a logarithmic scale"
+            line += ". A few lie far out, so training uses a logarithmic scale"
         return [("Labels", line)]
 
     def format_result(self, metrics: Metrics) -> str:
@@ -150,8 +150,8 @@ class RatingFormatter(ResultFormatter):
     def explained_score_title(self, label: str) -> str:
         return "the predicted number"
 
-    def label_cell(self, text: str, answer: Any) -> str:
-        return np.format_float_positional(round(answer, self.decimals + 2), trim="-")
+    def label_cell(self, text: str, label: Any) -> str:
+        return np.format_float_positional(round(label, self.decimals + 2), trim="-")
 
     def page_settings(self) -> dict[str, Any]:
         scale = self.scale

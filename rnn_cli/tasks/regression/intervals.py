@@ -30,7 +30,7 @@ class TargetScaler:
     Skewed labels, such as prices, are transformed to the logarithm of their distance from `origin`.
     """
 
-    lowest: float  # of the training rows. No answer lies outside
+    lowest: float  # of the training rows. No prediction lies outside
     highest: float
     average: float
     tail: int = 0  # 1 if a long one runs upwards, and -1 if downwards

@@ -33,7 +33,7 @@ from rnn_cli.text.tokens import TokenizedTexts
 
 SPARSE_PENALTY = 2.0  # of ridge regression, on rows of about unit length
 DENSE_PENALTY = 1.0
-WEIGHT_PRIOR_STD = 0.2  # the standard deviation of a path's share, before any row is seen
+WEIGHT_PRIOR_STD = 0.2  # of an ensemble member's weight
 
 
 @dataclass(frozen=True)

@@ -151,15 +151,15 @@ class TagFormatter(ResultFormatter):
         pieces = _segments(prediction["text"], noted, 0, len(prediction["text"]))
         return [(piece, span.label if span else None) for piece, span in pieces]
 
-    def label_cell(self, text: str, answer: Any) -> str:
+    def label_cell(self, text: str, label: Any) -> str:
         """Format entities, and any intent, as marked-up text."""
-        if isinstance(answer, dict):
+        if isinstance(label, dict):
             return (
-                to_markup(text, map(Span.from_json, answer["entities"]))
+                to_markup(text, map(Span.from_json, label["entities"]))
                 + INTENT_MARK
-                + answer["label"]
+                + label["label"]
             )
-        return to_markup(text, map(Span.from_json, answer)) if answer else NO_LABEL
+        return to_markup(text, map(Span.from_json, label)) if label else NO_LABEL
 
     def page_settings(self) -> dict[str, Any]:
         return {"types": self.types}

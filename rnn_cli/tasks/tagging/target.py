@@ -91,7 +91,7 @@ class Entities(Target[tuple[Spans, tuple[str, ...]]]):
         entities = self._unify_spellings(label_set)
         if len(entities.intents.names) != 1:
             return entities
-        log.info("Every row has the same intent, so only the spans are learnt.")
+        log.info("Every row has the same intent, so only the spans are trained on.")
         return self.from_spans(entities.spans)
 
     def align_labels(self, source: str, label_set: KnownLabels) -> Self:

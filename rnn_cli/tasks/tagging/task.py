@@ -89,10 +89,10 @@ class Tagging(
 
     @classmethod
     def from_rows(cls, rows: Examples[Entities]) -> Self:
-        known = rows.target.label_set()
-        tags = 1 + 2 * len(known.span_types)
-        decoder = SpanDecoder(tuple(known.span_types), np.zeros((tags, tags)))
-        names = tuple(known.classes)
+        label_set = rows.target.label_set()
+        tags = 1 + 2 * len(label_set.span_types)
+        decoder = SpanDecoder(tuple(label_set.span_types), np.zeros((tags, tags)))
+        names = tuple(label_set.classes)
         return cls(decoder, single_label_type(names)(names) if names else None)
 
     @classmethod

@@ -45,7 +45,7 @@ _LETTER = (
 _ENTITY = r"&(?:#\d{1,7}|#[xX]\p{AHex}{1,6}|[A-Za-z][A-Za-z0-9]{1,30});"
 _ACCENTED_ENTITY = r"&[A-Za-z](?:acute|grave|circ|uml|tilde|cedil|ring|slash);"
 _NOT = rf"(?i:n['’]t)(?!{_LETTER})"
-# Corpora part "it's" and "don't" so, and a name ends before its "'s".
+# Corpora split "it's" and "don't" so, and a name ends before its "'s".
 _WORDS = (
     r"(?i:https?://|www\.)[!-;=?-~]*[A-Za-z0-9/]",
     r"[A-Za-z0-9][\w.+-]{0,63}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
@@ -98,7 +98,7 @@ def token_pattern(settings: TokenizerConfig, texts: Sequence[str]) -> str:
 def _unseen_punctuation_patterns(token: regex.Pattern[str], texts: Sequence[str]) -> list[str]:
     """Return patterns that skip the punctuation that these texts never have.
 
-    The network has learnt that an unknown token is most likely a name.
+    The network has learned that an unknown token is most likely a name.
     """
     shown: set[str] = set()
     for text in texts:

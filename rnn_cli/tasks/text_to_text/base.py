@@ -87,9 +87,9 @@ class TextToText(HasConfidence[DecodedTexts]):
         return replace(self, confidence=minimize(nll, CONFIDENCE_PRIOR).x.tolist()), prior
 
     def extra_metrics(
-        self, network: Network, featurizer: Featurizer, learnt: Examples, scored: Examples
+        self, network: Network, featurizer: Featurizer, train_rows: Examples, scored: Examples
     ) -> dict[str, Any]:
-        return {"baseline": self._lookup_baseline(learnt, scored)} if len(scored) else {}
+        return {"baseline": self._lookup_baseline(train_rows, scored)} if len(scored) else {}
 
     def with_option(self, name: str, value: Any) -> Self:
         if not 1 <= value <= MAX_ALTERNATIVES:

@@ -169,16 +169,16 @@ class EncoderDecoder(TextToText):
         return scores["val_token_accuracy"] or 0
 
     def after_fit(
-        self, network: Network, learnt: EncodedExamples, validation: EncodedExamples
+        self, network: Network, train: EncodedExamples, validation: EncodedExamples
     ) -> Self:
         """Fit the joint n-gram model, and choose its weight and the length bonus on validation."""
         if not len(validation.rows):
             return self
         decoder = self._decoder(network)
-        all_pairs = zip(learnt.rows.texts, learnt.rows.target.labels, strict=True)
+        all_pairs = zip(train.rows.texts, train.rows.target.labels, strict=True)
         once = list({pair: row for row, pair in enumerate(all_pairs)}.values())
-        targets = self._target_ids([learnt.rows.target.labels[row] for row in once])
-        forced = decoder.teacher_force(learnt.inputs.ids.take(np.array(once)), targets)
+        targets = self._target_ids([train.rows.target.labels[row] for row in once])
+        forced = decoder.teacher_force(train.inputs.ids.take(np.array(once)), targets)
         pairs = Ragged(np.concatenate([each.pairs for each in forced]), targets.lengths)
         task = replace(self, counts=JointNgramModel.fit(pairs))
 

@@ -24,7 +24,7 @@ PATTERNS = {
 }
 SAMPLE = 20_000
 MOSTLY = 0.8
-RARE_WORDS = 0.3  # where this share of the words occur only once, words cannot be learnt
+RARE_WORDS = 0.3  # where this fraction of the words occur only once, word tokens are too sparse
 UNSPLIT = re.compile(r"\w\w[,;:!?.]$|^\d\d+$")  # a word with its punctuation, or a long number
 MAX_UNSPLIT = 0.01  # of the words, in texts that are split already
 

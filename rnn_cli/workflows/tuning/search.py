@@ -42,7 +42,7 @@ STUDY = "study.db"
 PATH_KEYS = {"source", "validation", "test"}  # the data may move; its fingerprint stands for it
 RANDOM_TRIALS = 6
 # A trial is hopeless if, from its second epoch on, it trails most of at least four finished ones
-# as they stood after the same share of their own epochs.
+# as they stood after the same fraction of their own epochs.
 PEERS = 4
 FLOOR_QUANTILE = 0.25
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
@@ -176,7 +176,7 @@ class Search:
         """Write `tuned.yaml`, and train it once for the search's only test score."""
         if not self.study.get_trials(states=[TrialState.COMPLETE]):
             raise RnnError(
-                "No trial finished. Allow more time or trials, or mend their errors above."
+                "No trial finished. Allow more time or trials, or fix their errors above."
             )
         best = self.study.best_trial
         settings = best.user_attrs["settings"]

@@ -27,7 +27,7 @@ class Outcome:
     scores: list[float] = field(default_factory=list)  # the network's best, after each epoch
     score: float | None = None  # of the whole model, as `rnn train` would give it for validation
     error: str = ""
-    traceback: str = ""  # of an error that is not the user's to mend
+    traceback: str = ""  # of an error that is not the user's to fix
 
 
 def run_trial(trial: Trial) -> Outcome:
