@@ -215,13 +215,13 @@ def _flatten(document: Mapping[str, Any], origin: str) -> dict[str, Setting]:
     settings: dict[str, Setting] = {}
     for name, value in document.items():
         if name not in SECTIONS:
-            token_indices = {name: value}
+            entries = {name: value}
         elif isinstance(value, Mapping | None):
-            token_indices = {f"{name}.{key}": item for key, item in (value or {}).items()}
+            entries = {f"{name}.{key}": item for key, item in (value or {}).items()}
         else:
             keys = format_list(SECTIONS[name].model_fields, 4)
             raise RnnError(f"{origin}: '{name}' is a section, with the keys {keys}.")
-        for key, item in token_indices.items():
+        for key, item in entries.items():
             if key not in KEYS and key != "search":
                 raise RnnError(f"{origin}: unknown key '{key}'.{suggest_key(key)}")
             if key in settings:

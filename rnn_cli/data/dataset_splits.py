@@ -148,15 +148,15 @@ class DatasetSplits:
     def with_unlabelled(self, texts: Sequence[str]) -> "DatasetSplits":
         """Add unlabelled texts, leaving out those that are in a labelled split."""
         hashes = text_hashes(texts)
-        scored = self.rows.where(self.split_ids != TRAIN)
-        is_scored = np.isin(hashes, text_hashes(scored.texts + (scored.inputs.pairs or [])))
+        held_out = self.rows.where(self.split_ids != TRAIN)
+        is_held_out = np.isin(hashes, text_hashes(held_out.texts + (held_out.inputs.pairs or [])))
         is_train = np.isin(hashes, text_hashes(self.train.texts))
-        texts = list(compress(texts, ~(is_scored | is_train)))
+        texts = list(compress(texts, ~(is_held_out | is_train)))
         notice = f"{pluralize(len(texts), 'unlabelled text')}."
-        if is_scored.any() or is_train.any():
+        if is_held_out.any() or is_train.any():
             notice += (
-                f" Left out: {is_scored.sum():,} that are validation or test texts, and "
-                f"{(is_train & ~is_scored).sum():,} that are training texts."
+                f" Left out: {is_held_out.sum():,} that are validation or test texts, and "
+                f"{(is_train & ~is_held_out).sum():,} that are training texts."
             )
         log.info("%s", notice)
         info = replace(

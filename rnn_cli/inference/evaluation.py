@@ -98,8 +98,8 @@ def load_evaluation_set(
             raise RnnError(f"The test texts of {run.path} are gone. Name others with --data.")
         return EvaluationSet(splits.test, run.data.note, splits)
 
-    def read(settings: DataConfig, most_rows: int | None) -> Dataset:
-        return read_dataset(source, replace(run.reading(settings), max_rows=most_rows))
+    def read(settings: DataConfig, max_rows: int | None) -> Dataset:
+        return read_dataset(source, replace(run.reading(settings), max_rows=max_rows))
 
     dataset = read_with_checked_suggestions(read, settings)
     rows = with_split_groups(dataset.rows_to_score)

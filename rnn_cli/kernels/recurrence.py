@@ -66,7 +66,7 @@ class Recurrence:
     def forward(
         self, x: np.ndarray, lengths: np.ndarray, keep: np.ndarray, weights: Sequence[np.ndarray]
     ) -> np.ndarray:
-        """Return the states, (batch, time, directions × units), or the last one without `time`.
+        """Return the states, (batch, time, directions × units), or without `all_states` the last.
 
         x: (batch, time, features), padded on the right.
         keep: (directions, batch, features), the input dropout masks.

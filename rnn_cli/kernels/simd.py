@@ -191,7 +191,7 @@ def _steps(builder: Any, start: Any, stride: Any, count: int) -> list[Any]:
 
 @intrinsic
 def add_product(_: Any, out: Any, left: Any, right: Any) -> Any:
-    """Compute `out += left @ right`. `left` may have any strides; its rows are a multiple of 8."""
+    """Compute `out += left @ right`. `left` may have any strides; its row count divides by 8."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         arrays = zip(signature.args, values, strict=True)

@@ -65,12 +65,12 @@ def to_table(
     widest = max(usual, len(top.cells)) if delimiter and may_end_empty else math.inf
     rows = _rows(name, columns, chain(sample[body:], records), widest)
     if is_written_by_rnn(columns):
-        rows = map(_without_guards, rows)
+        rows = map(_unescape_formulas, rows)
     dialect = Dialect(separator=delimiter, header=top.number if is_header else 0)
     return Table(name, columns, rows, dialect)
 
 
-def _without_guards(row: Row) -> Row:
+def _unescape_formulas(row: Row) -> Row:
     cells = row.cells.items()
     return row._replace(cells={n: unescape_formula(c) if type(c) is str else c for n, c in cells})
 

@@ -202,7 +202,7 @@ def _are_texts(table: Table, column: str, text: Column) -> bool:
     copied = sum(map(eq, labels, table.cells(text.name)))
     may_repeat = len(distinct) > MAX_CLASSES or copied > OFTEN_COPIED * len(labels)
     if sum(map(bool, map(dates_by_order, distinct))) > max(len(labels) / 2, MIN_DATES):
-        return True  # as where each source is a date in words
+        return True  # dates, as in converting "March 5, 2021" to "2021-03-05"
     are_varied = are_varied_texts(distinct if may_repeat else table.filled(column))
     return are_varied and not class_labels.is_multi_label_column(table, column)
 

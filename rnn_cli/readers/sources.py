@@ -36,7 +36,7 @@ def read_source(source: Any, reading: ReadContext) -> Dataset:
         target = reading.tasks[reading.task_for("class")].target
         if target.kind != "class":
             raise RnnError(f"IMDB has classes, and data.task is {reading.task}. Add --data FILE.")
-        # A run that is read again must get the very form that it had.
+        # A run that is read again needs the same one: the official data or the stand-in.
         return load_imdb(target, str(source) if reading.schema else None)
     path = user_path(source)
     try:

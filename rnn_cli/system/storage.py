@@ -47,7 +47,10 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Lock a folder for one writer. The system frees the lock however its holder ends."""
+    """Lock a folder for one writer, and delete the partial files of an earlier one.
+
+    The system frees the lock however its holder ends.
+    """
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / ".lock", blocking=False)
@@ -176,8 +179,8 @@ def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_arrays(path, arrays)
-        token_indices = sorted(path.parent.iterdir(), key=lambda entry: entry.stat().st_mtime)
-        for entry in token_indices[:-CACHE_ENTRIES_KEPT]:
+        entries = sorted(path.parent.iterdir(), key=lambda entry: entry.stat().st_mtime)
+        for entry in entries[:-CACHE_ENTRIES_KEPT]:
             entry.unlink(missing_ok=True)
     except (OSError, RnnError) as error:
         log.info("Going on without the cache. %s", error)

@@ -1,6 +1,6 @@
 """`--from`: a run's settings, on its rows and newly labelled ones.
 
-No old text changes sides, so the two runs compare. Only under `data.time` do the parts move on.
+No old text changes sides, so the two runs compare. Only under `data.time` do the splits move on.
 """
 
 import logging
@@ -82,8 +82,8 @@ def update_request(
 def read_in_run_schema(run: Run, settings: DataConfig, in_memory: dict[str, Any]) -> Dataset:
     """Read more labelled rows, in a run's stored columns."""
 
-    def read(settings: DataConfig, most_rows: int | None) -> Dataset:
-        return read_sources(replace(run.reading(settings), max_rows=most_rows), in_memory)
+    def read(settings: DataConfig, max_rows: int | None) -> Dataset:
+        return read_sources(replace(run.reading(settings), max_rows=max_rows), in_memory)
 
     return read_with_checked_suggestions(read, settings)
 
@@ -186,12 +186,12 @@ def _split_new_rows(
 ) -> np.ndarray:
     """Assign each new row the split that its file or its split group has, or else draw one."""
     count = len(old_split_ids)
-    part_of_family = np.full(len(rows), UNKNOWN)
-    for part in (TEST, VALIDATION, TRAIN):  # the last wins: one training row spoils the group
-        part_of_family[rows.split_groups[:count][old_split_ids == part]] = part
-    split_ids = part_of_family[rows.split_groups]
-    for part, name in enumerate(SPLIT_NAMES):
-        split_ids[rows.marked_as(name)] = part
+    split_of_group = np.full(len(rows), UNKNOWN)
+    for split_id in (TEST, VALIDATION, TRAIN):  # the last wins: one training row spoils the group
+        split_of_group[rows.split_groups[:count][old_split_ids == split_id]] = split_id
+    split_ids = split_of_group[rows.split_groups]
+    for split_id, name in enumerate(SPLIT_NAMES):
+        split_ids[rows.marked_as(name)] = split_id
     split_ids[:count] = old_split_ids
     was_seen = np.isin(rows.split_groups, rows.split_groups[np.isin(rows.hashes, seen)])
     if old.test and not old.has_test_file:  # a split that came as a file takes no drawn rows
@@ -207,10 +207,10 @@ def _split_by_time(
     """Split by time again, so that no training row is newer than a test row. Test files stay."""
     split_ids = np.full(len(rows), UNKNOWN)
     is_drawn = {TEST: old.test and not old.has_test_file, VALIDATION: not old.has_own_validation}
-    for part in filterfalse(is_drawn.get, is_drawn):
-        split_ids[np.flatnonzero(old_split_ids == part)] = part
-    for part in filter(is_drawn.get, is_drawn):
-        draw_split(split_ids, part, split_ids == UNKNOWN, rows, settings)
+    for split_id in filterfalse(is_drawn.get, is_drawn):
+        split_ids[np.flatnonzero(old_split_ids == split_id)] = split_id
+    for split_id in filter(is_drawn.get, is_drawn):
+        draw_split(split_ids, split_id, split_ids == UNKNOWN, rows, settings)
     return np.where(split_ids == UNKNOWN, TRAIN, split_ids)
 
 

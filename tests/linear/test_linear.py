@@ -80,7 +80,7 @@ def test_keras_and_onnx_give_the_blend_that_was_calibrated(task, features, bert)
         preprocessed.task.probabilities(np.tensordot(shares, paths, 1))
     )
 
-    finished = EnsembleModel(network, data.linear, EnsembleWeights(shares))
+    finished = EnsembleModel(network, data.members, EnsembleWeights(shares))
     model = finished.to_keras()
     session = onnxruntime.InferenceSession(finished.to_onnx())
     assert model(batch).numpy() == pytest.approx(expected, abs=2e-3)

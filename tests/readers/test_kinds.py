@@ -169,7 +169,7 @@ def test_hugging_face_shards_with_class_names_and_a_secret_test_part(caplog):
         }
         datasets.Dataset.from_dict(columns, features).to_parquet(f"set/data/{name}.parquet")
     assert read("set") == ONE
-    assert "left out the test part" in caplog.text
+    assert "left out the test split" in caplog.text
     assert read("set", class_names=False)[0][1] == "0"
 
 

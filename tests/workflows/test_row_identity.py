@@ -78,7 +78,7 @@ def test_test_rows_that_a_teacher_learnt_are_not_scored(lstm_run, reviews, caplo
     ]
     assert seen == len(learnt)
     other_rows = toy.write_csv(Path("other.csv"), toy.reviews(40, seed=8))
-    with pytest.raises(RnnError, match="learnt all 154 test texts"):
+    with pytest.raises(RnnError, match="trained on all 154 test texts"):
         rnn_cli.train(
             "lstm", data=other_rows, test=(learnt.texts, learnt.target.labels), overrides=settings
         )

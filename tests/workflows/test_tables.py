@@ -106,7 +106,7 @@ def test_the_model_and_its_baseline_use_the_pair_and_the_columns(table_run):
     assert scores["baseline"]["accuracy"] > 0.75
     worth = {each["column"]: each["worth"] for each in model.run.metrics["columns"]}
     assert min(worth["pair"], worth["amount"]) > 0.05 > abs(worth["day"])
-    assert "What each input is worth" in (table_run / "report.html").read_text("utf-8")
+    assert "Permutation importance of each input" in (table_run / "report.html").read_text("utf-8")
 
 
 def test_odd_cells_get_a_sensible_answer_and_a_missing_column_is_named(table_run, cli):
