@@ -87,8 +87,8 @@ def test_a_closed_stream_is_no_traceback(closed, lstm_run):
 
 POOL = """
 import numpy as np
-from rnn_cli.kernels.pooling import Pool
-print(Pool(["max"]).forward(np.arange(6, dtype="f").reshape(1, 3, 2), np.array([3])))
+from rnn_cli.kernels.pooling import PoolingKernel
+print(PoolingKernel(["max"]).forward(np.arange(6, dtype="f").reshape(1, 3, 2), np.array([3])))
 """
 
 
@@ -149,7 +149,7 @@ def test_two_threads_train_as_if_alone_and_a_fork_is_refused():
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(train_briefly, (1, 2))) == alone
     with (
-        multiprocessing.get_context("fork").Pool(1) as pool,
+        multiprocessing.get_context("fork").PoolingKernel(1) as pool,
         pytest.raises(rnn_cli.RnnError, match="forked after TensorFlow"),
     ):
         pool.apply_async(train_briefly, [1]).get(60)

@@ -12,7 +12,7 @@ from rnn_cli.kernels.compiling import compiled
 SCRIPT = """
 import sys
 import numpy as np
-from rnn_cli.kernels.pooling import Pool
+from rnn_cli.kernels.pooling import PoolingKernel
 from rnn_cli.kernels.recurrence import Recurrence
 
 rng, results, hits = np.random.default_rng(0), [], 0
@@ -20,7 +20,7 @@ for cell, gates in (("simple_rnn", 1), ("gru", 3), ("lstm", 4)):
     shapes = [(5, gates * 23), (23, gates * 23), (2, 69) if gates == 3 else (gates * 23,)] * 2
     weights = [rng.normal(0, 0.2, shape).astype("f") for shape in shapes]
     x, lengths = rng.normal(size=(11, 20, 5)).astype("f"), rng.integers(1, 21, 11)
-    layer, pool = Recurrence(cell, 5, 23, all_states=True), Pool(("max", "mean"))
+    layer, pool = Recurrence(cell, 5, 23, all_states=True), PoolingKernel(("max", "mean"))
     out = pool.forward(layer.forward(x, lengths, np.ones((2, 11, 5), "f"), weights), lengths)
     results += [out, *layer.backward(pool.backward(out), 5)]
     hits += len(layer.run_forward.stats.cache_hits) + len(layer.run_backward.stats.cache_hits)

@@ -101,7 +101,7 @@ def test_a_taggers_report_marks_the_wrong_span_and_says_what_it_counts(page, cli
     matrix = json.loads(Path("run/metrics.json").read_text())["test"]["confusion_matrix"]
     books_taken_for_ask = str(matrix[1][0])
     assert ["book", "ask", books_taken_for_ask] in [confusions[at : at + 3] for at in (0, 3, 6)]
-    assert "share of found entities and intents" in page.inner_text("body")
+    assert "fraction of found entities and intents" in page.inner_text("body")
     shown = cli("evaluate", "--run", "run", "--precision", 0.5).stdout
     assert "of the found entities and intents" in shown
 

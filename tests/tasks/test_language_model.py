@@ -151,7 +151,7 @@ def test_words_train_on_a_sample_resume_exactly_and_are_scored_in_full(monkeypat
 
     monkeypatch.setattr("rnn_cli.model.next_token.MAX_IDS_IN_FULL", 4)
     monkeypatch.setattr("rnn_cli.model.next_token.DRAWN_IDS", 4)
-    monkeypatch.setattr("rnn_cli.training.state.TrainingState.is_worth_saving", True)
+    monkeypatch.setattr("rnn_cli.training.state.TrainingState.needs_checkpoint", True)
     text = toy.fables(900)
     whole = train(text, tokenizer__level="word")
     with pytest.raises(KeyboardInterrupt):
