@@ -115,9 +115,9 @@ def test_labels_that_are_too_unlikely_get_a_bias_and_the_error_shows_them():
     ensemble_weights = fit_ensemble_weights(task, [too_low], truth, [1])
 
     def error(logits):
-        return calibration(*task.calibration_outcomes(truth, task.probabilities(logits))[:2])[
-            "calibration_error"
-        ]
+        probabilities = task.probabilities(logits)
+        outcomes = task.calibration_outcomes(truth, probabilities, task.decide(probabilities))
+        return calibration(*outcomes[:2])["calibration_error"]
 
     assert error(too_low) > 0.2
     assert error(ensemble_weights.weights[0] * too_low + ensemble_weights.bias) < 0.03

@@ -197,14 +197,12 @@ class Classification(
         return decoded.probabilities[:, self.names.index(label)]
 
     def score(self, rows: Examples[Classes], decoded: DecodedClasses) -> Metrics:
-        evaluation = ClassEvaluation.from_probabilities(self, rows.target, decoded.probabilities)
+        evaluation = ClassEvaluation.from_decoded(self, rows.target, decoded)
         return evaluation.metrics(decoded.confidence, rows.split_groups)
 
     def row_results(self, rows: Examples[Classes], decoded: DecodedClasses) -> np.ndarray:
         """Return whether each row is right. One of a class that the model lacks never is."""
-        return ClassEvaluation.from_probabilities(
-            self, rows.target, decoded.probabilities
-        ).is_correct
+        return ClassEvaluation.from_decoded(self, rows.target, decoded).is_correct
 
     def confidence_outcomes(
         self, rows: Examples[Classes], decoded: DecodedClasses
@@ -234,9 +232,7 @@ class Classification(
     def confused_pairs(
         self, rows: Examples[Classes], decoded: DecodedClasses
     ) -> list[dict[str, Any]]:
-        return ClassEvaluation.from_probabilities(
-            self, rows.target, decoded.probabilities
-        ).confused_pairs()
+        return ClassEvaluation.from_decoded(self, rows.target, decoded).confused_pairs()
 
     def priorities(self, decoded: DecodedClasses) -> Priorities:
         """Prioritize small margins, grouped by the two likeliest classes."""

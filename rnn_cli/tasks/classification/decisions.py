@@ -46,7 +46,7 @@ class Decisions(ABC):
 
     @abstractmethod
     def calibration_outcomes(
-        self, y_true: np.ndarray, probabilities: np.ndarray
+        self, y_true: np.ndarray, probabilities: np.ndarray, y_pred: np.ndarray
     ) -> ConfidenceOutcomes:
         """Return the probabilities that calibration is judged by, and whether each came true."""
 
@@ -57,6 +57,10 @@ class Decisions(ABC):
     @abstractmethod
     def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
         """Return each row's uncertainty, from 0 for a clear decision to 1 for a toss-up."""
+
+    def y_pred(self, decoded: DecodedClasses) -> np.ndarray:
+        """Return the predicted labels, as (rows, classes)."""
+        return self.decide(decoded.probabilities)
 
     def confusion_matrix(self, y_true: np.ndarray, decided: np.ndarray) -> list[list[int]] | None:
         return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from rnn_cli.data.labels import as_numeric_scale
 from rnn_cli.tasks import scores
-from rnn_cli.tasks.classification.decisions import Decisions
+from rnn_cli.tasks.classification.decisions import Decisions, DecodedClasses
 from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.tasks.scores import Metrics
 
@@ -25,14 +25,15 @@ class ClassEvaluation(NamedTuple):
     y_pred: np.ndarray
 
     @classmethod
-    def from_probabilities(
-        cls, task: Decisions, target: Classes, probabilities: np.ndarray
+    def from_decoded(
+        cls, task: Decisions, target: Classes, decoded: DecodedClasses
     ) -> "ClassEvaluation":
-        """Decide each row's labels. A label that the model lacks gets a probability of 0."""
+        """Line up predictions and labels. A label that the model lacks gets a probability of 0."""
         unseen = sorted(target.counts().keys() - task.names)
         wider = replace(task, names=(*task.names, *unseen))
-        probabilities = np.pad(probabilities, [(0, 0), (0, len(unseen))])
-        y_pred = wider.decide(probabilities) & (np.arange(len(wider.names)) < len(task.names))
+        padding = [(0, 0), (0, len(unseen))]
+        probabilities = np.pad(decoded.probabilities, padding)
+        y_pred = np.pad(task.y_pred(decoded), padding)
         return cls(wider, wider.multi_hot(target.labels), probabilities, y_pred)
 
     @property
@@ -57,7 +58,7 @@ class ClassEvaluation(NamedTuple):
         return metrics | {
             "accuracy_interval": scores.wilson_interval(metrics["accuracy"], sample_size),
             "loss": task.log_loss(y_true, probabilities),
-            **scores.calibration(*task.calibration_outcomes(y_true, probabilities)[:2]),
+            **scores.calibration(*task.calibration_outcomes(y_true, probabilities, y_pred)[:2]),
             "confidence_error": scores.calibration(confidence, self.is_correct)[
                 "calibration_error"
             ],

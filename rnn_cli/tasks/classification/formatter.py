@@ -212,10 +212,9 @@ class ClassFormatter(ResultFormatter):
         """Return the most confident mistakes, each with an explanation."""
         task = self.task
         probabilities = decoded.probabilities
-        y_true = ClassEvaluation.from_probabilities(task, rows.target, probabilities).y_true[
-            :, : len(task.names)
-        ]
-        decided = task.decide(probabilities)
+        y_true = ClassEvaluation.from_decoded(task, rows.target, decoded).y_true
+        y_true = y_true[:, : len(task.names)]
+        decided = task.y_pred(decoded)
         is_wrong = decided != y_true if task.multi_label else decided & ~y_true
         error = np.abs(y_true - probabilities) * is_wrong
         mistakes = []

@@ -44,7 +44,7 @@ class MultiLabel(Classification):
         return np.column_stack([1 - values.ravel(), values.ravel()])
 
     def calibration_outcomes(
-        self, y_true: np.ndarray, probabilities: np.ndarray
+        self, y_true: np.ndarray, probabilities: np.ndarray, y_pred: np.ndarray
     ) -> ConfidenceOutcomes:
         matters = probabilities >= MIN_CALIBRATED_PROBABILITY
         return ConfidenceOutcomes(probabilities[matters], y_true[matters])

@@ -36,9 +36,9 @@ class MultiClass(Classification):
         return values
 
     def calibration_outcomes(
-        self, y_true: np.ndarray, probabilities: np.ndarray
+        self, y_true: np.ndarray, probabilities: np.ndarray, y_pred: np.ndarray
     ) -> ConfidenceOutcomes:
-        return ConfidenceOutcomes(probabilities.max(axis=1), y_true[self.decide(probabilities)])
+        return ConfidenceOutcomes(probabilities[y_pred], y_true[y_pred])
 
     def decision_probability(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities.max(axis=1)
