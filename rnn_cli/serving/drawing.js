@@ -4,7 +4,7 @@
 //   prompts: true if the model can go on from the text
 // `choices` has what the user chose, and `choose` and `redraw` to act on it.
 const VIEWS = {};
-const LABELS_SHOWN = 5, UNREAD_SHOWN = 100, SURE = 0.5;
+const LABELS_SHOWN = 5, UNREAD_SHOWN = 100, SURE = 0.5, NOT_APPLICABLE = "(does not apply)";
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const count = (number) => number.toLocaleString("en");
 
@@ -33,8 +33,10 @@ const breakable = (name) => name.split(/(?<=[_./#])/).flatMap((part) => [part, e
 const withReasons = (model) => ({ min_confidence: model.min_confidence ?? SURE });
 
 // A view's nodes, under the name of what is predicted.
-function drawAnswer(prediction, model, choices) {
-  const nodes = prediction.label === null ? [element("h2#label", "Does not apply")] : VIEWS[model.view].draw(prediction, model, choices);
+function drawPrediction(prediction, model, choices) {
+  const isBlank = prediction.label === null, hasClasses = model.view === "classification" && !("labels" in prediction);
+  const nodes = isBlank && !hasClasses ? [element("h2#label", "Does not apply")]
+    : VIEWS[model.view].draw(isBlank ? { ...prediction, label: NOT_APPLICABLE } : prediction, model, choices);
   if (model.target) nodes.find((node) => node.tagName === "H2")?.prepend(`${model.target}: `);
   return nodes;
 }
@@ -46,10 +48,11 @@ const drawUnread = ({ unread = [], ...row }, model) => unread.map((key) => {
 });
 
 VIEWS.several = {
-  request: (model) => Object.assign({}, ...Object.values(model.targets).map((own) => VIEWS[own.view].request(own))),
+  request: (model) => Object.assign({}, ...Object.values(model.targets).map((each) => VIEWS[each.view].request(each))),
 
-  draw: (prediction, model, choices) => Object.entries(model.targets).map(([target, own]) => {
-    const section = element("section.target", ...drawAnswer({ ...prediction, ...prediction.targets[target] }, { ...own, target }, choices));
+  draw: (prediction, model, choices) => Object.entries(model.targets).map(([target, described]) => {
+    const nodes = drawPrediction({ ...prediction, ...prediction.targets[target] }, { ...described, target }, choices.of(target));
+    const section = element("section.target", ...nodes);
     for (const node of section.querySelectorAll("[id]")) node.removeAttribute("id"); // each would be there twice
     return section;
   }),

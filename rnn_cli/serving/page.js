@@ -5,22 +5,43 @@ const same = (first, second) => JSON.stringify(first) === JSON.stringify(second)
 const fields = () => [...document.querySelectorAll("#inputs [name]")];
 let model, shown, timer, lastPrompt, busy = false, composing = false, wasAway = false;
 
-const choices = {
-  label: undefined, // to explain
-  allLabels: false,
-  choose(label) {
-    choices.label = label;
-    update();
-  },
-  redraw() {
-    const focused = document.activeElement.closest("#result button")?.value;
-    const scrolled = byId("bars")?.scrollTop ?? 0;
-    byId("result").replaceChildren(...(shown ? [...drawUnread(shown, model), ...drawAnswer(shown, model, choices)] : []));
-    if (focused === undefined) return;
-    byId("bars")?.scrollTo(0, scrolled);
-    [...document.querySelectorAll("#result button")].find((button) => button.value === focused)?.focus();
-  },
-};
+// What the user chose: for a lone model, or under `targets` for each of several.
+function newChoices() {
+  const made = {
+    label: undefined, // to explain
+    allLabels: false,
+    targets: new Map(),
+    of: (target) => made.targets.get(target) ?? made.targets.set(target, newChoices()).get(target),
+    choose(label) {
+      made.label = label;
+      update();
+    },
+    redraw,
+  };
+  return made;
+}
+const choices = newChoices();
+
+function labelsToExplain() {
+  const chosen = [...choices.targets].filter(([, { label }]) => label !== undefined);
+  return chosen.length ? Object.fromEntries(chosen.map(([target, { label }]) => [target, label])) : choices.label;
+}
+
+function forgetLabels() {
+  for (const each of [choices, ...choices.targets.values()]) each.label = undefined;
+}
+
+// The nodes are all new, so the focus and each list's scrolling are put back.
+function redraw() {
+  const sections = () => (model?.targets ? [...byId("result").querySelectorAll(".target")] : [byId("result")]);
+  const button = document.activeElement.closest("#result button");
+  const focusedSection = sections().findIndex((section) => section.contains(button));
+  const scrolled = sections().map((section) => section.querySelector(".bars")?.scrollTop ?? 0);
+  byId("result").replaceChildren(...(shown ? [...drawUnread(shown, model), ...drawPrediction(shown, model, choices)] : []));
+  if (!button) return;
+  sections().forEach((section, index) => section.querySelector(".bars")?.scrollTo(0, scrolled[index]));
+  [...(sections()[focusedSection]?.querySelectorAll("button") ?? [])].find(({ value }) => value === button.value)?.focus();
+}
 
 async function ask(path, body) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
@@ -48,8 +69,9 @@ async function meetModel() {
   const met = await ask("model");
   if (same(met, model)) return false;
   model = met;
-  shown = choices.label = undefined;
-  choices.redraw();
+  shown = undefined;
+  forgetLabels();
+  redraw();
   document.title = `${model.name} · rnn`;
   byId("name").textContent = model.name;
   byId("about").textContent = `A ${model.subject}, trained on ${model.data}.`;
@@ -81,7 +103,7 @@ function showFields(keys) {
 function request() {
   const row = Object.fromEntries(fields().map(({ name, value }) => [name, value.toWellFormed?.() ?? value]));
   const inputs = fields().length > 1 ? { rows: [row] } : { texts: [row.text] };
-  return { ...inputs, explain_label: choices.label };
+  return { ...inputs, explain_label: labelsToExplain() };
 }
 
 // One request at a time. Whatever was typed meanwhile goes next.
@@ -113,7 +135,7 @@ async function update() {
   clearTimeout(slow);
   if (isStale || !same(asked, request())) return update();
   shown = prediction;
-  choices.redraw();
+  redraw();
   byId("waiting").textContent = "";
   byId("error").textContent = error;
   byId("retry").hidden = !error || tooLong;
@@ -146,7 +168,7 @@ async function write(button, from) {
 }
 
 function typed() {
-  choices.label = undefined;
+  forgetLabels();
   byId("result").setAttribute("aria-busy", true);
   clearTimeout(timer);
   timer = setTimeout(update, PAUSE_MS);
