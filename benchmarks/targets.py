@@ -15,12 +15,12 @@ TARGETS = ["coarse", "fine"]
 def print_scores(name: str, model: object, folder: Path, seconds: float) -> None:
     possible = set(pd.read_csv(folder / "train.csv")[TARGETS].itertuples(index=False, name=None))
     test = pd.read_csv(folder / "test.csv")
-    answers = [
+    predicted = [
         tuple(prediction["targets"][target]["label"] for target in TARGETS)
         for prediction in model.predict(test["text"])
     ]
-    both_right = (test[TARGETS] == pd.DataFrame(answers, columns=TARGETS)).all(axis=1).mean()
-    impossible = sum(answer not in possible for answer in answers)
+    both_right = (test[TARGETS] == pd.DataFrame(predicted, columns=TARGETS)).all(axis=1).mean()
+    impossible = sum(pair not in possible for pair in predicted)
     print_row(name, percent([both_right]), impossible, f"{seconds:.0f}")
 
 

@@ -14,9 +14,8 @@ from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import RnnError, format_list
 from rnn_cli.inference.multi_target import MultiTargetPredictor
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.readers.context import SeveralTargets
 from rnn_cli.runs.files import KERAS, load_run_task
-from rnn_cli.runs.folder import find_run, find_runs, open_runs
+from rnn_cli.runs.folder import find_run, find_runs, open_models
 from rnn_cli.runs.run import TARGETS
 from rnn_cli.tasks.base import Prediction
 from rnn_cli.tasks.capabilities import HasConfidence, SuggestsLabels, require
@@ -173,18 +172,9 @@ class MultiTargetModel(MultiTargetPredictor[Model]):
         Example:
             >>> model.evaluate("new-tickets.csv")["targets"]["queue"]["accuracy"]
         """
-        from rnn_cli.inference.evaluation import evaluate_run, load_evaluation_set, predict_examples
+        from rnn_cli.inference.multi_target_evaluation import evaluate_targets
 
-        rows = {}
-        decoded = {}
-        metrics = {}
-        for name, model in self.targets.items():
-            wanted = precision if model.supports_option("precision", precision) else None
-            scored = load_evaluation_set(model.run, data, overrides or {}, wanted is not None)
-            rows[name] = scored.rows
-            decoded[name] = predict_examples(scored.rows, partial(self.agreed_answers, name))
-            metrics[name] = evaluate_run(model, scored, decoded[name], baseline, wanted)
-        return {"targets": metrics, "all_right": self.all_right(rows, decoded)}
+        return evaluate_targets(self, data, overrides or {}, baseline, precision)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("pick", "inspect", "generate", "keras_model", "encode"):
@@ -207,9 +197,9 @@ def load(run: PathLike | Sequence[PathLike] | None = None) -> Any:
         >>> rnn_cli.load("runs/first").predict(["A wonderful film"])
     """
     paths = [run] if isinstance(run, str | os.PathLike) else run or ()
-    runs, agreement = find_runs(list(map(Path, paths)))
-    first, *others = models = list(map(Model, runs.values()))
-    return MultiTargetModel(dict(zip(runs, models, strict=True)), agreement) if others else first
+    named = find_runs(list(map(Path, paths)))
+    first, *others = named.runs.values()
+    return MultiTargetModel.from_runs(named, Model) if others else Model(first)
 
 
 def load_one(run: PathLike | None) -> Model:
@@ -257,8 +247,10 @@ def train(
         >>> result["test"]["accuracy"]
     """
     from rnn_cli.training.progress import Progress
-    from rnn_cli.workflows import targets, train, update
+    from rnn_cli.workflows import target_update, targets, train, update
     from rnn_cli.workflows.configuring import Sources, request_from_sources, suggest_an_encoder
+    from rnn_cli.workflows.request_types import build_request
+    from rnn_cli.workflows.target_data import load_targets
 
     progress = _progress or Progress()
     callbacks = callbacks or ()
@@ -269,16 +261,21 @@ def train(
         workflow = targets if Path(resume, TARGETS).is_file() else train
         return workflow.resume(Path(resume), progress, callbacks)
     if from_run is None:
-        try:
-            request = request_from_sources(config, sources, overrides)
-        except SeveralTargets as found:
-            chosen = targets.read_each(config, sources, overrides, found)
-            return targets.start(chosen, out, progress, callbacks)
+        if by_target := load_targets(config, sources, overrides):
+            requests = {name: build_request(*loaded) for name, loaded in by_target.items()}
+            return targets.start(requests, out, progress, callbacks)
+        request = request_from_sources(config, sources, overrides)
         if not (config or request.encoder):
             suggest_an_encoder(request.splits)
         return train.start(request, out, progress, callbacks)
     if config:
         raise RnnError("--from takes the run's own settings. Change any of them with --set.")
+    if Path(from_run, TARGETS).is_file():
+        folder = load(from_run)
+        requests = target_update.update_requests(folder, sources, overrides)
+        return target_update.add_comparison(
+            folder, targets.start(requests, out, progress, callbacks)
+        )
     earlier = load_one(from_run)
     request = update.update_request(earlier, sources, overrides)
     return update.add_comparison(earlier, train.start(request, out, progress, callbacks))
@@ -319,7 +316,7 @@ def compare(*runs: PathLike, data: Any = None, overrides: Overrides = None) -> d
     """Compare the metrics and settings of trained runs.
 
     Args:
-        *runs: Run folders.
+        *runs: Run folders, or folders of runs.
         data: Labelled data to score every run on. Needs at least two runs.
         overrides: Settings for reading `data`.
 
@@ -331,7 +328,7 @@ def compare(*runs: PathLike, data: Any = None, overrides: Overrides = None) -> d
     """
     from rnn_cli.reporting.comparison import compare_runs
 
-    return compare_runs(open_runs(list(map(Path, runs))), data, overrides or {})
+    return compare_runs(open_models(list(map(Path, runs))), data, overrides or {})
 
 
 def audit(

@@ -47,14 +47,15 @@ def compare(
     """
     from rnn_cli.cli.output import check_page
     from rnn_cli.reporting.comparison import compare_runs
-    from rnn_cli.runs.folder import finished_runs, open_runs
+    from rnn_cli.runs.folder import finished_runs, model_folder, open_models
 
     if out:
         check_page(out, force)
-    runs = open_runs(folders) or finished_runs()[-NEWEST:]
-    if not runs:
+    newest = () if folders else (model_folder(run.path) for run in finished_runs()[-NEWEST:])
+    models = open_models(folders or list(dict.fromkeys(newest)))
+    if not models:
         raise RnnError("No finished run in ./runs. Train one, or name the folders to compare.")
-    comparison = compare_runs(runs, data, overrides)
+    comparison = compare_runs(models, data, overrides)
     if as_json:
         print_json(comparison)
     else:
@@ -93,9 +94,8 @@ def print_comparison(comparison: dict[str, Any]) -> None:
         print_table(header, rows)
         if len(blocks) > 1:
             echo()
-    first = comparison["runs"][0]["run"]
     for pair in comparison.get("paired", ()):
-        print_paired(formatter_of(first), first, pair)
+        print_paired(formatter_of(pair["against"]), pair)
 
 
 def _truncate_start(cell: str, width: int) -> str:

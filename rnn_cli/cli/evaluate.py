@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,63 +62,66 @@ def evaluate(
     if not arguments["precision"] and any(name in SELECTIVE_SCORES for name, _ in limits):
         raise click.UsageError("--fail-under precision and coverage need --precision.")
     model = api.load(runs)
-    formatters = {
-        target: target_metrics.task.formatter for target, target_metrics in model.targets.items()
-    }
-    gates = [(*_find_metric(name, limit, formatters), limit) for name, limit in limits]
+    is_multi_target = isinstance(model, api.MultiTargetModel)
+    formatters = (
+        [each.task.formatter for each in model.targets.values()]
+        if is_multi_target
+        else [model.task.formatter]
+    )
+    specs = _metric_specs(formatters, is_multi_target)
+    gates = [(_find_metric(name, limit, specs), limit) for name, limit in limits]
     metrics = model.evaluate(**arguments)
-    by_target = metrics.get("targets", {"": metrics})
     if as_json:
         print_json(metrics)
-    for target, formatter in () if as_json else formatters.items():
-        if target:
-            echo(f"Target {target!r}", bold=True)
-        _print_scores(formatter, by_target[target])
-    if "all_right" in metrics and not as_json:
+    elif is_multi_target:
+        for (name, scores), formatter in zip(metrics["targets"].items(), formatters, strict=True):
+            echo(f"Target {name!r}", bold=True)
+            _print_scores(formatter, scores)
         print_all_right(metrics["all_right"])
-    missed = False
-    for score, targets, limit in gates:
-        for target in targets:
-            target_metrics = by_target.get(target, metrics)
-            reported = target_metrics | target_metrics.get("selective", {})
-            if score.signed_score(reported) < score.signed_score({score.key: limit}):
-                missed = True
-                name = f"{score.key} of {target!r}" if target else score.key
-                side = "over" if score.is_error else "under"
-                echo(f"Failed: {name} is {score.format(reported)}, {side} {limit:g}.", err=True)
-    if missed:
+    else:
+        _print_scores(model.task.formatter, metrics)
+    failures = [line for spec, limit in gates for line in _failures(spec, limit, metrics)]
+    for line in failures:
+        echo(line, err=True)
+    if failures:
         raise click.exceptions.Exit(FAIL_UNDER_EXIT_CODE)
 
 
-def _find_metric(
-    name: str, limit: float, formatters: dict[str, "ResultFormatter"]
-) -> tuple["MetricSpec", list[str]]:
-    """Return the metric that `--fail-under` names, and the targets that have it."""
+def _metric_specs(
+    formatters: list["ResultFormatter"], is_multi_target: bool
+) -> dict[str, "MetricSpec"]:
+    """Return the metrics that `--fail-under` may name, by key."""
     from rnn_cli.tasks.formatter import MetricSpec
 
-    scores = {
-        score.key: score for formatter in formatters.values() for score in formatter.metric_specs
-    }
-    targets = [
-        t for t, formatter in formatters.items() if scores.get(name) in formatter.metric_specs
-    ]
-    if name in SELECTIVE_SCORES:
-        targets = [
-            t
-            for t, formatter in formatters.items()
-            if any(f.key == "unsure" for f in formatter.fields)
-        ]
-    others = (*SELECTIVE_SCORES, *["all_right"] * ("" not in formatters))
-    scores |= {key: MetricSpec(key, key) for key in others}
-    if name not in scores:
-        problem = f"expected METRIC=VALUE, with one of {', '.join(scores)}."
-    elif not (limit >= 0 and (limit <= 1 or not scores[name].is_fraction)):
-        problem = (
-            f"expected a number from 0{' to 1' if scores[name].is_fraction else ''} for {name}."
-        )
+    specs = {spec.key: spec for formatter in formatters for spec in formatter.metric_specs}
+    others = (*SELECTIVE_SCORES, "all_right") if is_multi_target else SELECTIVE_SCORES
+    return specs | {key: MetricSpec(key, key) for key in others}
+
+
+def _find_metric(name: str, limit: float, specs: dict[str, "MetricSpec"]) -> "MetricSpec":
+    """Return the metric that `--fail-under` names, and refuse a limit that it cannot have."""
+    if name not in specs:
+        problem = f"expected METRIC=VALUE, with one of {', '.join(specs)}."
+    elif not (limit >= 0 and (limit <= 1 or not specs[name].is_fraction)):
+        upper = " to 1" if specs[name].is_fraction else ""
+        problem = f"expected a number from 0{upper} for {name}."
     else:
-        return scores[name], targets or [""]
+        return specs[name]
     raise click.BadParameter(problem, param_hint="'--fail-under'")
+
+
+def _failures(spec: "MetricSpec", limit: float, metrics: dict[str, Any]) -> Iterator[str]:
+    """Yield a line for the model, or for each of its targets, whose score misses the limit."""
+    by_name = {
+        f"{spec.key} of {target!r}": scores
+        for target, scores in metrics.get("targets", {}).items()
+        if spec.key in scores.get("selective", {}) or spec.key in scores
+    }
+    for name, scores in (by_name or {spec.key: metrics}).items():
+        reported = scores | scores.get("selective", {})
+        if spec.signed_score(reported) < spec.signed_score({spec.key: limit}):
+            side = "over" if spec.is_error else "under"
+            yield f"Failed: {name} is {spec.format(reported)}, {side} {limit:g}."
 
 
 def _print_scores(formatter: "ResultFormatter", metrics: dict[str, Any]) -> None:

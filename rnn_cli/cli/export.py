@@ -34,11 +34,10 @@ def export(
     predictor = api.load(runs)
     files = export_model(predictor, out, min_confidence, precision)
     if as_json:
-        run = os.path.commonpath(
-            [model.run.path.absolute() for model in predictor.targets.values()]
+        paths = [each.path for each in predictor.runs]
+        run = (
+            os.path.commonpath([path.absolute() for path in paths]) if paths[1:] else str(paths[0])
         )
-        if isinstance(predictor, api.Model):
-            run = str(predictor.run.path)
         print_json({"run": run, "out": str(out), "files": files})
     else:
         echo(f"Wrote {out}: {', '.join(files)}")

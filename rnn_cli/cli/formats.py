@@ -14,6 +14,7 @@ from rnn_cli.cli.terminal import json_line, printable
 from rnn_cli.data.schema import PAIR, TEXT, Schema
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.inference.explanation import weighted_segments
+from rnn_cli.inference.joint import NOT_APPLICABLE
 from rnn_cli.readers.table import Row
 from rnn_cli.tasks.base import Prediction
 from rnn_cli.tasks.formatter import OutputColumn, ResultFormatter, text_width
@@ -30,7 +31,7 @@ ROW = OutputColumn("Row", lambda prediction: str(prediction["row"]), 7, is_numbe
 class OutputLayout(NamedTuple):
     """What the predictions carry and how they are written, which a header must know beforehand."""
 
-    formatters: dict[str, ResultFormatter]  # by target. A lone one has no name
+    formatter: ResultFormatter | dict[str, ResultFormatter]  # or one for each target
     columns: list[str]  # of the input
     file_width: int  # 0 unless each row names its file
     explanations: bool
@@ -60,15 +61,24 @@ def format_for(layout: OutputLayout, schema: Schema) -> OutputFormat:
 
 def _output_columns(layout: OutputLayout, in_terminal: bool) -> Iterator[OutputColumn]:
     """Yield the prediction columns. Those of several targets are named after them."""
-    for target, formatter in layout.formatters.items():
-        columns = formatter.columns(in_terminal)
-        # Only on request, so that a plain file keeps the columns that programs count on.
-        if layout.explanations and not in_terminal:
-            columns.append(OutputColumn("top_words", _top_words))
-        if layout.unsure:
-            columns += formatter.columns(in_terminal, for_threshold=True)
-        for index, column in enumerate(columns):
-            yield _column_for_target(column, target, index, in_terminal) if target else column
+    if not isinstance(layout.formatter, dict):
+        yield from _columns_of(layout.formatter, layout, in_terminal)
+        return
+    for target, formatter in layout.formatter.items():
+        for index, column in enumerate(_columns_of(formatter, layout, in_terminal)):
+            yield _column_for_target(column, target, index, in_terminal)
+
+
+def _columns_of(
+    formatter: ResultFormatter, layout: OutputLayout, in_terminal: bool
+) -> list[OutputColumn]:
+    columns = formatter.columns(in_terminal)
+    # Only on request, so that a plain file keeps the columns that programs count on.
+    if layout.explanations and not in_terminal:
+        columns.append(OutputColumn("top_words", _top_words))
+    if layout.unsure:
+        columns += formatter.columns(in_terminal, for_threshold=True)
+    return columns
 
 
 def _column_for_target(
@@ -78,12 +88,13 @@ def _column_for_target(
 
     def cell(prediction: Prediction) -> str:
         target_prediction = prediction | prediction["targets"][target]
-        if target_prediction.get("label", "") is None and column.title.lower() not in (
-            "confidence",
-            "unsure",
-            "",
-        ):
-            return "-" * (in_terminal and not index)  # it does not apply
+        if target_prediction.get("label", "") is None:  # it does not apply
+            if not index:
+                return "-" if in_terminal else ""
+            if "probabilities" in target_prediction and "labels" not in target_prediction:
+                target_prediction["label"] = NOT_APPLICABLE
+            elif column.title.lower() not in ("confidence", "unsure", ""):
+                return ""
         return column.cell({"unsure": False} | target_prediction)
 
     title = f"{target}_{column.title}" if index else f"predicted_{target}"
@@ -106,8 +117,9 @@ class JsonFormat(OutputFormat):
     def line(self, row: Row, prediction: Prediction) -> str:
         """Format a prediction, with the row's other cells, as a line of JSON."""
         cells = _with_file(row)
-        if self.layout.to_label:  # the guess must not pass for a label when the file is trained on
-            for key in self.layout.formatters[""].label_keys:
+        if self.layout.to_label and isinstance(self.layout.formatter, ResultFormatter):
+            # The prediction must not pass for a label when the file is trained on.
+            for key in self.layout.formatter.label_keys:
                 prediction[f"predicted_{key}"] = prediction.pop(key)
             cells = dict.fromkeys(self.layout.to_label) | cells
         for name, value in cells.items():
@@ -185,10 +197,7 @@ class TableFormat(OutputFormat):
     def line(self, row: Row, prediction: Prediction) -> str:
         """Format a prediction as an aligned line, with any explanation beneath it."""
         cells = [printable(column.cell(prediction | {"file": row.file})) for column in self.columns]
-        by_target = prediction.get("targets", {"": {}})
-        predictions = [
-            (t, self.layout.formatters[t], prediction | keys) for t, keys in by_target.items()
-        ]
+        predictions = self._by_target(prediction)
         # The text is shown as the first target that marks anything in it would show it.
         _, formatter, target_prediction = min(
             predictions, key=lambda each: each[1].annotate(each[2]) is None
@@ -197,12 +206,20 @@ class TableFormat(OutputFormat):
             cells,
             self._text(formatter, target_prediction) + self._pair(formatter, target_prediction),
         )
-        for target, formatter, target_prediction in predictions:
+        for prefix, formatter, target_prediction in predictions:
             if "explanation" in target_prediction:
                 legend = formatter.explanation_legend(target_prediction)
-                words = f"{target} {legend}: {_top_words(target_prediction)}".lstrip()
+                words = f"{prefix}{legend}: {_top_words(target_prediction)}"
                 line += self._aligned([""] * len(self.columns), printable(words))
         return line
+
+    def _by_target(self, prediction: Prediction) -> list[tuple[str, ResultFormatter, Prediction]]:
+        """Return each target's prefix for a line, its formatter and its prediction."""
+        formatter = self.layout.formatter
+        if not isinstance(formatter, dict):
+            return [("", formatter, prediction)]
+        targets = prediction["targets"].items()
+        return [(f"{name} ", formatter[name], prediction | keys) for name, keys in targets]
 
     def _text(self, formatter: ResultFormatter, prediction: Prediction) -> str:
         """Format the text, with its entities or its words' weights marked."""

@@ -16,7 +16,8 @@ from rnn_cli.data.identity import escape_formula
 from rnn_cli.errors import RnnError
 from rnn_cli.readers.table import cell_text
 from rnn_cli.runs.folder import open_run
-from rnn_cli.runs.run import MANIFEST, TARGETS
+from rnn_cli.runs.run import CONFIGS, MANIFEST, TARGETS
+from rnn_cli.runs.targets import JOINT_FILES
 from rnn_cli.system.storage import atomic, cache_dir, file_digest
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -76,7 +77,8 @@ def check_output(
         run = open_run(target.parent, unfinished_too=True)
         if not run.finished or target.name in (MANIFEST, *run.manifest["files"]):
             raise RnnError(f"--out would overwrite part of a run, {out}. Name another file.")
-    if target.name == TARGETS:
+    is_joint_file = (target.parent / TARGETS).is_file() and target.name in JOINT_FILES
+    if is_joint_file or target.name == CONFIGS:
         raise RnnError(f"--out would overwrite part of a folder of runs, {out}. Name another file.")
     if not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
         raise RnnError(f"{out} is read-only. Name another file.")

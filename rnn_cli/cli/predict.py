@@ -50,7 +50,7 @@ def predict(
     pick: int | None,
     overrides: dict[str, Any],
     as_json: bool,
-    **answering: Any,
+    **predict_options: Any,
 ) -> None:
     """Predict the class, entities, rating or output of new texts.
 
@@ -76,7 +76,7 @@ def predict(
 
     _check_arguments(paths, texts, bool(pairs or cells), overrides)
     predictor = api.load(runs)
-    options = predictor.resolve_options(explain, **answering)
+    options = predictor.resolve_options(explain, **predict_options)
     if not (texts or paths):
         paths = (STANDARD_INPUT,)
     if out:
@@ -92,11 +92,11 @@ def predict(
         chunks, to_label = predicting.pick_rows(predictor, chunks, pick)
 
     layout = OutputLayout(
-        formatters=options.formatters,
+        formatter=options.formatter,
         columns=list(dict.fromkeys(name for source in sources for name in source.columns)),
         file_width=predicting.file_column_width(paths, whole),
         explanations=explain,
-        unsure=options.confidence_threshold is not None,
+        unsure=options.has_threshold,
         to_label=to_label,
         out=out,
         as_json=as_json,

@@ -29,8 +29,7 @@ FILE_NAME_WIDTH = 20  # allowed for the name of a file inside a folder
 
 def data_paths(predictor: Any) -> list[Path]:
     """Return the files that the model was trained and tested on."""
-    models = predictor.targets.values()
-    return [Path(path) for model in models for path in model.run.config.data.paths]
+    return [Path(path) for run in predictor.runs for path in run.config.data.paths]
 
 
 def read_files(
@@ -87,9 +86,8 @@ def pick_rows(
     """Return the rows most worth labelling, and the label columns to leave blank for them."""
     from rnn_cli.inference import active_learning
 
-    if len(predictor.targets) > 1:
-        folders = [model.run.path for model in predictor.targets.values()]
-        raise several_runs_error("--pick is for one run.", folders)
+    if len(predictor.runs) > 1:
+        raise several_runs_error("--pick is for one run.", [run.path for run in predictor.runs])
     candidates = (
         (chunk._replace(rows=[row]), inputs)
         for chunk in chunks
@@ -103,13 +101,11 @@ def predict_chunks(
     chunk_predictor: ChunkPredictor, chunks: Iterable[NewRows], paths: Sequence[Path]
 ) -> Iterator[ChunkResult]:
     """Predict each chunk, in worker processes where that is faster."""
-    models = chunk_predictor.predictor.targets.values()
     # A pipe's predictions must not wait for later input, and slow work keeps every core busy.
     is_interactive = not paths or STANDARD_INPUT in paths
-    has_slow_features = any(each.cost for model in models for each in model.featurizer.features)
     if (
         is_interactive
-        or has_slow_features
+        or chunk_predictor.predictor.has_slow_features
         or chunk_predictor.layout.explanations
         or chunk_predictor.layout.to_label
     ):

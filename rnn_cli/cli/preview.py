@@ -46,44 +46,33 @@ def preview(
       rnn preview --data reviews.csv --set data.group=customer --out rows.jsonl
     """
     from rnn_cli.cli.output import check_output, line_formatter, open_output
-    from rnn_cli.readers.context import SeveralTargets
     from rnn_cli.workflows import preview
     from rnn_cli.workflows.configuring import Sources, load_config_and_data
-    from rnn_cli.workflows.targets import read_each
+    from rnn_cli.workflows.target_data import load_targets
 
     if out and out.suffix and line_formatter(out):
         raise RnnError(f"--out {out}: expected a name that ends in .jsonl.")
     sources = Sources(data[0] if data else None, validation, test, data[1:])
-    try:
-        previewed = preview.preview(*load_config_and_data(config, sources, overrides))
-    except SeveralTargets as several:
-        if out:
-            raise
-        chosen = read_each(config, sources, overrides, several)
-        by_target = {
-            name: preview.preview(*target_preview) for name, target_preview in chosen.items()
-        }
-        if as_json:
-            print_json(
-                {
-                    "targets": {
-                        name: target_preview.as_json() for name, target_preview in by_target.items()
-                    }
-                }
-            )
-        for target_preview in () if as_json else by_target.values():
-            _print_preview(target_preview)
-            echo()
-        return
+    by_target = load_targets(config, sources, overrides)
+    loaded = list(by_target.values()) or [load_config_and_data(config, sources, overrides)]
+    previews = [preview.preview(*each) for each in loaded]
+    targets = dict(zip(by_target, previews, strict=False))
     if out:
-        check_output(out, map(Path, previewed.paths), force=force)
+        check_output(out, map(Path, previews[0].paths), force=force)
+        rows = preview.rows_of_all(targets) if targets else previews[0].rows
         with open_output(out) as file:
-            file.writelines(json_line(row) + "\n" for row in previewed.rows)
-        log.info("Wrote %s to %s.", pluralize(len(previewed.rows), "row"), out)
-    if as_json:
-        print_json(previewed.as_json())
+            file.writelines(json_line(row) + "\n" for row in rows)
+        log.info("Wrote %s to %s.", pluralize(len(rows), "row"), out)
+    if as_json and targets:
+        print_json({"targets": {name: each.as_json() for name, each in targets.items()}})
+    elif as_json:
+        print_json(previews[0].as_json())
+    elif targets:
+        for name, each in targets.items():
+            echo(f"Target {name!r}", bold=True)
+            _print_preview(each)
     else:
-        _print_preview(previewed)
+        _print_preview(previews[0])
 
 
 def _print_preview(result: "Preview") -> None:

@@ -45,7 +45,7 @@ def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -
     if "costs" in result:
         _print_teacher_comparison(formatter, result)
     for pair in result.get("paired", ()):
-        print_paired(formatter, result["from"], pair)
+        print_paired(formatter, pair)
     if summary and summary.dataset_info.left_out:
         echo(f"Left out: {pluralize(summary.dataset_info.left_out, 'row')}, for the reasons above.")
     echo(f"Saved {result['run']}. Open report.html there for more.")
@@ -56,10 +56,13 @@ def _print_targets(result: dict[str, Any]) -> None:
     print_blocks(result["findings"])
     for target, target_result in result["targets"].items():
         echo(f"Target {target!r}", bold=True)
+        formatter = formatter_of(target_result["run"])
         if target_result["test"] or target_result["validation"]:
-            _print_scores(formatter_of(target_result["run"]), target_result)
+            _print_scores(formatter, target_result)
+        for pair in target_result.get("paired", ()):
+            print_paired(formatter, pair)
     print_all_right(result["all_right"])
-    echo(f"Saved {result['run']}. Each target's folder there has a report.html.")
+    echo(f"Saved {result['run']}. Open report.html there for more.")
     echo(f"Next: {command_line('rnn', 'predict', '--run', result['run'], 'FILE')}")
 
 
@@ -92,6 +95,8 @@ def print_primary_metric(
     """Print the main score of a split, with any caveats."""
     caveat = ". That is too few rows to rely on." if metrics["examples"] < MIN_RELIABLE_ROWS else ""
     echo(f"{split} {formatter.format_result(metrics)}{caveat}", bold=bold)
+    if "applies_accuracy" in metrics:
+        echo(f"Whether it applies is right in {metrics['applies_accuracy']:.1%} of the rows.")
     if note:
         echo(note)
     if pretrained:
@@ -148,8 +153,9 @@ def print_blocks(blocks: Iterable[str | OutputTable]) -> None:
         print_table(block.header, block.rows)
 
 
-def print_paired(formatter: ResultFormatter, first: str, pair: dict[str, Any]) -> None:
-    """Print whether one run is significantly better or worse than the first."""
+def print_paired(formatter: ResultFormatter, pair: dict[str, Any]) -> None:
+    """Print whether one run is significantly better or worse than another."""
+    first = pair["against"]
     if pair["too_few"]:
         rows = pluralize(pair["examples"], "row")
         echo(

@@ -57,25 +57,32 @@ def train(
     """
     from rnn_cli import api
     from rnn_cli.cli.compare import print_comparison, write_page
-    from rnn_cli.workflows.several_configs import plan_trainings
+    from rnn_cli.workflows import several_configs
+    from rnn_cli.workflows.configuring import Sources
 
     arguments |= {"data": data[0] if data else None, "extra": data[1:]}
-    if not configs[1:]:
+    out = arguments["resume"] or arguments["out"]
+    trainings = []
+    if configs[1:] and not arguments["resume"]:
+        trainings = several_configs.plan_trainings(
+            configs, arguments["overrides"], arguments["out"]
+        )
+        if out and not arguments["from_run"]:
+            keys = ("data", "validation", "test", "extra", "unlabelled", "classes")
+            several_configs.save_plan(out, trainings, Sources(*(arguments[key] for key in keys)))
+    elif arguments["resume"] and not configs and sum(map(bool, arguments.values())) == 1:
+        trainings = several_configs.remaining_trainings(out)
+    if not trainings:
         result = _train_one(verbose, as_json, config=configs[0] if configs else None, **arguments)
         if as_json:
             print_json(result)
         return
 
     results = []
-    for number, config_arguments in enumerate(
-        plan_trainings(configs, arguments["overrides"], arguments["out"]), 1
-    ):
-        echo(
-            f"Training {config_arguments['config']}, {number} of {len(configs)}",
-            err=True,
-            bold=True,
-        )
-        results.append(_train_one(verbose, as_json, **arguments | config_arguments))
+    for number, training in enumerate(trainings, 1):
+        name = training.get("resume") or training["out"] or training["config"]
+        echo(f"Training {name}, {number} of {len(trainings)}", err=True, bold=True)
+        results.append(_train_one(verbose, as_json, **arguments | {"resume": None} | training))
         echo(err=True)
     comparison = api.compare(*(result["run"] for result in results))
     if as_json:
@@ -84,7 +91,7 @@ def train(
         print_comparison(comparison)
     # Without --out, the runs lie side by side in ./runs.
     beside = Path(f"{results[0]['run']}-comparison.html")
-    write_page(comparison, arguments["out"] / "comparison.html" if arguments["out"] else beside)
+    write_page(comparison, out / "comparison.html" if out else beside)
 
 
 def _train_one(verbose: bool, as_json: bool, **arguments: Any) -> dict[str, Any]:
@@ -93,7 +100,7 @@ def _train_one(verbose: bool, as_json: bool, **arguments: Any) -> dict[str, Any]
     from rnn_cli.cli.live import LiveProgress
     from rnn_cli.cli.scores import print_result
 
-    progress = LiveProgress(verbose, has_named_config=bool(arguments["config"]))
+    progress = LiveProgress(verbose, has_named_config=bool(arguments.get("config")))
     with exit_on_interrupt(lambda: progress.resume_command):
         result = api.train(**arguments, _progress=progress)
     if not as_json:

@@ -7,12 +7,13 @@ from typing import Any
 
 from rnn_cli.errors import RnnError
 from rnn_cli.export.runtime import runtime_files, script, with_runtime_name
-from rnn_cli.inference import agreement
+from rnn_cli.inference import joint
 from rnn_cli.inference.multi_target import MultiTargetOptions, MultiTargetPredictor
+from rnn_cli.inference.multi_target_evaluation import runs_with_joint_metrics
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting.rendering import render
 from rnn_cli.runs.files import LABELS, ONNX, TOKENIZER
-from rnn_cli.runs.folder import folder_names
+from rnn_cli.runs.folder import NamedRuns, folder_names
 from rnn_cli.runs.run import TARGETS
 from rnn_cli.system.storage import write_new_folder
 from rnn_cli.text.pieces import PIECES_FILE, PieceTokenizer
@@ -39,14 +40,25 @@ def _multi_target_files(
 ) -> dict[str, bytes]:
     """Return the files of a multi-target export, which has a whole export for each target."""
     folders = folder_names(list(several.targets))
+    document = {
+        "targets": folders,
+        "joint": asdict(several.joint),
+        "thresholds": options.thresholds,
+    }
+    runs, all_right = runs_with_joint_metrics(
+        NamedRuns({name: model.run for name, model in several.targets.items()}, several.folder)
+    )
+    values = {"folders": folders, "runs": runs, "all_right": all_right, "models": several.targets}
     files = {
         "predict.py": script(),
-        "agreement.py": Path(agreement.__file__).read_bytes(),
-        TARGETS: _as_json({"targets": folders, "agreement": asdict(several.agreement)}),
-        "README.md": render("several.md", folders=folders).encode(errors="backslashreplace"),
+        "joint.py": Path(joint.__file__).read_bytes(),
+        TARGETS: _as_json(document),
+        "README.md": render("several.md", None, **values).encode(errors="backslashreplace"),
     }
     for target, model in several.targets.items():
-        target_files = _files_with_card(model, options.by_target[target].confidence_threshold)
+        # A threshold on the joint confidence would not hold for the run alone.
+        threshold = None if target in several.joint.classes else options.thresholds[target]
+        target_files = _files_with_card(model, threshold)
         files |= {f"{folders[target]}/{name}": content for name, content in target_files.items()}
     return files
 

@@ -32,10 +32,9 @@ class Model:
         self.model: Any
         if (folder / "targets.json").exists():
             self.model = Several(folder)
-            self.takes_rows = any(own.takes_rows for own in self.model.targets.values())
+            self.takes_rows = any(model.takes_rows for model in self.model.targets.values())
             return
         labels = json.loads((folder / "labels.json").read_bytes())
-        self.confidence_threshold = labels.get("min_confidence")
         self.inputs = [
             each for each in labels["schema"]["columns"] if each["role"] in ("pair", "input")
         ]
@@ -65,23 +64,20 @@ class Several:
 
     def __init__(self, folder: Path) -> None:
         document = json.loads((folder / "targets.json").read_bytes())
-        self.targets = {name: Model(folder / own) for name, own in document["targets"].items()}
-        module = runpy.run_path(str(folder / "agreement.py"))
-        self.agreement = module["TargetConstraints"](**document["agreement"])
+        self.targets = {name: Model(folder / path) for name, path in document["targets"].items()}
+        self.joint = runpy.run_path(str(folder / "joint.py"))["JointModel"](**document["joint"])
+        self.thresholds = document["thresholds"]
 
     def predict(self, row: dict) -> dict:
-        decoded = {name: model.predict(row) for name, model in self.targets.items()}
+        """Predict a row with each target's export, and join the predictions."""
+        targets = {name: model.predict(row) for name, model in self.targets.items()}
         inputs: dict = {}
         for name, model in self.targets.items():
             keys = ["text", *(each["input_key"] or "pair" for each in model.inputs)]
-            inputs |= {key: decoded[name].pop(key) for key in keys}
-        self.agreement.settle(
-            decoded, {name: own.confidence_threshold for name, own in self.targets.items()}
-        )
-        unread = sorted(
-            {key for prediction in decoded.values() for key in prediction.get("unread", ())}
-        )
-        return inputs | {"targets": decoded} | ({"unread": unread} if unread else {})
+            inputs |= {key: targets[name].pop(key) for key in keys}
+        self.joint.update_predictions({n: [each] for n, each in targets.items()}, self.thresholds)
+        unread = sorted({key for each in targets.values() for key in each.get("unread", ())})
+        return inputs | {"targets": targets} | ({"unread": unread} if unread else {})
 
 
 class OneGraph:

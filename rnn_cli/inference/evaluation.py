@@ -46,9 +46,9 @@ def evaluate_run(
         predictor.warn_about_unusable_cells(rows.inputs)
     metrics: Metrics = {"run": str(run.path), "note": note, "pretrained": run.pretrained}
     metrics |= task.score(rows, decoded)
-    metrics["seen_in_training"] = count_seen(run, rows)
+    metrics["seen_in_training"] = count_seen(predictor, rows)
     if precision and threshold:
-        classes = set(run.data.schema.labels.classes)
+        classes = {*run.data.schema.labels.classes, *task.names}
         confidence_outcomes = require(task, HasConfidence, "--precision").confidence_outcomes(
             rows, decoded
         )
@@ -108,9 +108,9 @@ def load_evaluation_set(
     )
 
 
-def count_seen(run: Run, rows: Examples) -> int | None:
+def count_seen(predictor: SavedPredictor, rows: Examples) -> int | None:
     """Count the rows that the model was trained on, and warn if there are any."""
-    is_seen = run.overlap_mask(rows)
+    is_seen = predictor.overlap_mask(rows)
     if is_seen is None:
         return None
     if seen := int(is_seen.sum()):

@@ -1,22 +1,24 @@
 """Several runs that predict as one: each row gets a prediction for every target."""
 
 import logging
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Generic, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-import numpy as np
-
-from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import Column, Schema
 from rnn_cli.errors import RnnError, format_list
-from rnn_cli.inference.agreement import TargetConstraints, lowered
 from rnn_cli.inference.input_warnings import InputWarnings
+from rnn_cli.inference.joint import JointModel
+from rnn_cli.inference.joint_target import JointTargetPredictor, own_inputs
 from rnn_cli.inference.predictor import PredictOptions, SavedPredictor
 from rnn_cli.readers.memory import to_inputs
+from rnn_cli.runs.folder import NamedRuns
+from rnn_cli.runs.run import TARGETS, Run, wrap_damage_errors
+from rnn_cli.runs.targets import TargetsFolder
 from rnn_cli.tasks.base import Prediction
+from rnn_cli.tasks.capabilities import ConfidenceOutcomes
 from rnn_cli.tasks.formatter import ResultFormatter
 
 log = logging.getLogger(__name__)
@@ -28,146 +30,180 @@ class MultiTargetOptions(NamedTuple):
     by_target: dict[str, PredictOptions]
 
     @property
-    def formatters(self) -> dict[str, ResultFormatter]:
-        return {name: own.task.formatter for name, own in self.by_target.items()}
+    def formatter(self) -> dict[str, ResultFormatter]:
+        return {name: options.formatter for name, options in self.by_target.items()}
 
     @property
-    def confidence_threshold(self) -> float | None:
-        """Any target's."""
-        thresholds = (own.confidence_threshold for own in self.by_target.values())
-        return next((each for each in thresholds if each is not None), None)
+    def thresholds(self) -> dict[str, float | None]:
+        return {name: options.confidence_threshold for name, options in self.by_target.items()}
+
+    @property
+    def has_threshold(self) -> bool:
+        return any(options.has_threshold for options in self.by_target.values())
 
 
 class MultiTargetPredictor(Generic[One]):
-    def __init__(self, targets: dict[str, One], agreement: Mapping[str, Any]) -> None:
+    """A meta-estimator over plain runs, which know nothing of each other."""
+
+    def __init__(
+        self,
+        targets: dict[str, One],
+        joint: JointModel,
+        outcomes: Mapping[str, ConfidenceOutcomes],
+        folder: TargetsFolder | None = None,
+    ) -> None:
+        """Wrap the runs. `folder` is None if they were trained apart."""
         self.targets = targets
-        self.agreement = TargetConstraints(**agreement)
-        self.schema = _schema_for_all({name: own.schema for name, own in targets.items()})
-        dialects = [own.dialect for own in targets.values()]
+        self.joint = joint
+        self.folder = folder
+        # What predicts each target: its run, or that run's share of the joint prediction.
+        self.predictors: dict[str, SavedPredictor] = {**targets} | {
+            name: JointTargetPredictor(name, joint, targets, outcomes.get(name))
+            for name in joint.classes
+        }
+        self.schema = _schema_for_all({name: model.schema for name, model in targets.items()})
+        dialects = [model.dialect for model in targets.values()]
         self.dialect = replace(
             dialects[0],
-            decimal_marks={k: v for own in dialects for k, v in own.decimal_marks.items()},
-            date_orders={k: v for own in dialects for k, v in own.date_orders.items()},
+            decimal_marks={k: v for each in dialects for k, v in each.decimal_marks.items()},
+            date_orders={k: v for each in dialects for k, v in each.date_orders.items()},
         )
-        self.texts_per_chunk = min(own.texts_per_chunk for own in targets.values())
+        self.texts_per_chunk = min(model.texts_per_chunk for model in targets.values())
+
+    @classmethod
+    def from_runs(cls, named: NamedRuns, model_type: type[One]) -> Self:
+        """Load each run, and the joint model of the folder that they were trained in."""
+        runs, folder = named
+        models = {name: model_type(run) for name, run in runs.items()}
+        if not folder:
+            return cls(models, JointModel(), {})
+        with wrap_damage_errors(folder.path / TARGETS):
+            joint = JointModel(**folder.joint_model(runs))
+        return cls(models, joint, folder.validation_outcomes(), folder)
+
+    @property
+    def runs(self) -> list[Run]:
+        return [model.run for model in self.targets.values()]
+
+    @property
+    def paths(self) -> list[Path]:
+        """The folders that name this model."""
+        return [self.folder.path] if self.folder else [run.path for run in self.runs]
+
+    @property
+    def has_slow_features(self) -> bool:
+        return any(model.has_slow_features for model in self.targets.values())
 
     def predict(self, texts: Any, explain: bool | str = False, **options: Any) -> list[Prediction]:
-        """Predict each target, with the results under "targets"."""
+        """Predict every target for each text.
+
+        Args:
+            texts: A list of texts, of pairs or of dicts, a DataFrame, or a Hugging Face dataset.
+            explain: Whether to add each word's weight, or the name of a label to explain.
+            **options: Those of `rnn predict`. Each goes to the targets that it applies to.
+
+        Returns:
+            A dict for each text, with each target's prediction under "targets".
+
+        Example:
+            >>> model.predict(["My bag is lost"])[0]["targets"]["reason"]["label"]
+        """
         input_warnings = InputWarnings()
         inputs = to_inputs(texts, self.schema, self.dialect)
-        predictions = self.predict_inputs(
-            inputs, self.resolve_options(explain, **options), input_warnings
-        )
+        predict_options = self.resolve_options(explain, **options)
+        predictions = self.predict_inputs(inputs, predict_options, input_warnings)
         input_warnings.warn_about_cells()
         return predictions
 
-    def resolve_options(self, explain: bool | str = False, **options: Any) -> MultiTargetOptions:
-        """Each option goes to the targets that it applies to, which must be at least one."""
-        given = {"explain": explain or None} | options
-        own: dict[str, dict[str, Any]] = {name: {} for name in self.targets}
-        for option in (option for option, value in given.items() if value is not None):
+    def resolve_options(
+        self, explain: bool | str | Mapping[str, str] = False, **options: Any
+    ) -> MultiTargetOptions:
+        """Give each option to the targets that take it. `explain` may name a label by target."""
+        labels = explain if isinstance(explain, Mapping) else {}
+        if unknown := labels.keys() - self.targets.keys():
+            raise RnnError(f"Cannot explain {format_list(unknown)}: the model has no such target.")
+        given = {"explain": bool(labels) or explain or None} | options
+        by_target: dict[str, dict[str, Any]] = {name: {} for name in self.targets}
+        for option, value in given.items():
+            if value is None:
+                continue
             takers = [
-                name
-                for name, model in self.targets.items()
-                if model.supports_option(option, given[option])
+                n for n, model in self.predictors.items() if model.supports_option(option, value)
             ]
             for name in takers or self.targets:  # or else each refuses it, and says why
-                own[name][option] = given[option]
-        predict_options = {}
-        for name, model in self.targets.items():
-            # A label to explain is one target's alone.
-            own[name].setdefault(
-                "explain", bool(explain) and model.supports_option("explain", True)
-            )
-            if "precision" in own[name]:  # heads the notice of its threshold
+                by_target[name][option] = value
+        resolved = {}
+        for name, model in self.predictors.items():
+            # A label to explain is one target's alone. The others explain their predictions.
+            explains = bool(explain) and model.supports_option("explain", True)
+            arguments = {"explain": explains} | by_target[name]
+            if name in labels:
+                arguments["explain"] = labels[name]
+            if "precision" in arguments:  # heads the notice of its threshold
                 log.info("Target %r", name)
-            predict_options[name] = model.resolve_options(**own[name])
-        return MultiTargetOptions(predict_options)
+            resolved[name] = model.resolve_options(**arguments)
+        return MultiTargetOptions(resolved)
 
     def predict_inputs(
         self, inputs: Inputs, options: MultiTargetOptions, input_warnings: InputWarnings
     ) -> list[Prediction]:
-        predictions: list[Prediction] = [
-            row | {"targets": {}} for row in inputs.as_written().rows()
-        ]
-        for number, (name, model) in enumerate(self.targets.items()):
-            own = (
-                InputWarnings() if number else input_warnings
-            )  # or each row would count several times
-            decoded = model.predict_inputs(_only_for(model, inputs), options.by_target[name], own)
-            for prediction, answer in zip(predictions, decoded, strict=True):
-                own_keys = (key for key in answer if key not in inputs.columns)
-                prediction["targets"][name] = {key: answer[key] for key in own_keys}
-                if unread := {*prediction.get("unread", ()), *answer.get("unread", ())}:
-                    prediction["unread"] = sorted(unread)
-        confidence_threshold = {
-            name: own.confidence_threshold for name, own in options.by_target.items()
-        }
-        for prediction in predictions:
-            self.agreement.settle(prediction["targets"], confidence_threshold)
+        """Predict typed inputs with each run, join the predictions, and then explain them."""
+        predictions: list[Prediction] = []
+        for model in self.targets.values():
+            model.task.check_inputs(model.featurizer, own_inputs(model, inputs))
+        for chunk in inputs.in_chunks(self.texts_per_chunk):
+            by_target = self._predict_apart(chunk, options, input_warnings)
+            self.joint.update_predictions(by_target, options.thresholds)
+            for name in self.joint.classes:
+                explain = options.by_target[name].explain
+                self.predictors[name].add_explanations(chunk, by_target[name], explain)
+            predictions += _nest(chunk, by_target)
         return predictions
+
+    def _predict_apart(
+        self, inputs: Inputs, options: MultiTargetOptions, input_warnings: InputWarnings
+    ) -> dict[str, list[Prediction]]:
+        """Return each run's own predictions, without explanations where they may still change."""
+        by_target = {}
+        for name, model in self.targets.items():
+            own = (
+                PredictOptions(model.task)
+                if name in self.joint.classes
+                else options.by_target[name]
+            )
+            by_target[name] = model.predict_inputs(own_inputs(model, inputs), own, input_warnings)
+            input_warnings = InputWarnings()  # or each row would count once for every target
+        return by_target
 
     def expect_bytes(self, size: int) -> None:
         for model in self.targets.values():
             model.expect_bytes(size)
 
-    def agreed_answers(self, target: str, inputs: Inputs) -> Any:
-        """One target's, for scoring. Those of the targets that limit it may change them."""
-        groups = (group["targets"] for group in self.agreement.linked if target in group["targets"])
-        linked = {name: self.targets[name] for name in next(groups, [target])}
-        if not all(
-            {*model.schema.input_keys} <= inputs.columns.keys() for model in linked.values()
-        ):
-            linked = {target: self.targets[target]}  # one of them left a column out as a leak
-        decoded = {
-            name: own.predict_decoded(_only_for(own, inputs), True) for name, own in linked.items()
+
+def _nest(inputs: Inputs, by_target: Mapping[str, list[Prediction]]) -> list[Prediction]:
+    """Put each row's predictions under "targets", with its inputs given only once."""
+    nested = []
+    for index, row in enumerate(inputs.as_written().rows()):
+        predictions = {name: rows[index] for name, rows in by_target.items()}
+        row["targets"] = {
+            name: {key: value for key, value in prediction.items() if key not in inputs.columns}
+            for name, prediction in predictions.items()
         }
-        for row in range(len(inputs)) if len(linked) > 1 else ():
-            before = {
-                name: dict(
-                    zip(model.task.names, decoded[name].probabilities[row].tolist(), strict=True)
-                )
-                for name, model in linked.items()
-            }
-            if after := self.agreement.corrected(before).get(target):
-                own = decoded[target]
-                own.confidence[row] = lowered(own.confidence[row], before[target], after)
-                own.probabilities[row] = list(after.values())
-        return decoded[target]
-
-    def all_right(self, rows: Mapping[str, Examples], decoded: Mapping[str, Any]) -> float | None:
-        """Return the fraction of fully labelled rows on which every class is right."""
-        labels: dict[Any, dict[str, Any]] = {}
-        wrong = set()
-        classes = [name for name in rows if rows[name].target.kind == "class"]
-        for name in classes:
-            is_right = self.targets[name].task.row_results(rows[name], decoded[name])
-            copies = Counter[int]()
-            for row, key in enumerate(rows[name].text_hashes.tolist()):
-                copies[key] += 1
-                labels.setdefault((key, copies[key]), {})[name] = rows[name].get_label(row)
-                if not is_right[row]:
-                    wrong.add((key, copies[key]))
-        are_right = [
-            key not in wrong
-            for key, own in labels.items()
-            if not any(self.agreement.lacks(own, name) for name in classes)
-        ]
-        return float(np.mean(are_right)) if are_right else None
-
-
-def _only_for(model: SavedPredictor, inputs: Inputs) -> Inputs:
-    return inputs.without(inputs.columns.keys() - model.schema.input_keys)
+        if unread := {key for each in predictions.values() for key in each.get("unread", ())}:
+            row["unread"] = sorted(unread)
+        nested.append(row)
+    return nested
 
 
 def _schema_for_all(schemas: Mapping[str, Schema]) -> Schema:
+    """Merge the runs' schemas, and refuse runs that read one column in different ways."""
     first, *_ = schemas.values()
     columns: dict[str, Column] = {}
     for name, schema in schemas.items():
         texts = schema.names("text")
         for other, others in schemas.items():
-            known = others.names("unused", "input", "pair", "text")
-            if texts != others.names("text") and {*texts} & {*known}:
+            other_columns = others.names("unused", "input", "pair", "text")
+            if texts != others.names("text") and {*texts} & {*other_columns}:
                 raise RnnError(
                     f"{name!r} takes its texts from {format_list(texts)}, and {other!r} from "
                     f"{format_list(others.names('text'))}. Use these runs one at a time."

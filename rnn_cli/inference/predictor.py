@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import TEXT, Dialect, Schema
 from rnn_cli.errors import RnnError
@@ -61,9 +62,12 @@ class PredictOptions(NamedTuple):
     confidence_threshold: float | None = None  # the confidence below which a prediction is unsure
 
     @property
-    def formatters(self) -> dict[str, ResultFormatter]:
-        """By target. A lone one has no name."""
-        return {"": self.task.formatter}
+    def formatter(self) -> ResultFormatter:
+        return self.task.formatter
+
+    @property
+    def has_threshold(self) -> bool:
+        return self.confidence_threshold is not None
 
 
 @dataclass
@@ -179,11 +183,15 @@ class Predictor:
         for prediction, keys in zip(predictions, unread, strict=True):
             if keys:
                 prediction["unread"] = keys
-        for row, prediction in (
-            zip(inputs.rows(), predictions, strict=True) if options.explain else ()
-        ):
-            prediction |= self._explanation(row, prediction, options.explain)
+        self.add_explanations(inputs, predictions, options.explain)
         return predictions
+
+    def add_explanations(
+        self, inputs: Inputs, predictions: list[Prediction], explain: bool | str
+    ) -> None:
+        if explain:
+            for row, prediction in zip(inputs.rows(), predictions, strict=True):
+                prediction |= self._explanation(row, prediction, explain)
 
     def _explanation(
         self, row: dict[str, Any], prediction: Prediction, explain: bool | str
@@ -309,6 +317,10 @@ class Predictor:
         return {name: value for name, value in vars(self).items() if name != "_fused_graph"}
 
     @property
+    def has_slow_features(self) -> bool:
+        return any(feature.cost for feature in self.featurizer.features)
+
+    @property
     def texts_per_chunk(self) -> int:
         return min(TEXTS_PER_CHUNK, OUTPUTS_PER_CHUNK // max(len(self.task.names), 1))
 
@@ -336,9 +348,12 @@ class SavedPredictor(Predictor):
         run.warn_of_damage(unless_read=FOR_PREDICTION)
 
     @property
-    def targets(self) -> dict[str, "SavedPredictor"]:
-        """This model under an empty name, as `MultiTargetPredictor` has several."""
-        return {"": self}
+    def runs(self) -> list[Run]:
+        return [self.run]
+
+    def overlap_mask(self, rows: Examples) -> np.ndarray | None:
+        """Return which of the rows the model was trained on, or None if that is not known."""
+        return self.run.overlap_mask(rows)
 
     def validation_outcomes(self) -> ConfidenceOutcomes:
         if self._validation_outcomes is None:

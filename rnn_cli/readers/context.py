@@ -11,7 +11,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Dataset
 from rnn_cli.data.schema import Dialect, KnownLabels, Schema
 from rnn_cli.data.target import Target
-from rnn_cli.errors import RnnError, Suggestion, format_list, pluralize
+from rnn_cli.errors import RnnError, format_list, pluralize
 from rnn_cli.readers.table import Row, Table
 
 log = logging.getLogger(__name__)
@@ -26,19 +26,6 @@ SPLIT_NAMES = {
 
 class NoLabelsError(RnnError):
     """Raised for a source with no labelled row, such as a test split with withheld labels."""
-
-
-class SeveralTargets(RnnError):
-    """The label columns are no flags, so each needs a run of its own."""
-
-    def __init__(self, source: str, names: list[str], tables: dict[Path, Table] | None) -> None:
-        choices = "  ".join(str(Suggestion(f"For {name!r}", {"label": name})) for name in names[:4])
-        problem = (
-            f"{source}: {format_list(names)} are several targets, but only one can be used here."
-        )
-        super().__init__(f"{problem} {choices}")
-        self.names = names
-        self.tables = tables
 
 
 class TaskReader(Protocol):

@@ -9,11 +9,11 @@ from typing import Any
 from rnn_cli.data.examples import Dataset, Examples, Origin
 from rnn_cli.data.labels import MAX_CLASSES, label_key
 from rnn_cli.data.schema import Column, Dialect, Schema
-from rnn_cli.errors import RnnError, format_list
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list
 from rnn_cli.readers import annotation_tools, class_labels, other_columns, ratings
 from rnn_cli.readers.applying import parse_inputs, text_of
 from rnn_cli.readers.columns import are_varied_texts, choose_columns, locate_inputs, locate_labels
-from rnn_cli.readers.context import DroppedRows, ReadContext, SeveralTargets
+from rnn_cli.readers.context import DroppedRows, ReadContext
 from rnn_cli.readers.dates import dates_by_order
 from rnn_cli.readers.names import requested_columns
 from rnn_cli.readers.sniffing import sniff_cells
@@ -78,6 +78,16 @@ def table_dataset(table: Table, reading: ReadContext) -> Dataset:
     rows = rows.with_info("origin", (Origin(r.file or table.name, r.number) for r in table.rows))
     rows = other_columns.with_row_info(rows, table, dialect, schema)
     return Dataset(table.name, rows, schema, dialect, left_out=left_out.count)
+
+
+def target_columns(table: Table, reading: ReadContext) -> list[str]:
+    """Return the columns of `data.label` if each is a target, or [] if together they are one."""
+    table = replace(table, rows=list(table.rows))
+    labels = requested_columns(table, reading.settings.label, "label")
+    are_flags = all(class_labels.are_flags(table, name) for name in labels)
+    is_multi_label = are_flags and reading.label_kind in (None, "class")
+    has_spans = span_columns(table, reading.settings, reading.label_kind)  # and their intents
+    return [] if is_multi_label or has_spans else labels
 
 
 def _infer_schema(table: Table, spans: SpanColumns | None, reading: ReadContext) -> Schema:
@@ -168,7 +178,11 @@ def _text_and_label_columns(
         kind = kind or _kind_of_labels(table, labels, columns[0], reading)
         are_flags = kind == "class" and all(class_labels.are_flags(table, name) for name in labels)
         if labels[1:] and not are_flags:  # which would make one set of labels
-            raise SeveralTargets(table.name, labels, reading.tables)
+            raise DataSettingsError(
+                f"{table.name}: {format_list(labels)} are several targets, but only one can be "
+                "used here.",
+                [Suggestion(f"For {name!r}", {"label": name}) for name in labels[:4]],
+            )
     unit = ratings.usual_unit(sample.cells(labels[0])) if kind == "number" else ""
     return [*columns, *(Column(name, "label", kind or "class", unit) for name in labels)]
 

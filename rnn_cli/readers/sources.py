@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.examples import Dataset
 from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list
 from rnn_cli.readers import folders, memory
-from rnn_cli.readers.advice import muted_logging
+from rnn_cli.readers.advice import muted_logging, read_with_checked_suggestions
 from rnn_cli.readers.context import SPLIT_NAMES, NoLabelsError, ReadContext
 from rnn_cli.readers.formats import FOLDER_LAYOUTS, open_table, warn_of_idle_settings
-from rnn_cli.readers.labelled_table import table_dataset
+from rnn_cli.readers.labelled_table import table_dataset, target_columns
 from rnn_cli.readers.table import IN_MEMORY, SAMPLE_ROWS, Table
 from rnn_cli.system.decoding import user_path
 
@@ -46,6 +47,37 @@ def read_source(source: Any, reading: ReadContext) -> Dataset:
     is_generic = path.name.lower().partition(".")[0] in ("train", "test", "data")
     name = f"{path.absolute().parent.name}/{path.name}" if is_generic else path.name
     return replace(dataset, name=name)
+
+
+def find_target_columns(source: Any, reading: ReadContext) -> list[str]:
+    """Return the label columns of a source that has several targets, and otherwise []."""
+
+    def find(settings: DataConfig, max_rows: int | None) -> list[str]:
+        trial = replace(reading, settings=settings, tables=None if max_rows else reading.tables)
+        table = _training_table(source, trial)
+        return target_columns(table, trial) if table else []
+
+    try:
+        return read_with_checked_suggestions(find, reading.settings)
+    except OSError as error:
+        raise RnnError(f"Cannot read {error.filename or source}: {error.strerror}.") from error
+
+
+def _training_table(source: Any, reading: ReadContext) -> Table | None:
+    """Open the first table of a source's training split, if it has one."""
+    if not isinstance(source, str | os.PathLike):
+        has_splits = isinstance(source, Mapping) and "train" in source
+        return memory.as_table(source["train"] if has_splits else source)
+    if source in ("imdb", "imdb-train-half"):
+        return None
+    path = user_path(source)
+    if path.is_dir():
+        inside = (folders.find_splits(path) or {}).get("train") or folders.entries(path)
+        paths = [entry for entry in inside if entry.is_dir() or folders.is_data(entry)]
+        return _training_table(paths[0], reading) if paths else None
+    table = _opened(path, reading)
+    splits = {SPLIT_NAMES.get(key.lower()): split for key, split in (table.parts or {}).items()}
+    return splits.get("train") if splits else table
 
 
 def read_parallel(source: Any, other: Any, reading: ReadContext) -> Dataset | None:

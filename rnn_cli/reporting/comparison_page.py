@@ -50,6 +50,9 @@ def comparison_table(comparison: dict[str, Any]) -> list[list[str]]:
             cells = [score.format(run[split] or {}) for run in runs]
             if {*cells} != {"-"}:
                 table.append([f"{SPLITS[split]} {score.title}", *cells])
+    if any(run.get("all_right") is not None for run in runs):
+        all_right = MetricSpec("all_right", "Every class right")
+        table.append([all_right.title, *map(all_right.format, runs)])
     return table + [[name, *map(figure, runs)] for name, figure in COSTS.items()]
 
 
@@ -75,13 +78,13 @@ def _format_setting(value: Any) -> str:
 def comparison_page(comparison: dict[str, Any]) -> str:
     """Render the comparison's table, and every run's learning curves, as HTML."""
     runs = [open_run(Path(run["run"])) for run in comparison["runs"]]
-    headlines = {
+    primary_metrics = {
         score.key: score.title
         for score in (load_run_task(run).formatter.primary_metric for run in runs)
     }
-    titles = {f"val_{key}": f"Validation {title}" for key, title in headlines.items()}
+    titles = {f"val_{key}": f"Validation {title}" for key, title in primary_metrics.items()}
     titles |= {"val_loss": "Validation loss", "loss": "Training loss"}
-    titles |= {key: f"Training {title}" for key, title in headlines.items()}
+    titles |= {key: f"Training {title}" for key, title in primary_metrics.items()}
     charts = []
     for key, title in titles.items():
         lines = {

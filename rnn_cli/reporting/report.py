@@ -1,11 +1,14 @@
 """`report.html`: one file that opens offline and runs no script."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from markupsafe import Markup
 
 from rnn_cli.config.loading import config_to_yaml
 from rnn_cli.data.examples import Examples
@@ -16,6 +19,7 @@ from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.reporting import charts
 from rnn_cli.reporting.rendering import render
 from rnn_cli.reporting.summary import DataSummary
+from rnn_cli.runs.run import Run
 from rnn_cli.system.storage import write_text
 from rnn_cli.tasks.capabilities import HasConfidence
 from rnn_cli.tasks.scores import MIN_RELIABLE_ROWS
@@ -37,11 +41,46 @@ class ScoredRows(NamedTuple):
 def write_report(predictor: SavedPredictor, summary: DataSummary, scored: ScoredRows) -> None:
     """Write a run's report.html. `scored` has the test rows, or else the held-out ones."""
     run = predictor.run
+    section = _run_section(predictor, run, run.data.name, summary, scored)
+    page = render("report.html", title=run.data.name, targets=None, sections=[section])
+    write_text(run.path / "report.html", page)
+
+
+def write_targets_report(
+    folder: Path,
+    predictors: Mapping[str, SavedPredictor],
+    metrics: dict[str, Any],
+    findings: list[str],
+    scored: Mapping[str, ScoredRows],
+) -> None:
+    """Write the one report of a folder of targets, with a section for each."""
+    runs = {
+        name: predictor.run.with_metrics(metrics["targets"].get(name, {}))
+        for name, predictor in predictors.items()
+    }
+    sections = [
+        _run_section(predictors[name], run, name, None, scored.get(name))
+        for name, run in runs.items()
+    ]
+    targets = {"names": list(runs), "all_right": metrics["all_right"], "findings": findings}
+    title = next(iter(runs.values())).data.name
+    page = render("report.html", title=title, targets=targets, sections=sections)
+    write_text(folder / "report.html", page)
+
+
+def _run_section(
+    predictor: SavedPredictor,
+    run: Run,
+    title: str,
+    summary: DataSummary | None,
+    scored: ScoredRows | None,
+) -> Markup:
+    """Render one run's scores, curves, layers and mistakes."""
     task = predictor.task
     split = "test" if run.metrics["test"] else "validation"
-    findings = {}
+    findings = None
     coverage = None
-    if len(scored.rows):
+    if scored and len(scored.rows):
         # The saved model may have been refitted on the held-out rows, so it cannot explain those.
         explain = partial(_explained_segments, predictor if split == "test" else None, scored.rows)
         findings = task.formatter.report_data(*scored, explain)
@@ -49,9 +88,10 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
             coverage = charts.coverage_plot(
                 task.confidence_outcomes(*scored), task.formatter.outcome_noun
             )
-    page = render(
-        "report.html",
+    section = render(
+        "run.html",
         task.formatter.templates,
+        title=title,
         run=run,
         config=config_to_yaml(run.config),
         summary=summary,
@@ -63,7 +103,7 @@ def write_report(predictor: SavedPredictor, summary: DataSummary, scored: Scored
         charts=charts,
         coverage=coverage,
     )
-    write_text(run.path / "report.html", page)
+    return Markup(section)  # its own template has escaped it
 
 
 def permutation_importance(predictor: SavedPredictor, rows: Examples) -> list[dict[str, Any]]:

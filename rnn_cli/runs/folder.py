@@ -8,12 +8,13 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rnn_cli.errors import RnnError, command_line
 from rnn_cli.runs.migration import OlderRun
 from rnn_cli.runs.run import (
     CHECKPOINTS,
+    CONFIGS,
     FORMAT_VERSION,
     MANIFEST,
     TARGETS,
@@ -21,6 +22,7 @@ from rnn_cli.runs.run import (
     read_json,
     wrap_damage_errors,
 )
+from rnn_cli.runs.targets import TargetsFolder
 from rnn_cli.system.storage import locked, write_text
 
 log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ class NamedRuns(NamedTuple):
     """What one or more `--run` options stand for."""
 
     runs: dict[str, Run]  # by their targets, or else by their folders
-    agreement: dict[str, Any]  # as in `TargetConstraints`, if they were trained together
+    folder: TargetsFolder | None  # if they were trained together
 
 
 def checkpoint_path(folder: Path | None, name: str = "") -> Path | None:
@@ -46,6 +48,7 @@ def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
     if not path.is_dir():
         raise RnnError(f"{path} is not a folder. Name a run folder that `rnn train` wrote.")
     if not file.is_file() and (inside := run_folders(path)):
+        check_targets_file(path, inside)
         raise several_runs_error(f"{path} holds several runs, but this needs just one.", inside)
     if not file.is_file():
         raise RnnError(f"{file} is missing, so {path} is not a run folder.")
@@ -57,7 +60,7 @@ def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
                 f"{FORMAT_VERSION}. Upgrade rnn to open it."
             )
         manifest["files"] = {name: int(size) for name, size in manifest["files"].items()}
-        is_current = manifest["format_version"] == FORMAT_VERSION
+        is_current = manifest["format_version"] > OlderRun.LAST_VERSION
         run = Run(path, manifest) if is_current else OlderRun.upgraded(path, manifest)
         if not (run.finished or unfinished_too):
             raise RnnError(f"{path} has not finished training. To go on: {run.resume_command}")
@@ -73,15 +76,25 @@ def run_folders(path: Path, depth: int = 2) -> list[Path]:
     if (path / MANIFEST).is_file():
         return [path]
     if (path / TARGETS).is_file():
-        return list(_targets_in(path).values())
+        return list(TargetsFolder.open(path).run_paths.values())
     inside = sorted(path.glob("[!.]*/")) if depth and path.is_dir() else []
     return [run for folder in inside for run in run_folders(folder, depth - 1)]
 
 
-def _targets_in(folder: Path) -> dict[str, Path]:
-    with wrap_damage_errors(folder / TARGETS):
-        names = read_json(folder / TARGETS)["targets"]
-        return {target: folder / Path(name).name for target, name in names.items()}
+def open_models(paths: Sequence[Path]) -> list[NamedRuns]:
+    """Open each model at these paths: a run, or a folder of targets as a whole."""
+    models = []
+    for path in paths:
+        runs = run_folders(path) or [path]
+        check_targets_file(path, runs)
+        folders = dict.fromkeys(run if run == path else model_folder(run) for run in runs)
+        models += [find_runs([folder]) for folder in folders]
+    return models
+
+
+def model_folder(run: Path) -> Path:
+    """Return a run's folder of targets if it is in one, or else its own."""
+    return run.parent if (run.parent / TARGETS).is_file() else run
 
 
 def finished_runs() -> list[Run]:
@@ -112,9 +125,10 @@ def find_runs(paths: Sequence[Path]) -> NamedRuns:
     """Open and name the runs at these paths, or else the newest run and any trained with it."""
     first, *others = paths or [_newest()]
     if not others and (first / TARGETS).is_file():
-        runs = {target: open_run(folder) for target, folder in _targets_in(first).items()}
-        return NamedRuns(runs, read_json(first / TARGETS)["agreement"])
+        folder = TargetsFolder.open(first)
+        return NamedRuns({name: open_run(path) for name, path in folder.run_paths.items()}, folder)
     runs_found = open_runs([first, *others])
+    check_targets_file(first, run_folders(first))
     namings = (
         [" ".join(run.data.schema.names("label")) for run in runs_found],
         [run.path.resolve().name for run in runs_found],
@@ -122,15 +136,25 @@ def find_runs(paths: Sequence[Path]) -> NamedRuns:
     )
     for names in namings:
         if all(names) and len(set(names)) == len(names):
-            return NamedRuns(dict(zip(names, runs_found, strict=True)), {})
+            return NamedRuns(dict(zip(names, runs_found, strict=True)), None)
     raise RnnError("One run is named twice.")
+
+
+def check_targets_file(path: Path, runs: Sequence[Path]) -> None:
+    """Refuse a folder whose runs were trained together, but which has lost its targets.json."""
+    if (path / TARGETS).is_file() or not runs or runs[0].parent != path:
+        return
+    if "target" in open_run(runs[0], unfinished_too=True).manifest["sources"]:
+        raise RnnError(
+            f"{path / TARGETS} is missing, so these targets cannot be predicted together. "
+            "Restore it, or name each run in that folder by itself."
+        )
 
 
 def _newest() -> Path:
     if not (runs := finished_runs()):
         raise RnnError(f"No finished run in ./{RUNS}. Train one, or name one with --run DIR.")
-    path = runs[-1].path
-    path = path.parent if (path.parent / TARGETS).is_file() else path
+    path = model_folder(runs[-1].path)
     log.info("Using the newest run, %s.", path)
     return path
 
@@ -188,7 +212,7 @@ def _make_folder(out: Path | None, name: str) -> Path:
 
 def refuse_unless_empty(path: Path) -> None:
     if any(not entry.name.startswith((".lock", ".partial-")) for entry in path.iterdir()):
-        is_a_run = (path / MANIFEST).exists() or (path / TARGETS).exists()
+        is_a_run = any((path / name).exists() for name in (MANIFEST, TARGETS, CONFIGS))
         resume = f", or go on with `{Run(path, {}).resume_command}`" if is_a_run else ""
         raise RnnError(
             f"{path} is not empty, and a run is never overwritten. Name another with --out{resume}."

@@ -14,7 +14,7 @@ from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
@@ -50,6 +50,7 @@ VALIDATION_TEXTS = "validation-texts.npy"  # in the order of their scores
 LABELLED_TEXTS = "trained-texts.npy"
 UNLABELLED_TEXTS = "unlabelled-texts.npy"
 NO_MATCH = "(?!)"
+UNSEEN_WEIGHT = 0.01  # format 5 linked targets only where new pairs were at most this common
 # These keep the confidence as it was: the probability, times the root of the fraction of known
 # words, times the similarity.
 PRODUCT_CONFIDENCE = {"margin": 1e-15, "least_known": 1.0, "least_similarity": 1.0}
@@ -65,8 +66,45 @@ def upgrade_config(sections: dict[str, Any]) -> None:
         model.setdefault("gate_start", "keras")
 
 
+def upgrade_joint_model(agreement: dict[str, Any], runs: dict[str, Run]) -> dict[str, Any]:
+    """Convert format 5's allowed combinations of labels to links between pairs of targets."""
+    classes = {
+        name: list(labels.classes)
+        for name, run in runs.items()
+        if (labels := run.data.schema.labels).classes and not labels.multi_label
+    }
+    links = []
+    for group in agreement["linked"]:
+        columns = dict(zip(group["targets"], zip(*group["combinations"], strict=True), strict=True))
+        targets = sorted(columns, key=lambda name: len(classes[name]))
+        for index, target in enumerate(targets[1:], 1):
+            pairs_with = {
+                other: {*filter(all, zip(columns[other], columns[target], strict=True))}
+                for other in reversed(targets[:index])
+            }
+            nearest = min(pairs_with, key=lambda other: len(pairs_with[other]))
+            pairs = sorted(pairs_with[nearest])
+            links.append(
+                {"targets": [nearest, target], "pairs": pairs, "unseen_weight": UNSEEN_WEIGHT}
+            )
+    # A class and its subclasses both had a rule, which would now count twice.
+    linked = [{*group["targets"]} for group in agreement["linked"]]
+    blank: dict[str, dict[str, list[str]]] = {}
+    for target, rules in agreement["blank"].items():
+        for other in sorted(rules, key=lambda name: len(classes[name])):
+            if not any(
+                {other, kept} <= group for kept in blank.get(target, ()) for group in linked
+            ):
+                blank.setdefault(target, {})[other] = rules[other]
+    involved = {name for target, rules in blank.items() for name in (target, *rules)}.union(*linked)
+    classes = {name: labels for name, labels in classes.items() if name in involved}
+    return {"classes": classes, "links": links, "blank": blank}
+
+
 @dataclass
 class OlderRun(Run):
+    LAST_VERSION: ClassVar = 4  # later formats only add files and kinds of model
+
     has_first_splitting_rules: bool = False  # which differ from today's only outside ASCII
 
     @classmethod

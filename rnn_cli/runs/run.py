@@ -5,6 +5,7 @@ import logging
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -36,9 +37,10 @@ from rnn_cli.tasks.capabilities import ConfidenceOutcomes
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MANIFEST = "run.json"
 TARGETS = "targets.json"  # in a folder with a run for each target
+CONFIGS = "configs.json"  # in a folder with a run for each config
 CHECKPOINTS = "checkpoint*.npz"
 PROVENANCE_FILE = "ledger.npz"
 VALIDATION_SCORES = "validation-scores.npy"
@@ -104,6 +106,12 @@ class Run:
         with self.wrap_file_errors("metrics.json"):
             return expand_metrics(self.read_document("metrics.json"))
 
+    def with_metrics(self, changes: dict[str, Any]) -> "Run":
+        """Return a copy whose `metrics` have these changes. The folder is left as it is."""
+        run = copy(self)
+        vars(run)["metrics"] = self.metrics | changes
+        return run
+
     @cached_property
     def history(self) -> list[dict[str, Any]]:
         return self.read_document("history.json")
@@ -115,8 +123,9 @@ class Run:
 
     @property
     def resume_command(self) -> str:
-        is_one_target = (self.path.parent / TARGETS).is_file()
-        folder = self.path.parent if is_one_target else self.path
+        folder = self.path
+        for marker in (TARGETS, CONFIGS):  # the whole folder goes on, and not this run alone
+            folder = folder.parent if (folder.parent / marker).is_file() else folder
         return command_line("rnn", "train", "--resume", str(folder))
 
     # Its rows

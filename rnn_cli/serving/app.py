@@ -57,7 +57,9 @@ class PredictRequest(BaseModel):
     explain: bool = Field(
         False, description=f"Weigh each word, of {MAX_EXPLAINED_TEXTS} texts at most."
     )
-    explain_label: str | None = Field(None, description="Explain this one, not the likeliest.")
+    explain_label: str | dict[str, str] | None = Field(
+        None, description="Explain this one, not the predicted. By target, if there are several."
+    )
     precision: float | None = Field(None, gt=0, le=1, description="As `rnn predict --precision`.")
     min_confidence: float | None = Field(None, ge=0, le=1, description="Below it, `unsure`.")
     top: int | None = Field(
@@ -113,19 +115,17 @@ class PredictionSchema(BaseModel):
     cut: tuple[int, int] | None = Field(None, description="The middle of a long text, if cut out.")
 
 
-def _response_model(formatters: dict[str, ResultFormatter]) -> type[BaseModel]:
+def _response_model(formatter: ResultFormatter | dict[str, ResultFormatter]) -> type[BaseModel]:
     """Build the pydantic model of the /predict response, for the OpenAPI schema."""
-    schemas: dict[str, Any] = {
-        target: _prediction_schema(formatter) for target, formatter in formatters.items()
-    }
-    prediction = schemas.get("")
-    if prediction is None:
+    if isinstance(formatter, dict):
         fields: dict[str, Any] = {
-            f"target_{number}": (schema, Field(alias=target))
-            for number, (target, schema) in enumerate(schemas.items())
+            f"target_{index}": (_prediction_schema(each), Field(alias=target))
+            for index, (target, each) in enumerate(formatter.items())
         }
         targets = (create_model("Targets", **fields), ...)
         prediction = create_model("Predictions", text=(str, ...), targets=targets)
+    else:
+        prediction = _prediction_schema(formatter)
     return create_model("PredictResponse", predictions=(list[prediction], ...))  # type: ignore[valid-type]
 
 
@@ -176,6 +176,32 @@ def _describe_model(predictor: SavedPredictor, threshold: float | None) -> dict[
     } | task.formatter.page_settings()
 
 
+def _describe_targets(
+    predictor: MultiTargetPredictor, thresholds: dict[str, float | None]
+) -> dict[str, Any]:
+    """Return what `GET /model` says of several runs."""
+    described = {
+        name: _describe_model(model, thresholds[name]) for name, model in predictor.targets.items()
+    }
+    label_columns = {tuple(run.data.schema.names("label")) for run in predictor.runs}
+    is_one_target = len(label_columns) == 1  # as in a folder of configs
+    count = len(described)
+    return {
+        "name": ", ".join(described),
+        "data": ", ".join(dict.fromkeys(each["data"] for each in described.values())),
+        "task": "several targets",
+        "subject": f"set of {count} models" if is_one_target else f"model of {count} targets",
+        "view": "several",
+        "labels": [],
+        "targets": described,
+        "inputs": predictor.schema.input_keys,
+        "fields": {
+            key: field for each in described.values() for key, field in each["fields"].items()
+        },
+        "max_text_length": MAX_TEXT_LENGTH,
+    }
+
+
 def _fields(predictor: SavedPredictor) -> dict[str, Any]:
     """Return, for each input beside the text, its column's name, kind and values to offer."""
     columns = predictor.featurizer.get_feature(TabularFeatures)
@@ -199,30 +225,13 @@ def create_app(predictor: SavedPredictor | MultiTargetPredictor, **served: Any) 
     """Build the FastAPI app. `served` is the default `precision` or `min_confidence`."""
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="rnn", version="1", docs_url=None, redoc_url=None)
-    models = predictor.targets
     default_options: Any = predictor.resolve_options(**served)
-    page = _page(default_options.formatters.values())
-    by_target = getattr(default_options, "by_target", {"": default_options})
-    described = {
-        target: _describe_model(model, by_target[target].confidence_threshold)
-        for target, model in models.items()
-    }
-    description = described.get("") or {
-        "name": ", ".join(models),
-        "data": ", ".join(dict.fromkeys(description["data"] for description in described.values())),
-        "task": "several targets",
-        "subject": f"model of {len(models)} targets",
-        "view": "several",
-        "labels": [],
-        "targets": described,
-        "inputs": predictor.schema.input_keys,
-        "fields": {
-            key: field
-            for description in described.values()
-            for key, field in description["fields"].items()
-        },
-        "max_text_length": MAX_TEXT_LENGTH,
-    }
+    if isinstance(predictor, MultiTargetPredictor):
+        page = _page(default_options.formatter.values())
+        description = _describe_targets(predictor, default_options.thresholds)
+    else:
+        page = _page([default_options.formatter])
+        description = _describe_model(predictor, default_options.confidence_threshold)
     workers = CapacityLimiter(MAX_CONCURRENT_PREDICTIONS)
 
     async def on_a_worker(work: Callable[[], Any]) -> Any:
@@ -231,8 +240,8 @@ def create_app(predictor: SavedPredictor | MultiTargetPredictor, **served: Any) 
             return await to_thread.run_sync(work, limiter=workers)
         except RnnError as error:
             message = str(error)
-            for model in models.values():
-                message = message.replace(f"{model.run.path} ", "This model ")
+            for run in predictor.runs:
+                message = message.replace(f"{run.path} ", "This model ")
             raise HTTPException(422, message) from None
 
     @app.get("/", include_in_schema=False)
@@ -251,7 +260,7 @@ def create_app(predictor: SavedPredictor | MultiTargetPredictor, **served: Any) 
 
     @app.post(
         "/predict",
-        response_model=_response_model(default_options.formatters),
+        response_model=_response_model(default_options.formatter),
         **_documented_body(PredictRequest),
     )
     async def predict(request: Request) -> Response:
@@ -260,7 +269,9 @@ def create_app(predictor: SavedPredictor | MultiTargetPredictor, **served: Any) 
 
         def run_prediction() -> Response:
             """Predict the request chunk by chunk, and stop if the client has left."""
-            explain = body.explain_label or body.explain
+            explain: Any = body.explain_label or body.explain
+            if isinstance(explain, dict) and isinstance(predictor, SavedPredictor):
+                raise RnnError("explain_label: this model has one target, so give one label.")
             requested = {"precision": body.precision, "min_confidence": body.min_confidence}
             has_threshold = any(value is not None for value in requested.values())
             options: Any = predictor.resolve_options(

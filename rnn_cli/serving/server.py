@@ -80,6 +80,6 @@ def serve_forever(predictor: Any, host: str, port: int, **served: float | None) 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     shown = f"[{address}]" if family == socket.AF_INET6 else address
-    runs = ", ".join(str(model.run.path) for model in predictor.targets.values())
+    runs = ", ".join(str(run.path) for run in predictor.runs)
     log.info("Serving %s at http://%s:%d (Ctrl-C stops).", runs, shown, port)
     server.run([listener])

@@ -14,7 +14,6 @@ from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.encoders.choice import CHOICES, language_of
 from rnn_cli.readers.advice import muted_logging
 from rnn_cli.readers.context import ReadContext
-from rnn_cli.readers.names import as_name_list
 from rnn_cli.readers.reading import load_splits
 from rnn_cli.tasks import TASK_FACTORIES, task_factory
 from rnn_cli.text.tokenizer import RegexTokenizer
@@ -83,10 +82,7 @@ def load_config_and_data(
     # IMDB is only the default, so a start from class names has no source unless one is named.
     if settings.classes and settings.source == "imdb" and "data.source" not in overrides:
         in_memory.setdefault("source", None)
-    # Several label columns may turn out to be several targets, which share one reading of a file.
-    reading = ReadContext(
-        settings, TASK_FACTORIES, tables={} if as_name_list(settings.label)[1:] else None
-    )
+    reading = ReadContext(settings, TASK_FACTORIES)
     splits = load_splits(reading, in_memory)
     source = source or (None if TASK_FACTORIES[splits.rows.task].default_config else fallback)
     name, config, splits = config_for_data(source, data, overrides, splits)

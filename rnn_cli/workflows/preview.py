@@ -1,11 +1,14 @@
 """`rnn preview`: the rows as `rnn train` would read and split them."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from operator import or_
 from typing import Any
 
 from rnn_cli.config.schema import Config
 from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.provenance import SPLIT_NAMES
+from rnn_cli.data.target_table import TargetTable
 from rnn_cli.reporting.summary import row_warnings
 from rnn_cli.tasks import task_factory
 from rnn_cli.tasks.base import Task
@@ -50,3 +53,15 @@ def preview(name: str, settings: Config, splits: DatasetSplits) -> Preview:
     records = zip(splits.rows.to_records(), splits.split_ids.tolist(), strict=True)
     rows = [{"text": row["text"], "part": SPLIT_NAMES[split_id]} | row for row, split_id in records]
     return Preview(factory.build_task(splits.with_descriptions), splits, settings.data.paths, rows)
+
+
+def rows_of_all(previews: Mapping[str, Preview]) -> list[dict[str, Any]]:
+    """List the rows of several targets, with a key for each target's label."""
+    table = TargetTable.align({name: each.splits.rows for name, each in previews.items()})
+    rows = list(table.inputs.as_portable().rows())
+    labels = [dict.fromkeys(previews) for _ in rows]
+    for name, each in previews.items():
+        for index, row_id in enumerate(table.row_ids[name].tolist()):
+            rows[row_id]["part"] = each.rows[index]["part"]
+            labels[row_id][name] = each.splits.rows.get_label(index)
+    return list(map(or_, rows, labels))

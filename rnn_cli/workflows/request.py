@@ -1,6 +1,7 @@
 """A training request: a checked config, with its data and encoder loaded."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -73,11 +74,11 @@ class TrainRequest:
             _, encoder = open_config_encoder(run.config, splits)
         return cls(run.path.name, run.config, splits.fill_split_groups(), encoder)
 
-    def begin(self, folder: Path) -> Run:
+    def begin(self, folder: Path, sources: Mapping[str, Any] | None = None) -> Run:
         """Write all that `--resume` needs to the run folder."""
         if self.encoder:
             write_files(folder, self.encoder.files())
-        return Run.begin(folder, self.config, self.splits, self.sources())
+        return Run.begin(folder, self.config, self.splits, {**self.sources(), **(sources or {})})
 
     def sources(self) -> dict[str, Any]:
         """Return what identifies the other models that the run depends on."""

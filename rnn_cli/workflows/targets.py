@@ -1,164 +1,209 @@
-"""`data.label: [a, b]`: a run for each target, in one folder and on one split."""
+"""Several targets in one folder: train a plain run for each, and then fit their joint model."""
 
 import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rnn_cli.config.loading import ConfigSource
-from rnn_cli.config.schema import Config, DataConfig
+import numpy as np
+
 from rnn_cli.data.dataset_splits import DatasetSplits
-from rnn_cli.data.examples import Dataset, Examples, Origin
-from rnn_cli.data.splitting import split_dataset
-from rnn_cli.errors import RnnError
+from rnn_cli.data.examples import Examples
+from rnn_cli.data.identity import row_hashes
+from rnn_cli.data.target_table import TargetTable
+from rnn_cli.inference.joint import JointModel
+from rnn_cli.inference.joint_target import JointClasses, joint_examples, own_inputs
 from rnn_cli.inference.multi_target import MultiTargetPredictor
+from rnn_cli.inference.multi_target_evaluation import (
+    ScoredTarget,
+    all_right,
+    predict_targets,
+    runs_with_joint_metrics,
+)
 from rnn_cli.inference.predictor import SavedPredictor
-from rnn_cli.readers.advice import muted_logging, read_with_checked_suggestions
-from rnn_cli.readers.context import ReadContext, SeveralTargets
-from rnn_cli.readers.reading import read_sources
-from rnn_cli.runs.folder import find_runs, folder_names, new_run, run_folders
-from rnn_cli.runs.run import TARGETS, read_json
-from rnn_cli.system.storage import locked, write_json
-from rnn_cli.tasks import TASK_FACTORIES
+from rnn_cli.readers.advice import muted_logging
+from rnn_cli.reporting.report import ScoredRows, permutation_importance, write_targets_report
+from rnn_cli.runs.folder import find_runs, folder_names, new_run, open_run
+from rnn_cli.runs.targets import TargetsFolder
+from rnn_cli.system.storage import locked, read_arrays, write_arrays
+from rnn_cli.tasks.classification.single_label import MultiClass
+from rnn_cli.training import joint_model
 from rnn_cli.training.progress import Progress
-from rnn_cli.workflows import links, train
-from rnn_cli.workflows.configuring import Sources, config_for_data, reading_config
-from rnn_cli.workflows.request_types import build_request
+from rnn_cli.training.train import TrainOutput
+from rnn_cli.workflows import train
+from rnn_cli.workflows.request import TrainRequest
 
 log = logging.getLogger(__name__)
 
-Chosen = tuple[str, Config, DatasetSplits]  # as `load_config_and_data` gives
-
-
-def read_each(
-    source: ConfigSource | None,
-    data: Sources,
-    overrides: Mapping[str, Any] | None,
-    found: SeveralTargets,
-) -> dict[str, Chosen]:
-    overrides = {**(overrides or {}), **data.as_settings()}
-    settings = reading_config(source, overrides).data
-    if settings.classes:
-        raise RnnError("--classes names the classes of one target. Train the others apart.")
-
-    def read(name: str) -> Dataset:
-        def with_settings(own: DataConfig, most_rows: int | None) -> Dataset:
-            others = [other for other in found.names if other != name]
-            reading = ReadContext(own, TASK_FACTORIES, None, None, most_rows, found.tables, others)
-            return read_sources(reading, data.in_memory())
-
-        return read_with_checked_suggestions(
-            with_settings, settings.model_copy(update={"label": name})
-        )
-
-    datasets = {name: read(name) for name in found.names}
-    parts = _shared_parts(datasets, settings)
-    chosen = {}
-    for name, dataset in datasets.items():
-        splits = split_dataset(
-            dataset, settings, [parts[info.origin] for info in dataset.train.info]
-        )
-        own = {f"data.{key}": getattr(settings, key) for key in ("validation_split", "test_split")}
-        chosen[name] = config_for_data(source, data, overrides | own | {"data.label": name}, splits)
-    return chosen
-
-
-def _shared_parts(datasets: Mapping[str, Dataset], settings: DataConfig) -> dict[Any, int]:
-    """By each row's origin. The split is made once, of the rows that have any label."""
-    base, *others = sorted(datasets.values(), key=lambda own: -len(own.schema.names("group")))
-    rows = base.train
-    strata: dict[Any, tuple[str, ...]] = {}
-    for number, dataset in enumerate((base, *others)):
-        own = dataset.train
-        new = [row for row, info in enumerate(own.info) if number and info.origin not in strata]
-        inputs = rows.inputs + own.inputs.take(new)
-        rows = Examples(inputs, rows.target, rows.info + [own.info[row] for row in new])
-        for info, names in zip(own.info, own.target.strata(), strict=True):
-            strata[info.origin] = (
-                *strata.get(info.origin, ()),
-                *(f"{number} {n}" for n in names or [""]),
-            )
-    target = TASK_FACTORIES["classification"].target.from_labels(
-        [strata[info.origin] for info in rows.info], True
-    )
-    order = sorted(range(len(rows)), key=lambda row: rows.info[row].origin or Origin("", 0))
-    rows = replace(rows, target=target).take(order)
-    # A split that the data brings is not drawn.
-    given = {f"{part}_split": 0 for part in ("validation", "test") if getattr(base, part)}
-    with muted_logging():
-        joined = Dataset(base.name, rows, base.schema)
-        splits = split_dataset(joined, settings.model_copy(update={**given, "columns": ()}))
-    return dict(
-        zip((info.origin for info in splits.rows.info), splits.split_ids.tolist(), strict=True)
-    )
-
-
-def _columns(splits_by_target: Mapping[str, DatasetSplits]) -> dict[str, list[str | None]]:
-    """Each target's label in every row that any of them learns or validates on."""
-    labels = {}
-    for name, splits in splits_by_target.items():
-        rows = splits.labelled
-        keys = zip((info.origin for info in rows.info), rows.text_hashes.tolist(), strict=True)
-        labels[name] = {key: str(rows.get_label(row)) for row, key in enumerate(keys)}
-    keys_of_all = list({key: None for own in labels.values() for key in own})
-    return {name: list(map(own.get, keys_of_all)) for name, own in labels.items()}
-
 
 def start(
-    chosen: Mapping[str, Chosen],
+    requests: Mapping[str, TrainRequest],
     out: str | os.PathLike[str] | None,
     progress: Progress,
     callbacks: Sequence[Any],
 ) -> train.Result:
-    requests = {name: build_request(*own) for name, own in chosen.items()}
-    splits_by_target = {name: request.splits for name, request in requests.items()}
-    columns = _columns(splits_by_target)
-    known = {name: splits.dataset_info.schema.labels for name, splits in splits_by_target.items()}
-    classes = [name for name, own in known.items() if own.classes and not own.multi_label]
-    agreement = links.agreement_of(columns, classes)
-    findings = list(links.in_words(agreement, columns))
-
-    folders = folder_names(list(requests))
+    """Train each target's request into a new folder, and join the runs."""
     first = next(iter(requests.values()))
-    with new_run(None if out is None else Path(out), first.name) as folder, ExitStack() as locks:
+    with new_run(None if out is None else Path(out), first.name) as path, ExitStack() as locks:
+        folder = TargetsFolder.begin(path, folder_names(list(requests)))
         runs = {}
         for name, request in requests.items():  # all of them first, so that `--resume` finds them
-            (folder / folders[name]).mkdir()
-            locks.enter_context(locked(folder / folders[name]))
-            runs[name] = request.begin(folder / folders[name])
-        document = {"targets": folders, "agreement": asdict(agreement), "findings": findings}
-        write_json(folder / TARGETS, document)
+            folder.run_paths[name].mkdir()
+            locks.enter_context(locked(folder.run_paths[name]))
+            runs[name] = request.begin(folder.run_paths[name], {"target": name})
         for name, run in runs.items():
             log.info("Target %r", name)
-            train.train_and_save(run, requests[name], progress, callbacks)
-    return _result(folder, splits_by_target)
+            save = partial(_save_held_out, folder.held_out_path(name))
+            train.train_and_save(run, requests[name], progress, callbacks, save)
+        _join(folder)
+    return load_result(path)
 
 
-def resume(folder: Path, progress: Progress, callbacks: Sequence[Any]) -> train.Result:
-    for path in run_folders(folder):
-        train.resume(path, progress, callbacks)
-    return _result(
-        folder, {name: run.load_splits() for name, run in find_runs([folder]).runs.items()}
-    )
+def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> train.Result:
+    """Finish a folder's runs and its joint model, or return the result of a finished folder."""
+    folder = TargetsFolder.open(path)
+    runs = [open_run(run_path, unfinished_too=True) for run_path in folder.run_paths.values()]
+    if folder.finished and all(run.finished for run in runs):
+        log.info("%s has finished already.", path)
+        return load_result(path)
+    with locked(path):
+        for name, run_path in folder.run_paths.items():
+            save = partial(_save_held_out, folder.held_out_path(name))
+            train.resume(run_path, progress, callbacks, save)
+        _join(folder)
+    return load_result(path)
 
 
-def _result(folder: Path, splits_by_target: Mapping[str, DatasetSplits]) -> train.Result:
-    """Score the joint predictions on the test rows."""
-    runs, agreement = find_runs([folder])
-    results = {name: train.load_result(run) for name, run in runs.items()}
-    several = MultiTargetPredictor(
-        {name: SavedPredictor(run) for name, run in runs.items()}, agreement
-    )
-    tests = {name: splits.test for name, splits in splits_by_target.items() if splits.test}
-    decoded = {name: several.agreed_answers(name, rows.inputs) for name, rows in tests.items()}
-    for name, rows in tests.items():
-        results[name]["test"] = several.targets[name].task.score(rows, decoded[name])
+def load_result(path: Path) -> train.Result:
+    """Return what `rnn train --json` prints for a finished folder."""
+    runs, fraction = runs_with_joint_metrics(find_runs([path]))
     return {
-        "run": str(folder),
-        "targets": results,
-        "all_right": several.all_right(tests, decoded),
-        "findings": read_json(folder / TARGETS)["findings"],
+        "run": str(path),
+        "targets": {name: train.load_result(run) for name, run in runs.items()},
+        "all_right": fraction,
+        "findings": TargetsFolder.open(path).document["findings"],
     }
+
+
+def _save_held_out(path: Path, predictor: SavedPredictor, output: TrainOutput, _: Any) -> None:
+    """Keep a classifier's held-out outputs, which its refitted model cannot give again."""
+    held_out = output.calibration
+    if isinstance(predictor.task, MultiClass) and len(held_out.rows):
+        decoded = held_out.decoded
+        arrays = {"probabilities": decoded.probabilities, "confidence": decoded.confidence}
+        write_arrays(path, arrays | {"hashes": held_out.rows.hashes})
+
+
+def _join(folder: TargetsFolder) -> None:
+    """Fit the joint model on the finished runs, score it, and write the folder's report."""
+    models = {name: SavedPredictor(open_run(path)) for name, path in folder.run_paths.items()}
+    with muted_logging():
+        splits = {name: model.run.load_splits() for name, model in models.items()}
+    table = TargetTable.align({name: each.labelled for name, each in splits.items()})
+    joint, validation = _fit(folder, models, table)
+    outcomes = {
+        name: JointClasses(tuple(joint.names(name))).confidence_outcomes(*scored)
+        for name, scored in validation.items()
+    }
+    model = MultiTargetPredictor(models, joint, outcomes, folder)
+    metrics, test = _score(model, splits, validation)
+    labels = {name: table.labels(name) for name in models}
+    ruled_out = {name: table.is_ruled_out(joint.blank.get(name, {})) for name in models}
+    missing = {
+        name: int((np.array([label is None for label in labels[name]]) & ~ruled_out[name]).sum())
+        for name in models
+    }
+    findings = list(joint_model.describe_joint_model(joint, missing))
+    scored = validation | {name: ScoredRows(each.rows, each.decoded) for name, each in test.items()}
+    write_targets_report(folder.path, model.predictors, metrics, findings, scored)
+    folder.finish(asdict(joint), findings, outcomes, metrics)
+
+
+def _fit(
+    folder: TargetsFolder, models: Mapping[str, SavedPredictor], table: TargetTable
+) -> tuple[JointModel, dict[str, ScoredRows]]:
+    """Fit the joint model, and return it with its predictions on the held-out rows."""
+    labels = {name: table.labels(name) for name in models}
+    classifiers = {n: model for n, model in models.items() if isinstance(model.task, MultiClass)}
+    classes = {name: list(model.task.names) for name, model in classifiers.items()}
+    blank = joint_model.find_blank_rules(labels, table.inputs.texts, list(classes))
+    held_out = _held_out_rows(folder, classifiers, table)
+    joint = joint_model.fit_joint_model(labels, classes, blank, held_out)
+    if not (joint.classes and len(held_out.row_ids)):
+        return joint, {}
+
+    def predict_held_out(joint: JointModel) -> dict[str, ScoredRows]:
+        outputs = joint_model.predict_out_of_fold(joint, labels, held_out)
+        scored = {}
+        for name in joint.classes:
+            rows, row_ids = joint_examples(table, joint, name)
+            is_labelled = np.isin(held_out.row_ids, row_ids)
+            if is_labelled.any():
+                decoded = outputs[name].take(is_labelled)
+                scored[name] = ScoredRows(rows.where(np.isin(row_ids, held_out.row_ids)), decoded)
+        return scored
+
+    outcomes = [
+        JointClasses(tuple(joint.names(name))).confidence_outcomes(*scored)
+        for name, scored in predict_held_out(joint).items()
+    ]
+    joint = joint_model.fit_confidence(joint, outcomes)
+    return joint, predict_held_out(joint)
+
+
+def _held_out_rows(
+    folder: TargetsFolder, models: Mapping[str, SavedPredictor], table: TargetTable
+) -> joint_model.HeldOutRows:
+    """Gather the runs' outputs on the rows that one held out, and that no other was trained on."""
+    stored = {}
+    indices = {}  # of each row among a run's held-out outputs, or -1
+    is_usable = np.ones(len(table), bool)
+    is_held_out = np.zeros(len(table), bool)
+    for name, model in models.items():
+        path = folder.held_out_path(name)
+        stored[name] = read_arrays(path) if path.exists() else {"hashes": np.zeros(0)}
+        index_of = {key: index for index, key in enumerate(stored[name]["hashes"].tolist())}
+        inputs = own_inputs(model, table.inputs)
+        indices[name] = np.array([index_of.get(key, -1) for key in row_hashes(inputs).tolist()])
+        is_usable &= (indices[name] >= 0) | ~model.run.was_trained_on(inputs)
+        is_held_out |= indices[name] >= 0
+    row_ids = np.flatnonzero(is_usable & is_held_out)
+
+    outputs: dict[str, dict[str, np.ndarray]] = {"probabilities": {}, "confidence": {}}
+    for name, model in models.items() if len(row_ids) else ():
+        # A row without this target's label was not trained on, so the saved model may predict it.
+        inputs = own_inputs(model, table.inputs.take(row_ids.tolist()))
+        decoded = model.predict_decoded(inputs, cache=True)
+        sources = indices[name][row_ids]
+        for key, arrays in outputs.items():
+            arrays[name] = getattr(decoded, key)
+            if (sources >= 0).any():
+                arrays[name][sources >= 0] = stored[name][key][sources[sources >= 0]]
+    groups = np.array([table.info[row].split_group for row in row_ids], int)
+    return joint_model.HeldOutRows(row_ids, groups, **outputs)
+
+
+def _score(
+    model: MultiTargetPredictor,
+    splits: Mapping[str, DatasetSplits],
+    validation: Mapping[str, ScoredRows],
+) -> tuple[dict[str, Any], dict[str, ScoredTarget]]:
+    """Return the metrics that differ from the runs' own, and the predictions on the test rows."""
+    tests: dict[str, Examples] = {name: each.test for name, each in splits.items() if each.test}
+    test = predict_targets(model, tests) if len(tests) == len(splits) else {}
+    metrics: dict[str, dict[str, Any]] = {}
+    for name in model.joint.classes | model.joint.blank:
+        predictor = model.predictors[name]
+        metrics[name] = {"validation": None, "test": None}
+        if name in validation:
+            metrics[name]["validation"] = predictor.task.score(*validation[name])
+        if name in test:
+            rows, decoded, _, extra_metrics = test[name]
+            metrics[name]["test"] = predictor.task.score(rows, decoded) | extra_metrics
+            if "columns" in predictor.run.metrics:
+                metrics[name]["columns"] = permutation_importance(predictor, rows)
+    return {"targets": metrics, "all_right": all_right(model, test)}, test

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,12 @@ log = logging.getLogger(__name__)
 NOT_IN_A_RESULT = ("refit_history", "layers", "seconds")
 
 Result = dict[str, Any]
+# The last step before a run is finished. It gets the test rows, or else the held-out ones.
+Report = Callable[[SavedPredictor, TrainOutput, ScoredRows], None]
+
+
+def _write_report(predictor: SavedPredictor, output: TrainOutput, scored: ScoredRows) -> None:
+    write_report(predictor, output.summary, scored)
 
 
 def start(
@@ -47,7 +53,9 @@ def start(
         return train_and_save(request.begin(folder), request, progress, callbacks)
 
 
-def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
+def resume(
+    path: Path, progress: Progress, callbacks: Sequence[Any], report: Report = _write_report
+) -> Result:
     """Finish an interrupted run, or return the result of a finished one."""
     if not open_run(path, unfinished_too=True).finished:
         with locked(path):
@@ -55,13 +63,18 @@ def resume(path: Path, progress: Progress, callbacks: Sequence[Any]) -> Result:
             if not run.finished:
                 request = request_type(run.config, run.data).from_unfinished_run(run)
                 run = run.prepare_resume(request.splits)  # which may upgrade an older config
-                return train_and_save(run, replace(request, config=run.config), progress, callbacks)
+                request = replace(request, config=run.config)
+                return train_and_save(run, request, progress, callbacks, report)
     log.info("%s has finished already.", path)
     return load_result(open_run(path))
 
 
 def train_and_save(
-    run: Run, request: TrainRequest, progress: Progress, callbacks: Sequence[Any]
+    run: Run,
+    request: TrainRequest,
+    progress: Progress,
+    callbacks: Sequence[Any],
+    report: Report = _write_report,
 ) -> Result:
     """Train a request's model, save it, score it on the test rows, and write the report."""
     started = time.perf_counter()
@@ -100,7 +113,7 @@ def train_and_save(
     metrics["seconds"] = time.perf_counter() - started
     write_json(run.path / "history.json", [epoch.as_json() for epoch in output.history])
     write_json(run.path / "metrics.json", compress_metrics(metrics))
-    write_report(predictor, output.summary, scored)
+    report(predictor, output, scored)
     run.finish()
     return load_result(run)
 

@@ -4,7 +4,8 @@ No old text changes sides, so the two runs compare. Only under `data.time` do th
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 
 from rnn_cli.config.checks import READING_KEYS
 from rnn_cli.config.loading import load_config
-from rnn_cli.config.schema import DataConfig
+from rnn_cli.config.schema import Config, DataConfig
 from rnn_cli.data.dataset_splits import DatasetInfo, DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.provenance import SPLIT_NAMES, TEST, TRAIN, VALIDATION
@@ -30,8 +31,9 @@ from rnn_cli.data.splitting import (
 from rnn_cli.errors import RnnError, format_list, pluralize
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.readers.advice import read_with_checked_suggestions
+from rnn_cli.readers.context import NoLabelsError
 from rnn_cli.readers.reading import read_sources
-from rnn_cli.reporting.comparison import paired_differences
+from rnn_cli.reporting.comparison import paired_tests, predict_rows
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import Run
 from rnn_cli.tasks.capabilities import SuggestsLabels, require
@@ -48,6 +50,32 @@ def update_request(
     earlier: SavedPredictor, sources: Sources, overrides: Mapping[str, Any] | None
 ) -> TrainRequest:
     """Build the request that retrains a run on its own rows and new ones."""
+    config, old, new = read_update(earlier, sources, overrides)
+    check_for_changes([(earlier, old, new)])
+    splits = merge_new_rows(old, new, config.data, seen_hashes(earlier.run))
+    return build_request("update", config, splits, reusable_encoder(earlier, config))
+
+
+def seen_hashes(run: Run) -> np.ndarray:
+    return np.union1d(run.labelled_hashes(), run.unlabelled_hashes())
+
+
+def check_for_changes(updates: Sequence[tuple[SavedPredictor, DatasetSplits, Dataset]]) -> None:
+    """Refuse an update that has neither new rows nor corrected labels in the run's own file."""
+    if all(
+        not len(new.all_rows) and old.dataset_info.fingerprint == earlier.run.data.fingerprint
+        for earlier, old, new in updates
+    ):
+        raise RnnError("--from needs the new rows: add --data FILE.")
+
+
+def read_update(
+    earlier: SavedPredictor,
+    sources: Sources,
+    overrides: Mapping[str, Any] | None,
+    may_lack_labels: bool = False,
+) -> tuple[Config, DatasetSplits, Dataset]:
+    """Return the new run's config, the earlier run's splits, and the new rows."""
     require(earlier.task, SuggestsLabels, "--from")
     run = earlier.run
     overrides = {**(overrides or {}), **sources.as_settings()}
@@ -64,19 +92,13 @@ def update_request(
     config = load_config(run.config, overrides)
     splitting = _splitting_settings(run, reading)
     old = run.load_splits(load_config(run.config, splitting).data)
+    new = Dataset("corrections", old.labelled.take([]), old.dataset_info.schema)
     if "data.source" in reading or in_memory:
         carried = {"data.label_separator": config.data.label_separator}
-        new = read_in_run_schema(
-            run, load_config(None, carried | reading | splitting).data, in_memory
-        )
-    elif old.dataset_info.fingerprint != run.data.fingerprint:
-        new = Dataset("corrections", old.labelled.take([]), old.dataset_info.schema)
-    else:
-        raise RnnError("--from needs the new rows: add --data FILE.")
-    config = load_config(config, splitting)
-    seen = np.union1d(run.labelled_hashes(), run.unlabelled_hashes())
-    splits = merge_new_rows(old, new, config.data, seen)
-    return build_request("update", config, splits, reusable_encoder(earlier, config))
+        settings = load_config(None, carried | reading | splitting).data
+        with suppress(*[NoLabelsError] if may_lack_labels else []):
+            new = read_in_run_schema(run, settings, in_memory)
+    return load_config(config, splitting), old, new
 
 
 def read_in_run_schema(run: Run, settings: DataConfig, in_memory: dict[str, Any]) -> Dataset:
@@ -116,16 +138,21 @@ def add_comparison(earlier: SavedPredictor, result: dict[str, Any]) -> dict[str,
         test = test.where(~earlier.run.was_trained_on(test.inputs))
     elif test:
         test = test.take(range(later.run.data.inherited_test))
-    paired = paired_differences([earlier, later], [test, test]) if test else []
+    paired = paired_tests([predict_rows(model, test) for model in (earlier, later)]) if test else []
     return result | {"from": str(earlier.run.path), "paired": paired}
 
 
 def merge_new_rows(
-    old: DatasetSplits, new: Dataset, settings: DataConfig, seen: np.ndarray
+    old: DatasetSplits,
+    new: Dataset,
+    settings: DataConfig,
+    seen: np.ndarray,
+    shared: Mapping[int, int] | None = None,
 ) -> DatasetSplits:
     """Add new rows and corrected labels to a run's splits, keeping each old row in its split.
 
-    Texts whose hashes are in `seen` have been trained on, so none is drawn for the test.
+    Texts whose hashes are in `seen` have been trained on, so none is drawn for the test. `shared`
+    has the splits that other targets have given to texts, by their hashes.
     """
     label_set = old.with_descriptions.target.label_set()
     before = old.labelled + old.test if old.test else old.labelled
@@ -156,11 +183,14 @@ def merge_new_rows(
             schema = replace(schema, columns=(*others, *columns))
     check_column_settings(rows, schema, settings)
     old_split_ids = old.split_ids[np.argsort(old.split_ids == TEST, kind="stable")].astype(int)
+    given_ids = np.array([(shared or {}).get(key, UNKNOWN) for key in rows.text_hashes.tolist()])
     if settings.time:
         split_ids = _split_by_time(rows, old_split_ids, old.dataset_info, settings)
+        split_ids = np.where(given_ids == UNKNOWN, split_ids, given_ids)
         split = describe_split(rows, split_ids, {TEST: False, VALIDATION: False}, schema, settings)
     else:
-        split_ids = _split_new_rows(rows, old_split_ids, old.dataset_info, settings, seen)
+        given_ids[: len(old_split_ids)] = old_split_ids
+        split_ids = _split_new_rows(rows, given_ids, old.dataset_info, settings, seen)
         split = "the old rows keep their splits, and the new ones are split as those were"
     info = replace(
         old.dataset_info,
@@ -179,20 +209,19 @@ def merge_new_rows(
 
 def _split_new_rows(
     rows: Examples,
-    old_split_ids: np.ndarray,
+    given_ids: np.ndarray,
     old: DatasetInfo,
     settings: DataConfig,
     seen: np.ndarray,
 ) -> np.ndarray:
-    """Assign each new row the split that its file or its split group has, or else draw one."""
-    count = len(old_split_ids)
+    """Return every row's split: the given one, its file's or its split group's, or a drawn one."""
     split_of_group = np.full(len(rows), UNKNOWN)
     for split_id in (TEST, VALIDATION, TRAIN):  # the last wins: one training row spoils the group
-        split_of_group[rows.split_groups[:count][old_split_ids == split_id]] = split_id
+        split_of_group[rows.split_groups[given_ids == split_id]] = split_id
     split_ids = split_of_group[rows.split_groups]
     for split_id, name in enumerate(SPLIT_NAMES):
         split_ids[rows.marked_as(name)] = split_id
-    split_ids[:count] = old_split_ids
+    split_ids = np.where(given_ids == UNKNOWN, split_ids, given_ids)
     was_seen = np.isin(rows.split_groups, rows.split_groups[np.isin(rows.hashes, seen)])
     if old.test and not old.has_test_file:  # a split that came as a file takes no drawn rows
         draw_split(split_ids, TEST, (split_ids == UNKNOWN) & ~was_seen, rows, settings)

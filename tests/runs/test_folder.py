@@ -171,6 +171,21 @@ def test_a_released_run_of_every_other_task_still_opens(name, cli):
     assert model.keras_model().weights
 
 
+def test_a_released_folder_of_targets_still_opens(cli):
+    shutil.copytree(FIXTURES / "targets-format-5", ".", dirs_exist_ok=True)
+    expected = json.loads(Path("predictions.json").read_bytes())
+    predictions = rnn_cli.load("run").predict([each["text"] for each in expected], precision=0.8)
+    for ours, theirs in zip(predictions, expected, strict=True):
+        for name, target in theirs["targets"].items():
+            assert ours["targets"][name]["label"] == target["label"]
+    result = cli.json("train", "--resume", "run")
+    assert (
+        cli.json("evaluate", "--run", "run")["all_right"] == result["all_right"] == 17 / 30
+    )  # as then
+    assert len(cli.json("compare", "run")["runs"]) == 3
+    assert "joint.py" in cli.json("export", "--run", "run", "--out", "shipped")["files"]
+
+
 def test_an_unfinished_run_of_format_1_resumes_on_its_own_split():
     """Its rows repeat, so today's rule would split them otherwise."""
     shutil.copytree(FIXTURES / "unfinished-format-1", ".", dirs_exist_ok=True)

@@ -11,12 +11,14 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
+import numpy as np
+import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 from python_calamine import CalamineWorkbook
 
 import rnn_cli
-from rnn_cli.inference.agreement import TargetConstraints
-from rnn_cli.workflows.links import agreement_of
+from rnn_cli.serving.app import create_app
 from tests import toy
 from tests.conftest import trained
 from tests.serving.test_page import answer_to, opened
@@ -126,23 +128,151 @@ def test_the_served_page_shows_every_target(folder, page):
     assert (page.errors, page.evaluate("document.documentElement.scrollWidth")) == ([], 375)
 
 
-def test_a_fine_class_fixes_its_parent_and_unrelated_targets_stay_apart():
-    rng = random.Random(0)
-    fine = rng.choices(["cat", "dog", "oak", "elm"], k=200)
-    columns = {
-        "fine": fine,
-        "coarse": ["animal" if label in ("cat", "dog") else "tree" for label in fine],
-        "colour": rng.choices(["red", "blue"], k=200),
-    }
-    agreement = agreement_of(columns, list(columns))
-    assert [group["targets"] for group in agreement.linked] == [["fine", "coarse"]]
-    assert agreement_of(columns, ["fine", "colour"]) == TargetConstraints()
-    probabilities = {
-        "fine": {"cat": 0.4, "dog": 0.05, "oak": 0.35, "elm": 0.2},
-        "coarse": {"animal": 0.2, "tree": 0.8},
-    }
-    ((target, after),) = agreement.corrected(probabilities).items()
-    assert (target, max(after, key=after.get)) == ("fine", "oak")
+def questions(count, seed):
+    """A fine class fixes its parent. Each has a cue of its own, which is often misleading."""
+    rng = random.Random(seed)
+    fines = {f"{coarse} {n}": coarse for coarse in ("cat", "oak", "cod") for n in "abc"}
+    rows = []
+    for _ in range(count):
+        fine = rng.choice(list(fines))
+        cues = [fine if rng.random() < 0.7 else rng.choice(list(fines)) for _ in range(2)]
+        text = toy.sentence(rng, cues[0].replace(" ", ""), fines[cues[1]])
+        remedy = rng.choice(["feed", "pet"]) if fines[fine] == "cat" else ""
+        rows.append({"text": text, "coarse": fines[fine], "fine": fine, "remedy": remedy})
+    return rows
+
+
+@pytest.fixture(scope="module")
+def linked(tmp_path_factory):
+    """Most rows lack `coarse`, so its own run is weak, and `fine` corrects it."""
+    rows = [row | {"coarse": ""} if n % 5 else row for n, row in enumerate(questions(900, 0))]
+    data = toy.write_rows(tmp_path_factory.mktemp("data") / "questions.csv", rows)
+    settings = {"data.label": ["coarse", "fine", "remedy"], "data.validation_split": 0.3}
+    return trained(tmp_path_factory, "gru", data, **settings)
+
+
+def labels_of(predictions, target):
+    return np.array([each["targets"][target]["label"] or "" for each in predictions])
+
+
+def test_evaluate_scores_what_predict_gives(linked):
+    new = pd.DataFrame(questions(400, 1))
+    model = rnn_cli.load(linked)
+    predictions = model.predict(new["text"], precision=0.6)
+    scores = model.evaluate(new, precision=0.6)
+    is_right = {name: labels_of(predictions, name) == new[name] for name in model.targets}
+    assert scores["all_right"] == pytest.approx(np.all(list(is_right.values()), axis=0).mean())
+    for name, metrics in scores["targets"].items():
+        assert (metrics["examples"], metrics["accuracy"]) == (400, is_right[name].mean())
+        is_sure = np.array([not each["targets"][name]["unsure"] for each in predictions])
+        assert metrics["selective"]["coverage"] == is_sure.mean()
+    assert scores["targets"]["coarse"]["selective"]["precision"] >= 0.6
+
+    alone = [each["label"] for each in model.targets["coarse"].predict(new["text"])]
+    assert (labels_of(predictions, "coarse") != alone).sum() >= 10  # so the link is at work
+    confidence = [each["targets"]["remedy"]["confidence"] for each in predictions]
+    assert np.mean(confidence) == pytest.approx(is_right["remedy"].mean(), abs=0.1)
+
+
+def test_the_explanation_the_server_and_the_export_give_that_same_prediction(linked, cli):
+    texts = [row["text"] for row in questions(40, 1)]
+    model = rnn_cli.load(linked)
+    predictions = model.predict(texts, min_confidence=0.5)
+    for explained in model.predict(texts, explain=True):
+        for target in explained["targets"].values():
+            assert target["explained_label"] == (target["label"] or "(does not apply)")
+            assert sum(target["probabilities"].values()) == pytest.approx(1)
+    client = TestClient(create_app(model, min_confidence=0.5))
+    assert client.post("/predict", json={"texts": texts}).json()["predictions"] == predictions
+    cli("export", "--run", linked, "--out=shipped", "--min-confidence=0.5")
+    printed = subprocess.check_output([sys.executable, "shipped/predict.py", "shipped", *texts])
+    shipped = [
+        json.loads(line, parse_float=lambda x: pytest.approx(float(x), abs=1e-4))
+        for line in printed.splitlines()
+    ]
+    assert predictions == shipped
+
+
+def test_the_report_and_compare_give_the_scores_of_evaluate(linked, cli):
+    scores = cli.json("evaluate", "--run", linked, "--baseline")
+    assert list(linked.rglob("report.html")) == [linked / "report.html"]
+    report = (linked / "report.html").read_text("utf-8")
+    assert f"every class right<dd>{scores['all_right']:.1%}" in report
+    for run in cli.json("compare", linked)["runs"]:
+        accuracy = scores["targets"][run["target"]]["accuracy"]
+        assert run["test"]["accuracy"] == accuracy
+        assert f"Test accuracy<dd>{accuracy:.1%}" in report
+    assert scores["targets"]["remedy"]["baseline"]["accuracy"] > 0.6  # a third have a remedy
+
+
+def test_from_keeps_one_split_and_compare_pairs_the_folders_by_target(linked, cli):
+    toy.write_rows(Path("more.csv"), questions(200, 2))
+    result = cli.json("train", "--from", linked, "--data=more.csv", "--out=next")
+    assert all(len(target["paired"]) == 1 for target in result["targets"].values())
+    coarse, fine, remedy = (run.load_splits() for run in rnn_cli.load("next").runs)
+    assert len(fine.rows) > 1_000
+    assert {*remedy.test.texts, *coarse.test.texts} < {*fine.test.texts}
+    assert not {*remedy.labelled.texts, *coarse.labelled.texts} & {*fine.test.texts}
+
+    toy.write_rows(Path("new.csv"), questions(100, 3))
+    paired = cli.json("compare", linked, "next", "--data=new.csv")["paired"]
+    names = [(Path(pair["against"]).name, Path(pair["run"]).name) for pair in paired]
+    assert names == [(name, name) for name in ("coarse", "fine", "remedy")]
+    refusal = cli.error("compare", linked / "coarse", linked / "fine", "--data=new.csv")
+    assert "One run predicts 'coarse' and another 'fine'" in refusal
+
+
+def test_preview_writes_every_target(cli):
+    rows = questions(90, 0)
+    toy.write_rows(Path("a.csv"), rows)
+    cli("preview", "--data=a.csv", "--set=data.label=[fine,remedy]", "--out=rows.jsonl")
+    written = [json.loads(line) for line in Path("rows.jsonl").read_text("utf-8").splitlines()]
+    assert [(row["fine"], row["remedy"] or "") for row in written] == [
+        (row["fine"], row["remedy"]) for row in rows
+    ]
+    assert {row["part"] for row in written} == {"train", "validation", "test"}
+
+
+def test_a_missing_targets_file_is_named(folder, cli):
+    shutil.copytree(folder, "copy")
+    Path("copy/targets.json").unlink()
+    for command in (["predict", "--text=a", "--run"], ["train", "--resume"], ["compare"]):
+        assert "targets.json is missing" in cli.error(*command, "copy")
+
+
+def test_resume_finishes_a_folder_of_configs_with_its_page(reviews, cli, monkeypatch):
+    def fail_on_the_second(*arguments, **options):
+        if Path("all/lstm").exists():
+            raise rnn_cli.RnnError("Stopped.")
+        return train(*arguments, **options)
+
+    train = rnn_cli.api.train
+    with monkeypatch.context() as patch:
+        patch.setattr(rnn_cli.api, "train", fail_on_the_second)
+        options = ["--config=lstm", "--config=gru", "--set=training.epochs=1", "--out=all"]
+        cli("train", "--data", reviews, *options, code=1)
+    comparison = cli.json("train", "--resume", "all")
+    assert [run["settings"]["model.cell"] for run in comparison["runs"]] == ["lstm", "gru"]
+    assert comparison["same_data"]
+    assert "2 runs compared" in Path("all/comparison.html").read_text("utf-8")
+    model = TestClient(create_app(rnn_cli.load("all"))).get("/model").json()
+    assert model["subject"] == "set of 2 models"
+
+
+def test_each_target_on_the_page_keeps_its_own_list_and_label(linked, page):
+    opened(page, linked)
+    answer_to(page, "oaka oak story")
+    coarse, fine, remedy = (page.locator(".target").nth(index) for index in range(3))
+    assert "does not apply" in remedy.locator("h2").inner_text()
+    fine.get_by_text("All labels").click()
+    assert fine.locator(".bar").count() == 9
+    assert fine.locator("button:focus").inner_text() == "Fewer labels"
+    for section, label in ((fine, "cat b"), (coarse, "cod")):
+        section.locator(f"button[value='{label}']").click()
+        section.locator(f"button[value='{label}'][aria-pressed=true]").wait_for()
+    assert fine.locator("[aria-pressed=true]").get_attribute("value") == "cat b"
+    assert coarse.locator("button:focus").get_attribute("value") == "cod"
+    assert page.errors == []
 
 
 def test_several_configs_get_a_page_that_draws_their_curves_together(reviews, cli, page):
