@@ -10,7 +10,7 @@ from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import texts_contain_labels
 from rnn_cli.data.schema import Column, Schema
 from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, format_list, set_option, shorten
-from rnn_cli.readers import names
+from rnn_cli.readers import names, pair_columns
 from rnn_cli.readers.applying import find_text_columns, match_input_columns, text_of
 from rnn_cli.readers.class_labels import is_flag
 from rnn_cli.readers.names import requested_columns, with_usual_name
@@ -50,6 +50,7 @@ def choose_columns(
     if twice := [name for name in (*text, *label, *pair) if [*text, *label, *pair].count(name) > 1]:
         raise RnnError(f"{sample.name}: {twice[0]!r} cannot be both the text and the label.")
 
+    free = [name for name in free if not pair_columns.is_credit(sample, name)]
     usual_pair = names.named_pair([name for name in free if name not in label])
     if usual_pair and text in ([], [usual_pair[0]]):
         has_a_label = any(not names.is_bookkeeping(name) for name in {*free} - {*usual_pair})
@@ -61,8 +62,13 @@ def choose_columns(
         return [name for name in free if name not in (*text, *label, *pair)]
 
     label = label or _label_by_name(sample, rest(), label_kind)
-    if not (text or label) and _are_source_and_target(sample, rest(), label_kind):
-        text, label = ([name] for name in _plausible_columns(sample, rest()))
+    if not (text or label) and (direction := _source_and_target(sample, rest(), label_kind)):
+        text, label = ([name] for name in direction)
+    if not (text or label) and label_kind in (None, "text"):
+        _check_for_pairs(sample, rest())
+    if label and not text and not with_usual_name(rest(), names.TEXT_NAMES):
+        named = [name for name in rest() if names.are_source_and_target(name, label[0])]
+        text = [name for name in named if not _repeats(sample.filled(name))][:1]
     text = text or [guess_text_column(sample, rest())]
     label = label or _labels_by_content(sample, rest(), label_kind)
     if not settings.text:
@@ -82,15 +88,20 @@ def text_column(sample: Table, name: str) -> Column:
     return Column(name, "text", "tokens" if name_key(name) in names.TOKEN_NAMES else "lines")
 
 
-def guess_text_column(sample: Table, candidates: Sequence[str]) -> str:
-    """Return the column with a usual text name, or else with the most prose. Raise if unclear."""
+def _likely_texts(sample: Table, candidates: Sequence[str]) -> list[str]:
+    """Return the columns with a usual text name, or else those with the most prose."""
     matches = with_usual_name(candidates, names.TEXT_NAMES)
     if matches[1:]:  # a column of a few values holds no texts, whatever its name
-        matches = [name for name in matches if _prose_score(sample, name) >= 0.5] or matches
-    if not matches and candidates:
-        wordiness = {column: _prose_score(sample, column) for column in candidates}
-        highest = max(wordiness.values())
-        matches = [column for column in candidates if 2 * wordiness[column] > highest]
+        return [name for name in matches if _prose_score(sample, name) >= 0.5] or matches
+    if matches or not candidates:
+        return matches
+    scores = {column: _prose_score(sample, column) for column in candidates}
+    return [column for column in candidates if 2 * scores[column] > max(scores.values())]
+
+
+def guess_text_column(sample: Table, candidates: Sequence[str]) -> str:
+    """Return the one column that looks like the texts. Raise if that is unclear."""
+    matches = _likely_texts(sample, candidates)
     if len(matches) == 1 or len(sample.columns) == len(candidates) == 1:
         return (matches or candidates)[0]
     problem = f"{sample.name}: cannot tell which column holds the texts."
@@ -116,12 +127,55 @@ def _label_by_name(sample: Table, candidates: list[str], kind: str | None) -> li
     return matches
 
 
-def _are_source_and_target(sample: Table, candidates: list[str], kind: str | None) -> bool:
-    """Return whether the table is just two columns of varied texts, as a list of pairs is."""
+def _source_and_target(
+    sample: Table, candidates: list[str], kind: str | None
+) -> tuple[str, str] | None:
+    """Return the source and target columns if the table is a list of pairs, and otherwise None."""
+    if kind not in (None, "text"):
+        return None
+    columns = _pair_candidates(sample, candidates)
+    direction = pair_columns.named_direction(columns)
+    if direction and (kind == "text" or names.are_source_and_target(*direction)):
+        return direction
+    are_varied = all(are_varied_texts(sample.filled(name)) for name in columns)
+    has_credits = any(pair_columns.is_credit(sample, name) for name in sample.columns)
+    if len(columns) == 2 and (
+        kind == "text" or are_varied or (has_credits and not _repeats(sample.filled(columns[1])))
+    ):
+        return pair_columns.choose_direction(sample, columns)
+    return None
+
+
+def _pair_candidates(sample: Table, candidates: list[str]) -> list[str]:
+    """Drop the columns that a list of pairs may have beside them, such as a `key`."""
     columns = _plausible_columns(sample, candidates)
-    if len(columns) != 2 or kind not in (None, "text"):
-        return False
-    return kind == "text" or all(are_varied_texts(sample.filled(name)) for name in columns)
+    return [name for name in columns if not names.ID_NAME.search(name)]
+
+
+def _check_for_pairs(sample: Table, candidates: list[str]) -> None:
+    """Raise if two columns could equally be the texts, since one may be the other's target."""
+    columns = _pair_candidates(sample, candidates)
+    texts = [name for name in columns if are_varied_texts(sample.filled(name))]
+    if len(texts) != 2 or len(_likely_texts(sample, candidates)) < 2:
+        return
+    others = [name for name in columns if name not in texts]
+    if not (suggestions := pair_columns.readings_with(sample, texts[0], texts[1], others)):
+        return
+    for label in others:
+        of_label = f"To predict {shorten(label)!r} from"
+        suggestions += [
+            Suggestion(f"{of_label} both, joined", {"text": texts, "label": label}),
+            Suggestion(
+                f"{of_label} the two as a pair",
+                {"text": texts[0], "pair": texts[1], "label": label},
+            ),
+            Suggestion(f"{of_label} {shorten(texts[0])!r}", {"text": texts[0], "label": label}),
+        ]
+    raise DataSettingsError(
+        f"{sample.name}: cannot tell which column holds the texts, and what to predict. It has "
+        f"{_describe_columns(sample, columns)}.",
+        suggestions,
+    )
 
 
 def are_varied_texts(cells: Sequence[str]) -> bool:

@@ -4,9 +4,11 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePath
+from statistics import StatisticsError, correlation
 from typing import Any
 
 from rnn_cli.config.schema import DataConfig
@@ -16,6 +18,7 @@ from rnn_cli.readers.columns import guess_text_column
 from rnn_cli.readers.context import SPLIT_NAMES
 from rnn_cli.readers.formats import SUFFIXES, check_readable, open_table
 from rnn_cli.readers.names import LABEL_NAMES, requested_columns, with_usual_name
+from rnn_cli.readers.pair_columns import named_direction
 from rnn_cli.readers.table import HOW_TO_CONVERT, Row, Table, evenly_spaced, is_blank
 from rnn_cli.system.decoding import detect_file_encoding, read_lines, read_text
 from rnn_cli.system.unpacking import OPENERS, is_hidden
@@ -27,6 +30,8 @@ LABEL_WORDS = {"label", "labels", "y", "target", "targets", "lab", "cat", "categ
 LABEL_WORDS |= {"tgt", "trg"}
 TEXT_WORDS = {"text", "texts", "x", "in", "sentence", "sentences", "data", "src", "source", "input"}
 MAX_NUMBERED_CLASSES = 20
+MIN_ALIGNED_LINES = 30
+MIN_LENGTH_CORRELATION = 0.5
 SHARDS = Suggestion("If the files are pieces of one table", {"format": "shards"})
 
 
@@ -155,10 +160,12 @@ def holds_lines(path: Path) -> bool:
 
 def read_sides(root: Path, sides: dict[str, Path], settings: DataConfig) -> Table:
     """Read two parallel files as pairs, with `data.text` naming the side that has the sources."""
-    if settings.text not in sides:
+    source = settings.text or next(iter(named_direction(list(sides)) or ()), None)
+    if source not in sides:
         choices = [Suggestion(f"From {sides[side].name}", {"text": side}) for side in sides]
+        choices.append(Suggestion("If each file is a class", {"format": "class_files"}))
         raise DataSettingsError(f"{root} has parallel files. Which one holds the sources?", choices)
-    pair = sorted(sides.values(), key=lambda path: path != sides[str(settings.text)])
+    pair = sorted(sides.values(), key=lambda path: path != sides[str(source)])
     return line_by_line(root, pair, settings)
 
 
@@ -178,7 +185,7 @@ def line_by_line(root: Path, pair: Sequence[Path], settings: DataConfig) -> Tabl
 
 def _read_aligned_lines(paths: Sequence[Path], encoding: str | None) -> list[list[str]]:
     """Read the lines of several files, and check that they have equally many."""
-    columns = [_lines(path, encoding) for path in paths]
+    columns = [_parallel_lines(path, encoding) for path in paths]
     for path, lines in zip(paths, columns, strict=True):
         if len(lines) != len(columns[0]):
             raise RnnError(
@@ -186,6 +193,24 @@ def _read_aligned_lines(paths: Sequence[Path], encoding: str | None) -> list[lis
                 f"{len(lines):,}. Each text needs its label on the same line."
             )
     return columns
+
+
+def _parallel_lines(path: Path, encoding: str | None) -> list[str]:
+    """Read a file's lines. Beside line feeds, a lone carriage return would shift them all."""
+    check_readable(path)
+    text = read_text(path, encoding, keep_line_ends=True).rstrip()
+    lines = re.split(r"\r*\n" if "\n" in text else "\r", text) if text else []
+    return [re.sub(r" ?\r ?", " ", line) for line in lines]
+
+
+def are_aligned(paths: Iterable[Path], encoding: str | None) -> bool:
+    """Return whether two files have equally many lines, whose lengths rise and fall together."""
+    first, second = ([*map(len, _parallel_lines(path, encoding))] for path in paths)
+    if len(first) != len(second) or len(first) < MIN_ALIGNED_LINES:
+        return False
+    with suppress(StatisticsError):  # of lines that are all equally long
+        return correlation(first, second) > MIN_LENGTH_CORRELATION
+    return False
 
 
 def _slot_files(paths: Sequence[Path]) -> dict[str, Path]:

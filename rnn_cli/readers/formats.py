@@ -12,7 +12,7 @@ from typing import Any
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.schema import Schema
 from rnn_cli.data.spans import MARKUP
-from rnn_cli.errors import RnnError
+from rnn_cli.errors import DataSettingsError, RnnError, Suggestion, shorten
 from rnn_cli.readers import delimited, lines, objects
 from rnn_cli.readers.grid import TableHints, to_table
 from rnn_cli.readers.names import as_name_list
@@ -159,13 +159,19 @@ def _tagged_format(opening: list[str], suffix: str, labelled: bool) -> str | Non
     """Detect a format of tagged texts (CoNLL, Rasa, word/tag) from the first lines, or None."""
     if suffix in CONLL_SUFFIXES:
         return "conll"
-    if suffix in (".json", ".jsonl", ".ndjson"):
+    filled = [line for line in opening if line.strip()]
+    if suffix in (".json", ".jsonl", ".ndjson") or _is_lexicon(opening, filled):
         return None
     if rasa.is_rasa(opening):
         return "rasa"
-    if lines.has_tagged_words([line for line in opening if line.strip()]):
+    if lines.has_tagged_words(filled):
         return "tagged_words"
     return "conll" if conll.is_conll(opening, labelled) else None
+
+
+def _is_lexicon(opening: list[str], filled: list[str]) -> bool:
+    """Return whether the lines are a lexicon. CoNLL's look alike, but have blank ones between."""
+    return len(filled) > 0.98 * len(opening) and lines.is_lexicon(filled)
 
 
 def _text_format(
@@ -186,6 +192,15 @@ def _text_format(
         raise RnnError(f"{name} is XML or HTML, which is not read. {HOW_TO_CONVERT}")
     if wants_table or delimited.has_header(opening, hints):
         return "csv"
+    if by_suffix is None and (labelled or name.endswith(".dict")) and lines.is_lexicon(filled):
+        return "lexicon"
+    if labelled and lines.take_turns(filled) and not delimited.is_regular(opening, "\t"):
+        raise DataSettingsError(
+            f"{name}: its lines take turns, as in {shorten(filled[0], 30)!r} and "
+            f"{shorten(filled[1], 30)!r}. If they are pairs, save them as a table with the columns "
+            "source and target, or as two files of parallel lines.",
+            [Suggestion("If each prefix is a class", {"format": "label_first"})],
+        )
     if lines.is_fasttext(filled) and not delimited.is_regular(opening, ",;", min_width=3):
         return "fasttext"
     if by_suffix is None and (not labelled or _are_marked_up(filled)):

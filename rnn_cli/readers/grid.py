@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -91,7 +92,8 @@ def _top_row(name: str, filled: list[Record], hints: TableHints) -> tuple[Record
     if hints.header:
         return top, True
     is_prose = any(len(text.split()) > 3 and not text.endswith(("?", ":")) for text in texts)
-    is_data = len(texts) == 1 or _has_values(top, below) or hints.has_only_usual_header
+    is_data = len(texts) == 1 or hints.has_only_usual_header
+    is_data = is_data or _has_values(top, below) or _has_scripts_of_columns(top, below)
     if is_data or (is_prose and hints.rarely_has_header):
         log.info("%s seems to have no header; its columns are numbered from 1.", name)
         return top, False
@@ -187,6 +189,17 @@ def _has_values(top: Record, below: Sequence[Record]) -> bool:
 
     texts = [cell_text(cell).strip() for cell in top.cells]
     return any(is_value(index, text) for index, text in enumerate(texts) if text)
+
+
+def _has_scripts_of_columns(top: Record, below: Sequence[Record]) -> bool:
+    """Return whether two columns differ in script, and the top row too. A header has one."""
+
+    def scripts(record: Record) -> tuple[str, ...]:
+        letters = (next(filter(str.isalpha, cell_text(cell)), " ") for cell in record.cells[:2])
+        return tuple(unicodedata.name(letter, " ").partition(" ")[0] for letter in letters)
+
+    usual = Counter(map(scripts, below)).most_common(1)[0][0] if below else ()
+    return len({*usual} - {"SPACE"}) == 2 and scripts(top) == usual
 
 
 def _unique_names(names: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Turn a table into a `Dataset`: infer its schema and dialect, and then apply them."""
 
 import logging
+import re
 from dataclasses import replace
 from itertools import compress, islice
 from operator import eq
@@ -15,7 +16,7 @@ from rnn_cli.readers.applying import parse_inputs, text_of
 from rnn_cli.readers.columns import are_varied_texts, choose_columns, locate_inputs, locate_labels
 from rnn_cli.readers.context import DroppedRows, ReadContext
 from rnn_cli.readers.dates import dates_by_order
-from rnn_cli.readers.names import requested_columns
+from rnn_cli.readers.names import LABEL_NAMES, are_source_and_target, requested_columns
 from rnn_cli.readers.sniffing import sniff_cells
 from rnn_cli.readers.table import (
     HOW_TO_CONVERT,
@@ -28,6 +29,7 @@ from rnn_cli.readers.table import (
     evenly_spaced,
     is_blank,
     is_list_of_strings,
+    name_key,
 )
 from rnn_cli.readers.tagged.rows import parse_tagged_rows, tagged_columns
 from rnn_cli.readers.tagged.table import SpanColumns, span_columns
@@ -38,6 +40,11 @@ log = logging.getLogger(__name__)
 PREVIEWED_RATINGS = {"text", "part", "value"}  # from `rnn preview --out`; they may be whole numbers
 NO_TEXT = Unusable.because("without a text")  # as the rest of an unquoted line break is
 MIN_DATES = 20
+IDENTIFIER = re.compile(r"[^\W_]+(?:_\S+)+")  # as card_arrival is
+# For the labels to be texts: under the names `source` and `target`, and under `label` and the like.
+MIN_TARGETS = 10
+MIN_DISTINCT_TARGETS = 0.1  # of the rows
+MIN_DISTINCT_LABELS = 0.8
 OFTEN_COPIED = 0.3  # of the rows, where a label that equals its text shows that labels are texts
 
 
@@ -214,7 +221,18 @@ def _are_texts(table: Table, column: str, text: Column) -> bool:
     labels = [cell_text(cell).strip() for cell in table.cells(column)]
     distinct = list(set(labels) - {""})
     copied = sum(map(eq, labels, table.cells(text.name)))
-    may_repeat = len(distinct) > MAX_CLASSES or copied > OFTEN_COPIED * len(labels)
+    are_identifiers = (
+        sum(bool(IDENTIFIER.fullmatch(label)) for label in distinct) > len(distinct) / 2
+    )
+    if are_source_and_target(text.name, column) and not are_identifiers:
+        return len(distinct) >= max(MIN_TARGETS, MIN_DISTINCT_TARGETS * len(labels))
+    is_named_as_classes = name_key(column) in {*LABEL_NAMES} - {"target"} and not table.is_made_up
+    if is_named_as_classes and are_identifiers:
+        return False
+    is_copied = copied > OFTEN_COPIED * len(labels)
+    if is_named_as_classes and len(distinct) < MIN_DISTINCT_LABELS * len(labels) and not is_copied:
+        return len(distinct) > MAX_CLASSES
+    may_repeat = len(distinct) > MAX_CLASSES or is_copied
     if sum(map(bool, map(dates_by_order, distinct))) > max(len(labels) / 2, MIN_DATES):
         return True  # dates, as in converting "March 5, 2021" to "2021-03-05"
     are_varied = are_varied_texts(distinct if may_repeat else table.filled(column))

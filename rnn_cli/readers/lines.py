@@ -1,6 +1,7 @@
 """Read formats with one text per line: bare, after its label, fastText's, or word/tag."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,10 @@ _TAGGED_WORD = re.compile(
     r"(?:\[(?=[^/]))?(.+)[/|]([A-Za-z][\w$-]{0,20}|[^\w\s]{1,2})(?:\]\w+)?", re.A
 )
 _LINE_NUMBER = re.compile(r"^\d{8}-\d\d-\d{3}-\d{3}/m")
+_PREFIX = re.compile(r"\w{1,12}[:：]")
+MIN_LEXICON_LINES = 20
+MAX_PHONES = 150
+MAX_PHONE_LENGTH = 4
 _OPENING_WORDS = {
     *("the", "a", "an", "i", "it", "this", "my", "we", "you", "is", "can", "do", "please"),
     *("what", "how", "why", "who", "where", "when"),
@@ -40,6 +45,46 @@ def has_labels_first(filled: Sequence[str]) -> bool:
         and not firsts & _OPENING_WORDS
         and not any(re.search(r"[,;|][^\d\s]", first) for first in firsts)
     )
+
+
+def take_turns(filled: Sequence[str]) -> bool:
+    """Return whether two prefixes such as "Q:" and "A:" open the lines by turns."""
+    prefixes = [match and match[0].casefold() for match in map(_PREFIX.match, filled)]
+    return (
+        len(filled) >= 4
+        and all(prefixes)
+        and len({*prefixes[::2]}) == len({*prefixes[1::2]}) == 1 != len({*prefixes})
+    )
+
+
+def is_lexicon(filled: Sequence[str]) -> bool:
+    """Return whether each line is another word and its phones, as in CMUdict."""
+    entries = [fields for line in filled if (fields := _lexicon_fields(line))]
+    phones = Counter(phone for fields in entries for phone in fields[1:])
+    are_phones = (
+        all(len(phone) <= MAX_PHONE_LENGTH for phone in phones) and len(phones) <= MAX_PHONES
+    )
+    return (
+        len(entries) >= MIN_LEXICON_LINES
+        and are_phones
+        and all(fields[1:] for fields in entries)
+        and phones.total() >= 2 * len(entries)
+        and len({fields[0] for fields in entries}) > len(entries) / 2
+        and not any(re.search(r"[,;|]", phone) for phone in phones)
+        and not any("\t" in line for line in filled)
+    )
+
+
+def _lexicon_fields(line: str) -> list[str]:
+    """Split an entry, without its comment, and without the number of a further pronunciation."""
+    fields = [] if line.startswith(";;;") else line.partition(" #")[0].split()
+    return [re.sub(r"(?<=.)\(\d+\)$", "", fields[0]), *fields[1:]] if fields else []
+
+
+def _lexicon(lines: Iterator[str]) -> Iterator[tuple[Any, ...]]:
+    for number, line in enumerate(lines, 1):
+        if fields := _lexicon_fields(line):
+            yield number, fields[0], " ".join(fields[1:])
 
 
 def has_tagged_words(filled: Sequence[str]) -> bool:
@@ -69,7 +114,8 @@ def tagged_words_table(name: str, lines: Iterator[str], labelled: bool) -> Table
 
 
 def line_table(name: str, kind: str, lines: Iterator[str], labelled: bool) -> Table:
-    parsed = {"lines": _bare, "label_first": _label_first, "fasttext": _fasttext}[kind](lines)
+    parsers = {"lines": _bare, "label_first": _label_first, "fasttext": _fasttext}
+    parsed = (parsers | {"lexicon": _lexicon})[kind](lines)
     columns = ["text", "label"] if labelled and kind != "lines" else ["text"]
     rows = (Row(number, dict(zip(columns, cells, strict=False))) for number, *cells in parsed)
     return Table(name, columns, rows, is_made_up=True)

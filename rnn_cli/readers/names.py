@@ -20,6 +20,17 @@ LABEL_NAMES = (
 )
 PLAIN_LABEL_NAMES = ("label", "labels", "target", "标签")  # which win over a column of scores
 SCORE_NAMES = ("score", "rating", "stars", "value", "评分", "分数", "星级")
+# Of text to text. With the first three of each, it is that task unless a few targets recur.
+SOURCE_NAMES = (
+    *("source", "src", "input", "in", "text", "question", "q", "prompt", "instruction", "article"),
+    *("document", "original", "raw", "before", "wrong", "word", "sentence", "sourcetext"),
+    *("inputtext", "原文", "输入", "问题", "问", "正文"),
+)
+TARGET_NAMES = (
+    *("target", "tgt", "output", "out", "summary", "answer", "a", "response", "completion"),
+    *("headline", "headlines", "highlights", "translation", "corrected", "correct", "normalized"),
+    *("after", "trg", "targettext", "outputtext", "译文", "输出", "答案", "答", "摘要"),
+)
 TOKEN_NAMES = ("tokens", "words", "token", "chars")
 _NUMBERED = ("text", "sentence", "sent", "question", "query", "string", "文本", "句子", "问题")
 PAIR_NAMES = (
@@ -42,6 +53,11 @@ _SOURCES = re.compile(
 )
 # Any other id names a source too, unless it is of one of these.
 _KINDS = re.compile(r".*(label|class|category|type|status|topic|intent|lang|language|annotator)")
+
+
+def are_source_and_target(source: str, target: str) -> bool:
+    """Return whether two columns have names that only text to text uses together."""
+    return name_key(source) in SOURCE_NAMES[:3] and name_key(target) in TARGET_NAMES[:3]
 
 
 def is_bookkeeping(column: str) -> bool:

@@ -11,6 +11,7 @@ from rnn_cli.errors import RnnError, format_list, wrap_parse_errors
 from rnn_cli.readers.annotation_tools import AnnotatedCells, flatten_label_studio_task
 from rnn_cli.readers.context import SPLIT_NAMES
 from rnn_cli.readers.grid import Record, TableHints, to_table
+from rnn_cli.readers.names import is_bookkeeping
 from rnn_cli.readers.table import SAMPLE_ROWS, Row, Table, class_id_to_name, decode_bytes, name_key
 from rnn_cli.system.unpacking import open_decompressed
 
@@ -132,7 +133,7 @@ def _object_table(name: str, objects: Iterator[tuple[int, Any]], hints: TableHin
         cells = {"text": item} if isinstance(item, str) else {} if item is None else item
         if not isinstance(cells, dict):
             raise RnnError(f'{name}, row {number}: expected an object such as {{"text": ...}}.')
-        cells = flatten_label_studio_task(cells)
+        cells = _with_inner_keys(flatten_label_studio_task(cells), hints)
         named = {columns.setdefault(name_key(key), key): value for key, value in cells.items()}
         is_renamed = len(named) == len(cells) and not isinstance(cells, AnnotatedCells)
         return Row(number, named if is_renamed else cells)
@@ -142,6 +143,23 @@ def _object_table(name: str, objects: Iterator[tuple[int, Any]], hints: TableHin
     if not names:
         raise RnnError(f"{name} is empty.")
     return Table(name, names, chain(rows, (row(*numbered) for numbered in objects)))
+
+
+def _with_inner_keys(cells: dict[str, Any], hints: TableHints) -> dict[str, Any]:
+    """Flatten an object into columns such as `translation.en`, if the texts are inside it."""
+    objects = {key: cell for key, cell in cells.items() if isinstance(cell, dict)}
+    if not objects:
+        return cells
+    has_text = any(
+        cell and isinstance(cell, str | list) and not is_bookkeeping(key)
+        for key, cell in cells.items()
+    )
+    for key, inner in objects.items():
+        is_named = any(name.startswith(f"{key}.") and name not in cells for name in hints.columns)
+        if is_named or (not has_text and all(isinstance(cell, str) for cell in inner.values())):
+            cells = {name: cell for name, cell in cells.items() if name != key}
+            cells |= {f"{key}.{name}": cell for name, cell in inner.items()}
+    return cells
 
 
 def _parse_json(name: str, text: str, first_line: int = 1) -> Any:

@@ -19,6 +19,7 @@ from rnn_cli.readers.advice import muted_logging, read_with_checked_suggestions
 from rnn_cli.readers.context import SPLIT_NAMES, NoLabelsError, ReadContext
 from rnn_cli.readers.formats import FOLDER_LAYOUTS, open_table, warn_of_idle_settings
 from rnn_cli.readers.labelled_table import table_dataset, target_columns
+from rnn_cli.readers.names import SOURCE_NAMES, TARGET_NAMES
 from rnn_cli.readers.table import IN_MEMORY, SAMPLE_ROWS, Table
 from rnn_cli.system.decoding import user_path
 
@@ -183,8 +184,7 @@ def _read_together(root: Path, paths: Sequence[Path], reading: ReadContext) -> D
     settings = reading.settings
     requested_layout = settings.format if settings.format in FOLDER_LAYOUTS else None
     sides = {} if requested_layout else folders.sides_of(paths)
-    # Unless they are named as languages are, they may be two classes, as a.pos and a.neg.
-    if sides and (reading.label_kind == "text" or {*map(len, sides)} == {2}):
+    if sides and (reading.label_kind == "text" or _are_pairs(sides, reading)):
         table = folders.read_sides(root, sides, settings)
         return table_dataset(table, reading.with_settings(text=None, label=None))
     layout = requested_layout or folders.detect_layout(
@@ -203,3 +203,15 @@ def _read_together(root: Path, paths: Sequence[Path], reading: ReadContext) -> D
         table = replace(table, rows=rows)
         reading = reading.with_settings(multi_label=bool(reading.known.multi_label))
     return table_dataset(table, reading.with_settings(text=None, label=None))
+
+
+def _are_pairs(sides: dict[str, Path], reading: ReadContext) -> bool:
+    """Return whether two files are parallel, and not two classes as a.pos and a.neg are."""
+    are_languages = {*map(len, sides)} == {2}
+    if are_languages or reading.label_kind:
+        return are_languages
+    first, second = (side.casefold() for side in sides)
+    are_named = any(
+        a in SOURCE_NAMES and b in TARGET_NAMES for a, b in ((first, second), (second, first))
+    )
+    return are_named or folders.are_aligned(sides.values(), reading.settings.encoding)

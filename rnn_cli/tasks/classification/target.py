@@ -73,9 +73,15 @@ class Classes(Target[tuple[str, ...]]):
             raise RnnError(
                 f"{source} has {description}. Add rows of another class, or check data.label."
             )
-        advice = "Check data.label, or data.label_separator if a cell holds several."
+        advice = (
+            "Check data.label, or data.label_separator if a cell holds several. If the model is "
+            "to write them, set data.task=text_to_text."
+        )
         if as_numeric_scale(counts):
-            advice = "To learn them as numbers on a scale, set data.task=regression."
+            advice = (
+                "To predict them as numbers on a scale, set data.task=regression, or to write them "
+                "digit by digit, data.task=text_to_text."
+            )
         if len(counts) > MAX_CLASSES:
             raise RnnError(
                 f"{source} has {len(counts):,} different labels ({format_list(counts, 3)}); the "

@@ -10,6 +10,7 @@ from rnn_cli.data.labels import texts_contain_labels
 from rnn_cli.errors import format_list, pluralize, set_option
 
 IMBALANCE = 10
+MANY_RARE = 10
 SMALLEST_USEFUL_CLASS = 5
 RAREST_CHECKED = 20
 
@@ -40,6 +41,8 @@ def label_warnings(rows: Examples) -> Iterator[str]:
             f"Too few rows to split and score well (under {SMALLEST_USEFUL_CLASS}): "
             f"{format_list(small, 5)}. Each class keeps at least one for training."
         )
+    if len(small) > max(len(sizes) / 2, MANY_RARE):
+        yield "Most labels are rare. If the model is to write them, set data.task=text_to_text."
 
 
 def _typo_warnings(sizes: Counter[str]) -> Iterator[str]:
