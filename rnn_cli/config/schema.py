@@ -25,7 +25,7 @@ from rnn_cli.config.values import (
 FormatName = Literal[
     "csv", "tsv", "excel", "json", "jsonl", "parquet", "fasttext", "label_first", "lines",
     "class_folders", "class_files", "parallel", "shards", "conll", "rasa", "slots",
-    "tagged_words",
+    "tagged_words", "lexicon",
 ]  # fmt: skip
 # `tasks.register` adds to these.
 TASK_NAMES = ["classification", "regression", "tagging", "language_model", "text_to_text"]
@@ -334,6 +334,11 @@ class ModelConfig(Section):
         "The initial biases of an LSTM's or a GRU's gates. `chrono`: some units remember across a "
         "whole text. `keras`: all forget within a few tokens. `auto`: `chrono` if the median text "
         "has 24 steps or more.",
+    )
+    decoder: Literal["auto", "attention", "edits"] = setting(
+        "auto",
+        "For text to text. `attention` writes the output token by token, and `edits` predicts an "
+        "edit for each source token. `auto`: `edits` if the targets mostly copy their sources.",
     )
     bidirectional: bool = setting(False, "Read each text in both directions.")
     merge_mode: Annotated[MergeMode, any_spelling(MergeMode)] = setting(

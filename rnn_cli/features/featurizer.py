@@ -156,6 +156,12 @@ class Featurizer:
 
     # As tokenizer.json, which also has constants that other programs need, and other files
 
+    @property
+    def file_names(self) -> list[str]:
+        """The files that `save` writes beside tokenizer.json."""
+        names = [name for feature in self.features for name in feature.file_names]
+        return [*names, PIECES_FILE] if isinstance(self.tokenizer, PieceTokenizer) else names
+
     def save(self) -> tuple[dict[str, Any], Files]:
         """Return the content of tokenizer.json, and the features' other files."""
         document: dict[str, Any] = {

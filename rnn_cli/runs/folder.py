@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rnn_cli.errors import RnnError, command_line
-from rnn_cli.runs.migration import OlderRun
+from rnn_cli.runs.migration import OlderRun, pin_decoder
 from rnn_cli.runs.run import (
     CHECKPOINTS,
     CONFIGS,
@@ -60,6 +60,7 @@ def open_run(path: Path, *, unfinished_too: bool = False) -> Run:
                 f"{FORMAT_VERSION}. Upgrade rnn to open it."
             )
         manifest["files"] = {name: int(size) for name, size in manifest["files"].items()}
+        pin_decoder(manifest)
         is_current = manifest["format_version"] > OlderRun.LAST_VERSION
         run = Run(path, manifest) if is_current else OlderRun.upgraded(path, manifest)
         if not (run.finished or unfinished_too):

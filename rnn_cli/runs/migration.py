@@ -66,6 +66,12 @@ def upgrade_config(sections: dict[str, Any]) -> None:
         model.setdefault("gate_start", "keras")
 
 
+def pin_decoder(manifest: dict[str, Any]) -> None:
+    """Give a text-to-text run of format 5 the one decoder that it could have, in place."""
+    if manifest["config"]["data"].get("task") == "text_to_text":
+        manifest["config"]["model"].setdefault("decoder", "attention")
+
+
 def upgrade_joint_model(agreement: dict[str, Any], runs: dict[str, Run]) -> dict[str, Any]:
     """Convert format 5's allowed combinations of labels to links between pairs of targets."""
     classes = {

@@ -11,6 +11,7 @@ from rnn_cli.tasks.language_model.factory import LanguageModelFactory
 from rnn_cli.tasks.regression.factory import RegressionFactory
 from rnn_cli.tasks.tagging.factory import TaggingFactory
 from rnn_cli.tasks.text_to_text.factory import TextToTextFactory
+from rnn_cli.tasks.text_to_text.target import TargetTexts
 
 TASK_FACTORIES: dict[str, TaskFactory] = {}
 
@@ -30,18 +31,20 @@ register(TextToTextFactory())
 
 
 def task_factory(config: Config) -> TaskFactory:
-    return TASK_FACTORIES[config.data.task or "classification"]
+    return TASK_FACTORIES[config.data.task or "classification"].for_config(config)
 
 
 def settings_without_effect(config: Config) -> list[IgnoredSetting]:
     """Return the settings that differ from their defaults, and yet are ignored."""
     values = config.flat()
     defaults = Config().flat()
-    ignored = (*ignored_settings(config), *task_factory(config).ignored_settings(config))
+    ignored = [*ignored_settings(config), *task_factory(config).ignored_settings(config)]
+    if config.data.task != TargetTexts.task:
+        ignored.append(IgnoredSetting("model.decoder", "it is for text to text"))
     return [each for each in ignored if values[each.key] not in (defaults[each.key], None)]
 
 
 def load_task(document: dict[str, Any]) -> Task:
     """Load a task from the content of labels.json."""
-    kinds = {kind.name: kind for factory in TASK_FACTORIES.values() for kind in factory.task_types}
-    return kinds[document["task"]].load(document)
+    kinds = (kind for factory in TASK_FACTORIES.values() for kind in factory.task_types)
+    return next(kind for kind in kinds if kind.reads(document)).load(document)

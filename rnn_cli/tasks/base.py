@@ -17,7 +17,6 @@ from rnn_cli.config.model_spec import HeadSpec, InputSizes, ModelSpec, build_mod
 from rnn_cli.config.schema import Config, TrainingConfig
 from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.inputs import Inputs
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.features.forward import Network
 from rnn_cli.features.model_inputs import ModelInputs, OODSignals
@@ -105,6 +104,11 @@ class Task(ABC, Generic[Raw, Decoded]):
     @classmethod
     def from_rows(cls, rows: Examples) -> Self:
         return cls()
+
+    @classmethod
+    def reads(cls, document: dict[str, Any]) -> bool:
+        """Return whether a labels.json is this class's."""
+        return document["task"] == cls.name
 
     @classmethod
     def load(cls, document: dict[str, Any]) -> Self:
@@ -235,8 +239,14 @@ class Task(ABC, Generic[Raw, Decoded]):
         """Return the keys that `--explain` adds, if the task needs no leave-one-out to explain."""
         return {}
 
-    def check_inputs(self, featurizer: Featurizer, inputs: Inputs) -> None:
-        """Raise a `RowError` for a row that it cannot predict."""
+    @property
+    def relative_cost(self) -> float:
+        """The work of predicting a token, where one forward pass has 1."""
+        return 1
+
+    def count_skipped(self, raw: Raw) -> int:
+        """Return how many of these texts were too long to predict."""
+        return 0
 
     @abstractmethod
     def forward(self, network: Network, inputs: ModelInputs) -> Raw:

@@ -5,6 +5,7 @@ from typing import Any
 
 from rnn_cli.config.checks import IgnoredSetting
 from rnn_cli.config.schema import Config, DataConfig
+from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
 from rnn_cli.data.target import Target
 from rnn_cli.encoders.choice import CHOICES, ModelsByLanguage
@@ -38,6 +39,18 @@ class TaskFactory:
     reads_pieces = True  # where there is an encoder
     default_config: str | None = None  # None: it depends on the texts' length
     not_searched: tuple[str, ...] = ()  # of the keys that `rnn tune` varies by default
+
+    def for_config(self, config: Config) -> "TaskFactory":
+        """Return the factory of the kind of model that a config asks for."""
+        return self
+
+    def config_for(self, rows: Examples) -> str | None:
+        """Return the bundled config for these rows, or None to choose by the texts' length."""
+        return self.default_config
+
+    def settings_for(self, config: Config, splits: DatasetSplits) -> dict[str, Any]:
+        """Check the data against a config, and return the settings that the data decides."""
+        return {}
 
     def build_task(self, rows: Examples) -> Task:
         return self.task_types[0].from_rows(rows)

@@ -8,7 +8,7 @@ from rnn_cli.config.model_spec import ModelSpec, chrono_steps
 from rnn_cli.config.schema import MIN_AUTO_EPOCHS, Config
 from rnn_cli.data.examples import Examples
 from rnn_cli.embeddings.starting import initial_embeddings
-from rnn_cli.errors import RnnError, RowError
+from rnn_cli.errors import RnnError
 from rnn_cli.features.base import FeatureContext
 from rnn_cli.features.featurizer import Featurizer, tokenize_inputs
 from rnn_cli.tasks import task_factory
@@ -109,10 +109,6 @@ def preprocess(job: Job) -> PreprocessedJob:
     counts = vocabulary_tokens.counts()
     vocabulary = Vocabulary.fit(tokenizer.settings, counts, even_cut=True)
     featurizer = job.task.featurizer_type(tokenizer, vocabulary)
-    try:
-        job.task.check_inputs(featurizer, splits.rows.inputs)  # now, and not after the training
-    except RowError as error:
-        raise splits.rows.locate_error(error) from None
     task = job.task.with_vocabulary(config, vocabulary, splits.train, counts)
     lengths = featurizer.to_ids(train.tokens + supervised_tokens).lengths
     positions = int(lengths.sum())

@@ -108,6 +108,7 @@ def config_for_data(
 ) -> tuple[str, Config, DatasetSplits]:
     source = source or _choose_config(splits)
     config = load_config(source, {**overrides, "data.task": splits.labelled.task})
+    config = load_config(config, task_factory(config).settings_for(config, splits))
     return Path(source).stem, config, _stored_if_in_memory(splits, data)
 
 
@@ -148,7 +149,7 @@ def _path_setting(path: Any) -> Any:
 def _choose_config(splits: DatasetSplits) -> str:
     """Choose a bundled config from the task and the texts' median length, and log why."""
     task = splits.labelled.task
-    if name := TASK_FACTORIES[task].default_config:
+    if name := TASK_FACTORIES[task].config_for(splits.train):
         log.info("No --config, so using %s: the task is %s.", name, task)
         return name
     tokenizer = RegexTokenizer(TokenizerConfig(chinese="characters"))
