@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from rnn_cli.data.examples import Examples
 from rnn_cli.data.labels import label_key
 from rnn_cli.data.provenance import TEST
 from rnn_cli.errors import RnnError, format_list
-from rnn_cli.inference.evaluation import count_seen, load_evaluation_set, predict_examples
+from rnn_cli.inference.evaluation import count_seen, load_evaluation_set
 from rnn_cli.inference.multi_target import MultiTargetPredictor
 from rnn_cli.inference.multi_target_evaluation import (
     all_right,
@@ -115,8 +114,7 @@ def _predict(
 
 
 def predict_rows(predictor: SavedPredictor, rows: Examples) -> Compared:
-    decoded = predict_examples(rows, partial(predictor.predict_decoded, cache=True))
-    return Compared(predictor, rows, decoded)
+    return Compared(predictor, rows, predictor.predict_decoded(rows.inputs, cache=True))
 
 
 def paired_tests(compared: Sequence[Compared]) -> list[dict[str, Any]]:

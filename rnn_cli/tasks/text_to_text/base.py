@@ -1,17 +1,16 @@
 """What a text-to-text model does with its outputs: their confidence, JSON and scores."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from rnn_cli.data.examples import Examples
-from rnn_cli.data.inputs import Inputs
-from rnn_cli.errors import RnnError, RowError, shorten
+from rnn_cli.errors import RnnError, shorten
 from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.features.forward import Network
+from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.linear.base import EnsembleWeights
 from rnn_cli.tasks.base import BaselineData, EvalResult, HeldOutOutputs, Prediction
 from rnn_cli.tasks.capabilities import (
@@ -20,24 +19,28 @@ from rnn_cli.tasks.capabilities import (
     HasConfidence,
 )
 from rnn_cli.tasks.scores import Metrics, calibration, paired_test, sigmoid
+from rnn_cli.tasks.text_to_text.baselines import score_baselines
 from rnn_cli.tasks.text_to_text.formatter import TextFormatter
 from rnn_cli.tasks.text_to_text.scores import exact_matches, first_rows, text_scores
-from rnn_cli.tasks.text_to_text.target import targets_by_source
-from rnn_cli.tasks.text_to_text.tokens import SourceFeaturizer
+from rnn_cli.text.vocabulary import OOV_ID
 
 MAX_ALTERNATIVES = 50
 EXAMPLES_SHOWN = 3
-# The confidence's log-odds for each of the signs, before any are fitted.
+# The weights of the confidence's signals, before any are fitted: an intercept, the best output's
+# margin, its log-probability, the fraction of unknown tokens, and the output's log length.
 CONFIDENCE_PRIOR = (0.0, 0.5, 0.0, -2.0, 0.0)
+UNKNOWN_SIGNAL = 3
 
 
 class Candidates(NamedTuple):
     """The candidate outputs of each source, the best first."""
 
     texts: list[list[str]]
-    probabilities: list[np.ndarray]  # of the probability of all that were found
-    signals: np.ndarray  # (sources, signs)
+    odds: list[np.ndarray]  # of each of the others, against the best
+    signals: np.ndarray  # (sources, 5): what the confidence depends on
     ids: list[list[int]]  # of the best
+    unknown: list[list[str]]  # the source's tokens that training did not have
+    is_too_long: np.ndarray
 
 
 class DecodedTexts(NamedTuple):
@@ -48,16 +51,30 @@ class DecodedTexts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TextToText(HasConfidence[DecodedTexts]):
-    level: str = "characters"  # of the output
     confidence: Sequence[float] = CONFIDENCE_PRIOR
+    usual_unknown: float = 0.3  # the fraction of unknown tokens that held-out sources stay within
     alternatives: int = 0
 
+    name = "text_to_text"
     options = ("top",)
-    featurizer_type = SourceFeaturizer
+    decoder: ClassVar[str]  # as `model.decoder` names it
+    saved_fields: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def reads(cls, document: dict[str, Any]) -> bool:
+        return super().reads(document) and document.get("decoder", "attention") == cls.decoder
+
+    @classmethod
+    def load(cls, document: dict[str, Any]) -> Self:
+        return cls(**{key: document[key] for key in cls.saved_fields if key in document})
+
+    def save(self) -> dict[str, Any]:
+        fields = {key: getattr(self, key) for key in self.saved_fields}
+        return {"names": [], "decoder": self.decoder, **fields}
 
     @property
     def formatter(self) -> TextFormatter:
-        return TextFormatter(self.alternatives > 1)
+        return TextFormatter(self.alternatives > 1, self.decoder)
 
     def sample_outputs(self, network: Network, featurizer: Featurizer, rows: Examples) -> list[str]:
         """Return a few sources with their outputs, and the target where that differs."""
@@ -84,32 +101,76 @@ class TextToText(HasConfidence[DecodedTexts]):
             prior = np.square(weights - CONFIDENCE_PRIOR).sum() / 8
             return np.logaddexp(0, np.where(is_correct, -log_odds, log_odds)).sum() + prior
 
-        return replace(self, confidence=minimize(nll, CONFIDENCE_PRIOR).x.tolist()), prior
+        weights = minimize(nll, CONFIDENCE_PRIOR).x.tolist()
+        usual_unknown = float(np.quantile(signals[:, UNKNOWN_SIGNAL], 0.99, method="lower"))
+        return replace(self, confidence=weights, usual_unknown=usual_unknown), prior
 
     def extra_metrics(
         self, network: Network, featurizer: Featurizer, train_rows: Examples, scored: Examples
     ) -> dict[str, Any]:
-        return {"baseline": self._lookup_baseline(train_rows, scored)} if len(scored) else {}
+        """Score the baselines and, if most targets occur in training, the rows with new ones."""
+        if not len(scored):
+            return {}
+        groups = {info.split_group for info in train_rows.info}
+        has_training_rows = any(info.split_group in groups for info in scored.info)
+        metrics = score_baselines(train_rows, scored, has_training_rows)
+        seen = set(train_rows.target.labels)
+        new = scored.where(np.array([label not in seen for label in scored.target.labels]))
+        if len(new) < len(scored) / 2 and not has_training_rows:
+            metrics["new_targets"] = {"examples": 0}
+            if len(new):
+                decoded = self.decode(self.forward(network, featurizer.encode(new.inputs)))
+                metrics["new_targets"] = text_scores(new, decoded.outputs)
+        return metrics
 
     def with_option(self, name: str, value: Any) -> Self:
         if not 1 <= value <= MAX_ALTERNATIVES:
             raise RnnError(f"--top is {value}; expected 1 to {MAX_ALTERNATIVES}.")
         return replace(self, alternatives=value)
 
-    def check_inputs(self, featurizer: Featurizer, inputs: Inputs) -> None:
-        """Refuse a source that has more tokens than `tokenizer.max_length`."""
-        limit = featurizer.max_length
-        for row, text in enumerate(inputs.texts):
-            if len(text) > limit and (length := len(featurizer.tokenizer(text))) > limit:
-                raise RowError(
-                    row,
-                    f"the source has {length:,} tokens, and the limit is {limit:,} "
-                    "(tokenizer.max_length). Split it into shorter ones.",
-                )
+    def count_skipped(self, raw: Candidates) -> int:
+        return int(raw.is_too_long.sum())
+
+    def candidates(
+        self,
+        inputs: ModelInputs,
+        texts: list[list[str]],
+        odds: list[np.ndarray],
+        margins: Sequence[float],
+        log_probabilities: Sequence[float],
+        ids: list[list[int]],
+    ) -> Candidates:
+        """Gather a model's outputs with what its confidence depends on."""
+        is_unknown = inputs.ids.values == OOV_ID
+        unknown = replace(
+            inputs.tokens, token_indices=inputs.tokens.token_indices.where(is_unknown)
+        )
+        fractions = unknown.token_indices.lengths / np.maximum(inputs.lengths, 1)
+        log_lengths = np.log([len(each) + 1 for each in ids])
+        signals = np.column_stack(
+            [
+                np.ones(len(texts)),
+                np.minimum(margins, 10),
+                log_probabilities,
+                fractions,
+                log_lengths,
+            ]
+        )
+        is_too_long = inputs.full_tokens.token_indices.lengths > inputs.lengths
+        texts = [
+            [""] if skipped else each for each, skipped in zip(texts, is_too_long, strict=True)
+        ]
+        names = [list(dict.fromkeys(tokens)) for tokens in unknown.tolist()]
+        return Candidates(texts, odds, signals, ids, names, is_too_long)
 
     def decode(self, raw: Candidates) -> DecodedTexts:
+        """Return the best outputs, whose confidence falls on more unknown tokens than is usual."""
         outputs = [texts[0] for texts in raw.texts]
         confidence = sigmoid(raw.signals @ np.array(self.confidence))
+        # Held-out rows say nothing of sources that are stranger than they are.
+        unknown = raw.signals[:, UNKNOWN_SIGNAL]
+        known_part = np.minimum((1 - unknown) / max(1 - self.usual_unknown, 1e-6), 1)
+        confidence *= np.where(unknown > self.usual_unknown, 0.5 * known_part**2, 1)
         confidence[[not output for output in outputs]] = 0
         return DecodedTexts(outputs, confidence, raw)
 
@@ -117,24 +178,19 @@ class TextToText(HasConfidence[DecodedTexts]):
         self, texts: Sequence[str], decoded: DecodedTexts, threshold: float | None
     ) -> Iterator[Prediction]:
         """Yield each source's output and confidence, and any alternatives."""
+        candidates = decoded.candidates
         for row, confidence in enumerate(decoded.confidence.tolist()):
-            prediction = {
-                "text": texts[row],
-                "output": decoded.outputs[row],
-                "confidence": confidence,
-            }
+            output = None if candidates.is_too_long[row] else decoded.outputs[row]
+            prediction = {"text": texts[row], "output": output, "confidence": confidence}
+            if candidates.unknown[row]:
+                prediction["unknown"] = candidates.unknown[row]
             if self.alternatives:
-                # The others share what the best one leaves, and none is given more than it.
-                others = np.minimum(
-                    (1 - confidence) * decoded.candidates.probabilities[row], confidence
-                )
-                pairs = zip(
-                    decoded.candidates.texts[row], [confidence, *others.tolist()], strict=False
-                )
-                listed = [
-                    {"output": output, "probability": probability} for output, probability in pairs
-                ]
-                prediction["alternatives"] = listed[: self.alternatives]
+                # The others keep their odds, unless that would add up to over 1.
+                odds = candidates.odds[row]
+                others = odds * min(confidence, (1 - confidence) / max(odds.sum(), 1e-300))
+                pairs = zip(candidates.texts[row], [confidence, *others.tolist()], strict=False)
+                listed = [{"output": text, "probability": value} for text, value in pairs]
+                prediction["alternatives"] = [] if output is None else listed[: self.alternatives]
             if threshold is not None:
                 prediction["unsure"] = confidence < threshold
             yield prediction
@@ -156,7 +212,7 @@ class TextToText(HasConfidence[DecodedTexts]):
 
     def score(self, rows: Examples, decoded: DecodedTexts) -> Metrics:
         confidence, is_correct, _ = self.confidence_outcomes(rows, decoded)
-        return text_scores(rows, decoded.outputs, self.level) | calibration(confidence, is_correct)
+        return text_scores(rows, decoded.outputs) | calibration(confidence, is_correct)
 
     def compare(
         self, first: EvalResult, second: EvalResult, split_groups: np.ndarray
@@ -169,12 +225,4 @@ class TextToText(HasConfidence[DecodedTexts]):
         }
 
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
-        return {"baseline": self._lookup_baseline(data.train_rows, data.test)}
-
-    def _lookup_baseline(self, train_rows: Examples, scored: Examples) -> Metrics:
-        """Score the baseline that looks each source up in the training rows, or else copies it."""
-        targets = targets_by_source(train_rows)
-        outputs = [Counter(targets.get(text, [text])).most_common(1)[0][0] for text in scored.texts]
-        metrics = text_scores(scored, outputs, self.level)
-        shown = {score.key: metrics[score.key] for score in self.formatter.metric_specs}
-        return {"model": "Look up, else copy", "train": len(train_rows), **shown}
+        return score_baselines(data.train_rows, data.test, out_of_fold=False)

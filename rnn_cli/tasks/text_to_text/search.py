@@ -23,6 +23,7 @@ from rnn_cli.text.vocabulary import OOV_ID
 
 BATCH_SIZE = 128
 BATCH_POSITIONS = 4_000
+USUAL_BEAM = 4
 BEAM_MARGIN = 10  # nats behind the best, from where a beam is not worth going on with
 TOKENS_TRIED = 10  # after each beam. The pair counts may lift one that the network ranks low
 T = TypeVar("T")
@@ -100,11 +101,16 @@ class Decoder:
                 np.inf if exhaustive else BEAM_MARGIN
             )
 
-        return self._map_batches(sources, of_batch)
+        # Memory follows the beams, so a wide search takes fewer sources at once.
+        return self._map_batches(sources, of_batch, -(-beam // USUAL_BEAM))
 
-    def _map_batches(self, sources: Ragged, work: Callable[..., list[T]]) -> list[T]:
+    def _map_batches(
+        self, sources: Ragged, work: Callable[..., list[T]], width: int = 1
+    ) -> list[T]:
         """Encode the sources in batches on all cores, and apply `work` to each batch."""
-        batches = bucket_by_length(sources.lengths, BATCH_SIZE, None, BATCH_POSITIONS)
+        batches = bucket_by_length(
+            sources.lengths, BATCH_SIZE // width, None, BATCH_POSITIONS // width
+        )
         results: dict[int, T] = {}
 
         def job(number: int) -> None:

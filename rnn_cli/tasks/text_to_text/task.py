@@ -1,5 +1,6 @@
 """Text to text: the output is written token by token, with attention on the source."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,28 +12,31 @@ import numpy as np
 from rnn_cli.config.model_spec import HeadSpec, InputSizes, ModelSpec
 from rnn_cli.config.schema import Config
 from rnn_cli.data.examples import Examples
-from rnn_cli.errors import RowError
+from rnn_cli.errors import RnnError, pluralize
 from rnn_cli.features.forward import Network, OnnxNetwork
 from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.system.onnx_model import OnnxModel
 from rnn_cli.system.storage import FileReader, Files, mapped_array
 from rnn_cli.tasks.base import EncodedExamples, Prediction
-from rnn_cli.tasks.text_to_text.base import CONFIDENCE_PRIOR, Candidates, TextToText
+from rnn_cli.tasks.text_to_text.base import Candidates, TextToText
 from rnn_cli.tasks.text_to_text.batches import COPY, END, PairBatches
 from rnn_cli.tasks.text_to_text.model_spec import PairStatistics, encoder_decoder_spec
 from rnn_cli.tasks.text_to_text.pair_counts import JointNgramModel
 from rnn_cli.tasks.text_to_text.scores import text_scores
 from rnn_cli.tasks.text_to_text.search import Decoder, Hypothesis
-from rnn_cli.tasks.text_to_text.tokens import choose_level, detokenize, tokenize
+from rnn_cli.tasks.text_to_text.tokens import SourceFeaturizer, choose_level, detokenize, tokenize
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.text.tokens import TokenizedTexts, from_token_lists
-from rnn_cli.text.vocabulary import OOV_ID, Vocabulary
+from rnn_cli.text.vocabulary import Vocabulary
 
+log = logging.getLogger(__name__)
+
+MIN_FITTING = 0.5  # of the training sources, within `tokenizer.max_length`
 DECODER_FILE = "decoder.onnx"
 COUNT_FILES = ("pair-keys.npy", "pair-values.npy")
 RESERVED = ("<padding>", "<copy>", "<end>")
 BEAM = 4
-MAX_TARGET_RATIO = 3  # times `tokenizer.max_length`
+SEARCH_COST = 2.5  # of one beam, where a classifier's forward pass has 1
 MAX_VALIDATION_ROWS = 1_500  # rows, after each epoch and for each setting of the search
 WEIGHTS = (0.0, 0.15, 0.3, 0.6, 1.0, 2.0)
 BONUSES = (0.0, 0.5, 1.0, 2.0)
@@ -40,6 +44,7 @@ BONUSES = (0.0, 0.5, 1.0, 2.0)
 
 @dataclass(frozen=True, eq=False)
 class EncoderDecoder(TextToText):
+    level: str = "characters"  # of the output
     tokens: Sequence[str] = RESERVED
     spare: int = 0  # tokens that an output may have beyond twice its source's
     weight: float = 0.0  # these two as in `Decoder`
@@ -48,15 +53,9 @@ class EncoderDecoder(TextToText):
     counts: JointNgramModel | None = None
     pair_sizes: PairStatistics | None = None  # while it trains
 
-    name = "text_to_text"
-
-    @classmethod
-    def load(cls, document: dict[str, Any]) -> Self:
-        return cls(**{key: document[key] for key in cls().save() if key != "names"})
-
-    def save(self) -> dict[str, Any]:
-        keys = ("level", "tokens", "spare", "weight", "bonus", "confidence")
-        return {"names": []} | {key: getattr(self, key) for key in keys}
+    decoder = "attention"
+    featurizer_type = SourceFeaturizer
+    saved_fields = ("level", "tokens", "spare", "weight", "bonus", "confidence", "usual_unknown")
 
     def files(self) -> Files:
         assert self.step is not None
@@ -80,16 +79,23 @@ class EncoderDecoder(TextToText):
         self, config: Config, vocabulary: Vocabulary, train: Examples, counts: dict[str, int]
     ) -> Self:
         """Choose the targets' token level, build their vocabulary, and measure the pairs."""
+        source_level = choose_level(config.tokenizer, train.texts)
+        source_lengths = np.array([len(tokenize(source_level, text)) for text in train.texts])
+        fits = source_lengths <= (config.tokenizer.max_length or math.inf)
+        if fits.mean() < MIN_FITTING:
+            raise RnnError(
+                f"{1 - fits.mean():.0%} of the sources have over {config.tokenizer.max_length:,} "
+                "tokens. Raise tokenizer.max_length, or split them into shorter ones."
+            )
+        if not fits.all():
+            count = pluralize(int((~fits).sum()), "source")
+            log.warning("Not trained on, for being over tokenizer.max_length: %s.", count)
+        train = train.where(fits)
+        source_lengths = source_lengths[fits]
         level = choose_level(config.tokenizer, train.target.labels)
         targets = from_token_lists(tokenize(level, text) for text in train.target.labels)
         lengths = targets.token_indices.lengths
-        limit = MAX_TARGET_RATIO * (config.tokenizer.max_length or math.inf)
-        if lengths.max() > limit:
-            problem = f"the target has over {limit:,} tokens. Raise tokenizer.max_length."
-            raise train.locate_error(RowError(int(lengths.argmax()), problem))
         by_token = dict(list(targets.counts().items())[: config.tokenizer.num_words])
-        source_level = choose_level(config.tokenizer, train.texts)
-        source_lengths = np.array([len(tokenize(source_level, text)) for text in train.texts])
         id_counts = np.array([0, 1, len(train), *by_token.values()])
         return replace(
             self,
@@ -132,7 +138,7 @@ class EncoderDecoder(TextToText):
     def _as_output(self, token: str) -> str:
         """Spell a source token as the output would."""
         if self.level == "words":
-            return token if token.startswith(" ") or not token.isalnum() else f" {token}"
+            return token if token.startswith(" ") or not token.isalpha() else f" {token}"
         return token.strip() or token
 
     def train_set(
@@ -140,7 +146,9 @@ class EncoderDecoder(TextToText):
     ) -> PairBatches:
         tokens = inputs.vocabulary.ids
         same_target = np.array([-1, *(self._ids.get(self._as_output(t), -1) for t in tokens)])
-        return PairBatches(inputs.ids, self._target_ids(rows.target.labels), same_target)
+        kept = np.flatnonzero(_fits(inputs))
+        targets = self._target_ids(rows.target.labels)
+        return PairBatches(inputs.ids.take(kept), targets.take(kept), same_target)
 
     def with_weights(self, training_module: Any) -> Self:
         return replace(self, step=OnnxModel(training_module.step_graph()))
@@ -151,9 +159,9 @@ class EncoderDecoder(TextToText):
 
     def validate(self, network: Network, rows: Examples, inputs: ModelInputs) -> dict[str, Any]:
         """Return an epoch's loss and accuracy under teacher forcing, with no search."""
-        if not len(rows):
+        if not _fits(inputs).any():
             return dict.fromkeys(("val_loss", "val_token_accuracy", "val_accuracy"))
-        sample = np.arange(0, len(rows), len(rows) // MAX_VALIDATION_ROWS + 1)
+        sample = np.flatnonzero(_fits(inputs))[:: len(rows) // MAX_VALIDATION_ROWS + 1]
         targets = self._target_ids([rows.target.labels[row] for row in sample])
         forced = self._decoder(network).teacher_force(inputs.ids.take(sample), targets)
         log_probabilities = np.concatenate([each.log_probabilities for each in forced])
@@ -175,8 +183,8 @@ class EncoderDecoder(TextToText):
         if not len(validation.rows):
             return self
         decoder = self._decoder(network)
-        all_pairs = zip(train.rows.texts, train.rows.target.labels, strict=True)
-        once = list({pair: row for row, pair in enumerate(all_pairs)}.values())
+        all_pairs = list(zip(train.rows.texts, train.rows.target.labels, strict=True))
+        once = list({all_pairs[row]: row for row in np.flatnonzero(_fits(train.inputs))}.values())
         targets = self._target_ids([train.rows.target.labels[row] for row in once])
         forced = decoder.teacher_force(train.inputs.ids.take(np.array(once)), targets)
         pairs = Ragged(np.concatenate([each.pairs for each in forced]), targets.lengths)
@@ -189,9 +197,7 @@ class EncoderDecoder(TextToText):
         saved = OnnxNetwork(decoder.encoder, 0)
 
         def score(tried: EncoderDecoder) -> float:
-            scores = text_scores(
-                rows, tried.decode(tried.forward(saved, inputs)).outputs, self.level
-            )
+            scores = text_scores(rows, tried.decode(tried.forward(saved, inputs)).outputs)
             return 100 * scores["accuracy"] + scores["chrf"]
 
         tried = [replace(task, weight=weight, bonus=2 * weight) for weight in WEIGHTS]
@@ -203,7 +209,7 @@ class EncoderDecoder(TextToText):
 
     def forward(self, network: Network, inputs: ModelInputs) -> Candidates:
         """Run the beam search, and return each source's candidates and confidence signals."""
-        sources = inputs.ids
+        sources = _without_long_sources(inputs)
         decoder = self._decoder(network)
         searches = decoder.search(sources, BEAM, self.spare)
         wider = searches
@@ -213,21 +219,23 @@ class EncoderDecoder(TextToText):
             )
         tokens = inputs.tokens.tolist()
         texts = []
-        probabilities = []
+        odds = []
         for hypotheses, more, source in zip(searches, wider, tokens, strict=True):
             scores = {self._detokenize(each, source): each.score for each in reversed(more)}
             best = self._detokenize(hypotheses[0], source)
             others = sorted(scores.keys() - {best}, key=lambda text: (-scores[text], text))
             texts.append([best, *others] if source else [""])
-            odds = np.exp([min(scores[text] - hypotheses[0].score, 0) for text in others])
-            probabilities.append(odds / max(odds.sum(), 1e-300))
-        unknown = sources.count(sources.values == OOV_ID) / np.maximum(sources.lengths, 1)
-        signals = np.array(list(map(_confidence_signals, searches, unknown))).reshape(
-            -1, len(CONFIDENCE_PRIOR)
+            odds.append(np.exp([min(scores[text] - hypotheses[0].score, 0) for text in others]))
+        bests = [hypotheses[0] for hypotheses in searches]
+        margins = [each[0].score - each[1].score if each[1:] else np.inf for each in searches]
+        log_probabilities = [best.log_probability for best in bests]
+        return self.candidates(
+            inputs, texts, odds, margins, log_probabilities, [best.ids for best in bests]
         )
-        return Candidates(
-            texts, probabilities, signals, [hypotheses[0].ids for hypotheses in searches]
-        )
+
+    @property
+    def relative_cost(self) -> float:
+        return SEARCH_COST * max(self.alternatives, BEAM)
 
     def _tokens_of(self, hypothesis: Hypothesis, source: list[str]) -> list[str]:
         return [
@@ -254,8 +262,11 @@ class EncoderDecoder(TextToText):
         return {"output_tokens": tokens, "attention": forced.attention[:-1].tolist()}
 
 
-def _confidence_signals(hypotheses: list[Hypothesis], oov_fraction: float) -> list[float]:
-    """Return what the confidence depends on, after an intercept."""
-    best = hypotheses[0]
-    lead = min(best.score - hypotheses[1].score, 10) if hypotheses[1:] else 10
-    return [1, lead, best.log_probability, oov_fraction, math.log(len(best.ids) + 1)]
+def _fits(inputs: ModelInputs) -> np.ndarray:
+    """Return which sources are within `tokenizer.max_length`."""
+    return inputs.full_tokens.token_indices.lengths == inputs.lengths
+
+
+def _without_long_sources(inputs: ModelInputs) -> Ragged:
+    """Return the sources' ids, with none for a source that is too long."""
+    return inputs.ids.where(_fits(inputs)[inputs.ids.row_ids])

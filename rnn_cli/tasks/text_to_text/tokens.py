@@ -1,6 +1,7 @@
 """The tokens of each side. They keep case, punctuation and spacing, so they give the text back."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from rnn_cli.features.featurizer import Featurizer, TokenizerProtocol
 from rnn_cli.system.storage import FileReader
 from rnn_cli.text.languages import is_chinese
 from rnn_cli.text.tokens import TokenizedTexts, from_token_lists
+from rnn_cli.text.vocabulary import OOV_ID
 
 PATTERNS = {
     "characters": regex.compile(r"(?s)."),
@@ -57,14 +59,16 @@ class SourceTokenizer:
     settings: TokenizerConfig
     level: str
     case: str | None = None  # "lower" or "upper", if all the training sources are so
+    composes: bool = False  # Unicode, so that both spellings of é or 한 are one token
 
     @classmethod
     def fit(cls, settings: TokenizerConfig, texts: Sequence[str]) -> Self:
         whole = "".join(texts)
         case = "lower" if whole.islower() else "upper" if whole.isupper() else None
-        return cls(settings, choose_level(settings, texts), case)
+        return cls(settings, choose_level(settings, texts), case, composes=True)
 
     def __call__(self, text: str) -> list[str]:
+        text = unicodedata.normalize("NFC", text) if self.composes else text
         return tokenize(self.level, text.strip())
 
     def tokenize_batch(self, texts: Sequence[str]) -> TokenizedTexts:
@@ -75,18 +79,25 @@ class SourceFeaturizer(Featurizer):
     tokenizer: SourceTokenizer
 
     def to_ids(self, tokens: TokenizedTexts) -> Any:
-        """Look up ids, in the training sources' letter case if they all had the same."""
+        """Look up ids in the training sources' letter case, and a full-width form as the plain."""
         inputs = super().to_ids(tokens)
+        spellings = tokens.unique_tokens
         if self.tokenizer.case:
-            recased = [getattr(token, self.tokenizer.case)() for token in tokens.unique_tokens]
-            np.copyto(inputs.unique_token_ids, self.vocabulary.lookup(recased))
+            spellings = [getattr(token, self.tokenizer.case)() for token in spellings]
+        ids = self.vocabulary.lookup(spellings)
+        plain = self.vocabulary.lookup([unicodedata.normalize("NFKC", t) for t in spellings])
+        np.copyto(inputs.unique_token_ids, np.where(ids == OOV_ID, plain, ids))
         return inputs
 
     def tokenizer_config(self) -> dict[str, Any]:
-        return {"source": {"level": self.tokenizer.level, "case": self.tokenizer.case}}
+        return {
+            "source": {key: getattr(self.tokenizer, key) for key in ("level", "case", "composes")}
+        }
 
     @staticmethod
     def load_tokenizer(
         document: dict[str, Any], settings: TokenizerConfig, read: FileReader
     ) -> TokenizerProtocol:
-        return SourceTokenizer(settings, **document["source"])
+        # A run of format 5 composes too, unless it was trained on decomposed texts.
+        composes = unicodedata.is_normalized("NFC", "".join(document["vocabulary"]))
+        return SourceTokenizer(settings, **{"composes": composes} | document["source"])
