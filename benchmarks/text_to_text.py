@@ -11,6 +11,7 @@ from statistics import median
 from harness import baseline_command, measure, new_folder, print_header, print_row, rnn, whole_job
 
 SETS = ("cmudict", "g2p-french", "inflection-german", "old-spelling-german", "pinyin", "tatoeba-zh")
+COPIED_SETS = ("tweets-en", "spelling-zh", "punctuation-en")
 LONGER = {"training.epochs": 14}
 TURNS = 2
 
@@ -21,8 +22,11 @@ def train(name: str, out: Path, **parts: object) -> None:
     test = job.json["test"]
     shares = (f"{100 * test[key]:.2f}" for key in ("accuracy", "token_error_rate"))
     costs = f"{job.seconds:.0f}", f"{job.megabytes:.0f}"
-    looked_up = f"{100 * job.json['baseline']['accuracy']:.2f}"
-    print_row(name, len(job.json["history"]), *shares, f"{test['bleu']:.1f}", *costs, looked_up)
+    baselines = [
+        " (".join(f"{100 * scores[key]:.1f}" for key in ("accuracy", "token_error_rate")) + ")"
+        for scores in filter(None, map(job.json.get, ("baseline", "copy_baseline")))
+    ]
+    print_row(name, len(job.json["history"]), *shares, f"{test['bleu']:.1f}", *costs, *baselines)
 
 
 def phonetisaurus(data: Path) -> None:
@@ -58,9 +62,19 @@ def answers(data: Path, run: Path) -> None:
 
 def main(data: Path, runs: Path, wanted: list[str]) -> None:
     runs.mkdir(parents=True, exist_ok=True)
-    print_header("Set", "Epochs", "Exact", "Token errors", "BLEU", "s", "MB", "Look up, else copy")
-    for name in wanted or [*SETS, "longer", "phonetisaurus", "epoch", "answers"]:
-        if name in SETS:
+    print_header(
+        "Set",
+        "Epochs",
+        "Exact",
+        "Token errors",
+        "BLEU",
+        "s",
+        "MB",
+        "Best baseline",
+        "Left as it is",
+    )
+    for name in wanted or [*SETS, *COPIED_SETS, "longer", "phonetisaurus", "epoch", "answers"]:
+        if name in (*SETS, *COPIED_SETS):
             train(name, runs / name, data=data / name)
         elif name == "longer":
             train("cmudict, longer", runs / name, data=data / "cmudict", overrides=LONGER)

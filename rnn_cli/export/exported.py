@@ -41,7 +41,6 @@ class ExportedModel:
         """Return the prediction for one row, as `rnn predict --json` prints it."""
         try:
             inputs = parse_keyed_rows([row], self.dialect, self.schema)
-            self.task.check_inputs(self.featurizer, inputs)
         except RnnError as error:
             raise ValueError(str(error).replace("Row 1", "The row", 1)) from None
         raw = self.task.forward(self.network, self.featurizer.encode(inputs))

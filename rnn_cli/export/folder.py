@@ -16,7 +16,7 @@ from rnn_cli.runs.files import LABELS, ONNX, TOKENIZER
 from rnn_cli.runs.folder import NamedRuns, folder_names
 from rnn_cli.runs.run import TARGETS
 from rnn_cli.system.storage import write_new_folder
-from rnn_cli.text.pieces import PIECES_FILE, PieceTokenizer
+from rnn_cli.text.pieces import PieceTokenizer
 
 
 def export_model(
@@ -95,9 +95,7 @@ def exported_files(predictor: SavedPredictor) -> dict[str, bytes]:
             TOKENIZER: tokenizer.definition.encode(),
             ONNX: portable_graph(predictor, tokenizer),
         }
-    tables = [name for feature in predictor.featurizer.features for name in feature.file_names]
-    if isinstance(tokenizer, PieceTokenizer):
-        tables.append(PIECES_FILE)
+    tables = predictor.featurizer.file_names
     files |= {name: run.read(name, Path.read_bytes) for name in (ONNX, *tables, *task.files())}
     files[TOKENIZER] = _as_json(run.read_document(TOKENIZER))
     if decision := task.decision_graph(takes_similarity=isinstance(tokenizer, PieceTokenizer)):

@@ -15,7 +15,7 @@ from rnn_cli.system.storage import digest
 PACKAGE = Path(__file__).parent.parent
 # These, and all that they import at their top.
 ENTRY_POINTS = (
-    *("export/exported.py", "tasks/*/task.py", "tasks/classification/*_label.py"),
+    *("export/exported.py", "tasks/**/task.py", "tasks/classification/*_label.py"),
     *("encoders/reading.py", "encoders/cache.py", "text/unspaced.py"),
 )
 # The settings' schema needs pydantic. There, its classes only stand in annotations.

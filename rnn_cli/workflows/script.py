@@ -34,6 +34,11 @@ def write_script(
 ) -> None:
     """Write a config as train.py in plain Keras, with its data as rows.jsonl."""
     name, config, splits = load_config_and_data(source, data, overrides, PLAIN_CONFIG)
+    if config.model.decoder == "edits":
+        raise RnnError(
+            "Plain Keras lacks the edit tagger that suits this data. To write an encoder-decoder "
+            "instead, add --config text_to_text.yaml --set model.decoder=attention."
+        )
     rows_preview = preview(name, config, splits)
     formatter = rows_preview.task.formatter
     if not (formatter.templates / TEMPLATE).exists():
