@@ -6,7 +6,7 @@ Imports sit where they are first needed, so that `load` does not pay for those o
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,12 +62,12 @@ class Model(SavedPredictor):
         Example:
             >>> model.evaluate("new-reviews.csv")["accuracy"]
         """
-        from rnn_cli.inference.evaluation import evaluate_run, load_evaluation_set, predict_examples
+        from rnn_cli.inference.evaluation import evaluate_run, load_evaluation_set
 
         if precision is not None:
             require(self.task, HasConfidence, "--precision")
         scored = load_evaluation_set(self.run, data, overrides or {}, precision is not None)
-        decoded = predict_examples(scored.rows, partial(self.predict_decoded, cache=True))
+        decoded = self.predict_decoded(scored.rows.inputs, cache=True)
         return evaluate_run(self, scored, decoded, baseline, precision)
 
     def generate(self, prompt: str = "", **sampling: Any) -> str:

@@ -14,15 +14,6 @@ class RnnError(Exception):
     """A problem that the user can fix. The message says where, what was found and what to do."""
 
 
-class RowError(RnnError):
-    """An error in one row. A caller that knows the row's file and line adds them."""
-
-    def __init__(self, index: int, problem: str) -> None:
-        super().__init__(f"Row {index + 1:,}: {problem}")
-        self.index = index
-        self.problem = problem
-
-
 class Suggestion(NamedTuple):
     """Data settings that may resolve a `DataSettingsError`, and when they apply."""
 

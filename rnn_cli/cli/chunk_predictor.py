@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from rnn_cli.cli.formats import OutputLayout, format_for
 from rnn_cli.data.schema import PAIR, TEXT, Dialect, Schema
-from rnn_cli.errors import RnnError, RowError, command_line, format_list
+from rnn_cli.errors import RnnError, command_line, format_list
 from rnn_cli.inference.input_warnings import InputWarnings
 from rnn_cli.inference.predictor import PredictOptions, SavedPredictor
 from rnn_cli.readers.table import Row, name_key
@@ -30,14 +30,7 @@ class ChunkPredictor:
         """Predict a chunk of rows, and format each prediction as a line of output."""
         rows = list(chunk.rows)
         input_warnings = InputWarnings()
-        try:
-            predictions = self.predictor.predict_inputs(
-                chunk.inputs(), self.options, input_warnings
-            )
-        except RowError as error:
-            row = rows[error.index]
-            where = f"{row.file}, row" if row.file else "Row"
-            raise RnnError(f"{where} {row.number:,}: {error.problem}") from None
+        predictions = self.predictor.predict_inputs(chunk.inputs(), self.options, input_warnings)
         if self.layout.to_label:
             for row, prediction in zip(rows, predictions, strict=True):
                 prediction["row"] = row.number

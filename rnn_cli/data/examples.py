@@ -13,7 +13,7 @@ from rnn_cli.data.identity import row_hashes, text_hashes
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import Dialect, KnownLabels, Schema
 from rnn_cli.data.target import Target
-from rnn_cli.errors import RnnError, RowError
+from rnn_cli.errors import RnnError
 from rnn_cli.system.storage import digest
 
 SomeTarget = TypeVar("SomeTarget", bound=Target)
@@ -141,10 +141,10 @@ class Examples(Generic[SomeTarget]):
         """Return a row's label, in the form that a prediction has."""
         return self.target.get_label(row, self.texts[row])
 
-    def locate_error(self, error: RowError) -> RnnError:
-        """Return the error with the file and row number of the row that it is about."""
-        origin = self.info[error.index].origin
-        return RnnError(f"{origin.file}, row {origin.row:,}: {error.problem}") if origin else error
+    def locate(self, row: int) -> str:
+        """Return where a user finds a row, for a message."""
+        origin = self.info[row].origin
+        return f"{origin.file}, row {origin.row:,}" if origin else f"Row {row + 1:,}"
 
     def find_conflicts(self) -> list[list[int]]:
         """Return the row indices of each text that occurs again with another label."""

@@ -1,7 +1,7 @@
 """Scores a finished run, on its own test set or on new data."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,9 +9,8 @@ from rnn_cli.config.loading import load_config, reading_settings
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.dataset_splits import DatasetSplits
 from rnn_cli.data.examples import Dataset, Examples
-from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.split_groups import with_split_groups
-from rnn_cli.errors import RnnError, RowError
+from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
 from rnn_cli.inference.thresholds import lowest_threshold, selective_scores
 from rnn_cli.readers.advice import read_with_checked_suggestions
@@ -63,13 +62,6 @@ def evaluate_run(
         data = BaselineData(splits, rows, run.config.training, predictor.featurizer)
         metrics |= task.baselines(data)
     return metrics
-
-
-def predict_examples(rows: Examples, predict: Callable[[Inputs], Any]) -> Any:
-    try:
-        return predict(rows.inputs)
-    except RowError as error:
-        raise rows.locate_error(error) from None
 
 
 def load_evaluation_set(

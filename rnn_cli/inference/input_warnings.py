@@ -65,8 +65,16 @@ class InputWarnings:
         self.unread += later.unread
         self.first_unread = later.first_unread | self.first_unread
 
+    def warn_about_skipped(self) -> None:
+        if skipped := self.rows["too long"]:
+            log.warning(
+                "No output for %s over tokenizer.max_length. Split long ones into shorter ones.",
+                pluralize(skipped, "source"),
+            )
+
     def warn_about_cells(self) -> None:
-        """Warn about columns that are always blank, or that have unusable cells."""
+        """Warn about skipped rows, and columns that are always blank or have unusable cells."""
+        self.warn_about_skipped()
         rows = self.rows["all"]
         for key in self.unread | self.blank:
             if self.blank[key] == rows and (rows >= MIN_ROWS or self.unread[key]):

@@ -38,6 +38,10 @@ class MultiTargetOptions(NamedTuple):
         return {name: options.confidence_threshold for name, options in self.by_target.items()}
 
     @property
+    def relative_cost(self) -> float:
+        return sum(options.relative_cost for options in self.by_target.values())
+
+    @property
     def has_threshold(self) -> bool:
         return any(options.has_threshold for options in self.by_target.values())
 
@@ -149,8 +153,6 @@ class MultiTargetPredictor(Generic[One]):
     ) -> list[Prediction]:
         """Predict typed inputs with each run, join the predictions, and then explain them."""
         predictions: list[Prediction] = []
-        for model in self.targets.values():
-            model.task.check_inputs(model.featurizer, own_inputs(model, inputs))
         for chunk in inputs.in_chunks(self.texts_per_chunk):
             by_target = self._predict_apart(chunk, options, input_warnings)
             self.joint.update_predictions(by_target, options.thresholds)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from rnn_cli.inference.evaluation import (
     EvaluationSet,
     evaluate_run,
     load_evaluation_set,
-    predict_examples,
 )
 from rnn_cli.inference.joint import NOT_APPLICABLE
 from rnn_cli.inference.joint_target import joint_examples, predict_jointly
@@ -129,7 +127,7 @@ def predict_targets(
             row_ids = row_ids[applies[row_ids]]
         if not len(rows):
             raise RnnError(f"{name!r} is predicted for none of its rows, so it has no score.")
-        decoded = predict_examples(rows, partial(model.targets[name].predict_decoded, cache=True))
+        decoded = model.targets[name].predict_decoded(rows.inputs, cache=True)
         scored[name] = ScoredTarget(rows, decoded, row_ids, extra_metrics)
     return scored
 

@@ -66,6 +66,10 @@ class PredictOptions(NamedTuple):
         return self.task.formatter
 
     @property
+    def relative_cost(self) -> float:
+        return self.task.relative_cost
+
+    @property
     def has_threshold(self) -> bool:
         return self.confidence_threshold is not None
 
@@ -163,7 +167,6 @@ class Predictor:
         self, inputs: Inputs, options: PredictOptions, input_warnings: InputWarnings
     ) -> list[Prediction]:
         """Predict typed inputs in chunks, and return a dict for each row."""
-        self.task.check_inputs(self.featurizer, inputs)
         predictions: list[Prediction] = []
         for chunk in inputs.in_chunks(self.texts_per_chunk):
             decoded = self._forward_and_decode(options.task, chunk, False, input_warnings)
@@ -229,8 +232,10 @@ class Predictor:
 
     def predict_decoded(self, inputs: Inputs, cache: bool = False) -> Any:
         """Return the task's decoded outputs. With `cache`, slow features are kept on disk."""
-        self.task.check_inputs(self.featurizer, inputs)
-        return self._forward_and_decode(self.task, inputs, cache, InputWarnings())
+        input_warnings = InputWarnings()
+        decoded = self._forward_and_decode(self.task, inputs, cache, input_warnings)
+        input_warnings.warn_about_skipped()
+        return decoded
 
     def warn_about_unusable_cells(self, inputs: Inputs) -> None:
         input_warnings = InputWarnings()
@@ -244,6 +249,7 @@ class Predictor:
         outputs = []
         for chunk in self._encode_in_chunks(inputs, cache):
             outputs.append(task.forward(self._network_for(chunk), chunk))
+            input_warnings.rows["too long"] += task.count_skipped(outputs[-1])
             if isinstance(outputs[-1], RawOutput):
                 input_warnings.count_unknown(chunk.ood_signals)
             if self.ood_thresholds:

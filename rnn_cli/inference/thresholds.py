@@ -79,7 +79,8 @@ def _explain_unreachable(outcomes: ConfidenceOutcomes, precision: float) -> str:
         return f"No confidence gave over {precision:g} on held-out predictions. Lower --precision."
     return (
         f"{len(outcomes.is_correct):,} held-out predictions are too few to be sure of "
-        f"{precision:g}; about {math.ceil(rows):,} are needed. Label more rows, or lower "
+        f"{precision:g}; about {math.ceil(rows):,} are needed. Train again with a larger "
+        "data.validation_split or with training.cross_validate=true, label more rows, or lower "
         "--precision."
     )
 

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.data.schema import TEXT
-from rnn_cli.errors import RnnError, RowError
+from rnn_cli.errors import RnnError
 from rnn_cli.features.columns import TabularFeatures
 from rnn_cli.inference.input_warnings import InputWarnings
 from rnn_cli.inference.multi_target import MultiTargetPredictor
@@ -278,13 +278,11 @@ def create_app(predictor: SavedPredictor | MultiTargetPredictor, **served: Any) 
                 explain, top=body.top, **(requested if has_threshold else served)
             )
             predictions: list[Any] = []
-            for inputs in _chunks(_inputs_of(body, predictor), 0 if explain else SLICE_CHARACTERS):
+            characters = 0 if explain else SLICE_CHARACTERS / options.relative_cost
+            for inputs in _chunks(_inputs_of(body, predictor), characters):
                 if from_thread.run(request.is_disconnected):
                     return Response(status_code=CLIENT_LEFT)
-                try:
-                    predictions += predictor.predict_inputs(inputs, options, InputWarnings())
-                except RowError as error:
-                    raise RowError(len(predictions) + error.index, error.problem) from None
+                predictions += predictor.predict_inputs(inputs, options, InputWarnings())
             return JSONResponse({"predictions": predictions})
 
         return await on_a_worker(run_prediction)
@@ -337,7 +335,7 @@ def _inputs_of(body: PredictRequest, predictor: SavedPredictor | MultiTargetPred
     return Inputs.from_texts(body.texts or [str(row[TEXT]) for row in body.rows])
 
 
-def _chunks(inputs: Inputs, characters: int) -> Iterator[Inputs]:
+def _chunks(inputs: Inputs, characters: float) -> Iterator[Inputs]:
     """Yield chunks of about so many characters, so that work can stop when the client leaves."""
     start = size = 0
     for stop, row in enumerate(inputs.as_written().rows(), 1):
