@@ -25,6 +25,7 @@ class Target(Generic[Label]):
     key: ClassVar[str] = "label"  # in a line of JSON
     has_offsets: ClassVar[bool] = False  # so that it fits only that very form of the text
     repeats_may_differ: ClassVar[bool] = False  # as two people's ratings of one text do
+    has_alternatives: ClassVar[bool] = False  # so that any of a text's labels is right
     numbers_matter: ClassVar[bool] = False  # so that texts with other numbers are no copies
     row_noun: ClassVar[str] = "row"  # what `size` counts
     unit_noun: ClassVar[str] = "text"  # what `overlap_units` gives

@@ -36,7 +36,7 @@ from rnn_cli.readers.reading import read_sources
 from rnn_cli.reporting.comparison import paired_tests, predict_rows
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import Run
-from rnn_cli.tasks.capabilities import SuggestsLabels, require
+from rnn_cli.tasks import task_factory
 from rnn_cli.workflows.configuring import Sources
 from rnn_cli.workflows.request import TrainRequest, reusable_encoder
 from rnn_cli.workflows.request_types import build_request
@@ -53,6 +53,7 @@ def update_request(
     config, old, new = read_update(earlier, sources, overrides)
     check_for_changes([(earlier, old, new)])
     splits = merge_new_rows(old, new, config.data, seen_hashes(earlier.run))
+    config = load_config(config, task_factory(config).settings_for(config, splits))
     return build_request("update", config, splits, reusable_encoder(earlier, config))
 
 
@@ -76,8 +77,9 @@ def read_update(
     may_lack_labels: bool = False,
 ) -> tuple[Config, DatasetSplits, Dataset]:
     """Return the new run's config, the earlier run's splits, and the new rows."""
-    require(earlier.task, SuggestsLabels, "--from")
     run = earlier.run
+    if task_factory(run.config).target.kind == "none":
+        raise RnnError("--from adds labelled rows, so it does not apply to this language model.")
     overrides = {**(overrides or {}), **sources.as_settings()}
     in_memory = sources.in_memory()
     if {"data.test", "data.validation"} & {*overrides} or {"test", "validation"} & {*in_memory}:
@@ -162,6 +164,11 @@ def merge_new_rows(
     after = _apply_corrections(before, given)
     changed = sum(before.get_label(row) != after.get_label(row) for row in range(len(before)))
     added = _apply_corrections(given.where(~np.isin(given.hashes, before.hashes)), given)
+    if given.target.has_alternatives:  # a source's new targets may outnumber its old rows
+        present = set(_labelled_texts(after + added))
+        added += given.where(
+            np.array([pair not in present for pair in _labelled_texts(given)], bool)
+        )
     if new.test:
         unseen = new.test.where(
             ~np.isin(new.test.hashes, np.union1d(seen, (before + added).hashes))

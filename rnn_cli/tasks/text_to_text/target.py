@@ -13,6 +13,7 @@ class TargetTexts(Target[str]):
     kind = "text"
     key = "output"
     repeats_may_differ = True
+    has_alternatives = True
     numbers_matter = True
 
 
