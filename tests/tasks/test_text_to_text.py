@@ -1,18 +1,25 @@
 import json
 import random
 import runpy
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
+import sacrebleu
 from fastapi.testclient import TestClient
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rnn_cli
 from rnn_cli.config.schema import TokenizerConfig
+from rnn_cli.data.examples import Examples
 from rnn_cli.serving.app import create_app
 from rnn_cli.tasks.text_to_text.batches import END, shift_right
 from rnn_cli.tasks.text_to_text.pair_counts import FIRST_HISTORY, JointNgramModel, extend_histories
+from rnn_cli.tasks.text_to_text.scores import text_scores, token_error_rate
 from rnn_cli.tasks.text_to_text.search import Decoder
+from rnn_cli.tasks.text_to_text.target import TargetTexts
 from rnn_cli.tasks.text_to_text.tokens import choose_level, detokenize, tokenize
 from rnn_cli.text.ragged import Ragged
 from rnn_cli.training.progress import Progress
@@ -49,7 +56,8 @@ def test_it_finds_the_task_and_spells_as_the_targets_do(run, cli):
     scores = cli.json("evaluate", "--run", run, "--baseline")
     assert scores["accuracy"] > 0.9
     assert scores["token_error_rate"] < 0.03
-    assert min(scores["bleu"], scores["chrf"]) > 90
+    assert scores["chrf"] > 90
+    assert scores["bleu"] == 0  # as in sacreBLEU, since a single word has no 4-gram
     assert scores["baseline"]["accuracy"] == 0
     (answer,) = cli.json_lines("predict", "--run", run, "--text", "davyn")
     assert list(answer) == ["text", "output", "confidence"]
@@ -75,10 +83,14 @@ def test_an_unseen_token_is_copied_and_every_output_ends(run):
     assert (empty["output"], empty["confidence"]) == ("", 0)
 
 
-def test_what_cannot_be_answered_is_refused(run, cli):
+def test_a_source_that_is_too_long_costs_its_own_row(run, cli):
     Path("words.txt").write_text("bend\n" + "a" * 201 + "\n")
-    refusal = cli("predict", "--run", run, "words.txt", "--json", code=1).stderr
-    assert "2: the source has 201 tokens, and the limit is 200" in refusal
+    result = cli("predict", "--run", run, "words.txt", "--json")
+    assert [json.loads(line)["output"] for line in result.stdout.splitlines()] == ["Bend!", None]
+    assert "No output for 1 source over tokenizer.max_length" in result.stderr
+
+
+def test_explain_is_refused(run, cli):
     assert "does not apply" in cli.error("predict", "--run", run, "--text", "a", "--explain")
 
 
@@ -177,7 +189,7 @@ def test_the_export_the_server_and_the_pages_give_the_same_answer(run, cli, page
     opened(page, run)
     answer_to(page, "davyn")
     assert page.inner_text("#label") == answer["output"]
-    assert "or else copying it, gives 0.0%" in (run / "report.html").read_text("utf-8")
+    assert "Look up, else copy: accuracy 0.0000" in (run / "report.html").read_text("utf-8")
 
 
 def test_inspect_draws_the_attention(run, cli, page, recwarn):
@@ -227,3 +239,75 @@ def test_numbers_are_read_digit_by_digit_and_make_no_near_copies(cli):
     data = toy.write_csv(Path("dates.csv"), sorted(set(rows)))
     found = cli.json("preview", "--data", data, "--set=data.task=text_to_text")
     assert "near-duplicates" not in found["split"]
+
+
+def test_confidence_falls_on_unknown_tokens_which_are_named(run):
+    model = rnn_cli.load(run)
+    plain, wide, foreign, mixed = model.predict(["davyn", "ｄａｖｙｎ", "日本", "dav€yn"])
+    assert (wide["output"], wide["confidence"]) == (plain["output"], plain["confidence"])
+    assert (foreign["unknown"], foreign["confidence"]) == (["日", "本"], 0)
+    assert mixed["confidence"] < 0.5 < plain["confidence"]
+    assert model.featurizer.tokenizer("\u1112\u1161\u11ab") == ["한"]
+
+
+def test_the_scores_do_not_depend_on_the_models_tokens():
+    rows = Examples.from_inputs(
+        ["a", "b"], TargetTexts(["the cat sat on it, 250", "a dog ran off"])
+    )
+    scores = text_scores(rows, ["the cat sat on it 250", "a dog ran off"])
+    assert scores["token_error_rate"] == 1 / 10
+    expected = sacrebleu.corpus_bleu(
+        ["the cat sat on it 250", "a dog ran off"], [rows.target.labels]
+    )
+    assert scores["bleu"] == expected.score
+
+
+@given(st.text("abc", max_size=9), st.text("abc", min_size=1, max_size=9))
+def test_the_token_error_rate_counts_the_fewest_edits(output, target):
+    @cache
+    def distance(a, b):
+        if not (a and b):
+            return len(a + b)
+        replaced = distance(a[1:], b[1:]) + (a[0] != b[0])
+        return min(replaced, distance(a[1:], b) + 1, distance(a, b[1:]) + 1)
+
+    rows = Examples.from_inputs(["source"], TargetTexts([target]))
+    assert token_error_rate(rows, [output]) == distance(output, target) / len(target)
+
+
+def test_the_baseline_never_scores_its_own_rows(pairs):
+    settings = {"training.epochs": 1, "training.cross_validate": True, "data.test_split": 0}
+    result = rnn_cli.train(data=pairs, overrides=SMALL | settings, out="run")
+    assert (result["cross_validated"], result["baseline"]["accuracy"]) == (True, 0)
+
+
+def test_known_targets_are_pointed_out_and_long_rows_are_handled(cli):
+    rng = random.Random(0)
+    targets = [target for _, target in spellings(60)] * 7
+    rows = [("".join(rng.sample("abdefghnvy", 6)), target) for target in targets]
+    toy.write_csv(Path("a.csv"), [*rows, ("ab" * 150, "Ab")], ("source", "target"))
+    printed = cli("train", "--data=a.csv", "--set=training.epochs=1", "--set=model.units=8").stdout
+    assert "Most test targets also occur in training" in printed
+    toy.write_csv(Path("b.csv"), [("ab", "a b " * 400)], ("source", "target"))
+    refusal = cli.error("train", "--data=a.csv", "--validation=b.csv")
+    assert "b.csv, row 2: the target has over 600 tokens" in refusal
+
+
+def test_a_wide_search_is_served_in_small_slices(run, monkeypatch):
+    """The server looks between slices whether its client has left."""
+    model = rnn_cli.load(run)
+    sizes = []
+    monkeypatch.setattr(model, "predict_inputs", lambda inputs, *_: sizes.append(len(inputs)) or [])
+    TestClient(create_app(model)).post("/predict", json={"texts": ["davyn" * 20] * 100, "top": 50})
+    assert (sum(sizes), max(sizes)) == (100, 8)
+
+
+def test_the_page_names_the_confidence_and_says_when_it_is_not_sure(run, page):
+    opened(page, run)
+    assert "The confidence is" in answer_to(page, "davyn")
+    assert page.locator("#label").inner_text() == "Dauien!"
+    assert page.locator(".bar.chosen span").all_inner_texts() == ["Dauien!"]
+    assert "New to the model: 日 本" in answer_to(page, "日本")
+    assert page.locator("#label").inner_text().startswith("Not sure")
+    assert "too long" in answer_to(page, "a" * 300)
+    assert page.errors == []
