@@ -123,6 +123,7 @@ def test_a_bundled_config_is_clean_and_survives_printing(name):
         "tagging.yaml": {"data.task": "tagging"},
         "language_model.yaml": {"data.source": __file__},
         "text_to_text.yaml": {"data.source": __file__},
+        "text_edits.yaml": {"data.source": __file__},
     }
     config = load_config(name, needed.get(name, {}))
     assert list(settings_without_effect(config)) == []

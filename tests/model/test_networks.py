@@ -104,6 +104,7 @@ def test_the_tests_above_know_every_key_that_shapes_a_network():
         *("dense", "gate_start"),  # in test_tables.py and test_inspection.py
         *("linear", "encoder", "in_8_bits"),  # in test_linear.py and test_distill.py
         *("letter_case", "pairs", "encoder_layers"),  # in test_tagging.py and test_families.py
+        "decoder",  # in test_text_edits.py
     }
 
 
