@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from rnn_cli.data.inputs import Cell, Inputs
-from rnn_cli.data.schema import TEXT, Column, Dialect, Schema
+from rnn_cli.data.schema import PAIR, TEXT, Column, Dialect, Schema
 from rnn_cli.errors import RnnError, format_list
 from rnn_cli.readers.dates import parse_date
 from rnn_cli.readers.numbers import parse_amount
@@ -85,10 +85,7 @@ def match_input_columns(
     matched = list(texts)
     missing = [] if texts else schema.names("text") or [TEXT]
     for column in schema.with_role("pair", "input"):
-        spellings = (column.key, column.name)
-        exact = [spelling for spelling in spellings if spelling in free]
-        alike = filter(None, (column_called(free, spelling) for spelling in spellings))
-        if name := next(iter(exact or alike), None):
+        if name := _find_column(column, schema, free, texts):
             matched.append(column._replace(name=name))
         else:
             missing.append(column.name)
@@ -98,6 +95,20 @@ def match_input_columns(
             f"{format_list(names, 20)}."
         )
     return replace(schema, columns=tuple(matched))
+
+
+def _find_column(
+    column: Column, schema: Schema, names: Sequence[str], texts: Sequence[Column]
+) -> str | None:
+    """Find a pair or input column by its stored name, or by the key that a row of JSON gives it."""
+    if column.role == "input":  # a prediction has its own "confidence" beside "input_confidence"
+        exact = [name for name in (column.key, column.name) if name in names]
+        alike = (column_called(names, name) for name in (column.key, column.name))
+        return next(filter(None, exact or alike), None)
+    is_another_column = column_called([each.name for each in schema.columns], PAIR) is not None
+    has_only_keys = {*names, *(each.name for each in texts)} <= {*schema.input_keys}
+    by_key = column_called(names, PAIR) if has_only_keys or not is_another_column else None
+    return column_called(names, column.name) or by_key
 
 
 def parse_keyed_rows(rows: Sequence[Mapping[str, Any]], dialect: Dialect, schema: Schema) -> Inputs:

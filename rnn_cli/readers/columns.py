@@ -253,7 +253,12 @@ def locate_inputs(sample: Table, schema: Schema, settings: DataConfig) -> Schema
     if text_columns and not texts and _is_another_column(sample, text_columns[0].name, schema):
         text_columns = []
 
+    if not texts:
+        _check_text_columns(sample, schema, text_columns)
+
     usual_pair = names.named_pair(sample.columns) if has_pair else None
+    if usual_pair and usual_pair[1] in schema.names("input", "group", "time", "unused"):
+        usual_pair = None
     pair = requested_columns(sample, settings.pair_column, "pair") if has_pair else []
     if usual_pair and not column_called(sample.columns, schema.names("pair")[0]):
         text_columns = text_columns or [text_column(sample, usual_pair[0])]
@@ -274,10 +279,28 @@ def locate_inputs(sample: Table, schema: Schema, settings: DataConfig) -> Schema
         text_columns = (
             [text_column(sample, guess_text_column(sample, candidates))] if candidates else []
         )
-        if text_columns and schema.names("text")[1:]:
-            expected = format_list(schema.names("text"))
-            log.warning("%s lacks some of %s, which the model reads.", sample.name, expected)
     return match_input_columns(sample.name, schema, sample.columns, text_columns)
+
+
+def _check_text_columns(sample: Table, schema: Schema, found: list[Column]) -> None:
+    """Raise if a table lacks some of the columns that a run joins into its text."""
+    expected = schema.names("text")
+    missing = [name for name in expected if not column_called(sample.columns, name)]
+    if not (expected[1:] and missing) or sample.is_made_up:
+        return
+    # The files that rnn writes have the joined text under "text".
+    is_joined = len(missing) == len(expected) or "part" in sample.columns
+    if found and (is_joined or names.is_written_by_rnn(sample.columns)):
+        return
+    raise DataSettingsError(
+        f"{sample.name} lacks {format_list(missing)}, which the model reads as part of the text. "
+        f"It has {format_list(sample.columns, MAX_LISTED)}.",
+        [
+            Suggestion(f"If {shorten(name)!r} is the whole text", {"text": name})
+            for name in _likely_texts(sample, sample.columns)
+        ],
+        "Add the column. Its cells may be blank.",
+    )
 
 
 def _is_another_column(sample: Table, name: str, schema: Schema) -> bool:
@@ -338,8 +361,12 @@ def _ambiguous_label_error(sample: Table, columns: list[str]) -> DataSettingsErr
 
 
 def _column_suggestions(sample: Table, key: str, columns: list[str]) -> list[Suggestion]:
-    """Suggest each column for a setting. Of many, take the first and last, as likeliest."""
-    tried = columns if len(columns) <= MAX_TRIED else [columns[-1], columns[0]]
+    """Suggest each column for a setting. Of many, take those named as labels, and the outermost."""
+    tried = columns
+    if len(columns) > MAX_TRIED:
+        usual = (*names.LABEL_NAMES, *names.SCORE_NAMES)
+        named = [name for name in columns if name_key(name) in usual]
+        tried = list(dict.fromkeys([*named, columns[-1], columns[0]]))[:MAX_TRIED]
     return [Suggestion(f"For {shorten(name)!r}", {key: name}) for name in tried]
 
 
