@@ -157,9 +157,9 @@ def _is_text_called_a_workbook(path: Path) -> bool:
 
 def _tagged_format(opening: list[str], suffix: str, labelled: bool) -> str | None:
     """Detect a format of tagged texts (CoNLL, Rasa, word/tag) from the first lines, or None."""
-    if suffix in CONLL_SUFFIXES:
-        return "conll"
     filled = [line for line in opening if line.strip()]
+    if suffix in CONLL_SUFFIXES:
+        return "tagged_words" if lines.has_tagged_words(filled) else "conll"
     if suffix in (".json", ".jsonl", ".ndjson") or _is_lexicon(opening, filled):
         return None
     if rasa.is_rasa(opening):

@@ -13,9 +13,9 @@ FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _LEADING_LABELS = re.compile(r"""\s*(?:"?__label__[^\s,;"]+"?[ \t]*[,;]?[ \t]*)++""")
 _OTHER_MARK = re.compile(r"__\w+__")
 # People's Daily brackets the words of a long name, as in [中央/n 电台/n]nt, and numbers each line.
-_TAGGED_WORD = re.compile(
-    r"(?:\[(?=[^/]))?(.+)[/|]([A-Za-z][\w$-]{0,20}|[^\w\s]{1,2})(?:\]\w+)?", re.A
-)
+# The Brown corpus has tags such as dod*, ppss+md and .-hl.
+_TAG = r"[A-Za-z][\w$*+-]{0,20}|[^\w\s]{1,2}(?:-[A-Za-z]{2})*"
+_TAGGED_WORD = re.compile(rf"(?:\[(?=[^/]))?(.+)[/|]({_TAG})(?:\]\w+)?", re.A)
 _LINE_NUMBER = re.compile(r"^\d{8}-\d\d-\d{3}-\d{3}/m")
 _PREFIX = re.compile(r"\w{1,12}[:：]")
 MIN_LEXICON_LINES = 20

@@ -31,7 +31,7 @@ TARGET_NAMES = (
     *("headline", "headlines", "highlights", "translation", "corrected", "correct", "normalized"),
     *("after", "trg", "targettext", "outputtext", "译文", "输出", "答案", "答", "摘要"),
 )
-TOKEN_NAMES = ("tokens", "words", "token", "chars")
+TOKEN_NAMES = ("tokens", "words", "token", "chars", "tokenizedtext")
 _NUMBERED = ("text", "sentence", "sent", "question", "query", "string", "文本", "句子", "问题")
 PAIR_NAMES = (
     *((stem + first, stem + second) for stem in _NUMBERED for first, second in ("12", "ab")),

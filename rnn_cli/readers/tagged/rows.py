@@ -20,6 +20,7 @@ from rnn_cli.readers.table import (
     Unusable,
     cell_text,
     evenly_spaced,
+    is_list_of_strings,
     name_key,
     parse_printed,
 )
@@ -82,8 +83,10 @@ def tagged_columns(table: Table, spans: SpanColumns, reading: ReadContext) -> li
     if not table.is_made_up:
         also = f", intents from {intents[0]!r}" if intents else ""
         log.info("%s: texts from %r, spans from %r%s.", table.name, text, spans.spans, also)
+    cells = map(parse_printed, filter(None, evenly_spaced(table.cells(text))))
+    has_tokens = text == spans.tokens or all(map(is_list_of_strings, cells))
     return [
-        Column(text, "text", "tokens" if text == spans.tokens else "text"),
+        Column(text, "text", "tokens" if has_tokens else "text"),
         Column(spans.spans, "label", "spans"),
         *(Column(name, "intent", "class") for name in intents),
     ]
@@ -95,7 +98,10 @@ def parse_tagged_rows(
     """Return the texts, each row's (spans, intent) or why it is `Unusable`, and `data.offsets`."""
     settings = reading.settings
     rows = list(table.rows)
-    parsed = _parse_rows(table, rows, schema.names("text")[0], columns)
+    (text,) = schema.with_role("text")
+    if text.kind == "tokens":
+        columns = replace(columns, tokens=text.name)
+    parsed = _parse_rows(table, rows, text.name, columns)
     with_offsets = [each for each in parsed if isinstance(each, WrittenRow)]
     earlier = reading.dialect.offsets if reading.dialect else None
     convention = settings.offsets or infer_offset_convention(table.name, with_offsets, earlier)
