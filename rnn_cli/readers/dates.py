@@ -2,10 +2,9 @@
 
 import re
 import unicodedata
-import warnings
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from rnn_cli.readers.table import cell_text
@@ -18,7 +17,8 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NUMBERS = re.compile(r"(?<![\d:])(\d{1,4})([./-]) ?(\d{4}|\d\d?)(?:\2 ?(\d{4}|\d\d?))?(?![\d:])")
 _CHINESE = re.compile(r"(\d{4}|\d\d) ?年 ?(\d\d?) ?月(?: ?(\d\d?) ?[日号]?)?")
 _CHINESE_HALF_DAY = re.compile(r"(上午|下午) ?([\d:]+)")
-_MONTH_AND_YEAR = re.compile(rf"({_MONTH})[-/](\d\d)", re.IGNORECASE)  # as Excel shows a month
+# As Excel shows a month.
+_MONTH_AND_YEAR = re.compile(rf"({_MONTH})(?:[-/]|\.? ['’]?)(\d\d)", re.IGNORECASE)
 _NUMBER_AND_MONTH = re.compile(rf"(\d\d)[-/]({_MONTH})", re.IGNORECASE)
 
 
@@ -84,12 +84,23 @@ def _year(digits: str) -> str:
     return f"19{digits}" if int(digits) >= FIRST_SHORT_YEAR else f"20{digits}"
 
 
-def _parse_with_dateutil(text: str) -> datetime | None:
+@cache
+def _parser() -> Any:
+    """Return a dateutil parser whose two-digit years do not depend on today."""
     from dateutil import parser
 
-    # It warns of a zone's name that it does not know.
-    with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
-        return _with_zone(parser.parse(text, default=MISSING_PARTS))
+    class FixedCentury(parser.parserinfo):
+        def convertyear(self, year: int, century_specified: bool = False) -> int:
+            return year if century_specified or year > 99 else int(_year(f"{year:02}"))
+
+    return parser.parser(FixedCentury())
+
+
+def _parse_with_dateutil(text: str) -> datetime | None:
+    # A zone's name is ignored: CST is in both China and America, and dateutil asks the machine.
+    with suppress(ValueError, OverflowError):
+        parsed = _parser().parse(text, default=MISSING_PARTS, tzinfos=lambda _, offset: offset)
+        return _with_zone(parsed)
     return None
 
 

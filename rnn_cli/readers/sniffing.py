@@ -244,9 +244,10 @@ def _date_orders(
 
 def _refuse_days_without_a_year(parses: ColumnParses) -> None:
     """Raise if cells such as Jan-21 look more like days of a month than like months of a year."""
-    short = (re.fullmatch(r"\w+[-/](\d\d)", cell) for cell in parses.by_cell)
+    short = (re.fullmatch(r"\w+(?:[-/]|\.? )(\d\d?)", cell) for cell in parses.by_cell)
     numbers = {match[1] for match in short if match and not match[0][:4].isdecimal()}
-    if len(numbers) > MAX_YEARS and max(numbers) <= "31":
+    has_both_widths = len(set(map(len, numbers))) > 1
+    if has_both_widths or (len(numbers) > MAX_YEARS and max(map(int, numbers)) <= 31):
         raise RnnError(
             f"{parses.source}: {cell_text(next(iter(parses.by_cell)))!r} may be a month of some "
             "year, or a day. Write the dates as in 2025-03-31."
