@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,9 @@ def _plain_values(column: Any) -> list[Any]:
     if types.is_dictionary(column.type):
         column = column.dictionary_decode()
     kind = column.type
-    if types.is_decimal(kind) or types.is_float32(kind):  # so that 0.1 is not 0.10000000149
+    if types.is_decimal(kind):
+        return [value if value is None else _exact(value) for value in column.to_pylist()]
+    if types.is_float32(kind):  # so that 0.1 is not 0.10000000149
         column = column.cast(pa.string()).cast(pa.float64())
     elif getattr(kind, "unit", None) == "ns":  # which Python's own types cannot hold
         in_microseconds = pa.time64("us") if types.is_time(kind) else pa.duration("us")
@@ -109,6 +112,13 @@ def _plain_values(column: Any) -> list[Any]:
         column = column.cast(in_microseconds, safe=False)
     values = column.to_pylist(maps_as_pydicts="lossy")
     return list(map(decode_bytes, values)) if "binary" in str(kind) else values
+
+
+def _exact(value: Decimal) -> float | int | str:
+    """Convert a decimal without rounding it, since a long one may be an id."""
+    if value.as_tuple().exponent == 0:
+        return int(value)
+    return float(value) if Decimal(repr(float(value))) == value else str(value)
 
 
 def _class_names(feature: Any) -> list[str] | None:

@@ -27,7 +27,7 @@ ENOUGH_CELLS = 5_000  # to tell an encoding by
 WIDE_ENCODINGS = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 SPREADSHEET_ENCODINGS = (
     *("gb18030", "big5hkscs", "cp932", "cp949", "cp874", "mac_roman"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258"),
 )
 
 
