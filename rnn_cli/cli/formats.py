@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import click
 
-from rnn_cli.cli.output import MakeLine, Number, line_formatter
+from rnn_cli.cli.output import MakeLine, line_formatter
 from rnn_cli.cli.terminal import json_line, printable
+from rnn_cli.cli.workbook import Number
 from rnn_cli.data.schema import PAIR, TEXT, Schema
 from rnn_cli.errors import RnnError, shorten
 from rnn_cli.inference.explanation import weighted_segments

@@ -2,16 +2,15 @@
 
 import csv
 import os
-import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from rnn_cli.cli.interruption import unwind_on_sigterm
+from rnn_cli.cli.workbook import open_sheet
 from rnn_cli.data.identity import escape_formula
 from rnn_cli.errors import RnnError
 from rnn_cli.readers.table import cell_text
@@ -23,15 +22,8 @@ from rnn_cli.system.storage import atomic, cache_dir, file_digest
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOK = ".xlsx"
-MAX_SHEET_ROWS = 1_048_576
-MAX_SHEET_CELL_LENGTH = 32_767
-_EXACT = re.compile(r"-?\d{1,15}(\.\d+)?")  # Excel would round a longer id
 
 MakeLine = Callable[[list[Any]], Any]
-
-
-class Number(str):
-    """As it is written. A workbook stores it as a number, if it is one."""
 
 
 def line_formatter(out: Path, as_json: bool = False) -> MakeLine | None:
@@ -114,7 +106,7 @@ def open_output(out: Path) -> Iterator[Any]:
         stack.enter_context(unwind_on_sigterm())
         path = out if _is_stream(out) else stack.enter_context(atomic(out.resolve()))
         if out.suffix.lower() == WORKBOOK:
-            file: Any = stack.enter_context(_open_sheet(path))
+            file: Any = stack.enter_context(open_sheet(path))
         else:
             file = stack.enter_context(path.open("a", -1, encoding, "backslashreplace", newline=""))
         if path != out and out.exists():
@@ -126,48 +118,6 @@ def open_output(out: Path) -> Iterator[Any]:
             receipt = _receipt(out)
             receipt.parent.mkdir(parents=True, exist_ok=True)
             receipt.touch()
-
-
-class _Sheet:
-    """A text is stored as a string, so that it never becomes a formula or a link."""
-
-    def __init__(self, sheet: Any) -> None:
-        self.sheet = sheet
-        self.rows = 0
-
-    def writelines(self, lines: Iterable[list[Any]]) -> None:
-        """Append rows to the worksheet, as numbers or as plain strings."""
-        for cells in lines:
-            texts = [cell_text(cell).encode(errors="backslashreplace").decode() for cell in cells]
-            if self.rows == MAX_SHEET_ROWS or max(map(len, texts)) > MAX_SHEET_CELL_LENGTH:
-                raise RnnError(
-                    f"Row {self.rows + 1:,} does not fit: a sheet holds {MAX_SHEET_ROWS:,} rows, "
-                    f"and a cell {MAX_SHEET_CELL_LENGTH:,} characters. Write a .csv file instead."
-                )
-            for column, (cell, text) in enumerate(zip(cells, texts, strict=True)):
-                if (isinstance(cell, Number) or type(cell) in (int, float)) and _EXACT.fullmatch(
-                    text
-                ):
-                    self.sheet.write_number(self.rows, column, float(text))
-                elif text:
-                    self.sheet.write_string(self.rows, column, text)
-            self.rows += 1
-
-    def flush(self) -> None:
-        return
-
-
-@contextmanager
-def _open_sheet(path: Path) -> Iterator[_Sheet]:
-    """Open a one-sheet workbook for streaming rows into."""
-    import xlsxwriter
-
-    with tempfile.TemporaryDirectory() as folder, path.open("wb") as file:
-        workbook = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder})
-        sheet = workbook.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        yield _Sheet(sheet)
-        workbook.close()
 
 
 def _is_stream(out: Path) -> bool:
