@@ -76,24 +76,26 @@ def audit(
 
 def _write_suspects(result: "Audit", out: Path) -> None:
     """Write the suspect rows to a table or a JSON Lines file."""
-    from rnn_cli.cli.output import Number, line_formatter, open_output
+    from rnn_cli.cli.output import line_formatter, open_output
+    from rnn_cli.cli.workbook import Number
 
     suspects = result.findings["suspects"]
     columns = [*COLUMNS, "file"] if result.findings["files"][1:] else list(COLUMNS)
-    columns += [key for key in (suspects or [{}])[0] if key not in (*COLUMNS, "file")]
+    keys = dict.fromkeys(key for suspect in suspects for key in suspect)
+    columns += [key for key in keys if key not in (*COLUMNS, "file")]
     with open_output(out) as file:
         if not (make_line := line_formatter(out)):
             file.writelines(json_line(suspect) + "\n" for suspect in suspects)
             return
         file.writelines([make_line(columns)])
         for suspect in suspects:
-            cells: dict[str, Any] = _cells(result, suspect)
+            cells = _cells(result, suspect)
             cells |= {key: Number(cells[key]) for key in ("row", "score")}
-            file.writelines([make_line([cells[key] for key in columns])])
+            file.writelines([make_line([cells.get(key) for key in columns])])
 
 
-def _cells(result: "Audit", suspect: dict[str, Any]) -> dict[str, str]:
-    cells = {key: str(value) for key, value in suspect.items()}
+def _cells(result: "Audit", suspect: dict[str, Any]) -> dict[str, Any]:
+    cells = dict(suspect)
     for key in ("label", "suggested"):
         cells[key] = result.task.formatter.label_cell(suspect["text"], suspect[key])
     return cells | {"score": f"{suspect['score']:.4f}"}

@@ -1,7 +1,7 @@
 """Labelled rows, as a source gave them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -35,6 +35,7 @@ class RowInfo(NamedTuple):
     split: str | None = None  # if its file marks it as train, validation or test
     split_group: int | None = None  # as `with_split_groups` finds it
     fold: int | None = None  # for the evidence, where it must share one with other rows
+    other_cells: Mapping[str, Any] | None = None  # that no model reads, for `rnn audit` to show
     soft_label: Any = None  # a teacher's prediction, trained on in place of the label
 
 

@@ -84,7 +84,7 @@ def _marks_splits(table: Table, column: str, is_strict: bool) -> bool:
 
 
 def with_row_info(rows: Examples, table: Table, dialect: Dialect, schema: Schema) -> Examples:
-    """Attach each row's groups, time and split from the table, which has the same rows."""
+    """Attach each row's groups, time, split and unused cells, from a table of the same rows."""
     if groups := [_ids(table, name) for name in schema.names("group")]:
         rows = rows.with_info("groups", zip(*groups, strict=True))
     for column in schema.with_role("time"):
@@ -92,6 +92,9 @@ def with_row_info(rows: Examples, table: Table, dialect: Dialect, schema: Schema
     for name in schema.names("part"):
         marks = (cell_text(cell).strip().casefold() for cell in table.cells(name))
         rows = rows.with_info("split", map(SPLIT_NAMES.get, marks))
+    if others := schema.names("group", "time", "unused"):
+        cells = ({name: row.cells.get(name) for name in others} for row in table.rows)
+        rows = rows.with_info("other_cells", cells)
     return rows
 
 

@@ -11,9 +11,11 @@ import numpy as np
 from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.data.examples import Origin
 from rnn_cli.data.provenance import TEST
+from rnn_cli.data.schema import PAIR
 from rnn_cli.data.splitting import split_dataset
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.readers.table import column_called, is_missing
 from rnn_cli.runs.folder import find_run
 from rnn_cli.runs.stored_rows import STORED_ROWS
 from rnn_cli.tasks.base import HeldOutOutputs, Task
@@ -101,8 +103,9 @@ def audit_labels(request: TrainRequest, progress: Progress) -> Audit:
     error_scores = task.label_error_scores(calibration.rows, calibration.decoded)
     suggested = task.to_examples(calibration.rows.inputs, calibration.decoded)
     inputs = list(calibration.rows.inputs.as_written().rows())
-    suspects = [
-        {
+    suspects = []
+    for row in np.argsort(-error_scores, kind="stable")[: np.count_nonzero(error_scores)]:
+        suspect = {
             **inputs[row],
             "row": held_out_origins[row].row,
             "label": calibration.rows.get_label(row),
@@ -110,8 +113,7 @@ def audit_labels(request: TrainRequest, progress: Progress) -> Audit:
             "score": float(error_scores[row]),
             "file": held_out_origins[row].file,
         }
-        for row in np.argsort(-error_scores, kind="stable")[: np.count_nonzero(error_scores)]
-    ]
+        suspects.append(_with_cells(suspect, calibration.rows.info[row].other_cells or {}))
     conflicts = [
         {
             "text": rows.texts[copies[0]],
@@ -142,3 +144,13 @@ def audit_labels(request: TrainRequest, progress: Progress) -> Audit:
         "files": list(dict.fromkeys(origin.file for origin in origins)),
     }
     return Audit(task, findings)
+
+
+def _with_cells(suspect: dict[str, Any], cells: Mapping[str, Any]) -> dict[str, Any]:
+    """Add a row's other cells, with a prefix on any name that is taken."""
+    suspect = dict(suspect)
+    for name, cell in cells.items():
+        while column_called(list(suspect), name) or name == PAIR:
+            name = f"input_{name}"
+        suspect[name] = None if is_missing(cell) else cell
+    return suspect
