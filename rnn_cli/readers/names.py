@@ -42,7 +42,7 @@ ID_NAME = re.compile(r"(?i:\b|_)(?i:id|idx|no|number|key|index|uuid|ref)$|[a-z]I
 
 _BOOKKEEPING = re.compile(
     r"(annotation|annotator|user|task|row|unique)?id|idx|index|annotator|leadtime|unnamed:0"
-    r"|(crea|upda)tedat|(new)*(row|probability|confidence|unsure|predicted\w*)"
+    r"|(crea|upda)tedat|(new)*(row|file|probability|confidence|unsure|predicted\w*)"
 )
 # Who or what a text comes from, or is about.
 _SOURCES = re.compile(
