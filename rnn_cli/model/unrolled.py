@@ -30,7 +30,7 @@ class CellTrace(NamedTuple):
     gates: dict[str, np.ndarray]
     state: np.ndarray
     memory: np.ndarray | None
-    gradient: np.ndarray  # (steps,): the norm of the prediction's, by that step's state and memory
+    gradient: np.ndarray  # (steps,): its norm, with respect to an LSTM's memory or else the state
 
 
 class Trace(NamedTuple):
@@ -72,7 +72,8 @@ class UnrolledNetwork:
                 x = self._apply_layer(layer, x, passes, tape)
             by_network = self.head_scores(x)
             score = tf.reduce_sum(by_network * weights.astype(np.float32))
-        gradients = tape.gradient(score, [each.probes for each in passes])
+        probes = [each.probes for each in passes]
+        gradients = tape.gradient(score, probes, unconnected_gradients="zero")
         linear = sum((member(batch).numpy()[0] for member in self._linear), np.zeros(weights.shape))
         size = getattr(self._embedding, "words", self._embedding).output_dim
         return Trace(
@@ -133,9 +134,11 @@ def _cell_trace(recorded: _Pass, gradients: list[tf.Tensor]) -> CellTrace:
     order = slice(None, None, -1 if recorded.rnn.go_backwards else 1)
     state, *memory = (each.numpy() for each in recorded.states)
     gates = _gates(recorded.rnn, recorded.inputs.numpy(), np.pad(state, [(1, 0), (0, 0)])[:-1])
-    by_unit = np.hstack(
-        [tf.convert_to_tensor(each).numpy() for each in gradients if each is not None]
-    )
+    by_unit, *by_memory = (tf.convert_to_tensor(each).numpy().astype(float) for each in gradients)
+    if memory:
+        # The memory also acts through this step's state, h = o tanh(c). Without that path, the
+        # last step's gradient would be the state's and every other one mostly the memory's.
+        by_unit = by_memory[0] + by_unit * gates["output"] * (1 - np.tanh(memory[0]) ** 2)
     return CellTrace(
         cell=cell_name(recorded.rnn),
         layer=recorded.layer,
@@ -143,7 +146,7 @@ def _cell_trace(recorded: _Pass, gradients: list[tf.Tensor]) -> CellTrace:
         gates={name: values[order] for name, values in gates.items()},
         state=state[order],
         memory=memory[0][order] if memory else None,
-        gradient=np.linalg.norm(by_unit.astype(float), axis=1)[order],
+        gradient=np.linalg.norm(by_unit, axis=1)[order],
     )
 
 

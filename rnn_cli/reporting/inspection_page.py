@@ -1,6 +1,7 @@
 """The page of `rnn inspect`. Its charts are SVG; a script paints the heat maps."""
 
 import base64
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ Inspected = dict[str, Any]  # as `Model.inspect` gives it
 Box = tuple[float, float, float, float]  # left, right, top and bottom
 
 ALIKE = 2  # gradients within this factor
+VANISHED = 100  # a gradient that has shrunk by this factor
+RESTART = "¶"
 VISIBLE = str.maketrans({" ": "␣", "\u3000": "␣", "\n": "⏎", "\r": "␍", "\t": "⇥"})
 MAP_WIDTH = 340
 MAP_HEIGHT = 280
@@ -93,7 +96,10 @@ def visible(token: str) -> str:
 
 def token_labels(run: Inspected) -> list[str]:
     pairs = zip(run["tokens"], run["unknown"], strict=True)
-    return [visible(token) + "(?)" * is_unknown for token, is_unknown in pairs]
+    labels = [visible(token) + "(?)" * is_unknown for token, is_unknown in pairs]
+    for index in run["restarts"]:
+        labels[index - 1] += RESTART
+    return labels
 
 
 def step_labels(run: Inspected) -> list[str]:
@@ -107,7 +113,7 @@ def _joined(run: Inspected, labels: list[str]) -> str:
 
 
 def reading_notes(run: Inspected) -> Iterator[str]:
-    """Yield notes on how much of the text was truncated, and how many tokens are unknown."""
+    """Yield notes on what was truncated, what is unknown, and where a tagger starts again."""
     if cut := run["cut_tokens"]:
         yield (
             f"The {run['cut_from']} of the text was cut: the model read {len(run['tokens']):,} of "
@@ -115,10 +121,15 @@ def reading_notes(run: Inspected) -> Iterator[str]:
         )
     if unknown := sum(run["unknown"]):
         yield f"(?) marks the {pluralize(unknown, 'token')} that the vocabulary lacks (id 1)."
+    if run["restarts"]:
+        yield (
+            f"{RESTART} marks the end of a line, a sentence or a window. The tagger reads each "
+            "separately, so the gradient is 0 in the others."
+        )
 
 
 def describe_gradient(run: Inspected, layer: dict[str, Any]) -> str:
-    """Say how much the gradient shrinks between the first and the last step that it reaches."""
+    """Say how much the gradient shrinks over the steps that it reaches, and if it vanishes."""
     gradient = layer["gradient"]
     reached = np.flatnonzero(gradient).tolist()
     where = f" in layer {layer['layer']}, {layer['direction']}," if run["layers"][1:] else ""
@@ -133,12 +144,18 @@ def describe_gradient(run: Inspected, layer: dict[str, Any]) -> str:
     ratio = gradient[near] / gradient[far]
     factor = float(f"{max(ratio, 1 / ratio):.2g}")
     times = f"{factor:,.0f}" if factor < 1e7 else f"{factor:.0e}"
-    subject = f"The gradient{where} is"
     if ratio >= ALIKE:
-        return f"{subject} {times} times smaller at {at_far} than at {at_near}."
-    if ratio > 1 / ALIKE:
-        return f"{subject} about as large at {at_far} as at {at_near}, so it does not vanish."
-    return f"{subject} {times} times larger at {at_far} than at {at_near}, so it does not vanish."
+        size = f"{times} times smaller at {at_far} than at {at_near}"
+    elif ratio > 1 / ALIKE:
+        size = f"about as large at {at_far} as at {at_near}"
+    else:
+        size = f"{times} times larger at {at_far} than at {at_near}"
+    if ratio >= VANISHED:
+        return f"The gradient{where} is {size}, so it vanishes."
+    verdict = "so it shrinks, but has not vanished" if ratio >= ALIKE else "so it does not vanish"
+    if far not in ends:
+        verdict += f" between them. Beyond {at_far} it is 0"
+    return f"The gradient{where} is {size}, {verdict}."
 
 
 def _heat_map_groups(run: Inspected) -> list[dict[str, Any]]:
@@ -179,7 +196,9 @@ def _gradient_chart(runs: Sequence[Inspected]) -> Chart:
             lines[name] = list(zip((steps - steps[:1]).tolist(), exponents.tolist(), strict=True))
     points = [(0, 0.0), *(point for line in lines.values() for point in line)]
     x = Axis.covering("steps back from the prediction", [step for step, _ in points], ",.0f", 1)
-    y = Axis.covering("fraction that is left", [exponent for _, exponent in points], ".0e", 1)
+    # The axis reaches a vanished gradient, so that a small fall looks small.
+    span = [-math.log10(VANISHED), *(exponent for _, exponent in points)]
+    y = Axis.covering("fraction that is left", span, ".0e", 1)
     return Chart("The gradient on its way back", x, replace(y, is_logarithmic=True), lines)
 
 

@@ -71,6 +71,7 @@ def inspect_text(model: SavedPredictor, keras_model: Any, row: Inputs) -> dict[s
         - len(tokens),
         "cut_from": CUT_PARTS[model.featurizer.settings.truncating],
         "vectors": joined([trace.vectors for trace in traces]),
+        "restarts": _restarts(inputs),
         "step_tokens": _receptive_fields(model.run.config.model, len(tokens)),
         "layers": [_layer_json(by_window, joined) for by_window in cells],
         "gradient_of": title,
@@ -94,6 +95,14 @@ def _layer_json(by_window: Sequence["CellTrace"], joined: Any) -> dict[str, Any]
         "memory": None if first.memory is None else joined([each.memory for each in by_window]),
         "gradient": joined([each.gradient for each in by_window]),
     }
+
+
+def _restarts(inputs: ModelInputs) -> list[int]:
+    """Return the tokens at which a tagger starts on another line, sentence or window."""
+    if not inputs.windows:
+        return []
+    window_of_token = inputs.windows.positions.row_ids[inputs.windows.output_mask]
+    return (np.flatnonzero(np.diff(window_of_token)) + 1).tolist()
 
 
 def _receptive_fields(model: ModelConfig, tokens: int) -> list[tuple[int, int]]:

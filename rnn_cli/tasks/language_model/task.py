@@ -228,6 +228,13 @@ class LanguageModel(Task[TokenLogProbs, Losses]):
         weights[-1] = 1
         return "the score of the likeliest next token", weights
 
+    def inspection_extras(self, network: Network, inputs: ModelInputs) -> dict[str, Any]:
+        """Name the likeliest next token, whose score the gradient is of."""
+        logits = network.graph("logits", tokens=inputs.batch(np.arange(1)))[0, -1]
+        names = {number: token for token, number in inputs.vocabulary.ids.items()}
+        token = names.get(int(logits.argmax()), "")
+        return {"gradient_of": f"the score of the likeliest next token, {token!r}"}
+
     def score(self, rows: Examples, decoded: Losses) -> Metrics:
         """Compute the loss, the perplexity with its interval, and the bits per character."""
         tokens = int(decoded.tokens.sum())
