@@ -202,6 +202,16 @@ def test_inspect_draws_the_attention(run, cli, page, recwarn):
     page.goto(Path("page.html").absolute().as_uri())
     assert (page.locator(".attention td[title]").count(), page.errors) == (24, [])
 
+    cli("inspect", "--run", run, "--text", "bayn" * 8, "--out", "wide.html")
+    page.goto(Path("wide.html").absolute().as_uri())
+    square = page.locator(".attention tr").nth(2).locator("td").last
+    square.click()
+    assert f"{square.get_attribute('title')} of its attention" in page.inner_text(
+        ".attention-readout"
+    )
+    assert page.evaluate("document.querySelector('.attention-map').scrollLeft") > 0
+    assert page.locator(".attention [scope=row]").first.bounding_box()["x"] >= 0
+
 
 @pytest.mark.slow
 def test_it_resumes_to_the_same_answers(run, pairs):
@@ -311,3 +321,13 @@ def test_the_page_names_the_confidence_and_says_when_it_is_not_sure(run, page):
     assert page.locator("#label").inner_text().startswith("Not sure")
     assert "too long" in answer_to(page, "a" * 300)
     assert page.errors == []
+
+
+@pytest.mark.slow
+def test_the_guides_model_looks_at_the_year_and_then_the_month():
+    dates = Path(__file__).parents[2] / "examples/dates.tsv"
+    rnn_cli.train(data=dates, overrides={"model.cell": "gru", "model.units": 32}, out="run")
+    found = rnn_cli.load("run").inspect("March 5, 2021")
+    looked_at = np.argmax(found["attention"], axis=1).tolist()
+    assert min(looked_at[:4]) >= 3
+    assert (looked_at[6], looked_at[9]) == (0, 1)

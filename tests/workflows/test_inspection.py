@@ -13,6 +13,7 @@ import rnn_cli
 from rnn_cli.config.model_spec import chrono_steps
 from rnn_cli.config.schema import ModelConfig, TrainingConfig
 from rnn_cli.data.inputs import Inputs
+from rnn_cli.reporting.inspection_page import describe_gradient
 from tests import toy
 from tests.conftest import trained
 
@@ -74,12 +75,14 @@ def test_an_lstms_gates_give_its_memory_its_state_and_its_gradient(lstm_run):
     kept = gates["forget"][1:] * memory[:-1]
     assert memory[1:] == pytest.approx(kept + gates["input"][1:] * candidate, abs=1e-5)
     assert state == pytest.approx(gates["output"] * np.tanh(memory), abs=1e-5)
-    both = np.append(state[1], memory[1])
-    slopes = [
-        rest_of_the_text(1, *np.split(both + nudge, 2)) - rest_of_the_text(1, *np.split(both, 2))
-        for nudge in 1e-6 * np.eye(len(both))
-    ]
-    assert layer["gradient"][1] == pytest.approx(np.linalg.norm(slopes) / 1e-6, rel=1e-2)
+
+    def logit(step, c):
+        return rest_of_the_text(step, gates["output"][step] * np.tanh(c), c)
+
+    for step in (1, 4):  # the last step is measured like any other
+        nudges = 1e-6 * np.eye(memory.shape[1])
+        slopes = [logit(step, memory[step] + each) - logit(step, memory[step]) for each in nudges]
+        assert layer["gradient"][step] == pytest.approx(np.linalg.norm(slopes) / 1e-6, rel=1e-2)
     label = found["prediction"]["label"]
     after_two = model.predict(["the awful"])[0]["probabilities"][label]
     assert found["answer_so_far"][1] == pytest.approx(after_two, abs=1e-5)
@@ -213,7 +216,14 @@ def test_a_tap_selects_a_swipe_does_not_and_the_readout_stays_in_view(best_run, 
     finger.send("Input.dispatchTouchEvent", {"type": "touchCancel", "touchPoints": []})
     page.wait_for_function(f"() => scrollY > {before + 50}")
     assert readout.inner_text() == tapped
-    assert 0 <= readout.bounding_box()["y"] < 100
+    box = readout.bounding_box()
+    assert 0 <= box["y"] <= 501 - box["height"]
+    for block in ("start", "center", "end"):
+        board.locator(".steps").first.evaluate(f"(row) => row.scrollIntoView({{block: '{block}'}})")
+        tokens = board.locator(".steps").first.bounding_box()
+        assert readout.bounding_box()["y"] >= tokens["y"] + tokens["height"]
+    words, ids = (page.locator(".steps").nth(n).bounding_box() for n in (0, 1))
+    assert ids["y"] > words["y"] + words["height"] + 10
 
     for key, step in (("End", 61), ("Home", 1)):
         board.locator(".scroll").press(key)
@@ -225,3 +235,32 @@ def test_a_tap_selects_a_swipe_does_not_and_the_readout_stays_in_view(best_run, 
 def test_a_language_model_takes_a_text_just_under_the_limit(language_run):
     found = rnn_cli.load(language_run).inspect("the cat eats fish.\n" * 260)
     assert len(found["tokens"]) >= 4_940
+
+
+@pytest.mark.parametrize(
+    ("gradient", "verdict"),
+    [
+        ([1e-4, 0.1, 1], "so it vanishes."),
+        ([0.2, 0.5, 1], "so it shrinks, but has not vanished."),
+        ([0.9, 1, 1], "so it does not vanish."),
+        ([0, 1, 1], "does not vanish between them. Beyond word 2 it is 0."),
+    ],
+)
+def test_each_gradient_gets_a_verdict(gradient, verdict):
+    layer = {"gradient": gradient, "layer": 1, "direction": "forward"}
+    run = {"layers": [layer], "tokens": ["the", "good", "film"]}
+    assert describe_gradient(run, layer).endswith(verdict)
+
+
+def test_a_tagger_shows_where_a_line_ends(tagger_run, cli):
+    text = "book the film\nask about Oslo"
+    assert rnn_cli.load(tagger_run).inspect(text)["restarts"] == [3]
+    shown = cli("inspect", "--run", tagger_run, "--text", text).stdout
+    assert "film¶" in shown
+    assert "so it does not vanish." not in shown.partition("backward")[0]
+
+
+def test_a_language_model_names_the_next_token(language_run):
+    model = rnn_cli.load(language_run)
+    token = model.generate("the ca", length=1, temperature=0)
+    assert model.inspect("the ca")["gradient_of"].endswith(f"next token, {token!r}")

@@ -49,6 +49,7 @@ function draw(place, board) {
   const sheet = element("div", scroller, "", "sheet");
   sheet.style.setProperty("--step", `${width}px`);
   for (const [labels, className] of [[board.labels, "steps"], [board.ids ?? [], "steps ids"]]) {
+    if (labels === board.ids) element("small", sheet, "id");
     const row = element("div", sheet, "", className);
     labels.forEach((label) => element("span", row, label));
   }
@@ -91,5 +92,17 @@ function draw(place, board) {
   choose(0, 0);
 }
 
+function watchAttention(table) {
+  const readout = table.parentNode.previousElementSibling;
+  table.onclick = table.onpointerover = ({ target }) => {
+    if (!target.title) return;
+    table.querySelector(".chosen")?.classList.remove("chosen");
+    target.classList.add("chosen");
+    const [output, source] = [target.parentNode.cells[0], table.rows[0].cells[target.cellIndex]];
+    readout.textContent = `“${output.textContent.trim()}” gave ${target.title} of its attention to “${source.textContent.trim()}”.`;
+  };
+}
+
+document.querySelectorAll(".attention").forEach(watchAttention);
 const boards = JSON.parse(document.getElementById("boards").textContent);
 document.querySelectorAll(".board").forEach((place, number) => draw(place, boards[number]));
