@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from rnn_cli.runs import files
 from rnn_cli.runs.folder import new_run, open_run, write_config_copy
 from rnn_cli.runs.metrics import compress_metrics
 from rnn_cli.runs.run import Run
+from rnn_cli.system.startup import training_clock
 from rnn_cli.system.storage import (
     atomic,
     locked,
@@ -77,7 +77,7 @@ def train_and_save(
     report: Report = _write_report,
 ) -> Result:
     """Train a request's model, save it, score it on the test rows, and write the report."""
-    started = time.perf_counter()
+    started = training_clock()
     splits = request.splits
     progress.on_run_begin(run.resume_command)
     write_config_copy(run)
@@ -110,7 +110,7 @@ def train_and_save(
         predictor.network, predictor.featurizer, train_rows, scored.rows
     )
     metrics |= request.extra_metrics(predictor)
-    metrics["seconds"] = time.perf_counter() - started
+    metrics["seconds"] = training_clock() - started
     write_json(run.path / "history.json", [epoch.as_json() for epoch in output.history])
     write_json(run.path / "metrics.json", compress_metrics(metrics))
     report(predictor, output, scored)

@@ -1,0 +1,21 @@
+"""A clock that leaves out what only a process's first training pays: imports and compiling."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_startup_seconds: list[float] = []
+
+
+def training_clock() -> float:
+    """Return seconds on a clock that stands still during any `start_up`."""
+    return time.perf_counter() - sum(_startup_seconds)
+
+
+@contextmanager
+def start_up() -> Iterator[None]:
+    started = training_clock()
+    try:
+        yield
+    finally:
+        _startup_seconds.append(training_clock() - started)
