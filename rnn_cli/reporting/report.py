@@ -22,10 +22,12 @@ from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.runs.run import Run
 from rnn_cli.system.storage import write_text
 from rnn_cli.tasks.capabilities import HasConfidence
+from rnn_cli.tasks.formatter import ExplainedText
 from rnn_cli.tasks.scores import MIN_RELIABLE_ROWS
 
 EXPLANATION_BUDGET = 40_000  # positions for each mistake, which keeps the report within seconds
 SHOWN_PIECES = 1_000
+MAX_WHOLE_TEXT = 50_000  # characters of a mistake, once it is opened
 FAINTEST = 0.1  # of the strongest weight: a word below this is not coloured
 CONTEXT = 120  # characters kept at each end of a long stretch without colour
 MAX_SHUFFLED_ROWS = 2_000
@@ -131,7 +133,7 @@ def permutation_importance(predictor: SavedPredictor, rows: Examples) -> list[di
 
 def _explained_segments(
     predictor: SavedPredictor | None, rows: Examples, row_index: int, label: str
-) -> list[tuple[str, float]]:
+) -> ExplainedText:
     """Return one row's text, pair and columns as segments, weighted by an explanation."""
     (row,) = rows.inputs.take([row_index]).rows()
     explanation = predictor.explain(row, label, EXPLANATION_BUDGET) if predictor else {}
@@ -150,7 +152,10 @@ def _explained_segments(
         text += f" · {cell}"
         words.append({"token": cell, "weight": each["weight"], "start": start, "end": len(text)})
     strong_weight = predictor.task.formatter.strong_weight if predictor else 1.0
-    return _condense(weighted_segments(text, words, strong_weight))
+    segments = _condense(weighted_segments(text, words, strong_weight))
+    whole = LINE_BREAKS.sub("\n", text)
+    is_shortened = "".join(segment for segment, _ in segments) != whole
+    return ExplainedText(segments, whole[:MAX_WHOLE_TEXT] if is_shortened else None)
 
 
 def _condense(parts: list[tuple[str, float]]) -> list[tuple[str, float]]:

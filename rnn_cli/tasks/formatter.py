@@ -22,7 +22,14 @@ NAMES_SHOWN = 6
 MIN_CUT_SHOWN = 0.001
 
 # For a row's number and a label: the row in pieces, each with its weight for that label.
-Explain = Callable[[int, str], list[tuple[str, float]]]
+
+
+class ExplainedText(NamedTuple):
+    segments: list[tuple[str, float]]  # each with its weight
+    whole: str | None  # the text, if the segments leave some of it out
+
+
+Explain = Callable[[int, str], ExplainedText]
 CellOf = Callable[[dict[str, Any]], str]  # from a prediction
 
 

@@ -17,6 +17,7 @@ from rnn_cli.tasks.formatter import (
     CONFIDENCE,
     UNSURE,
     Explain,
+    ExplainedText,
     MetricSpec,
     OutputColumn,
     OutputTable,
@@ -47,7 +48,7 @@ class Mistake:
     added: list[str]
     label: str  # the one that the colours speak of
     probability: float
-    pieces: list[tuple[str, float]]
+    pieces: ExplainedText
 
 
 @dataclass(frozen=True)

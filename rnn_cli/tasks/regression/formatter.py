@@ -11,6 +11,7 @@ import numpy as np
 from rnn_cli.data.examples import Examples
 from rnn_cli.tasks.formatter import (
     Explain,
+    ExplainedText,
     MetricSpec,
     OutputColumn,
     OutputTable,
@@ -31,7 +32,7 @@ class ShownError(NamedTuple):
     value: str
     low: str
     high: str
-    pieces: list[tuple[str, float]]
+    pieces: ExplainedText
 
 
 @dataclass(frozen=True)
