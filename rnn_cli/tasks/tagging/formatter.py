@@ -131,6 +131,10 @@ class TagFormatter(ResultFormatter):
             return f"Compare the intents' accuracy with {chance_level}. {line}"
         return line
 
+    def after_training(self, result: dict[str, Any]) -> Iterator[str]:
+        if scores := result.get("gazetteer_baseline"):
+            yield f"Looking up the training spans gives span F1 {SPAN_F1.format(scores)}."
+
     def details(self, metrics: Metrics) -> Iterator[str | OutputTable]:
         """Yield the kinds of mistake, the per-type table, and any intents' tables."""
         yield from super().details(metrics)

@@ -13,6 +13,7 @@ from rnn_cli.config.model_spec import HeadSpec, LayerSpec
 from rnn_cli.data.examples import Examples
 from rnn_cli.data.inputs import Inputs
 from rnn_cli.errors import shorten
+from rnn_cli.features.featurizer import Featurizer
 from rnn_cli.features.forward import Network
 from rnn_cli.features.model_inputs import ModelInputs
 from rnn_cli.linear.base import EnsembleWeights
@@ -41,6 +42,7 @@ from rnn_cli.tasks.tagging.decoding import (
     span_outcomes,
 )
 from rnn_cli.tasks.tagging.formatter import TagFormatter
+from rnn_cli.tasks.tagging.gazetteer import gazetteer_scores
 from rnn_cli.tasks.tagging.scores import f1_from_counts, span_counts, span_scores
 from rnn_cli.tasks.tagging.target import Entities
 from rnn_cli.tasks.tagging.tokenizer import WindowFeaturizer
@@ -371,6 +373,14 @@ class Tagging(
         if self.intents and decoded.intents:
             priority = np.maximum(priority, self.intents.priorities(decoded.intents).priority)
         return Priorities(priority, [None] * len(priority))
+
+    def extra_metrics(
+        self, network: Network, featurizer: Featurizer, train_rows: Examples, scored: Examples
+    ) -> dict[str, Any]:
+        """Score a gazetteer of the training spans, unless the scored rows are among them."""
+        if not len(scored) or np.isin(scored.hashes, train_rows.hashes).all():
+            return {}
+        return {"gazetteer_baseline": gazetteer_scores(train_rows, scored)}
 
     def baselines(self, data: BaselineData) -> dict[str, Metrics]:
         from rnn_cli.tasks.tagging.baseline import crfsuite_scores
