@@ -1,4 +1,7 @@
 import logging
+import re
+import textwrap
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +78,9 @@ def write_page(comparison: dict[str, Any], out: Path) -> None:
 
 def print_comparison(comparison: dict[str, Any]) -> None:
     """Print the runs side by side, in blocks that fit the terminal, and any paired tests."""
-    from rnn_cli.cli.scores import formatter_of, print_paired
+    from rnn_cli.cli.scores import print_paired
     from rnn_cli.reporting.comparison_page import comparison_table
+    from rnn_cli.reporting.verdicts import describe_best, formatter_of
     from rnn_cli.tasks.formatter import text_width
 
     titles, *columns = (
@@ -89,13 +93,26 @@ def print_comparison(comparison: dict[str, Any]) -> None:
     ]
     for block in blocks:
         width = room // len(block) - 2
-        cells = [[_truncate_start(cell, width) for cell in column] for column in block]
-        header, *rows = zip(titles, *cells, strict=True)
+        header, *rows = (
+            line
+            for title, *cells in zip(titles, *block, strict=True)
+            for line in zip_longest([title], *(_fit(cell, width) for cell in cells), fillvalue="")
+        )
         print_table(header, rows)
         if len(blocks) > 1:
             echo()
+    for sentence in describe_best(comparison):
+        for line in textwrap.wrap(sentence, WIDTH, break_long_words=False, break_on_hyphens=False):
+            echo(line, bold=True)
     for pair in comparison.get("paired", ()):
         print_paired(formatter_of(pair["against"]), pair)
+
+
+def _fit(cell: str, width: int) -> list[str]:
+    """Return a cell's lines. A list of settings or an interval wraps, and a name is shortened."""
+    if cell.startswith(("[", "{")) or re.fullmatch(r"\S+ to \S+", cell):
+        return textwrap.wrap(cell, width)
+    return [_truncate_start(cell, width)]
 
 
 def _truncate_start(cell: str, width: int) -> str:

@@ -9,6 +9,7 @@ import click
 
 from rnn_cli.cli.terminal import echo, print_table, printable_lines
 from rnn_cli.errors import command_line, format_list, pluralize, shorten
+from rnn_cli.reporting.verdicts import describe_paired, formatter_of
 from rnn_cli.runs.files import load_run_task
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import Run
@@ -18,13 +19,8 @@ from rnn_cli.tasks.scores import MIN_RELIABLE_ROWS, Metrics
 if TYPE_CHECKING:
     from rnn_cli.reporting.summary import DataSummary
 
-SIGNIFICANT = 0.05
 CLASSES_SHOWN = 20
 SMALL_CLASS = 0.2  # of the fraction that a class would have if all were equally large
-
-
-def formatter_of(run: str) -> ResultFormatter:
-    return load_run_task(open_run(Path(run))).formatter
 
 
 def print_result(result: dict[str, Any], summary: "DataSummary | None" = None) -> None:
@@ -155,20 +151,8 @@ def print_blocks(blocks: Iterable[str | OutputTable]) -> None:
 
 def print_paired(formatter: ResultFormatter, pair: dict[str, Any]) -> None:
     """Print whether one run is significantly better or worse than another."""
-    first = pair["against"]
-    if pair["too_few"]:
-        rows = pluralize(pair["examples"], "row")
-        echo(
-            f"Too few rows to compare {pair['run']} with {first}: {rows}. It takes "
-            f"{MIN_RELIABLE_ROWS} that are unlike each other."
-        )
-        return
-    is_better = (pair["difference"] > 0) != formatter.comparison_metric.is_error
-    verdict = "better than" if is_better else "worse than"
-    if pair["p_value"] >= SIGNIFICANT:
-        verdict = "not clearly different from"
-    size, details = formatter.format_comparison(pair)
-    echo(f"{pair['run']} is {verdict} {first}: {size}.", bold=True)
+    verdict, details = describe_paired(formatter, pair)
+    echo(verdict, bold=not pair["too_few"])
     print_blocks(details)
 
 

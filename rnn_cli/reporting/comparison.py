@@ -1,6 +1,7 @@
 """Runs side by side."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from rnn_cli.inference.multi_target_evaluation import (
     runs_with_joint_metrics,
 )
 from rnn_cli.inference.predictor import SavedPredictor
+from rnn_cli.readers.table import IN_MEMORY
 from rnn_cli.runs.files import load_run_task
 from rnn_cli.runs.folder import NamedRuns
 from rnn_cli.runs.run import Run
@@ -75,7 +77,7 @@ def compare_runs(
     for model in models:
         targets, fraction = _predict(model, data, overrides)
         for each in targets:
-            count_seen(each.predictor, each.rows)
+            described[len(compared)]["seen_in_training"] = count_seen(each.predictor, each.rows)
             scores = each.predictor.task.score(each.rows, each.decoded)
             described[len(compared)]["on_data"] = _main_scores(each.predictor.run, scores)
             if model.folder:
@@ -86,7 +88,8 @@ def compare_runs(
         for indices in by_target.values()
         for pair in paired_tests([compared[n] for n in indices])
     ]
-    return comparison | {"paired": paired}
+    source = str(data) if isinstance(data, str | os.PathLike) else IN_MEMORY
+    return comparison | {"scored_on": source, "paired": paired}
 
 
 def _differing_settings(runs: Sequence[Run]) -> list[dict[str, Any]]:
@@ -166,6 +169,7 @@ def _check_same_rows(first: Compared, second: Compared) -> None:
 
 def _main_scores(run: Run, metrics: Metrics | None) -> Metrics | None:
     keys = [*(score.key for score in load_run_task(run).formatter.metric_specs), "loss"]
+    keys += [f"{key}_interval" for key in keys]
     return metrics and {key: metrics[key] for key in keys if key in metrics}
 
 

@@ -6,13 +6,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rnn_cli.errors import shorten
 from rnn_cli.reporting.charts import Axis, Chart
 from rnn_cli.reporting.rendering import render
+from rnn_cli.reporting.verdicts import describe_best, describe_paired, describe_seen, formatter_of
 from rnn_cli.runs.files import load_run_task
 from rnn_cli.runs.folder import open_run
-from rnn_cli.tasks.formatter import MetricSpec
+from rnn_cli.tasks.formatter import MetricSpec, text_width
 
 SPLITS = {"validation": "Validation", "test": "Test", "on_data": "On --data:"}
+LEGEND_WIDTH = 38
+SHARED_CHARACTERS = 8  # kept of the start that all names share
 
 COSTS: dict[str, Callable[[dict[str, Any]], str]] = {
     "Best epoch": lambda run: str(run["best_epoch"]),
@@ -28,13 +32,15 @@ COSTS: dict[str, Callable[[dict[str, Any]], str]] = {
 def comparison_table(comparison: dict[str, Any]) -> list[list[str]]:
     """Return the comparison as rows of cells, with a header row and a column of titles."""
     runs = comparison["runs"]
-    formatters = [load_run_task(open_run(Path(run["run"]))).formatter for run in runs]
+    formatters = [formatter_of(run["run"]) for run in runs]
     table = [["Run", *_run_names(runs)]]
     table += [
         [key, *(_format_setting(run["settings"][key]) for run in runs)]
         for key in runs[0]["settings"]
     ]
-    table.append(["Data", *(run["data"] for run in runs)])
+    table.append(["Trained on", *(run["data"] for run in runs)])
+    if "scored_on" in comparison:
+        table.append(["Scored on", *[comparison["scored_on"]] * len(runs)])
     every_score = [
         *(score for formatter in formatters for score in formatter.shown_metrics),
         MetricSpec("loss", "loss"),
@@ -50,10 +56,30 @@ def comparison_table(comparison: dict[str, Any]) -> list[list[str]]:
             cells = [score.format(run[split] or {}) for run in runs]
             if {*cells} != {"-"}:
                 table.append([f"{SPLITS[split]} {score.title}", *cells])
+            intervals = [_format_interval(score, run[split] or {}) for run in runs]
+            if split != "validation" and {*intervals} != {"-"}:
+                table.append(["  95% interval", *intervals])
     if any(run.get("all_right") is not None for run in runs):
         all_right = MetricSpec("all_right", "Every class right")
         table.append([all_right.title, *map(all_right.format, runs)])
     return table + [[name, *map(figure, runs)] for name, figure in COSTS.items()]
+
+
+def _format_interval(metric: MetricSpec, metrics: dict[str, Any]) -> str:
+    return metric.interval(metrics).removeprefix("95% interval ") or "-"
+
+
+def _legend_names(runs: list[dict[str, Any]]) -> list[str]:
+    """Return names that fit a legend and still differ, by dropping what the paths share."""
+    names = _run_names(runs)
+    if max(map(text_width, names)) <= LEGEND_WIDTH:
+        return names
+    shared = os.path.commonprefix(names)  # noqa: RUF071  (it may end inside a folder's name)
+    start = max(len(shared) - SHARED_CHARACTERS, 0)
+    return [
+        f"{number}: {'…' * bool(start)}{shorten(name[start:], LEGEND_WIDTH - 4)}"
+        for number, name in enumerate(names, 1)
+    ]
 
 
 def _run_names(runs: list[dict[str, Any]]) -> list[str]:
@@ -91,11 +117,25 @@ def comparison_page(comparison: dict[str, Any]) -> str:
             name: [
                 (epoch["epoch"], epoch[key]) for epoch in run.history if epoch.get(key) is not None
             ]
-            for name, run in zip(_run_names(comparison["runs"]), runs, strict=True)
+            for name, run in zip(_legend_names(comparison["runs"]), runs, strict=True)
         }
         if points := [point for line in lines.values() for point in line]:
             x = Axis.covering("epoch", [1, *(epoch for epoch, _ in points)], ".0f", 1)
             y = Axis.covering(title.lower(), [value for _, value in points], ".2f", 0.01)
             charts.append(Chart(title, x, y, lines))
-    table = comparison_table(comparison)
-    return render("comparison.html", table=table, charts=charts, same_data=comparison["same_data"])
+    warnings = list(describe_seen(comparison))
+    if not (comparison["same_data"] or "paired" in comparison):
+        warnings.append(
+            "These runs have different data or test rows, so their own scores do not compare."
+        )
+    paired = [
+        describe_paired(formatter_of(pair["against"]), pair)[0]
+        for pair in comparison.get("paired", ())
+    ]
+    return render(
+        "comparison.html",
+        table=comparison_table(comparison),
+        charts=charts,
+        warnings=warnings,
+        verdicts=[*describe_best(comparison), *paired],
+    )
