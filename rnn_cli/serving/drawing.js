@@ -109,6 +109,7 @@ function drawExplanation(prediction, model, ...legend) {
   }
   const cells = column_explanation.map(({ column, value, weight }) => element("li", coloured(`${model.fields[column].name}: ${value}`, weight / strongest)));
   if (cells.length) nodes.push(element("ul#columns", ...cells));
+  if (!nodes.some((node) => node.querySelector("mark"))) legend = ["No single word changes this prediction much."];
   if (ignored.length > (cut ? 1 : 0)) legend.push(" The model ignored what is ", element("del", "struck out"), ".");
   return [...nodes, element("p#legend.faint", ...legend)];
 }
@@ -121,7 +122,7 @@ function drawCut(name, { text, read: [from, to], cut }) {
 
 function coloured(text, share) {
   if (Math.abs(share) < 0.1) return text;
-  return styled(element(share < 0 ? "mark.against" : "mark", text), { share: (0.6 * Math.abs(share)).toFixed(2) });
+  return styled(element(share < 0 ? "mark.against" : "mark", text), { share: (0.2 + 0.4 * Math.abs(share)).toFixed(2) });
 }
 
 function colouredText({ text, explanation, read: [from, to], ignored, cut }, strongest) {

@@ -37,7 +37,7 @@ function redraw() {
   const button = document.activeElement.closest("#result button");
   const focusedSection = sections().findIndex((section) => section.contains(button));
   const scrolled = sections().map((section) => section.querySelector(".bars")?.scrollTop ?? 0);
-  byId("result").replaceChildren(...(shown ? [...drawUnread(shown, model), ...drawPrediction(shown, model, choices)] : []));
+  byId("result").replaceChildren(...drawBlanks(), ...(shown ? [...drawUnread(shown, model), ...drawPrediction(shown, model, choices)] : []));
   if (!button) return;
   sections().forEach((section, index) => section.querySelector(".bars")?.scrollTo(0, scrolled[index]));
   [...(sections()[focusedSection]?.querySelectorAll("button") ?? [])].find(({ value }) => value === button.value)?.focus();
@@ -86,7 +86,6 @@ function showFields(keys) {
   for (const field of fields()) if (!keys.includes(field.name)) field.parentNode.remove();
   for (const key of keys.filter((key) => !fields().some((field) => field.name === key))) {
     const { name, kind, unit, values } = model.fields[key];
-    // The browser restores only the fields that the page came with, so Back finds these in its state.
     const field = Object.assign(element(kind === "text" ? "textarea" : "input"), { name: key, value: history.state?.[key] ?? "" });
     const hint = { number: unit ? ` (a number: ${unit})` : " (a number)", date: " (a date)" }[kind] ?? "";
     const label = element(kind === "text" ? "label.wide" : "label", `${name}${hint}`, field);
@@ -100,8 +99,20 @@ function showFields(keys) {
   }
 }
 
+const typedRow = () => Object.fromEntries(fields().map(({ name, value }) => [name, value.toWellFormed?.() ?? value]));
+
+// A model of a text and columns can predict from the columns alone. A model of pairs cannot.
+const blankTexts = () => fields().filter((field) => field.tagName === "TEXTAREA" && !field.value.trim());
+const isTextMissing = () => model.inputs.includes("pair") && blankTexts().length > 0;
+
+function drawBlanks() {
+  if (!model || fields().every((field) => !field.value.trim())) return [];
+  const consequence = isTextMissing() ? "Fill it in to get a prediction." : "This prediction goes without it.";
+  return blankTexts().map(({ name }) => caution(`${name === "text" ? "The text" : model.fields[name].name} is blank. ${consequence}`));
+}
+
 function request() {
-  const row = Object.fromEntries(fields().map(({ name, value }) => [name, value.toWellFormed?.() ?? value]));
+  const row = typedRow();
   const inputs = fields().length > 1 ? { rows: [row] } : { texts: [row.text] };
   return { ...inputs, explain_label: labelsToExplain() };
 }
@@ -112,7 +123,7 @@ async function update() {
   byId("result").setAttribute("aria-busy", true);
   if (busy || composing) return;
   const slow = setTimeout(() => { byId("waiting").textContent = "Working…"; }, SLOW_MS);
-  if (model) history.replaceState(request().rows?.[0] ?? null, "");
+  if (model) history.replaceState(typedRow(), "");
   let asked = request(), prediction, error = "", tooLong = false, isStale = false;
   busy = true;
   wasAway = false;
@@ -123,7 +134,7 @@ async function update() {
     tooLong = length > model.max_text_length;
     if (tooLong) {
       error = `This text is too long: ${count(length)} characters, and the limit is ${count(model.max_text_length)}.`;
-    } else if (fields().some((field) => field.value.trim())) {
+    } else if (fields().some((field) => field.value.trim()) && !isTextMissing()) {
       [prediction] = (await ask("predict", { ...asked, ...VIEWS[model.view].request(model) })).predictions;
       isStale = await meetModel();
     }
@@ -156,11 +167,13 @@ async function write(button, from) {
   Object.assign(button, { ariaBusy: "true", textContent: "Writing…" });
   try {
     const { text } = await ask("generate", { prompt: from, length: WRITTEN_TOKENS, temperature: 0.8 });
-    if (byId("text").value === before) byId("text").value = from + text;
-    byId("text").scrollTop = byId("text").scrollHeight;
-    lastPrompt = from;
-    byId("again").hidden = false;
-    typed();
+    if (byId("text").value === before) { // otherwise the user has typed meanwhile, which wins
+      byId("text").value = from + text;
+      byId("text").scrollTop = byId("text").scrollHeight;
+      lastPrompt = from;
+      byId("again").hidden = false;
+      typed();
+    }
   } catch (failure) {
     byId("error").textContent = failure.message;
   }
@@ -181,5 +194,6 @@ byId("retry").onclick = update;
 byId("write").onclick = () => write(byId("write"), byId("text").value);
 byId("again").onclick = () => write(byId("again"), lastPrompt);
 byId("text").addEventListener("input", () => { byId("again").hidden = true; }); // it would undo the typing
+byId("text").value = history.state?.text ?? ""; // after a reload or Back, as with the other fields
 update();
 watch();

@@ -298,3 +298,67 @@ def test_the_page_names_the_target_and_the_second_text_and_says_if_that_was_cut(
     shown = answer_to(page, "the soup")
     assert "Recommended IND: " in page.inner_text("h2")
     assert re.search(r"aspect.*only", shown)
+
+
+def test_a_reload_keeps_every_field_and_a_blank_text_is_named(table_run, page):
+    opened(page, table_run)
+    page.fill("[name=pair]", "soup")
+    answer_to(page, "the soup was awful")
+    page.reload()
+    page.wait_for_selector("#label")
+    assert [page.input_value(f"[name={name}]") for name in ("text", "pair")] == [
+        "the soup was awful",
+        "soup",
+    ]
+    assert "The text is blank" in answer_to(page, "")
+    assert page.locator("#label").count() == 0
+    page.fill("[name=pair]", " ")
+    assert "aspect is blank" in answer_to(page, "the soup was awful")
+    assert page.locator("#label").count() == 0
+
+
+def test_a_date_field_shows_its_form_and_names_what_is_no_date(table_run, page):
+    opened(page, table_run)
+    field = page.get_by_placeholder("2025-03-31")
+    page.fill("[name=pair]", "soup")
+    field.fill("some day")
+    assert "is no date that the model can read" in answer_to(page, "the soup was awful")
+    field.fill("2024-03-05")
+    assert "is no date" not in answer_to(page, "the soup was great")
+    assert page.locator("#columns li:has-text('2024-03-05')").count() == 1
+
+
+def test_a_ratings_range_is_the_one_that_predict_gives(rating_run, page):
+    opened(page, rating_run)
+    shown = answer_to(page, "a superb story")
+    (prediction,) = rnn_cli.load(rating_run).predict(["a superb story"])
+    numbers = [page.inner_text("#label"), *re.search(r"shown: (\S+) to (\S+)\.", shown).groups()]
+    expected = [prediction[key] for key in ("value", "low", "high")]
+    assert list(map(float, numbers)) == pytest.approx(expected, abs=0.51)
+
+
+def test_text_that_is_typed_while_the_model_writes_is_kept(language_run, page):
+    opened(page, language_run)
+    answer_to(page, "the cat")
+    held = []
+    page.route("**/generate", lambda route: held.append(route))
+    with page.expect_request("**/generate"):
+        page.click("#write")
+    page.fill("#text", "the cat and my own words")
+    held.pop().fulfill(json={"text": " eats"})
+    page.wait_for_selector("#write[aria-busy=false]")
+    assert page.input_value("#text") == "the cat and my own words"
+    assert page.is_hidden("#again")  # which would replace them
+
+
+@pytest.mark.parametrize("share", [0.11, 0.01])
+def test_deciding_words_are_visible_or_the_legend_says_there_are_none(share, lstm_run, page):
+    opened(page, lstm_run)
+    (prediction,) = rnn_cli.load(lstm_run).predict(["superb"], explain=True)
+    prediction["explanation"][0]["weight"] = share * page.evaluate("model.strong_weight")
+    page.route("**/predict", lambda route: route.fulfill(json={"predictions": [prediction]}))
+    answer_to(page, "superb")
+    opacities = "marks => marks.map((mark) => +mark.style.getPropertyValue('--share'))"
+    is_visible = [each >= 0.2 for each in page.eval_on_selector_all("#words mark", opacities)]
+    assert is_visible == [True] * (share > 0.1)
+    assert ("No single word" in page.inner_text("#legend")) == (share < 0.1)
