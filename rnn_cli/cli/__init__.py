@@ -116,6 +116,7 @@ def main() -> None:
         # Under an ASCII locale Python garbles non-Latin arguments; its UTF-8 mode does not.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", "-m", "rnn_cli", *sys.argv[1:]])
     process.shorten_start_up()
+    process.hide_harmless_warnings()
     _fill_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

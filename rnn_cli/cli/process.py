@@ -8,6 +8,7 @@ import gc
 import os
 import platform
 import sys
+import warnings
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
@@ -21,6 +22,11 @@ OPTIONAL_FOR_KERAS = ("matplotlib", "pandas", "scipy.signal", "sklearn")
 def shorten_start_up() -> None:
     # Imports make many lasting objects, which Python would walk again after every few hundred.
     gc.set_threshold(200_000)
+
+
+def hide_harmless_warnings() -> None:
+    # Colab's `requests`, which TensorFlow imports, works with a chardet that is newer than itself.
+    warnings.filterwarnings("ignore", "urllib3 .* or chardet .* doesn't match a supported version")
 
 
 def start_tensorflow(config: "Config") -> None:

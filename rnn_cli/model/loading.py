@@ -1,5 +1,6 @@
 """Opens a saved network, which may have come from anyone."""
 
+import io
 import json
 import tempfile
 import zipfile
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+from packaging.version import Version
 
 from rnn_cli.errors import RnnError
 from rnn_cli.model.linear_layers import LINEAR_LAYERS
@@ -27,14 +29,30 @@ def load_network(saved: bytes, custom_layers: Sequence[str] = ()) -> keras.Model
     """Load model.keras from bytes, first refusing any class name that rnn never writes."""
     with tempfile.TemporaryDirectory() as folder, suppress_mask_warning():
         path = Path(folder, "model.keras")
-        path.write_bytes(saved)
-        with zipfile.ZipFile(path) as archive:
-            json.loads(
-                archive.read("config.json"), object_hook=partial(_check_class, custom_layers)
-            )
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
+        with zipfile.ZipFile(io.BytesIO(saved)) as archive, zipfile.ZipFile(path, "w") as copy:
+            check = partial(_checked_entry, custom_layers)
+            config = json.loads(archive.read("config.json"), object_hook=check)
+            copy.writestr("config.json", json.dumps(config))
+            for name in ("metadata.json", "model.weights.h5"):
+                copy.writestr(name, archive.read(name))
+            saved_with = json.loads(archive.read("metadata.json"))["keras_version"]
+        try:
+            return keras.saving.load_model(path, compile=False, safe_mode=True)
+        except (TypeError, ValueError) as error:
+            if Version(saved_with) <= Version(keras.__version__):
+                raise
+            raise RnnError(
+                f"This run's model.keras needs Keras {saved_with}, and this is "
+                f"{keras.__version__}. Upgrade Keras, or train again. Predicting and evaluating "
+                "work without it."
+            ) from error
 
 
-def _check_class(custom_layers: Sequence[str], entry: dict[str, Any]) -> None:
+def _checked_entry(custom_layers: Sequence[str], entry: dict[str, Any]) -> dict[str, Any]:
+    """Refuse an unknown class, and drop the arguments of Glorot's initializer.
+
+    The saved weights replace what it draws, and an older Keras lacks some of those arguments.
+    """
     if "class_name" in entry and entry["class_name"] not in {*LAYERS, *PARTS, *custom_layers}:
         raise RnnError(f"model.keras names {entry['class_name']!r}, which rnn does not write.")
+    return entry | {"config": {}} if entry.get("class_name") == "GlorotUniform" else entry

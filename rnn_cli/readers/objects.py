@@ -110,7 +110,9 @@ def _plain_values(column: Any) -> list[Any]:
         if types.is_timestamp(kind):
             in_microseconds = pa.timestamp("us", kind.tz)
         column = column.cast(in_microseconds, safe=False)
-    values = column.to_pylist(maps_as_pydicts="lossy")
+    values = column.to_pylist()
+    if types.is_map(kind):
+        return [pairs if pairs is None else dict(pairs) for pairs in values]
     return list(map(decode_bytes, values)) if "binary" in str(kind) else values
 
 

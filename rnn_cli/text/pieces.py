@@ -86,7 +86,7 @@ class HFTokenizer:
         for start in range(0, len(texts), TEXTS_PER_CHUNK):
             # The tokenizer takes only valid Unicode, and JSON can carry a lone surrogate.
             valid = [t.encode(errors="ignore").decode() for t in texts[start:][:TEXTS_PER_CHUNK]]
-            ids = [encoding.ids for encoding in self.backend_tokenizer.encode_batch(valid)]
+            ids = [encoding.ids for encoding in self.backend_tokenizer.encode_batch_fast(valid)]
             parts.append(np.fromiter(chain.from_iterable(ids), np.int32))
             lengths += map(len, ids)
         distinct, token_indices = np.unique(np.concatenate(parts), return_inverse=True)
@@ -101,7 +101,7 @@ class HFTokenizer:
         A Chinese character has its own piece where there is one, since no space stands before that.
         """
         word_ids = []
-        encodings = self.backend_tokenizer.encode_batch([f" {word}" for word in words])
+        encodings = self.backend_tokenizer.encode_batch_fast([f" {word}" for word in words])
         for word, encoding in zip(words, encodings, strict=True):
             character_id = (
                 self.backend_tokenizer.token_to_id(word) if _han.fullmatch(word) else None
@@ -194,14 +194,14 @@ def is_unknown(piece: str) -> bool:
 
 
 def compile_tokenizer(definition: str) -> Any:
-    """Compile a tokenizer.json with the `tokenizers` library."""
+    """Load a tokenizer.json with the `tokenizers` library."""
     with needs_extra("huggingface"):
-        from tokenizers import Tokenizer, set_max_threads
-    if "RNN_THREADS" in os.environ:
-        set_max_threads(thread_count())
+        from tokenizers import Tokenizer
+    if "RNN_THREADS" in os.environ:  # its pool of threads reads this when it starts
+        os.environ["RAYON_NUM_THREADS"] = str(thread_count())
 
     try:
-        return Tokenizer.from_str(definition).compile()
+        return Tokenizer.from_str(definition)
     except Exception as error:  # the library raises nothing narrower
         raise RnnError(f"Cannot read the model's tokenizer: {error}") from error
 
