@@ -24,8 +24,8 @@ def printable(text: str) -> str:
 
 
 def printable_lines(text: str) -> str:
-    """Escape a text's control codes, but keep its line ends and tabs."""
-    parts = re.split(r"(\r?\n|\t)", text)
+    """Escape a text's control codes, but keep its tabs, and its line ends as newlines."""
+    parts = re.split(r"(\n|\t)", text.replace("\r\n", "\n"))  # Windows adds its own CR
     return "".join(part if index % 2 else printable(part) for index, part in enumerate(parts))
 
 

@@ -4,6 +4,7 @@ Importing this package starts TensorFlow, which takes seconds, so commands do it
 """
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -37,7 +38,8 @@ with _environment(
     import keras
     import tensorflow as tf
 
-    HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
+    # TensorFlow uses no GPU on Windows, and warns of that if it is asked.
+    HAS_GPU = sys.platform != "win32" and bool(tf.config.list_physical_devices("GPU"))
 
 if keras.backend.backend() != "tensorflow":
     raise RnnError(

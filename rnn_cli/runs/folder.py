@@ -4,7 +4,7 @@ import logging
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -23,7 +23,7 @@ from rnn_cli.runs.run import (
     wrap_damage_errors,
 )
 from rnn_cli.runs.targets import TargetsFolder
-from rnn_cli.system.storage import locked, write_text
+from rnn_cli.system.storage import RESERVED_NAME, check_name, locked, write_text
 
 log = logging.getLogger(__name__)
 
@@ -163,7 +163,8 @@ def _newest() -> Path:
 def folder_names(names: Sequence[str]) -> dict[str, str]:
     """Map each name to a safe folder name, unique even where letter case does not count."""
     folders = {name: re.sub(r"[^\w-]+", "-", name).strip("-")[:60] for name in names}
-    if len({folder.casefold() for folder in folders.values() if folder}) == len(folders):
+    usable = {each.casefold() for each in folders.values() if not RESERVED_NAME.fullmatch(each)}
+    if len(usable - {""}) == len(folders):
         return folders
     return {name: f"{number}-{folder}" for number, (name, folder) in enumerate(folders.items(), 1)}
 
@@ -172,7 +173,8 @@ def folder_names(names: Sequence[str]) -> dict[str, str]:
 def new_run(out: Path | None, name: str) -> Iterator[Path]:
     """Create and lock an empty run folder, and remove it if training fails before a checkpoint."""
     path = _make_folder(out, name)
-    with locked(path):
+    with ExitStack() as lock:
+        lock.enter_context(locked(path))
         refuse_unless_empty(path)
         try:
             yield path
@@ -180,6 +182,9 @@ def new_run(out: Path | None, name: str) -> Iterator[Path]:
             # With nothing to go on from, the name is freed again.
             if not any(path.rglob(CHECKPOINTS)) and not any(path.glob("*/model.onnx")):
                 shutil.rmtree(path, ignore_errors=True)
+                lock.close()  # Windows keeps the lock's file until now
+                with suppress(OSError):
+                    path.rmdir()
             raise
 
 
@@ -194,6 +199,7 @@ def _make_folder(out: Path | None, name: str) -> Path:
     """Create the `--out` folder, or else a new timestamped one under ./runs."""
     try:
         if out is not None:
+            check_name(out)
             out.mkdir(parents=True, exist_ok=True)
             refuse_unless_empty(out)
             return out

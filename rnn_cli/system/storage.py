@@ -4,6 +4,8 @@ import hashlib
 import json
 import logging
 import os
+import re
+import sys
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,6 +22,8 @@ log = logging.getLogger(__name__)
 Arrays = dict[str, np.ndarray]
 Files = Mapping[str, bytes | np.ndarray]  # contents by name
 CACHE_ENTRIES_KEPT = 4
+# Windows takes these for devices, in any folder and with any suffix.
+RESERVED_NAME = re.compile(r"(con|prn|aux|nul|com[1-9¹²³]|lpt[1-9¹²³]) *(\..*)?", re.IGNORECASE)
 
 T = TypeVar("T")
 
@@ -27,6 +31,13 @@ T = TypeVar("T")
 class FileReader(Protocol):
     def __call__(self, name: str, parse: Callable[[Path], T]) -> T:
         """Check and parse one of a folder's files, or raise an error that names it."""
+
+
+def check_name(path: Path) -> None:
+    """Raise on Windows if a path to write has a device's name, where its content would be lost."""
+    reserved = [part for part in path.parts if RESERVED_NAME.fullmatch(part)]
+    if reserved and sys.platform == "win32":
+        raise RnnError(f"Cannot write {path}: Windows reserves the name {reserved[0]!r}.")
 
 
 @contextmanager
@@ -93,6 +104,7 @@ def write_files(folder: Path, files: Files) -> None:
 
 def write_new_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write files into a new or empty folder, and leave none of them if one fails."""
+    check_name(folder)
     if folder.is_dir() and any(
         not entry.name.startswith(".partial-") for entry in folder.iterdir()
     ):
@@ -113,7 +125,12 @@ def write_new_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def mapped_array(path: Path) -> np.ndarray:
-    """Memory-map a .npy file, since one prediction touches few pages of a large table."""
+    """Memory-map a .npy file, since one prediction touches few pages of a large table.
+
+    On Windows it is read whole, since a mapped file could be neither deleted nor moved.
+    """
+    if sys.platform == "win32":
+        return read_array(path)
     return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
 
 
@@ -127,7 +144,7 @@ def write_json(path: Path, value: object) -> None:
 
 def write_arrays(path: Path, arrays: Arrays) -> None:
     with atomic(path) as partial:
-        np.savez(partial, allow_pickle=False, **arrays)
+        np.savez(partial, **arrays)  # type: ignore[arg-type]
 
 
 def read_arrays(path: Path) -> Arrays:
