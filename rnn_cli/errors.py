@@ -2,12 +2,15 @@
 
 import difflib
 import json
+import re
 import shlex
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+
+NEWLINE_ESCAPE = r"\n"  # as a whole value of `--set`
 
 
 class RnnError(Exception):
@@ -66,17 +69,34 @@ def pluralize(count: int, noun: str) -> str:
 
 
 def command_line(*arguments: str) -> str:
-    """Quote arguments for this system's shell. cmd.exe keeps single quotes in a word."""
-    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(arguments)
+    """Quote arguments for this system's shell. On Windows, that is cmd.exe or PowerShell."""
+    if sys.platform != "win32":
+        return shlex.join(arguments)
+    # Both take double quotes, and each has its own special characters outside them.
+    quoted = (subprocess.list2cmdline([argument]) for argument in arguments)
+    return " ".join(
+        each if re.fullmatch(r'".*"|[\w=:./\\~-]+', each) else f'"{each}"' for each in quoted
+    )
 
 
 def set_option(key: str, value: Any) -> str:
     """Return the `--set` option that gives a setting this value, ready to paste."""
-    is_plain = (
-        isinstance(value, str) and not value.startswith(("[", "{", '"', "'")) and "\n" not in value
-    )
-    text = value if is_plain else json.dumps(value, ensure_ascii=False)
+    if value == "\n":
+        text = NEWLINE_ESCAPE
+    elif isinstance(value, str) and not re.match(r"""[\[{"']|.*\n""", value):
+        text = value
+    elif sys.platform == "win32":  # where no way to write a double quote suits both shells
+        text = _single_quoted(value)
+    else:
+        text = json.dumps(value, ensure_ascii=False)
     return command_line("--set", f"{key}={text}")
+
+
+def _single_quoted(value: Any) -> str:
+    """Write a value as YAML without double quotes."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_single_quoted, value))}]"
+    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else json.dumps(value)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from rnn_cli.config.checks import READING_KEYS, find_contradictions
 from rnn_cli.config.messages import find_mistyped_colon, format_validation_error, suggest_key
 from rnn_cli.config.schema import KEYS, SECTIONS, TASK_NAMES, Config, DataConfig
 from rnn_cli.config.yaml_text import NULLS, dump_yaml, parse_yaml
-from rnn_cli.errors import RnnError, did_you_mean, format_list
+from rnn_cli.errors import NEWLINE_ESCAPE, RnnError, did_you_mean, format_list
 from rnn_cli.system.decoding import is_file, read_text, user_path
 
 MAX_CONFIG_BYTES = 100_000
@@ -88,6 +88,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
             raise RnnError(f"--set {assignment}: expected KEY=VALUE, as in training.epochs=5.")
         if value.startswith(("[", "{", '"', "'")):
             overrides[key] = parse_yaml(value, f"--set {key}")
+        elif value == NEWLINE_ESCAPE:
+            overrides[key] = "\n"
         else:
             overrides[key] = None if value in NULLS else value
     return overrides
