@@ -20,7 +20,8 @@ BAR_CELLS = 20  # for the largest gradient
 
 
 @click.command()
-@click.option("--text", required=True, help="The text to follow through the network.")
+@click.argument("file", type=options.PATH, required=False)
+@click.option("--text", help="The text to follow through the network.")
 @options.pair
 @options.column
 @options.runs
@@ -28,7 +29,8 @@ BAR_CELLS = 20  # for the largest gradient
 @options.force
 @options.as_json
 def inspect(
-    text: str,
+    file: Path | None,
+    text: str | None,
     pairs: tuple[str, ...],
     cells: dict[str, str],
     runs: tuple[Path, ...],
@@ -38,19 +40,26 @@ def inspect(
 ) -> None:
     """Show a network's gates, states and gradient on one text.
 
+    The text is --text, or all of FILE.
+
     \b
     Examples:
       rnn inspect --text "Not a good film"
-      rnn inspect --text "Not a good film" --run runs/simple --run runs/lstm --out page.html
+      rnn inspect review.txt --run runs/simple --run runs/lstm --out page.html
     """
     from rnn_cli import api
     from rnn_cli.cli.chunk_predictor import rows_from_options
     from rnn_cli.cli.output import check_page, open_output
+    from rnn_cli.config.schema import DataConfig
+    from rnn_cli.readers.unlabelled import read_document
     from rnn_cli.reporting.inspection_page import inspection_page
     from rnn_cli.runs.folder import find_runs, open_runs
 
+    if (file is None) == (text is None):
+        raise click.UsageError("Give either --text or a FILE.")
     if out:
         check_page(out, force)
+    text = read_document(file, DataConfig()).strip() if file else text or ""
     models = list(map(api.Model, open_runs(runs) or find_runs([]).runs.values()))
     rows = [rows_from_options([text], pairs, cells, m.schema, m.dialect).inputs() for m in models]
     inspections = [model.inspect(row) for model, row in zip(models, rows, strict=True)]

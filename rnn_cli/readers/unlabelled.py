@@ -131,7 +131,7 @@ def read_several(
         if path.is_dir() or whole:
             text_schema = match_input_columns(str(path), schema, [TEXT], [Column(TEXT, "text")])
             files = _text_files_in(path) if path.is_dir() else [path]
-            rows = (Row(1, {TEXT: _document(file, settings)}, str(file)) for file in files)
+            rows = (Row(1, {TEXT: read_document(file, settings)}, str(file)) for file in files)
             sources.append(NewRows([TEXT], rows, text_schema, dialect))
         else:
             source = read_inputs(path, settings, schema, dialect)
@@ -143,7 +143,7 @@ def _naming_its_file(source: NewRows, path: Path) -> NewRows:
     return source._replace(rows=(row._replace(file=str(path)) for row in source.rows))
 
 
-def _document(path: Path, settings: DataConfig) -> str:
+def read_document(path: Path, settings: DataConfig) -> str:
     """Read a file as one text, keeping its line ends so that offsets index the file itself."""
     from rnn_cli.readers.formats import check_readable
 
