@@ -221,6 +221,7 @@ def train(
     from_run: PathLike | None = None,
     resume: PathLike | None = None,
     callbacks: Sequence[Any] | None = None,
+    verbose: bool = False,
     _progress: "Progress | None" = None,
 ) -> dict[str, Any]:
     """Train a model, score it, and save it in a run folder, as `rnn train` does.
@@ -238,6 +239,7 @@ def train(
         from_run: A run whose settings and rows to reuse, with `data` as more rows.
         resume: An interrupted run to finish. It takes no other setting.
         callbacks: Keras callbacks.
+        verbose: Whether to show a progress bar.
 
     Returns:
         What `rnn train --json` prints: the folder under `run`, and the scores under `test`.
@@ -246,13 +248,13 @@ def train(
         >>> result = rnn_cli.train("lstm.yaml", data="reviews.csv")
         >>> result["test"]["accuracy"]
     """
-    from rnn_cli.training.progress import Progress
+    from rnn_cli.training.progress import KerasProgress, Progress
     from rnn_cli.workflows import target_update, targets, train, update
     from rnn_cli.workflows.configuring import Sources, request_from_sources, suggest_an_encoder
     from rnn_cli.workflows.request_types import build_request
     from rnn_cli.workflows.target_data import load_targets
 
-    progress = _progress or Progress()
+    progress = _progress or (KerasProgress() if verbose else Progress())
     callbacks = callbacks or ()
     sources = Sources(data, validation, test, extra, unlabelled, classes)
     if resume is not None:

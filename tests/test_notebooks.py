@@ -173,3 +173,25 @@ def test_an_estimator_reports_its_settings_and_keeps_classes_that_differ_in_case
     texts, labels = zip(*toy.reviews(120), strict=True)
     estimator.fit(texts, [{"pos": "A", "neg": "a"}[label] for label in labels])
     assert estimator.predict(["superb great", "awful boring"]).tolist() == ["A", "a"]
+
+
+@pytest.mark.slow
+def test_the_quickstart_runs(monkeypatch):
+    """On toy reviews in IMDB's folders."""
+    import nbformat
+    from nbclient import NotebookClient
+
+    for split, seed in (("train", 0), ("test", 1)):
+        for number, (text, label) in enumerate(toy.reviews(400, seed)):
+            Path("aclImdb", split, label).mkdir(parents=True, exist_ok=True)
+            Path("aclImdb", split, label, f"{number}_5.txt").write_text(text, "utf-8")
+    monkeypatch.setenv("RNN_IMDB", str(Path("aclImdb").absolute()))
+    notebook = nbformat.read(Path(__file__).parents[1] / "examples/quickstart.ipynb", 4)
+    NotebookClient(notebook, timeout=300).execute()
+    _, trained, report, predicted, inspected = (
+        str(cell.outputs) for cell in notebook.cells if cell.cell_type == "code"
+    )
+    assert all(part in trained for part in ("Epoch 1/", "━", "val_accuracy", "Test accuracy"))
+    assert "&lt;polyline" in report
+    assert "Dull from start to end" in predicted
+    assert "Inside the network" in inspected

@@ -51,3 +51,29 @@ class Progress:
 
     def on_examples_ready(self, make_examples: Callable[[], list[str]]) -> None:
         """Show sample outputs after an epoch, if wanted. `make_examples` computes them."""
+
+
+class KerasProgress(Progress):
+    """Shows Keras's own progress bar for each epoch, as `model.fit(verbose=1)` does."""
+
+    bar: Any = None
+
+    def on_step_end(self, epoch: int, epochs: int, step: int, steps: int, loss: float) -> None:
+        from keras.utils import Progbar
+
+        if self.bar is None:
+            print(f"Epoch {epoch}/{epochs}")
+            self.bar = Progbar(steps)
+        self.bar.update(step, finalize=False)
+
+    def on_epoch_end(self, epoch: Epoch, epochs: int) -> None:
+        if self.bar:
+            scores = [(name, value) for name, value in epoch.scores.items() if value is not None]
+            self.bar.update(self.bar.target, scores, finalize=True)
+        self.bar = None
+
+    def on_fold_begin(self, number: int, folds: int) -> None:
+        print(f"Cross-validating: extra training {number} of {folds}")
+
+    def on_refit_begin(self, how: str) -> None:
+        print(f"{how}, with the validation rows too")
