@@ -5,7 +5,6 @@ benchmarks find them again. TABLE is short, tagging, ratings, tables, large, imd
 configs.
 """
 
-import sys
 from pathlib import Path
 
 from harness import (
@@ -16,6 +15,7 @@ from harness import (
     measure,
     one_for_each_core,
     paired_sets,
+    parse_arguments,
     percent,
     print_header,
     print_row,
@@ -165,8 +165,8 @@ def small_configs(data: Path, runs: Path, seeds: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    data, runs, *rest = sys.argv[1:]
+    data, runs, rest = parse_arguments(__doc__, "DATA", "RUNS")
     table, *seeds = rest or ["short"]
     tables = {"short": short_texts, "tagging": tagging, "ratings": ratings, "large": large}
     tables |= {"imdb": imdb, "configs": small_configs, "tables": pairs_and_columns}
-    tables[table](Path(data), Path(runs), list(map(int, seeds or SEEDS)))
+    tables[table](data, runs, list(map(int, seeds or SEEDS)))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from harness import baseline_command, measure, print_header, print_row
+from harness import baseline_command, measure, parse_arguments, print_header, print_row
 
 BATCH = 32
 STEPS = 64
@@ -84,4 +84,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    print(json.dumps(in_this_process())) if sys.argv[1:] else main()
+    (is_child,) = parse_arguments(__doc__)
+    print(json.dumps(in_this_process())) if is_child else main()

@@ -1,6 +1,5 @@
 """Teacher, student and fastText: distilling.py DATA RUNS [scores|costs|large]..."""
 
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +8,7 @@ from harness import (
     baseline_command,
     measure,
     one_for_each_core,
+    parse_arguments,
     percent,
     print_header,
     print_row,
@@ -89,9 +89,9 @@ def costs(data: Path, runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    data, runs = map(Path, sys.argv[1:3])
     parts = {"scores": scores, "costs": costs, "large": large}
+    data, runs, wanted = parse_arguments(__doc__, "DATA", "RUNS", parts=parts)
     runs.mkdir(exist_ok=True)
     write_sample(data, runs)
-    for part in sys.argv[3:] or parts:
+    for part in wanted or parts:
         parts[part](data, runs)

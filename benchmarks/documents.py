@@ -1,9 +1,8 @@
 """A tagger of sentences, on punctuation and on documents: documents.py DATA RUNS"""
 
-import sys
 from pathlib import Path
 
-from harness import SEEDS, percent, print_header, print_row, splits_of, trained
+from harness import SEEDS, parse_arguments, percent, print_header, print_row, splits_of, trained
 
 import rnn_cli
 
@@ -43,4 +42,5 @@ def main(data: Path, runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    data, runs, _ = parse_arguments(__doc__, "DATA", "RUNS")
+    main(data, runs)

@@ -1,13 +1,20 @@
 """Encoders beside PyTorch: encoder_speed.py DATA [read|fine-tune]..."""
 
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import baseline_command, measure, percent, print_header, print_row, rnn
+from harness import (
+    baseline_command,
+    measure,
+    parse_arguments,
+    percent,
+    print_header,
+    print_row,
+    rnn,
+)
 
 from rnn_cli.encoders.hub import ModelFiles
 from rnn_cli.encoders.opening import open_encoder
@@ -77,6 +84,7 @@ def fine_tune(data: Path, scratch: Path) -> None:
 
 if __name__ == "__main__":
     parts = {"read": read, "fine-tune": fine_tune}
-    for part in sys.argv[2:] or parts:
+    data, wanted = parse_arguments(__doc__, "DATA", parts=parts)
+    for part in wanted or parts:
         with tempfile.TemporaryDirectory() as folder:
-            parts[part](Path(sys.argv[1]), Path(folder))
+            parts[part](data, Path(folder))

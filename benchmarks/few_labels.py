@@ -1,18 +1,26 @@
 """From no labels to 25 a class: few_labels.py DATA RUNS TABLE [SET]...
 
-TABLE is curve, setfit, first or uneven. Each draw's scores are kept in RUNS, so the same command
-goes on after a stop.
+TABLE is curve, names, setfit, first or uneven. Each draw's scores are kept in RUNS, so the same
+command goes on after a stop.
 """
 
 import json
-import sys
 import tempfile
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import pandas as pd
-from harness import baseline_command, measure, percent, print_header, print_row, rnn, start_worker
+from harness import (
+    baseline_command,
+    measure,
+    parse_arguments,
+    percent,
+    print_header,
+    print_row,
+    rnn,
+    start_worker,
+)
 
 import rnn_cli
 from rnn_cli.data.inputs import Inputs
@@ -22,6 +30,19 @@ SIZES = (2, 5, 10, 25)
 DRAWS = 5
 TEST_ROWS = 2_000
 POOL_ROWS = 4_000
+# The file of THUCNews has English labels, and its users would give Chinese ones.
+CHINESE_NAMES = {
+    "finance": "财经",
+    "realty": "房产",
+    "stocks": "股票",
+    "education": "教育",
+    "science": "科技",
+    "society": "社会",
+    "politics": "时政",
+    "sports": "体育",
+    "game": "游戏",
+    "entertainment": "娱乐",
+}
 NAMED = "`--classes`"
 MODELS = ("`pretrained.yaml`", "Encoder", "No config", "TF-IDF")
 
@@ -29,6 +50,8 @@ MODELS = ("`pretrained.yaml`", "Encoder", "No config", "TF-IDF")
 def part(data: Path, name: str, split: str, most: int | None = None) -> pd.DataFrame:
     rows = pd.read_csv(data / name / f"{split}.csv").set_axis(["text", "label"], axis=1)
     rows["text"] = rows["text"].str.strip()
+    if name == "thucnews":
+        rows["label"] = rows["label"].map(CHINESE_NAMES)
     return rows.sample(min(most or len(rows), len(rows)), random_state=0)
 
 
@@ -94,6 +117,14 @@ def from_names(pool: pd.DataFrame, test: pd.DataFrame, out: Path) -> dict[str, f
     cosines = mean_vectors(model, test["text"]) @ mean_vectors(model, map(name_as_text, names)).T
     nearest = float(np.mean(np.take(names, cosines.argmax(axis=1)) == test["label"]))
     return {NAMED: accuracy(model, test), "Nearest name": nearest}
+
+
+def names_only(data: Path, runs: Path, names: list[str]) -> None:
+    print_header("Data", NAMED, "Nearest name")
+    for name in names or ("agnews", "thucnews"):
+        pool = part(data, name, "train")[:POOL_ROWS]
+        scores = from_names(pool, part(data, name, "test", TEST_ROWS), runs / f"{name}-names")
+        print_row(SETS[name], *(percent([score]) for score in scores.values()))
 
 
 def curves(data: Path, runs: Path, name: str) -> dict[str, dict[int, float]]:
@@ -174,9 +205,11 @@ def uneven(data: Path, runs: Path, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    data, runs, table, *names = sys.argv[1:]
-    Path(runs).mkdir(exist_ok=True)
-    if table in ("curve", "first", "uneven"):
+    data, runs, words = parse_arguments(__doc__, "DATA", "RUNS")
+    table, *names = words or ["curve"]
+    runs.mkdir(exist_ok=True)
+    if table in ("curve", "names", "first", "uneven"):
         start_worker()
     tables = {"curve": curve, "setfit": setfit, "first": first_labels, "uneven": uneven}
-    tables[table](Path(data), Path(runs), names)
+    tables["names"] = names_only
+    tables[table](data, runs, names)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -17,6 +18,12 @@ from typing import Any
 from unittest.mock import patch
 
 SEEDS = (0, 1, 2)
+PATHS = {
+    "DATA": "the folder of data sets that docs/accuracy.md lists",
+    "RUNS": "a folder for the trained runs",
+    "LSTM": "a run of lstm.yaml on IMDB",
+    "BEST": "a run of best.yaml on IMDB",
+}
 BASELINES = Path(__file__).parent / "baselines"
 # A child's peak memory counts from its parent's, so a small process stands between the two.
 LAUNCHER = """
@@ -25,6 +32,21 @@ _, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ
 open(sys.argv[1], "w").write(str(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)))
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+
+
+def parse_arguments(description: str | None, *paths: str, parts: Iterable[str] = ()) -> list[Any]:
+    """Returns the named paths, and then a list of any further words. It also gives `--help`.
+
+    With `parts`, each word must be one of them.
+    """
+    parser = ArgumentParser(description=description, formatter_class=RawDescriptionHelpFormatter)
+    for name in paths:
+        parser.add_argument(name, type=Path, help=PATHS[name])
+    parser.add_argument("words", nargs="*", metavar="PART", help="what to run, as named above")
+    *folders, words = vars(parser.parse_args()).values()
+    if parts and (unknown := [word for word in words if word not in parts]):
+        parser.error(f"unknown part {unknown[0]!r}; expected one of {', '.join(parts)}")
+    return [*folders, words]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import Measured, baseline_command, measure, print_header, print_row, rnn, write_imdb
+from harness import (
+    Measured,
+    baseline_command,
+    measure,
+    parse_arguments,
+    print_header,
+    print_row,
+    rnn,
+    write_imdb,
+)
 
 import rnn_cli
 
@@ -113,7 +122,8 @@ def serving(run: str) -> None:
 
 
 if __name__ == "__main__":
-    lstm, best = sys.argv[1:]
+    *runs, _ = parse_arguments(__doc__, "LSTM", "BEST")
+    lstm, best = map(str, runs)
     with tempfile.TemporaryDirectory() as scratch:
         data = write_imdb(Path(scratch))
         processes(lstm, best, data)

@@ -4,12 +4,12 @@
 """
 
 import shutil
-import sys
 from pathlib import Path
 
 from harness import (
     baseline_command,
     measure,
+    parse_arguments,
     print_header,
     print_row,
     rnn,
@@ -64,4 +64,4 @@ def main(data: Path, runs: Path, wanted: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
+    main(*parse_arguments(__doc__, "DATA", "RUNS"))

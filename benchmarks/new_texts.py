@@ -2,12 +2,11 @@
 
 import random
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import one_for_each_core, print_header, print_row, trained
+from harness import one_for_each_core, parse_arguments, print_header, print_row, trained
 
 import rnn_cli
 
@@ -169,6 +168,7 @@ def pool(data: Path, runs: Path) -> None:
 
 if __name__ == "__main__":
     parts = {"scores": scores, "precision": precision, "pool": pool}
-    Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[3:] or parts:
-        parts[name](Path(sys.argv[1]), Path(sys.argv[2]))
+    data, runs, wanted = parse_arguments(__doc__, "DATA", "RUNS", parts=parts)
+    runs.mkdir(parents=True, exist_ok=True)
+    for name in wanted or parts:
+        parts[name](data, runs)

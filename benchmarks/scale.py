@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import measure, new_folder, print_header, print_row, rnn, write_imdb
+from harness import measure, new_folder, parse_arguments, print_header, print_row, rnn, write_imdb
 
 import rnn_cli
 
@@ -121,7 +121,8 @@ def kills(scratch: Path) -> None:
 
 if __name__ == "__main__":
     parts = {"size": size, "limits": limits, "kills": kills}
+    (wanted,) = parse_arguments(__doc__, parts=parts)
     with tempfile.TemporaryDirectory() as scratch:
         write_imdb(Path(scratch))
-        for name in sys.argv[1:] or parts:
+        for name in wanted or parts:
             parts[name](Path(scratch))

@@ -6,7 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import measure, one_for_each_core, percent, print_header, print_row, rnn, trained
+from harness import (
+    measure,
+    one_for_each_core,
+    parse_arguments,
+    percent,
+    print_header,
+    print_row,
+    rnn,
+    trained,
+)
 
 CONFIGS = ("simple_rnn", "lstm", "gru", "bidirectional", "conv_rnn")
 
@@ -31,4 +40,5 @@ def main(runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute())
+    runs, _ = parse_arguments(__doc__, "RUNS")
+    main(runs.absolute())

@@ -1,7 +1,6 @@
 """Training speed on IMDB beside plain Keras and PyTorch: python benchmarks/speed.py [MODEL]..."""
 
 import json
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ from harness import (
     baseline_command,
     measure,
     new_folder,
+    parse_arguments,
     print_header,
     print_row,
     rnn,
@@ -95,6 +95,7 @@ def compare(name: str, data: Path, passes: int) -> None:
 
 
 if __name__ == "__main__":
+    (wanted,) = parse_arguments(__doc__, parts=MODELS)
     with tempfile.TemporaryDirectory() as scratch:
         data = write_imdb(Path(scratch))
         passes = 3 * real_tokens(data / "train.jsonl") + real_tokens(data / "validation.jsonl")
@@ -102,5 +103,5 @@ if __name__ == "__main__":
         print_header(
             "Model", "Trained by", "s/epoch", "Speed", "Whole, s", "MB", "Accuracy", "GFLOP/s"
         )
-        for name in sys.argv[1:] or MODELS:
+        for name in wanted or MODELS:
             compare(name, data, passes)

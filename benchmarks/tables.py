@@ -3,7 +3,6 @@
 The tables also go to CatBoost, with the columns that `rnn` read.
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from harness import (
     measure,
     new_folder,
     paired_sets,
+    parse_arguments,
     percent,
     print_header,
     print_row,
@@ -63,5 +63,6 @@ def main(data: Path, wanted: list[str], scratch: Path) -> None:
 
 
 if __name__ == "__main__":
+    data, wanted = parse_arguments(__doc__, "DATA")
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(sys.argv[1]), sys.argv[2:], Path(folder))
+        main(data, wanted, Path(folder))

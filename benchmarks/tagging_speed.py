@@ -5,11 +5,21 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import BASELINES, baseline_command, measure, percent, print_header, print_row, rnn
+from harness import (
+    BASELINES,
+    baseline_command,
+    measure,
+    parse_arguments,
+    percent,
+    print_header,
+    print_row,
+    rnn,
+)
 
 import rnn_cli
 
-train, test = (Path(sys.argv[1], "mit-restaurant", f"{part}.bio") for part in ("train", "test"))
+data, _ = parse_arguments(__doc__, "DATA")
+train, test = (Path(data, "mit-restaurant", f"{part}.bio") for part in ("train", "test"))
 print_header("Tagger", "Span F1", "Whole job, s", "Tokens a second")
 with tempfile.TemporaryDirectory() as out:
     job = measure(rnn("train", "--data", train, "--test", test, "--out", out, "--json"))

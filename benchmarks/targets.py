@@ -1,11 +1,10 @@
 """Two targets in one training, beside a training for each: targets.py DATA"""
 
-import sys
 import tempfile
 from pathlib import Path
 
 import pandas as pd
-from harness import percent, print_header, print_row, whole_job
+from harness import parse_arguments, percent, print_header, print_row, whole_job
 
 import rnn_cli
 
@@ -36,5 +35,6 @@ def main(folder: Path, runs: Path) -> None:
 
 
 if __name__ == "__main__":
+    data, _ = parse_arguments(__doc__, "DATA")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]) / "trec-fine", Path(scratch))
+        main(data / "trec-fine", Path(scratch))

@@ -4,11 +4,19 @@
 """
 
 import shutil
-import sys
 from pathlib import Path
 from statistics import median
 
-from harness import baseline_command, measure, new_folder, print_header, print_row, rnn, whole_job
+from harness import (
+    baseline_command,
+    measure,
+    new_folder,
+    parse_arguments,
+    print_header,
+    print_row,
+    rnn,
+    whole_job,
+)
 
 SETS = ("cmudict", "g2p-french", "inflection-german", "old-spelling-german", "pinyin", "tatoeba-zh")
 COPIED_SETS = ("tweets-en", "spelling-zh", "punctuation-en")
@@ -82,9 +90,11 @@ def main(data: Path, runs: Path, wanted: list[str]) -> None:
             phonetisaurus(data)
         elif name == "epoch":
             epoch(data, runs)
-        else:
+        elif name == "answers":
             answers(data, runs / "cmudict")
+        else:
+            raise SystemExit(f"Unknown set or part: {name}")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
+    main(*parse_arguments(__doc__, "DATA", "RUNS"))

@@ -5,7 +5,6 @@ The programs take turns, and a time is the median of the rounds.
 
 import csv
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -14,6 +13,7 @@ from harness import (
     Measured,
     baseline_command,
     measure,
+    parse_arguments,
     percent,
     print_header,
     print_row,
@@ -83,7 +83,8 @@ def prediction(folder: Path, rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    rounds = int(sys.argv[1]) if sys.argv[1:] else 3
+    (words,) = parse_arguments(__doc__)
+    rounds = int(words[0]) if words else 3
     with tempfile.TemporaryDirectory() as scratch:
         write_inputs(Path(scratch))
         training(Path(scratch), rounds)

@@ -4,11 +4,18 @@ Run it after accuracy.py, whose runs it uses.
 """
 
 import random
-import sys
 from pathlib import Path
 
 import pandas as pd
-from harness import SEEDS, one_for_each_core, percent, print_header, print_row, trained
+from harness import (
+    SEEDS,
+    one_for_each_core,
+    parse_arguments,
+    percent,
+    print_header,
+    print_row,
+    trained,
+)
 from sklearn.metrics import roc_auc_score
 
 import rnn_cli
@@ -100,5 +107,6 @@ def pick(data: Path, runs: Path) -> None:
 
 if __name__ == "__main__":
     parts = {"unsure": unsure, "confidence": confidence, "audit": audit, "pick": pick}
-    for name in sys.argv[3:] or parts:
-        parts[name](Path(sys.argv[1]), Path(sys.argv[2]))
+    data, runs, wanted = parse_arguments(__doc__, "DATA", "RUNS", parts=parts)
+    for name in wanted or parts:
+        parts[name](data, runs)

@@ -6,6 +6,8 @@ import pkgutil
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -143,3 +145,12 @@ def test_the_architecture_page_names_functions_that_exist():
     assert len(named) > 10
     for module, name in named:
         assert pkgutil.resolve_name(f"rnn_cli.{module.replace('/', '.')}:{name}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [path.name for path in sorted(ROOT.glob("benchmarks/*.py")) if path.stem != "harness"]
+)
+def test_each_benchmark_has_a_help(name):
+    shown = subprocess.check_output([sys.executable, ROOT / "benchmarks" / name, "--help"])
+    assert shown.startswith(f"usage: {name}".encode())
