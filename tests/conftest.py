@@ -155,7 +155,7 @@ def table_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def language_run(tmp_path_factory):
     data = tmp_path_factory.mktemp("data") / "fables.txt"
-    data.write_text(toy.fables(), "utf-8")
+    data.write_bytes(toy.fables().encode())
     return trained(tmp_path_factory, "language_model", data, **toy.SMALL_LANGUAGE_MODEL)
 
 

@@ -18,7 +18,6 @@ from rnn_cli.errors import command_line
 from rnn_cli.inference import predictor
 from tests import toy
 
-posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and processes")
 SEEN_BY_ONNXRUNTIME = """
 import os, runpy, sys
 def report(event, arguments):
@@ -46,7 +45,7 @@ def test_telemetry_is_off_before_onnxruntime_loads(code, set_by_user, monkeypatc
     assert seen.strip() == (set_by_user or "1")
 
 
-@posix
+@toy.posix
 def test_out_refuses_what_is_no_earlier_output(lstm_run, reviews, cli):
     run = Path(shutil.copytree(lstm_run, "run"))
     Path("locked.csv").touch(0o444)
@@ -61,7 +60,7 @@ def test_out_refuses_what_is_no_earlier_output(lstm_run, reviews, cli):
     assert b"overwrite standard input" in done.stderr
 
 
-@posix
+@toy.posix
 def test_out_writes_through_links_and_pipes_and_keeps_a_mode(lstm_run, cli):
     predict = ("predict", "--run", lstm_run, "--text", "superb", "--out")
     Path("private.csv").touch(0o600)
@@ -77,7 +76,7 @@ def test_out_writes_through_links_and_pipes_and_keeps_a_mode(lstm_run, cli):
     assert Path("pipe.csv").is_fifo()
 
 
-@posix
+@toy.posix
 @pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-"])
 def test_a_closed_stream_is_no_traceback(closed, lstm_run):
     command = command_line(*toy.command("predict", "--run", lstm_run))
@@ -142,14 +141,14 @@ def train_briefly(seed):
     return rnn_cli.train("lstm", data=(texts, labels), overrides=settings)["test"]["loss"]
 
 
-@posix
+@toy.posix
 @pytest.mark.slow
 def test_two_threads_train_as_if_alone_and_a_fork_is_refused():
     alone = [train_briefly(seed) for seed in (1, 2)]
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(train_briefly, (1, 2))) == alone
     with (
-        multiprocessing.get_context("fork").PoolingKernel(1) as pool,
+        multiprocessing.get_context("fork").Pool(1) as pool,
         pytest.raises(rnn_cli.RnnError, match="forked after TensorFlow"),
     ):
         pool.apply_async(train_briefly, [1]).get(60)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -18,6 +19,7 @@ from rnn_cli.readers.context import ReadContext
 from rnn_cli.tasks import TASK_FACTORIES
 from rnn_cli.tasks.classification.target import Classes
 
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files, signals or processes")
 FILLER = "the film was a story about people and their town in winter with music".split()  # noqa: SIM905
 WORDS = {"neg": ["awful", "boring", "dreadful"], "pos": ["great", "lovely", "superb"]}
 TOPICS = {"card": ["card", "visa"], "loan": ["loan", "mortgage"], "fee": ["fee", "charge"]}
@@ -102,6 +104,11 @@ def write_topics(path, count=300):
 
 def command(*arguments):
     return [sys.executable, "-m", "rnn_cli", *map(str, arguments)]
+
+
+def without_wine_noise(stderr):
+    """Wine has no graphics here, which onnxruntime reports."""
+    return stderr.replace(b"Failed to create DXGI factory.\n", b"").replace(b"\r\n", b"\n")
 
 
 def in_new_process(*arguments, **options):

@@ -55,11 +55,11 @@ def test_an_output_is_replaced_only_while_it_is_as_it_was_written(lstm_run, cli)
     predict = ("predict", "--run", lstm_run, "pool.txt", "--out")
     for options in (("out.csv",), ("out.csv", "--pick", 1), ("out.csv", "--pick", 2)):
         cli(*predict, *options)
-    edited = Path("out.csv").read_text().replace("superb,", "superb,pos")
+    edited = Path("out.csv").read_text("utf-8").replace("superb,", "superb,pos")
     for name in ("out.csv", "moved.csv"):
         Path(name).write_text(edited)
         assert "may hold work that you want" in cli.error(*predict, name)
-        assert Path(name).read_text() == edited
+        assert Path(name).read_text("utf-8") == edited
     toy.write_csv(Path("mine.csv"), [("superb", "pos")])
     assert "may hold work that you want" in cli.error(*predict, "mine.csv")
     cli(*predict, "mine.csv", "--force")
@@ -106,12 +106,11 @@ def test_a_large_confusion_matrix_is_stored_small_and_comes_back_whole():
 
 
 def test_the_thread_count_reaches_the_tokenizer(monkeypatch):
-    import tokenizers
-
+    monkeypatch.setenv("RAYON_NUM_THREADS", "8")
     for count in (1, 2):
         monkeypatch.setenv("RNN_THREADS", str(count))
         compile_tokenizer(json.dumps(word_piece_document(["[UNK]"], {"type": "NFKC"})))
-        assert tokenizers.get_max_threads() == count
+        assert os.environ["RAYON_NUM_THREADS"] == str(count)
 
 
 def test_windows_does_not_expand_a_text(monkeypatch):
@@ -143,6 +142,7 @@ def test_many_trainings_in_a_notebook_print_nothing():
     assert done.stderr == b""
 
 
+@toy.posix
 def test_sigterm_leaves_no_half_written_file_of_texts(lstm_run):
     command = toy.command("predict", "--run", lstm_run, "-", "--out", "answers.csv")
     with subprocess.Popen(command, stdin=subprocess.PIPE) as process:

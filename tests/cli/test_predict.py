@@ -39,7 +39,7 @@ def test_a_table_keeps_its_columns_and_formulas_stay_text(cli, lstm_run, tmp_pat
     assert last[:4] == ["-5", "awful\nboring", "'@SUM(A1)", "neg"]
 
     cli("predict", "new.csv", "--run", lstm_run, "--out", "out.jsonl")
-    first = json.loads(Path("out.jsonl").read_text().splitlines()[0])
+    first = json.loads(Path("out.jsonl").read_text("utf-8").splitlines()[0])
     assert (first["id"], first["input_label"], first["label"]) == ("007", "x", "pos")
 
 
@@ -55,7 +55,7 @@ def test_a_failure_midway_leaves_the_old_output(cli, lstm_run):
     assert "line 3001" in cli.error(
         "predict", "new.jsonl", "--run", lstm_run, "--out", "out.csv", "--force"
     )
-    assert Path("out.csv").read_text() == "old"
+    assert Path("out.csv").read_text("utf-8") == "old"
 
 
 @pytest.mark.parametrize("flags", [[], ["--explain"], ["--json"]])
@@ -86,7 +86,10 @@ def test_a_pipe_is_answered_line_by_line_and_may_close_early(lstm_run, header, r
         process.stdout.close()
         process.stdin.write(row * 100)
         process.stdin.close()
-        assert process.stderr.read() in (b"", b"standard input: texts from 'text'.\n")
+        assert toy.without_wine_noise(process.stderr.read()) in (
+            b"",
+            b"standard input: texts from 'text'.\n",
+        )
 
 
 def test_an_ascii_locale(best_run):

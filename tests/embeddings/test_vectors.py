@@ -66,7 +66,7 @@ def test_a_hugging_face_folder_gives_the_mean_of_each_words_pieces(tmp_path, cap
     pieces = {"[UNK]": 0, "cat": 1, "dog": 2, "##s": 3}
     tokenizer = Tokenizer(models.WordPiece(pieces, unk_token="[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(tmp_path / "tokenizer.json")
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
     table = np.array([[9, 9, 9], [0, 0, 0.001], [6, 0, 0], [0, 4, 0]], np.float32)
     save_file({"embeddings.word_embeddings.weight": table}, tmp_path / "model.safetensors")
 

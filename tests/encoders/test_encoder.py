@@ -195,7 +195,7 @@ def test_another_architecture_and_pickled_weights_are_refused(tmp_path):
 
 def test_every_command_works_on_a_moved_run_without_the_encoders_folder(encoder_run, cli):
     run = Path(shutil.copytree(encoder_run, "moved"))
-    assert len(json.loads((run / "tokenizer.json").read_text())["encoder"]["revision"]) == 40
+    assert len(json.loads((run / "tokenizer.json").read_text("utf-8"))["encoder"]["revision"]) == 40
     scores = cli.json("evaluate", "--run", run, "--baseline")
     assert scores["accuracy"] > 0.95
     assert scores["pretrained"]

@@ -93,7 +93,7 @@ def split(folder, text, **settings):
 
 def changed_tokenizer(folder, change):
     file = toy_bert.save(folder) / "tokenizer.json"
-    document = json.loads(file.read_text())
+    document = json.loads(file.read_text("utf-8"))
     change(document)
     file.write_text(json.dumps(document))
     return folder

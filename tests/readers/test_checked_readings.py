@@ -40,7 +40,8 @@ def entities(rows):
 def advised(message):
     """The settings that a shell would pass on, if the advice were pasted into it."""
     words = [
-        shlex.split(option)[1] for option in re.findall(r"--set (?:'[^']*'|[\w.=]*\w)", message)
+        shlex.split(option)[1]
+        for option in re.findall(r"""--set (?:'[^']*'|"[^"]*"|[\w.=]*\w)""", message)
     ]
     return [load_config(None, parse_overrides([word])).data for word in words]
 

@@ -15,6 +15,7 @@ import pytest
 from rnn_cli import RnnError
 from rnn_cli.config.loading import load_config
 from rnn_cli.config.schema import DataConfig
+from rnn_cli.errors import set_option
 from rnn_cli.readers import delimited, formats
 from rnn_cli.readers.unlabelled import read_inputs
 from tests.readers.test_sources import read, save, table
@@ -292,7 +293,7 @@ def test_several_text_columns_are_joined_and_found_again(caplog):
         )
     )
     assert read(path) == ONE
-    assert 'data.text=["subject", "body"]' in caplog.text
+    assert set_option("data.text", ["subject", "body"]) in caplog.text
     dataset = read_source(path, DataConfig(text=["subject", "body"]))
     assert dataset.train.texts[0] == f"About my order 0\n{TEXTS[0]}"
     new = save(table([("b", "s")], ("Body", "Subject")), "new.csv")

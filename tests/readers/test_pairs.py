@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rnn_cli.errors import set_option
 from tests import toy
 
 rng = random.Random(0)
@@ -52,7 +53,8 @@ def test_a_third_column_is_a_credit_or_is_asked_about(cli):
     assert pairs_in(cli, write_lines("anki.txt", lines), "--set=data.header=false") == PAIRS
     lines = [f"{source}\t{target}\t{n % 3}" for n, (source, target) in enumerate(PAIRS)]
     question = cli.error("preview", "--data", write_lines("counts.tsv", lines))
-    assert """'data.text=["column 1", "column 3"]' --set 'data.label=column 2'""" in question
+    source = set_option("data.text", ["column 1", "column 3"])
+    assert f"{source} {set_option('data.label', 'column 2')}" in question
 
 
 def test_pairs_never_become_two_classes(cli):

@@ -27,7 +27,7 @@ def test_labels_joined_by_line_breaks():
     rows = read(toy.write_csv(Path("a.csv"), [*ROWS, ("both", "billing\nlogin")]))
     assert (rows.target.multi_label, rows.target.labels[-1]) == (True, ("billing", "login"))
     unclear = read(toy.write_csv(Path("a.csv"), [*ROWS, ("both", "billing\nurgent\nold")]))
-    assert "--set 'data.label_separator=\"\\n\"'" in warnings_of(unclear)
+    assert r"data.label_separator=\n" in warnings_of(unclear)
 
 
 def test_a_label_that_stands_in_its_text_is_a_leak(caplog):

@@ -43,7 +43,7 @@ def test_hostile_texts_and_labels_stay_text(best_run, page):
 
 
 def test_a_multi_label_report_tells_missed_from_wrongly_added(page, cli):
-    lines = toy.write_topics(Path("rows.jsonl")).read_text().splitlines()
+    lines = toy.write_topics(Path("rows.jsonl")).read_text("utf-8").splitlines()
     wrong = [{"text": "my visa card", "labels": []}, {"text": "a story", "labels": ["loan"]}]
     Path("test.jsonl").write_text("\n".join([*lines[:20], *map(json.dumps, wrong)]))
     cli("train", "--data", "rows.jsonl", "--test", "test.jsonl", "--out", "run", *toy.QUICK_FLAGS)
@@ -98,7 +98,7 @@ def test_a_taggers_report_marks_the_wrong_span_and_says_what_it_counts(page, cli
     assert len(set(map(tuple, cases))) == len(cases) > 2
     assert page.locator("mark.other").count() > 0
     confusions = page.locator("h2:text('Confused intents') + div td").all_inner_texts()
-    matrix = json.loads(Path("run/metrics.json").read_text())["test"]["confusion_matrix"]
+    matrix = json.loads(Path("run/metrics.json").read_text("utf-8"))["test"]["confusion_matrix"]
     books_taken_for_ask = str(matrix[1][0])
     assert ["book", "ask", books_taken_for_ask] in [confusions[at : at + 3] for at in (0, 3, 6)]
     assert "fraction of found entities and intents" in page.inner_text("body")

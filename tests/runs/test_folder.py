@@ -56,7 +56,7 @@ def test_a_graph_reads_no_file_of_the_current_folder(run, cli):
     graph = onnx.load(run / "model.onnx")
     onnx.save(graph, "model.onnx", save_as_external_data=True, location="secret.bin")
     shutil.copy("model.onnx", run)
-    manifest = json.loads((run / "run.json").read_text())
+    manifest = json.loads((run / "run.json").read_text("utf-8"))
     (run / "run.json").write_text(json.dumps(manifest | {"files": {}, "checksums": {}}))
     assert Path("secret.bin").stat().st_size
     assert "model.onnx is damaged" in cli.error("predict", "--run", run, "--text", "a")
@@ -85,7 +85,7 @@ def test_a_pickle_in_a_run_is_not_loaded(run, cli):
 
     np.save(run / "evidence-keys.npy", np.array([Payload()]), allow_pickle=True)
     (run / "model.keras").write_bytes(pickle.dumps(Payload()))
-    manifest = json.loads((run / "run.json").read_text())
+    manifest = json.loads((run / "run.json").read_text("utf-8"))
     (run / "run.json").write_text(json.dumps(manifest | {"files": {}, "checksums": {}}))
     assert "evidence-keys.npy is damaged" in cli.error("predict", "--run", run, "--text", "a")
     assert not Path("executed").exists()
@@ -95,7 +95,7 @@ def test_the_default_is_the_newest_finished_run(lstm_run, cli):
     assert "No finished run" in cli.error("evaluate")
     for name, finished in (("a", "2030-01-02"), ("b", "2030-01-01"), ("c", None)):
         file = Path(shutil.copytree(lstm_run, f"runs/{name}"), "run.json")
-        file.write_text(json.dumps(json.loads(file.read_text()) | {"finished": finished}))
+        file.write_text(json.dumps(json.loads(file.read_text("utf-8")) | {"finished": finished}))
     assert f"Using the newest run, {Path('runs/a')}" in cli("evaluate").stderr
 
 

@@ -23,7 +23,8 @@ def serving(run, *options):
     command = toy.command("serve", "--run", run, "--port", 0, *options)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            yield process, re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
+            first_line = next(line for line in process.stderr if "DXGI" not in line)  # Wine's
+            yield process, re.search(r"http://127\.0\.0\.1:\d+", first_line)[0]
         finally:
             process.kill()
 
@@ -83,6 +84,7 @@ def test_slow_requests_do_not_hold_up_health(lstm_run, monkeypatch):
         assert all(future.result().json() == {"predictions": [True]} for future in slow)
 
 
+@toy.posix
 def test_sigterm_finishes_the_request_under_way(lstm_run):
     body = b'{"texts": ["superb"]}'
     head = (

@@ -65,16 +65,16 @@ def test_files_and_folders_are_documents_that_name_themselves(run, request, cli)
         Path(name).write_bytes(text.encode())
     Path("letters/scan.pdf").write_bytes(b"%PDF")
     answers = cli.json_lines(*predict, "letters")
-    assert {each["file"]: each["text"] for each in answers} == texts
+    assert {Path(each["file"]).as_posix(): each["text"] for each in answers} == texts
     assert cli.json_lines(*predict, "letters/a.txt", "--whole") == answers[:1]
     assert "so not 'scan.pdf'" in cli(*predict, "letters").stderr
-    assert "letters/a.txt" in cli(*predict, "letters").stdout
+    assert str(Path("letters/a.txt")) in cli(*predict, "letters").stdout
 
     toy.write_csv(Path("rows.csv"), [("superb", "x")], ("review", "file"))
     cli(*predict, "rows.csv", "letters/old/b.md", "--out", "out.jsonl")
-    first, second = map(json.loads, Path("out.jsonl").read_text().splitlines())
+    first, second = map(json.loads, Path("out.jsonl").read_text("utf-8").splitlines())
     assert (first["file"], first["input_file"], first["text"]) == ("rows.csv", "x", "superb")
-    assert (second["file"], second["text"]) == ("letters/old/b.md", "ask Paris town")
+    assert (second["file"], second["text"]) == (str(Path("letters/old/b.md")), "ask Paris town")
 
 
 def test_thai_reaches_an_encoder_in_its_own_words():

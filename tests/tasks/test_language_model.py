@@ -180,7 +180,7 @@ def test_a_text_is_kept_exactly_and_its_held_out_parts_are_stretches(cli):
     text = "".join(f"Line  {n}:\tCase\r\n" for n in range(400))
     Path("text.txt").write_bytes(text.encode())
     cli("preview", "--config", "language_model", "--data", "text.txt", "--out", "parts.jsonl")
-    rows = [json.loads(line) for line in Path("parts.jsonl").read_text().splitlines()]
+    rows = [json.loads(line) for line in Path("parts.jsonl").read_text("utf-8").splitlines()]
     assert "".join(row["text"] for row in rows) == text
     parts = "".join(row["part"][:2] for row in rows)
     assert re.fullmatch("(tr)+(va)+(tr)+(te)+", parts)
@@ -255,7 +255,7 @@ def test_a_passage_that_the_text_repeats_is_not_held_out(cli):
     lines = long_lines(1000)
     Path("text.txt").write_text("".join(lines + lines[3:33]))
     cli("preview", "--config", "language_model", "--data", "text.txt", "--out", "parts.jsonl")
-    passages = map(json.loads, Path("parts.jsonl").read_text().splitlines())
+    passages = map(json.loads, Path("parts.jsonl").read_text("utf-8").splitlines())
     test_text = "".join(passage["text"] for passage in passages if passage["part"] == "test")
     assert test_text
     assert sum(line in test_text for line in lines[3:33]) == 0
@@ -274,7 +274,7 @@ def test_learnt_text_is_known_again_however_it_is_cut(cli):
 
 def test_a_guess_pays_for_unknown_tokens_as_the_model_does(language_run):
     model = rnn_cli.load(language_run)
-    Path("new.txt").write_text(toy.fables(20).replace(".", ".ΩΩΩ"))
+    Path("new.txt").write_text(toy.fables(20).replace(".", ".ΩΩΩ"), "utf-8", newline="")
     scores = model.evaluate("new.txt")
     guess, _ = model.task.formatter.chance_level(scores)
     unknown_share = scores["unknown_tokens"] / scores["examples"]

@@ -175,7 +175,7 @@ def test_predicting_explaining_and_gates(rating_run, cli):
     input_warnings = beside.stderr.splitlines()
     assert len(input_warnings) == len(set(input_warnings))
     assert failed.stderr.count("Failed") == failed.stderr.count("over 1.") == 1
-    report = (rating_run / "report.html").read_text()
+    report = (rating_run / "report.html").read_text("utf-8")
     assert report.count('class="dot"') == scores["examples"]
     assert "The worst misses" in report
 
@@ -204,7 +204,7 @@ def test_pick_update_and_audit(rating_run, cli):
     assert abs(result["paired"][0]["difference"]) < 0.05
     worst = cli.json("audit", "--run", result["run"])["suspects"][0]
     assert (worst["text"], worst["label"]) == (rows[0]["text"], rows[0]["label"])
-    named_line = Path(worst["file"]).read_text().splitlines()[worst["row"] - 1]
+    named_line = Path(worst["file"]).read_text("utf-8").splitlines()[worst["row"] - 1]
     assert json.loads(named_line)["text"] == worst["text"]
 
 

@@ -163,7 +163,7 @@ def test_parallel_files_keep_a_sources_targets_in_one_part(cli):
     for side, name in enumerate(("old.txt", "new.txt")):
         Path(name).write_text("".join(f"{row[side]}\n" for row in rows))
     cli("script", "--data=old.txt", "--data=new.txt", "--out=own")
-    found = list(map(json.loads, Path("own/rows.jsonl").read_text().splitlines()))
+    found = list(map(json.loads, Path("own/rows.jsonl").read_text("utf-8").splitlines()))
     assert sorted((row["text"], row["output"]) for row in found) == sorted(rows)
     assert len({(row["text"], row["part"]) for row in found}) == len(rows) // 2
 

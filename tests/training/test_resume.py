@@ -52,16 +52,13 @@ def test_a_resumed_run_is_the_unbroken_one(epochs, seconds, reviews, unbroken, c
 
 
 @pytest.mark.parametrize(
-    ("number", "cue"),
-    [
-        (signal.SIGKILL, "Tokens"),
-        (signal.SIGKILL, "Epoch 2"),
-        (signal.SIGTERM, "Tokens"),
-        (signal.SIGINT, "Epoch 1"),
-    ],
+    ("name", "cue"),
+    [("SIGKILL", "Tokens"), ("SIGKILL", "Epoch 2"), ("SIGTERM", "Tokens"), ("SIGINT", "Epoch 1")],
 )
+@toy.posix
 @pytest.mark.slow
-def test_after_a_signal(number, cue, reviews, unbroken):
+def test_after_a_signal(name, cue, reviews, unbroken):
+    number = signal.Signals[name]
     command = toy.command(
         "train", "--config", "short_text", "--data", reviews, "--out", "run", *FLAGS
     )

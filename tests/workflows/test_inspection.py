@@ -172,7 +172,9 @@ def test_several_configs_get_one_split_and_one_table(reviews, cli):
     assert "neither a file" in cli.error(*train, "--config=lsmt", "--out", "both")
     assert not Path("both").exists()
     shown = cli(*train, "--config=fast", "--out", "both").stdout
-    assert ["Run", "both/gru", "both/fast"] in map(str.split, shown.splitlines())
+    assert ["Run", str(Path("both/gru")), str(Path("both/fast"))] in map(
+        str.split, shown.splitlines()
+    )
     parts = [np.load(f"both/{name}/ledger.npz")["parts"] for name in ("gru", "fast")]
     assert np.array_equal(*parts)
     cli("audit", "--config=gru", "--config=lstm", code=2)

@@ -102,7 +102,7 @@ def test_a_trials_traceback_is_kept(tune, cli, monkeypatch):
     monkeypatch.setattr("rnn_cli.workflows.tuning.trial.start_trainer", lambda *arguments: 1 / 0)
     shown = cli(*tune(), "--trials", 1, "--out", "search", code=1).stderr
     assert str(log := Path("search/trial-0.log")) in shown
-    assert "in run_trial" in log.read_text()
+    assert "in run_trial" in log.read_text("utf-8")
 
 
 def test_the_winner_trains_on_the_rows_that_were_searched(tune, cli, tmp_path, monkeypatch):

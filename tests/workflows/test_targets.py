@@ -77,7 +77,8 @@ def test_resume_finishes_the_folder(folder):
     manifest = Path("copy/stars/run.json")
     manifest.write_text(
         json.dumps(
-            json.loads(manifest.read_text()) | {"finished": None, "files": {}, "checksums": {}}
+            json.loads(manifest.read_text("utf-8"))
+            | {"finished": None, "files": {}, "checksums": {}}
         )
     )
     with pytest.raises(rnn_cli.RnnError, match="--resume"):

@@ -110,7 +110,10 @@ def test_an_audit_finds_changed_rows_conflicts_and_twin_classes(cli):
 
 
 def test_a_multi_label_audit():
-    rows = [json.loads(line) for line in toy.write_topics(Path("a"), 150).read_text().splitlines()]
+    rows = [
+        json.loads(line)
+        for line in toy.write_topics(Path("a"), 150).read_text("utf-8").splitlines()
+    ]
     rows[4] = {"text": "a visa fee", "labels": ["card"]}
     settings = {"training.epochs": 1, "training.refit": False, "model.units": 8}
     worst = rnn_cli.audit(rows, overrides=settings)["suspects"][0]
