@@ -5,7 +5,9 @@ PYTHON ?= $(firstword $(foreach python,$(CANDIDATES),$(shell $(python) -c '$(SUP
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: train test test-slow lint docs
+OLDEST := .venv-oldest
+
+.PHONY: train test test-slow test-oldest test-windows lint docs
 
 train: $(VENV)/.has-offline
 	$(BIN)/rnn train --config lstm.yaml
@@ -15,6 +17,14 @@ test: $(VENV)/.has-offline $(VENV)/.has-dev
 
 test-slow: $(VENV)/.has-offline $(VENV)/.has-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+
+# The quick tests at Colab's versions, beside a `transformers` that must still import.
+test-oldest: $(OLDEST)/.has-test
+	$(OLDEST)/bin/python -c "from transformers import AutoTokenizer"
+	$(OLDEST)/bin/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-windows:
+	PYTHON=$(PYTHON) scripts/test-windows .venv-windows --numprocesses 2 --dist loadfile -m "not slow" -rs
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
@@ -33,3 +43,10 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 $(BIN)/pip:
 	@$(PYTHON) -c '$(SUPPORTED)' || { echo 'rnn needs Python 3.11 to 3.14. Install one, or name it: make PYTHON=/path/to/python3.13' >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
+
+$(OLDEST)/.has-test: pyproject.toml tests/colab-versions.txt | $(OLDEST)/bin/pip
+	$(OLDEST)/bin/pip install --constraint tests/colab-versions.txt --editable ".[test,offline]" transformers
+	touch $@
+
+$(OLDEST)/bin/pip:
+	python3.13 -m venv $(OLDEST) || micromamba create --yes --prefix ./$(OLDEST) -c conda-forge python=3.13 pip
