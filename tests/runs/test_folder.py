@@ -149,7 +149,7 @@ def test_a_run_of_every_released_format_still_opens(fixture, cli):
 
 OTHER_TASKS = ["tagger-format-3", "rating-format-3"]
 OTHER_TASKS += [f"{task}-format-4" for task in ("tagger", "rating", "table", "language")]
-OTHER_TASKS += ["table-format-5", "text-format-5"]
+OTHER_TASKS += ["table-format-5", "text-format-5", "edits-format-6"]
 
 
 @pytest.mark.parametrize("name", OTHER_TASKS)
@@ -171,17 +171,16 @@ def test_a_released_run_of_every_other_task_still_opens(name, cli):
     assert model.keras_model().weights
 
 
-def test_a_released_folder_of_targets_still_opens(cli):
-    shutil.copytree(FIXTURES / "targets-format-5", ".", dirs_exist_ok=True)
+@pytest.mark.parametrize(("version", "all_right"), [(5, 17 / 30), (6, 16 / 30)])
+def test_a_released_folder_of_targets_still_opens(version, all_right, cli):
+    shutil.copytree(FIXTURES / f"targets-format-{version}", ".", dirs_exist_ok=True)
     expected = json.loads(Path("predictions.json").read_bytes())
     predictions = rnn_cli.load("run").predict([each["text"] for each in expected], precision=0.8)
     for ours, theirs in zip(predictions, expected, strict=True):
         for name, target in theirs["targets"].items():
             assert ours["targets"][name]["label"] == target["label"]
     result = cli.json("train", "--resume", "run")
-    assert (
-        cli.json("evaluate", "--run", "run")["all_right"] == result["all_right"] == 17 / 30
-    )  # as then
+    assert cli.json("evaluate", "--run", "run")["all_right"] == result["all_right"] == all_right
     assert len(cli.json("compare", "run")["runs"]) == 3
     assert "joint.py" in cli.json("export", "--run", "run", "--out", "shipped")["files"]
 
