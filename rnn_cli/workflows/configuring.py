@@ -76,7 +76,7 @@ def load_config_and_data(
     is named, unless the task has its own.
     """
     overrides = {**(overrides or {}), **data.as_settings()}
-    source = source or ("pretrained.yaml" if overrides.get("data.classes") else None)
+    source = _named_or_implied(source, overrides)
     settings = reading_config(source, overrides).data
     in_memory = data.in_memory()
     # IMDB is only the default, so a start from class names has no source unless one is named.
@@ -96,8 +96,16 @@ def load_config_and_data(
     return name, config, _stored_if_in_memory(splits, data)
 
 
+def _named_or_implied(
+    source: ConfigSource | None, overrides: Mapping[str, Any]
+) -> ConfigSource | None:
+    """Return the named config, or the one that class names need."""
+    return source or ("pretrained.yaml" if overrides.get("data.classes") else None)
+
+
 def reading_config(source: ConfigSource | None, overrides: Mapping[str, Any]) -> Config:
     """Return the config by which the data is first read."""
+    source = _named_or_implied(source, overrides)
     config = load_config(source or PLAIN_CONFIG, overrides)
     default = task_factory(config).default_config
     return load_config(default, overrides) if default and not source else config

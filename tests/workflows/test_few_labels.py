@@ -10,6 +10,7 @@ from rnn_cli import RnnError
 from rnn_cli.cli.scores import print_classes
 from rnn_cli.config.schema import DataConfig
 from rnn_cli.data.labels import name_as_text
+from rnn_cli.encoders.choice import CHOICES, HubModel
 from rnn_cli.readers.classes import read_classes
 from rnn_cli.tasks.classification.target import Classes
 from rnn_cli.training import cross_validation
@@ -185,3 +186,10 @@ def test_further_folds_of_many_rows_take_half_the_epochs_unless_those_are_set(
     data = toy.write_csv(Path("rows.csv"), toy.reviews(rows))
     job = request_from_sources(None, Sources(data), {"training.epochs": epochs}).build_job()
     assert cross_validation.extra_fold_epochs(preprocess(job)) == expected
+
+
+def test_class_names_need_no_config(bert, cli, monkeypatch):
+    monkeypatch.setitem(CHOICES["auto"], "English", HubModel(str(bert), 1))
+    Path("pool.txt").write_text("\n".join(text for text, _ in toy.reviews(classes=toy.TOPICS)))
+    cli("train", "--classes=card,loan,fee", "--unlabelled=pool.txt", "--set=training.epochs=1")
+    assert sorted(rnn_cli.load().task.names) == ["card", "fee", "loan"]
