@@ -1,6 +1,6 @@
 """Predicts from an exported folder alone: python predict.py FOLDER "a text" "another" rows.csv
 
-First: pip install "numpy>=2" "onnxruntime>=1.32" "regex>=2024.11" "rjieba>=0.2.2" "tokenizers>=1"
+First: pip install "numpy>=2" "onnxruntime>=1.32" "regex>=2024.11" "rjieba>=0.2.2" "tokenizers<1"
 (regex only with a runtime.zip, rjieba only if Chinese is segmented into words, and tokenizers only
 for word pieces or an encoder. A column of dates also needs python-dateutil.)
 
@@ -89,8 +89,6 @@ class OneGraph:
         self.labels = labels
         self.graph = onnxruntime.InferenceSession(folder / "model.onnx")
         self.tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        if hasattr(self.tokenizer, "compile"):  # from tokenizers 1.0
-            self.tokenizer = self.tokenizer.compile()
 
     def predict(self, row: dict) -> dict:
         """Tokenize a row's text, run the graph, and return the prediction."""
