@@ -18,6 +18,7 @@ from rnn_cli.config.loading import load_config
 from rnn_cli.config.reference import reference_page
 from rnn_cli.config.schema import KEYS, SECTIONS
 from rnn_cli.readers import imdb
+from rnn_cli.tasks.formatter import text_width
 from tests import toy
 
 ROOT = Path(__file__).parent.parent
@@ -154,3 +155,13 @@ def test_the_architecture_page_names_functions_that_exist():
 def test_each_benchmark_has_a_help(name):
     shown = subprocess.check_output([sys.executable, ROOT / "benchmarks" / name, "--help"])
     assert shown.startswith(f"usage: {name}".encode())
+
+
+@pytest.mark.parametrize(
+    "path", [*PAGES.values(), ROOT / "CHANGELOG.md"], ids=lambda path: path.name
+)
+def test_prose_is_wrapped_at_100_columns(path):
+    """Markdown cannot wrap a table's row, an image or a command."""
+    prose = re.sub(r"```.*?```", "", path.read_text("utf-8"), flags=re.DOTALL)
+    lines = [line for line in prose.splitlines() if not line.startswith(("|", "![", "<img", "$$"))]
+    assert [line for line in lines if text_width(line) > 100] == []
