@@ -44,5 +44,5 @@ def _environment(task_templates: Path | None) -> Environment:
 
 
 def _breakable(name: str) -> Markup:
-    """Let a long name wrap after punctuation, and not inside a word."""
-    return Markup("<wbr>").join(re.split(r"(?<=[_./#])", name))
+    """Let a long name wrap after punctuation, and not inside a word or a number."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_./#])(?!(?<=\d\.)\d)", name))
