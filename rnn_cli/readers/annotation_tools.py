@@ -203,3 +203,23 @@ def is_pick_file(columns: Sequence[str]) -> bool:
     """Return whether `rnn predict --pick` wrote a file with these columns."""
     names = {name.removeprefix("new_") for name in columns}
     return "row" in names and any(name.startswith("predicted_") for name in names)
+
+
+def is_audit_file(columns: Sequence[str]) -> bool:
+    """Return whether `rnn audit` wrote a file with these columns."""
+    return {"label", "suggested", "score"} <= {*columns}
+
+
+def without_audit_score(table: Table) -> Table:
+    """Drop an audit's own `score`, which is no label or input, and restore the rows' own."""
+    if not is_audit_file(table.columns):
+        return table
+    names = {name: name for name in table.columns if name != "score"}
+    for name in names:
+        if name_key(name) == "inputscore":
+            names[name] = name.removeprefix("input_")
+    rows = [
+        row._replace(cells={names[name]: row.cells[name] for name in names if name in row.cells})
+        for row in table.rows
+    ]
+    return replace(table, columns=list(names.values()), rows=rows)

@@ -112,9 +112,12 @@ def requested_columns(table: Table, setting: Any, key: str) -> list[str]:
             return column
         if name in map(str, range(1, len(table.columns) + 1)):
             return table.columns[int(name) - 1]
+        hint = did_you_mean(name, table.columns)
+        if key == "label" and {"label", "suggested"} <= {*table.columns}:
+            hint = f" If this is an audit of {name!r}, give its column 'label' that name."
         raise RnnError(
             f"{table.name} has no column '{name}' (data.{key}); it has "
-            f"{format_list(table.columns, 60)}.{did_you_mean(name, table.columns)}"
+            f"{format_list(table.columns, 60)}.{hint}"
         )
 
     return list(map(find, as_name_list(setting)))

@@ -11,7 +11,7 @@ import numpy as np
 from rnn_cli.config.loading import ConfigSource, load_config
 from rnn_cli.data.examples import Origin
 from rnn_cli.data.provenance import TEST
-from rnn_cli.data.schema import PAIR
+from rnn_cli.data.schema import PAIR, TEXT
 from rnn_cli.data.splitting import split_dataset
 from rnn_cli.errors import RnnError
 from rnn_cli.inference.predictor import SavedPredictor
@@ -106,14 +106,16 @@ def audit_labels(request: TrainRequest, progress: Progress) -> Audit:
     suspects = []
     for row in np.argsort(-error_scores, kind="stable")[: np.count_nonzero(error_scores)]:
         suspect = {
-            **inputs[row],
+            **{key: cell for key, cell in inputs[row].items() if key in (TEXT, PAIR)},
             "row": held_out_origins[row].row,
             "label": calibration.rows.get_label(row),
             "suggested": suggested.get_label(row),
             "score": float(error_scores[row]),
             "file": held_out_origins[row].file,
         }
-        suspects.append(_with_cells(suspect, calibration.rows.info[row].other_cells or {}))
+        cells = {key: cell for key, cell in inputs[row].items() if key not in (TEXT, PAIR)}
+        cells |= calibration.rows.info[row].other_cells or {}
+        suspects.append(_with_cells(suspect, cells))
     conflicts = [
         {
             "text": rows.texts[copies[0]],

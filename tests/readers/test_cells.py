@@ -17,6 +17,8 @@ import rnn_cli
 from rnn_cli.cli.workbook import open_sheet
 from rnn_cli.errors import RnnError
 from rnn_cli.readers.dates import dates_by_order, parse_date
+from rnn_cli.workflows.configuring import Sources
+from rnn_cli.workflows.update import read_update
 from tests import toy
 from tests.conftest import trained
 
@@ -201,3 +203,17 @@ def test_an_audits_file_keeps_the_other_columns_and_corrects_the_run(tmp_path_fa
     cli("train", "--from", run, "--data=fixed.csv", "--out=fixed")
     stored = map(json.loads, Path("fixed/rows.jsonl").read_text("utf-8").splitlines())
     assert {row["label"] for row in stored if row["text"] == right[1]} == {right[2]}
+
+
+@pytest.mark.parametrize("role", ["label", "columns"])
+def test_an_audits_score_is_never_taken_for_a_column_called_score(role, tmp_path_factory, cli):
+    rows = [(text, value, value / 7) for text, value in toy.ratings(120)]
+    rows[3] = (rows[3][0], 99.5, 0.25)
+    header = ("text", "score", "other") if role == "label" else ("text", "stars", "score")
+    settings = {"data.label": header[1], f"data.{role}": "score", "training.epochs": 1}
+    run = trained(tmp_path_factory, "lstm", toy.write_csv(Path("a.csv"), rows, header), **settings)
+    cli("audit", "--run", run, "--out=suspects.csv")
+    _, old, new = read_update(rnn_cli.load(run), Sources("suspects.csv"), None)
+    assert len(new.train)
+    records = [each | {"part": ""} for each in old.rows.to_records()]
+    assert all(each | {"part": ""} in records for each in new.train.to_records())
