@@ -99,8 +99,9 @@ def load_config_and_data(
 def _named_or_implied(
     source: ConfigSource | None, overrides: Mapping[str, Any]
 ) -> ConfigSource | None:
-    """Return the named config, or the one that class names need."""
-    return source or ("pretrained.yaml" if overrides.get("data.classes") else None)
+    """Return the named config, or the one that class names or a teacher need."""
+    implied = {"data.classes": "pretrained.yaml", "training.teacher": "student.yaml"}
+    return source or next((name for key, name in implied.items() if overrides.get(key)), None)
 
 
 def reading_config(source: ConfigSource | None, overrides: Mapping[str, Any]) -> Config:

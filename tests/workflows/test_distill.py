@@ -174,3 +174,8 @@ def test_the_documented_node_script_is_the_product(exports):
         lines = toy.in_node(script, folder, *texts).splitlines()
         for line, ours in zip(lines, model.predict(texts, min_confidence=0.6), strict=True):
             assert json.loads(line) == approximately(ours, 1e-4)
+
+
+def test_a_teacher_needs_no_config(lstm_run, reviews, cli):
+    cli("train", "--data", reviews, f"--set=training.teacher={lstm_run}", "--set=training.epochs=1")
+    assert rnn_cli.load().run.config.tokenizer.level == "piece"
