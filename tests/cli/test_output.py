@@ -57,7 +57,7 @@ def test_an_output_is_replaced_only_while_it_is_as_it_was_written(lstm_run, cli)
         cli(*predict, *options)
     edited = Path("out.csv").read_text("utf-8").replace("superb,", "superb,pos")
     for name in ("out.csv", "moved.csv"):
-        Path(name).write_text(edited)
+        Path(name).write_text(edited, "utf-8")
         assert "may hold work that you want" in cli.error(*predict, name)
         assert Path(name).read_text("utf-8") == edited
     toy.write_csv(Path("mine.csv"), [("superb", "pos")])
