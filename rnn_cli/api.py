@@ -128,7 +128,8 @@ class Model(SavedPredictor):
         """Load the trained network. This loads TensorFlow.
 
         Returns:
-            A Keras model, whose input is what `encode` returns.
+            A Keras model, whose input is what `encode` returns. An encoder-decoder has a second
+            input: the ids of the output so far, after the start id, 2.
 
         Example:
             >>> model.keras_model()(model.encode(["A wonderful film"]))
