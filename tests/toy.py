@@ -7,6 +7,7 @@ import random
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -165,11 +166,12 @@ def in_node(script, *arguments):
     modules = Path(__file__).parent / "node" / "node_modules"
     if not (shutil.which("node") and modules.is_dir()):
         pytest.skip("needs Node, and `npm install --prefix tests/node`")
-    if not Path("node_modules").exists():
-        Path("node_modules").symlink_to(modules)
-    Path("script.mjs").write_text(script, "utf-8")
-    command = ["node", "--liftoff-only", "script.mjs", *arguments]  # compiles sooner
-    return subprocess.run(command, capture_output=True, check=True, text=True, timeout=200).stdout
+    # Node looks for packages above the script, and Windows lets few users make a symbolic link.
+    with tempfile.TemporaryDirectory(dir=modules) as folder:
+        file = Path(folder, "script.mjs")
+        file.write_text(script, "utf-8")
+        command = ["node", "--liftoff-only", file, *arguments]  # compiles sooner
+        return subprocess.check_output(command, encoding="utf-8", timeout=200)
 
 
 MOODS = {"dreadful": -40.0, "boring": -15.0, "lovely": 10.0, "superb": 35.0}
