@@ -9,12 +9,21 @@ from typing import Any
 
 from rnn_cli.data.schema import Schema
 from rnn_cli.errors import DataSettingsError, Suggestion, format_list
-from rnn_cli.readers.names import LABEL_NAMES
-from rnn_cli.readers.table import UNANNOTATED, Row, Table, Unusable, cell_text, name_key
+from rnn_cli.readers.names import LABEL_NAMES, is_audit_file
+from rnn_cli.readers.table import (
+    UNANNOTATED,
+    Row,
+    Table,
+    Unusable,
+    cell_text,
+    column_called,
+    name_key,
+)
 from rnn_cli.readers.tagged.cells import has_offsets
 
 log = logging.getLogger(__name__)
 
+AUDIT_COLUMNS = ("row", "suggested", "score", "file")  # beside the text and its label
 PRODIGY_ANSWERS = {
     "accept": None,
     "reject": Unusable.because("that were rejected"),
@@ -205,19 +214,21 @@ def is_pick_file(columns: Sequence[str]) -> bool:
     return "row" in names and any(name.startswith("predicted_") for name in names)
 
 
-def is_audit_file(columns: Sequence[str]) -> bool:
-    """Return whether `rnn audit` wrote a file with these columns."""
-    return {"label", "suggested", "score"} <= {*columns}
-
-
-def without_audit_score(table: Table) -> Table:
-    """Drop an audit's own `score`, which is no label or input, and restore the rows' own."""
-    if not is_audit_file(table.columns):
+def without_audit_columns(table: Table, schema: Schema) -> Table:
+    """Drop an audit's `score`, and restore the columns that it renamed to `input_NAME`."""
+    stored = [column.name for column in schema.columns]
+    renamed = {
+        name: f"input_{name}"
+        for name in stored
+        if column_called(AUDIT_COLUMNS, name) and f"input_{name}" in table.columns
+    }
+    # An audit would have renamed a run's own `suggested`.
+    is_original = column_called(stored, "suggested") and not renamed
+    if is_original or not is_audit_file(table.columns):
         return table
-    names = {name: name for name in table.columns if name != "score"}
-    for name in names:
-        if name_key(name) == "inputscore":
-            names[name] = name.removeprefix("input_")
+    dropped = {"score", *map(name_key, renamed)}
+    names = {name: name for name in table.columns if name not in dropped}
+    names |= {written: original for original, written in renamed.items()}
     rows = [
         row._replace(cells={names[name]: row.cells[name] for name in names if name in row.cells})
         for row in table.rows

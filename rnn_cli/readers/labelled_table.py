@@ -51,7 +51,8 @@ OFTEN_COPIED = 0.3  # of the rows, where a label that equals its text shows that
 def table_dataset(table: Table, reading: ReadContext) -> Dataset:
     """Parse a labelled table into a `Dataset`, dropping and reporting its unusable rows."""
     table = replace(table, rows=list(islice(table.rows, reading.max_rows)))
-    table = annotation_tools.without_audit_score(table) if reading.schema else table
+    if reading.schema:
+        table = annotation_tools.without_audit_columns(table, reading.schema)
     table = annotation_tools.rename_lone_question(table, reading.settings.label)
     table = replace(table, columns=[c for c in table.columns if c not in reading.other_targets])
     if reading.label_kind in (None, "spans"):

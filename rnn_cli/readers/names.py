@@ -84,6 +84,11 @@ def is_written_by_rnn(columns: Sequence[str]) -> bool:
     return any(is_added)
 
 
+def is_audit_file(columns: Sequence[str]) -> bool:
+    """Return whether the columns include those that `rnn audit` writes."""
+    return {"label", "suggested", "score"} <= {*columns}
+
+
 def named_pair(columns: Sequence[str]) -> tuple[str, str] | None:
     """Return two columns that are named as a text pair, such as sentence1 and sentence2."""
     by_key = {name_key(column): column for column in columns}
@@ -113,7 +118,7 @@ def requested_columns(table: Table, setting: Any, key: str) -> list[str]:
         if name in map(str, range(1, len(table.columns) + 1)):
             return table.columns[int(name) - 1]
         hint = did_you_mean(name, table.columns)
-        if key == "label" and {"label", "suggested"} <= {*table.columns}:
+        if key == "label" and is_audit_file(table.columns):
             hint = f" If this is an audit of {name!r}, give its column 'label' that name."
         raise RnnError(
             f"{table.name} has no column '{name}' (data.{key}); it has "

@@ -217,3 +217,18 @@ def test_an_audits_score_is_never_taken_for_a_column_called_score(role, tmp_path
     assert len(new.train)
     records = [each | {"part": ""} for each in old.rows.to_records()]
     assert all(each | {"part": ""} in records for each in new.train.to_records())
+
+
+@pytest.mark.parametrize("name", ["suggested", "Suggested", "row", "input_file"])
+def test_columns_named_like_an_audits_stay_the_runs_own(name, tmp_path_factory, cli):
+    rows = [(*row, "xyz"[n % 3], n % 7 / 2) for n, row in enumerate(toy.reviews(120))]
+    rows[3] = (rows[3][0], {"pos": "neg", "neg": "pos"}[rows[3][1]], *rows[3][2:])
+    data = toy.write_csv(Path("a.csv"), rows, ("text", "label", name, "score"))
+    settings = {"data.label": "label", "data.columns": [name, "score"], "training.epochs": 1}
+    run = trained(tmp_path_factory, "lstm", data, **settings)
+    cli("audit", "--run", run, "--out=suspects.csv")
+    for file in ("a.csv", "suspects.csv"):
+        _, old, new = read_update(rnn_cli.load(run), Sources(file), None)
+        assert len(new.train)
+        records = [each | {"part": ""} for each in old.rows.to_records()]
+        assert all(each | {"part": ""} in records for each in new.train.to_records())
