@@ -96,7 +96,9 @@ def print_comparison(comparison: dict[str, Any]) -> None:
         header, *rows = (
             line
             for title, *cells in zip(titles, *block, strict=True)
-            for line in zip_longest([title], *(_fit(cell, width) for cell in cells), fillvalue="")
+            for line in zip_longest(
+                [title], *(_wrap_or_truncate(cell, width) for cell in cells), fillvalue=""
+            )
         )
         print_table(header, rows)
         if len(blocks) > 1:
@@ -108,7 +110,7 @@ def print_comparison(comparison: dict[str, Any]) -> None:
         print_paired(formatter_of(pair["against"]), pair)
 
 
-def _fit(cell: str, width: int) -> list[str]:
+def _wrap_or_truncate(cell: str, width: int) -> list[str]:
     """Return a cell's lines. A list of settings or an interval wraps, and a name is shortened."""
     if cell.startswith(("[", "{")) or re.fullmatch(r"\S+ to \S+", cell):
         return textwrap.wrap(cell, width)

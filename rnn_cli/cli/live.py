@@ -13,7 +13,7 @@ from rnn_cli.cli.process import keep_freed_memory, start_tensorflow
 from rnn_cli.cli.terminal import echo, echo_once, print_table
 from rnn_cli.config.schema import Config
 from rnn_cli.reporting.summary import DataSummary
-from rnn_cli.system.startup import start_up
+from rnn_cli.system.startup import pause_training_clock
 from rnn_cli.training.progress import Epoch, Progress
 
 BAR_WIDTH = 24
@@ -31,7 +31,7 @@ class ProgressBar(Progress):
 
     def on_model_specified(self, config: Config, layers: list[dict[str, Any]]) -> None:
         _overwrite("Starting TensorFlow")
-        with start_up():
+        with pause_training_clock():
             start_tensorflow(config)
         _overwrite("")
 

@@ -17,7 +17,7 @@ from rnn_cli.readers.table import cell_text
 from rnn_cli.runs.folder import open_run
 from rnn_cli.runs.run import CONFIGS, MANIFEST, TARGETS
 from rnn_cli.runs.targets import JOINT_FILES
-from rnn_cli.system.storage import atomic, cache_dir, check_name, file_digest
+from rnn_cli.system.storage import atomic, cache_dir, check_not_reserved, file_digest
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
@@ -51,7 +51,7 @@ def check_output(
     out: Path, inputs: Iterable[Path], data: Iterable[Path] = (), force: bool = False
 ) -> None:
     """Refuse an `--out` that is an input, a run's `data` or file, or a file edited by hand."""
-    check_name(out)
+    check_not_reserved(out)
     target = out.resolve()
     if target.is_dir() or not target.parent.is_dir():
         raise RnnError(

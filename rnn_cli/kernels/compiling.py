@@ -12,7 +12,7 @@ import numba
 from numba.core.caching import FunctionCache
 
 from rnn_cli.kernels.simd import CPU_FEATURES
-from rnn_cli.system.startup import start_up
+from rnn_cli.system.startup import pause_training_clock
 from rnn_cli.system.storage import cache_dir, checksum, digest
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def compiled(name: str, *functions: Kernel) -> list[Kernel]:
             folder.mkdir(parents=True, exist_ok=True)
             for kernel, function in zip(kernels, functions, strict=True):
                 kernel._cache = _CheckedCache(function)
-                kernel.compile = start_up()(kernel.compile)
+                kernel.compile = pause_training_clock()(kernel.compile)
         except (OSError, RuntimeError) as error:
             log.info("Cannot keep the kernels in %s: %s.", folder, error)
         finally:

@@ -42,7 +42,7 @@ def choose_columns(
 
     Settings decide first, then column names, then what the cells look like.
     """
-    if sample.is_made_up:
+    if sample.has_generated_columns:
         return [Column("text", "text")], ["label"]
     text = requested_columns(sample, settings.text, "text")
     label = requested_columns(sample, settings.label, "label")
@@ -246,7 +246,7 @@ def _warn_of_unused_prose(sample: Table, unused: list[str], text: list[str], lab
 def locate_inputs(sample: Table, schema: Schema, settings: DataConfig) -> Schema:
     """Find a run's input columns in a new table, and return the schema with their names there."""
     has_pair = bool(schema.with_role("pair"))
-    texts = [] if sample.is_made_up else requested_columns(sample, settings.text, "text")
+    texts = [] if sample.has_generated_columns else requested_columns(sample, settings.text, "text")
     text_columns = [text_column(sample, name) for name in texts] or find_text_columns(
         schema, sample.columns
     )
@@ -286,7 +286,7 @@ def _check_text_columns(sample: Table, schema: Schema, found: list[Column]) -> N
     """Raise if a table lacks some of the columns that a run joins into its text."""
     expected = schema.names("text")
     missing = [name for name in expected if not column_called(sample.columns, name)]
-    if not (expected[1:] and missing) or sample.is_made_up:
+    if not (expected[1:] and missing) or sample.has_generated_columns:
         return
     # The files that rnn writes have the joined text under "text".
     is_joined = len(missing) == len(expected) or "part" in sample.columns
@@ -316,7 +316,7 @@ def locate_labels(
     sample: Table, free: list[str], schema: Schema, settings: DataConfig
 ) -> list[str]:
     """Find a run's label columns in a new table: by setting, by name, then by content."""
-    if sample.is_made_up and "label" in free:
+    if sample.has_generated_columns and "label" in free:
         return ["label"]
     trained_names = schema.names("label")
     matches = list(filter(None, (column_called(free, name) for name in trained_names)))

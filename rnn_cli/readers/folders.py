@@ -236,7 +236,7 @@ def _slots(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
         Row(number, dict(zip(files, cells, strict=True)), str(files["tags"]))
         for number, cells in enumerate(lines, 1)
     )
-    return Table(str(root), list(files), rows, is_made_up=True)
+    return Table(str(root), list(files), rows, has_generated_columns=True)
 
 
 def _class_files(root: Path, paths: Sequence[Path], settings: DataConfig) -> Table:
@@ -316,7 +316,7 @@ def _row(file: Path, number: int, text: Any, label: str) -> Row:
 
 
 def _table(root: Path, rows: Iterator[Row]) -> Table:
-    return Table(str(root), ["text", "label"], rows, is_made_up=True)
+    return Table(str(root), ["text", "label"], rows, has_generated_columns=True)
 
 
 READERS = {

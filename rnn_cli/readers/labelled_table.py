@@ -124,7 +124,9 @@ def _infer_schema(table: Table, spans: SpanColumns | None, reading: ReadContext)
 
 def _unused(table: Table, schema: Schema) -> list[str]:
     used = {column.name for column in schema.columns}
-    return [] if table.is_made_up else [name for name in table.columns if name not in used]
+    return (
+        [] if table.has_generated_columns else [name for name in table.columns if name not in used]
+    )
 
 
 def _without_empty_rows(table: Table, left_out: DroppedRows) -> Table:
@@ -145,7 +147,7 @@ def _without_empty_rows(table: Table, left_out: DroppedRows) -> Table:
         else:
             rows.append(row)
     if not rows:
-        contents = "no rows" if table.is_made_up else "a header but no rows"
+        contents = "no rows" if table.has_generated_columns else "a header but no rows"
         raise RnnError(f"{table.name} has {contents}.")
     return replace(table, rows=rows)
 
@@ -228,7 +230,9 @@ def _are_texts(table: Table, column: str, text: Column) -> bool:
     )
     if are_source_and_target(text.name, column) and not are_identifiers:
         return len(distinct) >= max(MIN_TARGETS, MIN_DISTINCT_TARGETS * len(labels))
-    is_named_as_classes = name_key(column) in {*LABEL_NAMES} - {"target"} and not table.is_made_up
+    is_named_as_classes = (
+        name_key(column) in {*LABEL_NAMES} - {"target"} and not table.has_generated_columns
+    )
     if is_named_as_classes and are_identifiers:
         return False
     is_copied = copied > OFTEN_COPIED * len(labels)

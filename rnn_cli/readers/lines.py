@@ -110,7 +110,7 @@ def tagged_words_table(name: str, lines: Iterator[str], labelled: bool) -> Table
             yield Row(number, {"text": join_tokens(tokens)[0], **tagged} if tokens else {})
 
     columns = ["text", "tokens", "tags"] if labelled else ["text"]
-    return Table(name, columns, rows(), is_made_up=True)
+    return Table(name, columns, rows(), has_generated_columns=True)
 
 
 def line_table(name: str, kind: str, lines: Iterator[str], labelled: bool) -> Table:
@@ -118,7 +118,7 @@ def line_table(name: str, kind: str, lines: Iterator[str], labelled: bool) -> Ta
     parsed = (parsers | {"lexicon": _lexicon})[kind](lines)
     columns = ["text", "label"] if labelled and kind != "lines" else ["text"]
     rows = (Row(number, dict(zip(columns, cells, strict=False))) for number, *cells in parsed)
-    return Table(name, columns, rows, is_made_up=True)
+    return Table(name, columns, rows, has_generated_columns=True)
 
 
 def _bare(lines: Iterator[str]) -> Iterator[tuple[Any, ...]]:

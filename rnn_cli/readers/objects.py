@@ -102,7 +102,7 @@ def _plain_values(column: Any) -> list[Any]:
         column = column.dictionary_decode()
     kind = column.type
     if types.is_decimal(kind):
-        return [value if value is None else _exact(value) for value in column.to_pylist()]
+        return [value if value is None else _convert_decimal(value) for value in column.to_pylist()]
     if types.is_float32(kind):  # so that 0.1 is not 0.10000000149
         column = column.cast(pa.string()).cast(pa.float64())
     elif getattr(kind, "unit", None) == "ns":  # which Python's own types cannot hold
@@ -116,7 +116,7 @@ def _plain_values(column: Any) -> list[Any]:
     return list(map(decode_bytes, values)) if "binary" in str(kind) else values
 
 
-def _exact(value: Decimal) -> float | int | str:
+def _convert_decimal(value: Decimal) -> float | int | str:
     """Convert a decimal without rounding it, since a long one may be an id."""
     if value.as_tuple().exponent == 0:
         return int(value)

@@ -55,7 +55,7 @@ class Table:
     columns: list[str]
     rows: Iterable[Row]  # a list, or read on demand; blank rows are among them
     dialect: Dialect = Dialect()
-    is_made_up: bool = False  # whether the columns are ours, for a format that has none
+    has_generated_columns: bool = False  # for a format that has no columns
     parts: dict[str, Any] | None = None  # tables, in place of rows, by their names in the file
 
     def cells(self, column: str) -> list[Any]:

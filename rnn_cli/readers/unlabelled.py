@@ -62,10 +62,12 @@ def read_inputs(
                 f"{path} holds several splits ({format_list(table.parts)}). Save one as its own "
                 "file."
             )
-        rows = iter(table.rows) if table.is_made_up else _without_blank_end(table.rows)
-        sample = list(islice(rows, SAMPLE_ROWS if is_a_file and not table.is_made_up else 1))
+        rows = iter(table.rows) if table.has_generated_columns else _without_blank_end(table.rows)
+        sample = list(
+            islice(rows, SAMPLE_ROWS if is_a_file and not table.has_generated_columns else 1)
+        )
         matched = locate_inputs(replace(table, rows=sample), schema, settings)
-        if not table.is_made_up:
+        if not table.has_generated_columns:
             log.info("%s: texts from %s.", table.name, format_list(matched.names("text")))
 
         whole_file = replace(

@@ -9,7 +9,12 @@ from typing import Any
 from rnn_cli.errors import shorten
 from rnn_cli.reporting.charts import Axis, Chart
 from rnn_cli.reporting.rendering import render
-from rnn_cli.reporting.verdicts import describe_best, describe_paired, describe_seen, formatter_of
+from rnn_cli.reporting.verdicts import (
+    describe_best,
+    describe_paired,
+    describe_train_overlap,
+    formatter_of,
+)
 from rnn_cli.runs.files import load_run_task
 from rnn_cli.runs.folder import open_run
 from rnn_cli.tasks.formatter import MetricSpec, text_width
@@ -123,7 +128,7 @@ def comparison_page(comparison: dict[str, Any]) -> str:
             x = Axis.covering("epoch", [1, *(epoch for epoch, _ in points)], ".0f", 1)
             y = Axis.covering(title.lower(), [value for _, value in points], ".2f", 0.01)
             charts.append(Chart(title, x, y, lines))
-    warnings = list(describe_seen(comparison))
+    warnings = list(describe_train_overlap(comparison))
     if not (comparison["same_data"] or "paired" in comparison):
         warnings.append(
             "These runs have different data or test rows, so their own scores do not compare."

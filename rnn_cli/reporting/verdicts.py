@@ -55,7 +55,7 @@ def _describe_best(runs: list[dict[str, Any]], split: str) -> str:
     return sentence
 
 
-def describe_seen(comparison: dict[str, Any]) -> Iterator[str]:
+def describe_train_overlap(comparison: dict[str, Any]) -> Iterator[str]:
     for run in comparison["runs"]:
         if seen := run.get("seen_in_training"):
             yield f"{run['run']} was trained on {seen:,} of these texts, which flatters its score."

@@ -23,7 +23,7 @@ from rnn_cli.runs.run import (
     wrap_damage_errors,
 )
 from rnn_cli.runs.targets import TargetsFolder
-from rnn_cli.system.storage import RESERVED_NAME, check_name, locked, write_text
+from rnn_cli.system.storage import RESERVED_NAME, check_not_reserved, locked, write_text
 
 log = logging.getLogger(__name__)
 
@@ -199,7 +199,7 @@ def _make_folder(out: Path | None, name: str) -> Path:
     """Create the `--out` folder, or else a new timestamped one under ./runs."""
     try:
         if out is not None:
-            check_name(out)
+            check_not_reserved(out)
             out.mkdir(parents=True, exist_ok=True)
             refuse_unless_empty(out)
             return out

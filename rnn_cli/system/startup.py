@@ -8,12 +8,13 @@ _startup_seconds: list[float] = []
 
 
 def training_clock() -> float:
-    """Return seconds on a clock that stands still during any `start_up`."""
+    """Return seconds on a clock that leaves out start-up costs."""
     return time.perf_counter() - sum(_startup_seconds)
 
 
 @contextmanager
-def start_up() -> Iterator[None]:
+def pause_training_clock() -> Iterator[None]:
+    """Leave the time spent in this block out of `training_clock`."""
     started = training_clock()
     try:
         yield

@@ -33,7 +33,7 @@ class FileReader(Protocol):
         """Check and parse one of a folder's files, or raise an error that names it."""
 
 
-def check_name(path: Path) -> None:
+def check_not_reserved(path: Path) -> None:
     """Raise on Windows if a path to write has a device's name, where its content would be lost."""
     reserved = [part for part in path.parts if RESERVED_NAME.fullmatch(part)]
     if reserved and sys.platform == "win32":
@@ -104,7 +104,7 @@ def write_files(folder: Path, files: Files) -> None:
 
 def write_new_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write files into a new or empty folder, and leave none of them if one fails."""
-    check_name(folder)
+    check_not_reserved(folder)
     if folder.is_dir() and any(
         not entry.name.startswith(".partial-") for entry in folder.iterdir()
     ):

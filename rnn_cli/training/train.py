@@ -21,7 +21,7 @@ from rnn_cli.inference.predictor import Predictor
 from rnn_cli.reporting.summary import DataSummary
 from rnn_cli.runs.folder import checkpoint_path
 from rnn_cli.system.onnx_model import OnnxModel
-from rnn_cli.system.startup import start_up
+from rnn_cli.system.startup import pause_training_clock
 from rnn_cli.tasks.base import HeldOutOutputs
 from rnn_cli.training.cross_validation import (
     EXTRA_FOLDS,
@@ -150,7 +150,7 @@ def train_model(
 
 def start_trainer(preprocessed: PreprocessedJob) -> "Trainer":
     """Import TensorFlow and build the trainer, once the config and the data have been checked."""
-    with start_up():
+    with pause_training_clock():
         from rnn_cli.training.trainer import Trainer
 
     return Trainer(preprocessed)

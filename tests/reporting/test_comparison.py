@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from rnn_cli.system.startup import start_up, training_clock
+from rnn_cli.system.startup import pause_training_clock, training_clock
 from rnn_cli.tasks.tagging.gazetteer import gazetteer_scores
 from tests import toy
 from tests.conftest import trained
@@ -60,7 +60,7 @@ def test_the_page_of_other_data_has_the_warning_the_test_and_the_file(runs, revi
 def test_a_runs_time_leaves_out_the_start_up(monkeypatch):
     monkeypatch.setattr(time, "perf_counter", iter([0, 1, 8, 10]).__next__)
     started = training_clock()
-    with start_up():
+    with pause_training_clock():
         pass
     elapsed = training_clock() - started
     monkeypatch.undo()

@@ -115,7 +115,7 @@ def conll_table(name: str, lines: Iterator[str], tag_column: Any, labelled: bool
                 yield Row(first_line, {"text": join_tokens(tokens)[0], **tagged})
 
     columns = ["text", "tokens", "tags"] if labelled else ["text"]
-    return Table(name, columns, rows(), is_made_up=True)
+    return Table(name, columns, rows(), has_generated_columns=True)
 
 
 def _fields(line: str) -> list[str]:

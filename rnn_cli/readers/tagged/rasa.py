@@ -48,7 +48,7 @@ def rasa_table(name: str, lines: Iterator[str], labelled: bool) -> Table:
     if labelled and any(row.cells["entities"] for row in rows):
         columns.append("entities")
     kept = (row._replace(cells={key: row.cells[key] for key in columns}) for row in rows)
-    return Table(name, columns, kept, is_made_up=True)
+    return Table(name, columns, kept, has_generated_columns=True)
 
 
 def _in_yaml(content: str) -> Iterator[Example]:

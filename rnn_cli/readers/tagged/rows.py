@@ -76,11 +76,13 @@ def tagged_columns(table: Table, spans: SpanColumns, reading: ReadContext) -> li
         if others:
             raise RnnError(f"{table.name}: spans lie in one text, so data.text takes one column.")
 
-    requested = [] if table.is_made_up else requested_columns(table, settings.label, "label")
+    requested = (
+        [] if table.has_generated_columns else requested_columns(table, settings.label, "label")
+    )
     by_key = {name_key(column): column for column in table.columns}
     usual = [by_key[name] for name in INTENT_NAMES if name in by_key and name not in TAG_NAMES]
     intents = [column for column in (*requested, *usual) if column != spans.spans][:1]
-    if not table.is_made_up:
+    if not table.has_generated_columns:
         also = f", intents from {intents[0]!r}" if intents else ""
         log.info("%s: texts from %r, spans from %r%s.", table.name, text, spans.spans, also)
     cells = map(parse_printed, filter(None, evenly_spaced(table.cells(text))))

@@ -31,7 +31,9 @@ def span_columns(table: Table, settings: DataConfig, label_kind: str | None) -> 
         return None
     rows = list(table.rows)
     is_required = label_kind is not None
-    requested = [] if table.is_made_up else requested_columns(table, settings.label, "label")
+    requested = (
+        [] if table.has_generated_columns else requested_columns(table, settings.label, "label")
+    )
     columns = [
         c
         for c in table.columns
@@ -85,8 +87,8 @@ def _columns_among(
         )
         several = any(len(tags) > 1 for tags in lists)
         has_outside = any(tag == "O" for tags in lists for tag in tags)
-        is_made_up = table.is_made_up and column == "tags"
-        if (per_token and several) or (are_tags and several and has_outside) or is_made_up:
+        is_generated_tags = table.has_generated_columns and column == "tags"
+        if (per_token and several) or (are_tags and several and has_outside) or is_generated_tags:
             return SpanColumns("tags", column, tokens)
     named = [
         c

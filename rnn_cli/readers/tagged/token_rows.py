@@ -94,7 +94,7 @@ def as_sentences(table: Table, settings: DataConfig) -> Table:
             format_list(others),
             option,
         )
-    return replace(table, columns=["tokens", "tags"], rows=sentences, is_made_up=True)
+    return replace(table, columns=["tokens", "tags"], rows=sentences, has_generated_columns=True)
 
 
 def _numbers_the_rows(ids: list[str]) -> bool:
