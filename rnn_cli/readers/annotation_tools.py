@@ -215,18 +215,15 @@ def is_pick_file(columns: Sequence[str]) -> bool:
 
 
 def without_audit_columns(table: Table, schema: Schema) -> Table:
-    """Drop an audit's `score`, and restore the columns that it renamed to `input_NAME`."""
+    """Drop an audit's columns that shadow a run's own, and restore those from `input_NAME`."""
     stored = [column.name for column in schema.columns]
-    renamed = {
-        name: f"input_{name}"
-        for name in stored
-        if column_called(AUDIT_COLUMNS, name) and f"input_{name}" in table.columns
-    }
-    # An audit would have renamed a run's own `suggested`.
-    is_original = column_called(stored, "suggested") and not renamed
+    shadowed = [name for name in stored if column_called(AUDIT_COLUMNS, name)]
+    renamed = {name: f"input_{name}" for name in shadowed if f"input_{name}" in table.columns}
+    # The run's own data may have an audit's names, but then its audit has renamed them.
+    is_original = is_audit_file(stored) and not renamed
     if is_original or not is_audit_file(table.columns):
         return table
-    dropped = {"score", *map(name_key, renamed)}
+    dropped = {"score", *map(name_key, shadowed)}
     names = {name: name for name in table.columns if name not in dropped}
     names |= {written: original for original, written in renamed.items()}
     rows = [

@@ -232,3 +232,14 @@ def test_columns_named_like_an_audits_stay_the_runs_own(name, tmp_path_factory, 
         assert len(new.train)
         records = [each | {"part": ""} for each in old.rows.to_records()]
         assert all(each | {"part": ""} in records for each in new.train.to_records())
+
+
+def test_an_audits_suggestion_is_never_taken_for_a_label_called_suggested(tmp_path_factory, cli):
+    rows = toy.reviews(120)
+    rows[3] = (rows[3][0], {"pos": "neg", "neg": "pos"}[rows[3][1]])
+    data = toy.write_csv(Path("a.csv"), rows, ("text", "suggested"))
+    run = trained(tmp_path_factory, "lstm", data, **{"data.label": "suggested"})
+    cli("audit", "--run", run, "--out=suspects.csv")
+    _, _, new = read_update(rnn_cli.load(run), Sources("suspects.csv"), None)
+    assert len(new.train)
+    assert {(each["text"], each["label"]) for each in new.train.to_records()} <= {*rows}
